@@ -1,0 +1,34 @@
+export CGO_ENABLED := 0
+
+# Build tools are installed here, which keeps them out of go.mod.
+TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/weir-tools
+
+.PHONY: build test test-race lint proto clean
+
+build:
+	go build -ldflags='-s -w' -o bin/weir ./cmd/weir
+
+test:
+	go test ./...
+
+# The race detector needs a C compiler.
+test-race:
+	CGO_ENABLED=1 go test -race ./...
+
+lint: $(TOOLS)/golangci-lint
+	$(TOOLS)/golangci-lint run ./...
+
+proto: $(TOOLS)/buf $(TOOLS)/protoc-gen-go $(TOOLS)/protoc-gen-go-grpc
+	cd api/proto && PATH="$(TOOLS):$$PATH" buf generate
+
+clean:
+	rm -rf bin
+
+$(TOOLS)/golangci-lint:
+	GOBIN=$(TOOLS) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+$(TOOLS)/buf:
+	GOBIN=$(TOOLS) go install github.com/bufbuild/buf/cmd/buf@v1.75.0
+$(TOOLS)/protoc-gen-go:
+	GOBIN=$(TOOLS) go install google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12
+$(TOOLS)/protoc-gen-go-grpc:
+	GOBIN=$(TOOLS) go install google.golang.org/grpc/cmd/protoc-gen-go-grpc@v1.6.2

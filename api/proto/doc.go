@@ -1,0 +1,10 @@
+// Package weirpb holds Weir's gRPC services and stored messages. `make proto`
+// generates all but this file from the .proto files beside it.
+package weirpb
+
+// Protocol is the version of the messages that processes exchange. Processes
+// with different versions refuse each other.
+const Protocol = 1
+
+// WorkerEnv is set in the environment of a job binary that a TaskManager starts.
+const WorkerEnv = "WEIR_WORKER"
