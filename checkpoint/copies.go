@@ -1,0 +1,153 @@
+package checkpoint
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/checkpoint/storage"
+	"github.com/weirstream/weir/internal/retry"
+)
+
+// Copies moves large files between storage and a local folder, which doubles
+// as the copy for local recovery. It is safe for concurrent use.
+//
+// A copy is named by its checkpoint and checksum, and verified before each use,
+// so the folder needs no syncing and no index, and can be lost at any time.
+type Copies struct {
+	storage  storage.Storage
+	dir      string
+	troubles *retry.Troubles
+}
+
+// NewCopies keeps copies of the files of s in dir, and reports retries to troubles.
+func NewCopies(s storage.Storage, dir string, troubles *retry.Troubles) *Copies {
+	return &Copies{s, dir, troubles}
+}
+
+// Upload stores the local file at path under name, and then takes the file over
+// as its copy, by renaming it. It retries until ctx ends.
+func (c *Copies) Upload(ctx context.Context, name, path string) (f *weirpb.File, err error) {
+	local, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer local.Close()
+	info, err := local.Stat()
+	if err != nil {
+		return nil, err
+	}
+	err = c.retry(ctx, "upload "+name, func(ctx context.Context) (err error) {
+		if f, err = WriteFile(ctx, c.storage, name, io.NewSectionReader(local, 0, info.Size()), info.Size()); err != nil {
+			return err
+		}
+		if err := os.MkdirAll(c.dir, 0o700); err != nil {
+			return err
+		}
+		return retry.Permanent(os.Rename(path, c.pathOf(f)))
+	})
+	if err != nil {
+		return nil, err
+	}
+	return f, nil
+}
+
+// Fetch returns the path of a verified copy of f, to read or to hard-link. It
+// downloads the file if there is no sound copy, and retries until ctx ends or
+// it meets a [DamageError].
+func (c *Copies) Fetch(ctx context.Context, f *weirpb.File) (path string, err error) {
+	if len(f.GetSha256()) != sha256.Size {
+		return "", &DamageError{f.GetName(), "has no checksum"}
+	}
+	path = c.pathOf(f)
+	if holds(path, f) {
+		return path, nil
+	}
+	if err := c.retry(ctx, "download "+f.Name, func(ctx context.Context) error { return c.download(ctx, f, path) }); err != nil {
+		return "", err
+	}
+	return path, nil
+}
+
+// Prune drops the copies that are not in keep. It spares those of checkpoints
+// newer than all in keep, which may be uploading.
+func (c *Copies) Prune(keep []*weirpb.File) error {
+	kept := make(map[string]bool, len(keep))
+	var newest uint64
+	for _, f := range keep {
+		id, _ := CheckpointOf(f.Name)
+		kept[c.pathOf(f)], newest = true, max(newest, id)
+	}
+	entries, err := os.ReadDir(c.dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	for _, entry := range entries {
+		number, _, _ := strings.Cut(entry.Name(), "-")
+		id, notCopy := strconv.ParseUint(number, 10, 64)
+		if path := filepath.Join(c.dir, entry.Name()); notCopy == nil && id <= newest && !kept[path] {
+			err = errors.Join(err, os.RemoveAll(path))
+		}
+	}
+	return err
+}
+
+func (c *Copies) pathOf(f *weirpb.File) string {
+	id, _ := CheckpointOf(f.Name)
+	return filepath.Join(c.dir, fmt.Sprintf("%d-%x", id, f.Sha256))
+}
+
+func (c *Copies) retry(ctx context.Context, what string, try func(context.Context) error) error {
+	return retry.Do(ctx, c.troubles, what, func(ctx context.Context) error {
+		err := try(ctx)
+		if _, damaged := errors.AsType[*DamageError](err); damaged || errors.Is(err, storage.ErrBadName) {
+			return retry.Permanent(err)
+		}
+		return err
+	})
+}
+
+func (c *Copies) download(ctx context.Context, f *weirpb.File, path string) error {
+	r, err := OpenFile(ctx, c.storage, f)
+	if err != nil {
+		return err
+	}
+	defer r.Close()
+	if err := os.MkdirAll(c.dir, 0o700); err != nil {
+		return err
+	}
+	partial, err := os.CreateTemp(c.dir, filepath.Base(path)+".partial-*")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(partial.Name())
+	if _, err := io.Copy(partial, r); err != nil {
+		partial.Close()
+		return err
+	}
+	if err := partial.Close(); err != nil {
+		return err
+	}
+	return os.Rename(partial.Name(), path)
+}
+
+// holds reports whether the local file at path is f.
+func holds(path string, f *weirpb.File) bool {
+	local, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer local.Close()
+	sum := sha256.New()
+	size, err := io.Copy(sum, local)
+	return err == nil && size == f.Size && bytes.Equal(sum.Sum(nil), f.Sha256)
+}

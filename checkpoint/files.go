@@ -1,0 +1,142 @@
+package checkpoint
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"hash"
+	"io"
+	"time"
+
+	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/checkpoint/storage"
+)
+
+const (
+	// maxObjectSize limits what is read into memory whole.
+	maxObjectSize = 1 << 30
+	// A transfer that moves nothing for stallTimeout is abandoned.
+	stallTimeout = time.Minute
+)
+
+var errStalled = fmt.Errorf("storage made no progress for %v", stallTimeout)
+
+// DamageError says that a file of a snapshot is missing, altered or of a newer
+// format. Trying again cannot help.
+type DamageError struct{ Name, Reason string }
+
+func (e *DamageError) Error() string { return fmt.Sprintf("snapshot file %s: %s", e.Name, e.Reason) }
+
+// WriteObject stores data under name, in one try.
+func WriteObject(ctx context.Context, s storage.Storage, name string, data []byte) (*weirpb.File, error) {
+	if len(data) > maxObjectSize {
+		return nil, fmt.Errorf("write %s: %d bytes is over the limit of %d", name, len(data), maxObjectSize)
+	}
+	return WriteFile(ctx, s, name, bytes.NewReader(data), int64(len(data)))
+}
+
+// ReadObject returns the verified contents of f, in one try.
+func ReadObject(ctx context.Context, s storage.Storage, f *weirpb.File) ([]byte, error) {
+	if f.GetSize() > maxObjectSize {
+		return nil, &DamageError{f.GetName(), fmt.Sprintf("%d bytes is over the limit of %d", f.GetSize(), maxObjectSize)}
+	}
+	r, err := OpenFile(ctx, s, f)
+	if err != nil {
+		return nil, err
+	}
+	defer r.Close()
+	return io.ReadAll(r)
+}
+
+// WriteFile stores the size bytes of r under name, in one try.
+func WriteFile(ctx context.Context, s storage.Storage, name string, r io.Reader, size int64) (*weirpb.File, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	stall := time.AfterFunc(stallTimeout, func() { cancel(errStalled) })
+	defer stall.Stop()
+	sum := sha256.New()
+	if err := s.Put(ctx, name, io.TeeReader(r, progress{sum, stall}), size); err != nil {
+		return nil, explainStall(ctx, err)
+	}
+	return &weirpb.File{Name: name, Size: size, Sha256: sum.Sum(nil)}, nil
+}
+
+// progress puts off a stall timer with each write.
+type progress struct {
+	io.Writer
+	stall *time.Timer
+}
+
+func (p progress) Write(data []byte) (int, error) {
+	p.stall.Reset(stallTimeout)
+	return p.Writer.Write(data)
+}
+
+// OpenFile opens f for reading, in one try. Unless the object is exactly what f
+// describes, the reader ends with a [DamageError] in place of io.EOF.
+func OpenFile(ctx context.Context, s storage.Storage, f *weirpb.File) (io.ReadCloser, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	stall := time.AfterFunc(stallTimeout, func() { cancel(errStalled) })
+	defer stall.Stop()
+	body, err := s.Get(ctx, f.GetName())
+	if err == nil {
+		return &fileReader{ctx: ctx, cancel: cancel, stall: stall, body: body, want: f, sum: sha256.New()}, nil
+	}
+	defer cancel(nil)
+	switch {
+	case errors.Is(err, storage.ErrNotFound):
+		return nil, &DamageError{f.GetName(), "missing"}
+	case errors.Is(err, storage.ErrBadName):
+		return nil, &DamageError{f.GetName(), "not a name inside the snapshot's folder"}
+	}
+	return nil, explainStall(ctx, err)
+}
+
+type fileReader struct {
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	stall  *time.Timer
+	body   io.ReadCloser
+	want   *weirpb.File
+	size   int64
+	sum    hash.Hash
+}
+
+func (r *fileReader) Read(p []byte) (int, error) {
+	if err := context.Cause(r.ctx); err != nil {
+		return 0, err
+	}
+	r.stall.Reset(stallTimeout)
+	n, err := r.body.Read(p)
+	r.stall.Stop()
+	r.size += int64(n)
+	r.sum.Write(p[:n])
+	switch {
+	case r.size > r.want.Size:
+		return 0, &DamageError{r.want.Name, fmt.Sprintf("longer than the %d bytes that were written", r.want.Size)}
+	case err == nil:
+		return n, nil
+	case err != io.EOF:
+		return n, fmt.Errorf("read %s: %w", r.want.Name, explainStall(r.ctx, err))
+	case r.size < r.want.Size:
+		return 0, &DamageError{r.want.Name, fmt.Sprintf("truncated to %d bytes of %d", r.size, r.want.Size)}
+	case !bytes.Equal(r.sum.Sum(nil), r.want.Sha256):
+		return 0, &DamageError{r.want.Name, "wrong checksum"}
+	}
+	return n, io.EOF
+}
+
+func (r *fileReader) Close() error {
+	defer r.cancel(nil)
+	return r.body.Close()
+}
+
+// explainStall replaces the cancellation that a stall caused with its reason.
+func explainStall(ctx context.Context, err error) error {
+	if errors.Is(context.Cause(ctx), errStalled) {
+		return errStalled
+	}
+	return err
+}

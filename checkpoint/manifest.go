@@ -1,0 +1,155 @@
+package checkpoint
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"fmt"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/protobuf/proto"
+
+	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/checkpoint/storage"
+)
+
+// A stored message is its magic, a big-endian uint32 version, and its protobuf encoding.
+const (
+	manifestMagic  = "WEIRMANI"
+	partMagic      = "WEIRPART"
+	messageVersion = 1
+)
+
+// partReaders is how many parts Load reads at once.
+const partReaders = 16
+
+// WriteManifest stores m under name, in one try.
+func WriteManifest(ctx context.Context, s storage.Storage, name string, m *weirpb.Manifest) (*weirpb.File, error) {
+	return writeMessage(ctx, s, name, manifestMagic, m)
+}
+
+// ReadManifest reads and verifies a manifest, in one try.
+func ReadManifest(ctx context.Context, s storage.Storage, f *weirpb.File) (*weirpb.Manifest, error) {
+	m := &weirpb.Manifest{}
+	if err := readMessage(ctx, s, f, manifestMagic, m); err != nil {
+		return nil, err
+	}
+	return m, nil
+}
+
+// WritePart stores p under name, in one try.
+func WritePart(ctx context.Context, s storage.Storage, name string, p *weirpb.Part) (*weirpb.File, error) {
+	return writeMessage(ctx, s, name, partMagic, p)
+}
+
+// ReadPart reads and verifies a part, in one try.
+func ReadPart(ctx context.Context, s storage.Storage, f *weirpb.File) (*weirpb.Part, error) {
+	p := &weirpb.Part{}
+	if err := readMessage(ctx, s, f, partMagic, p); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+// FilesOf returns the files that a part needs: keyed state and staged output.
+func FilesOf(p *weirpb.Part) []*weirpb.File {
+	var files []*weirpb.File
+	for _, operator := range p.GetOperators() {
+		files = append(files, operator.GetKeyed().GetFiles()...)
+		for _, commit := range operator.Commits {
+			files = append(files, commit.Files...)
+		}
+	}
+	return files
+}
+
+// Snapshot is a manifest and its parts, in the manifest's order.
+type Snapshot struct {
+	Manifest *weirpb.Manifest
+	Parts    []*weirpb.Part
+}
+
+// Load reads and verifies a manifest and all its parts, in one try.
+func Load(ctx context.Context, s storage.Storage, manifest *weirpb.File) (*Snapshot, error) {
+	m, err := ReadManifest(ctx, s, manifest)
+	if err != nil {
+		return nil, err
+	}
+	if int(m.Parallelism) > len(m.Parts) && len(m.Parts) > 0 {
+		return nil, &DamageError{manifest.Name, fmt.Sprintf("has %d parts for %d subtasks", len(m.Parts), m.Parallelism)}
+	}
+	parts := make([]*weirpb.Part, len(m.Parts))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(partReaders)
+	for i, f := range m.Parts {
+		group.Go(func() (err error) {
+			if parts[i], err = ReadPart(ctx, s, f); err == nil && parts[i].Subtask >= m.Parallelism {
+				return &DamageError{f.Name, fmt.Sprintf("is for subtask %d of only %d", parts[i].Subtask, m.Parallelism)}
+			}
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	return &Snapshot{m, parts}, nil
+}
+
+// Operator returns an operator as it was stored, and what each of its subtasks
+// saved, which is nil for one that saved nothing. Both results are nil if the
+// snapshot has no such operator, or is nil itself.
+func (s *Snapshot) Operator(id string) (*weirpb.Operator, []*weirpb.OperatorSnapshot) {
+	if s == nil {
+		return nil, nil
+	}
+	operators := s.Manifest.GetPlan().GetOperators()
+	i := slices.IndexFunc(operators, func(o *weirpb.Operator) bool { return o.Id == id })
+	if i < 0 {
+		return nil, nil
+	}
+	subtasks := make([]*weirpb.OperatorSnapshot, s.Manifest.Parallelism)
+	for _, part := range s.Parts {
+		for _, saved := range part.Operators {
+			if saved.Operator == id {
+				subtasks[part.Subtask] = saved
+			}
+		}
+	}
+	return operators[i], subtasks
+}
+
+func writeMessage(ctx context.Context, s storage.Storage, name, magic string, m proto.Message) (*weirpb.File, error) {
+	data, err := encodeMessage(magic, m)
+	if err != nil {
+		return nil, fmt.Errorf("encode %s: %w", name, err)
+	}
+	return WriteObject(ctx, s, name, data)
+}
+
+func readMessage(ctx context.Context, s storage.Storage, f *weirpb.File, magic string, m proto.Message) error {
+	data, err := ReadObject(ctx, s, f)
+	if err != nil {
+		return err
+	}
+	return decodeMessage(f.Name, data, magic, m)
+}
+
+func encodeMessage(magic string, m proto.Message) ([]byte, error) {
+	header := binary.BigEndian.AppendUint32([]byte(magic), messageVersion)
+	return proto.MarshalOptions{Deterministic: true}.MarshalAppend(header, m)
+}
+
+func decodeMessage(name string, data []byte, magic string, m proto.Message) error {
+	rest, ok := bytes.CutPrefix(data, []byte(magic))
+	if !ok || len(rest) < 4 {
+		return &DamageError{name, "does not start with " + magic}
+	}
+	if version := binary.BigEndian.Uint32(rest); version != messageVersion {
+		return &DamageError{name, fmt.Sprintf("has format %d, and this release reads %d: use a newer Weir", version, messageVersion)}
+	}
+	if err := proto.Unmarshal(rest[4:], m); err != nil {
+		return &DamageError{name, err.Error()}
+	}
+	return nil
+}
