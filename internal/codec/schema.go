@@ -1,0 +1,79 @@
+package codec
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+)
+
+const schemaVersion = 1
+
+// Schema describes a stored value or key in full, with no need for its Go type. It never changes once made.
+type Schema struct{ root *shape }
+
+type storedSchema struct {
+	Version int    `json:"version"`
+	Type    *shape `json:"type"`
+}
+
+// String returns the schema as canonical JSON, which ParseSchema reads.
+func (s *Schema) String() string {
+	text, err := json.Marshal(storedSchema{schemaVersion, s.root})
+	if err != nil {
+		panic(err) // A tree of strings and integers always marshals.
+	}
+	return string(text)
+}
+
+// ParseSchema reads the result of [Schema.String].
+func ParseSchema(text string) (*Schema, error) {
+	var stored storedSchema
+	err := json.Unmarshal([]byte(text), &stored)
+	switch {
+	case stored.Version > schemaVersion:
+		err = fmt.Errorf("it has version %d, and this release reads version %d; upgrade Weir", stored.Version, schemaVersion)
+	case err != nil:
+	case stored.Version != schemaVersion:
+		err = fmt.Errorf("unknown version %d", stored.Version)
+	default:
+		err = stored.Type.seal()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read schema: %w", err)
+	}
+	return &Schema{stored.Type}, nil
+}
+
+// Describe returns the schema much as Go would spell it, for messages.
+func (s *Schema) Describe() string { return s.root.describe() }
+
+func (s *shape) describe() string {
+	switch s.Kind {
+	case kindTime:
+		return "time.Time"
+	case kindBinary:
+		if s.Name == "" {
+			return "BinaryMarshaler"
+		}
+		return s.Name
+	case kindProto:
+		return "protobuf " + s.Name
+	case kindArray:
+		return fmt.Sprintf("[%d]%s", s.Len, s.Elem.describe())
+	case kindPointer:
+		return "*" + s.Elem.describe()
+	case kindSlice:
+		return "[]" + s.Elem.describe()
+	case kindMap:
+		return fmt.Sprintf("map[%s]%s", s.Key.describe(), s.Elem.describe())
+	case kindStruct:
+		fields := make([]string, len(s.Fields))
+		for i, f := range s.Fields {
+			fields[i] = f.Name + " " + f.Type.describe()
+		}
+		return "struct{" + strings.Join(fields, "; ") + "}"
+	case kindCycle:
+		return "(recursive)"
+	}
+	return s.Kind.String()
+}
