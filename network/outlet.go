@@ -1,0 +1,78 @@
+package network
+
+import "sync/atomic"
+
+// overdraft is how far past its credit a channel may go while its task finishes
+// one input record. It lets the task return to its loop, and see a barrier.
+var overdraft = amount{records: 1024, bytes: 256 << 10}
+
+// Outlet is the sending end of a channel. One task uses it: it appends a record
+// to Data, and its timestamp to Times if the edge has them, then calls Added.
+type Outlet struct {
+	Data  []byte
+	Times Times
+
+	records int
+	full    int // records
+	sent    amount
+	told    Progress
+
+	credit atomic.Pointer[grant]
+	wake   func()
+	// carry takes a batch to its gate. It keeps no reference to the batch's data.
+	carry func(Batch) error
+}
+
+// NewOutlet returns an outlet that calls wake when it gets credit.
+func NewOutlet(wake func()) *Outlet {
+	o := &Outlet{full: firstGrant.batch, told: Start(), wake: wake}
+	o.credit.Store(&firstGrant)
+	return o
+}
+
+// Added counts a record, and reports whether the batch is now full.
+func (o *Outlet) Added() bool {
+	o.records++
+	return o.records >= o.full || len(o.Data)+len(o.Times) >= maxBatchBytes
+}
+
+// Waiting returns the number of records not yet sent.
+func (o *Outlet) Waiting() int { return o.records }
+
+// Told returns the progress that the receiver was last sent.
+func (o *Outlet) Told() Progress { return o.told }
+
+// Send sends the waiting records as a batch, with whatever credit there is.
+// The caller gives the batch's progress and barrier.
+func (o *Outlet) Send(batch Batch) error {
+	o.Data = append(o.Data, o.Times...)
+	batch.Data, batch.Records = o.Data, o.records
+	o.sent, o.told = o.sent.plus(batch.cost()), batch.Progress
+	err := o.carry(batch)
+
+	o.Data, o.Times, o.records, o.full = o.Data[:0], o.Times[:0], 0, o.credit.Load().batch
+	if cap(o.Data) > 2*bufferSize {
+		o.Data = nil
+	}
+	return err
+}
+
+// Spent reports whether the channel is out of credit, so that its task must take no more input.
+func (o *Outlet) Spent() bool { return o.sent.reaches(o.credit.Load().limit) }
+
+// Overdrawn reports whether the task must wait for credit even in the middle of a record.
+func (o *Outlet) Overdrawn() bool { return o.sent.reaches(o.credit.Load().limit.plus(overdraft)) }
+
+func (o *Outlet) receive(g grant) {
+	o.credit.Store(&g)
+	o.wake()
+}
+
+// Join makes a channel within one worker, from an outlet to a gate's channel.
+func Join(from *Outlet, to *Gate, channel int) {
+	from.carry = func(batch Batch) error {
+		batch.Data = append(newBuffer(len(batch.Data)), batch.Data...)
+		return to.deliver(channel, batch)
+	}
+	to.channels[channel].grant = from.receive
+}
