@@ -132,7 +132,7 @@ func (x KeyedSnapshot_Format) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use KeyedSnapshot_Format.Descriptor instead.
 func (KeyedSnapshot_Format) EnumDescriptor() ([]byte, []int) {
-	return file_snapshot_proto_rawDescGZIP(), []int{6, 0}
+	return file_snapshot_proto_rawDescGZIP(), []int{7, 0}
 }
 
 // File points at an immutable object.
@@ -412,7 +412,9 @@ type OperatorSnapshot struct {
 	Keyed    *KeyedSnapshot         `protobuf:"bytes,2,opt,name=keyed,proto3" json:"keyed,omitempty"`
 	States   []*OperatorState       `protobuf:"bytes,3,rep,name=states,proto3" json:"states,omitempty"`
 	// Commits not known to be finished, oldest first. A savepoint has none.
-	Commits       []*Commit `protobuf:"bytes,4,rep,name=commits,proto3" json:"commits,omitempty"`
+	Commits []*Commit `protobuf:"bytes,4,rep,name=commits,proto3" json:"commits,omitempty"`
+	// Records that the barrier overtook, to be handled before any others. A savepoint has none.
+	InFlight      []*InFlight `protobuf:"bytes,5,rep,name=in_flight,json=inFlight,proto3" json:"in_flight,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -475,6 +477,94 @@ func (x *OperatorSnapshot) GetCommits() []*Commit {
 	return nil
 }
 
+func (x *OperatorSnapshot) GetInFlight() []*InFlight {
+	if x != nil {
+		return x.InFlight
+	}
+	return nil
+}
+
+// InFlight holds records that were on their way to one input of a keyed operator, in order.
+type InFlight struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The input's position among the operator's inputs.
+	Input uint32 `protobuf:"varint,1,opt,name=input,proto3" json:"input,omitempty"`
+	// The schema of the records, as JSON.
+	Schema  string   `protobuf:"bytes,2,opt,name=schema,proto3" json:"schema,omitempty"`
+	Records [][]byte `protobuf:"bytes,3,rep,name=records,proto3" json:"records,omitempty"`
+	// The key group of each record.
+	Groups []uint32 `protobuf:"varint,4,rep,packed,name=groups,proto3" json:"groups,omitempty"`
+	// The timestamp of each record, if the input has event time.
+	Times         []int64 `protobuf:"zigzag64,5,rep,packed,name=times,proto3" json:"times,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *InFlight) Reset() {
+	*x = InFlight{}
+	mi := &file_snapshot_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *InFlight) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*InFlight) ProtoMessage() {}
+
+func (x *InFlight) ProtoReflect() protoreflect.Message {
+	mi := &file_snapshot_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use InFlight.ProtoReflect.Descriptor instead.
+func (*InFlight) Descriptor() ([]byte, []int) {
+	return file_snapshot_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *InFlight) GetInput() uint32 {
+	if x != nil {
+		return x.Input
+	}
+	return 0
+}
+
+func (x *InFlight) GetSchema() string {
+	if x != nil {
+		return x.Schema
+	}
+	return ""
+}
+
+func (x *InFlight) GetRecords() [][]byte {
+	if x != nil {
+		return x.Records
+	}
+	return nil
+}
+
+func (x *InFlight) GetGroups() []uint32 {
+	if x != nil {
+		return x.Groups
+	}
+	return nil
+}
+
+func (x *InFlight) GetTimes() []int64 {
+	if x != nil {
+		return x.Times
+	}
+	return nil
+}
+
 // KeyGroups is the half-open range of key groups [start, end).
 type KeyGroups struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -486,7 +576,7 @@ type KeyGroups struct {
 
 func (x *KeyGroups) Reset() {
 	*x = KeyGroups{}
-	mi := &file_snapshot_proto_msgTypes[5]
+	mi := &file_snapshot_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -498,7 +588,7 @@ func (x *KeyGroups) String() string {
 func (*KeyGroups) ProtoMessage() {}
 
 func (x *KeyGroups) ProtoReflect() protoreflect.Message {
-	mi := &file_snapshot_proto_msgTypes[5]
+	mi := &file_snapshot_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -511,7 +601,7 @@ func (x *KeyGroups) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeyGroups.ProtoReflect.Descriptor instead.
 func (*KeyGroups) Descriptor() ([]byte, []int) {
-	return file_snapshot_proto_rawDescGZIP(), []int{5}
+	return file_snapshot_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *KeyGroups) GetStart() uint32 {
@@ -543,7 +633,7 @@ type KeyedSnapshot struct {
 
 func (x *KeyedSnapshot) Reset() {
 	*x = KeyedSnapshot{}
-	mi := &file_snapshot_proto_msgTypes[6]
+	mi := &file_snapshot_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -555,7 +645,7 @@ func (x *KeyedSnapshot) String() string {
 func (*KeyedSnapshot) ProtoMessage() {}
 
 func (x *KeyedSnapshot) ProtoReflect() protoreflect.Message {
-	mi := &file_snapshot_proto_msgTypes[6]
+	mi := &file_snapshot_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -568,7 +658,7 @@ func (x *KeyedSnapshot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeyedSnapshot.ProtoReflect.Descriptor instead.
 func (*KeyedSnapshot) Descriptor() ([]byte, []int) {
-	return file_snapshot_proto_rawDescGZIP(), []int{6}
+	return file_snapshot_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *KeyedSnapshot) GetGroups() *KeyGroups {
@@ -617,7 +707,7 @@ type OperatorState struct {
 
 func (x *OperatorState) Reset() {
 	*x = OperatorState{}
-	mi := &file_snapshot_proto_msgTypes[7]
+	mi := &file_snapshot_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -629,7 +719,7 @@ func (x *OperatorState) String() string {
 func (*OperatorState) ProtoMessage() {}
 
 func (x *OperatorState) ProtoReflect() protoreflect.Message {
-	mi := &file_snapshot_proto_msgTypes[7]
+	mi := &file_snapshot_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -642,7 +732,7 @@ func (x *OperatorState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OperatorState.ProtoReflect.Descriptor instead.
 func (*OperatorState) Descriptor() ([]byte, []int) {
-	return file_snapshot_proto_rawDescGZIP(), []int{7}
+	return file_snapshot_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *OperatorState) GetName() string {
@@ -672,7 +762,7 @@ type Commit struct {
 
 func (x *Commit) Reset() {
 	*x = Commit{}
-	mi := &file_snapshot_proto_msgTypes[8]
+	mi := &file_snapshot_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -684,7 +774,7 @@ func (x *Commit) String() string {
 func (*Commit) ProtoMessage() {}
 
 func (x *Commit) ProtoReflect() protoreflect.Message {
-	mi := &file_snapshot_proto_msgTypes[8]
+	mi := &file_snapshot_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -697,7 +787,7 @@ func (x *Commit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Commit.ProtoReflect.Descriptor instead.
 func (*Commit) Descriptor() ([]byte, []int) {
-	return file_snapshot_proto_rawDescGZIP(), []int{8}
+	return file_snapshot_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Commit) GetCheckpoint() uint64 {
@@ -732,7 +822,7 @@ type KeyedSnapshot_Watermark struct {
 
 func (x *KeyedSnapshot_Watermark) Reset() {
 	*x = KeyedSnapshot_Watermark{}
-	mi := &file_snapshot_proto_msgTypes[9]
+	mi := &file_snapshot_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -744,7 +834,7 @@ func (x *KeyedSnapshot_Watermark) String() string {
 func (*KeyedSnapshot_Watermark) ProtoMessage() {}
 
 func (x *KeyedSnapshot_Watermark) ProtoReflect() protoreflect.Message {
-	mi := &file_snapshot_proto_msgTypes[9]
+	mi := &file_snapshot_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -757,7 +847,7 @@ func (x *KeyedSnapshot_Watermark) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeyedSnapshot_Watermark.ProtoReflect.Descriptor instead.
 func (*KeyedSnapshot_Watermark) Descriptor() ([]byte, []int) {
-	return file_snapshot_proto_rawDescGZIP(), []int{6, 0}
+	return file_snapshot_proto_rawDescGZIP(), []int{7, 0}
 }
 
 func (x *KeyedSnapshot_Watermark) GetGroups() *KeyGroups {
@@ -792,7 +882,7 @@ type OperatorState_Item struct {
 
 func (x *OperatorState_Item) Reset() {
 	*x = OperatorState_Item{}
-	mi := &file_snapshot_proto_msgTypes[10]
+	mi := &file_snapshot_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -804,7 +894,7 @@ func (x *OperatorState_Item) String() string {
 func (*OperatorState_Item) ProtoMessage() {}
 
 func (x *OperatorState_Item) ProtoReflect() protoreflect.Message {
-	mi := &file_snapshot_proto_msgTypes[10]
+	mi := &file_snapshot_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -817,7 +907,7 @@ func (x *OperatorState_Item) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OperatorState_Item.ProtoReflect.Descriptor instead.
 func (*OperatorState_Item) Descriptor() ([]byte, []int) {
-	return file_snapshot_proto_rawDescGZIP(), []int{7, 0}
+	return file_snapshot_proto_rawDescGZIP(), []int{8, 0}
 }
 
 func (x *OperatorState_Item) GetKey() []byte {
@@ -887,12 +977,19 @@ const file_snapshot_proto_rawDesc = "" +
 	"\x05taken\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\x05taken\"Y\n" +
 	"\x04Part\x12\x18\n" +
 	"\asubtask\x18\x01 \x01(\rR\asubtask\x127\n" +
-	"\toperators\x18\x02 \x03(\v2\x19.weir.v1.OperatorSnapshotR\toperators\"\xb7\x01\n" +
+	"\toperators\x18\x02 \x03(\v2\x19.weir.v1.OperatorSnapshotR\toperators\"\xe7\x01\n" +
 	"\x10OperatorSnapshot\x12\x1a\n" +
 	"\boperator\x18\x01 \x01(\tR\boperator\x12,\n" +
 	"\x05keyed\x18\x02 \x01(\v2\x16.weir.v1.KeyedSnapshotR\x05keyed\x12.\n" +
 	"\x06states\x18\x03 \x03(\v2\x16.weir.v1.OperatorStateR\x06states\x12)\n" +
-	"\acommits\x18\x04 \x03(\v2\x0f.weir.v1.CommitR\acommits\"3\n" +
+	"\acommits\x18\x04 \x03(\v2\x0f.weir.v1.CommitR\acommits\x12.\n" +
+	"\tin_flight\x18\x05 \x03(\v2\x11.weir.v1.InFlightR\binFlight\"\x80\x01\n" +
+	"\bInFlight\x12\x14\n" +
+	"\x05input\x18\x01 \x01(\rR\x05input\x12\x16\n" +
+	"\x06schema\x18\x02 \x01(\tR\x06schema\x12\x18\n" +
+	"\arecords\x18\x03 \x03(\fR\arecords\x12\x16\n" +
+	"\x06groups\x18\x04 \x03(\rR\x06groups\x12\x14\n" +
+	"\x05times\x18\x05 \x03(\x12R\x05times\"3\n" +
 	"\tKeyGroups\x12\x14\n" +
 	"\x05start\x18\x01 \x01(\rR\x05start\x12\x10\n" +
 	"\x03end\x18\x02 \x01(\rR\x03end\"\x8a\x03\n" +
@@ -942,7 +1039,7 @@ func file_snapshot_proto_rawDescGZIP() []byte {
 }
 
 var file_snapshot_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_snapshot_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_snapshot_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_snapshot_proto_goTypes = []any{
 	(Barrier_Kind)(0),               // 0: weir.v1.Barrier.Kind
 	(KeyedSnapshot_Format)(0),       // 1: weir.v1.KeyedSnapshot.Format
@@ -951,37 +1048,39 @@ var file_snapshot_proto_goTypes = []any{
 	(*Manifest)(nil),                // 4: weir.v1.Manifest
 	(*Part)(nil),                    // 5: weir.v1.Part
 	(*OperatorSnapshot)(nil),        // 6: weir.v1.OperatorSnapshot
-	(*KeyGroups)(nil),               // 7: weir.v1.KeyGroups
-	(*KeyedSnapshot)(nil),           // 8: weir.v1.KeyedSnapshot
-	(*OperatorState)(nil),           // 9: weir.v1.OperatorState
-	(*Commit)(nil),                  // 10: weir.v1.Commit
-	(*KeyedSnapshot_Watermark)(nil), // 11: weir.v1.KeyedSnapshot.Watermark
-	(*OperatorState_Item)(nil),      // 12: weir.v1.OperatorState.Item
-	(*Plan)(nil),                    // 13: weir.v1.Plan
-	(*timestamppb.Timestamp)(nil),   // 14: google.protobuf.Timestamp
+	(*InFlight)(nil),                // 7: weir.v1.InFlight
+	(*KeyGroups)(nil),               // 8: weir.v1.KeyGroups
+	(*KeyedSnapshot)(nil),           // 9: weir.v1.KeyedSnapshot
+	(*OperatorState)(nil),           // 10: weir.v1.OperatorState
+	(*Commit)(nil),                  // 11: weir.v1.Commit
+	(*KeyedSnapshot_Watermark)(nil), // 12: weir.v1.KeyedSnapshot.Watermark
+	(*OperatorState_Item)(nil),      // 13: weir.v1.OperatorState.Item
+	(*Plan)(nil),                    // 14: weir.v1.Plan
+	(*timestamppb.Timestamp)(nil),   // 15: google.protobuf.Timestamp
 }
 var file_snapshot_proto_depIdxs = []int32{
 	0,  // 0: weir.v1.Barrier.kind:type_name -> weir.v1.Barrier.Kind
 	3,  // 1: weir.v1.Manifest.barrier:type_name -> weir.v1.Barrier
-	13, // 2: weir.v1.Manifest.plan:type_name -> weir.v1.Plan
+	14, // 2: weir.v1.Manifest.plan:type_name -> weir.v1.Plan
 	2,  // 3: weir.v1.Manifest.parts:type_name -> weir.v1.File
-	14, // 4: weir.v1.Manifest.taken:type_name -> google.protobuf.Timestamp
+	15, // 4: weir.v1.Manifest.taken:type_name -> google.protobuf.Timestamp
 	6,  // 5: weir.v1.Part.operators:type_name -> weir.v1.OperatorSnapshot
-	8,  // 6: weir.v1.OperatorSnapshot.keyed:type_name -> weir.v1.KeyedSnapshot
-	9,  // 7: weir.v1.OperatorSnapshot.states:type_name -> weir.v1.OperatorState
-	10, // 8: weir.v1.OperatorSnapshot.commits:type_name -> weir.v1.Commit
-	7,  // 9: weir.v1.KeyedSnapshot.groups:type_name -> weir.v1.KeyGroups
-	1,  // 10: weir.v1.KeyedSnapshot.format:type_name -> weir.v1.KeyedSnapshot.Format
-	2,  // 11: weir.v1.KeyedSnapshot.files:type_name -> weir.v1.File
-	11, // 12: weir.v1.KeyedSnapshot.watermarks:type_name -> weir.v1.KeyedSnapshot.Watermark
-	12, // 13: weir.v1.OperatorState.items:type_name -> weir.v1.OperatorState.Item
-	2,  // 14: weir.v1.Commit.files:type_name -> weir.v1.File
-	7,  // 15: weir.v1.KeyedSnapshot.Watermark.groups:type_name -> weir.v1.KeyGroups
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	9,  // 6: weir.v1.OperatorSnapshot.keyed:type_name -> weir.v1.KeyedSnapshot
+	10, // 7: weir.v1.OperatorSnapshot.states:type_name -> weir.v1.OperatorState
+	11, // 8: weir.v1.OperatorSnapshot.commits:type_name -> weir.v1.Commit
+	7,  // 9: weir.v1.OperatorSnapshot.in_flight:type_name -> weir.v1.InFlight
+	8,  // 10: weir.v1.KeyedSnapshot.groups:type_name -> weir.v1.KeyGroups
+	1,  // 11: weir.v1.KeyedSnapshot.format:type_name -> weir.v1.KeyedSnapshot.Format
+	2,  // 12: weir.v1.KeyedSnapshot.files:type_name -> weir.v1.File
+	12, // 13: weir.v1.KeyedSnapshot.watermarks:type_name -> weir.v1.KeyedSnapshot.Watermark
+	13, // 14: weir.v1.OperatorState.items:type_name -> weir.v1.OperatorState.Item
+	2,  // 15: weir.v1.Commit.files:type_name -> weir.v1.File
+	8,  // 16: weir.v1.KeyedSnapshot.Watermark.groups:type_name -> weir.v1.KeyGroups
+	17, // [17:17] is the sub-list for method output_type
+	17, // [17:17] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_snapshot_proto_init() }
@@ -990,14 +1089,14 @@ func file_snapshot_proto_init() {
 		return
 	}
 	file_plan_proto_init()
-	file_snapshot_proto_msgTypes[10].OneofWrappers = []any{}
+	file_snapshot_proto_msgTypes[11].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_snapshot_proto_rawDesc), len(file_snapshot_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   11,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
