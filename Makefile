@@ -15,6 +15,14 @@ test:
 test-race:
 	CGO_ENABLED=1 go test -race ./...
 
+# Runs the tests that have S3 in their name against a real server in place of the fake one.
+.PHONY: test-s3
+WEED ?= $(TOOLS)/seaweedfs/bin/weed
+test-s3: $(WEED)
+	internal/s3test/with-seaweedfs $(WEED) go test -count=1 -run S3 ./checkpoint/storage
+$(TOOLS)/seaweedfs/bin/weed:
+	micromamba create -y -q -p $(TOOLS)/seaweedfs -c conda-forge seaweedfs
+
 lint: $(TOOLS)/golangci-lint
 	$(TOOLS)/golangci-lint run ./...
 

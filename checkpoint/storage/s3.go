@@ -100,7 +100,11 @@ func (b bucket) Put(ctx context.Context, name string, r io.Reader, size int64) e
 			return b.explain("write", name, err)
 		}
 	}
-	_, err := b.client.PutObject(ctx, b.name, name, body, size, minio.PutObjectOptions{DisableMultipart: size <= maxSinglePut})
+	_, err := b.client.PutObject(ctx, b.name, name, body, size, minio.PutObjectOptions{
+		DisableMultipart: size <= maxSinglePut,
+		// Signing an empty body over plain HTTP would send it with no Content-Length.
+		DisableContentSha256: size == 0,
+	})
 	return b.explain("write", name, err)
 }
 
