@@ -1,0 +1,60 @@
+package snapshot
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"path"
+	"slices"
+
+	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/checkpoint/storage"
+)
+
+// Copy stores the files of a snapshot in another folder, under the same names,
+// and verifies each on the way. The mark comes last, so a copy that is cut short
+// never passes for a snapshot. Copy tries once, and may be called again.
+func Copy(ctx context.Context, from storage.Storage, manifest *weirpb.File, to storage.Storage) error {
+	snap, err := load(ctx, from, manifest)
+	if err != nil {
+		return err
+	}
+	if _, err := finished(ctx, to, manifest, snap.Manifest); err != nil {
+		return err
+	}
+	write := func(ctx context.Context, f *weirpb.File, r io.Reader) error {
+		_, err := checkpoint.WriteFile(ctx, to, f.Name, r, f.Size)
+		return err
+	}
+	if err := eachFile(ctx, from, slices.Concat(dataFiles(snap), snap.Manifest.Parts, []*weirpb.File{manifest}), write); err != nil {
+		return err
+	}
+	return checkpoint.MarkCompleted(ctx, to, manifest)
+}
+
+// finished returns the manifest that an earlier try marked at a name, or nil.
+// It is an error if the mark belongs to another snapshot, which writing would destroy.
+func finished(ctx context.Context, s storage.Storage, at *weirpb.File, want *weirpb.Manifest) (*weirpb.File, error) {
+	mark := checkpoint.MarkName(at)
+	objects, err := s.List(ctx, mark)
+	if err != nil || !slices.ContainsFunc(objects, func(o storage.Object) bool { return o.Name == mark }) {
+		return nil, err
+	}
+	folder := path.Dir(mark)
+	if folder == "." {
+		folder = ""
+	}
+	_, f, err := checkpoint.Find(ctx, s, folder)
+	if err != nil {
+		return nil, err
+	}
+	m, err := checkpoint.ReadManifest(ctx, s, f)
+	if err != nil {
+		return nil, err
+	}
+	if m.Run != want.Run || m.GetBarrier().GetCheckpoint() != want.GetBarrier().GetCheckpoint() {
+		return nil, fmt.Errorf("the folder already holds another snapshot, of job %q: name an empty one", m.Job)
+	}
+	return f, nil
+}
