@@ -312,10 +312,14 @@ func (x *Operator) GetStates() []*State {
 
 // Edge carries records from one operator to another.
 type Edge struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	From          string                 `protobuf:"bytes,1,opt,name=from,proto3" json:"from,omitempty"`
-	To            string                 `protobuf:"bytes,2,opt,name=to,proto3" json:"to,omitempty"`
-	Routing       Edge_Routing           `protobuf:"varint,3,opt,name=routing,proto3,enum=weir.v1.Edge_Routing" json:"routing,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	From    string                 `protobuf:"bytes,1,opt,name=from,proto3" json:"from,omitempty"`
+	To      string                 `protobuf:"bytes,2,opt,name=to,proto3" json:"to,omitempty"`
+	Routing Edge_Routing           `protobuf:"varint,3,opt,name=routing,proto3,enum=weir.v1.Edge_Routing" json:"routing,omitempty"`
+	// Which of the operator's inputs the edge feeds. The main one is zero.
+	Input uint32 `protobuf:"varint,4,opt,name=input,proto3" json:"input,omitempty"`
+	// Whether the records have event time.
+	Timed         bool `protobuf:"varint,5,opt,name=timed,proto3" json:"timed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -369,6 +373,20 @@ func (x *Edge) GetRouting() Edge_Routing {
 		return x.Routing
 	}
 	return Edge_ROUTING_UNSPECIFIED
+}
+
+func (x *Edge) GetInput() uint32 {
+	if x != nil {
+		return x.Input
+	}
+	return 0
+}
+
+func (x *Edge) GetTimed() bool {
+	if x != nil {
+		return x.Timed
+	}
+	return false
 }
 
 // State is one state that an operator declared.
@@ -486,11 +504,13 @@ const file_plan_proto_rawDesc = "" +
 	"\x04task\x18\x04 \x01(\rR\x04task\x12\x1d\n" +
 	"\n" +
 	"key_schema\x18\x05 \x01(\tR\tkeySchema\x12&\n" +
-	"\x06states\x18\x06 \x03(\v2\x0e.weir.v1.StateR\x06states\"\xb5\x01\n" +
+	"\x06states\x18\x06 \x03(\v2\x0e.weir.v1.StateR\x06states\"\xe1\x01\n" +
 	"\x04Edge\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\tR\x04from\x12\x0e\n" +
 	"\x02to\x18\x02 \x01(\tR\x02to\x12/\n" +
-	"\arouting\x18\x03 \x01(\x0e2\x15.weir.v1.Edge.RoutingR\arouting\"X\n" +
+	"\arouting\x18\x03 \x01(\x0e2\x15.weir.v1.Edge.RoutingR\arouting\x12\x14\n" +
+	"\x05input\x18\x04 \x01(\rR\x05input\x12\x14\n" +
+	"\x05timed\x18\x05 \x01(\bR\x05timed\"X\n" +
 	"\aRouting\x12\x17\n" +
 	"\x13ROUTING_UNSPECIFIED\x10\x00\x12\v\n" +
 	"\aFORWARD\x10\x01\x12\r\n" +

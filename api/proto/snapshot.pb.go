@@ -29,14 +29,16 @@ type Barrier_Kind int32
 
 const (
 	Barrier_KIND_UNSPECIFIED Barrier_Kind = 0
-	// The job goes on. The barrier may interrupt a long run of timers.
+	// The job goes on. If the barrier is late, it overtakes keyed records.
 	Barrier_PERIODIC Barrier_Kind = 1
-	// The job goes on, and all that is due happens before the barrier.
+	// As ALIGNED, but first all timers that are due fire and all calls return. Tests step a job with it.
 	Barrier_SETTLED Barrier_Kind = 2
 	// Nothing is read, fired or emitted after the barrier.
 	Barrier_STOP Barrier_Kind = 3
 	// As STOP, but first time runs to its end and operators hear that input has ended.
 	Barrier_FINAL Barrier_Kind = 4
+	// The job goes on, and the barrier overtakes nothing, as a savepoint needs.
+	Barrier_ALIGNED Barrier_Kind = 5
 )
 
 // Enum value maps for Barrier_Kind.
@@ -47,6 +49,7 @@ var (
 		2: "SETTLED",
 		3: "STOP",
 		4: "FINAL",
+		5: "ALIGNED",
 	}
 	Barrier_Kind_value = map[string]int32{
 		"KIND_UNSPECIFIED": 0,
@@ -54,6 +57,7 @@ var (
 		"SETTLED":          2,
 		"STOP":             3,
 		"FINAL":            4,
+		"ALIGNED":          5,
 	}
 )
 
@@ -492,10 +496,8 @@ type InFlight struct {
 	// The schema of the records, as JSON.
 	Schema  string   `protobuf:"bytes,2,opt,name=schema,proto3" json:"schema,omitempty"`
 	Records [][]byte `protobuf:"bytes,3,rep,name=records,proto3" json:"records,omitempty"`
-	// The key group of each record.
-	Groups []uint32 `protobuf:"varint,4,rep,packed,name=groups,proto3" json:"groups,omitempty"`
 	// The timestamp of each record, if the input has event time.
-	Times         []int64 `protobuf:"zigzag64,5,rep,packed,name=times,proto3" json:"times,omitempty"`
+	Times         []int64 `protobuf:"zigzag64,4,rep,packed,name=times,proto3" json:"times,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -547,13 +549,6 @@ func (x *InFlight) GetSchema() string {
 func (x *InFlight) GetRecords() [][]byte {
 	if x != nil {
 		return x.Records
-	}
-	return nil
-}
-
-func (x *InFlight) GetGroups() []uint32 {
-	if x != nil {
-		return x.Groups
 	}
 	return nil
 }
@@ -698,9 +693,11 @@ func (x *KeyedSnapshot) GetNextPosition() uint64 {
 
 // OperatorState is a state that no keyed backend holds.
 type OperatorState struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Items         []*OperatorState_Item  `protobuf:"bytes,2,rep,name=items,proto3" json:"items,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Items []*OperatorState_Item  `protobuf:"bytes,2,rep,name=items,proto3" json:"items,omitempty"`
+	// Whether a broadcast table's first load is in.
+	Loaded        bool `protobuf:"varint,3,opt,name=loaded,proto3" json:"loaded,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -749,13 +746,22 @@ func (x *OperatorState) GetItems() []*OperatorState_Item {
 	return nil
 }
 
+func (x *OperatorState) GetLoaded() bool {
+	if x != nil {
+		return x.Loaded
+	}
+	return false
+}
+
 // Commit is output that becomes visible once its checkpoint is complete.
 type Commit struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
 	Checkpoint uint64                 `protobuf:"varint,1,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
 	Data       []byte                 `protobuf:"bytes,2,opt,name=data,proto3" json:"data,omitempty"`
 	// Staged output, which storage keeps for as long as a retained checkpoint names it.
-	Files         []*File `protobuf:"bytes,3,rep,name=files,proto3" json:"files,omitempty"`
+	Files []*File `protobuf:"bytes,3,rep,name=files,proto3" json:"files,omitempty"`
+	// The schema of data, as JSON.
+	Schema        string `protobuf:"bytes,4,opt,name=schema,proto3" json:"schema,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -809,6 +815,13 @@ func (x *Commit) GetFiles() []*File {
 		return x.Files
 	}
 	return nil
+}
+
+func (x *Commit) GetSchema() string {
+	if x != nil {
+		return x.Schema
+	}
+	return ""
 }
 
 // Watermark says how far event time had come for some of the groups.
@@ -954,18 +967,19 @@ const file_snapshot_proto_rawDesc = "" +
 	"\x04File\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04size\x18\x02 \x01(\x03R\x04size\x12\x16\n" +
-	"\x06sha256\x18\x03 \x01(\fR\x06sha256\"\xa2\x01\n" +
+	"\x06sha256\x18\x03 \x01(\fR\x06sha256\"\xaf\x01\n" +
 	"\aBarrier\x12\x1e\n" +
 	"\n" +
 	"checkpoint\x18\x01 \x01(\x04R\n" +
 	"checkpoint\x12)\n" +
-	"\x04kind\x18\x02 \x01(\x0e2\x15.weir.v1.Barrier.KindR\x04kind\"L\n" +
+	"\x04kind\x18\x02 \x01(\x0e2\x15.weir.v1.Barrier.KindR\x04kind\"Y\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\f\n" +
 	"\bPERIODIC\x10\x01\x12\v\n" +
 	"\aSETTLED\x10\x02\x12\b\n" +
 	"\x04STOP\x10\x03\x12\t\n" +
-	"\x05FINAL\x10\x04\"\x90\x02\n" +
+	"\x05FINAL\x10\x04\x12\v\n" +
+	"\aALIGNED\x10\x05\"\x90\x02\n" +
 	"\bManifest\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12\x18\n" +
@@ -983,13 +997,12 @@ const file_snapshot_proto_rawDesc = "" +
 	"\x05keyed\x18\x02 \x01(\v2\x16.weir.v1.KeyedSnapshotR\x05keyed\x12.\n" +
 	"\x06states\x18\x03 \x03(\v2\x16.weir.v1.OperatorStateR\x06states\x12)\n" +
 	"\acommits\x18\x04 \x03(\v2\x0f.weir.v1.CommitR\acommits\x12.\n" +
-	"\tin_flight\x18\x05 \x03(\v2\x11.weir.v1.InFlightR\binFlight\"\x80\x01\n" +
+	"\tin_flight\x18\x05 \x03(\v2\x11.weir.v1.InFlightR\binFlight\"h\n" +
 	"\bInFlight\x12\x14\n" +
 	"\x05input\x18\x01 \x01(\rR\x05input\x12\x16\n" +
 	"\x06schema\x18\x02 \x01(\tR\x06schema\x12\x18\n" +
-	"\arecords\x18\x03 \x03(\fR\arecords\x12\x16\n" +
-	"\x06groups\x18\x04 \x03(\rR\x06groups\x12\x14\n" +
-	"\x05times\x18\x05 \x03(\x12R\x05times\"3\n" +
+	"\arecords\x18\x03 \x03(\fR\arecords\x12\x14\n" +
+	"\x05times\x18\x04 \x03(\x12R\x05times\"3\n" +
 	"\tKeyGroups\x12\x14\n" +
 	"\x05start\x18\x01 \x01(\rR\x05start\x12\x10\n" +
 	"\x03end\x18\x02 \x01(\rR\x03end\"\x8a\x03\n" +
@@ -1008,23 +1021,25 @@ const file_snapshot_proto_rawDesc = "" +
 	"\x12FORMAT_UNSPECIFIED\x10\x00\x12\v\n" +
 	"\aENTRIES\x10\x01\x12\n" +
 	"\n" +
-	"\x06PEBBLE\x10\x02\"\xe1\x01\n" +
+	"\x06PEBBLE\x10\x02\"\xf9\x01\n" +
 	"\rOperatorState\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x121\n" +
-	"\x05items\x18\x02 \x03(\v2\x1b.weir.v1.OperatorState.ItemR\x05items\x1a\x88\x01\n" +
+	"\x05items\x18\x02 \x03(\v2\x1b.weir.v1.OperatorState.ItemR\x05items\x12\x16\n" +
+	"\x06loaded\x18\x03 \x01(\bR\x06loaded\x1a\x88\x01\n" +
 	"\x04Item\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\fR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value\x12\x14\n" +
 	"\x05index\x18\x03 \x01(\rR\x05index\x12\x1a\n" +
 	"\bfinished\x18\x04 \x01(\bR\bfinished\x12\x1b\n" +
 	"\x06latest\x18\x05 \x01(\x12H\x00R\x06latest\x88\x01\x01B\t\n" +
-	"\a_latest\"a\n" +
+	"\a_latest\"y\n" +
 	"\x06Commit\x12\x1e\n" +
 	"\n" +
 	"checkpoint\x18\x01 \x01(\x04R\n" +
 	"checkpoint\x12\x12\n" +
 	"\x04data\x18\x02 \x01(\fR\x04data\x12#\n" +
-	"\x05files\x18\x03 \x03(\v2\r.weir.v1.FileR\x05filesB-Z+github.com/weirstream/weir/api/proto;weirpbb\x06proto3"
+	"\x05files\x18\x03 \x03(\v2\r.weir.v1.FileR\x05files\x12\x16\n" +
+	"\x06schema\x18\x04 \x01(\tR\x06schemaB-Z+github.com/weirstream/weir/api/proto;weirpbb\x06proto3"
 
 var (
 	file_snapshot_proto_rawDescOnce sync.Once

@@ -1183,8 +1183,15 @@ type Stats_Task struct {
 	Backpressured   *durationpb.Duration `protobuf:"bytes,7,opt,name=backpressured,proto3" json:"backpressured,omitempty"`
 	WatermarkMicros *int64               `protobuf:"zigzag64,8,opt,name=watermark_micros,json=watermarkMicros,proto3,oneof" json:"watermark_micros,omitempty"`
 	Counters        []*Stats_Counter     `protobuf:"bytes,9,rep,name=counters,proto3" json:"counters,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// The most frequent key in a sample of recent records, and its share of them.
+	HotKey      string  `protobuf:"bytes,10,opt,name=hot_key,json=hotKey,proto3" json:"hot_key,omitempty"`
+	HotKeyShare float64 `protobuf:"fixed64,11,opt,name=hot_key_share,json=hotKeyShare,proto3" json:"hot_key_share,omitempty"`
+	// The split that holds a source's watermark back.
+	SlowestSplit string `protobuf:"bytes,12,opt,name=slowest_split,json=slowestSplit,proto3" json:"slowest_split,omitempty"`
+	// Whether the task waits for the first load of a broadcast table.
+	Held          bool `protobuf:"varint,13,opt,name=held,proto3" json:"held,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Stats_Task) Reset() {
@@ -1278,6 +1285,34 @@ func (x *Stats_Task) GetCounters() []*Stats_Counter {
 		return x.Counters
 	}
 	return nil
+}
+
+func (x *Stats_Task) GetHotKey() string {
+	if x != nil {
+		return x.HotKey
+	}
+	return ""
+}
+
+func (x *Stats_Task) GetHotKeyShare() float64 {
+	if x != nil {
+		return x.HotKeyShare
+	}
+	return 0
+}
+
+func (x *Stats_Task) GetSlowestSplit() string {
+	if x != nil {
+		return x.SlowestSplit
+	}
+	return ""
+}
+
+func (x *Stats_Task) GetHeld() bool {
+	if x != nil {
+		return x.Held
+	}
+	return false
 }
 
 // Counter is a number that an operator publishes.
@@ -1438,10 +1473,10 @@ const file_worker_proto_rawDesc = "" +
 	"\x03JOB\x10\x01\x12\r\n" +
 	"\tRETRYABLE\x10\x02\x12\b\n" +
 	"\x04PEER\x10\x03\x12\t\n" +
-	"\x05FATAL\x10\x04\"\xad\x04\n" +
+	"\x05FATAL\x10\x04\"\xa3\x05\n" +
 	"\x05Stats\x12)\n" +
 	"\x05tasks\x18\x01 \x03(\v2\x13.weir.v1.Stats.TaskR\x05tasks\x12\x1a\n" +
-	"\btroubles\x18\x02 \x03(\tR\btroubles\x1a\xf5\x02\n" +
+	"\btroubles\x18\x02 \x03(\tR\btroubles\x1a\xeb\x03\n" +
 	"\x04Task\x12\x12\n" +
 	"\x04task\x18\x01 \x01(\rR\x04task\x12\x18\n" +
 	"\asubtask\x18\x02 \x01(\rR\asubtask\x12\x16\n" +
@@ -1453,7 +1488,12 @@ const file_worker_proto_rawDesc = "" +
 	"\x04idle\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\x04idle\x12?\n" +
 	"\rbackpressured\x18\a \x01(\v2\x19.google.protobuf.DurationR\rbackpressured\x12.\n" +
 	"\x10watermark_micros\x18\b \x01(\x12H\x00R\x0fwatermarkMicros\x88\x01\x01\x122\n" +
-	"\bcounters\x18\t \x03(\v2\x16.weir.v1.Stats.CounterR\bcountersB\x13\n" +
+	"\bcounters\x18\t \x03(\v2\x16.weir.v1.Stats.CounterR\bcounters\x12\x17\n" +
+	"\ahot_key\x18\n" +
+	" \x01(\tR\x06hotKey\x12\"\n" +
+	"\rhot_key_share\x18\v \x01(\x01R\vhotKeyShare\x12#\n" +
+	"\rslowest_split\x18\f \x01(\tR\fslowestSplit\x12\x12\n" +
+	"\x04held\x18\r \x01(\bR\x04heldB\x13\n" +
 	"\x11_watermark_micros\x1ae\n" +
 	"\aCounter\x12\x1a\n" +
 	"\boperator\x18\x01 \x01(\tR\boperator\x12\x12\n" +
