@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"net/url"
 	"reflect"
+	"strings"
 	"unsafe"
 
 	"google.golang.org/protobuf/proto"
@@ -74,6 +75,8 @@ func (s *shape) adoptMarshaler() bool {
 		return false
 	}
 	at := func(p unsafe.Pointer) binaryValue { return reflect.NewAt(s.typ, p).Interface().(binaryValue) }
+	// The bytes are opaque, so only the type's name can tell that they have changed their meaning.
+	s.Name, _, _ = strings.Cut(s.typ.Name(), "[")
 	s.Kind, s.format = kindBinary, &format{
 		marshal:   func(p unsafe.Pointer) ([]byte, error) { return at(p).MarshalBinary() },
 		unmarshal: func(p unsafe.Pointer, data []byte) error { return at(p).UnmarshalBinary(data) },

@@ -52,9 +52,6 @@ func (s *shape) describe() string {
 	case kindTime:
 		return "time.Time"
 	case kindBinary:
-		if s.Name == "" {
-			return "BinaryMarshaler"
-		}
 		return s.Name
 	case kindProto:
 		return "protobuf " + s.Name

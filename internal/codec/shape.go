@@ -82,7 +82,7 @@ func (k kind) bits() int { return 8 << ((k - kindInt8) % 4) }
 // Least is never 0, so the length of any input bounds the work of decoding it.
 type shape struct {
 	Kind   kind    `json:"kind"`
-	Name   string  `json:"name,omitempty"` // of a protobuf message or a standard format
+	Name   string  `json:"name,omitempty"` // of a protobuf message or a type that marshals itself
 	Len    int     `json:"len,omitempty"`  // of an array
 	Up     int     `json:"up,omitempty"`   // how far above a cycle its target is
 	Key    *shape  `json:"key,omitempty"`
