@@ -621,7 +621,9 @@ type KeyedSnapshot struct {
 	Files      []*File                    `protobuf:"bytes,3,rep,name=files,proto3" json:"files,omitempty"`
 	Watermarks []*KeyedSnapshot_Watermark `protobuf:"bytes,4,rep,name=watermarks,proto3" json:"watermarks,omitempty"`
 	// Greater than the position of every list element.
-	NextPosition  uint64 `protobuf:"varint,5,opt,name=next_position,json=nextPosition,proto3" json:"next_position,omitempty"`
+	NextPosition uint64 `protobuf:"varint,5,opt,name=next_position,json=nextPosition,proto3" json:"next_position,omitempty"`
+	// The latest wall-clock time seen, in microseconds. Entries that had expired by then are gone.
+	WallMicros    int64 `protobuf:"zigzag64,6,opt,name=wall_micros,json=wallMicros,proto3" json:"wall_micros,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -687,6 +689,13 @@ func (x *KeyedSnapshot) GetWatermarks() []*KeyedSnapshot_Watermark {
 func (x *KeyedSnapshot) GetNextPosition() uint64 {
 	if x != nil {
 		return x.NextPosition
+	}
+	return 0
+}
+
+func (x *KeyedSnapshot) GetWallMicros() int64 {
+	if x != nil {
+		return x.WallMicros
 	}
 	return 0
 }
@@ -1005,7 +1014,7 @@ const file_snapshot_proto_rawDesc = "" +
 	"\x05times\x18\x04 \x03(\x12R\x05times\"3\n" +
 	"\tKeyGroups\x12\x14\n" +
 	"\x05start\x18\x01 \x01(\rR\x05start\x12\x10\n" +
-	"\x03end\x18\x02 \x01(\rR\x03end\"\x8a\x03\n" +
+	"\x03end\x18\x02 \x01(\rR\x03end\"\xab\x03\n" +
 	"\rKeyedSnapshot\x12*\n" +
 	"\x06groups\x18\x01 \x01(\v2\x12.weir.v1.KeyGroupsR\x06groups\x125\n" +
 	"\x06format\x18\x02 \x01(\x0e2\x1d.weir.v1.KeyedSnapshot.FormatR\x06format\x12#\n" +
@@ -1013,7 +1022,9 @@ const file_snapshot_proto_rawDesc = "" +
 	"\n" +
 	"watermarks\x18\x04 \x03(\v2 .weir.v1.KeyedSnapshot.WatermarkR\n" +
 	"watermarks\x12#\n" +
-	"\rnext_position\x18\x05 \x01(\x04R\fnextPosition\x1aO\n" +
+	"\rnext_position\x18\x05 \x01(\x04R\fnextPosition\x12\x1f\n" +
+	"\vwall_micros\x18\x06 \x01(\x12R\n" +
+	"wallMicros\x1aO\n" +
 	"\tWatermark\x12*\n" +
 	"\x06groups\x18\x01 \x01(\v2\x12.weir.v1.KeyGroupsR\x06groups\x12\x16\n" +
 	"\x06micros\x18\x02 \x01(\x12R\x06micros\"9\n" +

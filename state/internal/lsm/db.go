@@ -1,0 +1,89 @@
+// Package lsm keeps entries in a Pebble database.
+//
+// The database is scratch space: checkpoints make it durable, so it has no log
+// and never syncs. Writes come in sorted runs and are ingested as whole tables,
+// so the memtable stays empty and the tables are always the whole truth.
+package lsm
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"go.uber.org/zap"
+
+	weirpb "github.com/weirstream/weir/api/proto"
+)
+
+// Config says how to open a database.
+type Config struct {
+	// Dir is emptied first.
+	Dir string
+	// Cache is the size of the block cache in bytes.
+	Cache int64
+	Log   *zap.Logger
+	// Files are those of a snapshot to start from, and Paths their local copies.
+	Files    []*weirpb.File
+	Paths    []string
+	ReadOnly bool
+}
+
+// DB is an open database. One goroutine at a time may write, while others read.
+type DB struct {
+	db      *pebble.DB
+	options *pebble.Options
+	dir     string
+	staged  int // tables written for ingestion
+	// compacted gets a signal when a compaction ends.
+	compacted chan struct{}
+	failure   atomic.Pointer[error]
+}
+
+// Open creates a database.
+func Open(c Config) (*DB, error) {
+	if err := errors.Join(os.RemoveAll(c.Dir), os.MkdirAll(c.Dir, 0o700)); err != nil {
+		return nil, err
+	}
+	for i, f := range c.Files {
+		// Only tables are immutable, so only they can share a file with the copy.
+		place := vfs.Copy
+		if IsTable(f.Name) {
+			place = vfs.LinkOrCopy
+		}
+		if err := place(unsynced{vfs.Default}, c.Paths[i], filepath.Join(c.Dir, path.Base(f.Name))); err != nil {
+			return nil, err
+		}
+	}
+	d := &DB{dir: c.Dir, compacted: make(chan struct{}, 1)}
+	d.options = d.newOptions(c)
+	var err error
+	if d.db, err = pebble.Open(c.Dir, d.options); err != nil {
+		return nil, fmt.Errorf("open the state database in %s: %w", c.Dir, err)
+	}
+	return d, nil
+}
+
+// IsTable reports whether a database's file is a table, which never changes once it has its name.
+func IsTable(name string) bool { return strings.HasSuffix(name, ".sst") }
+
+// Checkpoint puts the files that make up the database in the new folder dir.
+func (d *DB) Checkpoint(dir string) error { return d.db.Checkpoint(dir) }
+
+// Err returns the first failure of the database's background work.
+func (d *DB) Err() error {
+	if err := d.failure.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+func (d *DB) fail(err error) { d.failure.CompareAndSwap(nil, &err) }
+
+// Close closes the database and deletes its folder.
+func (d *DB) Close() error { return errors.Join(d.db.Close(), os.RemoveAll(d.dir)) }

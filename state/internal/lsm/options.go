@@ -1,0 +1,108 @@
+package lsm
+
+import (
+	"fmt"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/bloom"
+	"github.com/cockroachdb/pebble/v2/sstable"
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"go.uber.org/zap"
+
+	"github.com/weirstream/weir/checkpoint"
+)
+
+const (
+	// A table ends at tableBytes or tableEntries, so that its filter is small beside the cache.
+	tableBytes   = 16 << 20
+	tableEntries = 1 << 20
+	bloomBits    = 10
+	openFiles    = 512
+	// Writers wait while a lookup would search more than maxSublevels of fresh tables.
+	maxSublevels = 16
+)
+
+// comparer is bytewise. Filters hold one prefix for all the entries of a list or
+// map. Its name is the version of the layout, since Pebble refuses any other.
+var comparer = func() *pebble.Comparer {
+	c := *pebble.DefaultComparer
+	c.Name = "weir.entries.v1"
+	c.Split = func(key []byte) int {
+		if address, ok := checkpoint.ParseEntryKey(key); ok {
+			return len(key) - len(address.Sub)
+		}
+		return len(key)
+	}
+	return &c
+}()
+
+func (d *DB) newOptions(c Config) *pebble.Options {
+	o := &pebble.Options{
+		CacheSize:             c.Cache,
+		Comparer:              comparer,
+		DisableWAL:            true,
+		ErrorIfNotExists:      len(c.Files) > 0,
+		FormatMajorVersion:    pebble.FormatTableFormatV6,
+		FS:                    unsynced{vfs.Default},
+		L0CompactionThreshold: 8,
+		L0StopWritesThreshold: maxSublevels,
+		LBaseMaxBytes:         256 << 20,
+		Logger:                logger{c.Log.Sugar()},
+		MaxManifestFileSize:   256 << 10, // every checkpoint uploads it
+		MaxOpenFiles:          openFiles,
+		MemTableSize:          64 << 10,
+		ReadOnly:              c.ReadOnly,
+		EventListener: &pebble.EventListener{
+			BackgroundError: d.fail,
+			DataCorruption:  func(info pebble.DataCorruptionInfo) { d.fail(info.Details) },
+			CompactionEnd: func(pebble.CompactionInfo) {
+				select {
+				case d.compacted <- struct{}{}:
+				default:
+				}
+			},
+		},
+	}
+	o.Experimental.ReadSamplingMultiplier = -1 // reads alone must not make new tables to upload
+	for level := range o.Levels {
+		o.TargetFileSizes[level] = tableBytes
+		o.Levels[level] = pebble.LevelOptions{
+			IndexBlockSize: 64 << 10,
+			FilterPolicy:   bloom.FilterPolicy(bloomBits),
+			Compression:    func() *sstable.CompressionProfile { return sstable.SnappyCompression },
+		}
+	}
+	o.EnsureDefaults()
+	return o
+}
+
+type logger struct{ *zap.SugaredLogger }
+
+func (l logger) Infof(format string, args ...any) { l.Debugf(format, args...) }
+
+// Fatalf must not return. Pebble calls it when it cannot write its manifest.
+func (l logger) Fatalf(format string, args ...any) {
+	panic(fmt.Errorf("the state database failed: "+format, args...))
+}
+
+// unsynced is a file system on which syncing does nothing.
+type unsynced struct{ vfs.FS }
+
+func (fs unsynced) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	return withoutSync(fs.FS.Create(name, category))
+}
+
+func (fs unsynced) OpenDir(name string) (vfs.File, error) { return withoutSync(fs.FS.OpenDir(name)) }
+
+func withoutSync(f vfs.File, err error) (vfs.File, error) {
+	if err != nil {
+		return nil, err
+	}
+	return unsyncedFile{f}, nil
+}
+
+type unsyncedFile struct{ vfs.File }
+
+func (unsyncedFile) Sync() error                { return nil }
+func (unsyncedFile) SyncData() error            { return nil }
+func (unsyncedFile) SyncTo(int64) (bool, error) { return true, nil }

@@ -1,0 +1,108 @@
+package lsm
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/internal/keygroup"
+)
+
+// A stored value is lasting and the value, or expiring, eight bytes of expiry and the value.
+const (
+	lasting = iota
+	expiring
+)
+
+func appendValue(dst []byte, e *checkpoint.Entry) []byte {
+	if e.Expires == checkpoint.Never {
+		return append(append(dst, lasting), e.Value...)
+	}
+	return append(binary.BigEndian.AppendUint64(append(dst, expiring), uint64(e.Expires)), e.Value...)
+}
+
+// current reads the entry at which it stands into e.
+func current(it *pebble.Iterator, e *checkpoint.Entry) error {
+	value, err := it.ValueAndErr()
+	switch e.Key = it.Key(); {
+	case err != nil:
+		return err
+	case len(value) >= 1 && value[0] == lasting:
+		e.Expires, e.Value = checkpoint.Never, value[1:]
+	case len(value) >= 9 && value[0] == expiring:
+		e.Expires, e.Value = int64(binary.BigEndian.Uint64(value[1:])), value[9:]
+	default:
+		return fmt.Errorf("the state database has a malformed value for %q", e.Key)
+	}
+	return nil
+}
+
+// Span returns the bounds of a state's entries in a range of groups.
+func Span(state string, groups keygroup.Range) (from, to []byte) {
+	return binary.BigEndian.AppendUint16(checkpoint.StatePrefix(state), uint16(groups.Start)),
+		binary.BigEndian.AppendUint16(checkpoint.StatePrefix(state), uint16(groups.End))
+}
+
+// After returns the least key above all that start with prefix.
+func After(prefix []byte) []byte {
+	end := bytes.Clone(prefix)
+	for end[len(end)-1] == 0xff {
+		end = end[:len(end)-1]
+	}
+	end[len(end)-1]++
+	return end
+}
+
+// Scan visits the entries in [from, to) until visit returns false.
+func (d *DB) Scan(from, to []byte, visit func(*checkpoint.Entry) bool) error {
+	it, err := d.db.NewIter(&pebble.IterOptions{LowerBound: from, UpperBound: to})
+	if err != nil {
+		return err
+	}
+	var e checkpoint.Entry
+	for ok := it.First(); ok; ok = it.Next() {
+		if err = current(it, &e); err != nil || !visit(&e) {
+			break
+		}
+	}
+	return errors.Join(err, it.Close())
+}
+
+// View looks up keys in the database as it was at the view's first use.
+type View struct {
+	db    *DB
+	it    *pebble.Iterator
+	entry checkpoint.Entry
+}
+
+// NewView returns a view, which one goroutine may use.
+func (d *DB) NewView() *View { return &View{db: d} }
+
+// Seek visits the entries of one state and key, starting at from, until visit returns false.
+func (v *View) Seek(from []byte, visit func(*checkpoint.Entry) bool) (err error) {
+	if v.it == nil {
+		// Many lookups are of new keys, so the filters of the last level pay too.
+		if v.it, err = v.db.db.NewIter(&pebble.IterOptions{UseL6Filters: true}); err != nil {
+			return err
+		}
+	}
+	for ok := v.it.SeekPrefixGE(from); ok; ok = v.it.Next() {
+		if err := current(v.it, &v.entry); err != nil || !visit(&v.entry) {
+			return err
+		}
+	}
+	return v.it.Error()
+}
+
+// Release lets go of the tables that the view holds. Its next use sees the database anew.
+func (v *View) Release() error {
+	it := v.it
+	if v.it = nil; it == nil {
+		return nil
+	}
+	return it.Close()
+}
