@@ -53,7 +53,16 @@ func (s *shape) decodeParts(r *reader, p unsafe.Pointer) {
 	default:
 		for i := range s.Fields {
 			f := &s.Fields[i]
-			f.Type.decode(r, unsafe.Add(p, f.offset))
+			switch at := unsafe.Add(p, f.offset); f.Type.Kind { // The commonest kinds are spared a call.
+			case kindInt64:
+				*(*int64)(at) = r.varint()
+			case kindUint64:
+				*(*uint64)(at) = r.uvarint()
+			case kindString:
+				*(*string)(at) = r.string()
+			default:
+				f.Type.decode(r, at)
+			}
 		}
 	}
 }

@@ -57,7 +57,18 @@ func (s *shape) encodeParts(dst []byte, p unsafe.Pointer, depth int) (_ []byte, 
 	}
 	for i := 0; i < len(s.Fields) && err == nil; i++ {
 		f := &s.Fields[i]
-		dst, err = f.Type.encode(dst, unsafe.Add(p, f.offset), depth)
+		switch at := unsafe.Add(p, f.offset); f.Type.Kind { // The commonest kinds are spared a call.
+		case kindInt64:
+			dst = binary.AppendVarint(dst, *(*int64)(at))
+		case kindUint64:
+			dst = binary.AppendUvarint(dst, *(*uint64)(at))
+		case kindFloat64:
+			dst = appendFloat64(dst, *(*float64)(at))
+		case kindString:
+			dst = appendString(dst, *(*string)(at))
+		default:
+			dst, err = f.Type.encode(dst, at, depth)
+		}
 	}
 	return dst, err
 }

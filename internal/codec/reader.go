@@ -125,10 +125,13 @@ func (r *reader) float32() float32 {
 }
 
 func (r *reader) float64() float64 {
-	if b := r.take(8); b != nil {
-		return math.Float64frombits(binary.LittleEndian.Uint64(b))
+	b := r.src[r.pos:]
+	if len(b) < 8 {
+		r.fail(errShort)
+		return 0
 	}
-	return 0
+	r.pos += 8
+	return math.Float64frombits(binary.LittleEndian.Uint64(b))
 }
 
 // counted reads a length and that many bytes, without copying them.
@@ -143,6 +146,12 @@ func (r *reader) optional() (data []byte, present bool) {
 }
 
 func (r *reader) string() string {
+	if all, pos := r.shared, r.pos; pos < len(all) && all[pos] < 0x80 {
+		if end := pos + 1 + int(all[pos]); end <= len(all) {
+			r.pos = end
+			return all[pos+1 : end]
+		}
+	}
 	b := r.counted()
 	if !r.shareStrings || len(b) == 0 {
 		return string(b)
