@@ -453,7 +453,9 @@ type Deploy struct {
 	// Unless this is a checkpoint of the same run, sources wait for the first complete checkpoint.
 	Restore *Deploy_Restore `protobuf:"bytes,8,opt,name=restore,proto3" json:"restore,omitempty"`
 	// Positions of records to skip, exactly as a Failure gave them.
-	Skip          []string `protobuf:"bytes,9,rep,name=skip,proto3" json:"skip,omitempty"`
+	Skip []string `protobuf:"bytes,9,rep,name=skip,proto3" json:"skip,omitempty"`
+	// States to leave out of the restore, as "operator/state".
+	DropState     []string `protobuf:"bytes,10,rep,name=drop_state,json=dropState,proto3" json:"drop_state,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -547,6 +549,13 @@ func (x *Deploy) GetRestore() *Deploy_Restore {
 func (x *Deploy) GetSkip() []string {
 	if x != nil {
 		return x.Skip
+	}
+	return nil
+}
+
+func (x *Deploy) GetDropState() []string {
+	if x != nil {
+		return x.DropState
 	}
 	return nil
 }
@@ -1417,7 +1426,7 @@ const file_worker_proto_rawDesc = "" +
 	"\acommand\"4\n" +
 	"\bLocation\x12\x10\n" +
 	"\x03url\x18\x01 \x01(\tR\x03url\x12\x16\n" +
-	"\x06folder\x18\x02 \x01(\tR\x06folder\"\x8c\x03\n" +
+	"\x06folder\x18\x02 \x01(\tR\x06folder\"\xab\x03\n" +
 	"\x06Deploy\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12\x18\n" +
@@ -1427,7 +1436,10 @@ const file_worker_proto_rawDesc = "" +
 	"\astorage\x18\x06 \x01(\v2\x11.weir.v1.LocationR\astorage\x12%\n" +
 	"\x06marker\x18\a \x01(\v2\r.weir.v1.FileR\x06marker\x121\n" +
 	"\arestore\x18\b \x01(\v2\x17.weir.v1.Deploy.RestoreR\arestore\x12\x12\n" +
-	"\x04skip\x18\t \x03(\tR\x04skip\x1ac\n" +
+	"\x04skip\x18\t \x03(\tR\x04skip\x12\x1d\n" +
+	"\n" +
+	"drop_state\x18\n" +
+	" \x03(\tR\tdropState\x1ac\n" +
 	"\aRestore\x12-\n" +
 	"\blocation\x18\x01 \x01(\v2\x11.weir.v1.LocationR\blocation\x12)\n" +
 	"\bmanifest\x18\x02 \x01(\v2\r.weir.v1.FileR\bmanifest\"\xcd\x02\n" +
