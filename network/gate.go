@@ -17,6 +17,8 @@ type Inlet struct {
 	Timed bool
 	// Keyed says that the records can be routed again by key, so that a barrier may overtake them.
 	Keyed bool
+	// Broadcast says that the records update a broadcast table.
+	Broadcast bool
 }
 
 // Gate is the receiving end of all the channels into one subtask. Batches are
@@ -153,6 +155,16 @@ func (g *Gate) Release(d *Delivery, now time.Time) (*weirpb.Barrier, error) {
 		return nil, err
 	}
 	return d.Barrier, nil
+}
+
+// Timed reports whether any channel has event time.
+func (g *Gate) Timed() bool {
+	for i := range g.channels {
+		if g.channels[i].Timed {
+			return true
+		}
+	}
+	return false
 }
 
 // Aligning reports whether a barrier has passed on some channels but not on all.
