@@ -20,7 +20,7 @@ func Copy(ctx context.Context, from storage.Storage, manifest *weirpb.File, to s
 	if err != nil {
 		return err
 	}
-	if _, err := finished(ctx, to, manifest, snap.Manifest); err != nil {
+	if done, err := finished(ctx, to, manifest, snap.Manifest); done != nil || err != nil {
 		return err
 	}
 	write := func(ctx context.Context, f *weirpb.File, r io.Reader) error {

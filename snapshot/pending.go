@@ -38,17 +38,18 @@ func CheckInFlight(snap *checkpoint.Snapshot, next *weirpb.Plan) error {
 }
 
 func takesRecords(next *weirpb.Plan, stored *weirpb.Operator, records *weirpb.InFlight) error {
-	operator := operatorIn(next, stored.Id)
-	edges := slices.DeleteFunc(slices.Clone(next.GetEdges()), func(e *weirpb.Edge) bool { return e.To != stored.Id })
+	feeds := func(e *weirpb.Edge) bool {
+		return e.To == stored.Id && e.Input == records.Input && e.Routing == weirpb.Edge_KEYED
+	}
 	switch {
 	case len(records.Records) == 0:
 		return nil
-	case operator == nil:
+	case operatorIn(next, stored.Id) == nil:
 		return errors.New("the job has no operator with this id")
-	case uint32(len(edges)) <= records.Input:
-		return fmt.Errorf("it no longer has an input %d", records.Input+1)
+	case !slices.ContainsFunc(next.Edges, feeds):
+		return fmt.Errorf("its input %d is gone or no longer keyed", records.Input+1)
 	}
-	return sameKey("its key", stored.KeySchema, operator.KeySchema)
+	return nil
 }
 
 // checkOperators returns the first error among the subtasks of each operator.

@@ -26,7 +26,11 @@ func Verify(ctx context.Context, s storage.Storage, manifest *weirpb.File) error
 	if err != nil {
 		return err
 	}
-	return eachFile(ctx, s, dataFiles(snap), func(_ context.Context, _ *weirpb.File, r io.Reader) error {
+	return verifyFiles(ctx, s, dataFiles(snap))
+}
+
+func verifyFiles(ctx context.Context, s storage.Storage, files []*weirpb.File) error {
+	return eachFile(ctx, s, files, func(_ context.Context, _ *weirpb.File, r io.Reader) error {
 		_, err := io.Copy(io.Discard, r)
 		return err
 	})
@@ -98,6 +102,9 @@ func checkManifest(m *weirpb.Manifest) error {
 		return fmt.Errorf("has a parallelism of %d", m.Parallelism)
 	}
 	for _, operator := range m.GetPlan().GetOperators() {
+		if operatorIn(m.Plan, operator.Id) != operator {
+			return fmt.Errorf("has two operators with the id %q", operator.Id)
+		}
 		for _, state := range operator.States {
 			if _, known := weirpb.State_Kind_name[int32(state.Kind)]; !known || state.Kind == weirpb.State_KIND_UNSPECIFIED {
 				return fmt.Errorf("state %s is of kind %d, which this release does not know: use a newer Weir", nameOf(operator.Id, state.Name), state.Kind)

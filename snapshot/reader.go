@@ -1,0 +1,97 @@
+package snapshot
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"os"
+	"path/filepath"
+	"slices"
+
+	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/checkpoint/storage"
+	"github.com/weirstream/weir/internal/keygroup"
+	"github.com/weirstream/weir/internal/retry"
+	"github.com/weirstream/weir/state/entries"
+)
+
+// Reader reads the state in a snapshot from its stored schemas. Keyed state is
+// streamed, through verified copies of its files in a scratch folder; operator
+// state is held in memory, as it was in the job. One goroutine uses a Reader.
+type Reader struct {
+	snap     *checkpoint.Snapshot
+	storage  storage.Storage
+	manifest *weirpb.File
+	scratch  string
+	copies   *checkpoint.Copies
+}
+
+// Open reads a snapshot's manifest and parts. The reader keeps its temporary
+// files in a new folder within scratch, or within the system's if that is empty.
+func Open(ctx context.Context, s storage.Storage, manifest *weirpb.File, scratch string) (*Reader, error) {
+	snap, err := load(ctx, s, manifest)
+	if err != nil {
+		return nil, err
+	}
+	return newReader(s, snap, manifest, scratch)
+}
+
+func newReader(s storage.Storage, snap *checkpoint.Snapshot, manifest *weirpb.File, scratch string) (_ *Reader, err error) {
+	if scratch != "" {
+		err = os.MkdirAll(scratch, 0o700)
+	}
+	if err == nil {
+		scratch, err = os.MkdirTemp(scratch, "weir-snapshot-*")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("make a scratch folder: %w", err)
+	}
+	r := &Reader{snap: snap, storage: s, manifest: manifest, scratch: scratch}
+	troubles := new(retry.Troubles)
+	r.copies = checkpoint.NewCopies(oneTry{s, troubles}, r.copiesDir(), troubles)
+	return r, nil
+}
+
+// Close removes the reader's temporary files.
+func (r *Reader) Close() error { return os.RemoveAll(r.scratch) }
+
+func (r *Reader) copiesDir() string { return filepath.Join(r.scratch, "copies") }
+
+// oneTry ends a download at its first retry. A job waits for its storage for
+// ever, but whoever reads a snapshot wants to hear what is wrong.
+type oneTry struct {
+	storage.Storage
+	troubles *retry.Troubles
+}
+
+func (s oneTry) Get(ctx context.Context, name string) (io.ReadCloser, error) {
+	if failed := s.troubles.List(); len(failed) > 0 {
+		return nil, retry.Permanent(errors.New(failed[0]))
+	}
+	return s.Storage.Get(ctx, name)
+}
+
+var allGroups = keygroup.Range{End: keygroup.Count}
+
+// live yields what one subtask holds of some of an operator's states.
+func (r *Reader) live(ctx context.Context, keyed *weirpb.KeyedSnapshot, states []*weirpb.State, groups keygroup.Range) iter.Seq2[*entries.Live, error] {
+	return entries.Read(ctx, entries.Query{Snapshot: keyed, States: states, Groups: groups, Copies: r.copies, Scratch: r.scratch})
+}
+
+// drain visits all the keyed state of one subtask, and then frees the disk that it took.
+func (r *Reader) drain(ctx context.Context, saved *weirpb.OperatorSnapshot, visit func(*entries.Live) error) error {
+	states := slices.Clone(operatorIn(r.snap.Manifest.GetPlan(), saved.Operator).GetStates())
+	states = slices.DeleteFunc(states, func(s *weirpb.State) bool { return !inBackend(s.Kind) })
+	for live, err := range r.live(ctx, saved.Keyed, states, allGroups) {
+		if err == nil {
+			err = visit(live)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return os.RemoveAll(r.copiesDir())
+}
