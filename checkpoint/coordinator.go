@@ -1,0 +1,251 @@
+package checkpoint
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	weirpb "github.com/weirstream/weir/api/proto"
+)
+
+// Attempt describes the attempt of a job that a [Coordinator] serves.
+type Attempt struct {
+	Job, Run    string
+	Number      uint32
+	Plan        *weirpb.Plan
+	Parallelism int
+	// Workers is the number of processes, which are numbered from zero.
+	Workers int
+	// First is the id of the first checkpoint, greater than any that the run has used.
+	First uint64
+	// Restored is the barrier of the run's own checkpoint that the attempt starts
+	// from. If there is none, the first checkpoint is taken at once.
+	Restored *weirpb.Barrier
+	Interval time.Duration
+}
+
+// An Action is what a [Coordinator] needs done. One of its parts is set.
+type Action struct {
+	// Command is to be sent to every worker.
+	Command *weirpb.Command
+	// Manifest is to be written under Name, then recorded, then marked. After
+	// all three, call [Coordinator.Complete].
+	Manifest *weirpb.Manifest
+	Name     string
+}
+
+// A Coordinator takes the checkpoints of one attempt. It only computes: tell it
+// what happened, then do what [Coordinator.Next] says until it says no more.
+//
+// One checkpoint is in flight at a time, and none is aborted: it completes, or
+// the attempt ends and the Coordinator is thrown away. None starts before the
+// restored commits are finished, and none follows a STOP or FINAL barrier.
+type Coordinator struct {
+	attempt Attempt
+	tasks   int
+	workers []Progress
+	nextID  uint64
+	due     time.Time // of the next periodic checkpoint; zero until the workers have recovered
+	flight  *flight
+	// last is the latest complete checkpoint, which may be the restored one.
+	last *weirpb.Barrier
+	// completed and announced are ids of this attempt's own checkpoints, or zero.
+	completed, announced uint64
+	halted               bool
+	held, paused         bool
+}
+
+// Progress is what one worker has reported.
+type Progress struct {
+	Running bool
+	// Recovered means that the commits of the restored checkpoint are finished.
+	Recovered bool
+	Committed uint64
+	Drained   bool
+	StageFull bool
+}
+
+type flight struct {
+	status  *weirpb.CheckpointStatus
+	acked   []bool // by task, then subtask
+	storing bool
+}
+
+// NewCoordinator returns the coordinator of an attempt whose workers have been sent their Deploy.
+func NewCoordinator(a Attempt) *Coordinator {
+	c := &Coordinator{attempt: a, workers: make([]Progress, a.Workers), nextID: a.First, last: a.Restored}
+	for _, operator := range a.Plan.GetOperators() {
+		c.tasks = max(c.tasks, int(operator.Task)+1)
+	}
+	c.halted = a.Restored.GetKind() == weirpb.Barrier_FINAL
+	return c
+}
+
+// Observe takes in an event of a worker. It ignores those that do not bear on checkpoints.
+func (c *Coordinator) Observe(worker int, event *weirpb.Event) {
+	w := &c.workers[worker]
+	switch e := event.Event.(type) {
+	case *weirpb.Event_Running:
+		w.Running = true
+	case *weirpb.Event_Committed:
+		w.Recovered, w.Committed = true, max(w.Committed, e.Committed)
+	case *weirpb.Event_Drained:
+		w.Drained = true
+	case *weirpb.Event_StageFull:
+		w.StageFull = e.StageFull
+	case *weirpb.Event_Ack:
+		c.acknowledge(e.Ack)
+	}
+}
+
+func (c *Coordinator) acknowledge(ack *weirpb.Ack) {
+	f := c.flight
+	if f == nil || ack.Checkpoint != f.status.Barrier.Checkpoint || int(ack.Task) >= c.tasks || int(ack.Subtask) >= c.attempt.Parallelism {
+		return
+	}
+	if acked := &f.acked[int(ack.Task)*c.attempt.Parallelism+int(ack.Subtask)]; !*acked {
+		*acked = true
+		f.status.Acks = append(f.status.Acks, ack)
+		f.status.StateBytes += ack.StateBytes
+		f.status.UploadedBytes += ack.UploadedBytes
+	}
+}
+
+// Hold keeps the sources paused and starts no more checkpoints. It is for an
+// attempt that is there only to finish the restored commits.
+func (c *Coordinator) Hold() { c.held, c.halted = true, true }
+
+// Next returns the next thing to do, if there is any. Want asks for a barrier of
+// that kind as soon as one can start: pass it until such a checkpoint is
+// complete, and zero otherwise.
+func (c *Coordinator) Next(now time.Time, want weirpb.Barrier_Kind) (Action, bool) {
+	if c.announced < c.completed {
+		c.announced = c.completed
+		return Action{Command: &weirpb.Command{Command: &weirpb.Command_Complete{Complete: c.completed}}}, true
+	}
+	if pause := c.held || c.stageFull(); pause != c.paused {
+		c.paused = pause
+		return Action{Command: &weirpb.Command{Command: &weirpb.Command_Pause{Pause: pause}}}, true
+	}
+	if f := c.flight; f != nil {
+		if f.storing || len(f.status.Acks) < len(f.acked) {
+			return Action{}, false
+		}
+		f.storing = true
+		return Action{Manifest: c.manifest(), Name: FileName(f.status.Barrier.Checkpoint, c.attempt.Number, "manifest")}, true
+	}
+	if c.halted || !c.Running() || !c.recovered() {
+		return Action{}, false
+	}
+	if c.due.IsZero() {
+		c.due = now.Add(c.attempt.Interval)
+	}
+	if kind := c.kindDue(now, want); kind != weirpb.Barrier_KIND_UNSPECIFIED {
+		return Action{Command: c.trigger(now, kind)}, true
+	}
+	return Action{}, false
+}
+
+func (c *Coordinator) kindDue(now time.Time, want weirpb.Barrier_Kind) weirpb.Barrier_Kind {
+	switch {
+	case c.last == nil:
+		return weirpb.Barrier_PERIODIC
+	case want != weirpb.Barrier_KIND_UNSPECIFIED:
+		return want
+	case c.all(func(w Progress) bool { return w.Drained }):
+		return weirpb.Barrier_FINAL
+	// While a commit is outstanding, it is that and not a checkpoint that empties a stage.
+	case !now.Before(c.due), c.stageFull() && c.Committed(c.completed):
+		return weirpb.Barrier_PERIODIC
+	}
+	return weirpb.Barrier_KIND_UNSPECIFIED
+}
+
+func (c *Coordinator) trigger(now time.Time, kind weirpb.Barrier_Kind) *weirpb.Command {
+	barrier := &weirpb.Barrier{Checkpoint: c.nextID, Kind: kind}
+	c.nextID++
+	c.due = now.Add(c.attempt.Interval)
+	c.halted = kind == weirpb.Barrier_STOP || kind == weirpb.Barrier_FINAL
+	c.flight = &flight{
+		status: &weirpb.CheckpointStatus{Barrier: barrier, Attempt: c.attempt.Number, Triggered: timestamppb.New(now)},
+		acked:  make([]bool, c.tasks*c.attempt.Parallelism),
+	}
+	return &weirpb.Command{Command: &weirpb.Command_Trigger{Trigger: barrier}}
+}
+
+func (c *Coordinator) manifest() *weirpb.Manifest {
+	a, status := c.attempt, c.flight.status
+	m := &weirpb.Manifest{
+		Job: a.Job, Run: a.Run, Attempt: a.Number, Parallelism: uint32(a.Parallelism), Plan: a.Plan,
+		Barrier: status.Barrier, Taken: status.Triggered,
+	}
+	for _, ack := range slices.SortedFunc(slices.Values(status.Acks), func(a, b *weirpb.Ack) int {
+		return cmp.Or(cmp.Compare(a.Task, b.Task), cmp.Compare(a.Subtask, b.Subtask))
+	}) {
+		m.Parts = append(m.Parts, ack.Part)
+	}
+	return m
+}
+
+// Complete says that the manifest of the last [Action] is written, recorded and marked.
+func (c *Coordinator) Complete() {
+	c.last, c.completed = c.flight.status.Barrier, c.flight.status.Barrier.Checkpoint
+	c.flight = nil
+}
+
+// Due returns when to call [Coordinator.Next] if nothing happens before. It is
+// zero if only an event can bring more to do.
+func (c *Coordinator) Due() time.Time {
+	if c.flight != nil || c.halted {
+		return time.Time{}
+	}
+	return c.due
+}
+
+// Running reports whether every subtask has its state.
+func (c *Coordinator) Running() bool { return c.all(func(w Progress) bool { return w.Running }) }
+
+// Committed reports whether all output up to a checkpoint of the run is committed.
+func (c *Coordinator) Committed(id uint64) bool {
+	return c.all(func(w Progress) bool { return w.Recovered && (id < c.attempt.First || w.Committed >= id) })
+}
+
+// Ended reports whether the attempt has nothing left to do: it took its last
+// barrier or is held, and all its output is committed.
+func (c *Coordinator) Ended() bool { return c.halted && c.flight == nil && c.Committed(c.completed) }
+
+// Worker returns what a worker has reported.
+func (c *Coordinator) Worker(i int) Progress { return c.workers[i] }
+
+// InFlight describes the checkpoint in flight. It returns nil if there is none.
+func (c *Coordinator) InFlight() *weirpb.CheckpointStatus {
+	if c.flight == nil {
+		return nil
+	}
+	s, p := c.flight.status, c.attempt.Parallelism
+	status := &weirpb.CheckpointStatus{
+		Barrier: s.Barrier, Attempt: s.Attempt, Triggered: s.Triggered,
+		StateBytes: s.StateBytes, UploadedBytes: s.UploadedBytes, Acks: slices.Clip(s.Acks),
+	}
+	for i, acked := range c.flight.acked {
+		if !acked {
+			status.Missing = append(status.Missing, &weirpb.CheckpointStatus_Subtask{Task: uint32(i / p), Subtask: uint32(i % p)})
+		}
+	}
+	return status
+}
+
+func (c *Coordinator) recovered() bool { return c.all(func(w Progress) bool { return w.Recovered }) }
+
+func (c *Coordinator) stageFull() bool { return !c.all(func(w Progress) bool { return !w.StageFull }) }
+
+func (c *Coordinator) all(holds func(Progress) bool) bool {
+	for _, w := range c.workers {
+		if !holds(w) {
+			return false
+		}
+	}
+	return true
+}
