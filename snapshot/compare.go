@@ -121,7 +121,7 @@ func fateOf(operator *weirpb.Operator, stored *weirpb.State, nextOperator *weirp
 		return Refused, fmt.Sprintf("its kind was %s and is now %s; change it back", kindName(stored.Kind), kindName(next.Kind))
 	}
 	err := sameKey("the key of its rows", stored.MapKeySchema, next.MapKeySchema)
-	if err == nil && (inBackend(stored.Kind) || stored.Kind == weirpb.State_RAW_KEYED) {
+	if err == nil && byOperatorKey(stored.Kind) {
 		err = sameKey("the operator's key", operator.KeySchema, nextOperator.KeySchema)
 	}
 	if err != nil {

@@ -17,9 +17,9 @@ type Size struct {
 	Bytes int64 `json:"bytes"`
 }
 
-func (s *Size) add(key, sub, value []byte) {
+func (s *Size) add(key, mapKey, value []byte) {
 	s.Entries++
-	s.Bytes += int64(len(key) + len(sub) + len(value))
+	s.Bytes += int64(len(key) + len(mapKey) + len(value))
 }
 
 // Sizes measures every state of a snapshot, by "operator/state". It reads all
@@ -51,7 +51,7 @@ func (r *Reader) sizes(ctx context.Context) (map[string]Size, error) {
 				continue
 			}
 			err := r.drain(ctx, saved, func(live *entries.Live) error {
-				sizes[live.State].add(live.Address.Key, live.Address.Sub, live.Value)
+				sizes[live.State].add(live.Address.Key, mapKeyOf(live), live.Value)
 				return nil
 			})
 			if err != nil {

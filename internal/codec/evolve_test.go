@@ -140,3 +140,26 @@ func TestRouteTakesTheClosestSchema(t *testing.T) {
 	_, _, err := Route(schemaOf[bool](), schemaOf[int](), olds)
 	wantError(t, err, "was bool and is now int64")
 }
+
+func TestNumberFollowsAPath(t *testing.T) {
+	type cart struct {
+		Items []string
+		Total *float32
+		Count uint8
+		Last  *cart
+	}
+	type loop *loop
+	data := encoded(cart{[]string{"a"}, new(float32(1.5)), 200, &cart{Count: 7}})
+	for path, want := range map[string]float64{"Total": 1.5, "Count": 200, "Last.Count": 7, "Last.Total": 0, "Last.Last.Count": 0} {
+		if got := must(schemaOf[cart]().Number(strings.Split(path, "."))(data)); got != want {
+			t.Errorf("%s is %v, want %v", path, got, want)
+		}
+	}
+	for _, path := range [][]string{nil, {"Items"}, {"Price"}, {"Count", "Count"}} {
+		if schemaOf[cart]().Number(path) != nil || schemaOf[loop]().Number(path) != nil {
+			t.Errorf("%v leads to a number", path)
+		}
+	}
+	_, err := schemaOf[cart]().Number([]string{"Count"})(data[:4])
+	wantError(t, err, "ends too soon")
+}

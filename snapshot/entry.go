@@ -1,0 +1,205 @@
+package snapshot
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"iter"
+	"time"
+
+	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/internal/keygroup"
+)
+
+// Address says where in a snapshot an entry is.
+type Address struct {
+	// State is "operator/state".
+	State string `json:"state"`
+	// Key is the operator's key, a broadcast row's key or a split's name.
+	Key    json.RawMessage `json:"key,omitempty"`
+	MapKey json.RawMessage `json:"map_key,omitempty"`
+	// Index is an element's place in its list.
+	Index *int `json:"index,omitempty"`
+}
+
+// Entry is one value, list element, map entry, timer, table row or source position.
+type Entry struct {
+	Address
+	// Subtask is set for state that belongs to a subtask, rather than to a key.
+	Subtask *int `json:"subtask,omitempty"`
+	// Value is a time for a timer, base64 for raw state, and null for a split that has no position.
+	Value   json.RawMessage `json:"value"`
+	Expires string          `json:"expires,omitempty"`
+	// Finished and Latest say whether a split was read to its end, and its latest event time.
+	Finished bool   `json:"finished,omitempty"`
+	Latest   string `json:"latest,omitempty"`
+}
+
+// Entries yields the entries of the states that a selector names:
+// "operator/state", an operator's id, or the empty string for all. Their order
+// is the same on every backend and at any parallelism. An error ends the stream.
+func (r *Reader) Entries(ctx context.Context, selector string) iter.Seq2[Entry, error] {
+	return stream(func(emit func(Entry) error) error {
+		views, err := r.views(selector)
+		for i := 0; i < len(views) && err == nil; i++ {
+			err = views[i].emit(ctx, allGroups, func(*item) bool { return true }, emit)
+		}
+		return err
+	})
+}
+
+// Lookup is [Reader.Entries] for one key, and reads only the subtask that owns
+// it. The key is given as JSON, though a string needs no quotes. States whose
+// keys are of another type are passed over, unless that leaves none.
+func (r *Reader) Lookup(ctx context.Context, selector, key string) iter.Seq2[Entry, error] {
+	return stream(func(emit func(Entry) error) error {
+		views, err := r.views(selector)
+		if err != nil {
+			return err
+		}
+		searched, misfit := false, fmt.Errorf("%q has no state with keys", selector)
+		for _, v := range views {
+			encoded := []byte(key)
+			if v.key != nil {
+				if encoded, err = v.key.ParseKey(key); err != nil {
+					misfit = fmt.Errorf("state %s: %w", v.name, err)
+					continue
+				}
+			} else if v.Kind != weirpb.State_SPLITS {
+				continue
+			}
+			searched = true
+			group := int(keygroup.Of(encoded))
+			wanted := func(it *item) bool { return bytes.Equal(it.key, encoded) }
+			if err := v.emit(ctx, keygroup.Range{Start: group, End: group + 1}, wanted, emit); err != nil {
+				return err
+			}
+		}
+		if !searched {
+			return misfit
+		}
+		return nil
+	})
+}
+
+var errStopped = errors.New("the caller wants no more")
+
+// stream turns a function that emits values, and returns any error from emit, into a sequence.
+func stream[T any](produce func(emit func(T) error) error) iter.Seq2[T, error] {
+	return func(yield func(T, error) bool) {
+		err := produce(func(v T) error {
+			if !yield(v, nil) {
+				return errStopped
+			}
+			return nil
+		})
+		if err != nil && !errors.Is(err, errStopped) {
+			var zero T
+			yield(zero, err)
+		}
+	}
+}
+
+func (v *view) emit(ctx context.Context, groups keygroup.Range, wanted func(*item) bool, emit func(Entry) error) error {
+	for it, err := range v.items(ctx, groups) {
+		if err != nil {
+			return err
+		}
+		if !wanted(it) {
+			continue
+		}
+		e, err := v.entry(it)
+		if err == nil {
+			err = emit(e)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// entry decodes an item. The result shares no memory with it.
+func (v *view) entry(it *item) (e Entry, err error) {
+	if e.Address, err = v.address(it); err == nil {
+		e.Value, err = v.valueJSON(it.value)
+	}
+	if err != nil {
+		return Entry{}, v.damaged(it, err)
+	}
+	if v.positional() {
+		e.Subtask = new(it.subtask)
+	}
+	if it.expires != checkpoint.Never {
+		e.Expires = formatMicros(it.expires)
+	}
+	if e.Finished = it.saved.GetFinished(); it.saved != nil && it.saved.Latest != nil {
+		e.Latest = formatMicros(*it.saved.Latest)
+	}
+	return e, nil
+}
+
+func (v *view) address(it *item) (a Address, err error) {
+	a.State = v.name
+	switch {
+	case v.Kind == weirpb.State_SPLITS:
+		a.Key, err = json.Marshal(string(it.key))
+	case v.key != nil:
+		a.Key, err = v.key.AppendKeyJSON(nil, it.key)
+	}
+	if v.mapKey != nil && err == nil {
+		a.MapKey, err = v.mapKey.AppendKeyJSON(nil, it.mapKey)
+	}
+	if v.Kind == weirpb.State_LIST || v.positional() {
+		a.Index = new(it.index)
+	}
+	return a, err
+}
+
+func (v *view) valueJSON(value []byte) (json.RawMessage, error) {
+	switch {
+	case v.Kind == weirpb.State_EVENT_TIMER || v.Kind == weirpb.State_WALL_TIMER:
+		at, n := binary.Varint(value)
+		if n <= 0 || n != len(value) {
+			return nil, errors.New("a timer's time is malformed")
+		}
+		return json.Marshal(formatMicros(at))
+	case v.Kind == weirpb.State_SPLITS && len(value) == 0:
+		return json.RawMessage("null"), nil
+	case v.value == nil:
+		return json.Marshal(append([]byte{}, value...))
+	}
+	return v.value.AppendJSON(nil, value)
+}
+
+func formatMicros(micros int64) string { return time.UnixMicro(micros).UTC().Format(time.RFC3339Nano) }
+
+// Check verifies every file, decodes every entry by its schema, and returns the number of entries.
+func (r *Reader) Check(ctx context.Context) (count int64, err error) {
+	views, err := r.views("")
+	if err == nil {
+		err = verifyFiles(ctx, r.storage, dataFiles(r.snap))
+	}
+	if err != nil {
+		return 0, err
+	}
+	for _, v := range views {
+		for it, err := range v.items(ctx, allGroups) {
+			if err == nil {
+				_, err = v.entry(it)
+			}
+			if err == nil && inBackend(v.Kind) && keygroup.Of(it.key) != it.group {
+				err = v.damaged(it, fmt.Errorf("the key %q is not of group %d", it.key, it.group))
+			}
+			if err != nil {
+				return 0, err
+			}
+			count++
+		}
+	}
+	return count, nil
+}
