@@ -110,7 +110,7 @@ func (g *Gate) Next(now time.Time, paced bool, wanted func(Inlet) bool) *Deliver
 		c := &g.channels[g.turn]
 		if len(c.queue) > 0 && !g.aligner.blocked[g.turn] {
 			d := c.queue[0]
-			if d.Next == d.Records || wanted(c.Inlet) && (!c.Timed || pace.Allows(c.progress.Watermark)) {
+			if d.Next == d.Records || wanted(c.Inlet) && (!c.Timed || pace.Allows(c.progress.Watermark) || Live(c.progress.Watermark, now)) {
 				return d
 			}
 		}

@@ -55,7 +55,15 @@ const (
 	maxLead = int64(10 * time.Second / time.Microsecond)
 	// patience is how long the others wait for an input that has stopped advancing.
 	patience = time.Second
+	// present is how close to the wall clock an input must be to count as live.
+	present = 10 * time.Minute
 )
+
+// Live reports whether an input is in the present, and so is never paced. It
+// can only run ahead as fast as things happen, and pausing it would add latency.
+func Live(watermark int64, now time.Time) bool {
+	return now.Add(-present).UnixMicro() <= watermark && watermark <= now.Add(present).UnixMicro()
+}
 
 // Pace keeps the inputs of a subtask together in event time, so that one that
 // runs ahead does not fill windows that cannot fire yet. Show it every input,
@@ -78,5 +86,5 @@ func (p *Pace) Show(input Progress, waiting bool, sinceAdvance time.Duration) {
 
 // Allows reports whether an input at this watermark may go on.
 func (p *Pace) Allows(watermark int64) bool {
-	return !p.seen || watermark <= p.slowest+maxLead
+	return !p.seen || watermark <= min(p.slowest, math.MaxInt64-maxLead)+maxLead
 }
