@@ -6,9 +6,14 @@ import (
 )
 
 // Append converts the value that fills src, and appends it. On error it returns dst as it was.
-func (c *Conversion) Append(dst, src []byte) ([]byte, error) {
-	r := newReader(src)
-	out := c.root.convert(dst, &r)
+func (c *Conversion) Append(dst, src []byte) ([]byte, error) { return c.AppendBatch(dst, src, 1) }
+
+// AppendBatch is Append for n values that fill src back to back.
+func (c *Conversion) AppendBatch(dst, src []byte, n int) ([]byte, error) {
+	r, out := newReader(src), dst
+	for range n {
+		out = c.root.convert(out, &r)
+	}
 	if err := r.finish(); err != nil {
 		return dst, fmt.Errorf("convert a stored value: %w", err)
 	}
