@@ -27,19 +27,24 @@ type Reader struct {
 	manifest *weirpb.File
 	scratch  string
 	copies   *checkpoint.Copies
+	// keepCopies spends disk on files that have been read, in case they are needed again.
+	keepCopies bool
 }
 
 // Open reads a snapshot's manifest and parts. The reader keeps its temporary
 // files in a new folder within scratch, or within the system's if that is empty.
 func Open(ctx context.Context, s storage.Storage, manifest *weirpb.File, scratch string) (*Reader, error) {
-	snap, err := load(ctx, s, manifest)
+	r, err := newReader(scratch)
 	if err != nil {
 		return nil, err
 	}
-	return newReader(s, snap, manifest, scratch)
+	if err := r.load(ctx, s, manifest); err != nil {
+		return nil, errors.Join(err, r.Close())
+	}
+	return r, nil
 }
 
-func newReader(s storage.Storage, snap *checkpoint.Snapshot, manifest *weirpb.File, scratch string) (_ *Reader, err error) {
+func newReader(scratch string) (_ *Reader, err error) {
 	if scratch != "" {
 		err = os.MkdirAll(scratch, 0o700)
 	}
@@ -49,10 +54,22 @@ func newReader(s storage.Storage, snap *checkpoint.Snapshot, manifest *weirpb.Fi
 	if err != nil {
 		return nil, fmt.Errorf("make a scratch folder: %w", err)
 	}
-	r := &Reader{snap: snap, storage: s, manifest: manifest, scratch: scratch}
+	return &Reader{scratch: scratch}, nil
+}
+
+// load turns the reader to a snapshot, and drops the copies that it has no use for.
+func (r *Reader) load(ctx context.Context, s storage.Storage, manifest *weirpb.File) (err error) {
+	r.manifest = manifest
+	r.readFrom(s)
+	if r.snap, err = load(ctx, s, manifest); err != nil {
+		return err
+	}
+	return r.copies.Prune(append(dataFiles(r.snap), manifest))
+}
+
+func (r *Reader) readFrom(s storage.Storage) {
 	troubles := new(retry.Troubles)
-	r.copies = checkpoint.NewCopies(oneTry{s, troubles}, r.copiesDir(), troubles)
-	return r, nil
+	r.storage, r.copies = s, checkpoint.NewCopies(oneTry{s, troubles}, r.copiesDir(), troubles)
 }
 
 // Close removes the reader's temporary files.
@@ -92,6 +109,9 @@ func (r *Reader) drain(ctx context.Context, saved *weirpb.OperatorSnapshot, visi
 		if err != nil {
 			return err
 		}
+	}
+	if r.keepCopies {
+		return nil
 	}
 	return os.RemoveAll(r.copiesDir())
 }

@@ -25,11 +25,13 @@ func (s *Size) add(key, mapKey, value []byte) {
 // Sizes measures every state of a snapshot, by "operator/state". It reads all
 // of the keyed state, one subtask at a time, through a folder within scratch.
 func Sizes(ctx context.Context, s storage.Storage, snap *checkpoint.Snapshot, scratch string) (map[string]Size, error) {
-	r, err := newReader(s, snap, nil, scratch)
+	r, err := newReader(scratch)
 	if err != nil {
 		return nil, err
 	}
 	defer r.Close()
+	r.snap = snap
+	r.readFrom(s)
 	return r.sizes(ctx)
 }
 
