@@ -45,7 +45,7 @@ type Query struct {
 func Read(ctx context.Context, q Query) iter.Seq2[*Live, error] {
 	return func(yield func(*Live, error) bool) {
 		q.Groups = q.Groups.Intersect(GroupsOf(q.Snapshot.GetGroups()))
-		if q.Groups == (keygroup.Range{}) || len(q.Snapshot.Files) == 0 {
+		if q.Groups == (keygroup.Range{}) || len(q.Snapshot.Files) == 0 || len(q.States) == 0 {
 			return
 		}
 		f := filter{ctx: ctx, Query: q, yield: yield}

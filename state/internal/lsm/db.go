@@ -87,3 +87,6 @@ func (d *DB) fail(err error) { d.failure.CompareAndSwap(nil, &err) }
 
 // Close closes the database and deletes its folder.
 func (d *DB) Close() error { return errors.Join(d.db.Close(), os.RemoveAll(d.dir)) }
+
+// Empty reports whether the database has no tables.
+func (d *DB) Empty() bool { return d.db.Metrics().Total().TablesCount == 0 }

@@ -1,0 +1,55 @@
+package state
+
+import (
+	"context"
+
+	"go.uber.org/zap"
+
+	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/checkpoint"
+)
+
+// Backend saves and restores a table.
+type Backend interface {
+	// Restore is called once, after all declarations. The zero Source means empty.
+	// It converts schemas, and drops stored states that are not declared.
+	Restore(ctx context.Context, from Source) error
+	// Freeze captures the table, which must have no key selected. Every earlier
+	// capture must have been uploaded, and its checkpoint be complete.
+	Freeze(checkpoint uint64) (Frozen, error)
+	// Close frees what the backend holds. Any upload must have returned.
+	Close() error
+}
+
+// Frozen is the state at a barrier.
+type Frozen interface {
+	// Upload is called once, on any goroutine. It retries until ctx ends, and also
+	// returns the number of bytes that it added to storage.
+	Upload(ctx context.Context) (snapshot *weirpb.KeyedSnapshot, uploaded int64, err error)
+}
+
+// Env is what a backend has to work with.
+type Env struct {
+	Copies *checkpoint.Copies
+	// Name is unique to the operator and subtask, and safe in a file name.
+	Name    string
+	Attempt uint32
+	// Dir is scratch space for this backend alone, on the file system of Copies.
+	Dir string
+	// Memory is this backend's share, in bytes.
+	Memory int64
+	Log    *zap.Logger
+}
+
+// Source is a snapshot of one operator to restore.
+type Source struct {
+	// Operator is from the snapshot's own plan.
+	Operator *weirpb.Operator
+	// Snapshots are those of all its subtasks.
+	Snapshots []*weirpb.KeyedSnapshot
+	Copies    *checkpoint.Copies
+	// Dropped names states to start empty, although they are stored.
+	Dropped []string
+	// SameRun says that later checkpoints may refer to the snapshot's files.
+	SameRun bool
+}

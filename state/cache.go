@@ -1,0 +1,105 @@
+package state
+
+import (
+	"fmt"
+
+	"github.com/weirstream/weir/checkpoint"
+)
+
+// Store holds the entries that do not fit in a table. It is used on the task's goroutine.
+//
+// A read must see all that was saved up to the last Flush. Whether it sees later
+// images does not matter, since the table keeps all their changes until the next.
+type Store interface {
+	// Seek visits the entries of one state and key, starting at the encoded
+	// [checkpoint.EntryKey] from, until visit returns false.
+	Seek(from []byte, visit func(*checkpoint.Entry) bool) error
+	// Timers visits the timers of from.State in order of time, group and key,
+	// starting at those given, until visit returns false.
+	Timers(at int64, from checkpoint.EntryKey, visit func(at int64, key checkpoint.EntryKey) bool) error
+	// Flush returns when the changes of image, and of all before it, are saved.
+	Flush(image *Image) error
+	// Scan visits all entries of a state.
+	Scan(state string, visit func(*checkpoint.Entry)) error
+	// Tick reports a failure of background work.
+	Tick() error
+}
+
+// cache is the part of a table that deals with a store.
+//
+// The table reads from the store what it is asked for and does not know. When it
+// is full it flushes and starts again from nothing. That costs a hot key one read
+// for each filling, and spares every access the upkeep of an order of eviction.
+type cache struct {
+	store Store
+	// cold says that the store may hold entries that the table does not.
+	cold bool
+	// The table weighs about bytes, and is full at limit.
+	bytes, limit, budget int
+	// List elements before coldPosition are in the store.
+	coldPosition uint64
+	// spills counts the times that the table started again.
+	spills  int
+	address []byte
+}
+
+// Attach makes an empty table a cache of about budget bytes in front of store.
+// If the store is empty, the table reads nothing from it until it first fills.
+func (t *Table) Attach(store Store, budget int, empty bool) {
+	t.store, t.budget, t.limit = store, budget, budget
+	if !empty {
+		t.startCold()
+	}
+}
+
+// makeRoom empties the table if it is full. Rows and cells found before it are void.
+func (t *Table) makeRoom() {
+	if t.bytes > t.limit {
+		t.spill()
+	}
+}
+
+func (t *Table) spill() {
+	t.check(t.store.Flush(t.Freeze()))
+	old := t.rows.rowKeys
+	t.startCold()
+	for i, row := range t.run {
+		t.run[i] = t.rows.of(old.appendKey(t.address[:0], row))
+	}
+	if t.row != noRow {
+		t.row = t.rows.of(old.appendKey(t.address[:0], t.row))
+	}
+	t.limit += t.bytes
+}
+
+func (t *Table) startCold() {
+	t.rows.init(t)
+	for _, c := range t.columns {
+		c.reset()
+	}
+	t.cold, t.coldPosition = true, t.position
+	t.bytes, t.limit, t.size, t.sweeper = 0, t.budget, 0, sweeper{}
+	t.spills++
+}
+
+func (t *Table) check(err error) {
+	if err != nil {
+		t.fail(fmt.Errorf("state on disk: %w", err))
+	}
+}
+
+// seek visits the stored entries of the current key, from the given Sub on.
+func (d *declaration) seek(from []byte, visit func(sub []byte, e *checkpoint.Entry) bool) {
+	t := d.t
+	var short [16]byte
+	t.address = checkpoint.AppendGroupAndKey(append(t.address[:0], d.prefix...), t.rows.group(t.row), t.rows.appendKey(short[:0], t.row))
+	prefix := len(t.address)
+	t.address = append(t.address, from...)
+	d.check(t.store.Seek(t.address, func(e *checkpoint.Entry) bool { return visit(e.Key[prefix:], e) }))
+}
+
+// A read of a list or map takes at most this much from the store at a time.
+const (
+	chunkEntries = 128
+	chunkBytes   = 64 << 10
+)

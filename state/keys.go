@@ -1,0 +1,129 @@
+package state
+
+import (
+	"fmt"
+
+	"github.com/weirstream/weir/internal/codec"
+)
+
+const (
+	// MaxRun is the most keys that can be resolved together.
+	MaxRun = 256
+	// MaxKeyBytes limits the encoding of a key, and of a map's key.
+	MaxKeyBytes = 64 << 10
+)
+
+// Keys chooses the key that a table's states refer to.
+type Keys[K comparable] struct {
+	t        *Table
+	codec    *codec.Key[K]
+	keys     []K
+	selected int
+
+	rows    [MaxRun]uint32
+	ids     [MaxRun]slot
+	homes   [MaxRun]uint
+	ends    [MaxRun + 1]int // key i is encoded[ends[i]:ends[i+1]], unless it is an integer
+	encoded []byte
+}
+
+// NewKeys sets the type of a table's keys. It is called once, before any state is declared.
+func NewKeys[K comparable](t *Table, c *codec.Key[K]) *Keys[K] {
+	t.keySchema = c.Schema()
+	return &Keys[K]{t: t, codec: c}
+}
+
+// Resolve starts a run of at most MaxRun keys, which must stay unchanged until
+// [Keys.Deselect]. It works in passes, each of which has little to do for a key
+// but one load, so that the processor waits for many cache misses at once.
+func (k *Keys[K]) Resolve(keys []K) {
+	t, r := k.t, &k.t.rows
+	k.Deselect()
+	t.makeRoom()
+	r.reserve(len(keys))
+	ids, homes, rows := k.ids[:len(keys)], k.homes[:len(keys)], k.rows[:len(keys)]
+	k.identify(keys, ids)
+	for i, id := range ids {
+		homes[i] = r.home(id)
+	}
+	slots, sum := r.slots, uint64(0)
+	for _, home := range homes {
+		sum += slots[home].word
+	}
+	for i, id := range ids {
+		if s := &slots[r.probe(id, homes[i])]; s.tag != 0 && !id.long() {
+			rows[i] = s.ref
+		} else {
+			rows[i] = r.find(id, homes[i], k.encoded[k.ends[i]:k.ends[i+1]])
+		}
+	}
+	t.touched += sum
+	t.touch(rows)
+	k.keys, t.run = keys, rows
+}
+
+func (t *Table) touch(rows []uint32) {
+	for _, c := range t.columns {
+		t.touched += c.touch(rows)
+	}
+}
+
+func (k *Keys[K]) identify(keys []K, ids []slot) {
+	var zero K
+	if _, integer := k.codec.Word(zero); integer {
+		for i, key := range keys {
+			word, _ := k.codec.Word(key)
+			ids[i] = slot{word: word, tag: wordTag}
+		}
+		return
+	}
+	encoded := k.encoded[:0]
+	for i, key := range keys {
+		encoded = k.codec.Append(encoded, key)
+		if k.ends[i+1] = len(encoded); len(encoded)-k.ends[i] > MaxKeyBytes {
+			k.t.fail(keyTooLong(encoded[k.ends[i]:]))
+		}
+	}
+	encoded = append(encoded, make([]byte, 12)...) // for identifyShort to read
+	for i := range ids {
+		if start, end := k.ends[i], k.ends[i+1]; end-start <= inlineBytes {
+			ids[i] = identifyShort(encoded[start:], end-start)
+		} else {
+			ids[i] = k.t.rows.identify(encoded[start:end])
+		}
+	}
+	k.encoded = encoded
+}
+
+func keyTooLong(key []byte) error {
+	return fmt.Errorf("the key that starts with %q has %d bytes, over the limit of %d; use a hash of it as the key", key[:32], len(key), MaxKeyBytes)
+}
+
+// Select makes the run's key i the current one.
+func (k *Keys[K]) Select(i int) { k.selected, k.t.row = i, k.rows[i] }
+
+// Selected reports whether there is a current key.
+func (k *Keys[K]) Selected() bool { return k.t.row != noRow }
+
+// Current returns the key that [Keys.Select] or [Timer.Fire] selected.
+func (k *Keys[K]) Current() K {
+	if k.keys != nil && k.t.row != noRow {
+		return k.keys[k.selected]
+	}
+	return k.decode()
+}
+
+func (k *Keys[K]) decode() K {
+	if k.t.row == noRow {
+		k.t.fail(errNoKey)
+	}
+	k.encoded = k.t.rows.appendKey(k.encoded[:0], k.t.row)
+	key, err := k.codec.Decode(k.encoded)
+	if err != nil {
+		k.t.fail(err)
+	}
+	return key
+}
+
+// Deselect ends a run, or the firing of a timer.
+func (k *Keys[K]) Deselect() { k.keys, k.t.run, k.t.row = nil, nil, noRow }

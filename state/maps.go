@@ -1,0 +1,274 @@
+package state
+
+import (
+	"encoding/binary"
+	"errors"
+	"slices"
+
+	"github.com/weirstream/weir/checkpoint"
+)
+
+// A tree is the cell of a map.
+type tree[C any] struct {
+	node[C]
+	// removal is the index of the last of this epoch's removals from the map, or zero.
+	removal int
+}
+
+// A removal records that a saved entry is gone. Those of one map form a chain.
+type removal struct {
+	key      mapKey
+	previous int
+}
+
+const removalBytes = 48
+
+// maps is the column of a map state.
+type maps[C any] struct {
+	cells[tree[C]]
+	declaration
+	form[C]
+	integerKeys bool
+	itemBytes   int
+	// removals are those of removalEpoch. The first is unused.
+	removals     []removal
+	removalEpoch stamp
+	removalBytes int
+	// floors has, for some partial maps, a key below which they have no entries.
+	floors map[uint32]mapKey
+}
+
+func newMaps[C any](d declaration, f form[C], integerKeys bool) *maps[C] {
+	m := &maps[C]{cells: newCells[tree[C]](d.t), declaration: d, form: f, integerKeys: integerKeys, itemBytes: itemBytes[C](d)}
+	if !integerKeys {
+		m.itemBytes += 2 * sizeOf[[]byte]()
+	}
+	d.t.declare(m)
+	return m
+}
+
+// cell returns the current key's map for reading.
+func (m *maps[C]) cell() *cell[tree[C]] {
+	if m.t.cold || m.t.bytes > m.t.limit {
+		m.load()
+	}
+	return m.at(m.current())
+}
+
+// edit returns a map, which must be known, for a change.
+func (m *maps[C]) edit(row uint32) *cell[tree[C]] {
+	c := m.own(row)
+	if c.stamp < m.t.epoch {
+		c.stamp, c.val.removal = m.t.changed(c.stamp), 0
+	}
+	return c
+}
+
+func (m *maps[C]) get(k mapKey) (value C, ok bool) {
+	c := m.cell()
+	leaf, i, found := c.val.find(k)
+	if !found && c.stamp&partial != 0 {
+		leaf, i, found = m.loadEntry(k)
+	}
+	if !found || leaf.more != nil && leaf.expiry(i) <= m.now(m.t.row) {
+		return value, false
+	}
+	return leaf.items[i].val, true
+}
+
+func (m *maps[C]) set(k mapKey, value C) {
+	if m.cell().stamp&partial != 0 {
+		m.lowerFloor(k)
+	}
+	m.write(k, value, m.expiry())
+}
+
+func (m *maps[C]) write(k mapKey, value C, expires int64) {
+	c := m.edit(m.t.row)
+	leaf, i, found := m.place(c, k)
+	if leaf.dirty |= 1 << i; !found {
+		leaf.fresh |= 1 << i
+	}
+	at := &leaf.items[i].val
+	m.t.bytes -= m.weigh(at)
+	*at = value
+	m.t.bytes += m.weigh(at)
+	if expires != checkpoint.Never || leaf.more != nil {
+		leaf.setExpiry(i, expires)
+	}
+}
+
+// place is [node.place] with the table's bookkeeping.
+func (m *maps[C]) place(c *cell[tree[C]], k mapKey) (leaf *node[C], i int, found bool) {
+	if leaf, i, found = c.val.place(m.t, k); !found {
+		c.stamp |= present
+		m.t.size++
+		m.t.bytes += m.itemBytes + len(k.text)
+		if m.ttl != 0 {
+			m.t.credit += sweepPace
+		}
+	}
+	return leaf, i, found
+}
+
+func (m *maps[C]) discount(leaf *node[C], i int) {
+	m.t.size--
+	m.t.bytes -= m.itemBytes + len(leaf.key(i).text) + m.weigh(&leaf.items[i].val)
+}
+
+func (m *maps[C]) delete(k mapKey) {
+	if m.cell().stamp&partial != 0 {
+		m.write(k, *new(C), deleted)
+	} else {
+		m.remove(m.t.row, k)
+	}
+}
+
+// remove takes k out of a map that is all in memory.
+func (m *maps[C]) remove(row uint32, k mapKey) {
+	leaf, i, found := m.at(row).val.find(k)
+	if !found {
+		return
+	}
+	m.discount(leaf, i)
+	k = leaf.key(i)
+	c := m.edit(row)
+	if fresh := c.val.remove(m.t, k); !fresh {
+		if m.removalEpoch != m.t.epoch {
+			m.t.bytes -= m.removalBytes
+			m.removals, m.removalEpoch, m.removalBytes = []removal{{}}, m.t.epoch, 0
+		}
+		m.removals = append(m.removals, removal{k, c.val.removal})
+		c.val.removal = len(m.removals) - 1
+		m.removalBytes += removalBytes + len(k.text)
+		m.t.bytes += removalBytes + len(k.text)
+	}
+	if len(c.val.items) == 0 {
+		c.stamp = emptied(c.stamp)
+	}
+}
+
+func (m *maps[C]) clear() {
+	row := m.current()
+	switch c := m.at(row); {
+	case m.t.knows(c.stamp) && c.stamp&partial == 0 && !c.val.inner():
+		// A few deletions cost a store less than the deletion of a range.
+		for i := len(c.val.items) - 1; i >= 0; i-- {
+			m.remove(row, m.at(row).val.key(i))
+		}
+	default:
+		c = m.edit(row)
+		c.val.leaves(0, func(leaf *node[C]) {
+			for i := range leaf.items {
+				m.discount(leaf, i)
+			}
+		})
+		*c = cell[tree[C]]{stamp: emptied(c.stamp | cleared)}
+	}
+}
+
+// storedKey returns the key whose encoding is sub, and shares its memory.
+func (m *maps[C]) storedKey(sub []byte) (mapKey, error) {
+	switch {
+	case !m.integerKeys:
+		return textKey(sub), nil
+	case len(sub) != 8:
+		return mapKey{}, errors.New("a stored map key is not an integer")
+	}
+	return mapKey{word: binary.BigEndian.Uint64(sub)}, nil
+}
+
+func (m *maps[C]) restore(row uint32, sub []byte, e *checkpoint.Entry) error {
+	k, err := m.storedKey(sub)
+	if err != nil {
+		return err
+	}
+	c := m.own(row)
+	c.stamp |= known
+	leaf, i, _ := m.place(c, k)
+	leaf.setExpiry(i, e.Expires)
+	err = m.decode(e.Value, &leaf.items[i].val)
+	m.t.bytes += m.weigh(&leaf.items[i].val)
+	return err
+}
+
+func (m *maps[C]) reset() {
+	m.cells.reset()
+	m.floors, m.removals, m.removalBytes = nil, nil, 0
+}
+
+func (m *maps[C]) touch(rows []uint32) uint64 {
+	sum := m.cells.touch(rows)
+	for _, row := range rows {
+		if items := m.at(row).val.items; len(items) > 0 {
+			sum += items[0].word + items[len(items)-1].word
+		}
+	}
+	return sum
+}
+
+func (m *maps[C]) expire(page int) (work int) {
+	var expired []mapKey
+	for row := range m.presentRows(page) {
+		c, now := m.at(row), m.now(row)
+		if c.stamp&partial != 0 {
+			continue
+		}
+		expired = expired[:0]
+		c.val.leaves(0, func(leaf *node[C]) {
+			work += len(leaf.items)
+			for i := range leaf.items {
+				if leaf.expiry(i) <= now {
+					expired = append(expired, leaf.key(i))
+				}
+			}
+		})
+		for _, k := range expired {
+			m.remove(row, k)
+		}
+	}
+	return work
+}
+
+func (m *maps[C]) freeze() frozenColumn {
+	removals := m.removals
+	var removed []mapKey
+	return freezeCells(&m.cells, func(w *imageWriter, _ uint32, c *cell[tree[C]]) {
+		removed = removed[:0]
+		if !w.full {
+			if c.stamp&cleared != 0 {
+				w.remove(checkpoint.Clear, nil)
+			}
+			for i := c.val.removal; i != 0; i = removals[i].previous {
+				removed = append(removed, removals[i].key)
+			}
+			slices.SortFunc(removed, mapKey.compare)
+		}
+		m.writeTree(w, &c.val.node, removed)
+	})
+}
+
+// writeTree merges the entries to write with the sorted keys that were removed.
+func (m *maps[C]) writeTree(w *imageWriter, root *node[C], removed []mapKey) {
+	root.leaves(w.since, func(leaf *node[C]) {
+		for i := range leaf.items {
+			if !w.full && leaf.dirty>>i&1 == 0 {
+				continue
+			}
+			k := leaf.key(i)
+			for ; len(removed) > 0 && removed[0].compare(k) <= 0; removed = removed[1:] {
+				if removed[0].compare(k) < 0 {
+					w.remove(checkpoint.Delete, w.mapKey(removed[0]))
+				}
+			}
+			if expires := leaf.expiry(i); expires == deleted {
+				w.remove(checkpoint.Delete, w.mapKey(k))
+			} else {
+				m.put(w, w.mapKey(k), &leaf.items[i].val, expires)
+			}
+		}
+	})
+	for _, k := range removed {
+		w.remove(checkpoint.Delete, w.mapKey(k))
+	}
+}

@@ -1,0 +1,161 @@
+package state
+
+import (
+	"bytes"
+
+	"github.com/weirstream/weir/checkpoint"
+)
+
+// load makes the current key's map known. It reads a small map whole, and marks a large one partial.
+func (m *maps[C]) load() {
+	t := m.t
+	if t.makeRoom(); t.knows(m.at(m.current()).stamp) {
+		return
+	}
+	count, size, large := 0, 0, false
+	m.own(t.row).stamp = known
+	m.seek(nil, func(sub []byte, e *checkpoint.Entry) bool {
+		count, size = count+1, size+len(sub)+len(e.Value)
+		if large = count > chunkEntries || size > chunkBytes; !large {
+			m.check(m.restore(t.row, sub, e))
+		}
+		return !large
+	})
+	if large {
+		m.own(t.row).stamp |= partial
+	}
+}
+
+// loadEntry adds to a partial map what the store has under k, or that it has nothing.
+func (m *maps[C]) loadEntry(k mapKey) (leaf *node[C], i int, found bool) {
+	row, want := m.t.row, k.append(nil)
+	leaf, i, _ = m.place(m.own(row), k)
+	leaf.setExpiry(i, deleted)
+	m.seek(want, func(sub []byte, e *checkpoint.Entry) bool {
+		if bytes.Equal(sub, want) {
+			m.check(m.restore(row, sub, e))
+		}
+		return false
+	})
+	return m.at(row).val.find(k)
+}
+
+// A walk is a loop over a map. It keeps only its last key, so the map may change between steps.
+type walk[C any] struct {
+	key   mapKey
+	val   C
+	begun bool // key has been passed
+	ahead *readahead[C]
+}
+
+// readahead holds the stored entries of a partial map that come next in a walk.
+type readahead[C any] struct {
+	entries []mapEntry[C]
+	last    bool // none follow them
+	limit   int  // of the last read
+	spills  int  // of the table, when they were read
+}
+
+type mapEntry[C any] struct {
+	key     mapKey
+	val     C
+	expires int64
+}
+
+// step moves a walk to the next live entry, and reports whether there is one.
+func (m *maps[C]) step(w *walk[C]) bool {
+	if !m.integerKeys && w.key.text == nil {
+		w.key = textKey(nil)
+	}
+	c := m.cell()
+	if c.stamp&partial != 0 {
+		return m.stepPartial(w, &c.val.node)
+	}
+	for {
+		leaf, i := c.val.seek(w.key, w.begun)
+		if leaf == nil {
+			return false
+		}
+		w.key, w.val, w.begun = leaf.key(i), leaf.items[i].val, true
+		if leaf.more == nil || leaf.expiry(i) > m.now(m.t.row) {
+			return true
+		}
+	}
+}
+
+// stepPartial merges the store's entries with those in memory, which hide them.
+func (m *maps[C]) stepPartial(w *walk[C], root *node[C]) bool {
+	row := m.t.row
+	// A map that serves as a queue gathers deletions at its start. The floor skips them.
+	floor := m.floors[row]
+	atFloor := !w.begun && w.key.compare(floor) <= 0
+	if atFloor && w.key.compare(floor) < 0 {
+		w.key = floor
+	}
+	for now := m.now(row); ; {
+		next, ok := m.nextStored(w)
+		if leaf, i := root.seek(w.key, w.begun); leaf != nil && (!ok || leaf.key(i).compare(next.key) <= 0) {
+			next, ok = mapEntry[C]{leaf.key(i), leaf.items[i].val, leaf.expiry(i)}, true
+		}
+		if ok {
+			w.key, w.val, w.begun = next.key, next.val, true
+		}
+		if ok && next.expires <= now {
+			continue
+		}
+		if atFloor {
+			m.setFloor(w.key)
+		}
+		return ok
+	}
+}
+
+func (m *maps[C]) setFloor(k mapKey) {
+	if m.floors == nil {
+		m.floors = map[uint32]mapKey{}
+	}
+	m.floors[m.t.row] = k
+}
+
+func (m *maps[C]) lowerFloor(k mapKey) {
+	if k.compare(m.floors[m.t.row]) < 0 {
+		m.setFloor(k.clone())
+	}
+}
+
+// nextStored returns the first stored entry that the walk has not passed.
+func (m *maps[C]) nextStored(w *walk[C]) (_ mapEntry[C], ok bool) {
+	if w.ahead == nil || w.ahead.spills != m.t.spills {
+		w.ahead = &readahead[C]{spills: m.t.spills}
+	}
+	a := w.ahead
+	for len(a.entries) > 0 && w.passed(a.entries[0].key) {
+		a.entries = a.entries[1:]
+	}
+	if len(a.entries) == 0 && !a.last {
+		m.readAhead(w)
+	}
+	if len(a.entries) == 0 {
+		return mapEntry[C]{}, false
+	}
+	return a.entries[0], true
+}
+
+func (w *walk[C]) passed(k mapKey) bool { return w.begun && k.compare(w.key) <= 0 }
+
+// readAhead reads twice as much as the last time, since many loops end after a step or two.
+func (m *maps[C]) readAhead(w *walk[C]) {
+	a, size, at := w.ahead, 0, walk[C]{key: w.key, begun: w.begun}
+	a.limit, a.last = min(2*a.limit+2, chunkEntries), true
+	m.seek(w.key.append(nil), func(sub []byte, e *checkpoint.Entry) bool {
+		k, err := m.storedKey(sub)
+		if m.check(err); at.passed(k) {
+			return true
+		}
+		a.entries = append(a.entries, mapEntry[C]{key: k.clone(), expires: e.Expires})
+		m.check(m.decode(e.Value, &a.entries[len(a.entries)-1].val))
+		size += len(sub) + len(e.Value)
+		a.last = len(a.entries) < a.limit && size < chunkBytes
+		return a.last
+	})
+}

@@ -1,0 +1,95 @@
+package state
+
+import (
+	"bytes"
+	"cmp"
+	"iter"
+	"math/bits"
+	"slices"
+
+	"github.com/weirstream/weir/internal/keygroup"
+)
+
+// A rowSet has a bit for each row.
+type rowSet []uint64
+
+func (s rowSet) add(row uint32) { s[row/64] |= 1 << (row % 64) }
+
+func (s rowSet) all() iter.Seq[uint32] {
+	return func(yield func(uint32) bool) {
+		for i, word := range s {
+			for ; word != 0; word &= word - 1 {
+				if !yield(uint32(i*64 + bits.TrailingZeros64(word))) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// A sortedRow is a key's identity, with its row in ref.
+type sortedRow struct {
+	slot
+	group uint16
+}
+
+// sortRows returns rows in the order of their entries: by group, by length of key, and by key.
+func sortRows(keys *rowKeys, rows rowSet) []sortedRow {
+	ends := make([]uint32, keygroup.Count+1)
+	for row := range rows.all() {
+		ends[keys.group(row)+1]++
+	}
+	for group := range keygroup.Count {
+		ends[group+1] += ends[group]
+	}
+	sorted := make([]sortedRow, ends[keygroup.Count])
+	for row := range rows.all() {
+		s, group := keys.keys.at(row), keys.group(row)
+		sorted[ends[group]] = sortedRow{slot{s.word, s.tag, row}, group}
+		ends[group]++
+	}
+	for start := uint32(0); int(start) < len(sorted); {
+		end := ends[sorted[start].group]
+		sortGroup(keys, sorted[start:end])
+		start = end
+	}
+	return sorted
+}
+
+// insertionLimit is the most rows that are quicker to sort by insertion.
+const insertionLimit = 96
+
+func sortGroup(keys *rowKeys, rows []sortedRow) {
+	if len(rows) > insertionLimit || slices.ContainsFunc(rows, sortedRow.long) {
+		slices.SortFunc(rows, keys.compare)
+		return
+	}
+	for i, r := range rows {
+		for ; i > 0 && shortBefore(r.slot, rows[i-1].slot); i-- {
+			rows[i] = rows[i-1]
+		}
+		rows[i] = r
+	}
+}
+
+func shortBefore(a, b slot) bool {
+	switch {
+	case a.tag>>24 != b.tag>>24:
+		return a.tag < b.tag
+	case a.word != b.word:
+		return a.word < b.word
+	}
+	return a.tag < b.tag
+}
+
+func (r *rowKeys) compare(a, b sortedRow) int {
+	switch {
+	case a.long() && a.tag == b.tag:
+		return bytes.Compare(r.longKey(a.ref), r.longKey(b.ref))
+	case a.long() || b.long() || a.word == b.word:
+		return cmp.Compare(a.tag, b.tag)
+	case shortBefore(a.slot, b.slot):
+		return -1
+	}
+	return 1
+}

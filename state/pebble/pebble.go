@@ -1,0 +1,158 @@
+// Package pebble is the backend for state that is larger than memory.
+//
+// The table is a write-back cache in front of a Pebble database. Its changes
+// reach the database at each checkpoint, in the background, and whenever it is
+// full. A snapshot is the database's files, of which only new ones are uploaded.
+package pebble
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+
+	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
+
+	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/state"
+	"github.com/weirstream/weir/state/entries"
+	"github.com/weirstream/weir/state/internal/lsm"
+)
+
+// Shares of the backend's memory, in percent. The rest is for pages that are
+// copied or sorted while an image is written, and for compactions.
+const (
+	tableShare = 35
+	blockShare = 35
+	// leastBlocks keeps Pebble from reading a filter again for every lookup.
+	leastBlocks = 4 << 20
+)
+
+const parallelUploads = 4
+
+type backend struct {
+	table *state.Table
+	env   state.Env
+	store *store
+	// uploaded has the tables of the last snapshot, by their names in the database.
+	uploaded map[string]*weirpb.File
+}
+
+// New returns a backend for t.
+func New(t *state.Table, env state.Env) state.Backend {
+	if env.Log == nil {
+		env.Log = zap.NewNop()
+	}
+	return &backend{table: t, env: env}
+}
+
+// Restore opens the snapshot's own files if it can. Otherwise it copies the live
+// entries of its groups to a new database, so nothing of other groups can come back later.
+func (b *backend) Restore(ctx context.Context, from state.Source) error {
+	unchanged, err := b.table.Resume(from)
+	if err != nil {
+		return err
+	}
+	config := lsm.Config{Dir: filepath.Join(b.env.Dir, "db"), Cache: max(b.share(blockShare), leastBlocks), Log: b.env.Log}
+	if unchanged.GetFormat() == weirpb.KeyedSnapshot_PEBBLE {
+		config.Files = unchanged.Files
+		if config.Paths, err = entries.Fetch(ctx, from.Copies, config.Files); err != nil {
+			return err
+		}
+		if from.SameRun {
+			b.remember(config.Files)
+		}
+	}
+	db, err := lsm.Open(config)
+	if err != nil {
+		return err
+	}
+	b.store = newStore(db, b.table)
+	if config.Files == nil {
+		if err := b.store.copyFrom(ctx, from, b.env.Dir, int(b.share(tableShare))); err != nil {
+			return err
+		}
+	}
+	b.table.Attach(b.store, int(b.share(tableShare)), db.Empty())
+	return nil
+}
+
+func (b *backend) share(percent int64) int64 { return b.env.Memory / 100 * percent }
+
+func (b *backend) remember(files []*weirpb.File) {
+	b.uploaded = map[string]*weirpb.File{}
+	for _, f := range files {
+		if lsm.IsTable(f.Name) {
+			b.uploaded[path.Base(f.Name)] = f
+		}
+	}
+}
+
+func (b *backend) Freeze(id uint64) (state.Frozen, error) {
+	image := b.table.Freeze()
+	f := &frozen{backend: b, id: id, snapshot: image.Snapshot, dir: filepath.Join(b.env.Dir, fmt.Sprintf("checkpoint-%d", id))}
+	f.saved = b.store.save(image, func(db *lsm.DB) error {
+		if err := os.RemoveAll(f.dir); err != nil {
+			return err
+		}
+		return db.Checkpoint(f.dir)
+	})
+	return f, nil
+}
+
+func (b *backend) Close() error {
+	if b.store == nil {
+		return nil
+	}
+	s := b.store
+	b.store = nil
+	return errors.Join(s.close(), os.RemoveAll(b.env.Dir))
+}
+
+type frozen struct {
+	*backend
+	id       uint64
+	snapshot *weirpb.KeyedSnapshot
+	// dir holds the database as of the barrier, once saved is done.
+	dir   string
+	saved *job
+}
+
+func (f *frozen) Upload(ctx context.Context) (_ *weirpb.KeyedSnapshot, uploaded int64, err error) {
+	if err := f.saved.wait(ctx); err != nil {
+		return nil, 0, fmt.Errorf("state on disk: %w", err)
+	}
+	defer os.RemoveAll(f.dir)
+	local, err := os.ReadDir(f.dir)
+	if err != nil {
+		return nil, 0, err
+	}
+	files := make([]*weirpb.File, len(local))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(parallelUploads)
+	for i, entry := range local {
+		if files[i] = f.uploaded[entry.Name()]; files[i] == nil {
+			group.Go(func() (err error) {
+				// Pebble reuses its file numbers after a restore, but no checkpoint and attempt come twice.
+				name := checkpoint.FileName(f.id, f.env.Attempt, f.env.Name+"/"+entry.Name())
+				files[i], err = f.env.Copies.Upload(ctx, name, filepath.Join(f.dir, entry.Name()))
+				return err
+			})
+		}
+	}
+	if err := group.Wait(); err != nil {
+		return nil, 0, err
+	}
+	for i, entry := range local {
+		if f.uploaded[entry.Name()] == nil {
+			uploaded += files[i].Size
+		}
+	}
+	f.remember(files)
+	f.snapshot.Format, f.snapshot.Files = weirpb.KeyedSnapshot_PEBBLE, files
+	return f.snapshot, uploaded, nil
+}

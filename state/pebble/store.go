@@ -1,0 +1,156 @@
+package pebble
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/state"
+	"github.com/weirstream/weir/state/entries"
+	"github.com/weirstream/weir/state/internal/lsm"
+)
+
+// store is the database as a table sees it. The task reads, and jobs write.
+type store struct {
+	db    *lsm.DB
+	view  *lsm.View
+	table *state.Table
+
+	ctx    context.Context // ends when the store closes
+	cancel context.CancelFunc
+	last   *job
+
+	// Only the running job uses these.
+	timerStates []string
+	sweeper     sweeper
+}
+
+// A job saves one image. Jobs run one after the other, and all fail once one has.
+type job struct {
+	done chan struct{}
+	err  error
+}
+
+func (j *job) wait(ctx context.Context) error {
+	select {
+	case <-j.done:
+		return j.err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func newStore(db *lsm.DB, t *state.Table) *store {
+	s := &store{db: db, view: db.NewView(), table: t, last: &job{done: make(chan struct{})}}
+	s.ctx, s.cancel = context.WithCancel(context.Background())
+	close(s.last.done)
+	for _, declared := range t.Declared() {
+		switch {
+		case declared.Kind == weirpb.State_EVENT_TIMER || declared.Kind == weirpb.State_WALL_TIMER:
+			s.timerStates = append(s.timerStates, declared.Name)
+		case declared.TtlMicros != 0:
+			s.sweeper.states = append(s.sweeper.states, declared)
+		}
+	}
+	return s
+}
+
+// save starts a job that writes the changes of image and then, if it is not nil, calls then.
+func (s *store) save(image *state.Image, then func(*lsm.DB) error) *job {
+	previous, j := s.last, &job{done: make(chan struct{})}
+	s.last = j
+	go func() {
+		defer close(j.done)
+		<-previous.done
+		if j.err = previous.err; j.err == nil {
+			j.err = s.write(image)
+		}
+		if j.err == nil && then != nil {
+			j.err = then(s.db)
+		}
+	}()
+	return j
+}
+
+func (s *store) write(image *state.Image) error {
+	written := 0
+	err := s.db.Apply(s.ctx, func(run *lsm.Run) error {
+		index := newTimerIndex(s.timerStates)
+		err := image.WriteChanges(s.ctx, func(e *checkpoint.Entry) error {
+			written++
+			index.add(e)
+			return run.Write(e)
+		}, index.remove)
+		if image.Release(); err != nil {
+			return err
+		}
+		return index.writeTo(run)
+	})
+	if err != nil {
+		return err
+	}
+	return s.sweeper.sweep(s.ctx, s.db, image.Snapshot, written)
+}
+
+// copyFrom fills an empty database, holding about budget bytes in memory.
+func (s *store) copyFrom(ctx context.Context, from state.Source, scratch string, budget int) error {
+	index := newTimerIndex(s.timerStates)
+	flushIndex := func() error { return s.db.Apply(ctx, index.writeTo) }
+	err := s.db.Apply(ctx, func(run *lsm.Run) error {
+		var current *weirpb.State
+		return s.table.Convert(ctx, from, scratch, func(e *entries.Live) error {
+			// Each old subtask brings a part of every state. The tables of one run must not overlap.
+			if e.State != current {
+				if err := run.Cut(); err != nil {
+					return err
+				}
+				current = e.State
+			}
+			if index.add(&e.Entry); index.bytes() > max(budget, leastIndexRun) {
+				if err := flushIndex(); err != nil {
+					return err
+				}
+			}
+			return run.Write(&e.Entry)
+		})
+	})
+	if err != nil {
+		return err
+	}
+	return flushIndex()
+}
+
+func (s *store) Seek(from []byte, visit func(*checkpoint.Entry) bool) error {
+	return s.view.Seek(from, visit)
+}
+
+func (s *store) Scan(name string, visit func(*checkpoint.Entry)) error {
+	prefix := checkpoint.StatePrefix(name)
+	return s.db.Scan(prefix, lsm.After(prefix), func(e *checkpoint.Entry) bool {
+		visit(e)
+		return true
+	})
+}
+
+func (s *store) Flush(image *state.Image) error {
+	return errors.Join(s.save(image, nil).wait(s.ctx), s.view.Release())
+}
+
+// Tick also keeps the view from holding on to tables that compactions have replaced.
+func (s *store) Tick() error {
+	var failed error
+	select {
+	case <-s.last.done:
+		failed = s.last.err
+	default:
+	}
+	return errors.Join(cmp.Or(failed, s.db.Err()), s.view.Release())
+}
+
+func (s *store) close() error {
+	s.cancel()
+	<-s.last.done
+	return errors.Join(s.view.Release(), s.db.Close())
+}

@@ -1,0 +1,216 @@
+package state
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+
+	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/internal/codec"
+	"github.com/weirstream/weir/state/entries"
+)
+
+// Resume takes from a snapshot all but its entries. It is the first step of a restore.
+//
+// If one subtask had the table's groups, and its entries need no change, Resume returns its part.
+func (t *Table) Resume(from Source) (unchanged *weirpb.KeyedSnapshot, err error) {
+	if len(t.kept(from)) > 0 {
+		if err := sameKey("the key", from.Operator.KeySchema, t.keySchema.String()); err != nil {
+			return nil, err
+		}
+	}
+	covered := t.groups.Start
+	for _, s := range t.overlapping(from) {
+		t.wall = max(t.wall, s.WallMicros)
+		t.position = max(t.position, s.NextPosition)
+		if entries.GroupsOf(s.Groups) == t.groups && t.keepsEntriesOf(from) {
+			unchanged = s
+		}
+		for _, mark := range s.Watermarks {
+			if groups := entries.GroupsOf(mark.Groups).Intersect(t.groups); groups.End > covered {
+				t.restoreWatermark(covered, groups.Start, math.MinInt64)
+				t.restoreWatermark(groups.Start, groups.End, mark.Micros)
+				covered = groups.End
+			}
+		}
+	}
+	t.restoreWatermark(covered, t.groups.End, math.MinInt64)
+	t.frozenPosition = t.position
+	return unchanged, nil
+}
+
+func (t *Table) restoreWatermark(start, end int, micros int64) {
+	if start < end {
+		t.restored = extendWatermarks(t.restored, start, end, micros)
+		t.highestRestored = max(t.highestRestored, micros)
+	}
+}
+
+// overlapping returns the parts that have some of the table's groups, in order.
+func (t *Table) overlapping(from Source) (parts []*weirpb.KeyedSnapshot) {
+	for _, s := range from.Snapshots {
+		if entries.GroupsOf(s.GetGroups()).Overlaps(t.groups) {
+			parts = append(parts, s)
+		}
+	}
+	slices.SortFunc(parts, func(a, b *weirpb.KeyedSnapshot) int { return int(a.Groups.Start) - int(b.Groups.Start) })
+	return parts
+}
+
+func keyed(s *weirpb.State) bool { return s.Kind < weirpb.State_OPERATOR_LIST }
+
+func (t *Table) column(name string) column {
+	for _, c := range t.columns {
+		if c.declared().Name == name {
+			return c
+		}
+	}
+	return nil
+}
+
+// kept returns the stored states that the table takes over.
+func (t *Table) kept(from Source) (states []*weirpb.State) {
+	for _, s := range from.Operator.GetStates() {
+		if keyed(s) && t.column(s.Name) != nil && !slices.Contains(from.Dropped, s.Name) {
+			states = append(states, s)
+		}
+	}
+	return states
+}
+
+// keepsEntriesOf reports whether the table takes over every keyed state just as it is stored.
+func (t *Table) keepsEntriesOf(from Source) bool {
+	kept := t.kept(from)
+	for _, s := range kept {
+		if d := t.column(s.Name).declared(); d.Kind != s.Kind || d.ValueSchema != s.ValueSchema ||
+			d.MapKeySchema != s.MapKeySchema || d.ttl != s.TtlMicros || d.TtlByEventTime != s.TtlByEventTime {
+			return false
+		}
+	}
+	return !slices.ContainsFunc(from.Operator.GetStates(), func(s *weirpb.State) bool { return keyed(s) && !slices.Contains(kept, s) })
+}
+
+func sameKey(what, stored, next string) error {
+	if stored == next || stored == "" {
+		return nil
+	}
+	was, err := codec.ParseSchema(stored)
+	if err != nil {
+		return err
+	}
+	is, err := codec.ParseSchema(next)
+	if err == nil && !codec.SameKey(was, is) {
+		return fmt.Errorf("%s was %s and is now %s; a key's type cannot change", what, was.Describe(), is.Describe())
+	}
+	return err
+}
+
+// Convert visits the live entries of the table's groups and states, in the
+// declared schemas and TTLs. Those of each old subtask come in order.
+func (t *Table) Convert(ctx context.Context, from Source, scratch string, visit func(*entries.Live) error) error {
+	q := entries.Query{States: t.kept(from), Groups: t.groups, Copies: from.Copies, Scratch: scratch}
+	conversions := map[*weirpb.State]*conversion{}
+	for _, stored := range q.States {
+		c, err := newConversion(stored, t.column(stored.Name).declared())
+		if err != nil {
+			return err
+		}
+		conversions[stored] = c
+	}
+	var c *conversion
+	for _, q.Snapshot = range t.overlapping(from) {
+		for e, err := range entries.Read(ctx, q) {
+			if err != nil {
+				return err
+			}
+			if c == nil || c.stored != e.State {
+				c = conversions[e.State]
+			}
+			if err := c.apply(e, visit); err != nil {
+				return fmt.Errorf("restore state %q, key %s: %w", c.Name, t.showKey(e.Address.Key), err)
+			}
+		}
+	}
+	return nil
+}
+
+func (t *Table) showKey(key []byte) []byte {
+	if shown, err := t.keySchema.AppendKeyJSON(nil, key); err == nil {
+		return shown
+	}
+	return fmt.Appendf(nil, "%q", key)
+}
+
+// Load puts all that [Table.Convert] visits in the table.
+func (t *Table) Load(ctx context.Context, from Source, scratch string) error {
+	var stored *weirpb.State
+	var c column
+	err := t.Convert(ctx, from, scratch, func(e *entries.Live) error {
+		if len(e.Address.Key) > MaxKeyBytes {
+			return keyTooLong(e.Address.Key)
+		}
+		if e.State != stored {
+			stored, c = e.State, t.column(e.State.Name)
+		}
+		return c.restore(t.rows.of(e.Address.Key), e.Address.Sub, &e.Entry)
+	})
+	t.credit = 0
+	return err
+}
+
+// A conversion brings the entries of a stored state up to its declaration.
+type conversion struct {
+	*declaration
+	stored *weirpb.State
+	value  func(dst, src []byte) ([]byte, error)
+	buf    []byte
+}
+
+func newConversion(stored *weirpb.State, d *declaration) (c *conversion, err error) {
+	if stored.Kind != d.Kind {
+		return nil, fmt.Errorf("state %q was of kind %v and is now of kind %v; give it a new name", d.Name, stored.Kind, d.Kind)
+	}
+	if err := sameKey("its map key", stored.MapKeySchema, d.MapKeySchema); err != nil {
+		return nil, fmt.Errorf("state %q: %w", d.Name, err)
+	}
+	c = &conversion{declaration: d, stored: stored}
+	if d.converter != nil {
+		c.value, err = d.converter(stored)
+	}
+	return c, err
+}
+
+func (c *conversion) apply(e *entries.Live, visit func(*entries.Live) error) (err error) {
+	if e.Expires != checkpoint.Never && !c.stored.TtlByEventTime && e.Expires <= c.t.wallTime() {
+		return nil // It expired after the snapshot was taken.
+	}
+	e.Expires = c.expires(e)
+	if c.value != nil {
+		if c.buf, err = c.value(c.buf[:0], e.Value); err != nil {
+			return err
+		}
+		e.Value = c.buf
+	}
+	return visit(e)
+}
+
+// expires counts the declared TTL from the entry's last write if that is known, and otherwise from now.
+func (c *conversion) expires(e *entries.Live) int64 {
+	switch {
+	case c.ttl == 0:
+		return checkpoint.Never
+	case c.stored.TtlMicros != 0 && c.stored.TtlByEventTime == c.TtlByEventTime:
+		if e.Expires == checkpoint.Never {
+			return e.Expires
+		}
+		return later(e.Expires-c.stored.TtlMicros, c.ttl)
+	case !c.TtlByEventTime:
+		return later(c.t.wallTime(), c.ttl)
+	}
+	if now := entries.WatermarkOf(c.t.restored, e.Address.Group); now != math.MinInt64 {
+		return later(now, c.ttl)
+	}
+	return checkpoint.Never // Event time has not begun, so there is nothing to count from.
+}

@@ -1,0 +1,150 @@
+package state
+
+import (
+	"bytes"
+	"fmt"
+	"time"
+
+	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/internal/codec"
+)
+
+// Spec describes a state whose values or elements are of type T.
+type Spec[T any] struct {
+	Name  string
+	Codec *codec.Codec[T]
+	// TTL is how long an entry lives after its last write. Zero means for ever.
+	TTL time.Duration
+	// ByEventTime counts the TTL from the record's timestamp, and ends it by the watermark.
+	ByEventTime bool
+	Migrations  []Migration[T]
+}
+
+// Migration turns stored values of an earlier type into T.
+type Migration[T any] struct {
+	from  *codec.Schema
+	apply func(stored []byte) (T, error)
+}
+
+// Migrate makes a migration of f. It fails if Old cannot be stored.
+func Migrate[Old, T any](f func(Old) (T, error)) (Migration[T], error) {
+	c, err := codec.For[Old]()
+	if err != nil {
+		return Migration[T]{}, err
+	}
+	return Migration[T]{c.Schema(), func(stored []byte) (next T, err error) {
+		var old Old
+		if err := c.Decode(stored, &old); err != nil {
+			return next, err
+		}
+		return f(old)
+	}}, nil
+}
+
+// Describe returns the state as a plan lists it.
+func (s Spec[T]) Describe(kind weirpb.State_Kind) *weirpb.State {
+	d := &weirpb.State{Name: s.Name, Kind: kind, ValueSchema: s.Codec.Schema().String()}
+	if s.TTL > 0 {
+		d.TtlMicros, d.TtlByEventTime = max(s.TTL.Microseconds(), 1), s.ByEventTime
+	}
+	for _, m := range s.Migrations {
+		d.MigratesFrom = append(d.MigratesFrom, m.from.String())
+	}
+	return d
+}
+
+// Converter returns a function that appends a value of the stored state in the
+// encoding of T, or nil if the bytes need no change.
+func (s Spec[T]) Converter(stored *weirpb.State) (func(dst, src []byte) ([]byte, error), error) {
+	from, err := codec.ParseSchema(stored.GetValueSchema())
+	if err != nil {
+		return nil, fmt.Errorf("state %q: %w", s.Name, err)
+	}
+	olds := make([]*codec.Schema, len(s.Migrations))
+	for i, m := range s.Migrations {
+		olds[i] = m.from
+	}
+	switch via, conversion, err := codec.Route(from, s.Codec.Schema(), olds); {
+	case err != nil:
+		return nil, fmt.Errorf("state %q: %w; add a migration, or drop the state", s.Name, err)
+	case via != codec.Direct:
+		return s.migrator(conversion, s.Migrations[via]), nil
+	case conversion.Identical():
+		return nil, nil
+	default:
+		return conversion.Append, nil
+	}
+}
+
+func (s Spec[T]) migrator(toOld *codec.Conversion, m Migration[T]) func(dst, src []byte) ([]byte, error) {
+	return func(dst, src []byte) ([]byte, error) {
+		old, err := toOld.Append(nil, src)
+		if err != nil {
+			return dst, err
+		}
+		next, err := m.apply(old)
+		if err != nil {
+			return dst, fmt.Errorf("migrate: %w", err)
+		}
+		return s.Codec.Append(dst, &next)
+	}
+}
+
+func (s Spec[T]) declare(t *Table, kind weirpb.State_Kind) declaration {
+	d := t.newDeclaration(s.Describe(kind))
+	d.converter = s.Converter
+	return d
+}
+
+// maxFlatBytes limits a value that is kept as it is, since every row has room for one.
+const maxFlatBytes = 256
+
+// flat reports whether values are kept as they are. Others are kept encoded, so
+// that they share no memory with the user's, and change only through their handle.
+func (s Spec[T]) flat() bool { return s.Codec.Flat() && sizeOf[T]() <= maxFlatBytes }
+
+// A form is how a column keeps values in memory: as they are, or encoded.
+type form[C any] struct {
+	encode func(dst []byte, c *C) ([]byte, error)
+	decode func(src []byte, c *C) error
+	// outside returns the bytes that a value refers to. It is nil for flat values.
+	outside func(c *C) int
+}
+
+func flatForm[T any](c *codec.Codec[T]) form[T] { return form[T]{encode: c.Append, decode: c.Decode} }
+
+var encodedForm = form[[]byte]{
+	encode:  func(dst []byte, c *[]byte) ([]byte, error) { return append(dst, *c...), nil },
+	decode:  func(src []byte, c *[]byte) error { *c = bytes.Clone(src); return nil },
+	outside: func(c *[]byte) int { return cap(*c) },
+}
+
+func (f *form[C]) weigh(c *C) int {
+	if f.outside == nil {
+		return 0
+	}
+	return f.outside(c)
+}
+
+// A coder takes a handle's values to and from the encoded form.
+type coder[T any] struct {
+	codec *codec.Codec[T]
+	state *declaration
+	buf   []byte
+}
+
+func (c *coder[T]) encode(v T) []byte {
+	buf, err := c.codec.Append(c.buf[:0], &v)
+	c.state.check(err)
+	if len(buf) > chunkBytes {
+		c.buf = nil
+		return buf
+	}
+	c.buf = buf
+	return bytes.Clone(buf)
+}
+
+func (c *coder[T]) decode(encoded []byte) (v T) {
+	c.state.check(c.codec.Decode(encoded, &v))
+	return v
+}

@@ -1,0 +1,242 @@
+package state
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"math"
+
+	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/checkpoint"
+)
+
+// Timer holds at most one time for each key, and finds the earliest of all keys.
+type Timer struct{ timers }
+
+// NewTimer declares a timer, by the wall clock or else by event time.
+func NewTimer(t *Table, name string, wall bool) *Timer {
+	kind := weirpb.State_EVENT_TIMER
+	if wall {
+		kind = weirpb.State_WALL_TIMER
+	}
+	m := &Timer{timers{cells: newCells[alarm](t), declaration: t.newDeclaration(&weirpb.State{Name: name, Kind: kind})}}
+	m.stored.at = math.MinInt64
+	t.declare(&m.timers)
+	return m
+}
+
+// An alarm is the cell of a timer.
+type alarm struct {
+	at int64
+	// queued is the time of the row's reminder, which is never after at. Putting
+	// a timer off leaves the queue alone until that reminder comes first.
+	queued int64
+	// was is the time that was saved, if the cell is dirty and not fresh.
+	was int64
+}
+
+// timers is the column of a timer. Every alarm in it has a reminder in the queue.
+type timers struct {
+	cells[alarm]
+	declaration
+	queue queue
+	count int
+	// The store's timers enter the column in order of time. stored is how far that has come.
+	stored struct {
+		at   int64
+		key  checkpoint.EntryKey
+		more bool
+	}
+}
+
+// Set sets the current key's timer, in place of any earlier setting.
+func (m *Timer) Set(at int64) {
+	m.cell()
+	c := m.edit(m.t.row)
+	switch c.val.at = at; {
+	case c.stamp&present == 0:
+		m.add(c, m.t.row)
+	case at < c.val.queued:
+		m.remind(c, m.t.row)
+	}
+}
+
+// Get returns the time of the current key's timer, and whether it is set.
+func (m *Timer) Get() (int64, bool) {
+	if c := m.cell(); c.stamp&present != 0 {
+		return c.val.at, true
+	}
+	return 0, false
+}
+
+// Clear removes the current key's timer.
+func (m *Timer) Clear() {
+	if m.cell().stamp&present != 0 {
+		m.remove(m.t.row)
+	}
+}
+
+// Next returns the earliest time of all keys, and whether any timer is set.
+func (m *Timer) Next() (at int64, ok bool) {
+	for m.settle(); m.stored.more && (len(m.queue) == 0 || m.queue[0].at > m.stored.at); m.settle() {
+		m.loadEarliest()
+	}
+	if len(m.queue) == 0 {
+		return 0, false
+	}
+	return m.queue[0].at, true
+}
+
+// Fire removes the earliest timer and selects its key, unless it is later than upTo. No key may be selected.
+func (m *Timer) Fire(upTo int64) (at int64, ok bool) {
+	m.t.makeRoom()
+	if at, ok = m.Next(); !ok || at > upTo {
+		return 0, false
+	}
+	m.t.row = m.queue[0].row
+	m.queue.pop()
+	m.remove(m.t.row)
+	return at, true
+}
+
+// cell returns the current key's alarm for reading.
+func (m *timers) cell() *cell[alarm] {
+	c := m.at(m.current())
+	if !m.t.knows(c.stamp) {
+		return m.load()
+	}
+	return c
+}
+
+func (m *timers) edit(row uint32) *cell[alarm] {
+	c := m.own(row)
+	if c.stamp < m.t.epoch {
+		c.stamp, c.val.was = m.t.changed(c.stamp), c.val.at
+	}
+	return c
+}
+
+func (m *timers) add(c *cell[alarm], row uint32) {
+	c.stamp |= present | known
+	m.count++
+	m.t.size++
+	m.t.bytes += reminderBytes
+	m.remind(c, row)
+}
+
+func (m *timers) remove(row uint32) {
+	c := m.edit(row)
+	c.stamp = emptied(c.stamp)
+	m.count--
+	m.t.size--
+	m.t.bytes -= reminderBytes
+}
+
+func (m *timers) remind(c *cell[alarm], row uint32) {
+	c.val.queued = c.val.at
+	m.queue.push(reminder{c.val.at, row})
+	if len(m.queue) > 2*m.count+pageRows {
+		m.dropStale()
+	}
+}
+
+// valid reports whether r is the reminder of its row.
+func (m *timers) valid(r reminder) bool {
+	c := m.at(r.row)
+	return c.stamp&present != 0 && c.val.queued == r.at
+}
+
+// dropStale leaves one reminder for each alarm.
+func (m *timers) dropStale() {
+	old, seen := m.queue, make(map[uint32]bool, m.count)
+	m.queue = nil
+	for _, r := range old {
+		if m.valid(r) && !seen[r.row] {
+			seen[r.row] = true
+			m.queue.push(r)
+		}
+	}
+}
+
+// settle brings to the front of the queue a reminder whose time is that of its alarm.
+func (m *timers) settle() {
+	for len(m.queue) > 0 {
+		switch first := m.queue[0]; {
+		case !m.valid(first):
+			m.queue.pop()
+		case m.at(first.row).val.at == first.at:
+			return
+		default:
+			a := &m.own(first.row).val
+			a.queued = a.at
+			m.queue.replaceFirst(reminder{a.at, first.row})
+		}
+	}
+}
+
+func (m *timers) load() *cell[alarm] {
+	m.t.makeRoom()
+	row := m.t.row
+	m.own(row).stamp = known
+	m.seek(nil, func(_ []byte, e *checkpoint.Entry) bool {
+		m.check(m.restore(row, nil, e))
+		return false
+	})
+	return m.at(row)
+}
+
+// loadEarliest takes the next few timers from the store. It skips those that the column knows better.
+func (m *timers) loadEarliest() {
+	s, count := &m.stored, 0
+	s.key.State, s.more = []byte(m.Name), false
+	m.check(m.t.store.Timers(s.at, s.key, func(at int64, key checkpoint.EntryKey) bool {
+		if row := m.t.rows.of(key.Key); m.at(row).stamp&known == 0 {
+			m.restoreTime(row, at)
+		}
+		if count++; count == chunkEntries {
+			s.at, s.key.Group, s.key.Key, s.more = at, key.Group, bytes.Clone(key.Key), true
+		}
+		return !s.more
+	}))
+}
+
+func (m *timers) restore(row uint32, _ []byte, e *checkpoint.Entry) error {
+	at, n := binary.Varint(e.Value)
+	if n <= 0 {
+		return errors.New("a stored timer has no time")
+	}
+	m.restoreTime(row, at)
+	return nil
+}
+
+func (m *timers) restoreTime(row uint32, at int64) {
+	c := m.own(row)
+	c.val.at = at
+	m.add(c, row)
+}
+
+// reset starts on the store's timers again, from a time that none is before.
+func (m *timers) reset() {
+	if s := &m.stored; len(m.queue) > 0 && (!s.more || m.queue[0].at < s.at) {
+		s.at = m.queue[0].at
+	}
+	m.stored.key, m.stored.more = checkpoint.EntryKey{}, true
+	m.cells.reset()
+	m.queue, m.count = nil, 0
+}
+
+func (m *timers) expire(int) int { return 0 }
+
+func (m *timers) freeze() frozenColumn {
+	encoding := form[int64]{encode: func(dst []byte, at *int64) ([]byte, error) { return binary.AppendVarint(dst, *at), nil }}
+	return freezeCells(&m.cells, func(w *imageWriter, _ uint32, c *cell[alarm]) {
+		if c.stamp&present != 0 {
+			encoding.put(w, nil, &c.val.at, checkpoint.Never)
+		} else {
+			w.remove(checkpoint.Delete, nil)
+		}
+		if w.replaced != nil && c.stamp&fresh == 0 && (c.stamp&present == 0 || c.val.at != c.val.was) {
+			w.replaced(w.entry.Key, c.val.was)
+		}
+	})
+}

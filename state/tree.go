@@ -1,0 +1,284 @@
+package state
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/binary"
+	"math"
+	"slices"
+	"sort"
+
+	"github.com/weirstream/weir/checkpoint"
+)
+
+const (
+	fanout = 32 // the bits of a node's marks
+	// deleted is the expiry of an item that hides a stored entry.
+	deleted = math.MinInt64
+)
+
+// A mapKey is an encoded key of a map. An integer is all in word, and has a nil
+// text. Any other key is all in text, and has its first bytes in word too.
+type mapKey struct {
+	word uint64
+	text []byte
+}
+
+// textKey returns the key whose encoding is text, which it keeps.
+func textKey(text []byte) mapKey {
+	var first [8]byte
+	if copy(first[:], text) == 0 {
+		text = []byte{}
+	}
+	return mapKey{binary.BigEndian.Uint64(first[:]), text}
+}
+
+func (k mapKey) clone() mapKey { return mapKey{k.word, bytes.Clone(k.text)} }
+
+func (k mapKey) compare(o mapKey) int {
+	if k.word != o.word {
+		return cmp.Compare(k.word, o.word)
+	}
+	return bytes.Compare(k.text, o.text)
+}
+
+func (k mapKey) append(dst []byte) []byte {
+	if k.text == nil {
+		return binary.BigEndian.AppendUint64(dst, k.word)
+	}
+	return append(dst, k.text...)
+}
+
+// A node is the root of a B+tree that is copied on write. A small map with
+// integer keys, flat values and no TTL is one node and one array with no pointers.
+//
+// A leaf's items are entries. An inner node's items only separate its children:
+// child i has the keys from item i-1 up to item i. Nodes are never merged, but
+// an empty one is removed.
+type node[C any] struct {
+	items []item[C]
+	more  *extension[C]
+	// Bit i of dirty says that item i was written in the node's epoch, and of fresh that it was added in it.
+	dirty, fresh uint32
+	epoch        stamp
+}
+
+// An extension has the arrays that not every node needs. Each is empty or complete.
+type extension[C any] struct {
+	texts    [][]byte
+	expires  []int64
+	children []node[C]
+}
+
+func (n *node[C]) inner() bool { return n.more != nil && len(n.more.children) > 0 }
+
+func (n *node[C]) extension() *extension[C] {
+	if n.more == nil {
+		n.more = new(extension[C])
+	}
+	return n.more
+}
+
+func (n *node[C]) key(i int) mapKey {
+	if n.more == nil || len(n.more.texts) == 0 {
+		return mapKey{word: n.items[i].word}
+	}
+	return mapKey{n.items[i].word, n.more.texts[i]}
+}
+
+func (n *node[C]) expiry(i int) int64 {
+	if n.more == nil || len(n.more.expires) == 0 {
+		return checkpoint.Never
+	}
+	return n.more.expires[i]
+}
+
+func (n *node[C]) setExpiry(i int, at int64) {
+	if at == n.expiry(i) {
+		return
+	}
+	more := n.extension()
+	for len(more.expires) < len(n.items) {
+		more.expires = append(more.expires, checkpoint.Never)
+	}
+	more.expires[i] = at
+}
+
+// search returns the index of the first item that is not below k, and whether it is k.
+func (n *node[C]) search(k mapKey) (i int, found bool) {
+	if k.text != nil {
+		return sort.Find(len(n.items), func(i int) int { return k.compare(n.key(i)) })
+	}
+	for j := range n.items { // Counting has no branch to mispredict.
+		if n.items[j].word < k.word {
+			i++
+		}
+	}
+	return i, i < len(n.items) && n.items[i].word == k.word
+}
+
+// above returns the index of the first item above k, which is also that of the child for k.
+func (n *node[C]) above(k mapKey) int {
+	i, found := n.search(k)
+	if found {
+		i++
+	}
+	return i
+}
+
+// find returns where k is, or would be.
+func (n *node[C]) find(k mapKey) (leaf *node[C], i int, found bool) {
+	for n.inner() {
+		n = &n.more.children[n.above(k)]
+	}
+	i, found = n.search(k)
+	return n, i, found
+}
+
+// seek returns where the first entry from k on is, or a nil leaf. If past is set it skips k itself.
+func (n *node[C]) seek(k mapKey, past bool) (leaf *node[C], i int) {
+	if n.inner() {
+		for child := n.above(k); child < len(n.more.children) && leaf == nil; child++ {
+			leaf, i = n.more.children[child].seek(k, past)
+		}
+		return leaf, i
+	}
+	i, found := n.search(k)
+	if found && past {
+		i++
+	}
+	if i == len(n.items) {
+		return nil, 0
+	}
+	return n, i
+}
+
+// leaves visits in order the leaves that changed in the given epoch or later.
+func (n *node[C]) leaves(since stamp, visit func(*node[C])) {
+	switch {
+	case n.epoch < since:
+	case n.inner():
+		for i := range n.more.children {
+			n.more.children[i].leaves(since, visit)
+		}
+	default:
+		visit(n)
+	}
+}
+
+// own readies n for a change. Its parent must be ready.
+func (n *node[C]) own(t *Table) {
+	if n.epoch != t.epoch {
+		n.claim(t)
+	}
+}
+
+func (n *node[C]) claim(t *Table) {
+	n.epoch, n.dirty, n.fresh = t.epoch, 0, 0
+	if !t.shared() {
+		return
+	}
+	n.items = append(make([]item[C], 0, cap(n.items)), n.items...)
+	if m := n.more; m != nil {
+		n.more = &extension[C]{slices.Clone(m.texts), slices.Clone(m.expires), slices.Clone(m.children)}
+	}
+}
+
+// place returns where k is, ready for a change. If k is new it adds an item with no value.
+func (n *node[C]) place(t *Table, k mapKey) (leaf *node[C], i int, found bool) {
+	if n.own(t); len(n.items) == fanout {
+		*n = node[C]{epoch: n.epoch, more: &extension[C]{children: []node[C]{*n}}}
+	}
+	for n.inner() {
+		i := n.above(k)
+		child := &n.more.children[i]
+		if child.own(t); len(child.items) == fanout {
+			n.split(i)
+		} else {
+			n = child
+		}
+	}
+	if i, found = n.search(k); !found {
+		n.insert(i, k.clone())
+	}
+	return n, i, found
+}
+
+func (n *node[C]) insert(i int, k mapKey) {
+	n.items = insertAt(n.items, i, item[C]{word: k.word})
+	if k.text != nil {
+		n.extension().texts = insertAt(n.extension().texts, i, k.text)
+	}
+	if n.more != nil && len(n.more.expires) > 0 {
+		n.more.expires = insertAt(n.more.expires, i, checkpoint.Never)
+	}
+	below := uint32(1)<<i - 1
+	n.dirty, n.fresh = n.dirty&below|n.dirty&^below<<1, n.fresh&below|n.fresh&^below<<1
+}
+
+func insertAt[E any](s []E, i int, e E) []E {
+	if s = append(s, e); i < len(s)-1 {
+		copy(s[i+1:], s[i:])
+		s[i] = e
+	}
+	return s
+}
+
+func (n *node[C]) erase(i int) {
+	n.items = slices.Delete(n.items, i, i+1)
+	if m := n.more; m != nil && len(m.texts) > 0 {
+		m.texts = slices.Delete(m.texts, i, i+1)
+	}
+	if m := n.more; m != nil && len(m.expires) > 0 {
+		m.expires = slices.Delete(m.expires, i, i+1)
+	}
+	below := uint32(1)<<i - 1
+	n.dirty, n.fresh = n.dirty&below|n.dirty>>1&^below, n.fresh&below|n.fresh>>1&^below
+}
+
+// split moves the upper half of the full child i to a new child after it.
+func (n *node[C]) split(i int) {
+	const half = fanout / 2
+	left := &n.more.children[i]
+	separator := left.key(half)
+	right := node[C]{items: cut(&left.items, half), epoch: left.epoch, dirty: left.dirty >> half, fresh: left.fresh >> half}
+	left.dirty, left.fresh = left.dirty&(1<<half-1), left.fresh&(1<<half-1)
+	if m := left.more; m != nil {
+		right.more = &extension[C]{cut(&m.texts, half), cut(&m.expires, half), cut(&m.children, half+1)}
+	}
+	if right.inner() {
+		right.erase(0)
+	}
+	n.insert(i, separator)
+	n.more.children = insertAt(n.more.children, i+1, right)
+}
+
+// cut takes the elements from i on out of *s, unless it is empty.
+func cut[E any](s *[]E, i int) (upper []E) {
+	if len(*s) > 0 {
+		*s, upper = slices.Clone((*s)[:i]), append(make([]E, 0, len(*s)), (*s)[i:]...)
+	}
+	return upper
+}
+
+// remove takes out k, which must be there, and reports whether it was added in this epoch.
+func (n *node[C]) remove(t *Table, k mapKey) (fresh bool) {
+	if n.own(t); !n.inner() {
+		i, _ := n.search(k)
+		fresh = n.fresh>>i&1 != 0
+		n.erase(i)
+		return fresh
+	}
+	i, children := n.above(k), n.more.children
+	if fresh = children[i].remove(t, k); len(children[i].items) > 0 {
+		return fresh
+	}
+	if len(children) == 2 {
+		*n = children[1-i]
+		n.own(t) // so that the path to it is all of this epoch
+		return fresh
+	}
+	n.more.children = slices.Delete(children, i, i+1)
+	n.erase(max(i-1, 0))
+	return fresh
+}

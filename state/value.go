@@ -1,0 +1,194 @@
+package state
+
+import (
+	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/checkpoint"
+)
+
+// Value holds one value for each key. Its methods act on the current key.
+type Value[T any] struct {
+	flat    values[T] // has no pages if the values are encoded
+	encoded *values[[]byte]
+	coder   coder[T]
+}
+
+// NewValue declares a value state.
+func NewValue[T any](t *Table, s Spec[T]) *Value[T] {
+	v, d := &Value[T]{}, s.declare(t, weirpb.State_VALUE)
+	if s.flat() {
+		v.flat = newValues(d, flatForm(s.Codec))
+		t.declare(&v.flat)
+		return v
+	}
+	v.flat.t, v.encoded = t, new(newValues(d, encodedForm))
+	v.coder = coder[T]{codec: s.Codec, state: v.encoded.declared()}
+	t.declare(v.encoded)
+	return v
+}
+
+// Get returns a copy of the value, and whether there is one. Changing the copy does not change the state.
+func (v *Value[T]) Get() (T, bool) {
+	if row, pages := v.flat.t.row, v.flat.pages; int(row/pageRows) < len(pages) && v.flat.ttl == 0 {
+		if c := &pages[row/pageRows].rows[row%pageRows]; c.stamp&present != 0 {
+			return c.val, true
+		}
+	}
+	return v.get()
+}
+
+func (v *Value[T]) get() (value T, ok bool) {
+	if v.encoded == nil {
+		return v.flat.get()
+	}
+	if encoded, ok := v.encoded.get(); ok {
+		return v.coder.decode(encoded), true
+	}
+	return value, false
+}
+
+// Set stores a copy of value. Any TTL starts again.
+func (v *Value[T]) Set(value T) {
+	t := v.flat.t
+	if row, pages := t.row, v.flat.pages; int(row/pageRows) < len(pages) && v.flat.ttl == 0 {
+		p := &pages[row/pageRows]
+		if c := &p.rows[row%pageRows]; p.epoch == t.epoch && c.stamp&present != 0 {
+			c.val, c.stamp = value, max(c.stamp, t.epoch|present|known)
+			return
+		}
+	}
+	v.set(value)
+}
+
+func (v *Value[T]) set(value T) {
+	if v.encoded == nil {
+		v.flat.set(value)
+	} else {
+		v.encoded.set(v.coder.encode(value))
+	}
+}
+
+// Clear removes the value.
+func (v *Value[T]) Clear() {
+	if v.encoded == nil {
+		v.flat.clear(v.flat.current())
+	} else {
+		v.encoded.clear(v.encoded.current())
+	}
+}
+
+// values is the column of a value state.
+type values[C any] struct {
+	cells[C]
+	declaration
+	form[C]
+	expires paged[int64] // has no pages if there is no TTL
+}
+
+func newValues[C any](d declaration, f form[C]) values[C] {
+	return values[C]{newCells[C](d.t), d, f, paged[int64]{table: d.t}}
+}
+
+func (v *values[C]) get() (value C, ok bool) {
+	if !v.t.knows(v.at(v.current()).stamp) {
+		v.load()
+	}
+	row := v.t.row
+	if c := v.at(row); c.stamp&present != 0 && (v.ttl == 0 || *v.expires.at(row) > v.now(row)) {
+		return c.val, true
+	}
+	return value, false
+}
+
+// load reads the current key's cell from the store.
+func (v *values[C]) load() {
+	v.t.makeRoom()
+	v.own(v.t.row).stamp = known
+	v.seek(nil, func(_ []byte, e *checkpoint.Entry) bool {
+		v.check(v.restore(v.t.row, nil, e))
+		return false
+	})
+}
+
+func (v *values[C]) set(value C) {
+	t := v.t
+	t.makeRoom()
+	c := v.own(v.current())
+	if c.stamp&present == 0 {
+		t.size++
+	}
+	t.bytes -= v.weigh(&c.val)
+	c.val, c.stamp = value, t.changed(c.stamp)|present|known
+	t.bytes += v.weigh(&c.val)
+	if v.ttl != 0 {
+		*v.expires.own(t.row) = v.expiry()
+	}
+}
+
+func (v *values[C]) clear(row uint32) {
+	t := v.t
+	if s := v.at(row).stamp; s&present != 0 {
+		t.size--
+	} else if t.knows(s) {
+		return
+	}
+	c := v.own(row)
+	t.bytes -= v.weigh(&c.val)
+	*c = cell[C]{stamp: emptied(t.changed(c.stamp))}
+}
+
+func (v *values[C]) restore(row uint32, _ []byte, e *checkpoint.Entry) error {
+	c := v.own(row)
+	c.stamp = present | known
+	if v.ttl != 0 {
+		*v.expires.own(row) = e.Expires
+	}
+	err := v.decode(e.Value, &c.val)
+	v.t.size++
+	v.t.bytes += v.weigh(&c.val)
+	return err
+}
+
+func (v *values[C]) grow(n int) {
+	v.cells.grow(n)
+	if v.ttl != 0 {
+		v.expires.grow(n)
+	}
+}
+
+func (v *values[C]) reset() {
+	v.cells.reset()
+	v.expires.reset()
+}
+
+func (v *values[C]) touch(rows []uint32) uint64 {
+	sum := v.cells.touch(rows)
+	if v.ttl != 0 {
+		for _, row := range rows {
+			sum += uint64(*v.expires.at(row))
+		}
+	}
+	return sum
+}
+
+func (v *values[C]) expire(page int) int {
+	for row := range v.presentRows(page) {
+		if *v.expires.at(row) <= v.now(row) {
+			v.clear(row)
+		}
+	}
+	return 0
+}
+
+func (v *values[C]) freeze() frozenColumn {
+	expires := v.expires.frozen()
+	return freezeCells(&v.cells, func(w *imageWriter, row uint32, c *cell[C]) {
+		switch {
+		case c.stamp&present == 0:
+			w.remove(checkpoint.Delete, nil)
+		case v.ttl == 0:
+			v.put(w, nil, &c.val, checkpoint.Never)
+		default:
+			v.put(w, nil, &c.val, *expires.at(row))
+		}
+	})
+}
