@@ -1,0 +1,72 @@
+package stream
+
+import (
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"regexp"
+
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+
+	"github.com/weirstream/weir/taskmanager/local"
+	"github.com/weirstream/weir/taskmanager/task"
+	"github.com/weirstream/weir/taskmanager/worker"
+)
+
+// attached is nil unless a TaskManager started this binary. It is set before
+// the job's own code runs, so that os.Args holds the job's arguments by then.
+var attached = worker.Attach()
+
+// Main builds a job and runs it. It does not return.
+//
+// It parses the command line with package flag first, unless that has been
+// done. Started by a TaskManager, the binary then runs its share of the job.
+// Started by hand, it runs all of it, with no daemon.
+//
+// Every process of a job calls build, which must make the same graph from the same arguments.
+func Main(name string, build func(*Job)) {
+	encoder := zap.NewDevelopmentEncoderConfig()
+	log := zap.New(zapcore.NewCore(zapcore.NewConsoleEncoder(encoder), zapcore.Lock(os.Stderr), zap.InfoLevel))
+	if attached != nil {
+		attached.Serve(func() (*task.Graph, error) {
+			flag.CommandLine.Init(name, flag.ContinueOnError)
+			flag.CommandLine.SetOutput(io.Discard)
+			if err := parseFlags(); err != nil {
+				return nil, err
+			}
+			return Compile(name, build)
+		}, log)
+		os.Exit(0)
+	}
+
+	exitOn := func(err error, code int) {
+		if err != nil {
+			fmt.Fprintf(os.Stderr, "%s: %v\n", name, err)
+			os.Exit(code)
+		}
+	}
+	exitOn(parseFlags(), 2)
+	graph, err := Compile(name, build)
+	exitOn(err, 1)
+	exitOn(local.Direct(graph, log), 1)
+	os.Exit(0)
+}
+
+var quoted = regexp.MustCompile(` ".*"`)
+
+func parseFlags() error {
+	if flag.Parsed() {
+		return nil
+	}
+	if err := flag.CommandLine.Parse(os.Args[1:]); err != nil {
+		// A job's arguments stay out of logs and pages.
+		return fmt.Errorf("the job's arguments are wrong: %s", quoted.ReplaceAllString(err.Error(), ""))
+	}
+	return nil
+}
+
+// Refuse reports a mistake that the job's own build function has found, such as
+// a missing flag. The job does not start.
+func (j *Job) Refuse(err error) { j.mistakes = append(j.mistakes, err) }

@@ -1,0 +1,205 @@
+package stream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/weirstream/weir/network"
+	"github.com/weirstream/weir/taskmanager/task"
+)
+
+// maxTimedSplits is how many splits that will end are read at once when they have
+// event time. Those still unread hold the watermark. Without it they go one by one.
+const maxTimedSplits = 64
+
+// reading drives a source's reader for the task.
+//
+// Each open split has a goroutine, which offers a run of records and waits while
+// the task emits them. So all that a checkpoint saves changes only on the task's
+// goroutine, and a reader that blocks never holds up a barrier.
+type reading[T, P any] struct {
+	s      *Subtask
+	reader Reader[T, P]
+	emit   func(T)
+	time   eventTime
+	timed  bool
+
+	splits  map[splitID]*split[T, P]
+	waiting []*split[T, P] // to be opened, in order
+	open    []*split[T, P]
+	bounded int // open splits that are not endless
+	ready   []*split[T, P]
+	current *split[T, P] // whose records are being emitted
+	inbox   inbox[*split[T, P]]
+
+	listing  listingState
+	finished network.Progress // of all finished splits
+	unloaded int              // splits of the first listing that have not caught up
+}
+
+type split[T, P any] struct {
+	Split[P]
+	offer offer[T, P]
+	taken chan struct{}
+
+	latest   int64
+	advanced time.Time
+	// offering is set while the task knows of an offer.
+	offering bool
+	caughtUp bool
+	quiet    time.Duration // since it caught up
+	unloaded bool
+}
+
+func (sp *split[T, P]) reach(latest int64, now time.Time) {
+	if latest > sp.latest {
+		sp.latest, sp.advanced = latest, now
+	}
+}
+
+// inbox passes values to the task from other goroutines. Each waits for an answer, which bounds it.
+type inbox[T any] struct {
+	mu    sync.Mutex
+	items []T
+}
+
+func (b *inbox[T]) add(item T) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.items = append(b.items, item)
+}
+
+func (b *inbox[T]) drain(take func(T)) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, item := range b.items {
+		take(item)
+	}
+	b.items = b.items[:0]
+}
+
+func startReading[T, P any](s *Subtask, reader Reader[T, P], emit func(T)) {
+	if reader == nil {
+		s.Refuse(errors.New("the source's set-up function returned no reader"))
+		return
+	}
+	r := &reading[T, P]{s: s, reader: reader, emit: emit, splits: map[splitID]*split[T, P]{}, finished: network.Nothing()}
+	if r.timed = s.node.eventTime != nil; r.timed {
+		r.time = *s.node.eventTime
+	}
+	r.declareSplits()
+	s.op.Where = r.where
+	s.op.OnTick = append(s.op.OnTick, r.tick)
+	s.op.SetSource(r)
+}
+
+// Step implements [task.Source].
+func (r *reading[T, P]) Step(now time.Time) bool {
+	r.relist(now)
+	r.openSplits(now)
+	r.collect()
+	i := r.choose(now)
+	if i < 0 {
+		return false
+	}
+	sp := r.ready[i]
+	if sp.offer.change != nil {
+		sp.offer.change()
+	} else if r.emitRun(sp, now); sp.offer.next < len(sp.offer.records) {
+		return true
+	}
+	r.ready = slices.Delete(r.ready, i, i+1)
+	sp.offer, sp.offering = offer[T, P]{}, false
+	sp.taken <- struct{}{}
+	return true
+}
+
+func (r *reading[T, P]) collect() {
+	r.inbox.drain(func(sp *split[T, P]) {
+		r.ready, sp.offering = append(r.ready, sp), true
+		if sp.offer.change == nil {
+			sp.caughtUp, sp.quiet = false, 0
+		}
+	})
+}
+
+// emitRun emits the offered records, until the task is interrupted.
+func (r *reading[T, P]) emitRun(sp *split[T, P], now time.Time) {
+	t, o, emit := r.s.op.Task, &sp.offer, r.emit
+	first := o.next
+	r.current, r.s.chain.latest = sp, sp.latest
+	for o.next < len(o.records) {
+		emit(o.records[o.next])
+		if o.next++; t.Interrupted() {
+			break
+		}
+	}
+	r.current, sp.Position = nil, o.after(o.next-1)
+	sp.reach(r.s.chain.latest, now)
+	t.CountIn(o.next - first)
+}
+
+func (r *reading[T, P]) where() string {
+	if r.current == nil {
+		return ""
+	}
+	at := r.current.Split
+	at.Position = r.current.offer.after(r.current.offer.next)
+	if locator, ok := r.reader.(Locator[P]); ok {
+		return "at " + locator.Locate(at)
+	}
+	return fmt.Sprintf("in split %s before position %+v", r.current.describe(), at.Position)
+}
+
+func (sp *split[T, P]) describe() string {
+	return task.ValidText(fmt.Sprintf("%s#%d", sp.Name, sp.Index))
+}
+
+// openSplits starts as many of the waiting splits as may be read at once.
+func (r *reading[T, P]) openSplits(now time.Time) {
+	limit := 1
+	if r.timed {
+		limit = maxTimedSplits
+	}
+	for len(r.waiting) > 0 && (r.waiting[0].Endless || r.bounded < limit) {
+		sp := r.waiting[0]
+		r.waiting, r.open = r.waiting[1:], append(r.open, sp)
+		if sp.taken, sp.advanced = make(chan struct{}, 1), now; !sp.Endless {
+			r.bounded++
+		}
+		r.s.Go(func(ctx context.Context) error { return r.read(ctx, sp) })
+	}
+}
+
+// read is a split's goroutine.
+func (r *reading[T, P]) read(ctx context.Context, sp *split[T, P]) error {
+	out := &Output[T, P]{r, sp}
+	err := r.s.Retry(ctx, "read "+sp.describe(), func(ctx context.Context) error { return r.reader.Read(ctx, sp.Split, out) })
+	if err != nil || ctx.Err() != nil {
+		return err
+	}
+	return out.offer(offer[T, P]{change: func() {
+		r.open = slices.DeleteFunc(r.open, func(other *split[T, P]) bool { return other == sp })
+		if !sp.Endless {
+			r.bounded--
+		}
+		r.finish(sp)
+	}})
+}
+
+func (r *reading[T, P]) finish(sp *split[T, P]) {
+	sp.Finished = true
+	r.markLoaded(sp)
+	r.finished = r.finished.Merge(r.progressOf(sp))
+}
+
+func (r *reading[T, P]) markLoaded(sp *split[T, P]) {
+	if sp.unloaded {
+		sp.unloaded = false
+		r.unloaded--
+	}
+}

@@ -1,0 +1,113 @@
+package stream
+
+import (
+	"context"
+	"errors"
+
+	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/internal/codec"
+	"github.com/weirstream/weir/taskmanager/task"
+)
+
+// Sink is the set-up function of an operator with no output. It returns the handler of each record.
+//
+// A handler that writes at once is at least once: after a crash it sees some
+// records again. For exactly once, use [Staged] or [NewCommits].
+type Sink[T any] func(*Subtask) func(T) error
+
+// Write ends the stream in a sink.
+func (s Stream[T]) Write(id string, sink Sink[T], options ...ConnectorOption) {
+	write(s, nil, id, sink, options)
+}
+
+// Write ends the stream in a sink, whose subtasks each get all the records of their keys, in order.
+func (k Keyed[K, T]) Write(id string, sink Sink[T], options ...ConnectorOption) {
+	write(k.stream, k.grouper(), id, sink, options)
+}
+
+func write[T any](in Stream[T], group func(T) uint16, id string, sink Sink[T], options []ConnectorOption) {
+	n := in.owner().add("Write", id)
+	sink = swapped(n, sink)
+	attach(n, in, group, func(s *Subtask) func(T) {
+		for _, option := range options {
+			option(s)
+		}
+		return guard(s, sink(s))
+	})
+}
+
+// Checkpoint is a checkpoint that a subtask is taking.
+type Checkpoint struct{ share *task.Checkpoint }
+
+// OnCheckpoint adds a hook that runs at each checkpoint, before state is saved. It may emit.
+func (s *Subtask) OnCheckpoint(hook func(Checkpoint) error) {
+	s.mustBeSettingUp("a hook")
+	s.op.OnCheckpoint = append(s.op.OnCheckpoint, func(share *task.Checkpoint) error { return hook(Checkpoint{share}) })
+}
+
+// ID returns the checkpoint's number, which grows within a run.
+func (c Checkpoint) ID() uint64 { return c.share.Checkpoint }
+
+// Last reports whether the subtask handles nothing after this checkpoint,
+// because the job is ending, stopping or being moved.
+func (c Checkpoint) Last() bool {
+	return c.share.Kind == weirpb.Barrier_STOP || c.share.Kind == weirpb.Barrier_FINAL
+}
+
+// Await runs work in the background, such as a flush, and the checkpoint
+// completes only once it has succeeded. A [Retryable] error makes it run again.
+func (c Checkpoint) Await(work func(context.Context) error) { c.share.Await(work) }
+
+// Commits publishes output in two steps: a sink prepares it during a checkpoint
+// and describes it as plain data of type C, and Weir commits it once that checkpoint is complete.
+type Commits[C any] struct{ codec *codec.Codec[C] }
+
+// NewCommits declares how an operator commits. Commits are made in order, off
+// the subtask's goroutine. After a crash any process may be given one, whether
+// or not it was made already, so commit must be safe to repeat and must need
+// nothing but its argument. A [Retryable] error makes it run again.
+func NewCommits[C any](scope AnyScope, commit func(context.Context, C) error) *Commits[C] {
+	return newCommits(scope.subtask(), func(ctx context.Context, data C, _ task.Commit) error { return commit(ctx, data) })
+}
+
+func newCommits[C any](s *Subtask, commit func(context.Context, C, task.Commit) error) *Commits[C] {
+	s.mustBeSettingUp("a commit function")
+	c, err := codec.For[C]()
+	if s.op.Commit != nil {
+		err = errors.New("it declares commits twice")
+	}
+	if err != nil {
+		s.refuseHere(err)
+	}
+	s.op.Commit = func(ctx context.Context, stored task.Commit) error {
+		decode, err := decoderFrom(stored.Schema, c)
+		if err != nil {
+			return task.Fatal(err)
+		}
+		data, err := decode(stored.Data)
+		if err != nil {
+			return task.Fatal(err)
+		}
+		return commit(ctx, data, stored)
+	}
+	return &Commits[C]{c}
+}
+
+// Add adds a commit to a checkpoint, from an OnCheckpoint hook.
+func (c *Commits[C]) Add(to Checkpoint, data C) error { return c.add(to, data) }
+
+func (c *Commits[C]) add(to Checkpoint, data C, paths ...string) error {
+	encoded, err := c.codec.Append(nil, &data)
+	if err == nil {
+		to.share.AddCommit(encoded, c.codec.Schema().String(), paths)
+	}
+	return err
+}
+
+// OnSweep adds a hook that removes what crashed attempts prepared and never
+// committed. It runs on every subtask, off its goroutine, once all attempts of
+// this run below the given number have nothing left to commit.
+func (s *Subtask) OnSweep(hook func(ctx context.Context, before int) error) {
+	s.mustBeSettingUp("a hook")
+	s.op.OnSweep = append(s.op.OnSweep, func(ctx context.Context, before uint32) error { return hook(ctx, int(before)) })
+}

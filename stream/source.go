@@ -1,0 +1,118 @@
+package stream
+
+import (
+	"context"
+	"time"
+
+	"github.com/zeebo/xxh3"
+)
+
+// Source is the set-up function of an operator that reads records of type T from
+// outside the job. P is a position in its input, which checkpoints save.
+type Source[T, P any] func(*Subtask) Reader[T, P]
+
+// Reader reads one subtask's share of a source.
+//
+// The input consists of splits, such as partitions or pieces of files. Every
+// subtask lists them all, and Weir has it read those that it owns. Both methods
+// run off the subtask's goroutine, Read for several splits at once. After a
+// [Retryable] error they are called again, Read with the position reached.
+type Reader[T, P any] interface {
+	// List adds the splits that exist now. It is first called before anything is read.
+	List(ctx context.Context, listing *Listing[P]) error
+	// Read emits a split's records from its position on. It returns nil at the split's end.
+	Read(ctx context.Context, split Split[P], out *Output[T, P]) error
+}
+
+// Locator is a [Reader] that can say where a record is, for error messages.
+type Locator[P any] interface {
+	// Locate describes the record that ends at the split's position.
+	Locate(Split[P]) string
+}
+
+// CheckpointListener is a [Reader] that wants to know which positions are safe.
+type CheckpointListener[P any] interface {
+	// Checkpointed gets the subtask's splits as a checkpoint that is now complete
+	// saved them. It is called off the subtask's goroutine, and must not block.
+	Checkpointed([]Split[P])
+}
+
+// Split is a part of a source's input that is read in order.
+type Split[P any] struct {
+	// Name and Index identify the split for ever. Splits that differ only in
+	// their index, such as a topic's partitions, are spread evenly.
+	Name  string
+	Index int
+	// Position is where reading goes on. Weir never changes one in place, and neither may a reader.
+	Position P
+	// Endless says that Read may wait for new data. All such splits are read at once, and others in turn.
+	Endless bool
+	// Finished says that the split was read to its end. Weir sets it.
+	Finished bool
+}
+
+type splitID struct {
+	name  string
+	index int
+}
+
+// Listing is one look at a source's input.
+type Listing[P any] struct {
+	// First says that the source starts afresh: it has never listed before, nor was it restored.
+	First bool
+	// Known holds this subtask's splits so far, in no particular order.
+	Known []Split[P]
+
+	s       *Subtask
+	added   []Split[P]
+	forgets []splitID
+	again   bool
+	after   time.Duration
+}
+
+// Add adds a split, with the position to start at. A split that is known keeps its own position.
+func (l *Listing[P]) Add(split Split[P]) {
+	if l.Owns(split.Name, split.Index) {
+		l.added = append(l.added, split)
+	}
+}
+
+// Owns reports whether a split is this subtask's, so that a reader can spare itself work on the others.
+func (l *Listing[P]) Owns(name string, index int) bool { return l.s.owns(splitID{name, index}) }
+
+// Forget drops a known split that is not being read. If it is added again, it starts anew.
+func (l *Listing[P]) Forget(name string, index int) {
+	l.forgets = append(l.forgets, splitID{name, index})
+}
+
+// Again asks for another listing after d. Without it, the source ends when its splits do.
+func (l *Listing[P]) Again(d time.Duration) { l.again, l.after = true, d }
+
+func (s *Subtask) owns(id splitID) bool {
+	return (xxh3.HashString(id.name)>>32+uint64(id.index))%uint64(s.Parallelism()) == uint64(s.Index())
+}
+
+// Read starts a stream from a source.
+//
+// The id names the source's positions in snapshots, so keep it when the job changes.
+func Read[T, P any](job *Job, id string, source Source[T, P], options ...ConnectorOption) Stream[T] {
+	n, out := job.add("Read", id), &port[T]{}
+	setUp := swapped(n, source.setUp())
+	n.head = func(c *chain) {
+		c.setUp(n, func(s *Subtask) {
+			for _, option := range options {
+				option(s)
+			}
+			setUp(s, out.emitter(s))
+		})
+	}
+	n.rehearse()
+	return out.mustBeRead(n)
+}
+
+// sourceSetUp is a source without the type of its positions.
+type sourceSetUp[T any] func(*Subtask, func(T))
+
+func (source Source[T, P]) setUp() sourceSetUp[T] {
+	return func(s *Subtask, emit func(T)) { startReading(s, source(s), emit) }
+}

@@ -1,0 +1,181 @@
+package stream
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/network"
+	"github.com/weirstream/weir/taskmanager/task"
+)
+
+// splitsState is the name of every source's state.
+const splitsState = "splits"
+
+// listingState is when a source looks for splits.
+type listingState struct {
+	restored bool
+	again    bool
+	due      time.Time
+	underWay bool
+	results  inbox[func()]
+}
+
+// Open implements [task.Source].
+func (r *reading[T, P]) Open() error {
+	listing, err := r.list(r.s.Context(), !r.listing.restored, r.known())
+	if err != nil {
+		return err
+	}
+	// A restored split that is no longer listed is opened all the same, and at
+	// once, so that the reader says what became of it.
+	unlisted := maps.Clone(r.splits)
+	for _, listed := range listing.added {
+		id := splitID{listed.Name, listed.Index}
+		if sp := unlisted[id]; sp != nil && !slices.Contains(listing.forgets, id) {
+			sp.Endless = listed.Endless
+			r.enqueue(sp)
+			delete(unlisted, id)
+		}
+	}
+	for _, sp := range unlisted {
+		sp.Endless = true
+		r.enqueue(sp)
+	}
+	r.apply(listing, time.Now())
+	for _, sp := range r.waiting {
+		sp.unloaded = true
+	}
+	r.unloaded = len(r.waiting)
+	return nil
+}
+
+// relist takes the result of the last listing, and starts the next when it is due.
+func (r *reading[T, P]) relist(now time.Time) {
+	l := &r.listing
+	if l.underWay {
+		l.results.drain(func(apply func()) { apply() })
+		return
+	}
+	if !l.again || now.Before(l.due) {
+		return
+	}
+	l.underWay = true
+	known := r.known()
+	r.s.Go(func(ctx context.Context) error {
+		listing, err := r.list(ctx, false, known)
+		if err == nil {
+			l.results.add(func() { r.apply(listing, time.Now()) })
+			r.s.op.Wake()
+		}
+		return err
+	})
+}
+
+func (r *reading[T, P]) list(ctx context.Context, first bool, known []Split[P]) (listing *Listing[P], err error) {
+	err = r.s.Retry(ctx, "list splits", func(ctx context.Context) error {
+		listing = &Listing[P]{First: first, Known: known, s: r.s}
+		return r.reader.List(ctx, listing)
+	})
+	for _, added := range listing.added {
+		if added.Index < 0 || added.Index > math.MaxInt32 {
+			return nil, task.Fatal(fmt.Errorf("split %q has the index %d, which is negative or too large", added.Name, added.Index))
+		}
+	}
+	return listing, err
+}
+
+func (r *reading[T, P]) apply(listing *Listing[P], now time.Time) {
+	for _, id := range listing.forgets {
+		if sp := r.splits[id]; sp != nil && !slices.Contains(r.open, sp) {
+			r.markLoaded(sp)
+			delete(r.splits, id)
+		}
+	}
+	r.waiting = slices.DeleteFunc(r.waiting, func(sp *split[T, P]) bool { return r.splits[splitID{sp.Name, sp.Index}] != sp })
+	for _, added := range listing.added {
+		if id := (splitID{added.Name, added.Index}); r.splits[id] == nil {
+			added.Finished = false
+			r.splits[id] = &split[T, P]{Split: added, latest: network.NoWatermark}
+			r.enqueue(r.splits[id])
+		}
+	}
+	// An endless split never waits for its turn.
+	slices.SortStableFunc(r.waiting, func(a, b *split[T, P]) int { return cmp.Compare(a.turn(), b.turn()) })
+	r.listing.again, r.listing.due, r.listing.underWay = listing.again, now.Add(listing.after), false
+}
+
+func (sp *split[T, P]) turn() int {
+	if sp.Endless {
+		return 0
+	}
+	return 1
+}
+
+func (r *reading[T, P]) enqueue(sp *split[T, P]) {
+	if !sp.Finished {
+		r.waiting = append(r.waiting, sp)
+	}
+}
+
+func (r *reading[T, P]) known() []Split[P] {
+	known := make([]Split[P], 0, len(r.splits))
+	for _, sp := range r.splits {
+		known = append(known, sp.Split)
+	}
+	return known
+}
+
+// declareSplits makes the splits and their positions part of every checkpoint.
+func (r *reading[T, P]) declareSplits() {
+	spec, ok := newSpec[P](r.s, splitsState, nil)
+	if !ok {
+		return
+	}
+	if listener, ok := r.reader.(CheckpointListener[P]); ok {
+		r.s.op.OnSaved = func(c *task.Checkpoint) {
+			known := r.known()
+			c.Then(func() { listener.Checkpointed(known) })
+		}
+	}
+	r.s.op.States = append(r.s.op.States, task.State{
+		State: spec.Describe(weirpb.State_SPLITS),
+		Restore: func(declared *weirpb.State, subtasks []*weirpb.OperatorState) error {
+			r.listing.restored = true
+			owned := slices.DeleteFunc(allItems(subtasks), func(saved *item) bool { return !r.s.owns(splitID{string(saved.Key), int(saved.Index)}) })
+			return decodeItems(spec, declared, owned, r.restoreSplit)
+		},
+		Save: func() (*weirpb.OperatorState, error) {
+			saved := &weirpb.OperatorState{}
+			for _, sp := range r.splits {
+				position, err := spec.Codec.Append(nil, &sp.Position)
+				if err != nil {
+					return nil, err
+				}
+				stored := &item{Key: []byte(sp.Name), Index: uint32(sp.Index), Value: position, Finished: sp.Finished}
+				if sp.latest != network.NoWatermark {
+					stored.Latest = new(sp.latest)
+				}
+				saved.Items = append(saved.Items, stored)
+			}
+			return saved, nil
+		},
+	})
+}
+
+func (r *reading[T, P]) restoreSplit(saved *item, position P) error {
+	sp := &split[T, P]{Split: Split[P]{Name: string(saved.Key), Index: int(saved.Index), Position: position}, latest: network.NoWatermark}
+	if saved.Latest != nil {
+		sp.latest = *saved.Latest
+	}
+	if saved.Finished {
+		r.finish(sp)
+	}
+	r.splits[splitID{sp.Name, sp.Index}] = sp
+	return nil
+}

@@ -1,0 +1,82 @@
+package stream
+
+import (
+	"slices"
+	"time"
+
+	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/network"
+	"github.com/weirstream/weir/taskmanager/task"
+)
+
+// Progress implements [task.Source]. The slowest split that is not idle sets the watermark.
+func (r *reading[T, P]) Progress() network.Progress {
+	p := r.finished
+	switch {
+	case len(r.waiting) > 0 || !r.timed && len(r.open) > 0:
+		p = network.Start()
+	case r.listing.again:
+		p.Activity = network.Idle
+		fallthrough
+	default:
+		for _, sp := range r.open {
+			p = p.Merge(r.progressOf(sp))
+		}
+	}
+	p.Loaded = r.unloaded == 0
+	return p
+}
+
+func (r *reading[T, P]) progressOf(sp *split[T, P]) network.Progress {
+	p := network.Start()
+	if sp.latest != network.NoWatermark {
+		p.Watermark = sp.latest - r.time.disorder
+	}
+	if sp.Finished {
+		p.Activity = network.Ended
+	} else if r.time.idleAfter > 0 && sp.quiet >= r.time.idleAfter {
+		p.Activity = network.Idle
+	}
+	return p
+}
+
+// choose returns the position of the ready split to serve next, or -1. One that
+// has run ahead in event time waits, unless the others have nothing more to read.
+func (r *reading[T, P]) choose(now time.Time) int {
+	var pace network.Pace
+	if r.timed && len(r.open) > 1 {
+		for _, sp := range r.open {
+			if !sp.caughtUp {
+				pace.Show(r.progressOf(sp), sp.offering, now.Sub(sp.advanced))
+			}
+		}
+	}
+	return slices.IndexFunc(r.ready, func(sp *split[T, P]) bool {
+		watermark := r.progressOf(sp).Watermark
+		return sp.offer.change != nil || pace.Allows(watermark) || network.Live(watermark, now)
+	})
+}
+
+// tick counts quiet time in ticks rather than by the clock, so that a process
+// that was frozen does not wake to find all its splits idle.
+func (r *reading[T, P]) tick(stats *weirpb.Stats_Task) {
+	if !r.timed {
+		return
+	}
+	r.collect()
+	var slowest *split[T, P]
+	for _, sp := range r.open {
+		if sp.caughtUp {
+			sp.quiet += task.TickInterval
+		}
+		if r.progressOf(sp).Activity == network.Active && (slowest == nil || sp.latest < slowest.latest) {
+			slowest = sp
+		}
+	}
+	if len(r.waiting) > 0 {
+		slowest = r.waiting[0]
+	}
+	if slowest != nil {
+		stats.SlowestSplit = slowest.describe()
+	}
+}

@@ -1,0 +1,121 @@
+// Package local runs a whole job in the calling process, for `go run`, debuggers
+// and tests. It uses a cluster's coordinator and tasks, but has no etcd, no
+// network and no failure detector to trip on a breakpoint.
+package local
+
+import (
+	"context"
+	"crypto/rand"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"go.uber.org/zap"
+
+	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/checkpoint/storage"
+	"github.com/weirstream/weir/taskmanager/task"
+	"github.com/weirstream/weir/taskmanager/worker"
+)
+
+// Options are what stays the same over a run.
+type Options struct {
+	// Dir is a folder for the run's local files, which the caller removes.
+	Dir        string
+	Storage    storage.Storage
+	SecretsDir string
+	Memory     int64
+	// Interval is the time between periodic checkpoints.
+	Interval time.Duration
+	Skip     []string
+	Now      func() time.Time
+	Log      *zap.Logger
+}
+
+// Run is a series of attempts, each of which starts from the last checkpoint of those before it.
+type Run struct {
+	Options
+	id       string
+	attempts uint32
+	nextID   uint64
+	last     *weirpb.File
+	barrier  *weirpb.Barrier
+}
+
+// NewRun returns a run with no state.
+func NewRun(options Options) *Run {
+	return &Run{Options: options, id: strings.ToLower(rand.Text()[:12]), nextID: 1}
+}
+
+// Last returns the manifest of the last complete checkpoint, or nil. Call it
+// after [Attempt.Checkpoint], or when no attempt is running.
+func (r *Run) Last() *weirpb.File { return r.last }
+
+// Start starts an attempt. The one before it must be done.
+func (r *Run) Start(graph *task.Graph, parallelism int, backend weirpb.Backend) *Attempt {
+	r.attempts++
+	deploy := &weirpb.Deploy{
+		Job: graph.Plan.Name, Run: r.id, Attempt: r.attempts, Workers: make([]string, parallelism),
+		Backend: backend, Storage: &weirpb.Location{}, Skip: r.Skip,
+	}
+	if r.last != nil {
+		deploy.Restore = &weirpb.Deploy_Restore{Location: deploy.Storage, Manifest: r.last}
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	a := &Attempt{
+		run: r, cancel: cancel, done: make(chan struct{}), events: make(chan *weirpb.Event, 64), requests: make(chan *request),
+		coordinator: checkpoint.NewCoordinator(checkpoint.Attempt{
+			Job: deploy.Job, Run: r.id, Number: r.attempts, Plan: graph.Plan, Parallelism: parallelism, Workers: 1,
+			First: r.nextID, Restored: r.barrier, Interval: r.Interval,
+		}),
+	}
+	scratch := filepath.Join(r.Dir, "scratch")
+	a.worker = worker.NewAttempt(worker.Config{
+		Graph: graph, Deploy: deploy, Served: r.Storage,
+		ScratchDir: scratch, CopiesDir: filepath.Join(r.Dir, "copies"), SecretsDir: r.SecretsDir, Memory: r.Memory,
+		Now: r.Now, Log: r.Log,
+		Send: func(event *weirpb.Event) {
+			select {
+			case a.events <- event:
+			case <-ctx.Done():
+			}
+		},
+	})
+	go func() {
+		defer close(a.done)
+		defer os.RemoveAll(scratch)
+		if a.err = os.MkdirAll(scratch, 0o700); a.err == nil {
+			a.err = a.drive(ctx)
+		}
+	}()
+	return a
+}
+
+// record makes a manifest the run's last checkpoint, and deletes what only earlier ones needed.
+func (r *Run) record(ctx context.Context, name string, manifest *weirpb.Manifest) error {
+	file, err := checkpoint.WriteManifest(ctx, r.Storage, name, manifest)
+	if err != nil {
+		return err
+	}
+	r.last, r.barrier = file, manifest.Barrier
+
+	snapshot, err := checkpoint.Load(ctx, r.Storage, file)
+	if err != nil {
+		return err
+	}
+	needed := map[string]bool{}
+	for _, part := range snapshot.Parts {
+		for _, f := range checkpoint.FilesOf(part) {
+			needed[f.Name] = true
+		}
+	}
+	objects, err := r.Storage.List(ctx, "")
+	for _, object := range objects {
+		if id, _ := checkpoint.CheckpointOf(object.Name); err == nil && id < manifest.Barrier.Checkpoint && !needed[object.Name] {
+			err = r.Storage.Delete(ctx, object.Name)
+		}
+	}
+	return err
+}

@@ -1,0 +1,66 @@
+package task
+
+import (
+	"slices"
+
+	"github.com/weirstream/weir/network"
+)
+
+// Backlog is the records that an operator holds while it waits for something
+// outside the task, such as the answer to a call. It wakes the task when one is ready.
+type Backlog interface {
+	// Full reports whether the task must take no more input. The operator
+	// interrupts the task when it fills, and may still be given a few records.
+	Full() bool
+	// Emit emits the records that are ready, until the task is interrupted, and reports whether there were any.
+	Emit() bool
+	// Oldest returns what [Operator.Upstream] said when the oldest record came, if there is one.
+	Oldest() (network.Progress, bool)
+}
+
+type backlog struct {
+	Backlog
+	operator *Operator
+}
+
+// SetBacklog gives the operator a backlog. It must come before the operators
+// downstream are set up, so that backlogs are in the order of the chain.
+func (o *Operator) SetBacklog(b Backlog) { o.backlogs = append(o.backlogs, backlog{b, o}) }
+
+// Upstream returns how far the records that reach an operator with a backlog have come.
+func (o *Operator) Upstream() network.Progress {
+	return o.heldBackBy(o.backlogs[:slices.IndexFunc(o.backlogs, func(b backlog) bool { return b.operator == o })])
+}
+
+// progress returns what the task can promise of its output.
+func (t *Task) progress() network.Progress { return t.heldBackBy(t.backlogs) }
+
+func (t *Task) heldBackBy(backlogs []backlog) network.Progress {
+	p := t.time.progress
+	for _, b := range backlogs {
+		if oldest, ok := b.Oldest(); ok {
+			p = network.Progress{Watermark: min(p.Watermark, oldest.Watermark), Loaded: p.Loaded && oldest.Loaded}
+		}
+	}
+	return p
+}
+
+// emitBacklogs starts from the end of the chain, so that none is emitted into one that is full.
+func (t *Task) emitBacklogs() (emitted bool) {
+	for _, b := range slices.Backward(t.backlogs) {
+		emitted = b.Emit() || emitted
+		if b.Full() {
+			break
+		}
+	}
+	return emitted
+}
+
+func (t *Task) backlogFull() bool { return slices.ContainsFunc(t.backlogs, backlog.Full) }
+
+func (t *Task) backlogged() bool {
+	return slices.ContainsFunc(t.backlogs, func(b backlog) bool {
+		_, ok := b.Oldest()
+		return ok
+	})
+}

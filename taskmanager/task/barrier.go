@@ -1,0 +1,98 @@
+package task
+
+import (
+	"math"
+	"time"
+
+	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/network"
+)
+
+// overtakeAfter is how late a periodic barrier must be to overtake queued records.
+const overtakeAfter = time.Second
+
+// passBarrier takes a checkpoint if the task has come to a barrier, and reports whether it did.
+func (t *Task) passBarrier(now time.Time) bool {
+	awaited := t.awaited()
+	if t.source != nil {
+		if awaited != nil {
+			t.inputs.alignStart = now
+			t.cross(awaited.Barrier, nil)
+		}
+		return awaited != nil
+	}
+
+	if awaited != nil || t.held() {
+		t.releaseEmpty(now)
+	}
+	barrier := t.inputs.aligned
+	var overtaken []*network.Delivery
+	if barrier == nil && awaited != nil && awaited.Kind == weirpb.Barrier_PERIODIC && now.Sub(awaited.at) >= overtakeAfter {
+		if !t.Gate.Aligning() {
+			t.inputs.alignStart = now
+		}
+		var err error
+		if barrier, overtaken, err = t.Gate.Overtake(); err != nil {
+			t.fail(err)
+		}
+	}
+	if barrier == nil {
+		return false
+	}
+	t.inputs.aligned = nil
+	t.cross(barrier, overtaken)
+	return true
+}
+
+// cross does what must come before a barrier of its kind, and takes the checkpoint.
+func (t *Task) cross(barrier *weirpb.Barrier, overtaken []*network.Delivery) {
+	// A task that waits for a table must not emit, unless this is its last chance.
+	if barrier.Kind != weirpb.Barrier_PERIODIC && !t.held() && !t.inputs.waitsForLoad() {
+		t.finishReplay()
+		if barrier.Kind == weirpb.Barrier_SETTLED {
+			t.settle(t.Clock.Wall)
+		}
+	}
+	if barrier.Kind == weirpb.Barrier_FINAL {
+		t.end()
+	}
+	t.checkpoint(barrier, overtaken)
+	t.stopped = barrier.Kind == weirpb.Barrier_STOP || barrier.Kind == weirpb.Barrier_FINAL
+}
+
+// end runs time to its end, and then tells each operator that its input has ended.
+func (t *Task) end() {
+	t.finishReplay()
+	t.time.final, t.time.target = true, EndOfTime
+	t.settle(math.MaxInt64)
+	t.Clock.Watermark = EndOfTime
+	for _, o := range t.operators {
+		for _, hook := range o.OnEnd {
+			t.StampWithProgress()
+			o.Call(hook)
+			t.settle(math.MaxInt64)
+		}
+	}
+}
+
+// settle fires all timers that are due by the given wall time, and empties the backlogs.
+func (t *Task) settle(wall int64) {
+	t.finish(func() bool { return t.fireEventTimers() || t.fireWallTimers(wall) })
+	for t.backlogged() {
+		if now := t.attend(); !t.emitBacklogs() {
+			t.rest(now, true)
+		}
+	}
+}
+
+// finishReplay handles all the records that were restored in flight.
+func (t *Task) finishReplay() {
+	t.finish(func() bool { return len(t.inputs.replay) > 0 && (t.fireEventTimers() || t.replay()) })
+}
+
+// finish repeats a step until it finds nothing to do.
+func (t *Task) finish(step func() bool) {
+	for t.attend(); step(); t.attend() {
+		t.flushIfDue()
+	}
+}

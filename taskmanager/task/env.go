@@ -1,0 +1,62 @@
+package task
+
+import (
+	"time"
+
+	"go.uber.org/zap"
+
+	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/checkpoint/storage"
+	"github.com/weirstream/weir/internal/retry"
+	"github.com/weirstream/weir/state"
+)
+
+// Graph is a job that is ready to run.
+type Graph struct {
+	Plan *weirpb.Plan
+	// SetUp adds its operators to a new task.
+	SetUp func(*Task)
+}
+
+// Env is what the tasks of one attempt share within a process.
+type Env struct {
+	Graph       *Graph
+	Job, Run    string
+	Attempt     uint32
+	Parallelism int
+
+	Storage storage.Storage
+	Copies  *checkpoint.Copies
+	Restore Restore
+
+	NewBackend func(*state.Table, state.Env) state.Backend
+	// Memory is the budget of each backend, in bytes.
+	Memory     int64
+	ScratchDir string
+	SecretsDir string
+	// Skip holds the positions of records that the user has given up.
+	Skip []string
+
+	// Now is the clock that wall timers and TTLs follow.
+	Now      func() time.Time
+	Log      *zap.Logger
+	Troubles *retry.Troubles
+	// Report takes each task's own events, from any goroutine.
+	Report func(*Task, *weirpb.Event)
+}
+
+// Restore is the snapshot that an attempt starts from. The zero value is none.
+type Restore struct {
+	Snapshot *checkpoint.Snapshot
+	Copies   *checkpoint.Copies
+	// SameRun says that it is a checkpoint of this run, whose files later ones may share.
+	SameRun bool
+	// Dropped names the states to leave out, as "operator/state".
+	Dropped []string
+}
+
+// final reports whether the run has ended but for its last commits.
+func (r Restore) final() bool {
+	return r.SameRun && r.Snapshot.Manifest.GetBarrier().GetKind() == weirpb.Barrier_FINAL
+}

@@ -1,0 +1,206 @@
+package worker
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/checkpoint/storage"
+	"github.com/weirstream/weir/internal/retry"
+	"github.com/weirstream/weir/network"
+	"github.com/weirstream/weir/state/heap"
+	"github.com/weirstream/weir/state/pebble"
+	"github.com/weirstream/weir/taskmanager/task"
+)
+
+const (
+	statsInterval = 500 * time.Millisecond
+	// pebbleShare is how much of a worker's memory its Pebble backends get, in percent.
+	// The rest is for records, operators and the garbage collector.
+	pebbleShare = 60
+)
+
+// Config describes a share of an attempt.
+type Config struct {
+	Graph  *task.Graph
+	Deploy *weirpb.Deploy
+	// Mesh reaches the other workers. With none, this one runs every subtask.
+	Mesh *network.Mesh
+	// Served is the storage of locations that have no URL.
+	Served storage.Storage
+
+	ScratchDir, CopiesDir, SecretsDir string
+	Memory                            int64
+
+	Now func() time.Time
+	Log *zap.Logger
+	// Send takes the events, one at a time.
+	Send func(*weirpb.Event)
+}
+
+// Attempt is one worker's tasks.
+type Attempt struct {
+	Config
+	env      *task.Env
+	tasks    []*task.Task
+	tally    tally
+	troubles retry.Troubles
+	commands chan *weirpb.Command
+	done     chan struct{}
+}
+
+// NewAttempt returns an attempt that is ready to run.
+func NewAttempt(config Config) *Attempt {
+	return &Attempt{Config: config, commands: make(chan *weirpb.Command, 16), done: make(chan struct{})}
+}
+
+// Handle passes on a command of the JobManager.
+func (a *Attempt) Handle(command *weirpb.Command) {
+	select {
+	case a.commands <- command:
+	case <-a.done:
+	}
+}
+
+// Run runs the tasks until ctx ends or one fails, and then closes them.
+func (a *Attempt) Run(ctx context.Context) {
+	defer close(a.done)
+	ctx, cancel := context.WithCancel(ctx)
+	a.tally.begin(ctx, cancel, a.Send)
+
+	var goroutines sync.WaitGroup
+	defer goroutines.Wait()
+	defer cancel()
+	ready := make(chan struct{})
+	goroutines.Go(func() {
+		if err := a.prepare(ctx); err != nil {
+			a.tally.fail(task.FailureOf(err))
+			return
+		}
+		if ctx.Err() != nil {
+			return
+		}
+		close(ready)
+		for _, t := range a.tasks {
+			goroutines.Go(func() { t.Execute(ctx) })
+		}
+	})
+	a.serve(ctx, ready)
+}
+
+// serve passes commands and ticks to the tasks, once they are ready.
+func (a *Attempt) serve(ctx context.Context, ready <-chan struct{}) {
+	ticks, stats := time.NewTicker(task.TickInterval), time.NewTicker(statsInterval)
+	defer ticks.Stop()
+	defer stats.Stop()
+	var tasks []*task.Task
+	var commands <-chan *weirpb.Command
+	for {
+		select {
+		case <-ready:
+			tasks, commands, ready = a.tasks, a.commands, nil
+		case command := <-commands:
+			a.obey(command)
+		case <-ticks.C:
+			for _, t := range tasks {
+				t.Tick()
+			}
+		case <-stats.C:
+			a.tally.send(&weirpb.Event{Event: &weirpb.Event_Stats{Stats: a.stats(tasks)}})
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (a *Attempt) obey(command *weirpb.Command) {
+	switch c := command.Command.(type) {
+	case *weirpb.Command_Trigger:
+		for _, t := range a.tasks {
+			t.Trigger(c.Trigger)
+		}
+	case *weirpb.Command_Pause:
+		for _, t := range a.tasks {
+			t.Pause(c.Pause)
+		}
+	case *weirpb.Command_Complete:
+		var keep []*weirpb.File
+		for _, t := range a.tasks {
+			keep = append(keep, t.Files()...)
+		}
+		a.prune(keep)
+		// The last figures of a job are sent before it is known to have ended.
+		a.tally.send(&weirpb.Event{Event: &weirpb.Event_Stats{Stats: a.stats(a.tasks)}})
+		for _, t := range a.tasks {
+			t.Complete(c.Complete)
+		}
+	}
+}
+
+func (a *Attempt) stats(tasks []*task.Task) *weirpb.Stats {
+	stats := &weirpb.Stats{}
+	for _, trouble := range a.troubles.List() {
+		stats.Troubles = append(stats.Troubles, task.ValidText(trouble))
+	}
+	for _, t := range tasks {
+		stats.Tasks = append(stats.Tasks, t.Stats())
+	}
+	return stats
+}
+
+// prepare makes the tasks, connects them and sets them up.
+func (a *Attempt) prepare(ctx context.Context) error {
+	d := a.Deploy
+	store, err := storage.At(d.Storage, a.Served)
+	if err != nil {
+		return task.Fatal(err)
+	}
+	a.env = &task.Env{
+		Graph: a.Graph, Job: d.Job, Run: d.Run, Attempt: d.Attempt, Parallelism: len(d.Workers),
+		Storage: store, Copies: checkpoint.NewCopies(store, a.CopiesDir, &a.troubles),
+		NewBackend: heap.New, ScratchDir: a.ScratchDir, SecretsDir: a.SecretsDir, Skip: d.Skip,
+		Now: a.Now, Log: a.Log, Troubles: &a.troubles, Report: a.tally.add,
+	}
+	a.tasks = slices.Concat(a.wire()...)
+	a.tally.expect(a.tasks)
+	if d.Backend == weirpb.Backend_PEBBLE {
+		a.env.NewBackend, a.env.Memory = pebble.New, a.Memory/100*pebbleShare/max(a.keyedTasks(), 1)
+	}
+
+	var connecting sync.WaitGroup
+	defer connecting.Wait()
+	if a.Mesh != nil {
+		connecting.Go(func() {
+			a.Mesh.Connect(ctx, fmt.Sprintf("%s/%d", d.Run, d.Attempt), func(err error) {
+				a.tally.fail(&weirpb.Failure{Kind: weirpb.Failure_PEER, Message: err.Error()})
+			})
+		})
+	}
+	if err := a.checkMarker(ctx); err != nil {
+		return err
+	}
+	if err := a.loadRestore(ctx); err != nil {
+		return err
+	}
+	for _, t := range a.tasks {
+		if !t.SetUp() {
+			break
+		}
+	}
+	return nil
+}
+
+func (a *Attempt) keyedTasks() (n int64) {
+	for _, t := range a.tasks {
+		if slices.ContainsFunc(a.Graph.Plan.Operators, func(o *weirpb.Operator) bool { return int(o.Task) == t.Number && o.KeySchema != "" }) {
+			n++
+		}
+	}
+	return n
+}

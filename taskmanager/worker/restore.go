@@ -1,0 +1,82 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"go.uber.org/zap"
+	"google.golang.org/protobuf/proto"
+
+	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/checkpoint/storage"
+	"github.com/weirstream/weir/internal/retry"
+	"github.com/weirstream/weir/taskmanager/task"
+)
+
+// checkMarker proves that this worker sees the same storage as the JobManager.
+// Otherwise its checkpoints would complete, and be lost with its machine.
+func (a *Attempt) checkMarker(ctx context.Context) error {
+	if a.Deploy.Marker == nil {
+		return nil
+	}
+	err := a.read(ctx, "read the storage's marker", func(ctx context.Context) error {
+		_, err := checkpoint.ReadObject(ctx, a.env.Storage, a.Deploy.Marker)
+		return err
+	})
+	if _, differs := errors.AsType[*checkpoint.DamageError](err); differs {
+		host, _ := os.Hostname()
+		return task.Fatal(fmt.Errorf("host %s does not see the JobManager's files in %s: checkpoint storage must be the same on every host (%w)",
+			host, a.Deploy.Storage.GetUrl(), err))
+	}
+	return err
+}
+
+// loadRestore reads the manifest and parts of the snapshot to start from.
+func (a *Attempt) loadRestore(ctx context.Context) error {
+	from := a.Deploy.Restore
+	if from == nil {
+		return nil
+	}
+	store, err := storage.At(from.Location, a.Served)
+	if err != nil {
+		return task.Fatal(err)
+	}
+	restore := task.Restore{Dropped: a.Deploy.DropState}
+	err = a.read(ctx, "read the snapshot", func(ctx context.Context) (err error) {
+		restore.Snapshot, err = checkpoint.Load(ctx, store, from.Manifest)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	restore.SameRun = proto.Equal(from.Location, a.Deploy.Storage)
+	if restore.Copies = a.env.Copies; !restore.SameRun {
+		restore.Copies = checkpoint.NewCopies(store, a.restoreDir(), &a.troubles)
+	}
+	a.env.Restore = restore
+	return nil
+}
+
+func (a *Attempt) restoreDir() string { return filepath.Join(a.ScratchDir, "restore") }
+
+// prune removes the local copies that a complete checkpoint has made needless.
+func (a *Attempt) prune(keep []*weirpb.File) {
+	if err := errors.Join(a.env.Copies.Prune(keep), os.RemoveAll(a.restoreDir())); err != nil {
+		a.Log.Warn("could not remove old local copies", zap.Error(err))
+	}
+}
+
+// read waits for storage as long as it takes, but gives up on damage.
+func (a *Attempt) read(ctx context.Context, what string, try func(context.Context) error) error {
+	return retry.Do(ctx, &a.troubles, what, func(ctx context.Context) error {
+		err := try(ctx)
+		if _, damaged := errors.AsType[*checkpoint.DamageError](err); damaged {
+			return retry.Permanent(err)
+		}
+		return err
+	})
+}
