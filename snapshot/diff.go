@@ -128,7 +128,7 @@ func (p pair) diff(ctx context.Context, emit func(Change) error) error {
 }
 
 func (p pair) sameValue(before, after []byte) bool {
-	if p.before.ValueSchema == p.after.ValueSchema || len(before) == 0 {
+	if p.before.ValueSchema == p.after.ValueSchema {
 		return bytes.Equal(before, after)
 	}
 	if p.conversion == nil {

@@ -22,7 +22,7 @@ type Address struct {
 	// Key is the operator's key, a broadcast row's key or a split's name.
 	Key    json.RawMessage `json:"key,omitempty"`
 	MapKey json.RawMessage `json:"map_key,omitempty"`
-	// Index is an element's place in its list.
+	// Index is an element's place in its list, or a split's among those of its name.
 	Index *int `json:"index,omitempty"`
 }
 
@@ -31,7 +31,7 @@ type Entry struct {
 	Address
 	// Subtask is set for state that belongs to a subtask, rather than to a key.
 	Subtask *int `json:"subtask,omitempty"`
-	// Value is a time for a timer, base64 for raw state, and null for a split that has no position.
+	// Value is a time for a timer, and base64 for raw state.
 	Value   json.RawMessage `json:"value"`
 	Expires string          `json:"expires,omitempty"`
 	// Finished and Latest say whether a split was read to its end, and its latest event time.
@@ -154,7 +154,7 @@ func (v *view) address(it *item) (a Address, err error) {
 	if v.mapKey != nil && err == nil {
 		a.MapKey, err = v.mapKey.AppendKeyJSON(nil, it.mapKey)
 	}
-	if v.Kind == weirpb.State_LIST || v.positional() {
+	if v.Kind == weirpb.State_LIST || v.Kind == weirpb.State_SPLITS || v.positional() {
 		a.Index = new(it.index)
 	}
 	return a, err
@@ -168,8 +168,6 @@ func (v *view) valueJSON(value []byte) (json.RawMessage, error) {
 			return nil, errors.New("a timer's time is malformed")
 		}
 		return json.Marshal(formatMicros(at))
-	case v.Kind == weirpb.State_SPLITS && len(value) == 0:
-		return json.RawMessage("null"), nil
 	case v.value == nil:
 		return json.Marshal(append([]byte{}, value...))
 	}

@@ -104,8 +104,8 @@ func shopChain() [][]checkpoint.Entry {
 
 // shopEntries is what shopChain and the operator states hold, sorted as text.
 var shopEntries = []string{
-	`{"state":"orders/splits","key":"a.txt","value":512,"finished":true,"latest":"1970-01-01T00:01:20Z"}`,
-	`{"state":"orders/splits","key":"b.txt","value":null}`,
+	`{"state":"orders/splits","key":"a.txt","index":0,"value":512,"finished":true,"latest":"1970-01-01T00:01:20Z"}`,
+	`{"state":"orders/splits","key":"a.txt","index":1,"value":0}`,
 	`{"state":"users/buffer","index":0,"subtask":0,"value":"held"}`,
 	`{"state":"users/cart","key":"ann","value":{"Owner":"Ann","Cents":250},"expires":"1970-01-01T00:02:40Z"}`,
 	`{"state":"users/cart","key":"bob","value":{"Owner":"Bob","Cents":900}}`,
@@ -140,7 +140,7 @@ func shop(t testing.TB, parallelism int, chain [][]checkpoint.Entry) *fixture {
 	type items = []*weirpb.OperatorState_Item
 	first := f.parts[0].Operators
 	first[0].States = []*weirpb.OperatorState{{Name: "splits", Items: items{
-		{Key: []byte("b.txt")}, {Key: []byte("a.txt"), Value: value(512), Finished: true, Latest: new(80 * second)},
+		{Key: []byte("a.txt"), Index: 1, Value: value(0)}, {Key: []byte("a.txt"), Value: value(512), Finished: true, Latest: new(80 * second)},
 	}}}
 	first[1].States = []*weirpb.OperatorState{
 		{Name: "rules", Items: items{{Key: key(7), Value: value(true)}}},

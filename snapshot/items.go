@@ -68,7 +68,7 @@ func byOperatorKey(kind weirpb.State_Kind) bool {
 type item struct {
 	group              uint16
 	key, mapKey, value []byte
-	// index counts the elements of one key's list, or of a state with no keys.
+	// index counts the elements of one key's list, the splits of one name, or the items of a state with no keys.
 	index   int
 	expires int64
 	subtask int
@@ -133,6 +133,8 @@ func (v *view) operatorItems() (items []*item) {
 			it := &item{key: saved.Key, value: saved.Value, expires: checkpoint.Never, subtask: subtask, saved: saved}
 			if v.positional() {
 				it.index = len(items)
+			} else if v.Kind == weirpb.State_SPLITS {
+				it.index = int(saved.Index)
 			}
 			items = append(items, it)
 		}

@@ -51,7 +51,7 @@ func TestLookup(t *testing.T) {
 	wantLines(t, r.Lookup(t.Context(), "users/stock", `"ann"`), shopEntries[11:]...)
 	wantLines(t, r.Lookup(t.Context(), "users/sketch", "ann"), shopEntries[10])
 	wantLines(t, r.Lookup(t.Context(), "users/rules", "7"), shopEntries[9])
-	wantLines(t, r.Lookup(t.Context(), "orders", "b.txt"), shopEntries[1])
+	wantLines(t, r.Lookup(t.Context(), "orders", "a.txt"), shopEntries[:2]...)
 	wantLines(t, r.Lookup(t.Context(), "users", "stale"))
 	_, err := lines(r.Lookup(t.Context(), "users/rules", "seven"))
 	wantError(t, err, "users/rules", "must be int64")
@@ -72,7 +72,7 @@ func TestSizesAndSummary(t *testing.T) {
 	f := shop(t, 2, shopChain())
 	r := f.open()
 	want := map[string]Size{
-		"orders/splits": {2, 12}, "users/cart": {2, 18}, "users/log": {3, 22}, "users/stock": {2, 38},
+		"orders/splits": {2, 13}, "users/cart": {2, 18}, "users/log": {3, 22}, "users/stock": {2, 38},
 		"users/remind": {1, 7}, "users/rules": {1, 9}, "users/sketch": {1, 5}, "users/buffer": {1, 5},
 	}
 	scratch := t.TempDir()
@@ -140,7 +140,7 @@ func TestDiff(t *testing.T) {
 	after := f.open()
 	want := []string{
 		`{"change":"added","state":"users/nudge","key":"bob","after":"1970-01-01T00:01:30Z"}`,
-		`{"change":"changed","state":"orders/splits","key":"b.txt","before":null,"after":3}`,
+		`{"change":"changed","state":"orders/splits","key":"a.txt","index":1,"before":0,"after":3}`,
 		`{"change":"added","state":"users/cart","key":"","after":{"Cents":0,"Owner":""}}`,
 		`{"change":"changed","state":"users/cart","key":"bob","before":{"Owner":"Bob","Cents":900},"after":{"Cents":901,"Owner":"Bob"}}`,
 		`{"change":"removed","state":"users/log","key":"ann","index":1,"before":"out"}`,
