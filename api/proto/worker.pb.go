@@ -133,7 +133,7 @@ func (x Failure_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Failure_Kind.Descriptor instead.
 func (Failure_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_worker_proto_rawDescGZIP(), []int{9, 0}
+	return file_worker_proto_rawDescGZIP(), []int{11, 0}
 }
 
 // Init is what a worker needs from its own TaskManager.
@@ -270,6 +270,7 @@ type Command struct {
 	//	*Command_Trigger
 	//	*Command_Complete
 	//	*Command_Pause
+	//	*Command_Profile
 	Command       isCommand_Command `protobuf_oneof:"command"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -348,6 +349,15 @@ func (x *Command) GetPause() bool {
 	return false
 }
 
+func (x *Command) GetProfile() *TakeProfile {
+	if x != nil {
+		if x, ok := x.Command.(*Command_Profile); ok {
+			return x.Profile
+		}
+	}
+	return nil
+}
+
 type isCommand_Command interface {
 	isCommand_Command()
 }
@@ -373,6 +383,11 @@ type Command_Pause struct {
 	Pause bool `protobuf:"varint,4,opt,name=pause,proto3,oneof"`
 }
 
+type Command_Profile struct {
+	// Sent by the TaskManager. The worker answers Profiled.
+	Profile *TakeProfile `protobuf:"bytes,5,opt,name=profile,proto3,oneof"`
+}
+
 func (*Command_Deploy) isCommand_Command() {}
 
 func (*Command_Trigger) isCommand_Command() {}
@@ -380,6 +395,116 @@ func (*Command_Trigger) isCommand_Command() {}
 func (*Command_Complete) isCommand_Command() {}
 
 func (*Command_Pause) isCommand_Command() {}
+
+func (*Command_Profile) isCommand_Command() {}
+
+// TakeProfile asks for a pprof profile.
+type TakeProfile struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// "cpu", or the name of a runtime/pprof profile.
+	Kind string `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
+	// How long a CPU profile runs.
+	Duration      *durationpb.Duration `protobuf:"bytes,2,opt,name=duration,proto3" json:"duration,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TakeProfile) Reset() {
+	*x = TakeProfile{}
+	mi := &file_worker_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TakeProfile) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TakeProfile) ProtoMessage() {}
+
+func (x *TakeProfile) ProtoReflect() protoreflect.Message {
+	mi := &file_worker_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TakeProfile.ProtoReflect.Descriptor instead.
+func (*TakeProfile) Descriptor() ([]byte, []int) {
+	return file_worker_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *TakeProfile) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *TakeProfile) GetDuration() *durationpb.Duration {
+	if x != nil {
+		return x.Duration
+	}
+	return nil
+}
+
+// Profiled holds a profile, or says why there is none. The TaskManager takes it.
+type Profiled struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Data          []byte                 `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
+	Error         string                 `protobuf:"bytes,2,opt,name=error,proto3" json:"error,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Profiled) Reset() {
+	*x = Profiled{}
+	mi := &file_worker_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Profiled) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Profiled) ProtoMessage() {}
+
+func (x *Profiled) ProtoReflect() protoreflect.Message {
+	mi := &file_worker_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Profiled.ProtoReflect.Descriptor instead.
+func (*Profiled) Descriptor() ([]byte, []int) {
+	return file_worker_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Profiled) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+func (x *Profiled) GetError() string {
+	if x != nil {
+		return x.Error
+	}
+	return ""
+}
 
 // Location is a folder of checkpoint storage.
 type Location struct {
@@ -394,7 +519,7 @@ type Location struct {
 
 func (x *Location) Reset() {
 	*x = Location{}
-	mi := &file_worker_proto_msgTypes[2]
+	mi := &file_worker_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -406,7 +531,7 @@ func (x *Location) String() string {
 func (*Location) ProtoMessage() {}
 
 func (x *Location) ProtoReflect() protoreflect.Message {
-	mi := &file_worker_proto_msgTypes[2]
+	mi := &file_worker_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -419,7 +544,7 @@ func (x *Location) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Location.ProtoReflect.Descriptor instead.
 func (*Location) Descriptor() ([]byte, []int) {
-	return file_worker_proto_rawDescGZIP(), []int{2}
+	return file_worker_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Location) GetUrl() string {
@@ -462,7 +587,7 @@ type Deploy struct {
 
 func (x *Deploy) Reset() {
 	*x = Deploy{}
-	mi := &file_worker_proto_msgTypes[3]
+	mi := &file_worker_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -474,7 +599,7 @@ func (x *Deploy) String() string {
 func (*Deploy) ProtoMessage() {}
 
 func (x *Deploy) ProtoReflect() protoreflect.Message {
-	mi := &file_worker_proto_msgTypes[3]
+	mi := &file_worker_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -487,7 +612,7 @@ func (x *Deploy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Deploy.ProtoReflect.Descriptor instead.
 func (*Deploy) Descriptor() ([]byte, []int) {
-	return file_worker_proto_rawDescGZIP(), []int{3}
+	return file_worker_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Deploy) GetJob() string {
@@ -573,6 +698,7 @@ type Event struct {
 	//	*Event_Failure
 	//	*Event_Stats
 	//	*Event_StageFull
+	//	*Event_Profiled
 	Event         isEvent_Event `protobuf_oneof:"event"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -580,7 +706,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_worker_proto_msgTypes[4]
+	mi := &file_worker_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -592,7 +718,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_worker_proto_msgTypes[4]
+	mi := &file_worker_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -605,7 +731,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_worker_proto_rawDescGZIP(), []int{4}
+	return file_worker_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Event) GetEvent() isEvent_Event {
@@ -687,6 +813,15 @@ func (x *Event) GetStageFull() bool {
 	return false
 }
 
+func (x *Event) GetProfiled() *Profiled {
+	if x != nil {
+		if x, ok := x.Event.(*Event_Profiled); ok {
+			return x.Profiled
+		}
+	}
+	return nil
+}
+
 type isEvent_Event interface {
 	isEvent_Event()
 }
@@ -727,6 +862,10 @@ type Event_StageFull struct {
 	StageFull bool `protobuf:"varint,8,opt,name=stage_full,json=stageFull,proto3,oneof"`
 }
 
+type Event_Profiled struct {
+	Profiled *Profiled `protobuf:"bytes,9,opt,name=profiled,proto3,oneof"`
+}
+
 func (*Event_Ready) isEvent_Event() {}
 
 func (*Event_Running) isEvent_Event() {}
@@ -743,6 +882,8 @@ func (*Event_Stats) isEvent_Event() {}
 
 func (*Event_StageFull) isEvent_Event() {}
 
+func (*Event_Profiled) isEvent_Event() {}
+
 // Ready is a worker's first event, unless planning fails.
 type Ready struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -756,7 +897,7 @@ type Ready struct {
 
 func (x *Ready) Reset() {
 	*x = Ready{}
-	mi := &file_worker_proto_msgTypes[5]
+	mi := &file_worker_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -768,7 +909,7 @@ func (x *Ready) String() string {
 func (*Ready) ProtoMessage() {}
 
 func (x *Ready) ProtoReflect() protoreflect.Message {
-	mi := &file_worker_proto_msgTypes[5]
+	mi := &file_worker_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -781,7 +922,7 @@ func (x *Ready) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ready.ProtoReflect.Descriptor instead.
 func (*Ready) Descriptor() ([]byte, []int) {
-	return file_worker_proto_rawDescGZIP(), []int{5}
+	return file_worker_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Ready) GetProtocol() uint32 {
@@ -814,7 +955,7 @@ type Running struct {
 
 func (x *Running) Reset() {
 	*x = Running{}
-	mi := &file_worker_proto_msgTypes[6]
+	mi := &file_worker_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -826,7 +967,7 @@ func (x *Running) String() string {
 func (*Running) ProtoMessage() {}
 
 func (x *Running) ProtoReflect() protoreflect.Message {
-	mi := &file_worker_proto_msgTypes[6]
+	mi := &file_worker_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -839,7 +980,7 @@ func (x *Running) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Running.ProtoReflect.Descriptor instead.
 func (*Running) Descriptor() ([]byte, []int) {
-	return file_worker_proto_rawDescGZIP(), []int{6}
+	return file_worker_proto_rawDescGZIP(), []int{8}
 }
 
 // Drained says that every source of the worker has ended.
@@ -851,7 +992,7 @@ type Drained struct {
 
 func (x *Drained) Reset() {
 	*x = Drained{}
-	mi := &file_worker_proto_msgTypes[7]
+	mi := &file_worker_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -863,7 +1004,7 @@ func (x *Drained) String() string {
 func (*Drained) ProtoMessage() {}
 
 func (x *Drained) ProtoReflect() protoreflect.Message {
-	mi := &file_worker_proto_msgTypes[7]
+	mi := &file_worker_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -876,7 +1017,7 @@ func (x *Drained) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Drained.ProtoReflect.Descriptor instead.
 func (*Drained) Descriptor() ([]byte, []int) {
-	return file_worker_proto_rawDescGZIP(), []int{7}
+	return file_worker_proto_rawDescGZIP(), []int{9}
 }
 
 // Ack says that one subtask of one task has uploaded its part of a checkpoint.
@@ -902,7 +1043,7 @@ type Ack struct {
 
 func (x *Ack) Reset() {
 	*x = Ack{}
-	mi := &file_worker_proto_msgTypes[8]
+	mi := &file_worker_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -914,7 +1055,7 @@ func (x *Ack) String() string {
 func (*Ack) ProtoMessage() {}
 
 func (x *Ack) ProtoReflect() protoreflect.Message {
-	mi := &file_worker_proto_msgTypes[8]
+	mi := &file_worker_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -927,7 +1068,7 @@ func (x *Ack) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ack.ProtoReflect.Descriptor instead.
 func (*Ack) Descriptor() ([]byte, []int) {
-	return file_worker_proto_rawDescGZIP(), []int{8}
+	return file_worker_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Ack) GetCheckpoint() uint64 {
@@ -1015,7 +1156,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_worker_proto_msgTypes[9]
+	mi := &file_worker_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1027,7 +1168,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_worker_proto_msgTypes[9]
+	mi := &file_worker_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1040,7 +1181,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_worker_proto_rawDescGZIP(), []int{9}
+	return file_worker_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Failure) GetKind() Failure_Kind {
@@ -1083,7 +1224,7 @@ type Stats struct {
 
 func (x *Stats) Reset() {
 	*x = Stats{}
-	mi := &file_worker_proto_msgTypes[10]
+	mi := &file_worker_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1095,7 +1236,7 @@ func (x *Stats) String() string {
 func (*Stats) ProtoMessage() {}
 
 func (x *Stats) ProtoReflect() protoreflect.Message {
-	mi := &file_worker_proto_msgTypes[10]
+	mi := &file_worker_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1108,7 +1249,7 @@ func (x *Stats) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stats.ProtoReflect.Descriptor instead.
 func (*Stats) Descriptor() ([]byte, []int) {
-	return file_worker_proto_rawDescGZIP(), []int{10}
+	return file_worker_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Stats) GetTasks() []*Stats_Task {
@@ -1136,7 +1277,7 @@ type Deploy_Restore struct {
 
 func (x *Deploy_Restore) Reset() {
 	*x = Deploy_Restore{}
-	mi := &file_worker_proto_msgTypes[11]
+	mi := &file_worker_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1148,7 +1289,7 @@ func (x *Deploy_Restore) String() string {
 func (*Deploy_Restore) ProtoMessage() {}
 
 func (x *Deploy_Restore) ProtoReflect() protoreflect.Message {
-	mi := &file_worker_proto_msgTypes[11]
+	mi := &file_worker_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1161,7 +1302,7 @@ func (x *Deploy_Restore) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Deploy_Restore.ProtoReflect.Descriptor instead.
 func (*Deploy_Restore) Descriptor() ([]byte, []int) {
-	return file_worker_proto_rawDescGZIP(), []int{3, 0}
+	return file_worker_proto_rawDescGZIP(), []int{5, 0}
 }
 
 func (x *Deploy_Restore) GetLocation() *Location {
@@ -1205,7 +1346,7 @@ type Stats_Task struct {
 
 func (x *Stats_Task) Reset() {
 	*x = Stats_Task{}
-	mi := &file_worker_proto_msgTypes[12]
+	mi := &file_worker_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1217,7 +1358,7 @@ func (x *Stats_Task) String() string {
 func (*Stats_Task) ProtoMessage() {}
 
 func (x *Stats_Task) ProtoReflect() protoreflect.Message {
-	mi := &file_worker_proto_msgTypes[12]
+	mi := &file_worker_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1230,7 +1371,7 @@ func (x *Stats_Task) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stats_Task.ProtoReflect.Descriptor instead.
 func (*Stats_Task) Descriptor() ([]byte, []int) {
-	return file_worker_proto_rawDescGZIP(), []int{10, 0}
+	return file_worker_proto_rawDescGZIP(), []int{12, 0}
 }
 
 func (x *Stats_Task) GetTask() uint32 {
@@ -1338,7 +1479,7 @@ type Stats_Counter struct {
 
 func (x *Stats_Counter) Reset() {
 	*x = Stats_Counter{}
-	mi := &file_worker_proto_msgTypes[13]
+	mi := &file_worker_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1350,7 +1491,7 @@ func (x *Stats_Counter) String() string {
 func (*Stats_Counter) ProtoMessage() {}
 
 func (x *Stats_Counter) ProtoReflect() protoreflect.Message {
-	mi := &file_worker_proto_msgTypes[13]
+	mi := &file_worker_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1363,7 +1504,7 @@ func (x *Stats_Counter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stats_Counter.ProtoReflect.Descriptor instead.
 func (*Stats_Counter) Descriptor() ([]byte, []int) {
-	return file_worker_proto_rawDescGZIP(), []int{10, 1}
+	return file_worker_proto_rawDescGZIP(), []int{12, 1}
 }
 
 func (x *Stats_Counter) GetOperator() string {
@@ -1417,13 +1558,20 @@ const file_worker_proto_rawDesc = "" +
 	"\vsecrets_dir\x18\t \x01(\tR\n" +
 	"secretsDir\x12\x16\n" +
 	"\x06memory\x18\n" +
-	" \x01(\x03R\x06memory\"\xa3\x01\n" +
+	" \x01(\x03R\x06memory\"\xd5\x01\n" +
 	"\aCommand\x12)\n" +
 	"\x06deploy\x18\x01 \x01(\v2\x0f.weir.v1.DeployH\x00R\x06deploy\x12,\n" +
 	"\atrigger\x18\x02 \x01(\v2\x10.weir.v1.BarrierH\x00R\atrigger\x12\x1c\n" +
 	"\bcomplete\x18\x03 \x01(\x04H\x00R\bcomplete\x12\x16\n" +
-	"\x05pause\x18\x04 \x01(\bH\x00R\x05pauseB\t\n" +
-	"\acommand\"4\n" +
+	"\x05pause\x18\x04 \x01(\bH\x00R\x05pause\x120\n" +
+	"\aprofile\x18\x05 \x01(\v2\x14.weir.v1.TakeProfileH\x00R\aprofileB\t\n" +
+	"\acommand\"X\n" +
+	"\vTakeProfile\x12\x12\n" +
+	"\x04kind\x18\x01 \x01(\tR\x04kind\x125\n" +
+	"\bduration\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\bduration\"4\n" +
+	"\bProfiled\x12\x12\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data\x12\x14\n" +
+	"\x05error\x18\x02 \x01(\tR\x05error\"4\n" +
 	"\bLocation\x12\x10\n" +
 	"\x03url\x18\x01 \x01(\tR\x03url\x12\x16\n" +
 	"\x06folder\x18\x02 \x01(\tR\x06folder\"\xab\x03\n" +
@@ -1442,7 +1590,7 @@ const file_worker_proto_rawDesc = "" +
 	" \x03(\tR\tdropState\x1ac\n" +
 	"\aRestore\x12-\n" +
 	"\blocation\x18\x01 \x01(\v2\x11.weir.v1.LocationR\blocation\x12)\n" +
-	"\bmanifest\x18\x02 \x01(\v2\r.weir.v1.FileR\bmanifest\"\xcd\x02\n" +
+	"\bmanifest\x18\x02 \x01(\v2\r.weir.v1.FileR\bmanifest\"\xfe\x02\n" +
 	"\x05Event\x12&\n" +
 	"\x05ready\x18\x01 \x01(\v2\x0e.weir.v1.ReadyH\x00R\x05ready\x12,\n" +
 	"\arunning\x18\x02 \x01(\v2\x10.weir.v1.RunningH\x00R\arunning\x12 \n" +
@@ -1452,7 +1600,8 @@ const file_worker_proto_rawDesc = "" +
 	"\afailure\x18\x06 \x01(\v2\x10.weir.v1.FailureH\x00R\afailure\x12&\n" +
 	"\x05stats\x18\a \x01(\v2\x0e.weir.v1.StatsH\x00R\x05stats\x12\x1f\n" +
 	"\n" +
-	"stage_full\x18\b \x01(\bH\x00R\tstageFullB\a\n" +
+	"stage_full\x18\b \x01(\bH\x00R\tstageFull\x12/\n" +
+	"\bprofiled\x18\t \x01(\v2\x11.weir.v1.ProfiledH\x00R\bprofiledB\a\n" +
 	"\x05event\"`\n" +
 	"\x05Ready\x12\x1a\n" +
 	"\bprotocol\x18\x01 \x01(\rR\bprotocol\x12!\n" +
@@ -1531,60 +1680,65 @@ func file_worker_proto_rawDescGZIP() []byte {
 }
 
 var file_worker_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_worker_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_worker_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_worker_proto_goTypes = []any{
 	(Backend)(0),                // 0: weir.v1.Backend
 	(Failure_Kind)(0),           // 1: weir.v1.Failure.Kind
 	(*Init)(nil),                // 2: weir.v1.Init
 	(*Command)(nil),             // 3: weir.v1.Command
-	(*Location)(nil),            // 4: weir.v1.Location
-	(*Deploy)(nil),              // 5: weir.v1.Deploy
-	(*Event)(nil),               // 6: weir.v1.Event
-	(*Ready)(nil),               // 7: weir.v1.Ready
-	(*Running)(nil),             // 8: weir.v1.Running
-	(*Drained)(nil),             // 9: weir.v1.Drained
-	(*Ack)(nil),                 // 10: weir.v1.Ack
-	(*Failure)(nil),             // 11: weir.v1.Failure
-	(*Stats)(nil),               // 12: weir.v1.Stats
-	(*Deploy_Restore)(nil),      // 13: weir.v1.Deploy.Restore
-	(*Stats_Task)(nil),          // 14: weir.v1.Stats.Task
-	(*Stats_Counter)(nil),       // 15: weir.v1.Stats.Counter
-	(*Barrier)(nil),             // 16: weir.v1.Barrier
-	(*File)(nil),                // 17: weir.v1.File
-	(*Plan)(nil),                // 18: weir.v1.Plan
+	(*TakeProfile)(nil),         // 4: weir.v1.TakeProfile
+	(*Profiled)(nil),            // 5: weir.v1.Profiled
+	(*Location)(nil),            // 6: weir.v1.Location
+	(*Deploy)(nil),              // 7: weir.v1.Deploy
+	(*Event)(nil),               // 8: weir.v1.Event
+	(*Ready)(nil),               // 9: weir.v1.Ready
+	(*Running)(nil),             // 10: weir.v1.Running
+	(*Drained)(nil),             // 11: weir.v1.Drained
+	(*Ack)(nil),                 // 12: weir.v1.Ack
+	(*Failure)(nil),             // 13: weir.v1.Failure
+	(*Stats)(nil),               // 14: weir.v1.Stats
+	(*Deploy_Restore)(nil),      // 15: weir.v1.Deploy.Restore
+	(*Stats_Task)(nil),          // 16: weir.v1.Stats.Task
+	(*Stats_Counter)(nil),       // 17: weir.v1.Stats.Counter
+	(*Barrier)(nil),             // 18: weir.v1.Barrier
 	(*durationpb.Duration)(nil), // 19: google.protobuf.Duration
+	(*File)(nil),                // 20: weir.v1.File
+	(*Plan)(nil),                // 21: weir.v1.Plan
 }
 var file_worker_proto_depIdxs = []int32{
-	5,  // 0: weir.v1.Command.deploy:type_name -> weir.v1.Deploy
-	16, // 1: weir.v1.Command.trigger:type_name -> weir.v1.Barrier
-	0,  // 2: weir.v1.Deploy.backend:type_name -> weir.v1.Backend
-	4,  // 3: weir.v1.Deploy.storage:type_name -> weir.v1.Location
-	17, // 4: weir.v1.Deploy.marker:type_name -> weir.v1.File
-	13, // 5: weir.v1.Deploy.restore:type_name -> weir.v1.Deploy.Restore
-	7,  // 6: weir.v1.Event.ready:type_name -> weir.v1.Ready
-	8,  // 7: weir.v1.Event.running:type_name -> weir.v1.Running
-	10, // 8: weir.v1.Event.ack:type_name -> weir.v1.Ack
-	9,  // 9: weir.v1.Event.drained:type_name -> weir.v1.Drained
-	11, // 10: weir.v1.Event.failure:type_name -> weir.v1.Failure
-	12, // 11: weir.v1.Event.stats:type_name -> weir.v1.Stats
-	18, // 12: weir.v1.Ready.plan:type_name -> weir.v1.Plan
-	17, // 13: weir.v1.Ack.part:type_name -> weir.v1.File
-	19, // 14: weir.v1.Ack.delay:type_name -> google.protobuf.Duration
-	19, // 15: weir.v1.Ack.alignment:type_name -> google.protobuf.Duration
-	19, // 16: weir.v1.Ack.freeze:type_name -> google.protobuf.Duration
-	19, // 17: weir.v1.Ack.upload:type_name -> google.protobuf.Duration
-	1,  // 18: weir.v1.Failure.kind:type_name -> weir.v1.Failure.Kind
-	14, // 19: weir.v1.Stats.tasks:type_name -> weir.v1.Stats.Task
-	4,  // 20: weir.v1.Deploy.Restore.location:type_name -> weir.v1.Location
-	17, // 21: weir.v1.Deploy.Restore.manifest:type_name -> weir.v1.File
-	19, // 22: weir.v1.Stats.Task.idle:type_name -> google.protobuf.Duration
-	19, // 23: weir.v1.Stats.Task.backpressured:type_name -> google.protobuf.Duration
-	15, // 24: weir.v1.Stats.Task.counters:type_name -> weir.v1.Stats.Counter
-	25, // [25:25] is the sub-list for method output_type
-	25, // [25:25] is the sub-list for method input_type
-	25, // [25:25] is the sub-list for extension type_name
-	25, // [25:25] is the sub-list for extension extendee
-	0,  // [0:25] is the sub-list for field type_name
+	7,  // 0: weir.v1.Command.deploy:type_name -> weir.v1.Deploy
+	18, // 1: weir.v1.Command.trigger:type_name -> weir.v1.Barrier
+	4,  // 2: weir.v1.Command.profile:type_name -> weir.v1.TakeProfile
+	19, // 3: weir.v1.TakeProfile.duration:type_name -> google.protobuf.Duration
+	0,  // 4: weir.v1.Deploy.backend:type_name -> weir.v1.Backend
+	6,  // 5: weir.v1.Deploy.storage:type_name -> weir.v1.Location
+	20, // 6: weir.v1.Deploy.marker:type_name -> weir.v1.File
+	15, // 7: weir.v1.Deploy.restore:type_name -> weir.v1.Deploy.Restore
+	9,  // 8: weir.v1.Event.ready:type_name -> weir.v1.Ready
+	10, // 9: weir.v1.Event.running:type_name -> weir.v1.Running
+	12, // 10: weir.v1.Event.ack:type_name -> weir.v1.Ack
+	11, // 11: weir.v1.Event.drained:type_name -> weir.v1.Drained
+	13, // 12: weir.v1.Event.failure:type_name -> weir.v1.Failure
+	14, // 13: weir.v1.Event.stats:type_name -> weir.v1.Stats
+	5,  // 14: weir.v1.Event.profiled:type_name -> weir.v1.Profiled
+	21, // 15: weir.v1.Ready.plan:type_name -> weir.v1.Plan
+	20, // 16: weir.v1.Ack.part:type_name -> weir.v1.File
+	19, // 17: weir.v1.Ack.delay:type_name -> google.protobuf.Duration
+	19, // 18: weir.v1.Ack.alignment:type_name -> google.protobuf.Duration
+	19, // 19: weir.v1.Ack.freeze:type_name -> google.protobuf.Duration
+	19, // 20: weir.v1.Ack.upload:type_name -> google.protobuf.Duration
+	1,  // 21: weir.v1.Failure.kind:type_name -> weir.v1.Failure.Kind
+	16, // 22: weir.v1.Stats.tasks:type_name -> weir.v1.Stats.Task
+	6,  // 23: weir.v1.Deploy.Restore.location:type_name -> weir.v1.Location
+	20, // 24: weir.v1.Deploy.Restore.manifest:type_name -> weir.v1.File
+	19, // 25: weir.v1.Stats.Task.idle:type_name -> google.protobuf.Duration
+	19, // 26: weir.v1.Stats.Task.backpressured:type_name -> google.protobuf.Duration
+	17, // 27: weir.v1.Stats.Task.counters:type_name -> weir.v1.Stats.Counter
+	28, // [28:28] is the sub-list for method output_type
+	28, // [28:28] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_worker_proto_init() }
@@ -1599,8 +1753,9 @@ func file_worker_proto_init() {
 		(*Command_Trigger)(nil),
 		(*Command_Complete)(nil),
 		(*Command_Pause)(nil),
+		(*Command_Profile)(nil),
 	}
-	file_worker_proto_msgTypes[4].OneofWrappers = []any{
+	file_worker_proto_msgTypes[6].OneofWrappers = []any{
 		(*Event_Ready)(nil),
 		(*Event_Running)(nil),
 		(*Event_Ack)(nil),
@@ -1609,15 +1764,16 @@ func file_worker_proto_init() {
 		(*Event_Failure)(nil),
 		(*Event_Stats)(nil),
 		(*Event_StageFull)(nil),
+		(*Event_Profiled)(nil),
 	}
-	file_worker_proto_msgTypes[12].OneofWrappers = []any{}
+	file_worker_proto_msgTypes[14].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_worker_proto_rawDesc), len(file_worker_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   14,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
