@@ -24,6 +24,8 @@ type Attempt struct {
 	// from. If there is none, the first checkpoint is taken at once.
 	Restored *weirpb.Barrier
 	Interval time.Duration
+	// FirstInterval, if set, takes the place of Interval once, after a restore.
+	FirstInterval time.Duration
 }
 
 // An Action is what a [Coordinator] needs done. One of its parts is set.
@@ -140,7 +142,7 @@ func (c *Coordinator) Next(now time.Time, want weirpb.Barrier_Kind) (Action, boo
 		return Action{}, false
 	}
 	if c.due.IsZero() {
-		c.due = now.Add(c.attempt.Interval)
+		c.due = now.Add(cmp.Or(c.attempt.FirstInterval, c.attempt.Interval))
 	}
 	if kind := c.kindDue(now, want); kind != weirpb.Barrier_KIND_UNSPECIFIED {
 		return Action{Command: c.trigger(now, kind)}, true

@@ -595,8 +595,10 @@ type Start struct {
 	Args   []string `protobuf:"bytes,5,rep,name=args,proto3" json:"args,omitempty"`
 	// How many subtasks it will run, and how many this TaskManager then runs in
 	// all. Its share of memory is subtasks / max(slots, load).
-	Subtasks      uint32 `protobuf:"varint,6,opt,name=subtasks,proto3" json:"subtasks,omitempty"`
-	Load          uint32 `protobuf:"varint,7,opt,name=load,proto3" json:"load,omitempty"`
+	Subtasks uint32 `protobuf:"varint,6,opt,name=subtasks,proto3" json:"subtasks,omitempty"`
+	Load     uint32 `protobuf:"varint,7,opt,name=load,proto3" json:"load,omitempty"`
+	// The folder to run in, if this machine has it.
+	Dir           string `protobuf:"bytes,8,opt,name=dir,proto3" json:"dir,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -678,6 +680,13 @@ func (x *Start) GetLoad() uint32 {
 		return x.Load
 	}
 	return 0
+}
+
+func (x *Start) GetDir() string {
+	if x != nil {
+		return x.Dir
+	}
+	return ""
 }
 
 type Started struct {
@@ -1266,7 +1275,7 @@ const file_control_proto_rawDesc = "" +
 	"\aWelcome\x12\x12\n" +
 	"\x04term\x18\x01 \x01(\x04R\x04term\x12 \n" +
 	"\vjobmanagers\x18\x02 \x03(\tR\vjobmanagers\"\v\n" +
-	"\tHeartbeat\"\xb0\x01\n" +
+	"\tHeartbeat\"\xc2\x01\n" +
 	"\x05Start\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12\x18\n" +
@@ -1274,7 +1283,8 @@ const file_control_proto_rawDesc = "" +
 	"\x06binary\x18\x04 \x01(\v2\r.weir.v1.FileR\x06binary\x12\x12\n" +
 	"\x04args\x18\x05 \x03(\tR\x04args\x12\x1a\n" +
 	"\bsubtasks\x18\x06 \x01(\rR\bsubtasks\x12\x12\n" +
-	"\x04load\x18\a \x01(\rR\x04load\"\x1b\n" +
+	"\x04load\x18\a \x01(\rR\x04load\x12\x10\n" +
+	"\x03dir\x18\b \x01(\tR\x03dir\"\x1b\n" +
 	"\aStarted\x12\x10\n" +
 	"\x03pid\x18\x01 \x01(\x03R\x03pid\"\x06\n" +
 	"\x04Stop\"V\n" +

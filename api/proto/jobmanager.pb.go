@@ -260,8 +260,10 @@ type Program struct {
 	// The object "binary" in a transfer's folder, by its full name in Storage. At most 1 GiB.
 	Binary *File `protobuf:"bytes,1,opt,name=binary,proto3" json:"binary,omitempty"`
 	// What the binary runs on, such as "linux/amd64".
-	Platform      string   `protobuf:"bytes,2,opt,name=platform,proto3" json:"platform,omitempty"`
-	Args          []string `protobuf:"bytes,3,rep,name=args,proto3" json:"args,omitempty"`
+	Platform string   `protobuf:"bytes,2,opt,name=platform,proto3" json:"platform,omitempty"`
+	Args     []string `protobuf:"bytes,3,rep,name=args,proto3" json:"args,omitempty"`
+	// The submitter's working folder. Workers run in it on machines that have it.
+	Dir           string `protobuf:"bytes,4,opt,name=dir,proto3" json:"dir,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -315,6 +317,13 @@ func (x *Program) GetArgs() []string {
 		return x.Args
 	}
 	return nil
+}
+
+func (x *Program) GetDir() string {
+	if x != nil {
+		return x.Dir
+	}
+	return ""
 }
 
 type JobRequest struct {
@@ -1375,11 +1384,12 @@ const file_jobmanager_proto_rawDesc = "" +
 	"\bprotocol\x18\x01 \x01(\rR\bprotocol\"\"\n" +
 	"\bTransfer\x12\x16\n" +
 	"\x06folder\x18\x01 \x01(\tR\x06folder\"\x17\n" +
-	"\x15CloseTransferResponse\"`\n" +
+	"\x15CloseTransferResponse\"r\n" +
 	"\aProgram\x12%\n" +
 	"\x06binary\x18\x01 \x01(\v2\r.weir.v1.FileR\x06binary\x12\x1a\n" +
 	"\bplatform\x18\x02 \x01(\tR\bplatform\x12\x12\n" +
-	"\x04args\x18\x03 \x03(\tR\x04args\" \n" +
+	"\x04args\x18\x03 \x03(\tR\x04args\x12\x10\n" +
+	"\x03dir\x18\x04 \x01(\tR\x03dir\" \n" +
 	"\n" +
 	"JobRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\"\xe4\x02\n" +

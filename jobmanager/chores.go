@@ -1,0 +1,164 @@
+package jobmanager
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/checkpoint/storage"
+	"github.com/weirstream/weir/internal/retry"
+	"github.com/weirstream/weir/jobmanager/lifecycle"
+	"github.com/weirstream/weir/snapshot"
+)
+
+const (
+	// briefTries is how often storage is tried while a caller waits: for about a second.
+	briefTries = 6
+	// storageTimeout limits a listing, or the reading of a manifest and its parts.
+	storageTimeout = time.Minute
+)
+
+// A run holds what the chores of one run share.
+type run struct {
+	folder    storage.Storage
+	collector *checkpoint.Collector
+	troubles  retry.Troubles
+}
+
+func (l *leader) startChore(c lifecycle.Chore) {
+	r := l.runs[c.Record.Run]
+	if r == nil {
+		folder := storage.Sub(l.server.storage, lifecycle.Folder(c.Record.Name, c.Record.Run))
+		r = &run{folder: folder, collector: checkpoint.NewCollector(folder)}
+		l.runs[c.Record.Run] = r
+	}
+	ctx, cancel := context.WithCancel(l.ctx)
+	l.chores[c.ID] = cancel
+	l.tasks.Go(func() {
+		file, err := l.server.doChore(ctx, r, c)
+		l.tell(func(cluster *lifecycle.Cluster) {
+			l.endChore(c.ID)
+			cluster.Done(c.ID, file, err)
+		})
+	})
+}
+
+func (l *leader) endChore(id uint64) {
+	if cancel := l.chores[id]; cancel != nil {
+		cancel()
+		delete(l.chores, id)
+	}
+}
+
+func (s *Server) doChore(ctx context.Context, r *run, c lifecycle.Chore) (file *weirpb.File, err error) {
+	persist := func(what string, try func(context.Context) error) error {
+		return retry.Do(ctx, &r.troubles, what, func(ctx context.Context) error { return permanentIfDamaged(try(ctx)) })
+	}
+	switch task := c.Task.(type) {
+	case lifecycle.Audit:
+		err = persist("read the job's folder", func(ctx context.Context) error { return s.audit(ctx, r.folder, c.Record, task) })
+	case lifecycle.Store:
+		err = persist("write a manifest", func(ctx context.Context) (err error) {
+			file, err = checkpoint.WriteManifest(ctx, r.folder, task.Name, task.Manifest)
+			return err
+		})
+	case lifecycle.Mark:
+		err = persist("mark a checkpoint", func(ctx context.Context) error { return checkpoint.MarkCompleted(ctx, r.folder, task.Manifest) })
+	case lifecycle.Collect:
+		err = persist("delete old checkpoints", func(ctx context.Context) error { return r.collector.Collect(ctx, task.Newest, task.Keep) })
+	case lifecycle.Export:
+		err = briefly(ctx, func(ctx context.Context) (err error) {
+			file, err = s.export(ctx, r.folder, task)
+			return err
+		})
+	case lifecycle.Vet:
+		err = persist("read the last checkpoint", func(ctx context.Context) error { return s.vet(ctx, task) })
+	case lifecycle.Purge:
+		err = persist("delete the job's files", func(ctx context.Context) (err error) {
+			for _, run := range task.Runs {
+				err = errors.Join(err, checkpoint.Purge(ctx, storage.Sub(s.storage, lifecycle.Folder(c.Record.Name, run))))
+			}
+			return err
+		})
+	}
+	return file, err
+}
+
+// briefly rides out a hiccup of storage, but does not wait for it to be mended.
+func briefly(ctx context.Context, try func(context.Context) error) error {
+	tries := 0
+	return retry.Do(ctx, nil, "storage", func(ctx context.Context) error {
+		err := try(ctx)
+		if tries++; tries >= briefTries || errors.Is(err, storage.ErrNotFound) || errors.Is(err, os.ErrPermission) {
+			return retry.Permanent(err)
+		}
+		return permanentIfDamaged(err)
+	})
+}
+
+func permanentIfDamaged(err error) error {
+	if isDamage(err) || errors.Is(err, storage.ErrBadName) {
+		return retry.Permanent(err)
+	}
+	return err
+}
+
+func isDamage(err error) bool {
+	_, damaged := errors.AsType[*checkpoint.DamageError](err)
+	return damaged
+}
+
+func (s *Server) audit(ctx context.Context, folder storage.Storage, r *weirpb.JobRecord, task lifecycle.Audit) error {
+	url := s.urlOf(&weirpb.Location{Folder: lifecycle.Folder(r.Name, r.Run)})
+	if _, err := checkpoint.ReadObject(ctx, folder, r.Marker); isDamage(err) {
+		return retry.Permanent(fmt.Errorf("the job's folder %s is gone, or is not the one that it ran in: bring it back, and resume the job", url))
+	} else if err != nil {
+		return err
+	}
+	names, err := checkpoint.Names(ctx, folder)
+	if marked := checkpoint.NewestMark(names); err == nil && marked > task.Newest {
+		return retry.Permanent(fmt.Errorf("storage has checkpoint %d, but etcd knows only of %d, as if restored from a backup: "+
+			"to go on from the newer one, submit the job again with --from %s", marked, task.Newest, url))
+	}
+	return err
+}
+
+func (s *Server) export(ctx context.Context, from storage.Storage, task lifecycle.Export) (*weirpb.File, error) {
+	to, err := storage.At(task.To, s.storage)
+	if err != nil {
+		return nil, err
+	}
+	return snapshot.Export(ctx, from, task.Manifest, to, os.TempDir())
+}
+
+func (s *Server) vet(ctx context.Context, task lifecycle.Vet) error {
+	_, snap, err := s.load(ctx, task.From)
+	if err != nil {
+		return err
+	}
+	return retry.Permanent(checkRestore(snap, task.Next, task.Committed))
+}
+
+func (s *Server) load(ctx context.Context, from *weirpb.Deploy_Restore) (storage.Storage, *checkpoint.Snapshot, error) {
+	folder, err := storage.At(from.Location, s.storage)
+	if err != nil {
+		return nil, nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, storageTimeout)
+	defer cancel()
+	snap, err := checkpoint.Load(ctx, folder, from.Manifest)
+	return folder, snap, err
+}
+
+// checkRestore says why a version of a job cannot start from a snapshot.
+func checkRestore(snap *checkpoint.Snapshot, next *weirpb.JobSpec, committed bool) error {
+	err := errors.Join(snapshot.Compare(snap.Manifest.Plan, next.Plan, next.DropState).Err(), snapshot.CheckInFlight(snap, next.Plan))
+	if err != nil || committed {
+		return err
+	}
+	return snapshot.CheckCommits(snap, next.Plan)
+}

@@ -1,0 +1,169 @@
+package jobmanager
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+
+	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/internal/retry"
+	"github.com/weirstream/weir/jobmanager/lifecycle"
+)
+
+// These times decide only how soon the lead changes hands. Safety rests on the fence.
+const (
+	pollInterval = 250 * time.Millisecond
+	beatInterval = time.Second
+	// leaderSilence is how long a standby must see no sign of the leader.
+	leaderSilence = 4 * time.Second
+	// etcdPatience is how long a leader keeps its jobs running without etcd.
+	etcdPatience    = 10 * time.Second
+	handOverTimeout = 10 * time.Second
+)
+
+var (
+	errDeposed  = errors.New("another JobManager has taken the lead")
+	errLostEtcd = errors.New("etcd has not answered for " + etcdPatience.String())
+)
+
+// A poller reads the election again and again, and beats when it is time to.
+type poller struct {
+	server *Server
+	beaten time.Time
+}
+
+func (p *poller) poll(ctx context.Context) (*view, error) {
+	beat := !p.server.config.Embedded && time.Since(p.beaten) >= beatInterval-pollInterval/2
+	started := time.Now()
+	v, err := p.server.etcd.poll(ctx, beat)
+	if err != nil {
+		return nil, err
+	}
+	if beat {
+		p.beaten = started
+	}
+	p.server.view.Store(v)
+	return v, nil
+}
+
+// standBy returns when this JobManager is elected, or ctx ends.
+func (s *Server) standBy(ctx context.Context, justStarted bool) (term uint64, elected bool) {
+	p, last := poller{server: s}, &view{}
+	ticker := time.NewTicker(pollInterval)
+	defer ticker.Stop()
+	// Silence is counted in answers, so that time without etcd is not held against the leader.
+	var silence time.Duration
+	for ctx.Err() == nil {
+		if v, err := p.poll(ctx); err == nil {
+			if silence += pollInterval; v.claimed != last.claimed || v.members[v.claim.Instance] != last.members[v.claim.Instance] {
+				silence = 0
+			}
+			if silence >= leaderSilence || s.vacant(v.claim, justStarted) {
+				if term, won, _ := s.etcd.campaign(ctx, v); won {
+					return term, true
+				}
+			} else if v.claim.Term != last.claim.Term {
+				s.log.Info("standing by", zap.String("leader", v.claim.Address))
+			}
+			last = v
+		}
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+		}
+	}
+	return 0, false
+}
+
+// vacant reports whether a claim's holder is known not to be leading. One that
+// had the address which this process has just bound is dead.
+func (s *Server) vacant(c claim, justStarted bool) bool {
+	return s.config.Embedded || c.Instance == "" || c.Instance == s.etcd.instance || justStarted && c.Address == s.config.Advertise
+}
+
+// lead serves one term. It fails only if no later term could do better.
+func (s *Server) lead(ctx context.Context, term uint64) error {
+	loading, cancel := context.WithTimeout(ctx, etcdPatience)
+	defer cancel()
+	var records []*weirpb.JobRecord
+	cluster, err := s.identify(loading)
+	if err == nil {
+		err = retry.Do(loading, nil, "read the jobs from etcd", func(ctx context.Context) (err error) {
+			records, err = s.etcd.records(ctx)
+			return err
+		})
+	}
+	if err != nil {
+		if loading.Err() == nil {
+			return err
+		}
+		s.log.Warn("could not take over", zap.Error(err))
+		return nil
+	}
+
+	s.log.Info("leading", zap.Uint64("term", term), zap.Int("jobs", len(records)))
+	l := newLeader(context.WithoutCancel(ctx), s, term, cluster, records)
+	s.leader.Store(l)
+	select {
+	case <-l.ctx.Done():
+		s.log.Warn("no longer leading", zap.Error(context.Cause(l.ctx)))
+	case <-ctx.Done():
+		l.handOver()
+	}
+	s.leader.Store(nil)
+	l.close()
+	return nil
+}
+
+// holdOffice beats, and ends the term when it is over or cannot be known to last.
+func (l *leader) holdOffice() {
+	p := poller{server: l.server}
+	answered := time.Now()
+	l.every(pollInterval, func() {
+		if time.Since(p.beaten) < beatInterval-pollInterval/2 {
+			return
+		}
+		switch v, err := p.poll(l.ctx); {
+		case err == nil && v.claim.Term != l.term:
+			l.cancel(errDeposed)
+		case err == nil:
+			answered = time.Now()
+		case time.Since(answered) >= etcdPatience:
+			l.cancel(errLostEtcd)
+		}
+	})
+}
+
+func (l *leader) handOver() {
+	ctx, cancel := context.WithTimeout(l.ctx, handOverTimeout)
+	defer cancel()
+	l.tell((*lifecycle.Cluster).HandOver)
+	if err := l.wait(ctx, func(c *lifecycle.Cluster) (bool, error) { return c.Idle(), nil }); err != nil {
+		l.server.log.Warn("not every job stopped in time, so some will replay from their last checkpoint")
+	}
+}
+
+// resign lets a standby take over without waiting.
+func (s *Server) resign(ctx context.Context) {
+	v, err := s.etcd.poll(ctx, false)
+	if err == nil {
+		err = s.etcd.resign(ctx, v)
+	}
+	if err != nil {
+		s.log.Warn("could not resign in etcd", zap.Error(err))
+	}
+}
+
+// standbys returns the addresses of the other JobManagers that have beaten lately.
+func (s *Server) standbys() (addresses []string) {
+	for _, m := range s.view.Load().members {
+		if m.address != s.config.Advertise {
+			addresses = append(addresses, m.address)
+		}
+	}
+	slices.Sort(addresses)
+	return slices.Compact(addresses)
+}

@@ -1,0 +1,210 @@
+package jobmanager
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	"go.uber.org/zap"
+	"google.golang.org/grpc/status"
+
+	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/internal/retry"
+	"github.com/weirstream/weir/jobmanager/lifecycle"
+)
+
+const (
+	tickInterval = 20 * time.Millisecond
+	// tidyInterval is how much of etcd's history is kept, at least.
+	tidyInterval = time.Minute
+)
+
+// A leader drives a [lifecycle.Cluster] for one term. Events take turns under its
+// lock, and each effect that could block gets a goroutine, which ends with the term.
+type leader struct {
+	server    *Server
+	term      uint64
+	transfers transfers
+	ctx       context.Context
+	cancel    context.CancelCauseFunc
+	tasks     sync.WaitGroup
+	troubles  retry.Troubles
+
+	mu       sync.Mutex
+	cluster  *lifecycle.Cluster
+	changed  chan struct{} // closed by the next event; nil if nobody waits
+	sessions map[lifecycle.Session]*session
+	chores   map[uint64]context.CancelFunc
+	runs     map[string]*run
+}
+
+func newLeader(ctx context.Context, s *Server, term uint64, cluster string, records []*weirpb.JobRecord) *leader {
+	l := &leader{
+		server: s, term: term, transfers: transfers{s, clusterFolder(cluster) + "/transfers/"},
+		cluster:  lifecycle.New(lifecycle.Config{Term: term, Storage: s.workerStorage(), Now: time.Now}, records),
+		sessions: make(map[lifecycle.Session]*session), chores: make(map[uint64]context.CancelFunc), runs: make(map[string]*run),
+	}
+	l.ctx, l.cancel = context.WithCancelCause(ctx)
+	l.tell((*lifecycle.Cluster).Tick)
+	l.tasks.Go(func() { l.every(tickInterval, func() { l.tell((*lifecycle.Cluster).Tick) }) })
+	l.tasks.Go(l.tidy)
+	if !s.config.Embedded {
+		l.tasks.Go(l.holdOffice)
+	}
+	return l
+}
+
+func (l *leader) close() {
+	l.mu.Lock()
+	l.cancel(nil)
+	l.mu.Unlock()
+	l.tasks.Wait()
+}
+
+func (l *leader) every(interval time.Duration, do func()) {
+	ticker := time.NewTicker(interval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			do()
+		case <-l.ctx.Done():
+			return
+		}
+	}
+}
+
+// tell gives the cluster an event, unless the term is over.
+func (l *leader) tell(event func(*lifecycle.Cluster)) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.ctx.Err() != nil {
+		return
+	}
+	event(l.cluster)
+	l.dispatch()
+	if l.changed != nil {
+		close(l.changed)
+		l.changed = nil
+	}
+}
+
+// wait calls check now and after each event, until it is done or fails.
+func (l *leader) wait(ctx context.Context, check func(*lifecycle.Cluster) (done bool, err error)) error {
+	for {
+		changed, err := l.try(ctx, check)
+		if changed == nil {
+			return err
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		case <-l.ctx.Done():
+		}
+	}
+}
+
+// try returns a channel to wait on if check has to be called again.
+func (l *leader) try(ctx context.Context, check func(*lifecycle.Cluster) (bool, error)) (<-chan struct{}, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.ctx.Err() != nil {
+		return nil, l.server.notLeader()
+	}
+	if ctx.Err() != nil {
+		return nil, status.FromContextError(ctx.Err()).Err()
+	}
+	done, err := check(l.cluster)
+	l.dispatch()
+	if !errors.Is(err, lifecycle.ErrBusy) && (done || err != nil) {
+		return nil, err
+	}
+	if l.changed == nil {
+		l.changed = make(chan struct{})
+	}
+	return l.changed, nil
+}
+
+// ask calls f as soon as the cluster is not too busy for it.
+func (l *leader) ask(ctx context.Context, f func(*lifecycle.Cluster) error) error {
+	return l.wait(ctx, func(c *lifecycle.Cluster) (bool, error) { return true, f(c) })
+}
+
+// change is ask for a request that writes. It returns when the write is durable.
+func (l *leader) change(ctx context.Context, request func(*lifecycle.Cluster) error) error {
+	var ticket uint64
+	err := l.ask(ctx, func(c *lifecycle.Cluster) error {
+		err := request(c)
+		ticket = c.Ticket()
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return l.wait(ctx, func(c *lifecycle.Cluster) (bool, error) { return c.Durable(ticket), nil })
+}
+
+func (l *leader) dispatch() {
+	for _, effect := range l.cluster.Effects() {
+		switch e := effect.(type) {
+		case lifecycle.Send:
+			l.sessions[e.Session].send(e.Order)
+		case lifecycle.HangUp:
+			l.hangUp(e)
+		case lifecycle.Write:
+			l.tasks.Go(func() { l.write(e) })
+		case lifecycle.Recorded:
+			l.recorded(e.Before, e.After)
+		case lifecycle.Chore:
+			l.startChore(e)
+		case lifecycle.Abandon:
+			l.endChore(e.ID)
+		}
+	}
+}
+
+func (l *leader) write(w lifecycle.Write) {
+	var found lifecycle.Fence
+	err := retry.Do(l.ctx, &l.troubles, "write to etcd", func(ctx context.Context) (err error) {
+		found, err = l.server.etcd.write(ctx, w)
+		return err
+	})
+	if err != nil {
+		return // The term is over.
+	}
+	l.tell(func(c *lifecycle.Cluster) {
+		if !c.Written(found) {
+			l.cancel(errDeposed)
+		}
+	})
+}
+
+// recorded logs a change of a record, and frees what only the old one needed.
+func (l *leader) recorded(before, after *weirpb.JobRecord) {
+	logChange(l.server.log, before, after)
+	if before != nil && before.Run != after.GetRun() {
+		delete(l.runs, before.Run)
+	}
+	if unused := l.transfers.dropped(before, after); len(unused) > 0 {
+		l.tasks.Go(func() { _ = l.transfers.discard(l.ctx, unused...) }) // What stays is swept later.
+	}
+}
+
+// tidy keeps etcd's history and abandoned transfers from piling up.
+func (l *leader) tidy() {
+	var old *view
+	l.every(tidyInterval, func() {
+		err := l.transfers.sweep(l.ctx)
+		if old != nil {
+			if tidyErr := l.server.etcd.tidy(l.ctx, old); !errors.Is(tidyErr, rpctypes.ErrCompacted) {
+				err = errors.Join(err, tidyErr)
+			}
+		}
+		if err != nil && l.ctx.Err() == nil {
+			l.server.log.Warn("could not clean up", zap.Error(err))
+		}
+		old, _ = l.server.etcd.poll(l.ctx, false) // If it fails, the next round catches up.
+	})
+}

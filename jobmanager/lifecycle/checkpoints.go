@@ -1,0 +1,168 @@
+package lifecycle
+
+import (
+	"slices"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	weirpb "github.com/weirstream/weir/api/proto"
+)
+
+// A job's history has this many checkpoints, and this many acknowledgements before the latest one's.
+const (
+	keptHistory = 50
+	keptAcks    = 2000
+)
+
+// coordinate does what the coordinator asks. It needs no write, so it goes on while etcd is away.
+func (j *job) coordinate() {
+	a := j.attempt
+	if a == nil || a.coordinator == nil || a.failure != nil {
+		return
+	}
+	now := j.cluster.now()
+	if j.runningSince.IsZero() && a.running() {
+		j.runningSince, j.starting = now, false
+	}
+	for {
+		action, ok := a.coordinator.Next(now, j.wantedBarrier())
+		switch {
+		case !ok:
+			return
+		case action.Command != nil:
+			a.broadcast(action.Command)
+		default:
+			a.store = &Store{Name: action.Name, Manifest: action.Manifest}
+			j.awaitStore()
+		}
+	}
+}
+
+func (j *job) awaitStore() *chore {
+	store := j.attempt.store
+	return j.await(subject{checkpoint: store.Manifest.Barrier.Checkpoint}, *store)
+}
+
+// saveCheckpoint takes a checkpoint from its manifest to its announcement: store,
+// record, mark, complete. No output is committed before the mark, by this attempt
+// or a later one, so that storage alone always knows how far a job has come.
+func (j *job) saveCheckpoint() bool {
+	a, last := j.attempt, newest(j.record)
+	pending := a != nil && a.store != nil
+	if pending && a.store.Manifest.Barrier.Checkpoint != idOf(last) {
+		if stored := j.awaitStore(); stored.done {
+			j.recordCheckpoint(stored)
+			return false
+		}
+		pending = false
+	}
+	if last == nil {
+		return true
+	}
+	mark := j.await(subject{checkpoint: idOf(last)}, Mark{Manifest: last.Manifest})
+	if mark.err != nil && (Active(j.record) || j.record.Operation != nil) {
+		j.refuse(mark.err)
+	}
+	if !mark.done || mark.err != nil {
+		return false
+	}
+	if pending {
+		j.remember(a.coordinator.InFlight())
+		a.coordinator.Complete()
+		a.store = nil
+	}
+	j.collect()
+	return true
+}
+
+func (j *job) recordCheckpoint(stored *chore) {
+	if stored.err != nil {
+		j.refuse(stored.err)
+		return
+	}
+	s := j.attempt.coordinator.InFlight()
+	j.update(func(r *weirpb.JobRecord) {
+		addCheckpoint(r, &weirpb.Completed{
+			Barrier: s.Barrier, Manifest: stored.file, StateBytes: s.StateBytes, UploadedBytes: s.UploadedBytes,
+			Triggered: s.Triggered, Duration: durationpb.New(j.cluster.now().Sub(s.Triggered.AsTime())),
+		})
+	})
+}
+
+// collect runs the collector after each checkpoint and each savepoint, one pass at a time.
+func (j *job) collect() {
+	r := j.record
+	about := subject{checkpoint: idOf(newest(r))}
+	pinned := r.Operation.GetSavepoint().GetPinned()
+	if pinned != nil {
+		about.operation = r.Operation.Id
+	}
+	if pass := j.chores[collecting]; pass != nil && (!pass.done || pass.subject == about) {
+		return
+	}
+	task := Collect{Newest: about.checkpoint, Keep: slices.Clone(j.borrowed)}
+	for _, retained := range r.Retained {
+		task.Keep = append(task.Keep, retained.Manifest)
+	}
+	if pinned != nil {
+		task.Keep = append(task.Keep, pinned.Manifest)
+	}
+	for _, other := range j.cluster.jobs {
+		if Active(other.record) && j.cluster.startsFrom(other.record, j.name, r.Run) {
+			task.Keep = append(task.Keep, other.record.Origin.Manifest)
+		}
+	}
+	j.await(about, task)
+}
+
+// Borrow keeps the collector from a job's newest checkpoint until release is called.
+func (c *Cluster) Borrow(name string) (release func()) {
+	j, err := c.find(name)
+	if err != nil || newest(j.record) == nil {
+		return func() {}
+	}
+	manifest := newest(j.record).Manifest
+	j.borrowed = append(j.borrowed, manifest)
+	return func() {
+		if i := slices.Index(j.borrowed, manifest); i >= 0 {
+			j.borrowed = slices.Delete(j.borrowed, i, i+1)
+		}
+	}
+}
+
+// startsFrom reports whether a job still depends on a checkpoint of another run.
+func (c *Cluster) startsFrom(r *weirpb.JobRecord, name, run string) bool {
+	from := r.GetOrigin().GetLocation()
+	return from != nil && from.Url == c.config.Storage && from.Folder == Folder(name, run)
+}
+
+func (j *job) remember(s *weirpb.CheckpointStatus) {
+	s.Completed = timestamppb.New(j.cluster.now())
+	acks := 0
+	for _, earlier := range slices.Backward(j.history) {
+		if acks += len(earlier.Acks); acks > keptAcks {
+			earlier.Acks = nil
+		}
+	}
+	j.history = appendLatest(j.history, s, keptHistory)
+}
+
+// noteCommits brings job.committed up to date.
+func (j *job) noteCommits() {
+	coordinator := j.attempt.coordinator
+	last := idOf(newest(j.record))
+	if coordinator == nil || j.committed == last {
+		return
+	}
+	for _, s := range j.history {
+		if s.Committed == nil && coordinator.Committed(s.Barrier.Checkpoint) {
+			s.Committed, j.committed = timestamppb.New(j.cluster.now()), max(j.committed, s.Barrier.Checkpoint)
+		}
+	}
+	for _, c := range []*weirpb.Completed{j.record.Operation.GetSavepoint().GetPinned(), newest(j.record)} {
+		if coordinator.Committed(idOf(c)) {
+			j.committed = max(j.committed, idOf(c))
+		}
+	}
+}

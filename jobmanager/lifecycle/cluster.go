@@ -1,0 +1,141 @@
+// Package lifecycle decides what a leading JobManager does: where jobs run, when
+// they checkpoint, and what follows a failure or a request.
+//
+// It only computes. A driver tells a [Cluster] what happened, by calling its
+// methods one at a time, and carries out the [Effect]s that result. The same
+// calls at the same times give the same effects, so a simulation can stand in
+// for the driver.
+//
+// A job's record in etcd is the truth. After every event the job compares that
+// record with what is running, and takes the next step towards it. It acts on a
+// change only once the change is durable, so a new leader, which starts from the
+// records alone, goes on from wherever the old one stopped.
+package lifecycle
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	weirpb "github.com/weirstream/weir/api/proto"
+)
+
+const (
+	// silence is how long a TaskManager or a deployed worker may say nothing.
+	silence           = 5 * time.Second
+	heartbeatInterval = 500 * time.Millisecond
+	// A gap this long between ticks means that this process was the one that stalled.
+	stall = time.Second
+)
+
+// Config is what a [Cluster] needs to know of its leader.
+type Config struct {
+	// Term is the leader's. The stored [Fence] must be this term with sequence zero.
+	Term uint64
+	// Storage is the URL at which workers find the storage, or empty if the JobManager serves it.
+	Storage string
+	Now     func() time.Time
+}
+
+// A Cluster is the state of one leader, for one term.
+type Cluster struct {
+	config            Config
+	elected           time.Time
+	ticked, heartbeat time.Time
+	journal           journal
+	hosts             []*host // sorted by id
+	jobs              []*job  // sorted by name
+	probes            int
+	chores            map[uint64]*chore
+	lastID            uint64
+	handingOver       bool
+	effects           []Effect
+}
+
+// New takes over the jobs in records, which must have been read after the fence was set.
+func New(config Config, records []*weirpb.JobRecord) *Cluster {
+	now := config.Now()
+	c := &Cluster{config: config, elected: now, ticked: now, chores: make(map[uint64]*chore)}
+	c.journal.fence.Term = config.Term
+	for _, record := range records {
+		c.addJob(record.Name).adopt(record)
+	}
+	c.advance()
+	return c
+}
+
+// Effects returns what is to be done, in order, and forgets it.
+func (c *Cluster) Effects() []Effect {
+	effects := c.effects
+	c.effects = nil
+	return effects
+}
+
+// Tick lets time pass. Call it many times a second.
+func (c *Cluster) Tick() {
+	now := c.now()
+	gap := now.Sub(c.ticked)
+	c.ticked = now
+	beat := now.Sub(c.heartbeat) >= heartbeatInterval
+	if beat {
+		c.heartbeat = now
+	}
+	for _, h := range slices.Clone(c.hosts) {
+		if gap >= stall {
+			h.excuse(now)
+		}
+		if now.Sub(h.heard) >= silence {
+			c.lose(h, "was silent for "+silence.String())
+			continue
+		}
+		h.checkWorkers()
+		if beat {
+			c.send(h, &weirpb.Order{Order: &weirpb.Order_Heartbeat{Heartbeat: &weirpb.Heartbeat{}}})
+		}
+	}
+	c.advance()
+}
+
+// HandOver stops every job at a checkpoint and starts none, so that the next
+// leader has nothing to replay.
+func (c *Cluster) HandOver() {
+	c.handingOver = true
+	c.advance()
+}
+
+// Idle reports whether no job is running and no write is outstanding.
+func (c *Cluster) Idle() bool {
+	return len(c.journal.queue) == 0 && !slices.ContainsFunc(c.jobs, func(j *job) bool { return j.attempt != nil })
+}
+
+func (c *Cluster) advance() {
+	for _, j := range c.jobs {
+		j.advance()
+	}
+	for _, h := range c.hosts {
+		if h.leaving && !h.released && len(h.workers) == 0 {
+			h.released = true
+			c.send(h, &weirpb.Order{Order: &weirpb.Order_Released{Released: &weirpb.Released{}}})
+		}
+	}
+}
+
+func (c *Cluster) search(name string) (int, bool) {
+	return slices.BinarySearchFunc(c.jobs, name, func(j *job, name string) int { return cmp.Compare(j.name, name) })
+}
+
+func (c *Cluster) addJob(name string) *job {
+	i, _ := c.search(name)
+	j := &job{cluster: c, name: name}
+	c.jobs = slices.Insert(c.jobs, i, j)
+	return j
+}
+
+func (c *Cluster) now() time.Time { return c.config.Now() }
+
+func (c *Cluster) newID() uint64 {
+	c.lastID++
+	return c.lastID
+}
+
+func (c *Cluster) emit(effect Effect) { c.effects = append(c.effects, effect) }

@@ -1,0 +1,120 @@
+package lifecycle
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	weirpb "github.com/weirstream/weir/api/proto"
+)
+
+// A Session stands for one control stream.
+type Session uint64
+
+// A host is a TaskManager, for as long as its stream lasts.
+type host struct {
+	*weirpb.Register
+	session       Session
+	joined, heard time.Time
+	workers       []*worker // until they exit
+	// After it fails to start a worker, others are preferred until this time.
+	shunned           time.Time
+	leaving, released bool
+}
+
+// Join adds a TaskManager, in the place of any that has the same id.
+func (c *Cluster) Join(register *weirpb.Register) Session {
+	search := func(h *host, id string) int { return cmp.Compare(h.Id, id) }
+	i, known := slices.BinarySearchFunc(c.hosts, register.Id, search)
+	if known {
+		c.lose(c.hosts[i], "connected again")
+	}
+	h := &host{Register: register, session: Session(c.newID()), joined: c.now(), heard: c.now()}
+	c.hosts = slices.Insert(c.hosts, i, h)
+	c.announceRuns(h)
+	c.advance()
+	return h.session
+}
+
+// Disconnected says that a stream has ended.
+func (c *Cluster) Disconnected(session Session) {
+	if h := c.hostOf(session); h != nil {
+		c.lose(h, "disconnected")
+		c.advance()
+	}
+}
+
+// Report takes in a message from a TaskManager.
+func (c *Cluster) Report(session Session, report *weirpb.Report) {
+	h := c.hostOf(session)
+	if h == nil {
+		return
+	}
+	h.heard = c.now()
+	if report.GetLeaving() != nil {
+		h.leaving = true
+		c.advance()
+	}
+	i := slices.IndexFunc(h.workers, func(w *worker) bool { return w.id == report.Worker })
+	if i < 0 {
+		return
+	}
+	w := h.workers[i]
+	if report.GetExited() != nil {
+		h.workers = slices.Delete(h.workers, i, i+1)
+	}
+	if !w.attempt.dismissed {
+		w.observe(report)
+		if j := w.attempt.job; j != nil {
+			j.advance()
+		}
+	}
+}
+
+func (c *Cluster) hostOf(session Session) *host {
+	if i := slices.IndexFunc(c.hosts, func(h *host) bool { return h.session == session }); i >= 0 {
+		return c.hosts[i]
+	}
+	return nil
+}
+
+func (c *Cluster) lose(h *host, how string) {
+	c.hosts = slices.DeleteFunc(c.hosts, func(other *host) bool { return other == h })
+	c.emit(HangUp{Session: h.session, Reason: how})
+	for _, w := range h.workers {
+		w.fail(lostMachine, &weirpb.Failure{Kind: weirpb.Failure_PEER, Message: "TaskManager " + h.Id + " " + how})
+	}
+	h.workers = nil
+}
+
+// excuse forgets a silence that was the listener's fault.
+func (h *host) excuse(now time.Time) {
+	h.heard = now
+	for _, w := range h.workers {
+		w.heard = now
+	}
+}
+
+func (h *host) checkWorkers() {
+	for _, w := range h.workers {
+		// By the host's last word rather than the clock, so that its own silence is not put down to its workers.
+		w.checkSilence(h.heard.Sub(w.heard))
+	}
+}
+
+func (c *Cluster) send(h *host, order *weirpb.Order) { c.emit(Send{h.session, order}) }
+
+func (c *Cluster) announceRuns(hosts ...*host) {
+	runs := &weirpb.Runs{}
+	for _, j := range c.jobs {
+		if j.record != nil {
+			runs.Known = append(runs.Known, j.record.Run)
+		}
+		if resumable(j.record) {
+			runs.Resumable = append(runs.Resumable, j.record.Run)
+		}
+	}
+	for _, h := range hosts {
+		c.send(h, &weirpb.Order{Order: &weirpb.Order_Runs{Runs: runs}})
+	}
+}

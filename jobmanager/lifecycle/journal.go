@@ -1,0 +1,86 @@
+package lifecycle
+
+import (
+	"slices"
+
+	"google.golang.org/protobuf/proto"
+
+	weirpb "github.com/weirstream/weir/api/proto"
+)
+
+// A Fence names the leader and counts its writes. Every write swaps the stored
+// fence for the next, and every election for a new term's. So a write takes
+// effect at most once however often or late it reaches etcd, never out of order,
+// and never after its leader was deposed.
+type Fence struct{ Term, Sequence uint64 }
+
+// Next returns the fence that a [Write] which expects f leaves behind.
+func (f Fence) Next() Fence { return Fence{f.Term, f.Sequence + 1} }
+
+// The journal sends writes to etcd one at a time.
+type journal struct {
+	fence Fence
+	queue []entry // the first is in flight
+}
+
+type entry struct {
+	job    *job
+	record *weirpb.JobRecord
+}
+
+// Written gives etcd's answer to the outstanding [Write]. It reports whether this
+// is still the leader. If not, the Cluster must not be used again.
+func (c *Cluster) Written(found Fence) bool {
+	if found != c.journal.fence.Next() {
+		return false
+	}
+	e := c.journal.queue[0]
+	c.journal.fence, c.journal.queue = found, c.journal.queue[1:]
+	c.flush()
+
+	j, before := e.job, e.job.record
+	c.emit(Recorded{Before: before, After: e.record})
+	j.writing = false
+	if e.record == nil {
+		c.jobs = slices.DeleteFunc(c.jobs, func(other *job) bool { return other == j })
+	} else {
+		j.adopt(e.record)
+	}
+	if before.GetRun() != e.record.GetRun() || resumable(before) != resumable(e.record) {
+		c.announceRuns(c.hosts...)
+	}
+	if e.record != nil {
+		j.advance()
+	}
+	return true
+}
+
+// Ticket returns a number that [Cluster.Durable] accepts once all changes made so far are in etcd.
+func (c *Cluster) Ticket() uint64 { return c.journal.fence.Sequence + uint64(len(c.journal.queue)) }
+
+// Durable reports whether the changes that a ticket stands for are in etcd.
+func (c *Cluster) Durable(ticket uint64) bool { return c.journal.fence.Sequence >= ticket }
+
+func (c *Cluster) flush() {
+	if len(c.journal.queue) > 0 {
+		e := c.journal.queue[0]
+		c.emit(Write{Expect: c.journal.fence, Name: e.job.name, Record: e.record})
+	}
+}
+
+// put replaces the job's record. The job takes no further step until that is durable.
+func (j *job) put(record *weirpb.JobRecord) {
+	c := j.cluster
+	j.writing = true
+	c.journal.queue = append(c.journal.queue, entry{j, record})
+	if len(c.journal.queue) == 1 {
+		c.flush()
+	}
+}
+
+// update puts a changed copy of the record. Records themselves never change, so they can be shared.
+func (j *job) update(change func(*weirpb.JobRecord)) {
+	record := proto.CloneOf(j.record)
+	change(record)
+	j.put(record)
+}

@@ -1,0 +1,154 @@
+package lifecycle
+
+import (
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	weirpb "github.com/weirstream/weir/api/proto"
+)
+
+// Stop, rescale, upgrade and moving work are one thing: a STOP barrier, its
+// commits, and then whatever the record says comes next.
+
+// wantedBarrier returns the barrier that an operation is waiting for, if any.
+func (j *job) wantedBarrier() weirpb.Barrier_Kind {
+	if s := j.record.Operation.GetSavepoint(); s != nil && s.Pinned == nil {
+		return s.Barrier
+	}
+	if j.cluster.handingOver || j.unaided || j.successor != nil && j.successor.ready() {
+		return weirpb.Barrier_STOP
+	}
+	return weirpb.Barrier_KIND_UNSPECIFIED
+}
+
+// stopping reports whether the job has taken the checkpoint that it stops at.
+func (j *job) stopping() bool {
+	s := j.record.Operation.GetSavepoint()
+	return s.GetPinned() != nil && s.Barrier != weirpb.Barrier_ALIGNED
+}
+
+// quiet reports whether nothing is running and all recorded output is committed.
+func (j *job) quiet() bool { return j.attempt == nil && j.committed == idOf(newest(j.record)) }
+
+// operate takes the next step of a savepoint, an upgrade or the job's end. It
+// reports whether the job needs an attempt meanwhile.
+func (j *job) operate() bool {
+	r := j.record
+	done := j.finished()
+	switch s := r.Operation.GetSavepoint(); {
+	case s.GetPinned() != nil && j.committed >= idOf(s.Pinned):
+		j.export(s)
+		return !done && !j.stopping()
+	case done && Active(r):
+		j.update(func(r *weirpb.JobRecord) {
+			if r.Operation.GetTrial() != nil {
+				conclude(r, &weirpb.Outcome{})
+			}
+			end(r, weirpb.JobState_FINISHED, j.cluster.now(), "the job finished first")
+		})
+		return false
+	case r.Operation.GetUpgrade() != nil && j.attempt == nil:
+		return j.upgrade()
+	}
+	return true
+}
+
+func (j *job) export(s *weirpb.Operation_Savepoint) {
+	export := j.await(subject{operation: j.record.Operation.Id}, Export{Manifest: s.Pinned.Manifest, To: s.To})
+	if !export.done {
+		return
+	}
+	j.update(func(r *weirpb.JobRecord) {
+		if export.err != nil {
+			conclude(r, &weirpb.Outcome{Error: clip("the savepoint could not be written: " + export.err.Error())})
+			return
+		}
+		conclude(r, &weirpb.Outcome{Savepoint: s.To, Manifest: export.file})
+		if s.Barrier != weirpb.Barrier_ALIGNED {
+			end(r, weirpb.JobState_STOPPED, j.cluster.now(), "")
+		}
+	})
+}
+
+// upgrade switches versions between two attempts. It reports whether the old
+// version must run first, as it should to finish its own commits, unless it
+// has ended or keeps failing.
+func (j *job) upgrade() bool {
+	r := j.record
+	if !j.quiet() && Active(r) && r.Setbacks < maxStrikes {
+		return true
+	}
+	next := r.Operation.GetUpgrade().Next
+	if from := j.cluster.RestorePoint(r); from != nil {
+		vet := j.await(subject{idOf(newest(r)), r.Operation.Id}, Vet{From: from, Next: next, Committed: j.quiet() && r.Origin == nil})
+		if vet.err != nil {
+			j.update(func(r *weirpb.JobRecord) { conclude(r, &weirpb.Outcome{Error: clip(vet.err.Error())}) })
+		}
+		if !vet.done || vet.err != nil {
+			return false
+		}
+	}
+	j.notBefore = j.cluster.now()
+	j.update(func(r *weirpb.JobRecord) {
+		r.Operation.Step = &weirpb.Operation_Trial_{Trial: &weirpb.Operation_Trial{Previous: r.Spec, PreviousState: r.State}}
+		r.Spec, r.Setbacks, r.Strikes = next, 0, 0
+		if !Active(r) {
+			revive(r)
+		}
+	})
+	return false
+}
+
+// nextSpec returns what should replace the current attempt, and why. It returns
+// nil if the attempt can stay.
+func (j *job) nextSpec() (*weirpb.JobSpec, string) {
+	a, r := j.attempt, j.record
+	switch {
+	case a == nil:
+		return r.Spec, ""
+	case j.cluster.handingOver || j.stopping():
+		return nil, ""
+	case r.Operation.GetUpgrade() != nil:
+		return r.Operation.GetUpgrade().Next, "upgrade"
+	case int(r.Spec.Parallelism) != len(a.placement):
+		return r.Spec, "rescale"
+	case a.onLeavingHost() || r.Operation == nil && j.spreadIsDue():
+		return r.Spec, "move"
+	}
+	return nil, ""
+}
+
+// prepareSuccessor keeps the workers of the next attempt ready while a change is due.
+func (j *job) prepareSuccessor() {
+	j.watchForRoom()
+	spec, _ := j.nextSpec()
+	if s := j.successor; s != nil && (s.failure != nil || !s.suits(spec) || j.cluster.handingOver) {
+		j.unaided = s.failure != nil && j.attempt != nil
+		j.roomSince = time.Time{} // Spreading out can wait for another chance.
+		j.dropSuccessor()
+		spec, _ = j.nextSpec()
+	}
+	if spec == nil {
+		j.unaided = false
+	}
+	if spec == nil || j.successor != nil || j.unaided || !j.attempt.running() {
+		return
+	}
+	if placement, _ := j.cluster.place(j, spec); placement != nil {
+		j.successor = j.cluster.launch(j, spec, placement)
+	} else {
+		j.unaided = true
+	}
+}
+
+func (a *attempt) suits(spec *weirpb.JobSpec) bool {
+	return spec != nil && int(spec.Parallelism) == len(a.placement) && !a.onLeavingHost() && proto.Equal(spec.Program, a.program)
+}
+
+func (j *job) dropSuccessor() {
+	if j.successor != nil {
+		j.successor.dismiss()
+		j.successor = nil
+	}
+}

@@ -1,0 +1,264 @@
+package lifecycle
+
+import (
+	"errors"
+	"slices"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	weirpb "github.com/weirstream/weir/api/proto"
+)
+
+// Each request either is refused, with a gRPC status for the user, or changes a
+// record. [Cluster.Ticket] tells when that change is durable.
+
+const (
+	maxJobs = 1000
+	// maxSkipBytes limits the positions that one job skips, taken together.
+	maxSkipBytes = 64 << 10
+)
+
+// ErrBusy means that a request should be made again after the next event.
+var ErrBusy = errors.New("busy")
+
+func (c *Cluster) find(name string) (*job, error) {
+	if i, ok := c.search(name); ok && c.jobs[i].record != nil {
+		return c.jobs[i], nil
+	}
+	return nil, status.Errorf(codes.NotFound, "there is no job named %q: `weir jobs` lists them", name)
+}
+
+// findIdle returns a job whose record can be changed now.
+func (c *Cluster) findIdle(name string) (*job, error) {
+	j, err := c.find(name)
+	switch {
+	case err != nil:
+		return nil, err
+	case j.writing:
+		return nil, ErrBusy
+	case j.record.Deleting:
+		return nil, status.Errorf(codes.FailedPrecondition, "job %q is being deleted", name)
+	}
+	return j, nil
+}
+
+// findFree is findIdle for a request that cannot overlap an operation.
+func (c *Cluster) findFree(name string) (*job, error) {
+	j, err := c.findIdle(name)
+	if err == nil && j.record.Operation != nil {
+		return nil, status.Errorf(codes.FailedPrecondition, "job %q is busy (%s): try again when that is done", name, j.operation())
+	}
+	return j, err
+}
+
+func (j *job) wrongState(advice string) error {
+	return status.Errorf(codes.FailedPrecondition, "job %q is %v: %s", j.name, j.state(), advice)
+}
+
+// CheckName says whether a new job could take a name.
+func (c *Cluster) CheckName(name string, fromSnapshot bool) error {
+	i, taken := c.search(name)
+	if !taken {
+		if len(c.jobs) >= maxJobs {
+			return status.Errorf(codes.ResourceExhausted, "the cluster has %d jobs, which is the limit: delete some that have ended", maxJobs)
+		}
+		return nil
+	}
+	switch j := c.jobs[i]; {
+	case j.writing || j.record.Deleting:
+		return ErrBusy
+	case Active(j.record) || j.record.Operation != nil:
+		return status.Errorf(codes.AlreadyExists, "the name %q is in use by a job that is %v: pass another --name, or use `weir upgrade`", name, j.state())
+	case !fromSnapshot:
+		return status.Errorf(codes.AlreadyExists, "the name %q is in use by a job that is %v: pass another --name, or `weir delete %s` first", name, j.state(), name)
+	}
+	return nil
+}
+
+// Submit adds a pending job, unless the same request has added it already.
+func (c *Cluster) Submit(record *weirpb.JobRecord) error {
+	if r := c.Record(record.Name); r.GetRequest() == record.Request {
+		return nil
+	}
+	if err := c.CheckName(record.Name, record.Origin != nil); err != nil {
+		return err
+	}
+	j, err := c.find(record.Name)
+	if err != nil {
+		j = c.addJob(record.Name)
+	} else {
+		record = proto.CloneOf(record)
+		record.Replaced = proto.CloneOf(j.record)
+		forgetReplaced(record.Replaced)
+	}
+	j.put(record)
+	return nil
+}
+
+// Withdraw undoes the submission of a run that failed before its first checkpoint.
+func (c *Cluster) Withdraw(name, run string) error {
+	if r := c.Record(name); r.GetRun() != run || r.Deleting || r.State != weirpb.JobState_FAILED || newest(r) != nil {
+		return nil
+	}
+	j, err := c.findFree(name)
+	if err == nil {
+		j.update(func(r *weirpb.JobRecord) { r.Deleting = true })
+	}
+	return err
+}
+
+// Delete removes a job that has ended.
+func (c *Cluster) Delete(name string) error {
+	if c.Record(name).GetDeleting() {
+		return nil
+	}
+	j, err := c.findFree(name)
+	if err != nil {
+		return err
+	}
+	if Active(j.record) {
+		return j.wrongState("stop or cancel it first")
+	}
+	doomed := proto.CloneOf(j.record)
+	doomed.Deleting = true
+	forgetReplaced(doomed)
+	for _, other := range c.jobs {
+		needs := func(run string) bool { return c.startsFrom(other.record, name, run) }
+		if other != j && (needs(doomed.Run) || slices.ContainsFunc(doomed.FormerRuns, needs)) {
+			return status.Errorf(codes.FailedPrecondition, "job %q starts from a checkpoint of %q, and has none of its own yet", other.name, name)
+		}
+	}
+	j.put(doomed)
+	return nil
+}
+
+// Cancel ends a job without a last checkpoint.
+func (c *Cluster) Cancel(name string) error {
+	j, err := c.findIdle(name)
+	switch {
+	case err != nil:
+		return err
+	case Active(j.record):
+		j.update(func(r *weirpb.JobRecord) { end(r, weirpb.JobState_CANCELED, c.now(), "the job was canceled") })
+	case j.record.Operation != nil:
+		j.update(func(r *weirpb.JobRecord) { conclude(r, &weirpb.Outcome{Error: "it was canceled"}) })
+	case j.record.State != weirpb.JobState_CANCELED:
+		return j.wrongState("it has ended already")
+	}
+	return nil
+}
+
+// Resume runs an ended job again. It skips these positions, and those of earlier calls.
+func (c *Cluster) Resume(name string, skip []string) error {
+	j, err := c.findFree(name)
+	if err != nil {
+		return err
+	}
+	if Active(j.record) || j.finished() {
+		return j.wrongState("only a job that failed, or was stopped or canceled before its end, can be resumed")
+	}
+	skip = slices.Compact(slices.Sorted(slices.Values(slices.Concat(j.record.Skip, skip))))
+	if proto.Size(&weirpb.JobRecord{Skip: skip}) > maxSkipBytes {
+		return status.Errorf(codes.ResourceExhausted, "the positions to skip are over the limit of %d KiB: give the job a dead-letter stream", maxSkipBytes>>10)
+	}
+	j.abandon(auditing, marking)
+	j.update(func(r *weirpb.JobRecord) {
+		revive(r)
+		r.Skip = skip
+	})
+	return nil
+}
+
+// finished reports whether a job has drained, and committed all of it.
+func (j *job) finished() bool { return j.quiet() && isFinal(newest(j.record)) }
+
+// Rescale sets a job's parallelism.
+func (c *Cluster) Rescale(name string, parallelism uint32) error {
+	j, err := c.findFree(name)
+	if err != nil {
+		return err
+	}
+	if j.finished() {
+		return j.wrongState("it has nothing left to do")
+	}
+	spec := &weirpb.JobSpec{Program: j.record.Spec.Program, Parallelism: parallelism}
+	if err := j.checkGrowth(spec); err != nil {
+		return err
+	}
+	j.update(func(r *weirpb.JobRecord) { r.Spec.Parallelism = parallelism })
+	return nil
+}
+
+func (j *job) checkGrowth(next *weirpb.JobSpec) error {
+	r := j.record
+	if r.State != weirpb.JobState_RUNNING || next.Parallelism <= r.Spec.Parallelism && next.Program.Platform == r.Spec.Program.Platform {
+		return nil
+	}
+	if err := j.cluster.checkRoom(j, next); err != nil {
+		return status.Errorf(codes.FailedPrecondition, "job %q stays as it is for lack of %v", j.name, err)
+	}
+	return nil
+}
+
+// Knows reports whether a job has accepted the operation with this id.
+func Knows(r *weirpb.JobRecord, id string) bool {
+	return r.GetOperation().GetId() == id || OutcomeOf(r, id) != nil
+}
+
+// Savepoint starts a savepoint, at which the job stops if the barrier is STOP or FINAL.
+func (c *Cluster) Savepoint(name, id string, to *weirpb.Location, barrier weirpb.Barrier_Kind) error {
+	if Knows(c.Record(name), id) {
+		return nil
+	}
+	j, err := c.findFree(name)
+	if err != nil {
+		return err
+	}
+	s, last := &weirpb.Operation_Savepoint{To: to, Barrier: barrier}, newest(j.record)
+	switch state := j.record.State; {
+	case state == weirpb.JobState_PENDING && j.attempt == nil:
+		return j.wrongState("it has not started; `weir cancel` ends it")
+	case !Active(j.record) && barrier != weirpb.Barrier_ALIGNED:
+		return j.wrongState("it has ended already")
+	case state == weirpb.JobState_FAILED || state == weirpb.JobState_CANCELED:
+		return j.wrongState("resume it first, or pass its last checkpoint to --from")
+	case !Active(j.record) || isFinal(last):
+		s.Pinned = last
+	}
+	j.update(func(r *weirpb.JobRecord) {
+		r.Operation = &weirpb.Operation{Id: id, Step: &weirpb.Operation_Savepoint_{Savepoint: s}}
+	})
+	return nil
+}
+
+// CheckUpgrade says whether a job could be upgraded now, but for its state.
+func (c *Cluster) CheckUpgrade(name string, next *weirpb.JobSpec) error {
+	j, err := c.findFree(name)
+	if err != nil {
+		return err
+	}
+	if j.finished() {
+		return j.wrongState("it has nothing left to do")
+	}
+	return j.checkGrowth(next)
+}
+
+// Upgrade starts the switch to another version, which must have its plan.
+func (c *Cluster) Upgrade(name, id string, next *weirpb.JobSpec) error {
+	if Knows(c.Record(name), id) {
+		return nil
+	}
+	if err := c.CheckUpgrade(name, next); err != nil {
+		return err
+	}
+	j, _ := c.find(name)
+	if !Active(j.record) {
+		j.abandon(auditing, marking)
+	}
+	j.update(func(r *weirpb.JobRecord) {
+		r.Operation = &weirpb.Operation{Id: id, Step: &weirpb.Operation_Upgrade_{Upgrade: &weirpb.Operation_Upgrade{Next: next}}}
+	})
+	return nil
+}

@@ -1,0 +1,146 @@
+package lifecycle
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	weirpb "github.com/weirstream/weir/api/proto"
+)
+
+const (
+	// rejoinGrace is how long a new leader waits for the TaskManagers that hold a job's local copies.
+	rejoinGrace = 2 * time.Second
+	// spreadAfter is how long there must have been room before a degraded job moves into it.
+	spreadAfter = 10 * time.Second
+)
+
+// place chooses a TaskManager for each subtask, or says what the job waits for.
+//
+// A pending job waits until it has slots of its own. One that has run takes what
+// there is, since falling behind is better than standing still.
+func (c *Cluster) place(j *job, spec *weirpb.JobSpec) (placement []*host, waitingFor string) {
+	r, platform := j.record, spec.Program.Platform
+	hosts := c.hostsFor(platform)
+	if len(hosts) == 0 {
+		return nil, "a TaskManager for " + platform + ": start one with `weir taskmanager start`"
+	}
+	if r.State == weirpb.JobState_PENDING {
+		if err := c.checkRoom(j, spec); err != nil {
+			return nil, err.Error()
+		}
+	} else if c.now().Sub(c.elected) < rejoinGrace && slices.ContainsFunc(r.Placement, c.absent) {
+		return nil, "its TaskManagers to find the new leader"
+	}
+	return assign(j, c.preferred(hosts), int(spec.Parallelism)), ""
+}
+
+// assign keeps subtasks where their local copies are, and spreads the rest.
+func assign(j *job, hosts []*host, parallelism int) []*host {
+	load := make([]int, len(hosts))
+	for i, h := range hosts {
+		load[i] = h.load(j)
+	}
+	placement, previous := make([]*host, parallelism), j.record.Placement
+	for subtask := 0; subtask < parallelism && len(previous) > 0; subtask++ {
+		id := previous[subtask*len(previous)/parallelism]
+		if i := slices.IndexFunc(hosts, func(h *host) bool { return h.Id == id }); i >= 0 && load[i] < int(hosts[i].Slots) {
+			placement[subtask] = hosts[i]
+			load[i]++
+		}
+	}
+	for subtask := range placement {
+		if placement[subtask] == nil {
+			i := leastLoaded(hosts, load)
+			placement[subtask] = hosts[i]
+			load[i]++
+		}
+	}
+	return placement
+}
+
+// leastLoaded returns the host with the smallest share of its slots in use.
+func leastLoaded(hosts []*host, load []int) (best int) {
+	for i, h := range hosts {
+		if load[i]*int(hosts[best].Slots) < load[best]*int(h.Slots) {
+			best = i
+		}
+	}
+	return best
+}
+
+// load counts the slots that jobs other than except take on a host. A job with a
+// successor counts where it is going.
+func (h *host) load(except *job) (slots int) {
+	for _, w := range h.workers {
+		if a, j := w.attempt, w.attempt.job; j != nil && j != except && !a.dismissed && (j.successor == nil || j.successor == a) {
+			slots += len(w.subtasks)
+		}
+	}
+	return slots
+}
+
+func (c *Cluster) hostsFor(platform string) (hosts []*host) {
+	for _, h := range c.hosts {
+		if h.Platform == platform && !h.leaving {
+			hosts = append(hosts, h)
+		}
+	}
+	return hosts
+}
+
+// preferred leaves out the hosts that have lately failed to start a worker, unless all have.
+func (c *Cluster) preferred(hosts []*host) []*host {
+	now := c.now()
+	if sound := slices.DeleteFunc(slices.Clone(hosts), func(h *host) bool { return now.Before(h.shunned) }); len(sound) > 0 {
+		return sound
+	}
+	return hosts
+}
+
+func (c *Cluster) absent(id string) bool {
+	return !slices.ContainsFunc(c.hosts, func(h *host) bool { return h.Id == id })
+}
+
+// checkRoom says what is lacking for a spec, once every job that has started has all its slots.
+func (c *Cluster) checkRoom(j *job, spec *weirpb.JobSpec) error {
+	total, taken := 0, 0
+	for _, h := range c.hostsFor(spec.Program.Platform) {
+		total += int(h.Slots)
+	}
+	for _, other := range c.jobs {
+		r := other.record
+		if other != j && (r.GetState() == weirpb.JobState_RUNNING || other.attempt != nil) && r.Spec.Program.Platform == spec.Program.Platform {
+			taken += int(r.Spec.Parallelism)
+		}
+	}
+	if free := max(total-taken, 0); free < int(spec.Parallelism) {
+		return fmt.Errorf("slots: it needs %d, and %d of the cluster's %d are free", spec.Parallelism, free, total)
+	}
+	return nil
+}
+
+func (j *job) degraded() bool {
+	return j.attempt != nil && slices.ContainsFunc(j.attempt.workers, func(w *worker) bool {
+		return w.host.load(j)+len(w.subtasks) > int(w.host.Slots)
+	})
+}
+
+// watchForRoom notes since when a degraded job could have had slots of its own.
+func (j *job) watchForRoom() {
+	free := 0
+	if j.degraded() {
+		for _, h := range j.cluster.preferred(j.cluster.hostsFor(j.record.Spec.Program.Platform)) {
+			free += max(int(h.Slots)-h.load(j), 0)
+		}
+	}
+	if free < int(j.record.Spec.Parallelism) {
+		j.roomSince = time.Time{}
+	} else if j.roomSince.IsZero() {
+		j.roomSince = j.cluster.now()
+	}
+}
+
+func (j *job) spreadIsDue() bool {
+	return !j.roomSince.IsZero() && j.cluster.now().Sub(j.roomSince) >= spreadAfter
+}

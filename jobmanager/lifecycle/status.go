@@ -1,0 +1,212 @@
+package lifecycle
+
+import (
+	"slices"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	weirpb "github.com/weirstream/weir/api/proto"
+)
+
+// What these methods return stays valid after further events, and must not be changed.
+
+// Record returns a job's record as it is in etcd, or nil.
+func (c *Cluster) Record(name string) *weirpb.JobRecord {
+	if i, ok := c.search(name); ok {
+		return c.jobs[i].record
+	}
+	return nil
+}
+
+// Records returns the record of every job, sorted by name.
+func (c *Cluster) Records() (records []*weirpb.JobRecord) {
+	for _, j := range c.jobs {
+		if j.record != nil {
+			records = append(records, j.record)
+		}
+	}
+	return records
+}
+
+// Summary is [Cluster.Status] without the plan, the workers and the checkpoints.
+func (c *Cluster) Summary(name string) (*weirpb.JobStatus, error) {
+	j, err := c.find(name)
+	if err != nil {
+		return nil, err
+	}
+	r := j.record
+	s := &weirpb.JobStatus{
+		Name: r.Name, Run: r.Run, State: j.state(), Attempt: r.Attempt, CheckpointsCompleted: r.CheckpointsCompleted,
+		Parallelism: r.Spec.Parallelism, Backend: r.Spec.Backend, CheckpointInterval: r.Spec.CheckpointInterval,
+		BinarySha256: r.Spec.Program.Binary.GetSha256(), Folder: Folder(r.Name, r.Run),
+		Now: timestamppb.New(c.now()), Submitted: r.Submitted, RunningSince: stamp(j.runningSince), Ended: r.Ended,
+		WaitingFor: j.obstacle(), Degraded: j.degraded(), Operation: j.operation(), Troubles: j.troubles(),
+		Failures: r.Failures, FailuresSinceCheckpoint: r.Setbacks, FailuresTotal: r.FailuresTotal,
+	}
+	if a := j.attempt; a != nil {
+		s.Parallelism = uint32(len(a.placement))
+		s.Taskmanagers = slices.Compact(slices.Sorted(slices.Values(a.hostIDs())))
+	}
+	if last := newest(r); last != nil {
+		s.LastCheckpoint = timestamppb.New(last.Triggered.AsTime().Add(last.Duration.AsDuration()))
+		s.UncommittedSince = j.uncommittedSince(s.LastCheckpoint)
+	}
+	return s, nil
+}
+
+// Status describes a job.
+func (c *Cluster) Status(name string) (*weirpb.JobStatus, error) {
+	s, err := c.Summary(name)
+	if err != nil {
+		return nil, err
+	}
+	j, _ := c.find(name)
+	s.Plan, s.Retained = j.record.Spec.Plan, j.record.Retained
+	for _, h := range j.history {
+		s.History = append(s.History, &weirpb.CheckpointStatus{
+			Barrier: h.Barrier, Attempt: h.Attempt, Triggered: h.Triggered, Completed: h.Completed, Committed: h.Committed,
+			StateBytes: h.StateBytes, UploadedBytes: h.UploadedBytes, Acks: h.Acks,
+		})
+	}
+	switch a := j.attempt; {
+	case a != nil:
+		s.Workers = a.workerStatus()
+		if a.coordinator != nil {
+			s.InFlight = a.coordinator.InFlight()
+		}
+	case j.lastAttempt != nil && (!Active(j.record) || j.ending()):
+		s.Workers = j.lastAttempt.workerStatus()
+	}
+	return s, nil
+}
+
+func (j *job) state() weirpb.JobState {
+	switch {
+	case !Active(j.record):
+		return j.record.State
+	case j.starting:
+		return weirpb.JobState_PENDING
+	case j.attempt.running() || j.ending():
+		return weirpb.JobState_RUNNING
+	}
+	return weirpb.JobState_RESTARTING
+}
+
+// ending reports whether only a savepoint or a write stands between the job and its end.
+func (j *job) ending() bool { return j.finished() || j.quiet() && j.stopping() }
+
+func (j *job) obstacle() string {
+	switch a := j.attempt; {
+	case !Active(j.record) || a.running() || j.ending() || a != nil && a.failure != nil:
+		return ""
+	case a == nil:
+		return j.waitingFor
+	case a.coordinator == nil:
+		return "its workers to start"
+	}
+	return "its workers to load their state"
+}
+
+// Unplaced reports whether a job is waiting for slots or for a TaskManager.
+func (c *Cluster) Unplaced(name string) bool {
+	j, err := c.find(name)
+	return err == nil && j.attempt == nil && j.unplaced
+}
+
+func (j *job) operation() string {
+	switch op := j.record.Operation; {
+	case op.GetSavepoint().GetBarrier() == weirpb.Barrier_ALIGNED:
+		return "savepoint"
+	case op.GetSavepoint() != nil:
+		return "stop"
+	case op.GetUpgrade() != nil:
+		return "upgrade"
+	case op.GetTrial() != nil:
+		return "upgrade on trial"
+	}
+	_, why := j.nextSpec()
+	return why
+}
+
+func (j *job) troubles() (troubles []string) {
+	if pass := j.chores[collecting]; pass != nil && pass.err != nil {
+		troubles = append(troubles, "delete old checkpoints: "+clip(pass.err.Error()))
+	}
+	if j.attempt != nil {
+		for _, w := range j.attempt.workers {
+			for _, trouble := range w.stats.GetTroubles() {
+				troubles = append(troubles, w.host.Id+": "+clip(trouble))
+			}
+		}
+	}
+	return troubles
+}
+
+func (j *job) uncommittedSince(lastCheckpoint *timestamppb.Timestamp) *timestamppb.Timestamp {
+	if !Active(j.record) || j.committed == idOf(newest(j.record)) {
+		return nil
+	}
+	for _, s := range j.history {
+		if s.Committed == nil {
+			return s.Completed
+		}
+	}
+	return lastCheckpoint
+}
+
+func (a *attempt) workerStatus() (workers []*weirpb.WorkerStatus) {
+	for _, w := range a.workers {
+		s := &weirpb.WorkerStatus{Taskmanager: w.host.Id, Pid: w.pid, Subtasks: w.subtasks, Stats: w.stats, Reported: stamp(w.reported)}
+		if a.coordinator != nil {
+			progress := a.coordinator.Worker(w.index)
+			s.Committed, s.StageFull, s.Drained = progress.Committed, progress.StageFull, progress.Drained
+		}
+		workers = append(workers, s)
+	}
+	return workers
+}
+
+// WorkerOf returns the stream and the id of the worker that runs a subtask.
+func (c *Cluster) WorkerOf(name string, subtask uint32) (Session, uint64, error) {
+	j, err := c.find(name)
+	if err != nil {
+		return 0, 0, err
+	}
+	if a := j.attempt; a == nil || a.coordinator == nil || a.failure != nil {
+		return 0, 0, j.wrongState("it has no workers now")
+	}
+	for _, w := range j.attempt.workers {
+		if slices.Contains(w.subtasks, subtask) {
+			return w.host.session, w.id, nil
+		}
+	}
+	return 0, 0, status.Errorf(codes.InvalidArgument, "job %q has the subtasks 0 to %d", name, len(j.attempt.placement)-1)
+}
+
+// TaskManagers describes the TaskManagers, sorted by id.
+func (c *Cluster) TaskManagers() (all []*weirpb.TaskManagerStatus) {
+	for _, h := range c.hosts {
+		s := &weirpb.TaskManagerStatus{
+			Id: h.Id, Host: h.Host, Platform: h.Platform, Slots: h.Slots, SlotsUsed: uint32(h.load(nil)),
+			Memory: h.Memory, Pid: h.Pid, Leaving: h.leaving, Joined: timestamppb.New(h.joined),
+		}
+		for _, w := range h.workers {
+			if j := w.attempt.job; j != nil && j.attempt == w.attempt {
+				s.Jobs = append(s.Jobs, j.name)
+			}
+		}
+		slices.Sort(s.Jobs)
+		all = append(all, s)
+	}
+	return all
+}
+
+func stamp(t time.Time) *timestamppb.Timestamp {
+	if t.IsZero() {
+		return nil
+	}
+	return timestamppb.New(t)
+}

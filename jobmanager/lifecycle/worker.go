@@ -1,0 +1,128 @@
+package lifecycle
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	weirpb "github.com/weirstream/weir/api/proto"
+)
+
+const (
+	// planTimeout is how long a started process has to make its plan.
+	planTimeout = 20 * time.Second
+	// shunFor is how long a TaskManager that could not start a worker is avoided.
+	shunFor = 30 * time.Second
+	// maxPlanSize keeps a record, which may hold three plans, within what etcd accepts.
+	maxPlanSize = 192 << 10
+)
+
+// A worker is one process of an attempt.
+type worker struct {
+	id       uint64
+	index    int // among the attempt's workers
+	attempt  *attempt
+	host     *host
+	subtasks []uint32
+
+	started  bool
+	pid      int64
+	ready    *weirpb.Ready
+	heard    time.Time
+	stats    *weirpb.Stats
+	reported time.Time
+}
+
+func (w *worker) observe(report *weirpb.Report) {
+	w.heard = w.host.heard
+	switch r := report.Report.(type) {
+	case *weirpb.Report_Started:
+		w.started, w.pid = true, r.Started.Pid
+	case *weirpb.Report_Exited:
+		w.exited(r.Exited)
+	case *weirpb.Report_Event:
+		w.observeEvent(r.Event)
+	}
+}
+
+func (w *worker) observeEvent(event *weirpb.Event) {
+	switch e := event.Event.(type) {
+	case *weirpb.Event_Ready:
+		if err := w.attempt.acceptPlan(e.Ready); err != nil {
+			w.fail(ownFault, &weirpb.Failure{Kind: weirpb.Failure_FATAL, Message: err.Error()})
+			return
+		}
+		w.ready = e.Ready
+	case *weirpb.Event_Stats:
+		w.stats, w.reported = e.Stats, w.heard
+	case *weirpb.Event_Failure:
+		if e.Failure.Kind == weirpb.Failure_PEER {
+			w.fail(echo, e.Failure)
+		} else {
+			w.fail(ownFault, e.Failure)
+		}
+	default:
+		if coordinator := w.attempt.coordinator; coordinator != nil {
+			coordinator.Observe(w.index, event)
+		}
+	}
+}
+
+func (a *attempt) acceptPlan(ready *weirpb.Ready) error {
+	switch {
+	case ready.Protocol != weirpb.Protocol:
+		return fmt.Errorf("the job speaks protocol %d and the cluster %d: build it with the cluster's release of Weir", ready.Protocol, weirpb.Protocol)
+	case a.plan != nil && !proto.Equal(a.plan, ready.Plan):
+		return fmt.Errorf("the job made another plan than before: its graph must depend on its arguments alone")
+	case a.plan == nil && proto.Size(ready.Plan) > maxPlanSize:
+		return fmt.Errorf("the job's plan, with its schemas, is over the limit of %d KiB", maxPlanSize>>10)
+	case len(ready.Plan.GetOperators()) == 0:
+		return fmt.Errorf("the job has no operators")
+	}
+	a.plan = ready.Plan
+	return nil
+}
+
+func (w *worker) exited(e *weirpb.Exited) {
+	failure := &weirpb.Failure{Kind: weirpb.Failure_JOB, Message: "the worker crashed (" + e.Reason + ")"}
+	switch {
+	case e.Retryable:
+		w.host.shunned = w.host.heard.Add(shunFor)
+		failure = &weirpb.Failure{Kind: weirpb.Failure_PEER, Message: "TaskManager " + w.host.Id + " could not run the worker: " + e.Reason}
+	case w.host.leaving:
+		failure = &weirpb.Failure{Kind: weirpb.Failure_PEER, Message: "TaskManager " + w.host.Id + " shut down"}
+	case w.attempt.plan == nil:
+		failure.Message = "the program ended without making a plan (" + e.Reason + "): check its arguments, and that its main calls stream.Main"
+	}
+	if words := lastWords(e.Stderr); words != "" && failure.Kind == weirpb.Failure_JOB {
+		failure.Message += "\n" + words
+	}
+	w.fail(ownFault, failure)
+}
+
+// lastWords picks what explains an exit from a worker's stderr, without any stack trace.
+func lastWords(stderr string) string {
+	const maxLines = 20
+	stderr, _, _ = strings.Cut(stderr, "\ngoroutine ")
+	lines := strings.Split(strings.TrimSpace(stderr), "\n")
+	for _, line := range lines {
+		if strings.HasPrefix(line, "panic: ") || strings.HasPrefix(line, "fatal error: ") {
+			return line
+		}
+	}
+	return strings.Join(lines[max(0, len(lines)-maxLines):], "\n")
+}
+
+func (w *worker) checkSilence(quiet time.Duration) {
+	switch a := w.attempt; {
+	case a.coordinator != nil && quiet >= silence:
+		w.fail(lostMachine, &weirpb.Failure{Kind: weirpb.Failure_PEER, Message: "the worker was silent for " + silence.String()})
+	case !w.started || w.ready != nil || quiet < planTimeout:
+	case a.plan == nil:
+		w.fail(ownFault, &weirpb.Failure{Kind: weirpb.Failure_FATAL, Message: "the program made no plan in " + planTimeout.String() + ": check that its main calls stream.Main"})
+	default:
+		w.fail(lostMachine, &weirpb.Failure{Kind: weirpb.Failure_PEER, Message: "the worker did not start in " + planTimeout.String()})
+	}
+}

@@ -1,0 +1,154 @@
+package jobmanager
+
+import (
+	"context"
+	"fmt"
+	"path"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/checkpoint/storage"
+	"github.com/weirstream/weir/jobmanager/lifecycle"
+)
+
+// Savepoint writes a savepoint, and stops the job there if asked to.
+func (s *Server) Savepoint(ctx context.Context, request *weirpb.SavepointRequest) (*weirpb.SavepointResponse, error) {
+	l, record, err := s.recordOf(ctx, request.Name)
+	if err != nil {
+		return nil, err
+	}
+	if !lifecycle.Knows(record, request.Id) {
+		to, err := s.destination(ctx, request)
+		if err != nil {
+			return nil, err
+		}
+		if err := l.change(ctx, func(c *lifecycle.Cluster) error { return c.Savepoint(request.Name, request.Id, to, barrierOf(request)) }); err != nil {
+			return nil, err
+		}
+	}
+	outcome, err := l.awaitOutcome(ctx, request.Name, request.Id)
+	if err != nil {
+		return nil, err
+	}
+	response := &weirpb.SavepointResponse{Url: s.urlOf(outcome.Savepoint), Manifest: outcome.Manifest}
+	if outcome.Savepoint.Url == "" {
+		response.Folder = outcome.Savepoint.Folder
+	}
+	return response, nil
+}
+
+func barrierOf(request *weirpb.SavepointRequest) weirpb.Barrier_Kind {
+	switch {
+	case request.Drain:
+		return weirpb.Barrier_FINAL
+	case request.Stop:
+		return weirpb.Barrier_STOP
+	}
+	return weirpb.Barrier_ALIGNED
+}
+
+// destination names a savepoint's folder, and tries it before the job is disturbed.
+func (s *Server) destination(ctx context.Context, request *weirpb.SavepointRequest) (*weirpb.Location, error) {
+	if err := checkRequest(request.Id, request.To); err != nil {
+		return nil, err
+	}
+	parent := &weirpb.Location{Folder: path.Join(request.Name, savepointsFolder)}
+	if request.To != nil {
+		parent = s.localize(request.To)
+	}
+	base := fmt.Sprintf("%s-%s-%s", request.Name, time.Now().UTC().Format("20060102-150405"), newID()[:6])
+	to := &weirpb.Location{Url: parent.Url, Folder: strings.TrimPrefix(parent.Folder+"/"+base, "/")}
+	folder, err := storage.At(to, s.storage)
+	if err == nil {
+		_, err = writeMarker(ctx, folder, request.Id)
+	}
+	if err != nil {
+		return nil, status.Errorf(codes.FailedPrecondition, "no savepoint can be written to %s: %v", s.urlOf(parent), err)
+	}
+	_ = folder.Delete(ctx, markerName) // A stray marker does no harm.
+	return to, nil
+}
+
+// awaitOutcome waits for an operation that has been recorded, and fails if it does.
+func (l *leader) awaitOutcome(ctx context.Context, name, id string) (outcome *weirpb.Outcome, err error) {
+	err = l.wait(ctx, func(c *lifecycle.Cluster) (bool, error) {
+		r := c.Record(name)
+		if !lifecycle.Knows(r, id) {
+			return false, status.Errorf(codes.NotFound, "job %q was deleted meanwhile", name)
+		}
+		if outcome = lifecycle.OutcomeOf(r, id); outcome.GetError() != "" {
+			return false, status.Error(codes.Aborted, outcome.Error)
+		}
+		return outcome != nil, nil
+	})
+	return outcome, err
+}
+
+// Rescale changes a job's parallelism.
+func (s *Server) Rescale(ctx context.Context, request *weirpb.RescaleRequest) (job *weirpb.JobStatus, err error) {
+	name, n := request.Name, request.Parallelism
+	if err := checkParallelism(n); err != nil {
+		return nil, err
+	}
+	l, before, err := s.recordOf(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	if err := l.change(ctx, func(c *lifecycle.Cluster) error { return c.Rescale(name, n) }); err != nil {
+		return nil, err
+	}
+	err = l.wait(ctx, func(c *lifecycle.Cluster) (done bool, err error) {
+		switch job, err = l.status(c, name); {
+		case err != nil:
+			return false, err
+		case c.Record(name).Spec.Parallelism != n:
+			return false, status.Errorf(codes.Aborted, "job %q was given another parallelism meanwhile", name)
+		case job.State == weirpb.JobState_FAILED && lifecycle.Active(before):
+			return false, status.Errorf(codes.Aborted, "job %q failed: %s", name, lastFailure(job).GetMessage())
+		}
+		return job.Ended != nil || c.Unplaced(name) || job.State == weirpb.JobState_RUNNING && job.Parallelism == n, nil
+	})
+	return job, err
+}
+
+// Cancel ends a job at once.
+func (s *Server) Cancel(ctx context.Context, request *weirpb.JobRequest) (*weirpb.JobStatus, error) {
+	return s.changeJob(ctx, request.Name, func(c *lifecycle.Cluster) error { return c.Cancel(request.Name) })
+}
+
+// Resume starts a job that has ended.
+func (s *Server) Resume(ctx context.Context, request *weirpb.ResumeRequest) (*weirpb.JobStatus, error) {
+	return s.changeJob(ctx, request.Name, func(c *lifecycle.Cluster) error { return c.Resume(request.Name, request.Skip) })
+}
+
+func (s *Server) changeJob(ctx context.Context, name string, request func(*lifecycle.Cluster) error) (*weirpb.JobStatus, error) {
+	l, err := s.leading()
+	if err == nil {
+		err = l.change(ctx, request)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return s.GetJob(ctx, &weirpb.JobRequest{Name: name})
+}
+
+// Delete removes a job that has ended.
+func (s *Server) Delete(ctx context.Context, request *weirpb.JobRequest) (*weirpb.DeleteResponse, error) {
+	l, record, err := s.recordOf(ctx, request.Name)
+	if err == nil {
+		err = l.change(ctx, func(c *lifecycle.Cluster) error { return c.Delete(request.Name) })
+	}
+	if err == nil {
+		err = l.awaitRemoval(ctx, request.Name)
+	}
+	if err != nil {
+		return nil, err
+	}
+	// This has been set going already, but the caller expects the files to be gone on return.
+	_ = l.transfers.discard(ctx, l.transfers.dropped(record, nil)...)
+	return &weirpb.DeleteResponse{}, nil
+}

@@ -1,0 +1,156 @@
+// Package jobmanager is the daemon that runs a cluster's jobs. It holds the I/O
+// around package lifecycle, which makes the decisions: the election and the
+// records in etcd, the work on storage, the TaskManagers' streams, and the API.
+package jobmanager
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/checkpoint/storage"
+	"github.com/weirstream/weir/internal/credentials"
+)
+
+// startTimeout is how long etcd and storage have to answer when a JobManager starts.
+const startTimeout = 30 * time.Second
+
+// Config says where a JobManager listens and keeps things.
+type Config struct {
+	Etcd *clientv3.Client
+	// Embedded says that no other process can reach Etcd, so there is no rival to wait for.
+	Embedded bool
+	// Listener is closed when [Server.Run] returns.
+	Listener net.Listener
+	// Advertise is the address that others are sent to. Empty means the listener's.
+	Advertise   string
+	Credentials *credentials.Credentials
+	// Storage is the file:// or s3:// URL of the checkpoint storage.
+	Storage string
+	// ServeStorage makes workers reach that storage through the JobManager.
+	ServeStorage bool
+	Log          *zap.Logger
+}
+
+// A Server is one JobManager: the leader, or a standby.
+type Server struct {
+	weirpb.UnimplementedJobManagerServer
+	config   Config
+	log      *zap.Logger
+	storage  storage.Storage
+	etcd     *etcd
+	leader   atomic.Pointer[leader]
+	view     atomic.Pointer[view]
+	receives sync.WaitGroup
+}
+
+// New checks a configuration. It touches neither etcd nor storage.
+func New(config Config) (*Server, error) {
+	config.Storage = strings.TrimRight(config.Storage, "/")
+	root, err := storage.Open(config.Storage)
+	if err != nil {
+		return nil, err
+	}
+	config.Advertise = cmp.Or(config.Advertise, config.Listener.Addr().String())
+	s := &Server{
+		config: config, log: cmp.Or(config.Log, zap.NewNop()), storage: root,
+		etcd: &etcd{client: config.Etcd, instance: rand.Text(), address: config.Advertise},
+	}
+	s.view.Store(&view{})
+	return s, nil
+}
+
+// Run serves until ctx ends. A leader then stops every job at a checkpoint, and
+// resigns. Run fails only if this JobManager could never lead: it cannot reach
+// etcd at the start, or its storage or its release is not the cluster's.
+func (s *Server) Run(ctx context.Context) error {
+	server := s.config.Credentials.NewServer(grpc.WaitForHandlers(true))
+	weirpb.RegisterJobManagerServer(server, s)
+	storage.Register(server, guardedStorage{s.storage})
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	served := make(chan error, 1)
+	go func() {
+		served <- server.Serve(s.config.Listener)
+		cancel()
+	}()
+
+	err := s.takePart(ctx)
+	server.Stop()
+	s.receives.Wait()
+	if serveErr := <-served; !errors.Is(serveErr, grpc.ErrServerStopped) {
+		err = errors.Join(err, serveErr)
+	}
+	return err
+}
+
+// takePart is standby and leader in turn, until ctx ends.
+func (s *Server) takePart(ctx context.Context) error {
+	starting, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
+	if _, err := s.identify(starting); err != nil {
+		if ctx.Err() != nil {
+			return nil
+		}
+		return err
+	}
+	defer s.resign(context.WithoutCancel(ctx))
+	for first := true; ; first = false {
+		term, elected := s.standBy(ctx, first)
+		if !elected {
+			return nil
+		}
+		if err := s.lead(ctx, term); err != nil {
+			return fmt.Errorf("take over as leader: %w", err)
+		}
+	}
+}
+
+// Ready reports whether this JobManager leads, or knows which one does.
+func (s *Server) Ready() bool { return s.leader.Load() != nil || s.rival() != "" }
+
+// rival returns the leader's address, if that is another JobManager.
+func (s *Server) rival() string {
+	if v := s.view.Load(); v.claim.Instance != s.etcd.instance && time.Since(v.time) < etcdPatience {
+		return v.claim.Address
+	}
+	return ""
+}
+
+// leading returns the term under way, or the refusal that sends a caller to the leader.
+func (s *Server) leading() (*leader, error) {
+	if l := s.leader.Load(); l != nil {
+		return l, nil
+	}
+	return nil, s.notLeader()
+}
+
+func (s *Server) notLeader() error {
+	refusal := status.Newf(codes.Unavailable, "the JobManager at %s is not the leader", s.config.Advertise)
+	if detailed, err := refusal.WithDetails(&weirpb.NotLeader{Leader: s.rival()}); err == nil {
+		refusal = detailed
+	}
+	return refusal.Err()
+}
+
+// workerStorage is the URL that workers are given, in a Location.
+func (s *Server) workerStorage() string {
+	if s.config.ServeStorage {
+		return ""
+	}
+	return s.config.Storage
+}

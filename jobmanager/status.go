@@ -1,0 +1,167 @@
+package jobmanager
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/jobmanager/lifecycle"
+)
+
+const (
+	watchInterval = 500 * time.Millisecond
+	queryTimeout  = 5 * time.Second
+	maxProfile    = time.Minute
+)
+
+// read calls f with the cluster, if this is the leader.
+func (s *Server) read(ctx context.Context, f func(*leader, *lifecycle.Cluster) error) error {
+	l, err := s.leading()
+	if err != nil {
+		return err
+	}
+	return l.ask(ctx, func(c *lifecycle.Cluster) error { return f(l, c) })
+}
+
+// recordOf returns a job's record. The leader is set even if there is no such job.
+func (s *Server) recordOf(ctx context.Context, name string) (l *leader, record *weirpb.JobRecord, err error) {
+	err = s.read(ctx, func(current *leader, c *lifecycle.Cluster) error {
+		l, record = current, c.Record(name)
+		_, err := c.Summary(name)
+		return err
+	})
+	return l, record, err
+}
+
+func (l *leader) status(c *lifecycle.Cluster, name string) (*weirpb.JobStatus, error) {
+	s, err := c.Status(name)
+	if err == nil {
+		l.annotate(s, c.Record(name))
+	}
+	return s, err
+}
+
+// annotate adds what only the driver knows.
+func (l *leader) annotate(s *weirpb.JobStatus, record *weirpb.JobRecord) {
+	s.FolderUrl = l.server.urlOf(&weirpb.Location{Folder: s.Folder})
+	if r := l.runs[s.Run]; r != nil {
+		s.Troubles = append(s.Troubles, r.troubles.List()...)
+	}
+	if lifecycle.Active(record) {
+		s.Troubles = append(s.Troubles, l.troubles.List()...)
+	}
+	for _, outcome := range record.Outcomes {
+		if to := outcome.Savepoint; to != nil && l.transfers.holding(to.Folder) == "" {
+			s.Savepoint = l.server.urlOf(to)
+		}
+	}
+}
+
+// GetCluster describes the JobManagers and TaskManagers.
+func (s *Server) GetCluster(ctx context.Context, _ *weirpb.GetClusterRequest) (cluster *weirpb.ClusterStatus, err error) {
+	err = s.read(ctx, func(l *leader, c *lifecycle.Cluster) error {
+		cluster = &weirpb.ClusterStatus{
+			Leader: s.config.Advertise, Term: l.term, Standbys: s.standbys(), Taskmanagers: c.TaskManagers(),
+			Storage: s.config.Storage, StorageServed: s.config.ServeStorage, Troubles: l.troubles.List(), Protocol: weirpb.Protocol,
+		}
+		return nil
+	})
+	return cluster, err
+}
+
+// ListJobs summarizes every job.
+func (s *Server) ListJobs(ctx context.Context, _ *weirpb.ListJobsRequest) (*weirpb.ListJobsResponse, error) {
+	response := &weirpb.ListJobsResponse{}
+	return response, s.read(ctx, func(l *leader, c *lifecycle.Cluster) error {
+		for _, record := range c.Records() {
+			job, err := c.Summary(record.Name)
+			if err != nil {
+				return err
+			}
+			l.annotate(job, record)
+			response.Jobs = append(response.Jobs, job)
+		}
+		return nil
+	})
+}
+
+// GetJob describes one job.
+func (s *Server) GetJob(ctx context.Context, request *weirpb.JobRequest) (job *weirpb.JobStatus, err error) {
+	err = s.read(ctx, func(l *leader, c *lifecycle.Cluster) (err error) {
+		job, err = l.status(c, request.Name)
+		return err
+	})
+	return job, err
+}
+
+// WatchJob describes one job again and again.
+func (s *Server) WatchJob(request *weirpb.JobRequest, stream weirpb.JobManager_WatchJobServer) error {
+	l, err := s.leading()
+	var sent *weirpb.JobStatus
+	for due := time.Now(); err == nil; due = time.Now().Add(watchInterval) {
+		err = l.wait(stream.Context(), func(c *lifecycle.Cluster) (bool, error) {
+			job, err := c.Summary(request.Name)
+			if err == nil && sent != nil && time.Now().Before(due) && job.State == sent.State && job.Attempt == sent.Attempt && job.CheckpointsCompleted == sent.CheckpointsCompleted {
+				return false, nil
+			}
+			sent, err = l.status(c, request.Name)
+			return true, err
+		})
+		if err == nil {
+			err = stream.Send(sent)
+		}
+	}
+	return err
+}
+
+// Logs gathers what a job's workers wrote.
+func (s *Server) Logs(ctx context.Context, request *weirpb.LogsRequest) (*weirpb.LogsResponse, error) {
+	l, record, err := s.recordOf(ctx, request.Name)
+	if err != nil {
+		return nil, err
+	}
+	l.mu.Lock()
+	sessions := slices.SortedFunc(maps.Values(l.sessions), func(a, b *session) int { return cmp.Compare(a.id, b.id) })
+	l.mu.Unlock()
+	response := &weirpb.LogsResponse{}
+	var queries sync.WaitGroup
+	for _, session := range sessions {
+		log := &weirpb.LogsResponse_Log{Taskmanager: session.id}
+		response.Logs = append(response.Logs, log)
+		query := &weirpb.Query{Query: &weirpb.Query_Log_{Log: &weirpb.Query_Log{Run: record.Run, Cursor: request.Cursors[session.id]}}}
+		queries.Go(func() { log.Answer = l.query(ctx, session, query, queryTimeout) })
+	}
+	queries.Wait()
+	return response, nil
+}
+
+// Profile gets a profile from one worker.
+func (s *Server) Profile(ctx context.Context, request *weirpb.ProfileRequest) (*weirpb.ProfileResponse, error) {
+	duration := request.Duration.AsDuration()
+	if duration < 0 || duration > maxProfile {
+		return nil, invalid("a profile can run for at most %v", maxProfile)
+	}
+	var l *leader
+	var host *session
+	profile := &weirpb.Query_Profile{Kind: request.Kind, Duration: request.Duration}
+	err := s.read(ctx, func(current *leader, c *lifecycle.Cluster) error {
+		id, worker, err := c.WorkerOf(request.Name, request.Subtask)
+		l, host, profile.Worker = current, current.sessions[id], worker
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	answer := l.query(ctx, host, &weirpb.Query{Query: &weirpb.Query_Profile_{Profile: profile}}, duration+maxProfile)
+	if answer.Error != "" {
+		return nil, status.Error(codes.FailedPrecondition, answer.Error)
+	}
+	return &weirpb.ProfileResponse{Data: answer.Data}, nil
+}

@@ -1,0 +1,118 @@
+package jobmanager
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"path"
+	"strings"
+
+	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/checkpoint/storage"
+	"github.com/weirstream/weir/internal/retry"
+)
+
+// The layout of storage. No job's name starts with a dot.
+//
+//	.weir/CLUSTER/marker          proves that a JobManager sees the cluster's storage
+//	.weir/CLUSTER/transfers/ID/   binaries, and snapshots on their way in or out
+//	JOB/RUN/marker                proves that a worker sees it too
+//	JOB/RUN/chk-N-ATTEMPT/        checkpoints
+//	JOB/savepoints/NAME/          savepoints, unless they are sent elsewhere
+const (
+	systemFolder     = ".weir/"
+	markerName       = "marker"
+	savepointsFolder = "savepoints"
+)
+
+func clusterFolder(cluster string) string { return systemFolder + cluster }
+
+// newID returns 80 random bits, fit for a file name on any system.
+func newID() string { return strings.ToLower(rand.Text()[:16]) }
+
+func writeMarker(ctx context.Context, folder storage.Storage, id string) (marker *weirpb.File, err error) {
+	err = briefly(ctx, func(ctx context.Context) (err error) {
+		marker, err = checkpoint.WriteObject(ctx, folder, markerName, []byte(id+"\n"))
+		return err
+	})
+	return marker, err
+}
+
+// identify returns the cluster's id, once it has found the cluster's marker in
+// storage. The first JobManager on an empty etcd makes both.
+func (s *Server) identify(ctx context.Context) (cluster string, err error) {
+	err = retry.Do(ctx, nil, "join the cluster", func(ctx context.Context) (err error) {
+		if cluster, err = s.etcd.clusterID(ctx, ""); err == nil && cluster == "" {
+			cluster, err = s.found(ctx)
+		}
+		if err != nil {
+			return err
+		}
+		marker, err := s.storage.Get(ctx, clusterFolder(cluster)+"/"+markerName)
+		if errors.Is(err, storage.ErrNotFound) {
+			return retry.Permanent(fmt.Errorf("%s is not the storage of the cluster in this etcd, since it has no folder %s: "+
+				"give every JobManager the same shared --storage", s.config.Storage, clusterFolder(cluster)))
+		}
+		if err != nil {
+			return fmt.Errorf("storage %s: %w", s.config.Storage, err)
+		}
+		return marker.Close()
+	})
+	return cluster, err
+}
+
+func (s *Server) found(ctx context.Context) (cluster string, err error) {
+	candidate := newID()
+	folder := storage.Sub(s.storage, clusterFolder(candidate))
+	if _, err := writeMarker(ctx, folder, candidate); err != nil {
+		return "", retry.Permanent(fmt.Errorf("storage %s: %w", s.config.Storage, err))
+	}
+	if cluster, err = s.etcd.clusterID(ctx, candidate); err == nil && cluster != candidate {
+		_ = folder.Delete(ctx, markerName) // A stray marker does no harm.
+	}
+	return cluster, err
+}
+
+// urlOf returns a location as a user would write it.
+func (s *Server) urlOf(loc *weirpb.Location) string {
+	return strings.TrimRight(strings.TrimRight(cmp.Or(loc.Url, s.config.Storage), "/")+"/"+loc.Folder, "/")
+}
+
+// localize turns a URL inside the cluster's storage into a folder of it.
+func (s *Server) localize(loc *weirpb.Location) *weirpb.Location {
+	if folder, inside := strings.CutPrefix(s.urlOf(loc)+"/", s.config.Storage+"/"); inside {
+		return &weirpb.Location{Folder: strings.TrimSuffix(folder, "/")}
+	}
+	return loc
+}
+
+// locate finds the snapshot that a user's location stands for.
+func (s *Server) locate(ctx context.Context, loc *weirpb.Location) (from *weirpb.Deploy_Restore, err error) {
+	ctx, cancel := context.WithTimeout(ctx, storageTimeout)
+	defer cancel()
+	from = &weirpb.Deploy_Restore{Location: &weirpb.Location{Url: s.workerStorage()}}
+	if loc = s.localize(loc); loc.Url != "" {
+		from.Location, from.Manifest, err = checkpoint.Locate(ctx, s.urlOf(loc))
+	} else if from.Location.Folder, from.Manifest, err = checkpoint.Find(ctx, s.storage, loc.Folder); err != nil {
+		err = fmt.Errorf("%s: %w", s.urlOf(loc), err)
+	}
+	return from, err
+}
+
+// guardedStorage is the storage as other processes see it.
+type guardedStorage struct{ storage.Storage }
+
+func (g guardedStorage) Put(ctx context.Context, name string, r io.Reader, size int64) error {
+	if strings.HasPrefix(name, systemFolder) && path.Base(name) == binaryName && size > maxBinarySize {
+		return fmt.Errorf("the binary is over the limit of %d MiB", maxBinarySize>>20)
+	}
+	return g.Storage.Put(ctx, name, r, size)
+}
+
+func (guardedStorage) Delete(context.Context, string) error {
+	return errors.New("only the JobManager deletes from checkpoint storage")
+}

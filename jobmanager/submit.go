@@ -1,0 +1,210 @@
+package jobmanager
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/checkpoint/storage"
+	"github.com/weirstream/weir/jobmanager/lifecycle"
+)
+
+const (
+	// joinGrace is how long a request waits for a first TaskManager, which may be starting just now.
+	joinGrace = 2 * time.Second
+	// probeTries is how often planning is tried if machines fail under it.
+	probeTries = 3
+	// startPatience is how long Submit stays with a job that is slow to start, as with much state to load.
+	startPatience = 30 * time.Second
+)
+
+// Submit plans, checks, records and starts a job.
+func (s *Server) Submit(ctx context.Context, request *weirpb.SubmitRequest) (*weirpb.JobStatus, error) {
+	l, err := s.leading()
+	if err != nil {
+		return nil, err
+	}
+	return l.submit(ctx, request)
+}
+
+func (l *leader) submit(ctx context.Context, request *weirpb.SubmitRequest) (*weirpb.JobStatus, error) {
+	spec, err := specOf(request, defaultSpec)
+	if err != nil {
+		return nil, err
+	}
+	if len(spec.DropState) > 0 && request.From == nil {
+		return nil, invalid("--drop-state needs a snapshot to drop it from: pass --from")
+	}
+	var record *weirpb.JobRecord
+	err = l.ask(ctx, func(c *lifecycle.Cluster) error {
+		records := c.Records()
+		if i := slices.IndexFunc(records, func(r *weirpb.JobRecord) bool { return r.Request == request.Id }); i >= 0 {
+			record = records[i]
+		} else if request.Name != "" {
+			return cmp.Or(checkName(request.Name), c.CheckName(request.Name, request.From != nil))
+		}
+		return nil
+	})
+	if err == nil && record == nil {
+		if record, err = l.prepare(ctx, request, spec); err == nil {
+			err = l.admit(ctx, record)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	return l.awaitStart(ctx, record.Name, request.Id)
+}
+
+// prepare makes the record of a new job, after every check that needs no slot.
+func (l *leader) prepare(ctx context.Context, request *weirpb.SubmitRequest, spec *weirpb.JobSpec) (r *weirpb.JobRecord, err error) {
+	r = &weirpb.JobRecord{
+		Format: recordFormat, Run: newID(), Request: request.Id, Submitted: timestamppb.Now(), State: weirpb.JobState_PENDING, Spec: spec,
+	}
+	spec.Plan, err = l.plan(ctx, spec.Program)
+	if errors.Is(err, lifecycle.ErrNoTaskManager) && request.From == nil {
+		err = nil // The job waits for one, and its first attempt makes the plan.
+	}
+	if err != nil {
+		return nil, needTaskManager(err)
+	}
+	r.Name = cmp.Or(request.Name, spec.Plan.GetName(), request.FallbackName)
+	if err := checkName(r.Name); err != nil || request.From == nil {
+		return r, err
+	}
+	var snap *checkpoint.Snapshot
+	err = briefly(ctx, func(ctx context.Context) (err error) {
+		if r.Origin, err = l.server.locate(ctx, request.From); err == nil {
+			_, snap, err = l.server.load(ctx, r.Origin)
+		}
+		return err
+	})
+	if err == nil {
+		err = checkRestore(snap, spec, false)
+	}
+	if err != nil {
+		return nil, status.Errorf(codes.FailedPrecondition, "the job cannot start from that snapshot: %v", err)
+	}
+	return r, nil
+}
+
+func needTaskManager(err error) error {
+	if errors.Is(err, lifecycle.ErrNoTaskManager) {
+		return status.Error(codes.FailedPrecondition, "no TaskManager is there to check the job against its state: start one with `weir taskmanager start`")
+	}
+	return err
+}
+
+// plan has a worker make a program's plan.
+func (l *leader) plan(ctx context.Context, program *weirpb.Program) (*weirpb.Plan, error) {
+	if err := l.checkUpload(ctx, program.Binary); err != nil {
+		return nil, err
+	}
+	for try := 1; ; try++ {
+		plan, failure, err := l.probe(ctx, program)
+		switch {
+		case failure == nil:
+			return plan, err
+		case failure.Kind == weirpb.Failure_JOB || failure.Kind == weirpb.Failure_FATAL:
+			return nil, status.Error(codes.InvalidArgument, failure.Message)
+		case try == probeTries:
+			return nil, status.Error(codes.FailedPrecondition, failure.Message)
+		}
+	}
+}
+
+func (l *leader) checkUpload(ctx context.Context, binary *weirpb.File) error {
+	if binary.Name != l.transfers.holding(binary.Name)+"/"+binaryName {
+		return invalid("the binary must be uploaded to a transfer first")
+	}
+	err := briefly(ctx, func(ctx context.Context) error {
+		r, err := checkpoint.OpenFile(ctx, l.server.storage, binary)
+		if err != nil {
+			return err
+		}
+		return r.Close()
+	})
+	if err != nil {
+		return status.Errorf(codes.FailedPrecondition, "the uploaded binary cannot be read: %v", err)
+	}
+	return nil
+}
+
+func (l *leader) probe(ctx context.Context, program *weirpb.Program) (plan *weirpb.Plan, failure *weirpb.Failure, err error) {
+	var probe lifecycle.Probe
+	deadline := time.Now().Add(joinGrace)
+	err = l.ask(ctx, func(c *lifecycle.Cluster) (err error) {
+		if probe, err = c.StartProbe(program); errors.Is(err, lifecycle.ErrNoTaskManager) && time.Now().Before(deadline) {
+			return lifecycle.ErrBusy
+		}
+		return err
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	defer l.tell(func(*lifecycle.Cluster) { probe.Close() })
+	err = l.wait(ctx, func(*lifecycle.Cluster) (bool, error) {
+		plan, failure = probe.Result()
+		return plan != nil || failure != nil, nil
+	})
+	return plan, failure, err
+}
+
+// admit makes the run's folder, and then records the job.
+func (l *leader) admit(ctx context.Context, r *weirpb.JobRecord) (err error) {
+	folder := storage.Sub(l.server.storage, lifecycle.Folder(r.Name, r.Run))
+	if r.Marker, err = writeMarker(ctx, folder, r.Run); err != nil {
+		return status.Errorf(codes.FailedPrecondition, "checkpoint storage %s cannot be written: %v", l.server.config.Storage, err)
+	}
+	accepted := false
+	err = l.change(ctx, func(c *lifecycle.Cluster) error {
+		err := c.Submit(r)
+		accepted = err == nil
+		return err
+	})
+	if !accepted {
+		_ = checkpoint.Purge(l.ctx, folder) // A stray marker does no harm.
+	}
+	return err
+}
+
+// awaitStart returns once a submitted job is under way, or has to wait. It withdraws one that fails first.
+func (l *leader) awaitStart(ctx context.Context, name, request string) (s *weirpb.JobStatus, err error) {
+	deadline := time.Now().Add(startPatience)
+	err = l.wait(ctx, func(c *lifecycle.Cluster) (done bool, err error) {
+		if c.Record(name).GetRequest() != request {
+			return false, status.Errorf(codes.Aborted, "job %q was deleted as it started", name)
+		}
+		if s, err = l.status(c, name); err != nil {
+			return false, err
+		}
+		retrying := len(s.Troubles) > 0 || lastFailure(s).GetKind() == weirpb.Failure_RETRYABLE
+		return s.CheckpointsCompleted > 0 || s.Ended != nil || c.Unplaced(name) || retrying || time.Now().After(deadline), nil
+	})
+	if err != nil || s.State != weirpb.JobState_FAILED || s.CheckpointsCompleted > 0 {
+		return s, err
+	}
+	if err := l.change(ctx, func(c *lifecycle.Cluster) error { return c.Withdraw(name, s.Run) }); err != nil {
+		return nil, err
+	}
+	return nil, cmp.Or(l.awaitRemoval(ctx, name), status.Error(codes.FailedPrecondition, lastFailure(s).GetMessage()))
+}
+
+func (l *leader) awaitRemoval(ctx context.Context, name string) error {
+	return l.wait(ctx, func(c *lifecycle.Cluster) (bool, error) { return !c.Record(name).GetDeleting(), nil })
+}
+
+func lastFailure(s *weirpb.JobStatus) *weirpb.Failure {
+	if len(s.Failures) == 0 {
+		return nil
+	}
+	return s.Failures[len(s.Failures)-1].Failure
+}
