@@ -12,6 +12,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
@@ -131,6 +132,8 @@ func (f *frozen) Upload(ctx context.Context) (_ *weirpb.KeyedSnapshot, uploaded 
 	if err != nil {
 		return nil, 0, err
 	}
+	// Pebble makes a log file even when it writes no log.
+	local = slices.DeleteFunc(local, func(e os.DirEntry) bool { return filepath.Ext(e.Name()) == ".log" })
 	files := make([]*weirpb.File, len(local))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelUploads)

@@ -64,6 +64,10 @@ func (d *DB) newOptions(c Config) *pebble.Options {
 		},
 	}
 	o.Experimental.ReadSamplingMultiplier = -1 // reads alone must not make new tables to upload
+	// Pebble would take the entries of a list or map for old versions of one key, and hold them in memory for the table's end.
+	o.Experimental.SpanPolicyFunc = func([]byte) (pebble.SpanPolicy, []byte, error) {
+		return pebble.SpanPolicy{DisableValueSeparationBySuffix: true}, nil, nil
+	}
 	for level := range o.Levels {
 		o.TargetFileSizes[level] = tableBytes
 		o.Levels[level] = pebble.LevelOptions{

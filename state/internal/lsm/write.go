@@ -86,7 +86,9 @@ func (r *Run) startTable() error {
 	if err != nil {
 		return err
 	}
-	r.table = sstable.NewWriter(objstorageprovider.NewFileWritable(f), d.options.MakeWriterOptions(0, d.db.TableFormat()))
+	options := d.options.MakeWriterOptions(0, d.db.TableFormat())
+	options.DisableValueBlocks = true
+	r.table = sstable.NewWriter(objstorageprovider.NewFileWritable(f), options)
 	r.paths, r.entries, r.bytes = append(r.paths, path), 0, 0
 	return nil
 }

@@ -1,0 +1,169 @@
+package state_test
+
+import (
+	"fmt"
+	"iter"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/weirstream/weir/state"
+)
+
+// A handle is a state of any kind and type, seen as numbers under numbers.
+// A value has the one key 0, and a list's keys mean nothing.
+type handle struct {
+	get    func(k int) (int, bool)
+	set    func(k, v int)
+	delete func(k int)
+	clear  func()
+	from   func(k int) iter.Seq2[int, int]
+}
+
+type kind int
+
+const (
+	valueKind kind = iota
+	listKind
+	intMapKind
+	textMapKind
+	kinds
+)
+
+// A modelState says how the job declares one state now.
+type modelState struct {
+	name        string
+	kind        kind
+	version     int // of its type
+	ttl         int64
+	byEventTime bool
+}
+
+// The versions of a state's type are int32, int64, tagged and extended.
+const lastVersion = 3
+
+type tagged struct {
+	N    int64
+	Tags []string
+}
+
+type extended struct {
+	Extra *int
+	Tags  []string
+	N     int64
+}
+
+func tagsOf(n int64) []string { return []string{strings.Repeat("t", int(n%40))} }
+
+func (s modelState) declare(t *state.Table) handle {
+	number := func(n int64, tags []string) int {
+		if tags[0] != tagsOf(n)[0] {
+			panic(fmt.Sprintf("%d has the tags %q", n, tags))
+		}
+		return int(n)
+	}
+	switch s.version {
+	case 0:
+		return declareAs(t, s, func(v int) int32 { return int32(v) }, func(v int32) int { return int(v) })
+	case 1:
+		return declareAs(t, s, func(v int) int64 { return int64(v) }, func(v int64) int { return int(v) })
+	case 2:
+		return declareAs(t, s, func(v int) tagged { return tagged{int64(v), tagsOf(int64(v))} },
+			func(v tagged) int { return number(v.N, v.Tags) })
+	}
+	return declareAs(t, s, func(v int) extended { return extended{N: int64(v), Tags: tagsOf(int64(v))} },
+		func(v extended) int { return number(v.N, v.Tags) })
+}
+
+func declareAs[T any](t *state.Table, s modelState, wrap func(int) T, unwrap func(T) int) handle {
+	declared := spec[T](s.name)
+	declared.TTL, declared.ByEventTime = time.Duration(s.ttl)*time.Microsecond, s.byEventTime
+	if s.version >= 2 {
+		declared.Migrations = append(declared.Migrations, must(state.Migrate(func(old int64) (T, error) { return wrap(int(old)), nil })))
+	}
+	switch s.kind {
+	case valueKind:
+		return valueHandle(state.NewValue(t, declared), wrap, unwrap)
+	case listKind:
+		return listHandle(state.NewList(t, declared), wrap, unwrap)
+	case intMapKind:
+		m := state.NewMap(t, keyOf[int16](), declared)
+		return mapHandle(m, func(k int) int16 { return int16(k - 100) }, func(k int16) int { return int(k) + 100 }, wrap, unwrap)
+	}
+	return mapHandle(state.NewMap(t, keyOf[string](), declared), textOf, numberOf, wrap, unwrap)
+}
+
+// textOf keeps the order of numbers. It gives an empty text, short ones, and long ones that start alike.
+func textOf(k int) string {
+	switch {
+	case k == 0:
+		return ""
+	case k < 10:
+		return fmt.Sprint("/", k)
+	}
+	return fmt.Sprintf("/page/of/%05d", k)
+}
+
+func numberOf(text string) int {
+	k, _ := strconv.Atoi(text[strings.LastIndex(text, "/")+1:])
+	return k
+}
+
+func valueHandle[T any](v *state.Value[T], wrap func(int) T, unwrap func(T) int) handle {
+	get := func(int) (int, bool) {
+		if value, ok := v.Get(); ok {
+			return unwrap(value), true
+		}
+		return 0, false
+	}
+	return handle{
+		get: get, set: func(_, n int) { v.Set(wrap(n)) }, delete: func(int) { v.Clear() }, clear: v.Clear,
+		from: func(int) iter.Seq2[int, int] {
+			return func(yield func(int, int) bool) {
+				if n, ok := get(0); ok {
+					yield(0, n)
+				}
+			}
+		},
+	}
+}
+
+func listHandle[T any](l *state.List[T], wrap func(int) T, unwrap func(T) int) handle {
+	return handle{
+		set: func(_, n int) { l.Append(wrap(n)) }, clear: l.Clear,
+		from: func(int) iter.Seq2[int, int] {
+			return func(yield func(int, int) bool) {
+				for v := range l.All() {
+					if !yield(0, unwrap(v)) {
+						return
+					}
+				}
+			}
+		},
+	}
+}
+
+func mapHandle[MK comparable, T any](m *state.Map[MK, T], key func(int) MK, number func(MK) int, wrap func(int) T, unwrap func(T) int) handle {
+	return handle{
+		get: func(k int) (int, bool) {
+			if value, ok := m.Get(key(k)); ok {
+				return unwrap(value), true
+			}
+			return 0, false
+		},
+		set: func(k, n int) { m.Set(key(k), wrap(n)) }, delete: func(k int) { m.Delete(key(k)) }, clear: m.Clear,
+		from: func(first int) iter.Seq2[int, int] {
+			all := m.All()
+			if first > 0 {
+				all = m.From(key(first))
+			}
+			return func(yield func(int, int) bool) {
+				for k, v := range all {
+					if !yield(number(k), unwrap(v)) {
+						return
+					}
+				}
+			}
+		},
+	}
+}
