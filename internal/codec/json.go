@@ -1,6 +1,7 @@
 package codec
 
 import (
+	"bytes"
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
@@ -130,8 +131,11 @@ func (s *shape) renderBinary(dst []byte, r *reader) []byte {
 }
 
 func renderString(dst []byte, s string) []byte {
-	quoted, _ := json.Marshal(s) // A string always marshals.
-	return append(dst, quoted...)
+	buf := bytes.NewBuffer(dst)
+	encoder := json.NewEncoder(buf)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(s) // A string always encodes, with a newline after it.
+	return buf.Bytes()[:buf.Len()-1]
 }
 
 func renderBytes(dst, data []byte) []byte {

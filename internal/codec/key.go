@@ -115,6 +115,22 @@ func (c *Key[K]) Word(k K) (w uint64, ok bool) {
 	return (w ^ c.flip) + c.bias, c.isInteger
 }
 
+// FromWord is the inverse of [Key.Word], for an integer key.
+func (c *Key[K]) FromWord(w uint64) (k K) {
+	p := unsafe.Pointer(&k)
+	switch w = (w - c.bias) ^ c.flip; unsafe.Sizeof(k) {
+	case 8:
+		*(*uint64)(p) = w
+	case 4:
+		*(*uint32)(p) = uint32(w)
+	case 2:
+		*(*uint16)(p) = uint16(w)
+	case 1:
+		*(*uint8)(p) = uint8(w)
+	}
+	return k
+}
+
 // Append appends the encoding of k.
 func (c *Key[K]) Append(dst []byte, k K) []byte {
 	if c.isString {

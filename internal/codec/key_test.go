@@ -60,7 +60,7 @@ func keysBehave[K comparable](t *testing.T) {
 			t.Fatalf("%#v does not come back", k)
 		case c.Group(k) != keygroup.Of(data):
 			t.Fatalf("%#v is not in the group of its bytes", k)
-		case isWord != (v.CanInt() || v.CanUint()), isWord && word != binary.BigEndian.Uint64(data):
+		case isWord != (v.CanInt() || v.CanUint()), isWord && (word != binary.BigEndian.Uint64(data) || c.FromWord(word) != k):
 			t.Fatalf("%#v has the word %x, %v", k, word, isWord)
 		case bytes.Compare(c.Append(nil, last), data) != compareKeys(reflect.ValueOf(last), v):
 			t.Fatalf("the bytes of %#v and %#v are in another order than they", last, k)
