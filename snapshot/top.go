@@ -11,8 +11,18 @@ import (
 	"strings"
 )
 
-// MaxTop is the most keys that [Reader.Top] returns.
-const MaxTop = 10_000
+const maxTop = 10_000
+
+// CheckTop refuses arguments that [Reader.Top] takes for no snapshot.
+func CheckTop(by string, n int) error {
+	if by != "bytes" && by != "entries" && by != "value" && !strings.HasPrefix(by, "value.") {
+		return fmt.Errorf("cannot rank by %q: use bytes, entries, value or value.Field", by)
+	}
+	if n < 1 || n > maxTop {
+		return fmt.Errorf("cannot list %d keys: ask for 1 to %d", n, maxTop)
+	}
+	return nil
+}
 
 // Ranked is all that one state holds for one key.
 type Ranked struct {
@@ -29,11 +39,8 @@ type Ranked struct {
 // have no such number are passed over, unless that leaves none.
 func (r *Reader) Top(ctx context.Context, selector, by string, n int) ([]Ranked, error) {
 	path := strings.Split(by, ".")
-	if by != "bytes" && by != "entries" && path[0] != "value" {
-		return nil, fmt.Errorf("cannot rank by %q: use bytes, entries, value or value.Field", by)
-	}
-	if n < 1 || n > MaxTop {
-		return nil, fmt.Errorf("cannot list %d keys: ask for 1 to %d", n, MaxTop)
+	if err := CheckTop(by, n); err != nil {
+		return nil, err
 	}
 	views, err := r.views(selector)
 	if err != nil {
