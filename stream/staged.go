@@ -1,11 +1,8 @@
 package stream
 
 import (
-	"bufio"
 	"cmp"
 	"context"
-	"encoding/binary"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -16,17 +13,11 @@ import (
 )
 
 const (
-	// A batch ends at either limit, which keeps a sink's transactions short.
-	maxBatchRecords = 100_000
-	maxBatchBytes   = 8 << 20
-
 	// stageLimit is how much uncommitted output a subtask holds before the sources are paused.
 	stageLimit = 256 << 20
-
-	// A stage file is this header and then batches, each a count and a size, as
-	// big-endian uint32s, and the encoded records.
-	stageHeader     = "WEIRSTAG\x00\x00\x00\x01"
-	batchHeaderSize = 8
+	// Every checkpoint lists all the files that wait, so a trickle of records
+	// during a long outage must fill the stage too.
+	maxStagedFiles = 1024
 )
 
 // Marker identifies a batch of a staged sink. It is the same however often, and
@@ -47,12 +38,17 @@ func (m Marker) After(other Marker) bool {
 	return cmp.Or(cmp.Compare(m.Checkpoint, other.Checkpoint), cmp.Compare(m.Chunk, other.Chunk)) > 0
 }
 
+// Position names the batch's record at index i, for a [Reject].
+func (m Marker) Position(i int) string {
+	return fmt.Sprintf("%s@%s/%d/%d/%d/%d", m.Sink, m.Run, m.Subtask, m.Checkpoint, m.Chunk, i)
+}
+
 // BatchWriter writes one batch of a staged sink. In one atomic step it must read
 // the last marker of the batch's sequence and, only if this one comes after it,
 // write the records and this marker. A [Retryable] error makes it run again.
 //
 // It is called off the subtask's goroutine, for one batch at a time, in order.
-// The slice is reused once it returns.
+// It must neither change the slice nor keep it.
 type BatchWriter[T any] func(ctx context.Context, marker Marker, records []T) error
 
 // Staged makes a sink that is exactly once out of a [BatchWriter].
@@ -61,15 +57,19 @@ type BatchWriter[T any] func(ctx context.Context, marker Marker, records []T) er
 // checkpoint is complete. So no transaction stays open across a checkpoint, and
 // an outage of any length loses nothing.
 func Staged[T any](setUp func(*Subtask) BatchWriter[T]) Sink[T] {
+	return staged(setUp, stageLoad{bytes: stageLimit, files: maxStagedFiles})
+}
+
+func staged[T any](setUp func(*Subtask) BatchWriter[T], limit stageLoad) Sink[T] {
 	return func(s *Subtask) func(T) error {
 		c, err := codec.For[T]()
 		if err != nil {
 			s.Refuse(err)
 		}
-		st := &stage[T]{s: s, codec: c, write: setUp(s), batch: make([]byte, batchHeaderSize)}
+		st := &stage[T]{s: s, codec: c, write: setUp(s), limit: limit, waiting: s.Gauge("staged_bytes")}
 		st.commits = newCommits(s, st.commit)
 		s.OnCheckpoint(st.seal)
-		s.OnClose(st.discard)
+		s.OnClose(st.file.discard)
 		return st.add
 	}
 }
@@ -80,21 +80,25 @@ type stagedOutput struct {
 	Schema string
 }
 
+// stageLoad is an amount of uncommitted output.
+type stageLoad struct{ bytes, files int }
+
+// stage is a subtask of a staged sink. The subtask's goroutine fills one file
+// for each checkpoint, and the committing goroutine empties them.
 type stage[T any] struct {
 	s       *Subtask
 	codec   *codec.Codec[T]
 	write   BatchWriter[T]
 	commits *Commits[stagedOutput]
+	limit   stageLoad
+	waiting Gauge
 
-	file    *os.File
+	file    stageWriter
 	batch   []byte
 	records int
 
-	// written is the last batch that this process wrote, so that a retry goes on from there.
-	written Marker
-
 	mu   sync.Mutex
-	held int
+	held stageLoad
 }
 
 func (st *stage[T]) add(record T) (err error) {
@@ -108,63 +112,50 @@ func (st *stage[T]) add(record T) (err error) {
 }
 
 // endBatch appends the batch to the interval's file. A full disk may pass, so its error is retryable.
-func (st *stage[T]) endBatch() (err error) {
+func (st *stage[T]) endBatch() error {
 	if st.records == 0 {
 		return nil
 	}
-	if st.file == nil {
-		if st.file, err = os.CreateTemp(st.s.op.ScratchDir, "stage-"); err != nil {
-			return Retryable(err)
-		}
-		if _, err := st.file.WriteString(stageHeader); err != nil {
-			return Retryable(err)
-		}
-	}
-	size := len(st.batch) - batchHeaderSize
-	binary.BigEndian.PutUint32(st.batch, uint32(st.records))
-	binary.BigEndian.PutUint32(st.batch[4:], uint32(size))
-	_, err = st.file.Write(st.batch)
-	st.hold(size)
-	st.batch, st.records = st.batch[:batchHeaderSize], 0
+	err := st.file.append(st.s.op.ScratchDir, st.records, st.batch)
+	st.hold(stageLoad{bytes: len(st.batch)})
+	st.batch, st.records = st.batch[:0], 0
 	return Retryable(err)
 }
 
-// hold counts uncommitted bytes. A full stage takes more once half of it is written.
-func (st *stage[T]) hold(change int) {
+// hold counts uncommitted output. A full stage takes more once half of it is written.
+func (st *stage[T]) hold(change stageLoad) {
 	st.mu.Lock()
 	defer st.mu.Unlock()
-	if st.held += change; st.held >= stageLimit {
+	st.held.bytes += change.bytes
+	st.held.files += change.files
+	st.waiting.Set(int64(st.held.bytes))
+	if st.held.bytes >= st.limit.bytes || st.held.files >= st.limit.files {
 		st.s.op.SetStageFull(true)
-	} else if st.held <= stageLimit/2 {
+	} else if st.held.bytes <= st.limit.bytes/2 && st.held.files <= st.limit.files/2 {
 		st.s.op.SetStageFull(false)
 	}
 }
 
 // seal hands the interval's file to a checkpoint.
 func (st *stage[T]) seal(c Checkpoint) error {
-	if err := st.endBatch(); err != nil || st.file == nil {
+	if err := st.endBatch(); err != nil {
 		return err
 	}
-	if err := st.file.Close(); err != nil {
+	path, err := st.file.finish()
+	if err != nil || path == "" {
 		return Retryable(err)
 	}
-	path := st.file.Name()
-	st.file = nil
+	st.hold(stageLoad{files: 1})
 	first := Marker{Run: st.s.Run(), Sink: st.s.ID(), Subtask: st.s.Index(), Checkpoint: c.ID()}
 	return st.commits.add(c, stagedOutput{first, st.codec.Schema().String()}, path)
 }
 
-func (st *stage[T]) discard() error {
-	if st.file == nil {
-		return nil
-	}
-	return errors.Join(st.file.Close(), os.Remove(st.file.Name()))
-}
-
+// commit writes the batches of one file. It retries each by itself, so an outage costs no reading.
 func (st *stage[T]) commit(ctx context.Context, output stagedOutput, stored task.Commit) error {
 	conversion, err := conversionFrom(output.Schema, st.codec)
 	if err != nil || len(stored.Files) != 1 {
-		return task.Fatal(fmt.Errorf("the staged output does not fit this version of the sink: %w", cmp.Or(err, errBadStage)))
+		return task.Fatal(fmt.Errorf("the staged output does not fit this version of the sink, so let the earlier version commit it: %w",
+			cmp.Or(err, errBadStage)))
 	}
 	path, err := stored.Fetch(ctx, 0)
 	if err != nil {
@@ -175,75 +166,27 @@ func (st *stage[T]) commit(ctx context.Context, output stagedOutput, stored task
 		return Retryable(err)
 	}
 	defer file.Close()
-	batches := &stageReader[T]{r: bufio.NewReader(file), left: stored.Files[0].Size, codec: st.codec, conversion: conversion}
+	release := func(change stageLoad) {
+		if !stored.Restored {
+			st.hold(change)
+		}
+	}
 
+	batches := &stageReader[T]{r: file, left: stored.Files[0].Size, codec: st.codec, conversion: conversion}
 	for marker := output.First; ; marker.Chunk++ {
 		records, size, err := batches.next()
 		if err == io.EOF {
+			release(stageLoad{files: -1})
 			return nil
 		} else if err != nil {
 			return fmt.Errorf("read the staged output %s: %w", stored.Files[0].Name, err)
 		}
-		if st.written.Run == marker.Run && st.written.Subtask == marker.Subtask && !marker.After(st.written) {
-			continue
-		}
-		if err := st.write(ctx, marker, records); err != nil {
+		err = st.s.Retry(ctx, fmt.Sprintf("commit checkpoint %d", marker.Checkpoint), func(ctx context.Context) error {
+			return st.write(ctx, marker, records)
+		})
+		if err != nil {
 			return err
 		}
-		if st.written = marker; !stored.Restored {
-			st.hold(-size)
-		}
+		release(stageLoad{bytes: -size})
 	}
-}
-
-var errBadStage = errors.New("it is not in a format that this release reads")
-
-// stageReader reads the batches of a stage file.
-type stageReader[T any] struct {
-	r          io.Reader
-	left       int64
-	codec      *codec.Codec[T]
-	conversion *codec.Conversion
-
-	started bool
-	data    []byte
-	records []T
-}
-
-func (r *stageReader[T]) read(size int) ([]byte, error) {
-	if r.left -= int64(size); r.left < 0 {
-		return nil, errBadStage
-	}
-	r.data = append(r.data[:0], make([]byte, size)...)
-	_, err := io.ReadFull(r.r, r.data)
-	return r.data, err
-}
-
-// next returns a batch and its encoded size, or io.EOF.
-func (r *stageReader[T]) next() ([]T, int, error) {
-	if !r.started {
-		if header, err := r.read(len(stageHeader)); err != nil || string(header) != stageHeader {
-			return nil, 0, errBadStage
-		}
-		r.started = true
-	}
-	if r.left == 0 {
-		return nil, 0, io.EOF
-	}
-	header, err := r.read(batchHeaderSize)
-	if err != nil {
-		return nil, 0, err
-	}
-	count, size := int(binary.BigEndian.Uint32(header)), int(binary.BigEndian.Uint32(header[4:]))
-	data, err := r.read(size)
-	if err != nil || count > min(size, maxBatchRecords) {
-		return nil, 0, cmp.Or(err, errBadStage)
-	}
-	if !r.conversion.Identical() {
-		if data, err = r.conversion.AppendBatch(nil, data, count); err != nil {
-			return nil, 0, err
-		}
-	}
-	r.records = append(r.records[:0], make([]T, count)...)
-	return r.records, size, r.codec.DecodeBatch(data, r.records)
 }

@@ -1,0 +1,116 @@
+package stream
+
+import (
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"io"
+	"os"
+	"slices"
+
+	"github.com/weirstream/weir/internal/codec"
+)
+
+const (
+	// A stage file is this header, which ends in its version, and then batches: each
+	// a count and a size, as big-endian uint32s, and the encoded records.
+	stageHeader     = "WEIRSTAG\x00\x00\x00\x01"
+	batchHeaderSize = 8
+
+	// A batch ends at either limit, which keeps a sink's transactions short.
+	maxBatchRecords = 100_000
+	maxBatchBytes   = 8 << 20
+)
+
+var errBadStage = errors.New("it is not in a format that this release reads")
+
+// stageWriter writes one stage file after another. A file is made for its first batch.
+type stageWriter struct{ file *os.File }
+
+func (w *stageWriter) append(dir string, count int, records []byte) (err error) {
+	var header []byte
+	if w.file == nil {
+		if w.file, err = os.CreateTemp(dir, "stage-"); err != nil {
+			return err
+		}
+		header = []byte(stageHeader)
+	}
+	header = binary.BigEndian.AppendUint32(header, uint32(count))
+	header = binary.BigEndian.AppendUint32(header, uint32(len(records)))
+	if _, err = w.file.Write(header); err == nil {
+		_, err = w.file.Write(records)
+	}
+	return err
+}
+
+// finish closes the file and returns its path, which is empty if there was no batch.
+func (w *stageWriter) finish() (path string, err error) {
+	file := w.file
+	if w.file = nil; file == nil {
+		return "", nil
+	}
+	return file.Name(), file.Close()
+}
+
+func (w *stageWriter) discard() error {
+	path, err := w.finish()
+	if path == "" {
+		return nil
+	}
+	return errors.Join(err, os.Remove(path))
+}
+
+// stageReader reads the batches of a stage file.
+type stageReader[T any] struct {
+	r io.Reader
+	// left is how much of the file is unread. No size in it is believed beyond that.
+	left       int64
+	codec      *codec.Codec[T]
+	conversion *codec.Conversion
+
+	started bool
+	data    []byte
+	records []T
+}
+
+// next returns a batch and its size in the file, or io.EOF. The next call reuses the slice.
+func (r *stageReader[T]) next() ([]T, int, error) {
+	if !r.started {
+		if header, err := r.read(len(stageHeader)); err != nil || string(header) != stageHeader {
+			return nil, 0, cmp.Or(err, errBadStage)
+		}
+		r.started = true
+	}
+	if r.left == 0 {
+		return nil, 0, io.EOF
+	}
+	header, err := r.read(batchHeaderSize)
+	if err != nil {
+		return nil, 0, err
+	}
+	count, size := int(binary.BigEndian.Uint32(header)), int(binary.BigEndian.Uint32(header[4:]))
+	data, err := r.read(size)
+	if err != nil || count < 1 || count > min(size, maxBatchRecords) {
+		return nil, 0, cmp.Or(err, errBadStage)
+	}
+	if !r.conversion.Identical() {
+		if data, err = r.conversion.AppendBatch(nil, data, count); err != nil {
+			return nil, 0, err
+		}
+	}
+	r.records = slices.Grow(r.records[:0], count)[:count]
+	return r.records, size, r.codec.DecodeBatch(data, r.records)
+}
+
+// read never returns io.EOF, which would pass a file that was cut short for a whole one.
+func (r *stageReader[T]) read(size int) ([]byte, error) {
+	if r.left -= int64(size); r.left < 0 || size < 0 {
+		return nil, errBadStage
+	}
+	r.data = slices.Grow(r.data[:0], size)[:size]
+	_, err := io.ReadFull(r.r, r.data)
+	if err == io.EOF {
+		err = io.ErrUnexpectedEOF
+	}
+	return r.data, err
+}
