@@ -1,0 +1,134 @@
+package taskmanager
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/internal/credentials"
+)
+
+const (
+	firstSearchPause = 10 * time.Millisecond
+	maxSearchPause   = 250 * time.Millisecond
+	// A frozen JobManager accepts connections and never answers, so the first tries are short.
+	firstJoinTimeout = time.Second
+	// No deposed leader goes on for this long, so a lower term after it means that etcd was replaced.
+	termMemory = 15 * time.Second
+)
+
+// leader is a control stream that has been welcomed.
+type leader struct {
+	address string
+	term    uint64
+	conn    *grpc.ClientConn
+	stream  weirpb.JobManager_ControlClient
+	// hangUp ends the stream and the connection. It may be called again.
+	hangUp func()
+}
+
+// leaderSearch finds one leader after another, and remembers enough to refuse a deposed one.
+type leaderSearch struct {
+	configured  []string
+	credentials *credentials.Credentials
+	register    *weirpb.Register
+	log         *zap.Logger
+
+	// learned are the addresses that the last leader named, and hint is the last that a standby did.
+	learned []string
+	hint    string
+	last    leader
+}
+
+// find returns the leader, or nil if ctx ends or the cluster refuses this TaskManager for good.
+func (s *leaderSearch) find(ctx context.Context) (*leader, error) {
+	began, logged := time.Now(), make(map[string]time.Time)
+	for pause, timeout := firstSearchPause, firstJoinTimeout; ; pause, timeout = min(2*pause, maxSearchPause), min(timeout+maxSearchPause, silenceLimit) {
+		select {
+		case <-ctx.Done():
+			return nil, nil
+		case <-time.After(pause):
+		}
+		for _, address := range s.candidates() {
+			found, err := s.join(ctx, address, timeout, time.Since(began))
+			if err == nil {
+				return found, nil
+			}
+			refusal := status.Convert(err)
+			if code := refusal.Code(); code == codes.FailedPrecondition || code == codes.InvalidArgument {
+				return nil, fmt.Errorf("the JobManager at %s refuses this TaskManager: %s", address, refusal.Message())
+			}
+			for _, detail := range refusal.Details() {
+				if standby, ok := detail.(*weirpb.NotLeader); ok {
+					s.hint = standby.Leader
+				}
+			}
+			if ctx.Err() == nil && time.Since(began) > time.Second && time.Since(logged[address]) > time.Minute {
+				logged[address] = time.Now()
+				s.log.Warn("waiting for a leader", zap.String("jobmanager", address), zap.String("reason", refusal.Message()))
+			}
+		}
+	}
+}
+
+// candidates returns the addresses to try, with that of the leader just lost at the end.
+func (s *leaderSearch) candidates() []string {
+	var addresses []string
+	for _, address := range slices.Concat(s.configured, s.learned, []string{s.hint}) {
+		if address != "" && address != s.last.address && !slices.Contains(addresses, address) {
+			addresses = append(addresses, address)
+		}
+	}
+	if s.last.address != "" {
+		addresses = append(addresses, s.last.address)
+	}
+	return addresses
+}
+
+// join registers at one address. The stream outlasts ctx, so that it can carry a hand-over.
+func (s *leaderSearch) join(ctx context.Context, address string, timeout, leaderless time.Duration) (*leader, error) {
+	conn, err := s.credentials.Dial(address)
+	if err != nil {
+		return nil, err
+	}
+	streamCtx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	l := &leader{address: address, conn: conn, hangUp: func() {
+		cancel()
+		conn.Close()
+	}}
+	ctx, stop := context.WithTimeout(ctx, timeout)
+	defer stop()
+	inTime := context.AfterFunc(ctx, cancel)
+	welcome, err := l.greet(streamCtx, s.register)
+	switch {
+	case !inTime():
+		err = fmt.Errorf("no answer in %v", timeout)
+	case err != nil:
+	// One process's term never falls, so a lower one at the same address is a new process on a new etcd.
+	case welcome.GetTerm() < s.last.term && address != s.last.address && leaderless < termMemory:
+		err = fmt.Errorf("its term %d is older than %d", welcome.GetTerm(), s.last.term)
+	default:
+		l.term = welcome.GetTerm()
+		s.last, s.learned = *l, welcome.GetJobmanagers()
+		return l, nil
+	}
+	l.hangUp()
+	return nil, err
+}
+
+func (l *leader) greet(ctx context.Context, register *weirpb.Register) (_ *weirpb.Welcome, err error) {
+	if l.stream, err = weirpb.NewJobManagerClient(l.conn).Control(ctx); err != nil {
+		return nil, err
+	}
+	// If Send fails, Recv says why.
+	_ = l.stream.Send(&weirpb.Report{Report: &weirpb.Report_Register{Register: register}})
+	order, err := l.stream.Recv()
+	return order.GetWelcome(), err
+}

@@ -1,0 +1,271 @@
+package taskmanager
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"go.uber.org/zap"
+	"google.golang.org/protobuf/encoding/protodelim"
+
+	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/checkpoint/storage"
+)
+
+const (
+	// exitGrace is how long a worker has to close its operators before it is killed.
+	exitGrace = 2 * time.Second
+	// maxQueuedCommands is far more than the protocol ever leaves unanswered.
+	maxQueuedCommands = 1024
+	// maxEventSize keeps a report under gRPC's limit, so that no worker can break the control stream.
+	maxEventSize = 4<<20 - 64<<10
+)
+
+var errWorkerEnded = errors.New("the worker has ended")
+
+// process supervises one worker, from fetching its binary to removing its folder.
+type process struct {
+	daemon *TaskManager
+	leader *leader
+	start  *weirpb.Start
+	report func(*weirpb.Report)
+	log    *zap.Logger
+
+	ctx context.Context
+	// stop ends the worker. A reason blames the worker itself.
+	stop     context.CancelCauseFunc
+	commands chan *weirpb.Command
+	stderr   crashReport
+
+	profiling sync.Mutex
+	profiles  chan *weirpb.Profiled
+}
+
+// misconduct is a reason to end a worker that breaks the protocol.
+type misconduct struct{ error }
+
+func newProcess(ctx context.Context, daemon *TaskManager, l *leader, start *weirpb.Start, report func(*weirpb.Report)) *process {
+	ctx, stop := context.WithCancelCause(ctx)
+	log := daemon.config.Log.With(zap.String("job", start.Job), zap.Uint32("attempt", start.Attempt))
+	if start.Run == "" {
+		log = zap.NewNop()
+	}
+	return &process{
+		daemon: daemon, leader: l, start: start, report: report, log: log, ctx: ctx, stop: stop,
+		commands: make(chan *weirpb.Command, maxQueuedCommands), profiles: make(chan *weirpb.Profiled, 1),
+	}
+}
+
+// command queues a command, and never blocks.
+func (p *process) command(c *weirpb.Command) {
+	select {
+	case p.commands <- c:
+	default:
+		p.stop(misconduct{errors.New("it stopped reading its commands")})
+	}
+}
+
+// run reports Exited exactly once, after everything else.
+func (p *process) run() {
+	// Linux kills a worker when the thread that started it ends, so that thread must be nobody else's.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	defer p.stop(nil)
+
+	setup := p.setup()
+	defer func() { _ = os.RemoveAll(setup.ScratchDir) }()
+	reason, err := p.execute(setup)
+	exited := &weirpb.Exited{Reason: validText(reason), Stderr: validText(p.stderr.String())}
+	if err != nil {
+		_, damaged := errors.AsType[*checkpoint.DamageError](err)
+		exited.Reason = validText("could not start: " + err.Error())
+		exited.Retryable = !damaged && !errors.Is(err, syscall.ENOEXEC)
+	}
+	p.log.Info("worker ended", zap.String("reason", exited.Reason))
+	p.report(&weirpb.Report{Report: &weirpb.Report_Exited{Exited: exited}})
+}
+
+func (p *process) setup() *weirpb.Init {
+	c := &p.daemon.config
+	share := c.Memory / int64(max(uint32(c.Slots), p.start.Load)) * int64(max(p.start.Subtasks, 1))
+	return &weirpb.Init{
+		Args: p.start.Args, Credentials: c.Credentials.PEM(), Jobmanager: p.leader.address,
+		Host: c.Host, FirstPort: uint32(c.FirstPort), LastPort: uint32(c.LastPort), SecretsDir: c.SecretsDir, Memory: share,
+	}
+}
+
+// execute returns how the worker ended, or the error that kept it from starting.
+func (p *process) execute(setup *weirpb.Init) (reason string, err error) {
+	binary, err := p.daemon.binaries.fetch(p.ctx, storage.Remote(p.leader.conn), p.start.Binary)
+	if err != nil {
+		return "", fmt.Errorf("fetch the job's binary: %w", err)
+	}
+	scratch := filepath.Join(p.daemon.config.DataDir, "scratch")
+	if err := os.MkdirAll(scratch, 0o700); err != nil {
+		return "", err
+	}
+	if setup.ScratchDir, err = os.MkdirTemp(scratch, "worker-"); err != nil {
+		return "", err
+	}
+	output := io.Discard
+	if p.start.Run != "" {
+		run, err := p.daemon.runs.enter(p.start.Run)
+		if err != nil {
+			return "", err
+		}
+		defer p.daemon.runs.leave(run)
+		setup.CopiesDir, output = run.copies, run.log
+	}
+	child, err := p.spawn(binary, output)
+	if err != nil {
+		return "", err
+	}
+	pid := child.cmd.Process.Pid
+	p.log.Info("worker started", zap.Int("pid", pid))
+	p.report(&weirpb.Report{Report: &weirpb.Report_Started{Started: &weirpb.Started{Pid: int64(pid)}}})
+	reason = p.supervise(child, setup)
+	fmt.Fprintf(output, "--- attempt %d ended: %s\n", p.start.Attempt, reason)
+	return reason, nil
+}
+
+// child is a running worker, and the daemon's ends of its descriptors 3 and 4.
+type child struct {
+	cmd              *exec.Cmd
+	commands, events *os.File
+}
+
+func (p *process) spawn(binary string, output io.Writer) (c child, err error) {
+	theirCommands, commands, commandsErr := os.Pipe()
+	events, theirEvents, eventsErr := os.Pipe()
+	defer func() {
+		theirCommands.Close()
+		theirEvents.Close()
+		if err != nil {
+			commands.Close()
+			events.Close()
+		}
+	}()
+	if err := errors.Join(commandsErr, eventsErr); err != nil {
+		return child{}, err
+	}
+	fmt.Fprintf(output, "--- attempt %d started at %s\n", p.start.Attempt, time.Now().Format(time.RFC3339))
+	// While another worker is between fork and exec, it may hold a binary just downloaded open for writing.
+	for range 100 {
+		cmd := p.cmd(binary, output)
+		cmd.ExtraFiles = []*os.File{theirCommands, theirEvents}
+		if err = cmd.Start(); !errors.Is(err, syscall.ETXTBSY) {
+			return child{cmd, commands, events}, err
+		}
+		time.Sleep(5 * time.Millisecond)
+	}
+	return child{}, err
+}
+
+func (p *process) cmd(binary string, output io.Writer) *exec.Cmd {
+	cmd := &exec.Cmd{
+		Path: binary, Args: []string{"weir-worker-" + p.start.Job}, Env: workerEnvironment(os.Environ()),
+		Stdout: output, Stderr: io.MultiWriter(output, &p.stderr), SysProcAttr: workerAttributes(), WaitDelay: exitGrace,
+	}
+	if echo := p.daemon.config.Stdout; echo != nil && p.start.Run != "" {
+		cmd.Stdout = io.MultiWriter(output, echo)
+	}
+	// Relative paths in the job's arguments mean what they meant to the submitter, where they can.
+	if info, err := os.Stat(p.start.Dir); err == nil && info.IsDir() {
+		cmd.Dir = p.start.Dir
+	}
+	return cmd
+}
+
+// supervise relays commands and events until the worker has exited and said all it had to.
+func (p *process) supervise(c child, setup *weirpb.Init) (reason string) {
+	killGroup := func() { _ = syscall.Kill(-c.cmd.Process.Pid, syscall.SIGKILL) }
+	exited := make(chan struct{})
+	var relays sync.WaitGroup
+	relays.Go(func() { p.writeCommands(c.commands, setup) })
+	relays.Go(func() { p.readEvents(c.events) })
+	relays.Go(func() {
+		<-p.ctx.Done()
+		c.commands.Close()
+		select {
+		case <-exited:
+		case <-time.After(exitGrace):
+			killGroup()
+		}
+	})
+	_ = c.cmd.Wait() // ProcessState says it all.
+	close(exited)
+	killGroup() // Programs that the job started go with it.
+	p.stop(nil)
+	_ = c.events.SetReadDeadline(time.Now().Add(silenceLimit))
+	relays.Wait()
+	c.events.Close()
+	if m, ok := errors.AsType[misconduct](context.Cause(p.ctx)); ok {
+		return "ended by its TaskManager: " + m.Error()
+	}
+	return c.cmd.ProcessState.String()
+}
+
+func (p *process) writeCommands(pipe io.Writer, setup *weirpb.Init) {
+	for _, err := protodelim.MarshalTo(pipe, setup); err == nil; {
+		select {
+		case command := <-p.commands:
+			_, err = protodelim.MarshalTo(pipe, command)
+		case <-p.ctx.Done():
+			return
+		}
+	}
+}
+
+func (p *process) readEvents(pipe io.Reader) {
+	reader := bufio.NewReader(pipe)
+	for {
+		event := &weirpb.Event{}
+		err := protodelim.UnmarshalOptions{MaxSize: maxEventSize}.UnmarshalFrom(reader, event)
+		switch {
+		case errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF):
+			return
+		case err != nil:
+			p.stop(misconduct{fmt.Errorf("it sent an event that cannot be read: %w", err)})
+			return
+		case event.GetProfiled() != nil:
+			select {
+			case p.profiles <- event.GetProfiled():
+			default: // Nobody asked.
+			}
+		default:
+			p.report(&weirpb.Report{Report: &weirpb.Report_Event{Event: event}})
+		}
+	}
+}
+
+// profile has the worker profile itself.
+func (p *process) profile(query *weirpb.Query_Profile) ([]byte, error) {
+	if !p.profiling.TryLock() {
+		return nil, errors.New("the worker is already taking a profile")
+	}
+	defer p.profiling.Unlock()
+	p.command(&weirpb.Command{Command: &weirpb.Command_Profile{Profile: &weirpb.TakeProfile{Kind: query.Kind, Duration: query.Duration}}})
+	select {
+	case result := <-p.profiles:
+		if result.Error != "" {
+			return nil, errors.New(result.Error)
+		}
+		return result.Data, nil
+	case <-p.ctx.Done():
+		return nil, errWorkerEnded
+	}
+}
+
+// validText makes s fit for a protobuf string. One that is not would break the control stream.
+func validText(s string) string { return strings.ToValidUTF8(s, "\uFFFD") }

@@ -1,0 +1,146 @@
+package taskmanager
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+
+	weirpb "github.com/weirstream/weir/api/proto"
+)
+
+const (
+	// Local copies are worth little once their job has run elsewhere, or not at all, for this long.
+	copiesLifetime = time.Hour
+	cleanInterval  = time.Minute
+)
+
+// runFolders holds what a run leaves on this machine between attempts: its log and its local copies.
+type runFolders struct {
+	logs, copies string
+	log          *zap.Logger
+	changed      chan struct{}
+
+	mu sync.Mutex
+	// wanted is the leader's latest list. Nothing is removed before there is one.
+	wanted *weirpb.Runs
+	live   map[string]*liveRun
+}
+
+// liveRun is a run with workers here. Those of two attempts may overlap.
+type liveRun struct {
+	id      string
+	copies  string
+	log     *runLog
+	workers int
+}
+
+func newRunFolders(dataDir string, log *zap.Logger) *runFolders {
+	return &runFolders{
+		logs: filepath.Join(dataDir, "logs"), copies: filepath.Join(dataDir, "copies"), log: log,
+		changed: make(chan struct{}, 1), live: make(map[string]*liveRun),
+	}
+}
+
+func checkRun(id string) error {
+	if !filepath.IsLocal(id) || filepath.Base(id) != id || id == "." {
+		return fmt.Errorf("%q is not the id of a run", id)
+	}
+	return nil
+}
+
+// enter keeps a run's folders from being removed until leave.
+func (f *runFolders) enter(id string) (*liveRun, error) {
+	if err := checkRun(id); err != nil {
+		return nil, err
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	run := f.live[id]
+	if run == nil {
+		run = &liveRun{id: id, copies: filepath.Join(f.copies, id), log: openLog(filepath.Join(f.logs, id), logSegmentSize)}
+		if err := os.MkdirAll(run.copies, 0o700); err != nil {
+			return nil, err
+		}
+		f.live[id] = run
+	}
+	run.workers++
+	return run, nil
+}
+
+func (f *runFolders) leave(run *liveRun) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if run.workers--; run.workers == 0 {
+		delete(f.live, run.id)
+		_ = os.Chtimes(run.copies, time.Time{}, time.Now())
+		f.wake()
+	}
+}
+
+// keep has everything removed that belongs to no run in the list.
+func (f *runFolders) keep(runs *weirpb.Runs) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.wanted = runs
+	f.wake()
+}
+
+func (f *runFolders) wake() {
+	select {
+	case f.changed <- struct{}{}:
+	default:
+	}
+}
+
+func (f *runFolders) readLog(id string, cursor int64) (data []byte, next int64, err error) {
+	if err := checkRun(id); err != nil {
+		return nil, 0, err
+	}
+	return readLog(filepath.Join(f.logs, id), cursor)
+}
+
+// clean removes unwanted folders until ctx ends.
+func (f *runFolders) clean(ctx context.Context) {
+	ticker := time.NewTicker(cleanInterval)
+	defer ticker.Stop()
+	// Deleting gigabytes takes a while, so folders are first moved aside, under the lock.
+	trash := filepath.Join(filepath.Dir(f.copies), "scratch", "trash")
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		case <-f.changed:
+		}
+		f.discard(trash)
+		if err := os.RemoveAll(trash); err != nil {
+			f.log.Warn("could not remove the files of old runs", zap.Error(err))
+		}
+	}
+}
+
+// discard moves unwanted folders into trash. What it cannot move waits for the next round.
+func (f *runFolders) discard(trash string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.wanted == nil {
+		return
+	}
+	for parent, wanted := range map[string][]string{f.logs: f.wanted.Known, f.copies: f.wanted.Resumable} {
+		entries, _ := os.ReadDir(parent)
+		for _, entry := range entries {
+			id := entry.Name()
+			info, err := entry.Info()
+			stale := err == nil && parent == f.copies && time.Since(info.ModTime()) > copiesLifetime
+			if f.live[id] == nil && (stale || !slices.Contains(wanted, id)) && os.MkdirAll(trash, 0o700) == nil {
+				_ = os.Rename(filepath.Join(parent, id), filepath.Join(trash, filepath.Base(parent)+"-"+id))
+			}
+		}
+	}
+}

@@ -1,0 +1,176 @@
+package taskmanager
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc/status"
+
+	weirpb "github.com/weirstream/weir/api/proto"
+)
+
+const (
+	heartbeatInterval = 500 * time.Millisecond
+	silenceLimit      = 5 * time.Second
+	// handOverLimit is how long a TaskManager that is shutting down waits for its work to move.
+	handOverLimit = 25 * time.Second
+	// maxQueries limits the log and profile queries that are being answered.
+	maxQueries = 32
+)
+
+var errReleased = errors.New("released")
+
+// session is the life of one control stream, and owns the workers that it starts.
+type session struct {
+	daemon *TaskManager
+	leader *leader
+
+	ctx     context.Context
+	end     context.CancelCauseFunc
+	reports chan *weirpb.Report
+	queries chan struct{}
+	group   sync.WaitGroup
+
+	mu      sync.Mutex
+	workers map[uint64]*process
+}
+
+func newSession(daemon *TaskManager, l *leader) *session {
+	ctx, end := context.WithCancelCause(context.Background())
+	return &session{
+		daemon: daemon, leader: l, ctx: ctx, end: end,
+		reports: make(chan *weirpb.Report, 256), queries: make(chan struct{}, maxQueries), workers: make(map[uint64]*process),
+	}
+}
+
+// serve returns when the stream and all its workers have ended. When shutdown
+// ends, it asks to leave, and returns nil if the leader has agreed.
+func (s *session) serve(shutdown context.Context) error {
+	s.group.Go(s.send)
+	s.group.Go(s.receive)
+	select {
+	case <-shutdown.Done():
+		s.daemon.config.Log.Info("handing over work")
+		limit := time.AfterFunc(handOverLimit, func() { s.end(fmt.Errorf("the work was not moved in %v", handOverLimit)) })
+		defer limit.Stop()
+		s.report(&weirpb.Report{Report: &weirpb.Report_Leaving{Leaving: &weirpb.Leaving{}}})
+		<-s.ctx.Done()
+	case <-s.ctx.Done():
+	}
+	s.leader.hangUp()
+	s.group.Wait()
+	if err := context.Cause(s.ctx); !errors.Is(err, errReleased) {
+		return err
+	}
+	return nil
+}
+
+// report queues a report, unless the session has ended.
+func (s *session) report(r *weirpb.Report) {
+	select {
+	case s.reports <- r:
+	case <-s.ctx.Done():
+	}
+}
+
+func (s *session) send() {
+	heartbeat := time.NewTicker(heartbeatInterval)
+	defer heartbeat.Stop()
+	for {
+		var report *weirpb.Report
+		select {
+		case report = <-s.reports:
+		case <-heartbeat.C:
+			report = &weirpb.Report{Report: &weirpb.Report_Heartbeat{Heartbeat: &weirpb.Heartbeat{}}}
+		case <-s.ctx.Done():
+			return
+		}
+		if s.leader.stream.Send(report) != nil {
+			return // The stream is broken, and receive learns why.
+		}
+	}
+}
+
+// receive carries out orders. None of them may block it, or the leader would seem silent.
+func (s *session) receive() {
+	silence := time.AfterFunc(silenceLimit, func() { s.end(fmt.Errorf("it was silent for %v", silenceLimit)) })
+	defer silence.Stop()
+	for {
+		order, err := s.leader.stream.Recv()
+		if err != nil {
+			s.end(errors.New(status.Convert(err).Message()))
+			return
+		}
+		silence.Reset(silenceLimit)
+		s.obey(order)
+	}
+}
+
+func (s *session) obey(order *weirpb.Order) {
+	switch o := order.Order.(type) {
+	case *weirpb.Order_Start:
+		s.start(order.Worker, o.Start)
+	case *weirpb.Order_Command:
+		if p := s.worker(order.Worker); p != nil {
+			p.command(o.Command)
+		}
+	case *weirpb.Order_Stop:
+		if p := s.worker(order.Worker); p != nil {
+			p.stop(nil)
+		}
+	case *weirpb.Order_Released:
+		s.end(errReleased)
+	case *weirpb.Order_Runs:
+		s.daemon.runs.keep(o.Runs)
+	case *weirpb.Order_Query:
+		select {
+		case s.queries <- struct{}{}:
+			s.group.Go(func() {
+				defer func() { <-s.queries }()
+				s.report(&weirpb.Report{Report: &weirpb.Report_Answer{Answer: s.answer(o.Query)}})
+			})
+		default: // The asker gives up after a while.
+		}
+	}
+}
+
+func (s *session) start(id uint64, start *weirpb.Start) {
+	p := newProcess(s.ctx, s.daemon, s.leader, start, func(r *weirpb.Report) {
+		r.Worker = id
+		s.report(r)
+	})
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.workers[id] = p
+	s.group.Go(func() {
+		p.run()
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.workers, id)
+	})
+}
+
+func (s *session) worker(id uint64) *process {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.workers[id]
+}
+
+func (s *session) answer(query *weirpb.Query) *weirpb.Answer {
+	answer := &weirpb.Answer{Id: query.Id}
+	var err error
+	if log := query.GetLog(); log != nil {
+		answer.Data, answer.Cursor, err = s.daemon.runs.readLog(log.Run, log.Cursor)
+	} else if p := s.worker(query.GetProfile().GetWorker()); p != nil {
+		answer.Data, err = p.profile(query.GetProfile())
+	} else {
+		err = errWorkerEnded
+	}
+	if err != nil {
+		answer.Error = validText(err.Error())
+	}
+	return answer
+}

@@ -1,0 +1,183 @@
+// Package taskmanager is the daemon that offers a machine's slots to a cluster.
+//
+// It keeps one control stream to the leading JobManager, and for each attempt of
+// a job starts that job's binary as a worker process. It runs no user code and
+// makes no decisions: it relays commands and events, and workers never outlast
+// the stream that started them.
+//
+// Everything in its data folder can be lost at any time it is not running:
+//
+//	id         its name in the cluster
+//	binaries/  job binaries, by SHA-256
+//	copies/    the files of each run's last snapshot, for local recovery
+//	logs/      what each run's workers wrote
+//	scratch/   a folder for each live worker
+package taskmanager
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"sync"
+
+	"github.com/google/renameio/v2"
+	"go.uber.org/zap"
+
+	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/internal/credentials"
+	"github.com/weirstream/weir/internal/datadir"
+)
+
+// minSlotMemory is the least memory that a slot can work in.
+const minSlotMemory = 16 << 20
+
+// Config describes a TaskManager.
+type Config struct {
+	// JobManagers are the addresses at which to start looking for the leader.
+	JobManagers []string
+	Credentials *credentials.Credentials
+	Slots       int
+	DataDir     string
+	// Host is the name or address that workers listen on, and that other machines reach them at.
+	Host string
+	// FirstPort and LastPort limit the ports that workers listen on. Zero means any.
+	FirstPort, LastPort uint16
+	// Memory is shared among the slots, in bytes. Zero means half of the machine's.
+	Memory     int64
+	SecretsDir string
+	// Stdout, if set, gets a copy of what workers write to their standard output.
+	Stdout io.Writer
+	Log    *zap.Logger
+}
+
+// TaskManager is a daemon that holds its data folder.
+type TaskManager struct {
+	config   Config
+	id       string
+	claim    io.Closer
+	binaries *binaryCache
+	runs     *runFolders
+}
+
+// Open checks a configuration and claims its data folder. If another process
+// has that, the error matches [datadir.ErrInUse].
+func Open(config Config) (*TaskManager, error) {
+	if err := config.complete(); err != nil {
+		return nil, err
+	}
+	claim, err := datadir.Claim(config.DataDir)
+	if err != nil {
+		return nil, err
+	}
+	id, err := prepare(config.DataDir)
+	if err != nil {
+		claim.Close()
+		return nil, fmt.Errorf("data folder %s: %w", config.DataDir, err)
+	}
+	return &TaskManager{
+		config: config, id: id, claim: claim,
+		binaries: newBinaryCache(filepath.Join(config.DataDir, "binaries"), maxCachedBytes),
+		runs:     newRunFolders(config.DataDir, config.Log),
+	}, nil
+}
+
+// Run serves the cluster until ctx ends. It then has its work moved elsewhere,
+// ends its workers, and gives up the data folder.
+func (t *TaskManager) Run(ctx context.Context) error {
+	defer t.claim.Close()
+	ctx, cancel := context.WithCancel(ctx)
+	var cleaner sync.WaitGroup
+	defer cleaner.Wait()
+	defer cancel()
+	cleaner.Go(func() { t.runs.clean(ctx) })
+
+	log := t.config.Log
+	log.Info("TaskManager started", zap.String("id", t.id), zap.Int("slots", t.config.Slots),
+		zap.Int64("memory_mib", t.config.Memory>>20), zap.String("data", t.config.DataDir))
+	search := &leaderSearch{configured: t.config.JobManagers, credentials: t.config.Credentials, log: log, register: &weirpb.Register{
+		Protocol: weirpb.Protocol, Id: t.id, Host: t.config.Host, Platform: runtime.GOOS + "/" + runtime.GOARCH,
+		Slots: uint32(t.config.Slots), Memory: t.config.Memory, Pid: int64(os.Getpid()),
+	}}
+	for ctx.Err() == nil {
+		leader, err := search.find(ctx)
+		if leader == nil {
+			return err
+		}
+		log.Info("joined the cluster", zap.String("leader", leader.address), zap.Uint64("term", leader.term))
+		if err := newSession(t, leader).serve(ctx); err != nil {
+			log.Warn("left the leader, and ended all workers", zap.String("reason", err.Error()))
+		}
+	}
+	return nil
+}
+
+// complete fills in defaults, and refuses what no worker could start with.
+func (c *Config) complete() (err error) {
+	if c.Slots < 1 {
+		return fmt.Errorf("--slots is %d: want 1 or more", c.Slots)
+	}
+	if c.Memory == 0 {
+		if c.Memory, err = machineMemory(); err != nil {
+			return fmt.Errorf("measure the machine's memory (set --memory): %w", err)
+		}
+		c.Memory /= 2
+	}
+	if c.Memory/int64(c.Slots) < minSlotMemory {
+		return fmt.Errorf("%d MiB of memory is too little for %d slots: give --memory %d MiB for each", c.Memory>>20, c.Slots, minSlotMemory>>20)
+	}
+	// Workers run in other folders than the daemon.
+	if c.DataDir, err = filepath.Abs(c.DataDir); err != nil {
+		return err
+	}
+	if c.SecretsDir != "" {
+		if _, err := os.ReadDir(c.SecretsDir); err != nil {
+			return fmt.Errorf("--secrets: %w", err)
+		}
+		if c.SecretsDir, err = filepath.Abs(c.SecretsDir); err != nil {
+			return err
+		}
+	}
+	if c.Host == "" || net.ParseIP(c.Host).IsUnspecified() {
+		return fmt.Errorf("--host is %q: want the name or address at which other TaskManagers reach this one", c.Host)
+	}
+	probe, err := net.Listen("tcp", net.JoinHostPort(c.Host, "0"))
+	if err != nil {
+		return fmt.Errorf("--host %s is not a name or address of this machine: %w", c.Host, err)
+	}
+	return probe.Close()
+}
+
+// prepare returns the id kept in a data folder, and clears what an earlier daemon's workers left.
+func prepare(dir string) (id string, err error) {
+	path := filepath.Join(dir, "id")
+	saved, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return create(dir)
+	}
+	if err != nil {
+		return "", err
+	}
+	return strings.TrimSpace(string(saved)), os.RemoveAll(filepath.Join(dir, "scratch"))
+}
+
+// create makes a folder a TaskManager's. It refuses one where clean-up would delete somebody else's files.
+func create(dir string) (id string, err error) {
+	for _, name := range []string{"binaries", "copies", "logs", "scratch"} {
+		if _, err := os.Lstat(filepath.Join(dir, name)); err == nil {
+			return "", fmt.Errorf("it holds %q, and is not a TaskManager's: name an empty folder", name)
+		}
+	}
+	host, _ := os.Hostname()
+	host, _, _ = strings.Cut(host, ".")
+	id = cmp.Or(host, "taskmanager") + "-" + strings.ToLower(rand.Text()[:6])
+	return id, renameio.WriteFile(filepath.Join(dir, "id"), []byte(id+"\n"), 0o600)
+}
