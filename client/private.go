@@ -1,0 +1,195 @@
+package client
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/internal/datadir"
+)
+
+// PrivateConfig describes a cluster for one job on this machine.
+type PrivateConfig struct {
+	// Weir is the path of the weir command.
+	Weir string
+	// Dir keeps the cluster between uses. If it is empty, nothing is kept.
+	Dir string
+	// TaskManagerFlags are added to the TaskManager's command line.
+	TaskManagerFlags []string
+	// Stdout gets what the job prints.
+	Stdout io.Writer
+}
+
+// Private is a JobManager and a TaskManager that are this process's children, and end when it does.
+type Private struct {
+	*Client
+	config    PrivateConfig
+	temporary string
+	claim     io.Closer
+	address   string
+	daemons   []*daemon
+	// fail ends the context that StartPrivate returned.
+	fail context.CancelCauseFunc
+}
+
+type daemon struct {
+	cmd    *exec.Cmd
+	exited chan struct{}
+}
+
+// StartPrivate starts a cluster with no slots yet. The context that it returns
+// also ends, with the cause, if one of the daemons does.
+func StartPrivate(ctx context.Context, config PrivateConfig) (*Private, context.Context, error) {
+	p := &Private{config: config}
+	ctx, p.fail = context.WithCancelCause(ctx)
+	if err := p.start(ctx); err != nil {
+		return nil, nil, errors.Join(err, p.Close())
+	}
+	return p, ctx, nil
+}
+
+func (p *Private) start(ctx context.Context) (err error) {
+	if p.config.Dir == "" {
+		if p.temporary, err = os.MkdirTemp("", "weir-run-"); err != nil {
+			return err
+		}
+		p.config.Dir = p.temporary
+	}
+	if p.claim, err = datadir.Claim(p.config.Dir); err != nil {
+		return err
+	}
+	r, w, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	defer r.Close()
+	err = p.spawn("jobmanager", w, "--listen", "127.0.0.1:0")
+	w.Close()
+	if err != nil {
+		return err
+	}
+	address, err := bufio.NewReader(r).ReadString('\n')
+	if err != nil {
+		<-ctx.Done()
+		return context.Cause(ctx)
+	}
+	p.address = strings.TrimSpace(address)
+	if p.Client, err = New([]string{p.address}, p.credentialsFile()); err == nil {
+		p.learn()
+	}
+	return err
+}
+
+func (p *Private) credentialsFile() string { return filepath.Join(p.config.Dir, "credentials.pem") }
+
+// spawn starts a daemon that no WEIR_* setting and no Ctrl-C reaches, with its log in a file.
+func (p *Private) spawn(kind string, stdout io.Writer, flags ...string) error {
+	logPath := filepath.Join(p.config.Dir, kind+".log")
+	log, err := os.Create(logPath)
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	cmd := exec.Command(p.config.Weir, append([]string{
+		kind, "start", "--attached", "--data", filepath.Join(p.config.Dir, kind), "--credentials", p.credentialsFile(),
+	}, flags...)...)
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(setting string) bool { return strings.HasPrefix(setting, "WEIR_") })
+	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = stdout, log, &syscall.SysProcAttr{Setsid: true}
+	// The daemon exits when this pipe closes.
+	if _, err := cmd.StdinPipe(); err != nil {
+		return err
+	}
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	d := &daemon{cmd, make(chan struct{})}
+	p.daemons = append(p.daemons, d)
+	go func() {
+		defer close(d.exited)
+		_ = cmd.Wait()
+		text, _ := os.ReadFile(logPath)
+		text = bytes.TrimSpace(text)
+		last := bytes.TrimPrefix(text[bytes.LastIndexByte(text, '\n')+1:], []byte("weir: "))
+		p.fail(fmt.Errorf("the %s ended (%s): %s", kind, cmd.ProcessState, last))
+	}()
+	return nil
+}
+
+// Launch adds the slots that a job needs, and starts it. If the cluster has the
+// job from an earlier use, it goes on from its last checkpoint, upgraded if it
+// has changed, and without the records at the positions in skip.
+func (p *Private) Launch(ctx context.Context, job Job, skip []string) (*weirpb.JobStatus, error) {
+	jobs, err := p.Jobs(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if len(jobs) == 0 {
+		if err := p.addSlots(ctx, max(job.Parallelism, 1)); err != nil {
+			return nil, err
+		}
+		return p.Submit(ctx, job)
+	}
+	earlier := jobs[0]
+	if job.Name != "" && job.Name != earlier.Name {
+		return nil, fmt.Errorf("%s belongs to job %q: give each job its own --data", p.config.Dir, earlier.Name)
+	}
+	if err := p.addSlots(ctx, max(job.Parallelism, earlier.Parallelism)); err != nil {
+		return nil, err
+	}
+	if len(skip) > 0 {
+		if _, err := p.Resume(ctx, earlier.Name, skip...); err != nil {
+			return nil, err
+		}
+	}
+	job.Name, job.From = earlier.Name, ""
+	upgrade, err := p.Upgrade(ctx, job, UpgradeOptions{Install: true})
+	if err != nil {
+		return nil, err
+	}
+	if upgrade.Action == weirpb.UpgradeResponse_UNCHANGED && len(skip) == 0 && earlier.State == weirpb.JobState_FAILED {
+		return p.Resume(ctx, job.Name)
+	}
+	return p.Status(ctx, job.Name)
+}
+
+func (p *Private) addSlots(ctx context.Context, slots uint32) error {
+	flags := append([]string{"--jobmanager", p.address, "--slots", strconv.Itoa(int(slots))}, p.config.TaskManagerFlags...)
+	if err := p.spawn("taskmanager", p.config.Stdout, flags...); err != nil {
+		return err
+	}
+	for {
+		if cluster, err := p.Cluster(ctx); err != nil || len(cluster.Taskmanagers) > 0 {
+			return err
+		}
+		time.Sleep(10 * time.Millisecond)
+	}
+}
+
+// Close stops a running job at a checkpoint, ends the daemons, and removes a temporary folder.
+func (p *Private) Close() error {
+	defer p.fail(nil)
+	if p.Client != nil {
+		_ = p.Client.Close()
+	}
+	// The JobManager goes first, while there is still a TaskManager to take the checkpoint.
+	for _, d := range p.daemons {
+		_ = d.cmd.Process.Signal(syscall.SIGTERM)
+		<-d.exited
+	}
+	if p.claim != nil {
+		p.claim.Close()
+	}
+	return os.RemoveAll(p.temporary)
+}

@@ -1,0 +1,163 @@
+package client
+
+import (
+	"context"
+	"crypto/rand"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	weirpb "github.com/weirstream/weir/api/proto"
+)
+
+// Job describes a job to submit, or the next version of one. Zero values mean
+// the defaults, or in an upgrade what the job has now.
+type Job struct {
+	// Program is a Go package, a Go file or a binary.
+	Program string
+	Args    []string
+	// Name defaults to the one that the job passes to stream.Main.
+	Name               string
+	Parallelism        uint32
+	Backend            weirpb.Backend
+	CheckpointInterval time.Duration
+	// From is a snapshot to start from: a path on this machine, or a URL as the JobManager sees it.
+	From string
+	// DropState names stored states to leave behind, as "operator/state".
+	DropState []string
+}
+
+// Submit builds and uploads a job, and returns once it has its first checkpoint
+// or has to wait for something, such as slots.
+func (c *Client) Submit(ctx context.Context, job Job) (*weirpb.JobStatus, error) {
+	request, release, err := c.stage(ctx, job)
+	defer release()
+	if err != nil {
+		return nil, err
+	}
+	return call(ctx, c, func(l *leader) (*weirpb.JobStatus, error) { return l.Submit(ctx, request) })
+}
+
+// UpgradeOptions say how far an upgrade goes.
+type UpgradeOptions struct {
+	// KeepArgs runs the new version with the old one's arguments.
+	KeepArgs bool
+	// Install submits the job if there is none, and does nothing if it already is as asked.
+	Install bool
+	// Review, if set, sees what the upgrade would do to each state before anything
+	// changes. If it returns false, Upgrade returns that same response.
+	Review func(*weirpb.UpgradeResponse) bool
+}
+
+// Upgrade replaces the code of the job named job.Name and keeps its state. It
+// returns when the new version has passed its trial, or fails when the old one is back.
+func (c *Client) Upgrade(ctx context.Context, job Job, options UpgradeOptions) (*weirpb.UpgradeResponse, error) {
+	if !options.Install {
+		if _, err := c.Status(ctx, job.Name); err != nil {
+			return nil, err
+		}
+	}
+	submit, release, err := c.stage(ctx, job)
+	defer release()
+	if err != nil {
+		return nil, err
+	}
+	upgrade := func(dryRun bool) (*weirpb.UpgradeResponse, error) {
+		submit.Id = rand.Text()
+		request := &weirpb.UpgradeRequest{Job: submit, KeepArgs: options.KeepArgs, Install: options.Install, DryRun: dryRun}
+		return call(ctx, c, func(l *leader) (*weirpb.UpgradeResponse, error) { return l.Upgrade(ctx, request) })
+	}
+	if options.Review != nil {
+		if preview, err := upgrade(true); err != nil || !options.Review(preview) {
+			return preview, err
+		}
+	}
+	return upgrade(false)
+}
+
+// stage puts a job's binary, and a snapshot from this machine, in the cluster's
+// storage. Whatever the error, release removes what no job has come to need.
+func (c *Client) stage(ctx context.Context, job Job) (request *weirpb.SubmitRequest, release func(), err error) {
+	var transfers []string
+	release = func() {
+		for _, folder := range transfers {
+			c.closeTransfer(ctx, folder)
+		}
+	}
+	open := func() (folder string, err error) {
+		if folder, err = c.openTransfer(ctx); err == nil {
+			transfers = append(transfers, folder)
+		}
+		return folder, err
+	}
+	request = job.request()
+	var local *localSnapshot
+	if isURL(job.From) {
+		request.From = &weirpb.Location{Url: job.From}
+	} else if job.From != "" {
+		if local, err = findLocal(ctx, job.From); err != nil {
+			return nil, release, err
+		}
+	}
+	if request.Program, err = c.uploadProgram(ctx, job, open); err != nil || local == nil {
+		return request, release, err
+	}
+	folder, err := open()
+	if err != nil {
+		return nil, release, err
+	}
+	request.From = &weirpb.Location{Folder: folder}
+	return request, release, c.uploadSnapshot(ctx, local, folder)
+}
+
+func (c *Client) uploadProgram(ctx context.Context, job Job, openTransfer func() (string, error)) (*weirpb.Program, error) {
+	cluster, err := c.Cluster(ctx)
+	if err != nil {
+		return nil, err
+	}
+	binary, err := Build(ctx, job.Program, platforms(cluster)...)
+	if err != nil {
+		return nil, err
+	}
+	defer binary.Close()
+	folder, err := openTransfer()
+	if err != nil {
+		return nil, err
+	}
+	file, err := c.uploadBinary(ctx, binary, folder)
+	dir, _ := os.Getwd()
+	return &weirpb.Program{Binary: file, Platform: binary.Platform, Args: job.Args, Dir: dir}, err
+}
+
+// platforms returns what the TaskManagers run, the one with the most slots first.
+func platforms(cluster *weirpb.ClusterStatus) []string {
+	var all []string
+	slots := make(map[string]int)
+	for _, t := range cluster.Taskmanagers {
+		if !slices.Contains(all, t.Platform) {
+			all = append(all, t.Platform)
+		}
+		slots[t.Platform] += int(t.Slots)
+	}
+	slices.SortStableFunc(all, func(a, b string) int { return slots[b] - slots[a] })
+	return all
+}
+
+var notInName = regexp.MustCompile(`[^A-Za-z0-9_-]+`)
+
+func (job Job) request() *weirpb.SubmitRequest {
+	path, _ := filepath.Abs(job.Program)
+	request := &weirpb.SubmitRequest{
+		Id: rand.Text(), Name: job.Name, Parallelism: job.Parallelism, Backend: job.Backend, DropState: job.DropState,
+		FallbackName: notInName.ReplaceAllString(strings.TrimSuffix(filepath.Base(path), ".go"), "-"),
+	}
+	if job.CheckpointInterval != 0 {
+		request.CheckpointInterval = durationpb.New(job.CheckpointInterval)
+	}
+	return request
+}
