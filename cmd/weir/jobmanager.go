@@ -1,0 +1,164 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"path/filepath"
+	"strconv"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weirstream/weir/checkpoint/storage"
+	"github.com/weirstream/weir/internal/credentials"
+	"github.com/weirstream/weir/internal/datadir"
+	"github.com/weirstream/weir/jobmanager"
+)
+
+type jobManagerFlags struct {
+	daemonFlags
+	listen, advertise, storage string
+	etcd                       etcdFlags
+}
+
+func jobManagerStartCommand(g *globals) *cobra.Command {
+	f := &jobManagerFlags{}
+	cmd := &cobra.Command{
+		Use:   "start",
+		Short: "Lead a cluster, or stand by to",
+		Long: "Lead a cluster, or stand by to. With no flags, everything is kept in the data folder.\n" +
+			"Standbys need the same --etcd and --storage. The address that it listens on goes to stdout.",
+		Args: arguments(),
+		RunE: func(cmd *cobra.Command, _ []string) error { return f.run(cmd.Context(), g) },
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&f.listen, "listen", defaultAddress, "the `address` to serve TaskManagers and commands on")
+	flags.StringVar(&f.advertise, "advertise", "", "the `address` at which others reach this JobManager (default: --listen, with this machine's name for 0.0.0.0)")
+	flags.StringVar(&f.storage, "storage", "", "a file:// or s3:// `URL` for checkpoints that every machine reaches (default: serve them from the data folder)")
+	f.etcd.define(flags)
+	f.define(cmd, "jobmanager")
+	return cmd
+}
+
+func (f *jobManagerFlags) check() error {
+	if f.advertise != "" {
+		if err := checkAddress("--advertise", f.advertise); err != nil {
+			return err
+		}
+	}
+	if f.storage != "" {
+		if _, err := storage.Open(f.storage); err != nil {
+			return wrongCall{err}
+		}
+	}
+	return errors.Join(checkAddress("--listen", f.listen), f.etcd.check())
+}
+
+func (f *jobManagerFlags) run(ctx context.Context, g *globals) (err error) {
+	if err := f.check(); err != nil {
+		return err
+	}
+	config := jobmanager.Config{Storage: f.storage, Embedded: f.etcd.embedded()}
+	if config.Log, err = f.begin(); err != nil {
+		return err
+	}
+	if config.Listener, err = listen("--listen", f.listen); err != nil {
+		return err
+	}
+	defer config.Listener.Close()
+	if config.Advertise, err = f.advertised(config.Listener.Addr().(*net.TCPAddr)); err != nil {
+		return err
+	}
+	if config.Credentials, err = f.credentials(g); err != nil {
+		return err
+	}
+	var data string
+	if config.Embedded || f.storage == "" {
+		if data, err = f.dataDir("jobmanager"); err != nil {
+			return err
+		}
+		claim, err := datadir.Claim(data)
+		if err != nil {
+			return err
+		}
+		defer claim.Close()
+	}
+	if f.storage == "" {
+		config.Storage, config.ServeStorage = "file://"+filepath.Join(data, "storage"), true
+	}
+	etcd, closeEtcd, err := f.etcd.open(ctx, filepath.Join(data, "etcd"), config.Log)
+	if err != nil {
+		return err
+	}
+	defer closeEtcd()
+	config.Etcd = etcd
+	server, err := jobmanager.New(config)
+	if err != nil {
+		return err
+	}
+	fmt.Println(config.Listener.Addr())
+	return server.Run(ctx)
+}
+
+// listen opens the port that a flag names.
+func listen(flag, address string) (net.Listener, error) {
+	listener, err := net.Listen("tcp", address)
+	if errors.Is(err, syscall.EADDRINUSE) {
+		return nil, fmt.Errorf("%s is already in use: end the program that has it, or choose another port with %s", address, flag)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", flag, err)
+	}
+	return listener, nil
+}
+
+func (f *jobManagerFlags) advertised(listening *net.TCPAddr) (string, error) {
+	if f.advertise != "" || !listening.IP.IsUnspecified() {
+		return f.advertise, nil
+	}
+	host, err := os.Hostname()
+	return net.JoinHostPort(host, strconv.Itoa(listening.Port)), err
+}
+
+// credentials are made on the spot only for a lone JobManager. Several would each make their own.
+func (f *jobManagerFlags) credentials(g *globals) (*credentials.Credentials, error) {
+	path, err := g.credentialsPath()
+	if err != nil {
+		return nil, err
+	}
+	if f.etcd.embedded() {
+		return credentials.LoadOrCreate(path)
+	}
+	c, err := credentials.Load(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("there are no credentials at %s: run `weir credentials init` once, and copy the file to every machine", path)
+	}
+	return c, err
+}
+
+func credentialsInitCommand(g *globals) *cobra.Command {
+	return &cobra.Command{
+		Use:   "init",
+		Short: "Write a new cluster's credentials, unless the file exists",
+		Long:  "Write a new cluster's credentials, unless the file exists, and print its path.\nWhoever holds the file can run code on the cluster.",
+		Args:  arguments(),
+		RunE: func(*cobra.Command, []string) error {
+			path, err := g.credentialsPath()
+			if err != nil {
+				return err
+			}
+			if _, err := os.Stat(path); err == nil {
+				notef("the file exists, and is left as it is")
+			}
+			if _, err := credentials.LoadOrCreate(path); err != nil {
+				return err
+			}
+			fmt.Println(path)
+			return nil
+		},
+	}
+}

@@ -1,0 +1,167 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/client"
+)
+
+func waitCommand(g *globals) *cobra.Command {
+	cmd := &cobra.Command{Use: "wait NAME", Short: "Show progress until a job ends, and exit 0 only if it finished", Args: arguments("NAME")}
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = g.withClient(func(ctx context.Context, c *client.Client, args []string) error {
+		return waitFor(ctx, c, args[0], *asJSON)
+	})
+	return cmd
+}
+
+func waitFor(ctx context.Context, c *client.Client, name string, asJSON bool) error {
+	job, err := follow(ctx, c, name)
+	if ctx.Err() != nil {
+		return fmt.Errorf("interrupted, and %s goes on: end it with `weir stop %[1]s` or `weir cancel %[1]s`", name)
+	}
+	if err != nil {
+		return err
+	}
+	if asJSON {
+		err = printJSON(job)
+	}
+	return errors.Join(err, outcome(job, resumeAdvice(job)))
+}
+
+// outcome reports a job's end, as an error unless it finished. Advice follows a failure.
+func outcome(job *weirpb.JobStatus, advice string) error {
+	switch job.State {
+	case weirpb.JobState_FINISHED:
+		notef("%s is FINISHED after %s and %d checkpoints", job.Name, short(job.Ended.AsTime().Sub(job.Submitted.AsTime())), job.CheckpointsCompleted)
+		return nil
+	case weirpb.JobState_FAILED:
+		return fmt.Errorf("%s is FAILED: %s\n%s", job.Name, lastFailure(job).GetMessage(), advice)
+	}
+	return errors.New(headline(job))
+}
+
+// follow shows a job's progress on stderr until it has ended.
+func follow(ctx context.Context, c *client.Client, name string) (*weirpb.JobStatus, error) {
+	p := &progress{out: os.Stderr}
+	if fd := int(os.Stderr.Fd()); term.IsTerminal(fd) && os.Getenv("TERM") != "dumb" {
+		p.width = func() int {
+			width, _, _ := term.GetSize(fd)
+			return width
+		}
+	}
+	defer p.erase()
+	return c.Watch(ctx, name, func(job *weirpb.JobStatus) bool {
+		if client.Ended(job) {
+			return true
+		}
+		p.show(job)
+		return false
+	})
+}
+
+// progress writes a line for each change in a job. On a terminal, the figures
+// are one live line below those; elsewhere they come with checkpoints.
+type progress struct {
+	out io.Writer
+	// width is set on a terminal.
+	width func() int
+
+	last *weirpb.JobStatus
+	// reported is when the last line about a checkpoint was written.
+	reported time.Time
+	// The rate is measured from the sample to the first status at least a second later.
+	sample *weirpb.JobStatus
+	rate   int64
+}
+
+func (p *progress) show(job *weirpb.JobStatus) {
+	p.measure(job)
+	p.erase()
+	for _, line := range p.changes(job) {
+		fmt.Fprintln(p.out, printable(line))
+	}
+	if now := job.Now.AsTime(); p.width != nil {
+		line := []rune(fmt.Sprintf("%s  %s  %s", job.State, short(now.Sub(job.Submitted.AsTime()).Truncate(time.Second)), p.figures(job)))
+		if width := p.width(); width > 0 {
+			line = line[:min(len(line), width-1)]
+		}
+		// The cursor waits at the start of the line, where the job's own output may come.
+		fmt.Fprint(p.out, string(line), "\r")
+	} else if job.CheckpointsCompleted > p.last.GetCheckpointsCompleted() && now.Sub(p.reported) >= time.Second {
+		p.reported = now
+		fmt.Fprintf(p.out, "%s: %s\n", job.Name, p.figures(job))
+	}
+	p.last = job
+}
+
+func (p *progress) erase() {
+	if p.width != nil {
+		fmt.Fprint(p.out, "\r\x1b[K")
+	}
+}
+
+func (p *progress) changes(job *weirpb.JobStatus) (lines []string) {
+	if p.last != nil && job.FailuresTotal > p.last.FailuresTotal {
+		fresh := min(int(job.FailuresTotal-p.last.FailuresTotal), len(job.Failures))
+		for _, incident := range job.Failures[len(job.Failures)-fresh:] {
+			lines = append(lines, fmt.Sprintf("%s: attempt %d ended: %s", job.Name, incident.Attempt, incident.Failure.GetMessage()))
+		}
+	}
+	if line := headline(job); p.last == nil || line != headline(p.last) || job.Attempt != p.last.Attempt && job.State == weirpb.JobState_RUNNING {
+		lines = append(lines, line)
+	}
+	for _, trouble := range job.Troubles {
+		// The error in a trouble may differ with each try.
+		what, _, _ := strings.Cut(trouble, ": ")
+		if !slices.ContainsFunc(p.last.GetTroubles(), func(old string) bool { return strings.HasPrefix(old, what) }) {
+			lines = append(lines, fmt.Sprintf("%s: retrying %s", job.Name, trouble))
+		}
+	}
+	return lines
+}
+
+func (p *progress) measure(job *weirpb.JobStatus) {
+	if p.sample == nil || job.Attempt != p.sample.Attempt || recordsRead(job) < recordsRead(p.sample) {
+		p.sample, p.rate = job, 0
+	}
+	if elapsed := lastReport(job).Sub(lastReport(p.sample)); elapsed >= time.Second {
+		if !lastReport(p.sample).IsZero() {
+			p.rate = int64(float64(recordsRead(job)-recordsRead(p.sample)) / elapsed.Seconds())
+		}
+		p.sample = job
+	}
+}
+
+// lastReport returns when a job's counts were taken, or the zero time.
+func lastReport(job *weirpb.JobStatus) (last time.Time) {
+	for _, worker := range job.Workers {
+		if worker.Reported != nil && worker.Reported.AsTime().After(last) {
+			last = worker.Reported.AsTime()
+		}
+	}
+	return last
+}
+
+func (p *progress) figures(job *weirpb.JobStatus) string {
+	text := number(recordsRead(job)) + " records read"
+	if p.rate > 0 {
+		text += ", " + number(p.rate) + " a second"
+	}
+	if len(job.Retained) > 0 {
+		last := job.Retained[len(job.Retained)-1]
+		text += fmt.Sprintf("; checkpoint %d saved %s in %s", last.Barrier.GetCheckpoint(), size(last.StateBytes), short(last.Duration.AsDuration()))
+	}
+	return text
+}

@@ -1,0 +1,114 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"iter"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/checkpoint/storage"
+	"github.com/weirstream/weir/snapshot"
+)
+
+// readSnapshot returns one answer about the snapshot that an argument names.
+func readSnapshot[T any](ctx context.Context, g *globals, name string, read func(*snapshot.Reader) (T, error)) (answer T, err error) {
+	r, err := openSnapshot(ctx, g, name, func(r *snapshot.Reader) (err error) {
+		answer, err = read(r)
+		return err
+	})
+	if err != nil {
+		return answer, err
+	}
+	return answer, r.Close()
+}
+
+// fetchSnapshot returns a reader that already holds the files of some states.
+func fetchSnapshot(ctx context.Context, g *globals, name, state string) (*snapshot.Reader, error) {
+	return openSnapshot(ctx, g, name, func(r *snapshot.Reader) error { return r.Fetch(ctx, state) })
+}
+
+// openSnapshot opens a path, a URL or a job's last checkpoint. The reader can rely only on the files that use has read.
+func openSnapshot(ctx context.Context, g *globals, name string, use func(*snapshot.Reader) error) (*snapshot.Reader, error) {
+	locate := func(ctx context.Context) (storage.Storage, *weirpb.File, error) { return locateSnapshot(ctx, name) }
+	if isJobName(name) {
+		c, err := g.client()
+		if err != nil {
+			return nil, takenForJob(name, err)
+		}
+		defer c.Close()
+		locate = func(ctx context.Context) (storage.Storage, *weirpb.File, error) {
+			s, manifest, err := c.LastCheckpoint(ctx, name)
+			return s, manifest, takenForJob(name, err)
+		}
+	}
+	r, err := snapshot.OpenLatest(ctx, locate, "", use)
+	if _, damaged := errors.AsType[*checkpoint.DamageError](err); damaged && !strings.Contains(err.Error(), name+":") {
+		err = fmt.Errorf("%s: %w", name, err)
+	}
+	return r, err
+}
+
+// isJobName takes a bare name for a job's, unless a finished snapshot here has
+// it. A job's source folder often has the job's name.
+func isJobName(name string) bool {
+	_, err := os.Stat(filepath.Join(name, checkpoint.MarkName(nil)))
+	return err != nil && !strings.Contains(name, "/") && name != "." && name != ".."
+}
+
+func takenForJob(name string, err error) error {
+	if _, absent := os.Stat(name); err != nil && absent == nil {
+		return fmt.Errorf("%w; if you mean the folder, write %s", err, shellQuote("./"+name))
+	}
+	return err
+}
+
+// locateSnapshot finds the snapshot at a path or URL.
+func locateSnapshot(ctx context.Context, place string) (storage.Storage, *weirpb.File, error) {
+	if !strings.Contains(place, "://") {
+		if info, err := os.Stat(place); err != nil || !info.IsDir() {
+			return nil, nil, fmt.Errorf("%s: no such folder: name a savepoint, a checkpoint or a job's folder in storage", place)
+		}
+		absolute, err := filepath.Abs(place)
+		if err != nil {
+			return nil, nil, err
+		}
+		place = "file://" + absolute
+	}
+	location, manifest, err := checkpoint.Locate(ctx, place)
+	if err != nil {
+		return nil, nil, err
+	}
+	s, err := storage.At(location, nil)
+	return s, manifest, err
+}
+
+// printLines prints each value as a line of JSON, until nobody reads them any more.
+func printLines[T any](values iter.Seq2[T, error]) (err error) {
+	// By default a closed pipe ends the process, which would leave its temporary files behind.
+	signal.Ignore(syscall.SIGPIPE)
+	out := bufio.NewWriterSize(os.Stdout, 64<<10)
+	encoder := json.NewEncoder(out)
+	encoder.SetEscapeHTML(false)
+	for value, unreadable := range values {
+		if err = unreadable; err == nil {
+			err = encoder.Encode(value)
+		}
+		if err != nil {
+			break
+		}
+	}
+	if err = cmp.Or(err, out.Flush()); errors.Is(err, syscall.EPIPE) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,155 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/client"
+)
+
+const jobHelp = "JOB is a Go package that calls stream.Main, or its binary. What follows -- goes to the job."
+
+// jobFlags defines the settings of a job. It also takes the named arguments, the
+// last of which is the job's program, and the job's own after "--".
+func jobFlags(cmd *cobra.Command, names ...string) *client.Job {
+	job := &client.Job{}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	if len(names) == 1 {
+		flags.StringVar(&job.Name, "name", "", "the job's `name` (default: the one it passes to stream.Main)")
+	}
+	flags.VarP((*count)(&job.Parallelism), "parallelism", "p", "how many slots the job runs in (default 1)")
+	flags.Var((*backend)(&job.Backend), "backend", "where keyed state lives: in memory, or on disk (default heap)")
+	flags.DurationVar(&job.CheckpointInterval, "checkpoint-interval", 0, "the time between checkpoints (default 5s)")
+	flags.StringVar(&job.From, "from", "", "start from a `snapshot`: the path or URL of a savepoint, a checkpoint or a job's folder in storage")
+	flags.StringArrayVar(&job.DropState, "drop-state", nil, "leave a stored state behind, named as `operator/state`; may be repeated")
+	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
+		if _, unknown := errors.AsType[*pflag.NotExistError](err); unknown {
+			return fmt.Errorf("%w: the job's own flags go after --", err)
+		}
+		return err
+	})
+	cmd.Args = func(cmd *cobra.Command, args []string) error {
+		if dash := cmd.ArgsLenAtDash(); dash >= 0 {
+			args, job.Args = args[:dash], args[dash:]
+		}
+		switch {
+		case flags.Changed("checkpoint-interval") && job.CheckpointInterval <= 0:
+			return errors.New("--checkpoint-interval must be more than zero")
+		case flags.Changed("from") && job.From == "":
+			// Most likely an unset variable, which must not pass for a wish to start with no state.
+			return errors.New("--from is empty")
+		}
+		if err := arguments(names...)(cmd, args); err != nil {
+			return err
+		}
+		job.Program = args[len(args)-1]
+		return nil
+	}
+	return job
+}
+
+func submitCommand(g *globals) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "submit JOB [flags] [-- JOB ARGS]",
+		Short:   "Start a job on a cluster",
+		Long:    "Start a job on a cluster, and print its name.\n" + jobHelp,
+		Example: "  weir submit ./examples/wordcount --parallelism 2 -- --input books --output counts",
+	}
+	job := jobFlags(cmd, "JOB")
+	wait := cmd.Flags().Bool("wait", false, "show progress until the job ends, and exit 0 only if it finished")
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = g.withClient(func(ctx context.Context, c *client.Client, _ []string) error {
+		if len(job.DropState) > 0 && job.From == "" {
+			return wrongCallf("--drop-state needs --from")
+		}
+		status, err := c.Submit(ctx, *job)
+		if err != nil {
+			return err
+		}
+		if !*asJSON {
+			fmt.Println(status.Name)
+		}
+		if *wait {
+			return waitFor(ctx, c, status.Name, *asJSON)
+		}
+		if *asJSON {
+			return printJSON(status)
+		}
+		notef("%s", headline(status))
+		return nil
+	})
+	return cmd
+}
+
+func runCommand() *cobra.Command {
+	config := client.PrivateConfig{Stdout: os.Stdout}
+	cmd := &cobra.Command{
+		Use:   "run JOB [flags] [-- JOB ARGS]",
+		Short: "Run a job to its end on a private cluster",
+		Long: "Run a job to its end on a private cluster of real processes. What the job prints goes to stdout.\n" +
+			"With --data, running it again goes on from the last checkpoint.\n" + jobHelp,
+		Example: "  weir run ./examples/wordcount -- --input README.md --output counts",
+	}
+	job := jobFlags(cmd, "JOB")
+	flags := cmd.Flags()
+	flags.StringVar(&config.Dir, "data", "", "keep the cluster and its checkpoints in this `folder`")
+	flags.Var(new(byteSize), "memory", "the memory that the job's slots share (default: half of the machine's)")
+	flags.String("secrets", "", "the `folder` that stream.Secret reads from")
+	skip := skipFlag(cmd)
+	flags.Bool("wait", true, "")
+	flags.Lookup("wait").Hidden = true // It always waits, but takes all the flags of submit.
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		for _, name := range []string{"memory", "secrets"} {
+			if flags.Changed(name) {
+				config.TaskManagerFlags = append(config.TaskManagerFlags, "--"+name, flags.Lookup(name).Value.String())
+			}
+		}
+		if config.Weir, err = os.Executable(); err != nil {
+			return err
+		}
+		return runPrivately(cmd.Context(), config, *job, *skip, *asJSON)
+	}
+	return cmd
+}
+
+func runPrivately(interrupt context.Context, config client.PrivateConfig, job client.Job, skip []string, asJSON bool) (err error) {
+	private, ctx, err := client.StartPrivate(interrupt, config)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, private.Close()) }()
+	status, err := private.Launch(ctx, job, skip)
+	if err == nil {
+		status, err = follow(ctx, private.Client, status.Name)
+	}
+	switch {
+	case interrupt.Err() != nil && config.Dir != "":
+		return errors.New("interrupted: the same command goes on from here")
+	case interrupt.Err() != nil:
+		return errors.New("interrupted")
+	case err != nil:
+		return err
+	}
+	if asJSON {
+		err = printJSON(status)
+	}
+	return errors.Join(err, outcome(status, rerunAdvice(status, config.Dir)))
+}
+
+func rerunAdvice(job *weirpb.JobStatus, dir string) string {
+	if dir == "" {
+		return "With --data DIR, a job keeps its checkpoints and can go on after a failure."
+	}
+	if position := lastFailure(job).GetSkip(); position != "" {
+		return "To go on without that record, add --skip " + shellQuote(position)
+	}
+	return "Once the cause is mended, the same command goes on from the last checkpoint."
+}
