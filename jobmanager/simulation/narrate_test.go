@@ -1,0 +1,135 @@
+package simulation
+
+import (
+	"fmt"
+	"strings"
+
+	"google.golang.org/grpc/status"
+
+	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/jobmanager/lifecycle"
+)
+
+func messageOf(err error) string { return status.Convert(err).Message() }
+
+// narrate logs an effect, unless it is routine.
+func (l *leader) narrate(effect lifecycle.Effect) {
+	var line string
+	switch e := effect.(type) {
+	case lifecycle.Send:
+		if order := describeOrder(e.Order); order != "" {
+			line = l.stream(e.Session).taskmanager.id + " <- " + order
+		}
+	case lifecycle.HangUp:
+		line = l.stream(e.Session).taskmanager.id + " " + e.Reason
+	case lifecycle.Write:
+		line = "etcd <- " + e.Name + ": " + describeChange(l.cluster.Record(e.Name), e.Record)
+	case lifecycle.Chore:
+		line = "storage <- " + describeTask(e.Task)
+	}
+	if line != "" && l.term != l.w.fence.Term {
+		line = fmt.Sprintf("(deposed leader %d) %s", l.term, line)
+	}
+	if line != "" {
+		l.w.log(line)
+	}
+}
+
+func describeOrder(order *weirpb.Order) string {
+	switch o := order.Order.(type) {
+	case *weirpb.Order_Start:
+		return fmt.Sprintf("start %s version %s, %d of %d subtasks there", o.Start.Job, strings.Join(o.Start.Args, " "), o.Start.Subtasks, o.Start.Load)
+	case *weirpb.Order_Stop:
+		return "stop worker"
+	case *weirpb.Order_Released:
+		return "released"
+	}
+	switch c := order.GetCommand().GetCommand().(type) {
+	case *weirpb.Command_Deploy:
+		line := fmt.Sprint("deploy attempt ", c.Deploy.Attempt)
+		if from := c.Deploy.Restore; from != nil {
+			line += " from " + from.Manifest.Name
+		}
+		if len(c.Deploy.Skip) > 0 {
+			line += fmt.Sprint(" skipping ", c.Deploy.Skip)
+		}
+		return line
+	case *weirpb.Command_Trigger:
+		return fmt.Sprint("barrier ", c.Trigger.Checkpoint, " ", c.Trigger.Kind)
+	case *weirpb.Command_Complete:
+		return fmt.Sprint("complete ", c.Complete)
+	case *weirpb.Command_Pause:
+		return fmt.Sprint("pause ", c.Pause)
+	}
+	return ""
+}
+
+func describeTask(task lifecycle.Task) string {
+	switch t := task.(type) {
+	case lifecycle.Store:
+		return "write " + t.Name
+	case lifecycle.Mark:
+		return "mark " + t.Manifest.Name
+	case lifecycle.Collect:
+		var keep []string
+		for _, manifest := range t.Keep {
+			keep = append(keep, strings.TrimSuffix(manifest.Name, "/manifest"))
+		}
+		return fmt.Sprint("collect below ", t.Newest, " except ", keep)
+	case lifecycle.Export:
+		return "export " + t.Manifest.Name
+	case lifecycle.Vet:
+		return fmt.Sprint("vet ", t.From.Manifest.Name, ", committed: ", t.Committed)
+	case lifecycle.Purge:
+		return fmt.Sprint("purge ", t.Runs)
+	}
+	return "audit"
+}
+
+func describeChange(before, after *weirpb.JobRecord) string {
+	if after == nil {
+		return "forgotten"
+	}
+	var changes []string
+	note := func(changed bool, words ...any) {
+		if changed {
+			changes = append(changes, strings.TrimSpace(fmt.Sprintln(words...)))
+		}
+	}
+	if before == nil {
+		return after.State.String()
+	}
+	if after.FailuresTotal > before.FailuresTotal {
+		note(true, fmt.Sprintf("failure %q (strikes: %d)", after.Failures[len(after.Failures)-1].Failure.Message, after.Strikes))
+	}
+	note(after.Attempt > before.Attempt, "attempt", after.Attempt, "on", after.Placement)
+	note(after.CheckpointsCompleted > before.CheckpointsCompleted, "checkpoint", newest(after).GetBarrier().GetCheckpoint())
+	note(after.Spec.Parallelism != before.Spec.Parallelism, "parallelism", after.Spec.Parallelism)
+	note(after.Spec.Program.Args[0] != before.Spec.Program.Args[0], "version", after.Spec.Program.Args[0])
+	was, is := before.Operation, after.Operation
+	note(was == nil && is != nil, is.GetId(), "begins")
+	note(was.GetSavepoint().GetPinned() == nil && is.GetSavepoint().GetPinned() != nil, "pinned")
+	note(was.GetTrial() == nil && is.GetTrial() != nil, "on trial")
+	if outcome := lifecycle.OutcomeOf(after, was.GetId()); outcome != nil {
+		note(outcome.Error == "", outcome.Id, "succeeds")
+		note(outcome.Error != "", outcome.Id, fmt.Sprintf("fails: %q", outcome.Error))
+	}
+	note(after.State != before.State, after.State)
+	note(after.Deleting, "deleting")
+	return strings.Join(changes, ", ")
+}
+
+func describeStatus(s *weirpb.JobStatus) string {
+	line := fmt.Sprintf("%s is %v: attempt %d, parallelism %d on %v, %d checkpoints", s.Name, s.State, s.Attempt, s.Parallelism, s.Taskmanagers, s.CheckpointsCompleted)
+	add := func(present bool, text string) {
+		if present {
+			line += "; " + text
+		}
+	}
+	add(s.WaitingFor != "", "waits for "+s.WaitingFor)
+	add(s.Degraded, "degraded")
+	add(s.Operation != "", s.Operation)
+	add(s.InFlight != nil, fmt.Sprintf("checkpoint %d lacks %d parts", s.InFlight.GetBarrier().GetCheckpoint(), len(s.InFlight.GetMissing())))
+	add(s.UncommittedSince != nil, fmt.Sprint("uncommitted for ", s.Now.AsTime().Sub(s.UncommittedSince.AsTime()).Round(1e9)))
+	return line
+}
