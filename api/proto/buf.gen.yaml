@@ -2,7 +2,7 @@ version: v2
 plugins:
   - local: protoc-gen-go
     out: .
-    opt: paths=source_relative
+    opt: module=github.com/weirstream/weir/api/proto
   - local: protoc-gen-go-grpc
     out: .
-    opt: paths=source_relative
+    opt: module=github.com/weirstream/weir/api/proto

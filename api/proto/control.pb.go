@@ -9,7 +9,7 @@
 // versions:
 // 	protoc-gen-go v1.36.12
 // 	protoc        (unknown)
-// source: control.proto
+// source: weir/v1/control.proto
 
 package weirpb
 
@@ -50,7 +50,7 @@ type Report struct {
 
 func (x *Report) Reset() {
 	*x = Report{}
-	mi := &file_control_proto_msgTypes[0]
+	mi := &file_weir_v1_control_proto_msgTypes[0]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -62,7 +62,7 @@ func (x *Report) String() string {
 func (*Report) ProtoMessage() {}
 
 func (x *Report) ProtoReflect() protoreflect.Message {
-	mi := &file_control_proto_msgTypes[0]
+	mi := &file_weir_v1_control_proto_msgTypes[0]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -75,7 +75,7 @@ func (x *Report) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Report.ProtoReflect.Descriptor instead.
 func (*Report) Descriptor() ([]byte, []int) {
-	return file_control_proto_rawDescGZIP(), []int{0}
+	return file_weir_v1_control_proto_rawDescGZIP(), []int{0}
 }
 
 func (x *Report) GetWorker() uint64 {
@@ -227,7 +227,7 @@ type Order struct {
 
 func (x *Order) Reset() {
 	*x = Order{}
-	mi := &file_control_proto_msgTypes[1]
+	mi := &file_weir_v1_control_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -239,7 +239,7 @@ func (x *Order) String() string {
 func (*Order) ProtoMessage() {}
 
 func (x *Order) ProtoReflect() protoreflect.Message {
-	mi := &file_control_proto_msgTypes[1]
+	mi := &file_weir_v1_control_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -252,7 +252,7 @@ func (x *Order) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Order.ProtoReflect.Descriptor instead.
 func (*Order) Descriptor() ([]byte, []int) {
-	return file_control_proto_rawDescGZIP(), []int{1}
+	return file_weir_v1_control_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *Order) GetWorker() uint64 {
@@ -412,7 +412,7 @@ type Register struct {
 
 func (x *Register) Reset() {
 	*x = Register{}
-	mi := &file_control_proto_msgTypes[2]
+	mi := &file_weir_v1_control_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -424,7 +424,7 @@ func (x *Register) String() string {
 func (*Register) ProtoMessage() {}
 
 func (x *Register) ProtoReflect() protoreflect.Message {
-	mi := &file_control_proto_msgTypes[2]
+	mi := &file_weir_v1_control_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -437,7 +437,7 @@ func (x *Register) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Register.ProtoReflect.Descriptor instead.
 func (*Register) Descriptor() ([]byte, []int) {
-	return file_control_proto_rawDescGZIP(), []int{2}
+	return file_weir_v1_control_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Register) GetProtocol() uint32 {
@@ -502,7 +502,7 @@ type Welcome struct {
 
 func (x *Welcome) Reset() {
 	*x = Welcome{}
-	mi := &file_control_proto_msgTypes[3]
+	mi := &file_weir_v1_control_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -514,7 +514,7 @@ func (x *Welcome) String() string {
 func (*Welcome) ProtoMessage() {}
 
 func (x *Welcome) ProtoReflect() protoreflect.Message {
-	mi := &file_control_proto_msgTypes[3]
+	mi := &file_weir_v1_control_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -527,7 +527,7 @@ func (x *Welcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Welcome.ProtoReflect.Descriptor instead.
 func (*Welcome) Descriptor() ([]byte, []int) {
-	return file_control_proto_rawDescGZIP(), []int{3}
+	return file_weir_v1_control_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Welcome) GetTerm() uint64 {
@@ -552,7 +552,7 @@ type Heartbeat struct {
 
 func (x *Heartbeat) Reset() {
 	*x = Heartbeat{}
-	mi := &file_control_proto_msgTypes[4]
+	mi := &file_weir_v1_control_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -564,7 +564,7 @@ func (x *Heartbeat) String() string {
 func (*Heartbeat) ProtoMessage() {}
 
 func (x *Heartbeat) ProtoReflect() protoreflect.Message {
-	mi := &file_control_proto_msgTypes[4]
+	mi := &file_weir_v1_control_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -577,7 +577,7 @@ func (x *Heartbeat) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Heartbeat.ProtoReflect.Descriptor instead.
 func (*Heartbeat) Descriptor() ([]byte, []int) {
-	return file_control_proto_rawDescGZIP(), []int{4}
+	return file_weir_v1_control_proto_rawDescGZIP(), []int{4}
 }
 
 // Start asks for a new worker. The JobManager keeps count of slots, so the
@@ -605,7 +605,7 @@ type Start struct {
 
 func (x *Start) Reset() {
 	*x = Start{}
-	mi := &file_control_proto_msgTypes[5]
+	mi := &file_weir_v1_control_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -617,7 +617,7 @@ func (x *Start) String() string {
 func (*Start) ProtoMessage() {}
 
 func (x *Start) ProtoReflect() protoreflect.Message {
-	mi := &file_control_proto_msgTypes[5]
+	mi := &file_weir_v1_control_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -630,7 +630,7 @@ func (x *Start) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Start.ProtoReflect.Descriptor instead.
 func (*Start) Descriptor() ([]byte, []int) {
-	return file_control_proto_rawDescGZIP(), []int{5}
+	return file_weir_v1_control_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Start) GetJob() string {
@@ -698,7 +698,7 @@ type Started struct {
 
 func (x *Started) Reset() {
 	*x = Started{}
-	mi := &file_control_proto_msgTypes[6]
+	mi := &file_weir_v1_control_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -710,7 +710,7 @@ func (x *Started) String() string {
 func (*Started) ProtoMessage() {}
 
 func (x *Started) ProtoReflect() protoreflect.Message {
-	mi := &file_control_proto_msgTypes[6]
+	mi := &file_weir_v1_control_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -723,7 +723,7 @@ func (x *Started) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Started.ProtoReflect.Descriptor instead.
 func (*Started) Descriptor() ([]byte, []int) {
-	return file_control_proto_rawDescGZIP(), []int{6}
+	return file_weir_v1_control_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Started) GetPid() int64 {
@@ -742,7 +742,7 @@ type Stop struct {
 
 func (x *Stop) Reset() {
 	*x = Stop{}
-	mi := &file_control_proto_msgTypes[7]
+	mi := &file_weir_v1_control_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -754,7 +754,7 @@ func (x *Stop) String() string {
 func (*Stop) ProtoMessage() {}
 
 func (x *Stop) ProtoReflect() protoreflect.Message {
-	mi := &file_control_proto_msgTypes[7]
+	mi := &file_weir_v1_control_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -767,7 +767,7 @@ func (x *Stop) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stop.ProtoReflect.Descriptor instead.
 func (*Stop) Descriptor() ([]byte, []int) {
-	return file_control_proto_rawDescGZIP(), []int{7}
+	return file_weir_v1_control_proto_rawDescGZIP(), []int{7}
 }
 
 type Exited struct {
@@ -785,7 +785,7 @@ type Exited struct {
 
 func (x *Exited) Reset() {
 	*x = Exited{}
-	mi := &file_control_proto_msgTypes[8]
+	mi := &file_weir_v1_control_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -797,7 +797,7 @@ func (x *Exited) String() string {
 func (*Exited) ProtoMessage() {}
 
 func (x *Exited) ProtoReflect() protoreflect.Message {
-	mi := &file_control_proto_msgTypes[8]
+	mi := &file_weir_v1_control_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -810,7 +810,7 @@ func (x *Exited) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Exited.ProtoReflect.Descriptor instead.
 func (*Exited) Descriptor() ([]byte, []int) {
-	return file_control_proto_rawDescGZIP(), []int{8}
+	return file_weir_v1_control_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Exited) GetReason() string {
@@ -842,7 +842,7 @@ type Leaving struct {
 
 func (x *Leaving) Reset() {
 	*x = Leaving{}
-	mi := &file_control_proto_msgTypes[9]
+	mi := &file_weir_v1_control_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -854,7 +854,7 @@ func (x *Leaving) String() string {
 func (*Leaving) ProtoMessage() {}
 
 func (x *Leaving) ProtoReflect() protoreflect.Message {
-	mi := &file_control_proto_msgTypes[9]
+	mi := &file_weir_v1_control_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -867,7 +867,7 @@ func (x *Leaving) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Leaving.ProtoReflect.Descriptor instead.
 func (*Leaving) Descriptor() ([]byte, []int) {
-	return file_control_proto_rawDescGZIP(), []int{9}
+	return file_weir_v1_control_proto_rawDescGZIP(), []int{9}
 }
 
 // Released tells a leaving TaskManager that no job needs it any more.
@@ -879,7 +879,7 @@ type Released struct {
 
 func (x *Released) Reset() {
 	*x = Released{}
-	mi := &file_control_proto_msgTypes[10]
+	mi := &file_weir_v1_control_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -891,7 +891,7 @@ func (x *Released) String() string {
 func (*Released) ProtoMessage() {}
 
 func (x *Released) ProtoReflect() protoreflect.Message {
-	mi := &file_control_proto_msgTypes[10]
+	mi := &file_weir_v1_control_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -904,7 +904,7 @@ func (x *Released) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Released.ProtoReflect.Descriptor instead.
 func (*Released) Descriptor() ([]byte, []int) {
-	return file_control_proto_rawDescGZIP(), []int{10}
+	return file_weir_v1_control_proto_rawDescGZIP(), []int{10}
 }
 
 // Runs follows Welcome, and comes again when it changes.
@@ -920,7 +920,7 @@ type Runs struct {
 
 func (x *Runs) Reset() {
 	*x = Runs{}
-	mi := &file_control_proto_msgTypes[11]
+	mi := &file_weir_v1_control_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -932,7 +932,7 @@ func (x *Runs) String() string {
 func (*Runs) ProtoMessage() {}
 
 func (x *Runs) ProtoReflect() protoreflect.Message {
-	mi := &file_control_proto_msgTypes[11]
+	mi := &file_weir_v1_control_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -945,7 +945,7 @@ func (x *Runs) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Runs.ProtoReflect.Descriptor instead.
 func (*Runs) Descriptor() ([]byte, []int) {
-	return file_control_proto_rawDescGZIP(), []int{11}
+	return file_weir_v1_control_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Runs) GetKnown() []string {
@@ -977,7 +977,7 @@ type Query struct {
 
 func (x *Query) Reset() {
 	*x = Query{}
-	mi := &file_control_proto_msgTypes[12]
+	mi := &file_weir_v1_control_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -989,7 +989,7 @@ func (x *Query) String() string {
 func (*Query) ProtoMessage() {}
 
 func (x *Query) ProtoReflect() protoreflect.Message {
-	mi := &file_control_proto_msgTypes[12]
+	mi := &file_weir_v1_control_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1002,7 +1002,7 @@ func (x *Query) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Query.ProtoReflect.Descriptor instead.
 func (*Query) Descriptor() ([]byte, []int) {
-	return file_control_proto_rawDescGZIP(), []int{12}
+	return file_weir_v1_control_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Query) GetId() uint64 {
@@ -1067,7 +1067,7 @@ type Answer struct {
 
 func (x *Answer) Reset() {
 	*x = Answer{}
-	mi := &file_control_proto_msgTypes[13]
+	mi := &file_weir_v1_control_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1079,7 +1079,7 @@ func (x *Answer) String() string {
 func (*Answer) ProtoMessage() {}
 
 func (x *Answer) ProtoReflect() protoreflect.Message {
-	mi := &file_control_proto_msgTypes[13]
+	mi := &file_weir_v1_control_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1092,7 +1092,7 @@ func (x *Answer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Answer.ProtoReflect.Descriptor instead.
 func (*Answer) Descriptor() ([]byte, []int) {
-	return file_control_proto_rawDescGZIP(), []int{13}
+	return file_weir_v1_control_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Answer) GetId() uint64 {
@@ -1135,7 +1135,7 @@ type Query_Log struct {
 
 func (x *Query_Log) Reset() {
 	*x = Query_Log{}
-	mi := &file_control_proto_msgTypes[14]
+	mi := &file_weir_v1_control_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1147,7 +1147,7 @@ func (x *Query_Log) String() string {
 func (*Query_Log) ProtoMessage() {}
 
 func (x *Query_Log) ProtoReflect() protoreflect.Message {
-	mi := &file_control_proto_msgTypes[14]
+	mi := &file_weir_v1_control_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1160,7 +1160,7 @@ func (x *Query_Log) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Query_Log.ProtoReflect.Descriptor instead.
 func (*Query_Log) Descriptor() ([]byte, []int) {
-	return file_control_proto_rawDescGZIP(), []int{12, 0}
+	return file_weir_v1_control_proto_rawDescGZIP(), []int{12, 0}
 }
 
 func (x *Query_Log) GetRun() string {
@@ -1189,7 +1189,7 @@ type Query_Profile struct {
 
 func (x *Query_Profile) Reset() {
 	*x = Query_Profile{}
-	mi := &file_control_proto_msgTypes[15]
+	mi := &file_weir_v1_control_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1201,7 +1201,7 @@ func (x *Query_Profile) String() string {
 func (*Query_Profile) ProtoMessage() {}
 
 func (x *Query_Profile) ProtoReflect() protoreflect.Message {
-	mi := &file_control_proto_msgTypes[15]
+	mi := &file_weir_v1_control_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1214,7 +1214,7 @@ func (x *Query_Profile) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Query_Profile.ProtoReflect.Descriptor instead.
 func (*Query_Profile) Descriptor() ([]byte, []int) {
-	return file_control_proto_rawDescGZIP(), []int{12, 1}
+	return file_weir_v1_control_proto_rawDescGZIP(), []int{12, 1}
 }
 
 func (x *Query_Profile) GetWorker() uint64 {
@@ -1238,11 +1238,11 @@ func (x *Query_Profile) GetDuration() *durationpb.Duration {
 	return nil
 }
 
-var File_control_proto protoreflect.FileDescriptor
+var File_weir_v1_control_proto protoreflect.FileDescriptor
 
-const file_control_proto_rawDesc = "" +
+const file_weir_v1_control_proto_rawDesc = "" +
 	"\n" +
-	"\rcontrol.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x0esnapshot.proto\x1a\fworker.proto\"\xe9\x02\n" +
+	"\x15weir/v1/control.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x16weir/v1/snapshot.proto\x1a\x14weir/v1/worker.proto\"\xe9\x02\n" +
 	"\x06Report\x12\x16\n" +
 	"\x06worker\x18\x01 \x01(\x04R\x06worker\x12/\n" +
 	"\bregister\x18\x02 \x01(\v2\x11.weir.v1.RegisterH\x00R\bregister\x122\n" +
@@ -1317,19 +1317,19 @@ const file_control_proto_rawDesc = "" +
 	"\x05error\x18\x04 \x01(\tR\x05errorB-Z+github.com/weirstream/weir/api/proto;weirpbb\x06proto3"
 
 var (
-	file_control_proto_rawDescOnce sync.Once
-	file_control_proto_rawDescData []byte
+	file_weir_v1_control_proto_rawDescOnce sync.Once
+	file_weir_v1_control_proto_rawDescData []byte
 )
 
-func file_control_proto_rawDescGZIP() []byte {
-	file_control_proto_rawDescOnce.Do(func() {
-		file_control_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_control_proto_rawDesc), len(file_control_proto_rawDesc)))
+func file_weir_v1_control_proto_rawDescGZIP() []byte {
+	file_weir_v1_control_proto_rawDescOnce.Do(func() {
+		file_weir_v1_control_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_weir_v1_control_proto_rawDesc), len(file_weir_v1_control_proto_rawDesc)))
 	})
-	return file_control_proto_rawDescData
+	return file_weir_v1_control_proto_rawDescData
 }
 
-var file_control_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
-var file_control_proto_goTypes = []any{
+var file_weir_v1_control_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_weir_v1_control_proto_goTypes = []any{
 	(*Report)(nil),              // 0: weir.v1.Report
 	(*Order)(nil),               // 1: weir.v1.Order
 	(*Register)(nil),            // 2: weir.v1.Register
@@ -1351,7 +1351,7 @@ var file_control_proto_goTypes = []any{
 	(*File)(nil),                // 18: weir.v1.File
 	(*durationpb.Duration)(nil), // 19: google.protobuf.Duration
 }
-var file_control_proto_depIdxs = []int32{
+var file_weir_v1_control_proto_depIdxs = []int32{
 	2,  // 0: weir.v1.Report.register:type_name -> weir.v1.Register
 	4,  // 1: weir.v1.Report.heartbeat:type_name -> weir.v1.Heartbeat
 	6,  // 2: weir.v1.Report.started:type_name -> weir.v1.Started
@@ -1378,14 +1378,14 @@ var file_control_proto_depIdxs = []int32{
 	0,  // [0:19] is the sub-list for field type_name
 }
 
-func init() { file_control_proto_init() }
-func file_control_proto_init() {
-	if File_control_proto != nil {
+func init() { file_weir_v1_control_proto_init() }
+func file_weir_v1_control_proto_init() {
+	if File_weir_v1_control_proto != nil {
 		return
 	}
-	file_snapshot_proto_init()
-	file_worker_proto_init()
-	file_control_proto_msgTypes[0].OneofWrappers = []any{
+	file_weir_v1_snapshot_proto_init()
+	file_weir_v1_worker_proto_init()
+	file_weir_v1_control_proto_msgTypes[0].OneofWrappers = []any{
 		(*Report_Register)(nil),
 		(*Report_Heartbeat)(nil),
 		(*Report_Started)(nil),
@@ -1394,7 +1394,7 @@ func file_control_proto_init() {
 		(*Report_Leaving)(nil),
 		(*Report_Answer)(nil),
 	}
-	file_control_proto_msgTypes[1].OneofWrappers = []any{
+	file_weir_v1_control_proto_msgTypes[1].OneofWrappers = []any{
 		(*Order_Welcome)(nil),
 		(*Order_Heartbeat)(nil),
 		(*Order_Start)(nil),
@@ -1404,7 +1404,7 @@ func file_control_proto_init() {
 		(*Order_Runs)(nil),
 		(*Order_Query)(nil),
 	}
-	file_control_proto_msgTypes[12].OneofWrappers = []any{
+	file_weir_v1_control_proto_msgTypes[12].OneofWrappers = []any{
 		(*Query_Log_)(nil),
 		(*Query_Profile_)(nil),
 	}
@@ -1412,17 +1412,17 @@ func file_control_proto_init() {
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
-			RawDescriptor: unsafe.Slice(unsafe.StringData(file_control_proto_rawDesc), len(file_control_proto_rawDesc)),
+			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weir_v1_control_proto_rawDesc), len(file_weir_v1_control_proto_rawDesc)),
 			NumEnums:      0,
 			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
-		GoTypes:           file_control_proto_goTypes,
-		DependencyIndexes: file_control_proto_depIdxs,
-		MessageInfos:      file_control_proto_msgTypes,
+		GoTypes:           file_weir_v1_control_proto_goTypes,
+		DependencyIndexes: file_weir_v1_control_proto_depIdxs,
+		MessageInfos:      file_weir_v1_control_proto_msgTypes,
 	}.Build()
-	File_control_proto = out.File
-	file_control_proto_goTypes = nil
-	file_control_proto_depIdxs = nil
+	File_weir_v1_control_proto = out.File
+	file_weir_v1_control_proto_goTypes = nil
+	file_weir_v1_control_proto_depIdxs = nil
 }

@@ -1,5 +1,6 @@
 // Package weirpb holds Weir's gRPC services and stored messages. `make proto`
-// generates all but this file from the .proto files beside it.
+// generates all but this file from the .proto files in weir/v1. That path
+// keeps their names apart from those of a job's own, in protobuf's one registry.
 package weirpb
 
 // Protocol is the version of the messages that processes exchange. Processes

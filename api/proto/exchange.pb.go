@@ -4,7 +4,7 @@
 // versions:
 // 	protoc-gen-go v1.36.12
 // 	protoc        (unknown)
-// source: exchange.proto
+// source: weir/v1/exchange.proto
 
 package weirpb
 
@@ -35,7 +35,7 @@ type Channel struct {
 
 func (x *Channel) Reset() {
 	*x = Channel{}
-	mi := &file_exchange_proto_msgTypes[0]
+	mi := &file_weir_v1_exchange_proto_msgTypes[0]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -47,7 +47,7 @@ func (x *Channel) String() string {
 func (*Channel) ProtoMessage() {}
 
 func (x *Channel) ProtoReflect() protoreflect.Message {
-	mi := &file_exchange_proto_msgTypes[0]
+	mi := &file_weir_v1_exchange_proto_msgTypes[0]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -60,7 +60,7 @@ func (x *Channel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Channel.ProtoReflect.Descriptor instead.
 func (*Channel) Descriptor() ([]byte, []int) {
-	return file_exchange_proto_rawDescGZIP(), []int{0}
+	return file_weir_v1_exchange_proto_rawDescGZIP(), []int{0}
 }
 
 func (x *Channel) GetEdge() uint32 {
@@ -105,7 +105,7 @@ type Frame struct {
 
 func (x *Frame) Reset() {
 	*x = Frame{}
-	mi := &file_exchange_proto_msgTypes[1]
+	mi := &file_weir_v1_exchange_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -117,7 +117,7 @@ func (x *Frame) String() string {
 func (*Frame) ProtoMessage() {}
 
 func (x *Frame) ProtoReflect() protoreflect.Message {
-	mi := &file_exchange_proto_msgTypes[1]
+	mi := &file_weir_v1_exchange_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -130,7 +130,7 @@ func (x *Frame) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Frame.ProtoReflect.Descriptor instead.
 func (*Frame) Descriptor() ([]byte, []int) {
-	return file_exchange_proto_rawDescGZIP(), []int{1}
+	return file_weir_v1_exchange_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *Frame) GetData() []byte {
@@ -202,7 +202,7 @@ type Credit struct {
 
 func (x *Credit) Reset() {
 	*x = Credit{}
-	mi := &file_exchange_proto_msgTypes[2]
+	mi := &file_weir_v1_exchange_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -214,7 +214,7 @@ func (x *Credit) String() string {
 func (*Credit) ProtoMessage() {}
 
 func (x *Credit) ProtoReflect() protoreflect.Message {
-	mi := &file_exchange_proto_msgTypes[2]
+	mi := &file_weir_v1_exchange_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -227,7 +227,7 @@ func (x *Credit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Credit.ProtoReflect.Descriptor instead.
 func (*Credit) Descriptor() ([]byte, []int) {
-	return file_exchange_proto_rawDescGZIP(), []int{2}
+	return file_weir_v1_exchange_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Credit) GetChannel() *Channel {
@@ -258,11 +258,11 @@ func (x *Credit) GetBatchRecords() uint32 {
 	return 0
 }
 
-var File_exchange_proto protoreflect.FileDescriptor
+var File_weir_v1_exchange_proto protoreflect.FileDescriptor
 
-const file_exchange_proto_rawDesc = "" +
+const file_weir_v1_exchange_proto_rawDesc = "" +
 	"\n" +
-	"\x0eexchange.proto\x12\aweir.v1\x1a\x0esnapshot.proto\"A\n" +
+	"\x16weir/v1/exchange.proto\x12\aweir.v1\x1a\x16weir/v1/snapshot.proto\"A\n" +
 	"\aChannel\x12\x12\n" +
 	"\x04edge\x18\x01 \x01(\rR\x04edge\x12\x12\n" +
 	"\x04from\x18\x02 \x01(\rR\x04from\x12\x0e\n" +
@@ -285,25 +285,25 @@ const file_exchange_proto_rawDesc = "" +
 	"\x04Send\x12\x0e.weir.v1.Frame\x1a\x0f.weir.v1.Credit(\x010\x01B-Z+github.com/weirstream/weir/api/proto;weirpbb\x06proto3"
 
 var (
-	file_exchange_proto_rawDescOnce sync.Once
-	file_exchange_proto_rawDescData []byte
+	file_weir_v1_exchange_proto_rawDescOnce sync.Once
+	file_weir_v1_exchange_proto_rawDescData []byte
 )
 
-func file_exchange_proto_rawDescGZIP() []byte {
-	file_exchange_proto_rawDescOnce.Do(func() {
-		file_exchange_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_exchange_proto_rawDesc), len(file_exchange_proto_rawDesc)))
+func file_weir_v1_exchange_proto_rawDescGZIP() []byte {
+	file_weir_v1_exchange_proto_rawDescOnce.Do(func() {
+		file_weir_v1_exchange_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_weir_v1_exchange_proto_rawDesc), len(file_weir_v1_exchange_proto_rawDesc)))
 	})
-	return file_exchange_proto_rawDescData
+	return file_weir_v1_exchange_proto_rawDescData
 }
 
-var file_exchange_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
-var file_exchange_proto_goTypes = []any{
+var file_weir_v1_exchange_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_weir_v1_exchange_proto_goTypes = []any{
 	(*Channel)(nil), // 0: weir.v1.Channel
 	(*Frame)(nil),   // 1: weir.v1.Frame
 	(*Credit)(nil),  // 2: weir.v1.Credit
 	(*Barrier)(nil), // 3: weir.v1.Barrier
 }
-var file_exchange_proto_depIdxs = []int32{
+var file_weir_v1_exchange_proto_depIdxs = []int32{
 	0, // 0: weir.v1.Frame.channel:type_name -> weir.v1.Channel
 	3, // 1: weir.v1.Frame.barrier:type_name -> weir.v1.Barrier
 	0, // 2: weir.v1.Credit.channel:type_name -> weir.v1.Channel
@@ -316,27 +316,27 @@ var file_exchange_proto_depIdxs = []int32{
 	0, // [0:3] is the sub-list for field type_name
 }
 
-func init() { file_exchange_proto_init() }
-func file_exchange_proto_init() {
-	if File_exchange_proto != nil {
+func init() { file_weir_v1_exchange_proto_init() }
+func file_weir_v1_exchange_proto_init() {
+	if File_weir_v1_exchange_proto != nil {
 		return
 	}
-	file_snapshot_proto_init()
+	file_weir_v1_snapshot_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
-			RawDescriptor: unsafe.Slice(unsafe.StringData(file_exchange_proto_rawDesc), len(file_exchange_proto_rawDesc)),
+			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weir_v1_exchange_proto_rawDesc), len(file_weir_v1_exchange_proto_rawDesc)),
 			NumEnums:      0,
 			NumMessages:   3,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
-		GoTypes:           file_exchange_proto_goTypes,
-		DependencyIndexes: file_exchange_proto_depIdxs,
-		MessageInfos:      file_exchange_proto_msgTypes,
+		GoTypes:           file_weir_v1_exchange_proto_goTypes,
+		DependencyIndexes: file_weir_v1_exchange_proto_depIdxs,
+		MessageInfos:      file_weir_v1_exchange_proto_msgTypes,
 	}.Build()
-	File_exchange_proto = out.File
-	file_exchange_proto_goTypes = nil
-	file_exchange_proto_depIdxs = nil
+	File_weir_v1_exchange_proto = out.File
+	file_weir_v1_exchange_proto_goTypes = nil
+	file_weir_v1_exchange_proto_depIdxs = nil
 }

@@ -4,7 +4,7 @@
 // versions:
 // - protoc-gen-go-grpc v1.6.2
 // - protoc             (unknown)
-// source: exchange.proto
+// source: weir/v1/exchange.proto
 
 package weirpb
 
@@ -121,5 +121,5 @@ var Exchange_ServiceDesc = grpc.ServiceDesc{
 			ClientStreams: true,
 		},
 	},
-	Metadata: "exchange.proto",
+	Metadata: "weir/v1/exchange.proto",
 }

@@ -10,7 +10,7 @@
 // versions:
 // 	protoc-gen-go v1.36.12
 // 	protoc        (unknown)
-// source: jobmanager.proto
+// source: weir/v1/jobmanager.proto
 
 package weirpb
 
@@ -67,11 +67,11 @@ func (x UpgradeResponse_Action) String() string {
 }
 
 func (UpgradeResponse_Action) Descriptor() protoreflect.EnumDescriptor {
-	return file_jobmanager_proto_enumTypes[0].Descriptor()
+	return file_weir_v1_jobmanager_proto_enumTypes[0].Descriptor()
 }
 
 func (UpgradeResponse_Action) Type() protoreflect.EnumType {
-	return &file_jobmanager_proto_enumTypes[0]
+	return &file_weir_v1_jobmanager_proto_enumTypes[0]
 }
 
 func (x UpgradeResponse_Action) Number() protoreflect.EnumNumber {
@@ -80,7 +80,7 @@ func (x UpgradeResponse_Action) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use UpgradeResponse_Action.Descriptor instead.
 func (UpgradeResponse_Action) EnumDescriptor() ([]byte, []int) {
-	return file_jobmanager_proto_rawDescGZIP(), []int{11, 0}
+	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{11, 0}
 }
 
 // NotLeader is the detail of a refusal by a standby.
@@ -94,7 +94,7 @@ type NotLeader struct {
 
 func (x *NotLeader) Reset() {
 	*x = NotLeader{}
-	mi := &file_jobmanager_proto_msgTypes[0]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[0]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -106,7 +106,7 @@ func (x *NotLeader) String() string {
 func (*NotLeader) ProtoMessage() {}
 
 func (x *NotLeader) ProtoReflect() protoreflect.Message {
-	mi := &file_jobmanager_proto_msgTypes[0]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[0]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -119,7 +119,7 @@ func (x *NotLeader) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NotLeader.ProtoReflect.Descriptor instead.
 func (*NotLeader) Descriptor() ([]byte, []int) {
-	return file_jobmanager_proto_rawDescGZIP(), []int{0}
+	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{0}
 }
 
 func (x *NotLeader) GetLeader() string {
@@ -139,7 +139,7 @@ type OpenTransferRequest struct {
 
 func (x *OpenTransferRequest) Reset() {
 	*x = OpenTransferRequest{}
-	mi := &file_jobmanager_proto_msgTypes[1]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -151,7 +151,7 @@ func (x *OpenTransferRequest) String() string {
 func (*OpenTransferRequest) ProtoMessage() {}
 
 func (x *OpenTransferRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_jobmanager_proto_msgTypes[1]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -164,7 +164,7 @@ func (x *OpenTransferRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenTransferRequest.ProtoReflect.Descriptor instead.
 func (*OpenTransferRequest) Descriptor() ([]byte, []int) {
-	return file_jobmanager_proto_rawDescGZIP(), []int{1}
+	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *OpenTransferRequest) GetProtocol() uint32 {
@@ -183,7 +183,7 @@ type Transfer struct {
 
 func (x *Transfer) Reset() {
 	*x = Transfer{}
-	mi := &file_jobmanager_proto_msgTypes[2]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -195,7 +195,7 @@ func (x *Transfer) String() string {
 func (*Transfer) ProtoMessage() {}
 
 func (x *Transfer) ProtoReflect() protoreflect.Message {
-	mi := &file_jobmanager_proto_msgTypes[2]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -208,7 +208,7 @@ func (x *Transfer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Transfer.ProtoReflect.Descriptor instead.
 func (*Transfer) Descriptor() ([]byte, []int) {
-	return file_jobmanager_proto_rawDescGZIP(), []int{2}
+	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Transfer) GetFolder() string {
@@ -226,7 +226,7 @@ type CloseTransferResponse struct {
 
 func (x *CloseTransferResponse) Reset() {
 	*x = CloseTransferResponse{}
-	mi := &file_jobmanager_proto_msgTypes[3]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -238,7 +238,7 @@ func (x *CloseTransferResponse) String() string {
 func (*CloseTransferResponse) ProtoMessage() {}
 
 func (x *CloseTransferResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_jobmanager_proto_msgTypes[3]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -251,7 +251,7 @@ func (x *CloseTransferResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseTransferResponse.ProtoReflect.Descriptor instead.
 func (*CloseTransferResponse) Descriptor() ([]byte, []int) {
-	return file_jobmanager_proto_rawDescGZIP(), []int{3}
+	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{3}
 }
 
 // Program is a job's code and arguments.
@@ -270,7 +270,7 @@ type Program struct {
 
 func (x *Program) Reset() {
 	*x = Program{}
-	mi := &file_jobmanager_proto_msgTypes[4]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -282,7 +282,7 @@ func (x *Program) String() string {
 func (*Program) ProtoMessage() {}
 
 func (x *Program) ProtoReflect() protoreflect.Message {
-	mi := &file_jobmanager_proto_msgTypes[4]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -295,7 +295,7 @@ func (x *Program) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Program.ProtoReflect.Descriptor instead.
 func (*Program) Descriptor() ([]byte, []int) {
-	return file_jobmanager_proto_rawDescGZIP(), []int{4}
+	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Program) GetBinary() *File {
@@ -335,7 +335,7 @@ type JobRequest struct {
 
 func (x *JobRequest) Reset() {
 	*x = JobRequest{}
-	mi := &file_jobmanager_proto_msgTypes[5]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -347,7 +347,7 @@ func (x *JobRequest) String() string {
 func (*JobRequest) ProtoMessage() {}
 
 func (x *JobRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_jobmanager_proto_msgTypes[5]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -360,7 +360,7 @@ func (x *JobRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobRequest.ProtoReflect.Descriptor instead.
 func (*JobRequest) Descriptor() ([]byte, []int) {
-	return file_jobmanager_proto_rawDescGZIP(), []int{5}
+	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *JobRequest) GetName() string {
@@ -396,7 +396,7 @@ type SubmitRequest struct {
 
 func (x *SubmitRequest) Reset() {
 	*x = SubmitRequest{}
-	mi := &file_jobmanager_proto_msgTypes[6]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -408,7 +408,7 @@ func (x *SubmitRequest) String() string {
 func (*SubmitRequest) ProtoMessage() {}
 
 func (x *SubmitRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_jobmanager_proto_msgTypes[6]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -421,7 +421,7 @@ func (x *SubmitRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SubmitRequest.ProtoReflect.Descriptor instead.
 func (*SubmitRequest) Descriptor() ([]byte, []int) {
-	return file_jobmanager_proto_rawDescGZIP(), []int{6}
+	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *SubmitRequest) GetId() string {
@@ -504,7 +504,7 @@ type SavepointRequest struct {
 
 func (x *SavepointRequest) Reset() {
 	*x = SavepointRequest{}
-	mi := &file_jobmanager_proto_msgTypes[7]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -516,7 +516,7 @@ func (x *SavepointRequest) String() string {
 func (*SavepointRequest) ProtoMessage() {}
 
 func (x *SavepointRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_jobmanager_proto_msgTypes[7]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -529,7 +529,7 @@ func (x *SavepointRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SavepointRequest.ProtoReflect.Descriptor instead.
 func (*SavepointRequest) Descriptor() ([]byte, []int) {
-	return file_jobmanager_proto_rawDescGZIP(), []int{7}
+	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *SavepointRequest) GetId() string {
@@ -581,7 +581,7 @@ type SavepointResponse struct {
 
 func (x *SavepointResponse) Reset() {
 	*x = SavepointResponse{}
-	mi := &file_jobmanager_proto_msgTypes[8]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -593,7 +593,7 @@ func (x *SavepointResponse) String() string {
 func (*SavepointResponse) ProtoMessage() {}
 
 func (x *SavepointResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_jobmanager_proto_msgTypes[8]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -606,7 +606,7 @@ func (x *SavepointResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SavepointResponse.ProtoReflect.Descriptor instead.
 func (*SavepointResponse) Descriptor() ([]byte, []int) {
-	return file_jobmanager_proto_rawDescGZIP(), []int{8}
+	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *SavepointResponse) GetUrl() string {
@@ -640,7 +640,7 @@ type RescaleRequest struct {
 
 func (x *RescaleRequest) Reset() {
 	*x = RescaleRequest{}
-	mi := &file_jobmanager_proto_msgTypes[9]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -652,7 +652,7 @@ func (x *RescaleRequest) String() string {
 func (*RescaleRequest) ProtoMessage() {}
 
 func (x *RescaleRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_jobmanager_proto_msgTypes[9]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -665,7 +665,7 @@ func (x *RescaleRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RescaleRequest.ProtoReflect.Descriptor instead.
 func (*RescaleRequest) Descriptor() ([]byte, []int) {
-	return file_jobmanager_proto_rawDescGZIP(), []int{9}
+	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *RescaleRequest) GetName() string {
@@ -699,7 +699,7 @@ type UpgradeRequest struct {
 
 func (x *UpgradeRequest) Reset() {
 	*x = UpgradeRequest{}
-	mi := &file_jobmanager_proto_msgTypes[10]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -711,7 +711,7 @@ func (x *UpgradeRequest) String() string {
 func (*UpgradeRequest) ProtoMessage() {}
 
 func (x *UpgradeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_jobmanager_proto_msgTypes[10]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -724,7 +724,7 @@ func (x *UpgradeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpgradeRequest.ProtoReflect.Descriptor instead.
 func (*UpgradeRequest) Descriptor() ([]byte, []int) {
-	return file_jobmanager_proto_rawDescGZIP(), []int{10}
+	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *UpgradeRequest) GetJob() *SubmitRequest {
@@ -767,7 +767,7 @@ type UpgradeResponse struct {
 
 func (x *UpgradeResponse) Reset() {
 	*x = UpgradeResponse{}
-	mi := &file_jobmanager_proto_msgTypes[11]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -779,7 +779,7 @@ func (x *UpgradeResponse) String() string {
 func (*UpgradeResponse) ProtoMessage() {}
 
 func (x *UpgradeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_jobmanager_proto_msgTypes[11]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -792,7 +792,7 @@ func (x *UpgradeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpgradeResponse.ProtoReflect.Descriptor instead.
 func (*UpgradeResponse) Descriptor() ([]byte, []int) {
-	return file_jobmanager_proto_rawDescGZIP(), []int{11}
+	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *UpgradeResponse) GetAction() UpgradeResponse_Action {
@@ -827,7 +827,7 @@ type ResumeRequest struct {
 
 func (x *ResumeRequest) Reset() {
 	*x = ResumeRequest{}
-	mi := &file_jobmanager_proto_msgTypes[12]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -839,7 +839,7 @@ func (x *ResumeRequest) String() string {
 func (*ResumeRequest) ProtoMessage() {}
 
 func (x *ResumeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_jobmanager_proto_msgTypes[12]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -852,7 +852,7 @@ func (x *ResumeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeRequest.ProtoReflect.Descriptor instead.
 func (*ResumeRequest) Descriptor() ([]byte, []int) {
-	return file_jobmanager_proto_rawDescGZIP(), []int{12}
+	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ResumeRequest) GetName() string {
@@ -877,7 +877,7 @@ type DeleteResponse struct {
 
 func (x *DeleteResponse) Reset() {
 	*x = DeleteResponse{}
-	mi := &file_jobmanager_proto_msgTypes[13]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -889,7 +889,7 @@ func (x *DeleteResponse) String() string {
 func (*DeleteResponse) ProtoMessage() {}
 
 func (x *DeleteResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_jobmanager_proto_msgTypes[13]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -902,7 +902,7 @@ func (x *DeleteResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteResponse.ProtoReflect.Descriptor instead.
 func (*DeleteResponse) Descriptor() ([]byte, []int) {
-	return file_jobmanager_proto_rawDescGZIP(), []int{13}
+	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{13}
 }
 
 type GetClusterRequest struct {
@@ -913,7 +913,7 @@ type GetClusterRequest struct {
 
 func (x *GetClusterRequest) Reset() {
 	*x = GetClusterRequest{}
-	mi := &file_jobmanager_proto_msgTypes[14]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -925,7 +925,7 @@ func (x *GetClusterRequest) String() string {
 func (*GetClusterRequest) ProtoMessage() {}
 
 func (x *GetClusterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_jobmanager_proto_msgTypes[14]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -938,7 +938,7 @@ func (x *GetClusterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetClusterRequest.ProtoReflect.Descriptor instead.
 func (*GetClusterRequest) Descriptor() ([]byte, []int) {
-	return file_jobmanager_proto_rawDescGZIP(), []int{14}
+	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{14}
 }
 
 type ListJobsRequest struct {
@@ -949,7 +949,7 @@ type ListJobsRequest struct {
 
 func (x *ListJobsRequest) Reset() {
 	*x = ListJobsRequest{}
-	mi := &file_jobmanager_proto_msgTypes[15]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -961,7 +961,7 @@ func (x *ListJobsRequest) String() string {
 func (*ListJobsRequest) ProtoMessage() {}
 
 func (x *ListJobsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_jobmanager_proto_msgTypes[15]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -974,7 +974,7 @@ func (x *ListJobsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListJobsRequest.ProtoReflect.Descriptor instead.
 func (*ListJobsRequest) Descriptor() ([]byte, []int) {
-	return file_jobmanager_proto_rawDescGZIP(), []int{15}
+	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{15}
 }
 
 type ListJobsResponse struct {
@@ -987,7 +987,7 @@ type ListJobsResponse struct {
 
 func (x *ListJobsResponse) Reset() {
 	*x = ListJobsResponse{}
-	mi := &file_jobmanager_proto_msgTypes[16]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -999,7 +999,7 @@ func (x *ListJobsResponse) String() string {
 func (*ListJobsResponse) ProtoMessage() {}
 
 func (x *ListJobsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_jobmanager_proto_msgTypes[16]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1012,7 +1012,7 @@ func (x *ListJobsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListJobsResponse.ProtoReflect.Descriptor instead.
 func (*ListJobsResponse) Descriptor() ([]byte, []int) {
-	return file_jobmanager_proto_rawDescGZIP(), []int{16}
+	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ListJobsResponse) GetJobs() []*JobStatus {
@@ -1033,7 +1033,7 @@ type LogsRequest struct {
 
 func (x *LogsRequest) Reset() {
 	*x = LogsRequest{}
-	mi := &file_jobmanager_proto_msgTypes[17]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1045,7 +1045,7 @@ func (x *LogsRequest) String() string {
 func (*LogsRequest) ProtoMessage() {}
 
 func (x *LogsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_jobmanager_proto_msgTypes[17]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1058,7 +1058,7 @@ func (x *LogsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogsRequest.ProtoReflect.Descriptor instead.
 func (*LogsRequest) Descriptor() ([]byte, []int) {
-	return file_jobmanager_proto_rawDescGZIP(), []int{17}
+	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *LogsRequest) GetName() string {
@@ -1084,7 +1084,7 @@ type LogsResponse struct {
 
 func (x *LogsResponse) Reset() {
 	*x = LogsResponse{}
-	mi := &file_jobmanager_proto_msgTypes[18]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1096,7 +1096,7 @@ func (x *LogsResponse) String() string {
 func (*LogsResponse) ProtoMessage() {}
 
 func (x *LogsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_jobmanager_proto_msgTypes[18]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1109,7 +1109,7 @@ func (x *LogsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogsResponse.ProtoReflect.Descriptor instead.
 func (*LogsResponse) Descriptor() ([]byte, []int) {
-	return file_jobmanager_proto_rawDescGZIP(), []int{18}
+	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *LogsResponse) GetLogs() []*LogsResponse_Log {
@@ -1134,7 +1134,7 @@ type ProfileRequest struct {
 
 func (x *ProfileRequest) Reset() {
 	*x = ProfileRequest{}
-	mi := &file_jobmanager_proto_msgTypes[19]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1146,7 +1146,7 @@ func (x *ProfileRequest) String() string {
 func (*ProfileRequest) ProtoMessage() {}
 
 func (x *ProfileRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_jobmanager_proto_msgTypes[19]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1159,7 +1159,7 @@ func (x *ProfileRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProfileRequest.ProtoReflect.Descriptor instead.
 func (*ProfileRequest) Descriptor() ([]byte, []int) {
-	return file_jobmanager_proto_rawDescGZIP(), []int{19}
+	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ProfileRequest) GetName() string {
@@ -1199,7 +1199,7 @@ type ProfileResponse struct {
 
 func (x *ProfileResponse) Reset() {
 	*x = ProfileResponse{}
-	mi := &file_jobmanager_proto_msgTypes[20]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1211,7 +1211,7 @@ func (x *ProfileResponse) String() string {
 func (*ProfileResponse) ProtoMessage() {}
 
 func (x *ProfileResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_jobmanager_proto_msgTypes[20]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1224,7 +1224,7 @@ func (x *ProfileResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProfileResponse.ProtoReflect.Descriptor instead.
 func (*ProfileResponse) Descriptor() ([]byte, []int) {
-	return file_jobmanager_proto_rawDescGZIP(), []int{20}
+	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ProfileResponse) GetData() []byte {
@@ -1251,7 +1251,7 @@ type UpgradeResponse_StateChange struct {
 
 func (x *UpgradeResponse_StateChange) Reset() {
 	*x = UpgradeResponse_StateChange{}
-	mi := &file_jobmanager_proto_msgTypes[21]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1263,7 +1263,7 @@ func (x *UpgradeResponse_StateChange) String() string {
 func (*UpgradeResponse_StateChange) ProtoMessage() {}
 
 func (x *UpgradeResponse_StateChange) ProtoReflect() protoreflect.Message {
-	mi := &file_jobmanager_proto_msgTypes[21]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1276,7 +1276,7 @@ func (x *UpgradeResponse_StateChange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UpgradeResponse_StateChange.ProtoReflect.Descriptor instead.
 func (*UpgradeResponse_StateChange) Descriptor() ([]byte, []int) {
-	return file_jobmanager_proto_rawDescGZIP(), []int{11, 0}
+	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{11, 0}
 }
 
 func (x *UpgradeResponse_StateChange) GetOperator() string {
@@ -1331,7 +1331,7 @@ type LogsResponse_Log struct {
 
 func (x *LogsResponse_Log) Reset() {
 	*x = LogsResponse_Log{}
-	mi := &file_jobmanager_proto_msgTypes[23]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1343,7 +1343,7 @@ func (x *LogsResponse_Log) String() string {
 func (*LogsResponse_Log) ProtoMessage() {}
 
 func (x *LogsResponse_Log) ProtoReflect() protoreflect.Message {
-	mi := &file_jobmanager_proto_msgTypes[23]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1356,7 +1356,7 @@ func (x *LogsResponse_Log) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogsResponse_Log.ProtoReflect.Descriptor instead.
 func (*LogsResponse_Log) Descriptor() ([]byte, []int) {
-	return file_jobmanager_proto_rawDescGZIP(), []int{18, 0}
+	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{18, 0}
 }
 
 func (x *LogsResponse_Log) GetTaskmanager() string {
@@ -1373,11 +1373,11 @@ func (x *LogsResponse_Log) GetAnswer() *Answer {
 	return nil
 }
 
-var File_jobmanager_proto protoreflect.FileDescriptor
+var File_weir_v1_jobmanager_proto protoreflect.FileDescriptor
 
-const file_jobmanager_proto_rawDesc = "" +
+const file_weir_v1_jobmanager_proto_rawDesc = "" +
 	"\n" +
-	"\x10jobmanager.proto\x12\aweir.v1\x1a\rcontrol.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x0esnapshot.proto\x1a\fstatus.proto\x1a\fworker.proto\"#\n" +
+	"\x18weir/v1/jobmanager.proto\x12\aweir.v1\x1a\x15weir/v1/control.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x16weir/v1/snapshot.proto\x1a\x14weir/v1/status.proto\x1a\x14weir/v1/worker.proto\"#\n" +
 	"\tNotLeader\x12\x16\n" +
 	"\x06leader\x18\x01 \x01(\tR\x06leader\"1\n" +
 	"\x13OpenTransferRequest\x12\x1a\n" +
@@ -1485,20 +1485,20 @@ const file_jobmanager_proto_rawDesc = "" +
 	"\aProfile\x12\x17.weir.v1.ProfileRequest\x1a\x18.weir.v1.ProfileResponseB-Z+github.com/weirstream/weir/api/proto;weirpbb\x06proto3"
 
 var (
-	file_jobmanager_proto_rawDescOnce sync.Once
-	file_jobmanager_proto_rawDescData []byte
+	file_weir_v1_jobmanager_proto_rawDescOnce sync.Once
+	file_weir_v1_jobmanager_proto_rawDescData []byte
 )
 
-func file_jobmanager_proto_rawDescGZIP() []byte {
-	file_jobmanager_proto_rawDescOnce.Do(func() {
-		file_jobmanager_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_jobmanager_proto_rawDesc), len(file_jobmanager_proto_rawDesc)))
+func file_weir_v1_jobmanager_proto_rawDescGZIP() []byte {
+	file_weir_v1_jobmanager_proto_rawDescOnce.Do(func() {
+		file_weir_v1_jobmanager_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_weir_v1_jobmanager_proto_rawDesc), len(file_weir_v1_jobmanager_proto_rawDesc)))
 	})
-	return file_jobmanager_proto_rawDescData
+	return file_weir_v1_jobmanager_proto_rawDescData
 }
 
-var file_jobmanager_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_jobmanager_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
-var file_jobmanager_proto_goTypes = []any{
+var file_weir_v1_jobmanager_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_weir_v1_jobmanager_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
+var file_weir_v1_jobmanager_proto_goTypes = []any{
 	(UpgradeResponse_Action)(0),         // 0: weir.v1.UpgradeResponse.Action
 	(*NotLeader)(nil),                   // 1: weir.v1.NotLeader
 	(*OpenTransferRequest)(nil),         // 2: weir.v1.OpenTransferRequest
@@ -1534,7 +1534,7 @@ var file_jobmanager_proto_goTypes = []any{
 	(*Order)(nil),                       // 32: weir.v1.Order
 	(*ClusterStatus)(nil),               // 33: weir.v1.ClusterStatus
 }
-var file_jobmanager_proto_depIdxs = []int32{
+var file_weir_v1_jobmanager_proto_depIdxs = []int32{
 	25, // 0: weir.v1.Program.binary:type_name -> weir.v1.File
 	5,  // 1: weir.v1.SubmitRequest.program:type_name -> weir.v1.Program
 	26, // 2: weir.v1.SubmitRequest.backend:type_name -> weir.v1.Backend
@@ -1589,31 +1589,31 @@ var file_jobmanager_proto_depIdxs = []int32{
 	0,  // [0:15] is the sub-list for field type_name
 }
 
-func init() { file_jobmanager_proto_init() }
-func file_jobmanager_proto_init() {
-	if File_jobmanager_proto != nil {
+func init() { file_weir_v1_jobmanager_proto_init() }
+func file_weir_v1_jobmanager_proto_init() {
+	if File_weir_v1_jobmanager_proto != nil {
 		return
 	}
-	file_control_proto_init()
-	file_snapshot_proto_init()
-	file_status_proto_init()
-	file_worker_proto_init()
+	file_weir_v1_control_proto_init()
+	file_weir_v1_snapshot_proto_init()
+	file_weir_v1_status_proto_init()
+	file_weir_v1_worker_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
-			RawDescriptor: unsafe.Slice(unsafe.StringData(file_jobmanager_proto_rawDesc), len(file_jobmanager_proto_rawDesc)),
+			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weir_v1_jobmanager_proto_rawDesc), len(file_weir_v1_jobmanager_proto_rawDesc)),
 			NumEnums:      1,
 			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
-		GoTypes:           file_jobmanager_proto_goTypes,
-		DependencyIndexes: file_jobmanager_proto_depIdxs,
-		EnumInfos:         file_jobmanager_proto_enumTypes,
-		MessageInfos:      file_jobmanager_proto_msgTypes,
+		GoTypes:           file_weir_v1_jobmanager_proto_goTypes,
+		DependencyIndexes: file_weir_v1_jobmanager_proto_depIdxs,
+		EnumInfos:         file_weir_v1_jobmanager_proto_enumTypes,
+		MessageInfos:      file_weir_v1_jobmanager_proto_msgTypes,
 	}.Build()
-	File_jobmanager_proto = out.File
-	file_jobmanager_proto_goTypes = nil
-	file_jobmanager_proto_depIdxs = nil
+	File_weir_v1_jobmanager_proto = out.File
+	file_weir_v1_jobmanager_proto_goTypes = nil
+	file_weir_v1_jobmanager_proto_depIdxs = nil
 }

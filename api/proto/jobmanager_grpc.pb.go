@@ -10,7 +10,7 @@
 // versions:
 // - protoc-gen-go-grpc v1.6.2
 // - protoc             (unknown)
-// source: jobmanager.proto
+// source: weir/v1/jobmanager.proto
 
 package weirpb
 
@@ -735,5 +735,5 @@ var JobManager_ServiceDesc = grpc.ServiceDesc{
 			ServerStreams: true,
 		},
 	},
-	Metadata: "jobmanager.proto",
+	Metadata: "weir/v1/jobmanager.proto",
 }

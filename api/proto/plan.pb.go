@@ -5,7 +5,7 @@
 // versions:
 // 	protoc-gen-go v1.36.12
 // 	protoc        (unknown)
-// source: plan.proto
+// source: weir/v1/plan.proto
 
 package weirpb
 
@@ -63,11 +63,11 @@ func (x Edge_Routing) String() string {
 }
 
 func (Edge_Routing) Descriptor() protoreflect.EnumDescriptor {
-	return file_plan_proto_enumTypes[0].Descriptor()
+	return file_weir_v1_plan_proto_enumTypes[0].Descriptor()
 }
 
 func (Edge_Routing) Type() protoreflect.EnumType {
-	return &file_plan_proto_enumTypes[0]
+	return &file_weir_v1_plan_proto_enumTypes[0]
 }
 
 func (x Edge_Routing) Number() protoreflect.EnumNumber {
@@ -76,7 +76,7 @@ func (x Edge_Routing) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Edge_Routing.Descriptor instead.
 func (Edge_Routing) EnumDescriptor() ([]byte, []int) {
-	return file_plan_proto_rawDescGZIP(), []int{2, 0}
+	return file_weir_v1_plan_proto_rawDescGZIP(), []int{2, 0}
 }
 
 type State_Kind int32
@@ -141,11 +141,11 @@ func (x State_Kind) String() string {
 }
 
 func (State_Kind) Descriptor() protoreflect.EnumDescriptor {
-	return file_plan_proto_enumTypes[1].Descriptor()
+	return file_weir_v1_plan_proto_enumTypes[1].Descriptor()
 }
 
 func (State_Kind) Type() protoreflect.EnumType {
-	return &file_plan_proto_enumTypes[1]
+	return &file_weir_v1_plan_proto_enumTypes[1]
 }
 
 func (x State_Kind) Number() protoreflect.EnumNumber {
@@ -154,7 +154,7 @@ func (x State_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use State_Kind.Descriptor instead.
 func (State_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_plan_proto_rawDescGZIP(), []int{3, 0}
+	return file_weir_v1_plan_proto_rawDescGZIP(), []int{3, 0}
 }
 
 // Plan is the graph that a job binary builds from its arguments.
@@ -171,7 +171,7 @@ type Plan struct {
 
 func (x *Plan) Reset() {
 	*x = Plan{}
-	mi := &file_plan_proto_msgTypes[0]
+	mi := &file_weir_v1_plan_proto_msgTypes[0]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -183,7 +183,7 @@ func (x *Plan) String() string {
 func (*Plan) ProtoMessage() {}
 
 func (x *Plan) ProtoReflect() protoreflect.Message {
-	mi := &file_plan_proto_msgTypes[0]
+	mi := &file_weir_v1_plan_proto_msgTypes[0]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -196,7 +196,7 @@ func (x *Plan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Plan.ProtoReflect.Descriptor instead.
 func (*Plan) Descriptor() ([]byte, []int) {
-	return file_plan_proto_rawDescGZIP(), []int{0}
+	return file_weir_v1_plan_proto_rawDescGZIP(), []int{0}
 }
 
 func (x *Plan) GetName() string {
@@ -240,7 +240,7 @@ type Operator struct {
 
 func (x *Operator) Reset() {
 	*x = Operator{}
-	mi := &file_plan_proto_msgTypes[1]
+	mi := &file_weir_v1_plan_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -252,7 +252,7 @@ func (x *Operator) String() string {
 func (*Operator) ProtoMessage() {}
 
 func (x *Operator) ProtoReflect() protoreflect.Message {
-	mi := &file_plan_proto_msgTypes[1]
+	mi := &file_weir_v1_plan_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -265,7 +265,7 @@ func (x *Operator) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Operator.ProtoReflect.Descriptor instead.
 func (*Operator) Descriptor() ([]byte, []int) {
-	return file_plan_proto_rawDescGZIP(), []int{1}
+	return file_weir_v1_plan_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *Operator) GetId() string {
@@ -326,7 +326,7 @@ type Edge struct {
 
 func (x *Edge) Reset() {
 	*x = Edge{}
-	mi := &file_plan_proto_msgTypes[2]
+	mi := &file_weir_v1_plan_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -338,7 +338,7 @@ func (x *Edge) String() string {
 func (*Edge) ProtoMessage() {}
 
 func (x *Edge) ProtoReflect() protoreflect.Message {
-	mi := &file_plan_proto_msgTypes[2]
+	mi := &file_weir_v1_plan_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -351,7 +351,7 @@ func (x *Edge) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Edge.ProtoReflect.Descriptor instead.
 func (*Edge) Descriptor() ([]byte, []int) {
-	return file_plan_proto_rawDescGZIP(), []int{2}
+	return file_weir_v1_plan_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Edge) GetFrom() string {
@@ -403,14 +403,17 @@ type State struct {
 	// Whether the watermark measures that time, rather than the wall clock.
 	TtlByEventTime bool `protobuf:"varint,6,opt,name=ttl_by_event_time,json=ttlByEventTime,proto3" json:"ttl_by_event_time,omitempty"`
 	// The value schemas that the job has migration functions for.
-	MigratesFrom  []string `protobuf:"bytes,7,rep,name=migrates_from,json=migratesFrom,proto3" json:"migrates_from,omitempty"`
+	MigratesFrom []string `protobuf:"bytes,7,rep,name=migrates_from,json=migratesFrom,proto3" json:"migrates_from,omitempty"`
+	// The settings that give the entries their meaning, such as a window's size.
+	// A restore under other settings is refused.
+	Settings      string `protobuf:"bytes,8,opt,name=settings,proto3" json:"settings,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *State) Reset() {
 	*x = State{}
-	mi := &file_plan_proto_msgTypes[3]
+	mi := &file_weir_v1_plan_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -422,7 +425,7 @@ func (x *State) String() string {
 func (*State) ProtoMessage() {}
 
 func (x *State) ProtoReflect() protoreflect.Message {
-	mi := &file_plan_proto_msgTypes[3]
+	mi := &file_weir_v1_plan_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -435,7 +438,7 @@ func (x *State) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use State.ProtoReflect.Descriptor instead.
 func (*State) Descriptor() ([]byte, []int) {
-	return file_plan_proto_rawDescGZIP(), []int{3}
+	return file_weir_v1_plan_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *State) GetName() string {
@@ -487,12 +490,18 @@ func (x *State) GetMigratesFrom() []string {
 	return nil
 }
 
-var File_plan_proto protoreflect.FileDescriptor
+func (x *State) GetSettings() string {
+	if x != nil {
+		return x.Settings
+	}
+	return ""
+}
 
-const file_plan_proto_rawDesc = "" +
+var File_weir_v1_plan_proto protoreflect.FileDescriptor
+
+const file_weir_v1_plan_proto_rawDesc = "" +
 	"\n" +
-	"\n" +
-	"plan.proto\x12\aweir.v1\"p\n" +
+	"\x12weir/v1/plan.proto\x12\aweir.v1\"p\n" +
 	"\x04Plan\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12/\n" +
 	"\toperators\x18\x02 \x03(\v2\x11.weir.v1.OperatorR\toperators\x12#\n" +
@@ -516,7 +525,7 @@ const file_plan_proto_rawDesc = "" +
 	"\aFORWARD\x10\x01\x12\r\n" +
 	"\tREBALANCE\x10\x02\x12\t\n" +
 	"\x05KEYED\x10\x03\x12\r\n" +
-	"\tBROADCAST\x10\x04\"\xb0\x03\n" +
+	"\tBROADCAST\x10\x04\"\xcc\x03\n" +
 	"\x05State\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12'\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x13.weir.v1.State.KindR\x04kind\x12!\n" +
@@ -525,7 +534,8 @@ const file_plan_proto_rawDesc = "" +
 	"\n" +
 	"ttl_micros\x18\x05 \x01(\x03R\tttlMicros\x12)\n" +
 	"\x11ttl_by_event_time\x18\x06 \x01(\bR\x0ettlByEventTime\x12#\n" +
-	"\rmigrates_from\x18\a \x03(\tR\fmigratesFrom\"\xb1\x01\n" +
+	"\rmigrates_from\x18\a \x03(\tR\fmigratesFrom\x12\x1a\n" +
+	"\bsettings\x18\b \x01(\tR\bsettings\"\xb1\x01\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\t\n" +
 	"\x05VALUE\x10\x01\x12\b\n" +
@@ -544,20 +554,20 @@ const file_plan_proto_rawDesc = "" +
 	"\x06SPLITS\x10\x15B-Z+github.com/weirstream/weir/api/proto;weirpbb\x06proto3"
 
 var (
-	file_plan_proto_rawDescOnce sync.Once
-	file_plan_proto_rawDescData []byte
+	file_weir_v1_plan_proto_rawDescOnce sync.Once
+	file_weir_v1_plan_proto_rawDescData []byte
 )
 
-func file_plan_proto_rawDescGZIP() []byte {
-	file_plan_proto_rawDescOnce.Do(func() {
-		file_plan_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_plan_proto_rawDesc), len(file_plan_proto_rawDesc)))
+func file_weir_v1_plan_proto_rawDescGZIP() []byte {
+	file_weir_v1_plan_proto_rawDescOnce.Do(func() {
+		file_weir_v1_plan_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_weir_v1_plan_proto_rawDesc), len(file_weir_v1_plan_proto_rawDesc)))
 	})
-	return file_plan_proto_rawDescData
+	return file_weir_v1_plan_proto_rawDescData
 }
 
-var file_plan_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_plan_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
-var file_plan_proto_goTypes = []any{
+var file_weir_v1_plan_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_weir_v1_plan_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_weir_v1_plan_proto_goTypes = []any{
 	(Edge_Routing)(0), // 0: weir.v1.Edge.Routing
 	(State_Kind)(0),   // 1: weir.v1.State.Kind
 	(*Plan)(nil),      // 2: weir.v1.Plan
@@ -565,7 +575,7 @@ var file_plan_proto_goTypes = []any{
 	(*Edge)(nil),      // 4: weir.v1.Edge
 	(*State)(nil),     // 5: weir.v1.State
 }
-var file_plan_proto_depIdxs = []int32{
+var file_weir_v1_plan_proto_depIdxs = []int32{
 	3, // 0: weir.v1.Plan.operators:type_name -> weir.v1.Operator
 	4, // 1: weir.v1.Plan.edges:type_name -> weir.v1.Edge
 	5, // 2: weir.v1.Operator.states:type_name -> weir.v1.State
@@ -578,27 +588,27 @@ var file_plan_proto_depIdxs = []int32{
 	0, // [0:5] is the sub-list for field type_name
 }
 
-func init() { file_plan_proto_init() }
-func file_plan_proto_init() {
-	if File_plan_proto != nil {
+func init() { file_weir_v1_plan_proto_init() }
+func file_weir_v1_plan_proto_init() {
+	if File_weir_v1_plan_proto != nil {
 		return
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
-			RawDescriptor: unsafe.Slice(unsafe.StringData(file_plan_proto_rawDesc), len(file_plan_proto_rawDesc)),
+			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weir_v1_plan_proto_rawDesc), len(file_weir_v1_plan_proto_rawDesc)),
 			NumEnums:      2,
 			NumMessages:   4,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
-		GoTypes:           file_plan_proto_goTypes,
-		DependencyIndexes: file_plan_proto_depIdxs,
-		EnumInfos:         file_plan_proto_enumTypes,
-		MessageInfos:      file_plan_proto_msgTypes,
+		GoTypes:           file_weir_v1_plan_proto_goTypes,
+		DependencyIndexes: file_weir_v1_plan_proto_depIdxs,
+		EnumInfos:         file_weir_v1_plan_proto_enumTypes,
+		MessageInfos:      file_weir_v1_plan_proto_msgTypes,
 	}.Build()
-	File_plan_proto = out.File
-	file_plan_proto_goTypes = nil
-	file_plan_proto_depIdxs = nil
+	File_weir_v1_plan_proto = out.File
+	file_weir_v1_plan_proto_goTypes = nil
+	file_weir_v1_plan_proto_depIdxs = nil
 }

@@ -5,7 +5,7 @@
 // versions:
 // 	protoc-gen-go v1.36.12
 // 	protoc        (unknown)
-// source: record.proto
+// source: weir/v1/record.proto
 
 package weirpb
 
@@ -74,7 +74,7 @@ type JobRecord struct {
 
 func (x *JobRecord) Reset() {
 	*x = JobRecord{}
-	mi := &file_record_proto_msgTypes[0]
+	mi := &file_weir_v1_record_proto_msgTypes[0]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -86,7 +86,7 @@ func (x *JobRecord) String() string {
 func (*JobRecord) ProtoMessage() {}
 
 func (x *JobRecord) ProtoReflect() protoreflect.Message {
-	mi := &file_record_proto_msgTypes[0]
+	mi := &file_weir_v1_record_proto_msgTypes[0]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -99,7 +99,7 @@ func (x *JobRecord) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobRecord.ProtoReflect.Descriptor instead.
 func (*JobRecord) Descriptor() ([]byte, []int) {
-	return file_record_proto_rawDescGZIP(), []int{0}
+	return file_weir_v1_record_proto_rawDescGZIP(), []int{0}
 }
 
 func (x *JobRecord) GetFormat() uint32 {
@@ -294,7 +294,7 @@ type JobSpec struct {
 
 func (x *JobSpec) Reset() {
 	*x = JobSpec{}
-	mi := &file_record_proto_msgTypes[1]
+	mi := &file_weir_v1_record_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -306,7 +306,7 @@ func (x *JobSpec) String() string {
 func (*JobSpec) ProtoMessage() {}
 
 func (x *JobSpec) ProtoReflect() protoreflect.Message {
-	mi := &file_record_proto_msgTypes[1]
+	mi := &file_weir_v1_record_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -319,7 +319,7 @@ func (x *JobSpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobSpec.ProtoReflect.Descriptor instead.
 func (*JobSpec) Descriptor() ([]byte, []int) {
-	return file_record_proto_rawDescGZIP(), []int{1}
+	return file_weir_v1_record_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *JobSpec) GetProgram() *Program {
@@ -380,7 +380,7 @@ type Operation struct {
 
 func (x *Operation) Reset() {
 	*x = Operation{}
-	mi := &file_record_proto_msgTypes[2]
+	mi := &file_weir_v1_record_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -392,7 +392,7 @@ func (x *Operation) String() string {
 func (*Operation) ProtoMessage() {}
 
 func (x *Operation) ProtoReflect() protoreflect.Message {
-	mi := &file_record_proto_msgTypes[2]
+	mi := &file_weir_v1_record_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -405,7 +405,7 @@ func (x *Operation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Operation.ProtoReflect.Descriptor instead.
 func (*Operation) Descriptor() ([]byte, []int) {
-	return file_record_proto_rawDescGZIP(), []int{2}
+	return file_weir_v1_record_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Operation) GetId() string {
@@ -485,7 +485,7 @@ type Outcome struct {
 
 func (x *Outcome) Reset() {
 	*x = Outcome{}
-	mi := &file_record_proto_msgTypes[3]
+	mi := &file_weir_v1_record_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -497,7 +497,7 @@ func (x *Outcome) String() string {
 func (*Outcome) ProtoMessage() {}
 
 func (x *Outcome) ProtoReflect() protoreflect.Message {
-	mi := &file_record_proto_msgTypes[3]
+	mi := &file_weir_v1_record_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -510,7 +510,7 @@ func (x *Outcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outcome.ProtoReflect.Descriptor instead.
 func (*Outcome) Descriptor() ([]byte, []int) {
-	return file_record_proto_rawDescGZIP(), []int{3}
+	return file_weir_v1_record_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Outcome) GetId() string {
@@ -555,7 +555,7 @@ type Operation_Savepoint struct {
 
 func (x *Operation_Savepoint) Reset() {
 	*x = Operation_Savepoint{}
-	mi := &file_record_proto_msgTypes[4]
+	mi := &file_weir_v1_record_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -567,7 +567,7 @@ func (x *Operation_Savepoint) String() string {
 func (*Operation_Savepoint) ProtoMessage() {}
 
 func (x *Operation_Savepoint) ProtoReflect() protoreflect.Message {
-	mi := &file_record_proto_msgTypes[4]
+	mi := &file_weir_v1_record_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -580,7 +580,7 @@ func (x *Operation_Savepoint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Operation_Savepoint.ProtoReflect.Descriptor instead.
 func (*Operation_Savepoint) Descriptor() ([]byte, []int) {
-	return file_record_proto_rawDescGZIP(), []int{2, 0}
+	return file_weir_v1_record_proto_rawDescGZIP(), []int{2, 0}
 }
 
 func (x *Operation_Savepoint) GetTo() *Location {
@@ -614,7 +614,7 @@ type Operation_Upgrade struct {
 
 func (x *Operation_Upgrade) Reset() {
 	*x = Operation_Upgrade{}
-	mi := &file_record_proto_msgTypes[5]
+	mi := &file_weir_v1_record_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -626,7 +626,7 @@ func (x *Operation_Upgrade) String() string {
 func (*Operation_Upgrade) ProtoMessage() {}
 
 func (x *Operation_Upgrade) ProtoReflect() protoreflect.Message {
-	mi := &file_record_proto_msgTypes[5]
+	mi := &file_weir_v1_record_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -639,7 +639,7 @@ func (x *Operation_Upgrade) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Operation_Upgrade.ProtoReflect.Descriptor instead.
 func (*Operation_Upgrade) Descriptor() ([]byte, []int) {
-	return file_record_proto_rawDescGZIP(), []int{2, 1}
+	return file_weir_v1_record_proto_rawDescGZIP(), []int{2, 1}
 }
 
 func (x *Operation_Upgrade) GetNext() *JobSpec {
@@ -660,7 +660,7 @@ type Operation_Trial struct {
 
 func (x *Operation_Trial) Reset() {
 	*x = Operation_Trial{}
-	mi := &file_record_proto_msgTypes[6]
+	mi := &file_weir_v1_record_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -672,7 +672,7 @@ func (x *Operation_Trial) String() string {
 func (*Operation_Trial) ProtoMessage() {}
 
 func (x *Operation_Trial) ProtoReflect() protoreflect.Message {
-	mi := &file_record_proto_msgTypes[6]
+	mi := &file_weir_v1_record_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -685,7 +685,7 @@ func (x *Operation_Trial) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Operation_Trial.ProtoReflect.Descriptor instead.
 func (*Operation_Trial) Descriptor() ([]byte, []int) {
-	return file_record_proto_rawDescGZIP(), []int{2, 2}
+	return file_weir_v1_record_proto_rawDescGZIP(), []int{2, 2}
 }
 
 func (x *Operation_Trial) GetPrevious() *JobSpec {
@@ -702,12 +702,11 @@ func (x *Operation_Trial) GetPreviousState() JobState {
 	return JobState_JOB_STATE_UNSPECIFIED
 }
 
-var File_record_proto protoreflect.FileDescriptor
+var File_weir_v1_record_proto protoreflect.FileDescriptor
 
-const file_record_proto_rawDesc = "" +
+const file_weir_v1_record_proto_rawDesc = "" +
 	"\n" +
-	"\frecord.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x10jobmanager.proto\x1a\n" +
-	"plan.proto\x1a\x0esnapshot.proto\x1a\fstatus.proto\x1a\fworker.proto\"\xab\a\n" +
+	"\x14weir/v1/record.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18weir/v1/jobmanager.proto\x1a\x12weir/v1/plan.proto\x1a\x16weir/v1/snapshot.proto\x1a\x14weir/v1/status.proto\x1a\x14weir/v1/worker.proto\"\xab\a\n" +
 	"\tJobRecord\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x10\n" +
@@ -766,19 +765,19 @@ const file_record_proto_rawDesc = "" +
 	"\bmanifest\x18\x04 \x01(\v2\r.weir.v1.FileR\bmanifestB-Z+github.com/weirstream/weir/api/proto;weirpbb\x06proto3"
 
 var (
-	file_record_proto_rawDescOnce sync.Once
-	file_record_proto_rawDescData []byte
+	file_weir_v1_record_proto_rawDescOnce sync.Once
+	file_weir_v1_record_proto_rawDescData []byte
 )
 
-func file_record_proto_rawDescGZIP() []byte {
-	file_record_proto_rawDescOnce.Do(func() {
-		file_record_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_record_proto_rawDesc), len(file_record_proto_rawDesc)))
+func file_weir_v1_record_proto_rawDescGZIP() []byte {
+	file_weir_v1_record_proto_rawDescOnce.Do(func() {
+		file_weir_v1_record_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_weir_v1_record_proto_rawDesc), len(file_weir_v1_record_proto_rawDesc)))
 	})
-	return file_record_proto_rawDescData
+	return file_weir_v1_record_proto_rawDescData
 }
 
-var file_record_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
-var file_record_proto_goTypes = []any{
+var file_weir_v1_record_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_weir_v1_record_proto_goTypes = []any{
 	(*JobRecord)(nil),             // 0: weir.v1.JobRecord
 	(*JobSpec)(nil),               // 1: weir.v1.JobSpec
 	(*Operation)(nil),             // 2: weir.v1.Operation
@@ -799,7 +798,7 @@ var file_record_proto_goTypes = []any{
 	(*Location)(nil),              // 17: weir.v1.Location
 	(Barrier_Kind)(0),             // 18: weir.v1.Barrier.Kind
 }
-var file_record_proto_depIdxs = []int32{
+var file_weir_v1_record_proto_depIdxs = []int32{
 	7,  // 0: weir.v1.JobRecord.submitted:type_name -> google.protobuf.Timestamp
 	7,  // 1: weir.v1.JobRecord.ended:type_name -> google.protobuf.Timestamp
 	8,  // 2: weir.v1.JobRecord.state:type_name -> weir.v1.JobState
@@ -833,17 +832,17 @@ var file_record_proto_depIdxs = []int32{
 	0,  // [0:26] is the sub-list for field type_name
 }
 
-func init() { file_record_proto_init() }
-func file_record_proto_init() {
-	if File_record_proto != nil {
+func init() { file_weir_v1_record_proto_init() }
+func file_weir_v1_record_proto_init() {
+	if File_weir_v1_record_proto != nil {
 		return
 	}
-	file_jobmanager_proto_init()
-	file_plan_proto_init()
-	file_snapshot_proto_init()
-	file_status_proto_init()
-	file_worker_proto_init()
-	file_record_proto_msgTypes[2].OneofWrappers = []any{
+	file_weir_v1_jobmanager_proto_init()
+	file_weir_v1_plan_proto_init()
+	file_weir_v1_snapshot_proto_init()
+	file_weir_v1_status_proto_init()
+	file_weir_v1_worker_proto_init()
+	file_weir_v1_record_proto_msgTypes[2].OneofWrappers = []any{
 		(*Operation_Savepoint_)(nil),
 		(*Operation_Upgrade_)(nil),
 		(*Operation_Trial_)(nil),
@@ -852,17 +851,17 @@ func file_record_proto_init() {
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
-			RawDescriptor: unsafe.Slice(unsafe.StringData(file_record_proto_rawDesc), len(file_record_proto_rawDesc)),
+			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weir_v1_record_proto_rawDesc), len(file_weir_v1_record_proto_rawDesc)),
 			NumEnums:      0,
 			NumMessages:   7,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
-		GoTypes:           file_record_proto_goTypes,
-		DependencyIndexes: file_record_proto_depIdxs,
-		MessageInfos:      file_record_proto_msgTypes,
+		GoTypes:           file_weir_v1_record_proto_goTypes,
+		DependencyIndexes: file_weir_v1_record_proto_depIdxs,
+		MessageInfos:      file_weir_v1_record_proto_msgTypes,
 	}.Build()
-	File_record_proto = out.File
-	file_record_proto_goTypes = nil
-	file_record_proto_depIdxs = nil
+	File_weir_v1_record_proto = out.File
+	file_weir_v1_record_proto_goTypes = nil
+	file_weir_v1_record_proto_depIdxs = nil
 }

@@ -5,7 +5,7 @@
 // versions:
 // 	protoc-gen-go v1.36.12
 // 	protoc        (unknown)
-// source: snapshot.proto
+// source: weir/v1/snapshot.proto
 
 package weirpb
 
@@ -72,11 +72,11 @@ func (x Barrier_Kind) String() string {
 }
 
 func (Barrier_Kind) Descriptor() protoreflect.EnumDescriptor {
-	return file_snapshot_proto_enumTypes[0].Descriptor()
+	return file_weir_v1_snapshot_proto_enumTypes[0].Descriptor()
 }
 
 func (Barrier_Kind) Type() protoreflect.EnumType {
-	return &file_snapshot_proto_enumTypes[0]
+	return &file_weir_v1_snapshot_proto_enumTypes[0]
 }
 
 func (x Barrier_Kind) Number() protoreflect.EnumNumber {
@@ -85,7 +85,7 @@ func (x Barrier_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Barrier_Kind.Descriptor instead.
 func (Barrier_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_snapshot_proto_rawDescGZIP(), []int{1, 0}
+	return file_weir_v1_snapshot_proto_rawDescGZIP(), []int{1, 0}
 }
 
 type KeyedSnapshot_Format int32
@@ -123,11 +123,11 @@ func (x KeyedSnapshot_Format) String() string {
 }
 
 func (KeyedSnapshot_Format) Descriptor() protoreflect.EnumDescriptor {
-	return file_snapshot_proto_enumTypes[1].Descriptor()
+	return file_weir_v1_snapshot_proto_enumTypes[1].Descriptor()
 }
 
 func (KeyedSnapshot_Format) Type() protoreflect.EnumType {
-	return &file_snapshot_proto_enumTypes[1]
+	return &file_weir_v1_snapshot_proto_enumTypes[1]
 }
 
 func (x KeyedSnapshot_Format) Number() protoreflect.EnumNumber {
@@ -136,7 +136,7 @@ func (x KeyedSnapshot_Format) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use KeyedSnapshot_Format.Descriptor instead.
 func (KeyedSnapshot_Format) EnumDescriptor() ([]byte, []int) {
-	return file_snapshot_proto_rawDescGZIP(), []int{7, 0}
+	return file_weir_v1_snapshot_proto_rawDescGZIP(), []int{7, 0}
 }
 
 // File points at an immutable object.
@@ -152,7 +152,7 @@ type File struct {
 
 func (x *File) Reset() {
 	*x = File{}
-	mi := &file_snapshot_proto_msgTypes[0]
+	mi := &file_weir_v1_snapshot_proto_msgTypes[0]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -164,7 +164,7 @@ func (x *File) String() string {
 func (*File) ProtoMessage() {}
 
 func (x *File) ProtoReflect() protoreflect.Message {
-	mi := &file_snapshot_proto_msgTypes[0]
+	mi := &file_weir_v1_snapshot_proto_msgTypes[0]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -177,7 +177,7 @@ func (x *File) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use File.ProtoReflect.Descriptor instead.
 func (*File) Descriptor() ([]byte, []int) {
-	return file_snapshot_proto_rawDescGZIP(), []int{0}
+	return file_weir_v1_snapshot_proto_rawDescGZIP(), []int{0}
 }
 
 func (x *File) GetName() string {
@@ -212,7 +212,7 @@ type Barrier struct {
 
 func (x *Barrier) Reset() {
 	*x = Barrier{}
-	mi := &file_snapshot_proto_msgTypes[1]
+	mi := &file_weir_v1_snapshot_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -224,7 +224,7 @@ func (x *Barrier) String() string {
 func (*Barrier) ProtoMessage() {}
 
 func (x *Barrier) ProtoReflect() protoreflect.Message {
-	mi := &file_snapshot_proto_msgTypes[1]
+	mi := &file_weir_v1_snapshot_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -237,7 +237,7 @@ func (x *Barrier) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Barrier.ProtoReflect.Descriptor instead.
 func (*Barrier) Descriptor() ([]byte, []int) {
-	return file_snapshot_proto_rawDescGZIP(), []int{1}
+	return file_weir_v1_snapshot_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *Barrier) GetCheckpoint() uint64 {
@@ -272,7 +272,7 @@ type Manifest struct {
 
 func (x *Manifest) Reset() {
 	*x = Manifest{}
-	mi := &file_snapshot_proto_msgTypes[2]
+	mi := &file_weir_v1_snapshot_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -284,7 +284,7 @@ func (x *Manifest) String() string {
 func (*Manifest) ProtoMessage() {}
 
 func (x *Manifest) ProtoReflect() protoreflect.Message {
-	mi := &file_snapshot_proto_msgTypes[2]
+	mi := &file_weir_v1_snapshot_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -297,7 +297,7 @@ func (x *Manifest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Manifest.ProtoReflect.Descriptor instead.
 func (*Manifest) Descriptor() ([]byte, []int) {
-	return file_snapshot_proto_rawDescGZIP(), []int{2}
+	return file_weir_v1_snapshot_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Manifest) GetJob() string {
@@ -367,7 +367,7 @@ type Part struct {
 
 func (x *Part) Reset() {
 	*x = Part{}
-	mi := &file_snapshot_proto_msgTypes[3]
+	mi := &file_weir_v1_snapshot_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -379,7 +379,7 @@ func (x *Part) String() string {
 func (*Part) ProtoMessage() {}
 
 func (x *Part) ProtoReflect() protoreflect.Message {
-	mi := &file_snapshot_proto_msgTypes[3]
+	mi := &file_weir_v1_snapshot_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -392,7 +392,7 @@ func (x *Part) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Part.ProtoReflect.Descriptor instead.
 func (*Part) Descriptor() ([]byte, []int) {
-	return file_snapshot_proto_rawDescGZIP(), []int{3}
+	return file_weir_v1_snapshot_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Part) GetSubtask() uint32 {
@@ -425,7 +425,7 @@ type OperatorSnapshot struct {
 
 func (x *OperatorSnapshot) Reset() {
 	*x = OperatorSnapshot{}
-	mi := &file_snapshot_proto_msgTypes[4]
+	mi := &file_weir_v1_snapshot_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -437,7 +437,7 @@ func (x *OperatorSnapshot) String() string {
 func (*OperatorSnapshot) ProtoMessage() {}
 
 func (x *OperatorSnapshot) ProtoReflect() protoreflect.Message {
-	mi := &file_snapshot_proto_msgTypes[4]
+	mi := &file_weir_v1_snapshot_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -450,7 +450,7 @@ func (x *OperatorSnapshot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OperatorSnapshot.ProtoReflect.Descriptor instead.
 func (*OperatorSnapshot) Descriptor() ([]byte, []int) {
-	return file_snapshot_proto_rawDescGZIP(), []int{4}
+	return file_weir_v1_snapshot_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *OperatorSnapshot) GetOperator() string {
@@ -504,7 +504,7 @@ type InFlight struct {
 
 func (x *InFlight) Reset() {
 	*x = InFlight{}
-	mi := &file_snapshot_proto_msgTypes[5]
+	mi := &file_weir_v1_snapshot_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -516,7 +516,7 @@ func (x *InFlight) String() string {
 func (*InFlight) ProtoMessage() {}
 
 func (x *InFlight) ProtoReflect() protoreflect.Message {
-	mi := &file_snapshot_proto_msgTypes[5]
+	mi := &file_weir_v1_snapshot_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -529,7 +529,7 @@ func (x *InFlight) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InFlight.ProtoReflect.Descriptor instead.
 func (*InFlight) Descriptor() ([]byte, []int) {
-	return file_snapshot_proto_rawDescGZIP(), []int{5}
+	return file_weir_v1_snapshot_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *InFlight) GetInput() uint32 {
@@ -571,7 +571,7 @@ type KeyGroups struct {
 
 func (x *KeyGroups) Reset() {
 	*x = KeyGroups{}
-	mi := &file_snapshot_proto_msgTypes[6]
+	mi := &file_weir_v1_snapshot_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -583,7 +583,7 @@ func (x *KeyGroups) String() string {
 func (*KeyGroups) ProtoMessage() {}
 
 func (x *KeyGroups) ProtoReflect() protoreflect.Message {
-	mi := &file_snapshot_proto_msgTypes[6]
+	mi := &file_weir_v1_snapshot_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -596,7 +596,7 @@ func (x *KeyGroups) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeyGroups.ProtoReflect.Descriptor instead.
 func (*KeyGroups) Descriptor() ([]byte, []int) {
-	return file_snapshot_proto_rawDescGZIP(), []int{6}
+	return file_weir_v1_snapshot_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *KeyGroups) GetStart() uint32 {
@@ -630,7 +630,7 @@ type KeyedSnapshot struct {
 
 func (x *KeyedSnapshot) Reset() {
 	*x = KeyedSnapshot{}
-	mi := &file_snapshot_proto_msgTypes[7]
+	mi := &file_weir_v1_snapshot_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -642,7 +642,7 @@ func (x *KeyedSnapshot) String() string {
 func (*KeyedSnapshot) ProtoMessage() {}
 
 func (x *KeyedSnapshot) ProtoReflect() protoreflect.Message {
-	mi := &file_snapshot_proto_msgTypes[7]
+	mi := &file_weir_v1_snapshot_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -655,7 +655,7 @@ func (x *KeyedSnapshot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeyedSnapshot.ProtoReflect.Descriptor instead.
 func (*KeyedSnapshot) Descriptor() ([]byte, []int) {
-	return file_snapshot_proto_rawDescGZIP(), []int{7}
+	return file_weir_v1_snapshot_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *KeyedSnapshot) GetGroups() *KeyGroups {
@@ -713,7 +713,7 @@ type OperatorState struct {
 
 func (x *OperatorState) Reset() {
 	*x = OperatorState{}
-	mi := &file_snapshot_proto_msgTypes[8]
+	mi := &file_weir_v1_snapshot_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -725,7 +725,7 @@ func (x *OperatorState) String() string {
 func (*OperatorState) ProtoMessage() {}
 
 func (x *OperatorState) ProtoReflect() protoreflect.Message {
-	mi := &file_snapshot_proto_msgTypes[8]
+	mi := &file_weir_v1_snapshot_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -738,7 +738,7 @@ func (x *OperatorState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OperatorState.ProtoReflect.Descriptor instead.
 func (*OperatorState) Descriptor() ([]byte, []int) {
-	return file_snapshot_proto_rawDescGZIP(), []int{8}
+	return file_weir_v1_snapshot_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *OperatorState) GetName() string {
@@ -777,7 +777,7 @@ type Commit struct {
 
 func (x *Commit) Reset() {
 	*x = Commit{}
-	mi := &file_snapshot_proto_msgTypes[9]
+	mi := &file_weir_v1_snapshot_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -789,7 +789,7 @@ func (x *Commit) String() string {
 func (*Commit) ProtoMessage() {}
 
 func (x *Commit) ProtoReflect() protoreflect.Message {
-	mi := &file_snapshot_proto_msgTypes[9]
+	mi := &file_weir_v1_snapshot_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -802,7 +802,7 @@ func (x *Commit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Commit.ProtoReflect.Descriptor instead.
 func (*Commit) Descriptor() ([]byte, []int) {
-	return file_snapshot_proto_rawDescGZIP(), []int{9}
+	return file_weir_v1_snapshot_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Commit) GetCheckpoint() uint64 {
@@ -844,7 +844,7 @@ type KeyedSnapshot_Watermark struct {
 
 func (x *KeyedSnapshot_Watermark) Reset() {
 	*x = KeyedSnapshot_Watermark{}
-	mi := &file_snapshot_proto_msgTypes[10]
+	mi := &file_weir_v1_snapshot_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -856,7 +856,7 @@ func (x *KeyedSnapshot_Watermark) String() string {
 func (*KeyedSnapshot_Watermark) ProtoMessage() {}
 
 func (x *KeyedSnapshot_Watermark) ProtoReflect() protoreflect.Message {
-	mi := &file_snapshot_proto_msgTypes[10]
+	mi := &file_weir_v1_snapshot_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -869,7 +869,7 @@ func (x *KeyedSnapshot_Watermark) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeyedSnapshot_Watermark.ProtoReflect.Descriptor instead.
 func (*KeyedSnapshot_Watermark) Descriptor() ([]byte, []int) {
-	return file_snapshot_proto_rawDescGZIP(), []int{7, 0}
+	return file_weir_v1_snapshot_proto_rawDescGZIP(), []int{7, 0}
 }
 
 func (x *KeyedSnapshot_Watermark) GetGroups() *KeyGroups {
@@ -904,7 +904,7 @@ type OperatorState_Item struct {
 
 func (x *OperatorState_Item) Reset() {
 	*x = OperatorState_Item{}
-	mi := &file_snapshot_proto_msgTypes[11]
+	mi := &file_weir_v1_snapshot_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -916,7 +916,7 @@ func (x *OperatorState_Item) String() string {
 func (*OperatorState_Item) ProtoMessage() {}
 
 func (x *OperatorState_Item) ProtoReflect() protoreflect.Message {
-	mi := &file_snapshot_proto_msgTypes[11]
+	mi := &file_weir_v1_snapshot_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -929,7 +929,7 @@ func (x *OperatorState_Item) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OperatorState_Item.ProtoReflect.Descriptor instead.
 func (*OperatorState_Item) Descriptor() ([]byte, []int) {
-	return file_snapshot_proto_rawDescGZIP(), []int{8, 0}
+	return file_weir_v1_snapshot_proto_rawDescGZIP(), []int{8, 0}
 }
 
 func (x *OperatorState_Item) GetKey() []byte {
@@ -967,12 +967,11 @@ func (x *OperatorState_Item) GetLatest() int64 {
 	return 0
 }
 
-var File_snapshot_proto protoreflect.FileDescriptor
+var File_weir_v1_snapshot_proto protoreflect.FileDescriptor
 
-const file_snapshot_proto_rawDesc = "" +
+const file_weir_v1_snapshot_proto_rawDesc = "" +
 	"\n" +
-	"\x0esnapshot.proto\x12\aweir.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\n" +
-	"plan.proto\"F\n" +
+	"\x16weir/v1/snapshot.proto\x12\aweir.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x12weir/v1/plan.proto\"F\n" +
 	"\x04File\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04size\x18\x02 \x01(\x03R\x04size\x12\x16\n" +
@@ -1053,20 +1052,20 @@ const file_snapshot_proto_rawDesc = "" +
 	"\x06schema\x18\x04 \x01(\tR\x06schemaB-Z+github.com/weirstream/weir/api/proto;weirpbb\x06proto3"
 
 var (
-	file_snapshot_proto_rawDescOnce sync.Once
-	file_snapshot_proto_rawDescData []byte
+	file_weir_v1_snapshot_proto_rawDescOnce sync.Once
+	file_weir_v1_snapshot_proto_rawDescData []byte
 )
 
-func file_snapshot_proto_rawDescGZIP() []byte {
-	file_snapshot_proto_rawDescOnce.Do(func() {
-		file_snapshot_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_snapshot_proto_rawDesc), len(file_snapshot_proto_rawDesc)))
+func file_weir_v1_snapshot_proto_rawDescGZIP() []byte {
+	file_weir_v1_snapshot_proto_rawDescOnce.Do(func() {
+		file_weir_v1_snapshot_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_weir_v1_snapshot_proto_rawDesc), len(file_weir_v1_snapshot_proto_rawDesc)))
 	})
-	return file_snapshot_proto_rawDescData
+	return file_weir_v1_snapshot_proto_rawDescData
 }
 
-var file_snapshot_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_snapshot_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
-var file_snapshot_proto_goTypes = []any{
+var file_weir_v1_snapshot_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_weir_v1_snapshot_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_weir_v1_snapshot_proto_goTypes = []any{
 	(Barrier_Kind)(0),               // 0: weir.v1.Barrier.Kind
 	(KeyedSnapshot_Format)(0),       // 1: weir.v1.KeyedSnapshot.Format
 	(*File)(nil),                    // 2: weir.v1.File
@@ -1084,7 +1083,7 @@ var file_snapshot_proto_goTypes = []any{
 	(*Plan)(nil),                    // 14: weir.v1.Plan
 	(*timestamppb.Timestamp)(nil),   // 15: google.protobuf.Timestamp
 }
-var file_snapshot_proto_depIdxs = []int32{
+var file_weir_v1_snapshot_proto_depIdxs = []int32{
 	0,  // 0: weir.v1.Barrier.kind:type_name -> weir.v1.Barrier.Kind
 	3,  // 1: weir.v1.Manifest.barrier:type_name -> weir.v1.Barrier
 	14, // 2: weir.v1.Manifest.plan:type_name -> weir.v1.Plan
@@ -1109,29 +1108,29 @@ var file_snapshot_proto_depIdxs = []int32{
 	0,  // [0:17] is the sub-list for field type_name
 }
 
-func init() { file_snapshot_proto_init() }
-func file_snapshot_proto_init() {
-	if File_snapshot_proto != nil {
+func init() { file_weir_v1_snapshot_proto_init() }
+func file_weir_v1_snapshot_proto_init() {
+	if File_weir_v1_snapshot_proto != nil {
 		return
 	}
-	file_plan_proto_init()
-	file_snapshot_proto_msgTypes[11].OneofWrappers = []any{}
+	file_weir_v1_plan_proto_init()
+	file_weir_v1_snapshot_proto_msgTypes[11].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
-			RawDescriptor: unsafe.Slice(unsafe.StringData(file_snapshot_proto_rawDesc), len(file_snapshot_proto_rawDesc)),
+			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weir_v1_snapshot_proto_rawDesc), len(file_weir_v1_snapshot_proto_rawDesc)),
 			NumEnums:      2,
 			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
-		GoTypes:           file_snapshot_proto_goTypes,
-		DependencyIndexes: file_snapshot_proto_depIdxs,
-		EnumInfos:         file_snapshot_proto_enumTypes,
-		MessageInfos:      file_snapshot_proto_msgTypes,
+		GoTypes:           file_weir_v1_snapshot_proto_goTypes,
+		DependencyIndexes: file_weir_v1_snapshot_proto_depIdxs,
+		EnumInfos:         file_weir_v1_snapshot_proto_enumTypes,
+		MessageInfos:      file_weir_v1_snapshot_proto_msgTypes,
 	}.Build()
-	File_snapshot_proto = out.File
-	file_snapshot_proto_goTypes = nil
-	file_snapshot_proto_depIdxs = nil
+	File_weir_v1_snapshot_proto = out.File
+	file_weir_v1_snapshot_proto_goTypes = nil
+	file_weir_v1_snapshot_proto_depIdxs = nil
 }

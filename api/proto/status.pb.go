@@ -6,7 +6,7 @@
 // versions:
 // 	protoc-gen-go v1.36.12
 // 	protoc        (unknown)
-// source: status.proto
+// source: weir/v1/status.proto
 
 package weirpb
 
@@ -78,11 +78,11 @@ func (x JobState) String() string {
 }
 
 func (JobState) Descriptor() protoreflect.EnumDescriptor {
-	return file_status_proto_enumTypes[0].Descriptor()
+	return file_weir_v1_status_proto_enumTypes[0].Descriptor()
 }
 
 func (JobState) Type() protoreflect.EnumType {
-	return &file_status_proto_enumTypes[0]
+	return &file_weir_v1_status_proto_enumTypes[0]
 }
 
 func (x JobState) Number() protoreflect.EnumNumber {
@@ -91,7 +91,7 @@ func (x JobState) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use JobState.Descriptor instead.
 func (JobState) EnumDescriptor() ([]byte, []int) {
-	return file_status_proto_rawDescGZIP(), []int{0}
+	return file_weir_v1_status_proto_rawDescGZIP(), []int{0}
 }
 
 type JobStatus struct {
@@ -150,7 +150,7 @@ type JobStatus struct {
 
 func (x *JobStatus) Reset() {
 	*x = JobStatus{}
-	mi := &file_status_proto_msgTypes[0]
+	mi := &file_weir_v1_status_proto_msgTypes[0]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -162,7 +162,7 @@ func (x *JobStatus) String() string {
 func (*JobStatus) ProtoMessage() {}
 
 func (x *JobStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_status_proto_msgTypes[0]
+	mi := &file_weir_v1_status_proto_msgTypes[0]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -175,7 +175,7 @@ func (x *JobStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JobStatus.ProtoReflect.Descriptor instead.
 func (*JobStatus) Descriptor() ([]byte, []int) {
-	return file_status_proto_rawDescGZIP(), []int{0}
+	return file_weir_v1_status_proto_rawDescGZIP(), []int{0}
 }
 
 func (x *JobStatus) GetName() string {
@@ -415,7 +415,7 @@ type WorkerStatus struct {
 
 func (x *WorkerStatus) Reset() {
 	*x = WorkerStatus{}
-	mi := &file_status_proto_msgTypes[1]
+	mi := &file_weir_v1_status_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -427,7 +427,7 @@ func (x *WorkerStatus) String() string {
 func (*WorkerStatus) ProtoMessage() {}
 
 func (x *WorkerStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_status_proto_msgTypes[1]
+	mi := &file_weir_v1_status_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -440,7 +440,7 @@ func (x *WorkerStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerStatus.ProtoReflect.Descriptor instead.
 func (*WorkerStatus) Descriptor() ([]byte, []int) {
-	return file_status_proto_rawDescGZIP(), []int{1}
+	return file_weir_v1_status_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *WorkerStatus) GetTaskmanager() string {
@@ -515,7 +515,7 @@ type Completed struct {
 
 func (x *Completed) Reset() {
 	*x = Completed{}
-	mi := &file_status_proto_msgTypes[2]
+	mi := &file_weir_v1_status_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -527,7 +527,7 @@ func (x *Completed) String() string {
 func (*Completed) ProtoMessage() {}
 
 func (x *Completed) ProtoReflect() protoreflect.Message {
-	mi := &file_status_proto_msgTypes[2]
+	mi := &file_weir_v1_status_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -540,7 +540,7 @@ func (x *Completed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Completed.ProtoReflect.Descriptor instead.
 func (*Completed) Descriptor() ([]byte, []int) {
-	return file_status_proto_rawDescGZIP(), []int{2}
+	return file_weir_v1_status_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Completed) GetBarrier() *Barrier {
@@ -606,7 +606,7 @@ type CheckpointStatus struct {
 
 func (x *CheckpointStatus) Reset() {
 	*x = CheckpointStatus{}
-	mi := &file_status_proto_msgTypes[3]
+	mi := &file_weir_v1_status_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -618,7 +618,7 @@ func (x *CheckpointStatus) String() string {
 func (*CheckpointStatus) ProtoMessage() {}
 
 func (x *CheckpointStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_status_proto_msgTypes[3]
+	mi := &file_weir_v1_status_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -631,7 +631,7 @@ func (x *CheckpointStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckpointStatus.ProtoReflect.Descriptor instead.
 func (*CheckpointStatus) Descriptor() ([]byte, []int) {
-	return file_status_proto_rawDescGZIP(), []int{3}
+	return file_weir_v1_status_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *CheckpointStatus) GetBarrier() *Barrier {
@@ -711,7 +711,7 @@ type Incident struct {
 
 func (x *Incident) Reset() {
 	*x = Incident{}
-	mi := &file_status_proto_msgTypes[4]
+	mi := &file_weir_v1_status_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -723,7 +723,7 @@ func (x *Incident) String() string {
 func (*Incident) ProtoMessage() {}
 
 func (x *Incident) ProtoReflect() protoreflect.Message {
-	mi := &file_status_proto_msgTypes[4]
+	mi := &file_weir_v1_status_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -736,7 +736,7 @@ func (x *Incident) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Incident.ProtoReflect.Descriptor instead.
 func (*Incident) Descriptor() ([]byte, []int) {
-	return file_status_proto_rawDescGZIP(), []int{4}
+	return file_weir_v1_status_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Incident) GetTime() *timestamppb.Timestamp {
@@ -787,7 +787,7 @@ type ClusterStatus struct {
 
 func (x *ClusterStatus) Reset() {
 	*x = ClusterStatus{}
-	mi := &file_status_proto_msgTypes[5]
+	mi := &file_weir_v1_status_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -799,7 +799,7 @@ func (x *ClusterStatus) String() string {
 func (*ClusterStatus) ProtoMessage() {}
 
 func (x *ClusterStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_status_proto_msgTypes[5]
+	mi := &file_weir_v1_status_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -812,7 +812,7 @@ func (x *ClusterStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClusterStatus.ProtoReflect.Descriptor instead.
 func (*ClusterStatus) Descriptor() ([]byte, []int) {
-	return file_status_proto_rawDescGZIP(), []int{5}
+	return file_weir_v1_status_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ClusterStatus) GetLeader() string {
@@ -890,7 +890,7 @@ type TaskManagerStatus struct {
 
 func (x *TaskManagerStatus) Reset() {
 	*x = TaskManagerStatus{}
-	mi := &file_status_proto_msgTypes[6]
+	mi := &file_weir_v1_status_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -902,7 +902,7 @@ func (x *TaskManagerStatus) String() string {
 func (*TaskManagerStatus) ProtoMessage() {}
 
 func (x *TaskManagerStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_status_proto_msgTypes[6]
+	mi := &file_weir_v1_status_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -915,7 +915,7 @@ func (x *TaskManagerStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskManagerStatus.ProtoReflect.Descriptor instead.
 func (*TaskManagerStatus) Descriptor() ([]byte, []int) {
-	return file_status_proto_rawDescGZIP(), []int{6}
+	return file_weir_v1_status_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *TaskManagerStatus) GetId() string {
@@ -998,7 +998,7 @@ type CheckpointStatus_Subtask struct {
 
 func (x *CheckpointStatus_Subtask) Reset() {
 	*x = CheckpointStatus_Subtask{}
-	mi := &file_status_proto_msgTypes[7]
+	mi := &file_weir_v1_status_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1010,7 +1010,7 @@ func (x *CheckpointStatus_Subtask) String() string {
 func (*CheckpointStatus_Subtask) ProtoMessage() {}
 
 func (x *CheckpointStatus_Subtask) ProtoReflect() protoreflect.Message {
-	mi := &file_status_proto_msgTypes[7]
+	mi := &file_weir_v1_status_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1023,7 +1023,7 @@ func (x *CheckpointStatus_Subtask) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckpointStatus_Subtask.ProtoReflect.Descriptor instead.
 func (*CheckpointStatus_Subtask) Descriptor() ([]byte, []int) {
-	return file_status_proto_rawDescGZIP(), []int{3, 0}
+	return file_weir_v1_status_proto_rawDescGZIP(), []int{3, 0}
 }
 
 func (x *CheckpointStatus_Subtask) GetTask() uint32 {
@@ -1040,12 +1040,11 @@ func (x *CheckpointStatus_Subtask) GetSubtask() uint32 {
 	return 0
 }
 
-var File_status_proto protoreflect.FileDescriptor
+var File_weir_v1_status_proto protoreflect.FileDescriptor
 
-const file_status_proto_rawDesc = "" +
+const file_weir_v1_status_proto_rawDesc = "" +
 	"\n" +
-	"\fstatus.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\n" +
-	"plan.proto\x1a\x0esnapshot.proto\x1a\fworker.proto\"\xc4\n" +
+	"\x14weir/v1/status.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x12weir/v1/plan.proto\x1a\x16weir/v1/snapshot.proto\x1a\x14weir/v1/worker.proto\"\xc4\n" +
 	"\n" +
 	"\tJobStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
@@ -1154,20 +1153,20 @@ const file_status_proto_rawDesc = "" +
 	"\bCANCELED\x10\aB-Z+github.com/weirstream/weir/api/proto;weirpbb\x06proto3"
 
 var (
-	file_status_proto_rawDescOnce sync.Once
-	file_status_proto_rawDescData []byte
+	file_weir_v1_status_proto_rawDescOnce sync.Once
+	file_weir_v1_status_proto_rawDescData []byte
 )
 
-func file_status_proto_rawDescGZIP() []byte {
-	file_status_proto_rawDescOnce.Do(func() {
-		file_status_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_status_proto_rawDesc), len(file_status_proto_rawDesc)))
+func file_weir_v1_status_proto_rawDescGZIP() []byte {
+	file_weir_v1_status_proto_rawDescOnce.Do(func() {
+		file_weir_v1_status_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_weir_v1_status_proto_rawDesc), len(file_weir_v1_status_proto_rawDesc)))
 	})
-	return file_status_proto_rawDescData
+	return file_weir_v1_status_proto_rawDescData
 }
 
-var file_status_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_status_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
-var file_status_proto_goTypes = []any{
+var file_weir_v1_status_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_weir_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_weir_v1_status_proto_goTypes = []any{
 	(JobState)(0),                    // 0: weir.v1.JobState
 	(*JobStatus)(nil),                // 1: weir.v1.JobStatus
 	(*WorkerStatus)(nil),             // 2: weir.v1.WorkerStatus
@@ -1187,7 +1186,7 @@ var file_status_proto_goTypes = []any{
 	(*Ack)(nil),                      // 16: weir.v1.Ack
 	(*Failure)(nil),                  // 17: weir.v1.Failure
 }
-var file_status_proto_depIdxs = []int32{
+var file_weir_v1_status_proto_depIdxs = []int32{
 	0,  // 0: weir.v1.JobStatus.state:type_name -> weir.v1.JobState
 	9,  // 1: weir.v1.JobStatus.backend:type_name -> weir.v1.Backend
 	10, // 2: weir.v1.JobStatus.checkpoint_interval:type_name -> google.protobuf.Duration
@@ -1226,30 +1225,30 @@ var file_status_proto_depIdxs = []int32{
 	0,  // [0:31] is the sub-list for field type_name
 }
 
-func init() { file_status_proto_init() }
-func file_status_proto_init() {
-	if File_status_proto != nil {
+func init() { file_weir_v1_status_proto_init() }
+func file_weir_v1_status_proto_init() {
+	if File_weir_v1_status_proto != nil {
 		return
 	}
-	file_plan_proto_init()
-	file_snapshot_proto_init()
-	file_worker_proto_init()
+	file_weir_v1_plan_proto_init()
+	file_weir_v1_snapshot_proto_init()
+	file_weir_v1_worker_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
-			RawDescriptor: unsafe.Slice(unsafe.StringData(file_status_proto_rawDesc), len(file_status_proto_rawDesc)),
+			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weir_v1_status_proto_rawDesc), len(file_weir_v1_status_proto_rawDesc)),
 			NumEnums:      1,
 			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
-		GoTypes:           file_status_proto_goTypes,
-		DependencyIndexes: file_status_proto_depIdxs,
-		EnumInfos:         file_status_proto_enumTypes,
-		MessageInfos:      file_status_proto_msgTypes,
+		GoTypes:           file_weir_v1_status_proto_goTypes,
+		DependencyIndexes: file_weir_v1_status_proto_depIdxs,
+		EnumInfos:         file_weir_v1_status_proto_enumTypes,
+		MessageInfos:      file_weir_v1_status_proto_msgTypes,
 	}.Build()
-	File_status_proto = out.File
-	file_status_proto_goTypes = nil
-	file_status_proto_depIdxs = nil
+	File_weir_v1_status_proto = out.File
+	file_weir_v1_status_proto_goTypes = nil
+	file_weir_v1_status_proto_depIdxs = nil
 }

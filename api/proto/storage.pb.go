@@ -4,7 +4,7 @@
 // versions:
 // 	protoc-gen-go v1.36.12
 // 	protoc        (unknown)
-// source: storage.proto
+// source: weir/v1/storage.proto
 
 package weirpb
 
@@ -36,7 +36,7 @@ type StoragePutRequest struct {
 
 func (x *StoragePutRequest) Reset() {
 	*x = StoragePutRequest{}
-	mi := &file_storage_proto_msgTypes[0]
+	mi := &file_weir_v1_storage_proto_msgTypes[0]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -48,7 +48,7 @@ func (x *StoragePutRequest) String() string {
 func (*StoragePutRequest) ProtoMessage() {}
 
 func (x *StoragePutRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_storage_proto_msgTypes[0]
+	mi := &file_weir_v1_storage_proto_msgTypes[0]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -61,7 +61,7 @@ func (x *StoragePutRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StoragePutRequest.ProtoReflect.Descriptor instead.
 func (*StoragePutRequest) Descriptor() ([]byte, []int) {
-	return file_storage_proto_rawDescGZIP(), []int{0}
+	return file_weir_v1_storage_proto_rawDescGZIP(), []int{0}
 }
 
 func (x *StoragePutRequest) GetName() string {
@@ -93,7 +93,7 @@ type StoragePutResponse struct {
 
 func (x *StoragePutResponse) Reset() {
 	*x = StoragePutResponse{}
-	mi := &file_storage_proto_msgTypes[1]
+	mi := &file_weir_v1_storage_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -105,7 +105,7 @@ func (x *StoragePutResponse) String() string {
 func (*StoragePutResponse) ProtoMessage() {}
 
 func (x *StoragePutResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_storage_proto_msgTypes[1]
+	mi := &file_weir_v1_storage_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -118,7 +118,7 @@ func (x *StoragePutResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StoragePutResponse.ProtoReflect.Descriptor instead.
 func (*StoragePutResponse) Descriptor() ([]byte, []int) {
-	return file_storage_proto_rawDescGZIP(), []int{1}
+	return file_weir_v1_storage_proto_rawDescGZIP(), []int{1}
 }
 
 type StorageGetRequest struct {
@@ -130,7 +130,7 @@ type StorageGetRequest struct {
 
 func (x *StorageGetRequest) Reset() {
 	*x = StorageGetRequest{}
-	mi := &file_storage_proto_msgTypes[2]
+	mi := &file_weir_v1_storage_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -142,7 +142,7 @@ func (x *StorageGetRequest) String() string {
 func (*StorageGetRequest) ProtoMessage() {}
 
 func (x *StorageGetRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_storage_proto_msgTypes[2]
+	mi := &file_weir_v1_storage_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -155,7 +155,7 @@ func (x *StorageGetRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StorageGetRequest.ProtoReflect.Descriptor instead.
 func (*StorageGetRequest) Descriptor() ([]byte, []int) {
-	return file_storage_proto_rawDescGZIP(), []int{2}
+	return file_weir_v1_storage_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *StorageGetRequest) GetName() string {
@@ -174,7 +174,7 @@ type StorageGetResponse struct {
 
 func (x *StorageGetResponse) Reset() {
 	*x = StorageGetResponse{}
-	mi := &file_storage_proto_msgTypes[3]
+	mi := &file_weir_v1_storage_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -186,7 +186,7 @@ func (x *StorageGetResponse) String() string {
 func (*StorageGetResponse) ProtoMessage() {}
 
 func (x *StorageGetResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_storage_proto_msgTypes[3]
+	mi := &file_weir_v1_storage_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -199,7 +199,7 @@ func (x *StorageGetResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StorageGetResponse.ProtoReflect.Descriptor instead.
 func (*StorageGetResponse) Descriptor() ([]byte, []int) {
-	return file_storage_proto_rawDescGZIP(), []int{3}
+	return file_weir_v1_storage_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *StorageGetResponse) GetData() []byte {
@@ -218,7 +218,7 @@ type StorageListRequest struct {
 
 func (x *StorageListRequest) Reset() {
 	*x = StorageListRequest{}
-	mi := &file_storage_proto_msgTypes[4]
+	mi := &file_weir_v1_storage_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -230,7 +230,7 @@ func (x *StorageListRequest) String() string {
 func (*StorageListRequest) ProtoMessage() {}
 
 func (x *StorageListRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_storage_proto_msgTypes[4]
+	mi := &file_weir_v1_storage_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -243,7 +243,7 @@ func (x *StorageListRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StorageListRequest.ProtoReflect.Descriptor instead.
 func (*StorageListRequest) Descriptor() ([]byte, []int) {
-	return file_storage_proto_rawDescGZIP(), []int{4}
+	return file_weir_v1_storage_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *StorageListRequest) GetPrefix() string {
@@ -262,7 +262,7 @@ type StorageListResponse struct {
 
 func (x *StorageListResponse) Reset() {
 	*x = StorageListResponse{}
-	mi := &file_storage_proto_msgTypes[5]
+	mi := &file_weir_v1_storage_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -274,7 +274,7 @@ func (x *StorageListResponse) String() string {
 func (*StorageListResponse) ProtoMessage() {}
 
 func (x *StorageListResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_storage_proto_msgTypes[5]
+	mi := &file_weir_v1_storage_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -287,7 +287,7 @@ func (x *StorageListResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StorageListResponse.ProtoReflect.Descriptor instead.
 func (*StorageListResponse) Descriptor() ([]byte, []int) {
-	return file_storage_proto_rawDescGZIP(), []int{5}
+	return file_weir_v1_storage_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *StorageListResponse) GetObjects() []*StorageListResponse_Object {
@@ -306,7 +306,7 @@ type StorageDeleteRequest struct {
 
 func (x *StorageDeleteRequest) Reset() {
 	*x = StorageDeleteRequest{}
-	mi := &file_storage_proto_msgTypes[6]
+	mi := &file_weir_v1_storage_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -318,7 +318,7 @@ func (x *StorageDeleteRequest) String() string {
 func (*StorageDeleteRequest) ProtoMessage() {}
 
 func (x *StorageDeleteRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_storage_proto_msgTypes[6]
+	mi := &file_weir_v1_storage_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -331,7 +331,7 @@ func (x *StorageDeleteRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StorageDeleteRequest.ProtoReflect.Descriptor instead.
 func (*StorageDeleteRequest) Descriptor() ([]byte, []int) {
-	return file_storage_proto_rawDescGZIP(), []int{6}
+	return file_weir_v1_storage_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *StorageDeleteRequest) GetName() string {
@@ -349,7 +349,7 @@ type StorageDeleteResponse struct {
 
 func (x *StorageDeleteResponse) Reset() {
 	*x = StorageDeleteResponse{}
-	mi := &file_storage_proto_msgTypes[7]
+	mi := &file_weir_v1_storage_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -361,7 +361,7 @@ func (x *StorageDeleteResponse) String() string {
 func (*StorageDeleteResponse) ProtoMessage() {}
 
 func (x *StorageDeleteResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_storage_proto_msgTypes[7]
+	mi := &file_weir_v1_storage_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -374,7 +374,7 @@ func (x *StorageDeleteResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StorageDeleteResponse.ProtoReflect.Descriptor instead.
 func (*StorageDeleteResponse) Descriptor() ([]byte, []int) {
-	return file_storage_proto_rawDescGZIP(), []int{7}
+	return file_weir_v1_storage_proto_rawDescGZIP(), []int{7}
 }
 
 type StorageListResponse_Object struct {
@@ -388,7 +388,7 @@ type StorageListResponse_Object struct {
 
 func (x *StorageListResponse_Object) Reset() {
 	*x = StorageListResponse_Object{}
-	mi := &file_storage_proto_msgTypes[8]
+	mi := &file_weir_v1_storage_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -400,7 +400,7 @@ func (x *StorageListResponse_Object) String() string {
 func (*StorageListResponse_Object) ProtoMessage() {}
 
 func (x *StorageListResponse_Object) ProtoReflect() protoreflect.Message {
-	mi := &file_storage_proto_msgTypes[8]
+	mi := &file_weir_v1_storage_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -413,7 +413,7 @@ func (x *StorageListResponse_Object) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StorageListResponse_Object.ProtoReflect.Descriptor instead.
 func (*StorageListResponse_Object) Descriptor() ([]byte, []int) {
-	return file_storage_proto_rawDescGZIP(), []int{5, 0}
+	return file_weir_v1_storage_proto_rawDescGZIP(), []int{5, 0}
 }
 
 func (x *StorageListResponse_Object) GetName() string {
@@ -437,11 +437,11 @@ func (x *StorageListResponse_Object) GetModified() *timestamppb.Timestamp {
 	return nil
 }
 
-var File_storage_proto protoreflect.FileDescriptor
+var File_weir_v1_storage_proto protoreflect.FileDescriptor
 
-const file_storage_proto_rawDesc = "" +
+const file_weir_v1_storage_proto_rawDesc = "" +
 	"\n" +
-	"\rstorage.proto\x12\aweir.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"O\n" +
+	"\x15weir/v1/storage.proto\x12\aweir.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"O\n" +
 	"\x11StoragePutRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04size\x18\x02 \x01(\x03R\x04size\x12\x12\n" +
@@ -469,19 +469,19 @@ const file_storage_proto_rawDesc = "" +
 	"\x06Delete\x12\x1d.weir.v1.StorageDeleteRequest\x1a\x1e.weir.v1.StorageDeleteResponseB-Z+github.com/weirstream/weir/api/proto;weirpbb\x06proto3"
 
 var (
-	file_storage_proto_rawDescOnce sync.Once
-	file_storage_proto_rawDescData []byte
+	file_weir_v1_storage_proto_rawDescOnce sync.Once
+	file_weir_v1_storage_proto_rawDescData []byte
 )
 
-func file_storage_proto_rawDescGZIP() []byte {
-	file_storage_proto_rawDescOnce.Do(func() {
-		file_storage_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_storage_proto_rawDesc), len(file_storage_proto_rawDesc)))
+func file_weir_v1_storage_proto_rawDescGZIP() []byte {
+	file_weir_v1_storage_proto_rawDescOnce.Do(func() {
+		file_weir_v1_storage_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_weir_v1_storage_proto_rawDesc), len(file_weir_v1_storage_proto_rawDesc)))
 	})
-	return file_storage_proto_rawDescData
+	return file_weir_v1_storage_proto_rawDescData
 }
 
-var file_storage_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
-var file_storage_proto_goTypes = []any{
+var file_weir_v1_storage_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_weir_v1_storage_proto_goTypes = []any{
 	(*StoragePutRequest)(nil),          // 0: weir.v1.StoragePutRequest
 	(*StoragePutResponse)(nil),         // 1: weir.v1.StoragePutResponse
 	(*StorageGetRequest)(nil),          // 2: weir.v1.StorageGetRequest
@@ -493,7 +493,7 @@ var file_storage_proto_goTypes = []any{
 	(*StorageListResponse_Object)(nil), // 8: weir.v1.StorageListResponse.Object
 	(*timestamppb.Timestamp)(nil),      // 9: google.protobuf.Timestamp
 }
-var file_storage_proto_depIdxs = []int32{
+var file_weir_v1_storage_proto_depIdxs = []int32{
 	8, // 0: weir.v1.StorageListResponse.objects:type_name -> weir.v1.StorageListResponse.Object
 	9, // 1: weir.v1.StorageListResponse.Object.modified:type_name -> google.protobuf.Timestamp
 	0, // 2: weir.v1.Storage.Put:input_type -> weir.v1.StoragePutRequest
@@ -511,26 +511,26 @@ var file_storage_proto_depIdxs = []int32{
 	0, // [0:2] is the sub-list for field type_name
 }
 
-func init() { file_storage_proto_init() }
-func file_storage_proto_init() {
-	if File_storage_proto != nil {
+func init() { file_weir_v1_storage_proto_init() }
+func file_weir_v1_storage_proto_init() {
+	if File_weir_v1_storage_proto != nil {
 		return
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
-			RawDescriptor: unsafe.Slice(unsafe.StringData(file_storage_proto_rawDesc), len(file_storage_proto_rawDesc)),
+			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weir_v1_storage_proto_rawDesc), len(file_weir_v1_storage_proto_rawDesc)),
 			NumEnums:      0,
 			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
-		GoTypes:           file_storage_proto_goTypes,
-		DependencyIndexes: file_storage_proto_depIdxs,
-		MessageInfos:      file_storage_proto_msgTypes,
+		GoTypes:           file_weir_v1_storage_proto_goTypes,
+		DependencyIndexes: file_weir_v1_storage_proto_depIdxs,
+		MessageInfos:      file_weir_v1_storage_proto_msgTypes,
 	}.Build()
-	File_storage_proto = out.File
-	file_storage_proto_goTypes = nil
-	file_storage_proto_depIdxs = nil
+	File_weir_v1_storage_proto = out.File
+	file_weir_v1_storage_proto_goTypes = nil
+	file_weir_v1_storage_proto_depIdxs = nil
 }

@@ -4,7 +4,7 @@
 // versions:
 // - protoc-gen-go-grpc v1.6.2
 // - protoc             (unknown)
-// source: storage.proto
+// source: weir/v1/storage.proto
 
 package weirpb
 
@@ -245,5 +245,5 @@ var Storage_ServiceDesc = grpc.ServiceDesc{
 			ServerStreams: true,
 		},
 	},
-	Metadata: "storage.proto",
+	Metadata: "weir/v1/storage.proto",
 }

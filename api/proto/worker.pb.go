@@ -7,7 +7,7 @@
 // versions:
 // 	protoc-gen-go v1.36.12
 // 	protoc        (unknown)
-// source: worker.proto
+// source: weir/v1/worker.proto
 
 package weirpb
 
@@ -61,11 +61,11 @@ func (x Backend) String() string {
 }
 
 func (Backend) Descriptor() protoreflect.EnumDescriptor {
-	return file_worker_proto_enumTypes[0].Descriptor()
+	return file_weir_v1_worker_proto_enumTypes[0].Descriptor()
 }
 
 func (Backend) Type() protoreflect.EnumType {
-	return &file_worker_proto_enumTypes[0]
+	return &file_weir_v1_worker_proto_enumTypes[0]
 }
 
 func (x Backend) Number() protoreflect.EnumNumber {
@@ -74,7 +74,7 @@ func (x Backend) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Backend.Descriptor instead.
 func (Backend) EnumDescriptor() ([]byte, []int) {
-	return file_worker_proto_rawDescGZIP(), []int{0}
+	return file_weir_v1_worker_proto_rawDescGZIP(), []int{0}
 }
 
 type Failure_Kind int32
@@ -120,11 +120,11 @@ func (x Failure_Kind) String() string {
 }
 
 func (Failure_Kind) Descriptor() protoreflect.EnumDescriptor {
-	return file_worker_proto_enumTypes[1].Descriptor()
+	return file_weir_v1_worker_proto_enumTypes[1].Descriptor()
 }
 
 func (Failure_Kind) Type() protoreflect.EnumType {
-	return &file_worker_proto_enumTypes[1]
+	return &file_weir_v1_worker_proto_enumTypes[1]
 }
 
 func (x Failure_Kind) Number() protoreflect.EnumNumber {
@@ -133,7 +133,7 @@ func (x Failure_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Failure_Kind.Descriptor instead.
 func (Failure_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_worker_proto_rawDescGZIP(), []int{11, 0}
+	return file_weir_v1_worker_proto_rawDescGZIP(), []int{11, 0}
 }
 
 // Init is what a worker needs from its own TaskManager.
@@ -163,7 +163,7 @@ type Init struct {
 
 func (x *Init) Reset() {
 	*x = Init{}
-	mi := &file_worker_proto_msgTypes[0]
+	mi := &file_weir_v1_worker_proto_msgTypes[0]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -175,7 +175,7 @@ func (x *Init) String() string {
 func (*Init) ProtoMessage() {}
 
 func (x *Init) ProtoReflect() protoreflect.Message {
-	mi := &file_worker_proto_msgTypes[0]
+	mi := &file_weir_v1_worker_proto_msgTypes[0]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -188,7 +188,7 @@ func (x *Init) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Init.ProtoReflect.Descriptor instead.
 func (*Init) Descriptor() ([]byte, []int) {
-	return file_worker_proto_rawDescGZIP(), []int{0}
+	return file_weir_v1_worker_proto_rawDescGZIP(), []int{0}
 }
 
 func (x *Init) GetArgs() []string {
@@ -278,7 +278,7 @@ type Command struct {
 
 func (x *Command) Reset() {
 	*x = Command{}
-	mi := &file_worker_proto_msgTypes[1]
+	mi := &file_weir_v1_worker_proto_msgTypes[1]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -290,7 +290,7 @@ func (x *Command) String() string {
 func (*Command) ProtoMessage() {}
 
 func (x *Command) ProtoReflect() protoreflect.Message {
-	mi := &file_worker_proto_msgTypes[1]
+	mi := &file_weir_v1_worker_proto_msgTypes[1]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -303,7 +303,7 @@ func (x *Command) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Command.ProtoReflect.Descriptor instead.
 func (*Command) Descriptor() ([]byte, []int) {
-	return file_worker_proto_rawDescGZIP(), []int{1}
+	return file_weir_v1_worker_proto_rawDescGZIP(), []int{1}
 }
 
 func (x *Command) GetCommand() isCommand_Command {
@@ -411,7 +411,7 @@ type TakeProfile struct {
 
 func (x *TakeProfile) Reset() {
 	*x = TakeProfile{}
-	mi := &file_worker_proto_msgTypes[2]
+	mi := &file_weir_v1_worker_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -423,7 +423,7 @@ func (x *TakeProfile) String() string {
 func (*TakeProfile) ProtoMessage() {}
 
 func (x *TakeProfile) ProtoReflect() protoreflect.Message {
-	mi := &file_worker_proto_msgTypes[2]
+	mi := &file_weir_v1_worker_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -436,7 +436,7 @@ func (x *TakeProfile) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TakeProfile.ProtoReflect.Descriptor instead.
 func (*TakeProfile) Descriptor() ([]byte, []int) {
-	return file_worker_proto_rawDescGZIP(), []int{2}
+	return file_weir_v1_worker_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *TakeProfile) GetKind() string {
@@ -464,7 +464,7 @@ type Profiled struct {
 
 func (x *Profiled) Reset() {
 	*x = Profiled{}
-	mi := &file_worker_proto_msgTypes[3]
+	mi := &file_weir_v1_worker_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -476,7 +476,7 @@ func (x *Profiled) String() string {
 func (*Profiled) ProtoMessage() {}
 
 func (x *Profiled) ProtoReflect() protoreflect.Message {
-	mi := &file_worker_proto_msgTypes[3]
+	mi := &file_weir_v1_worker_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -489,7 +489,7 @@ func (x *Profiled) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Profiled.ProtoReflect.Descriptor instead.
 func (*Profiled) Descriptor() ([]byte, []int) {
-	return file_worker_proto_rawDescGZIP(), []int{3}
+	return file_weir_v1_worker_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Profiled) GetData() []byte {
@@ -519,7 +519,7 @@ type Location struct {
 
 func (x *Location) Reset() {
 	*x = Location{}
-	mi := &file_worker_proto_msgTypes[4]
+	mi := &file_weir_v1_worker_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -531,7 +531,7 @@ func (x *Location) String() string {
 func (*Location) ProtoMessage() {}
 
 func (x *Location) ProtoReflect() protoreflect.Message {
-	mi := &file_worker_proto_msgTypes[4]
+	mi := &file_weir_v1_worker_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -544,7 +544,7 @@ func (x *Location) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Location.ProtoReflect.Descriptor instead.
 func (*Location) Descriptor() ([]byte, []int) {
-	return file_worker_proto_rawDescGZIP(), []int{4}
+	return file_weir_v1_worker_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Location) GetUrl() string {
@@ -587,7 +587,7 @@ type Deploy struct {
 
 func (x *Deploy) Reset() {
 	*x = Deploy{}
-	mi := &file_worker_proto_msgTypes[5]
+	mi := &file_weir_v1_worker_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -599,7 +599,7 @@ func (x *Deploy) String() string {
 func (*Deploy) ProtoMessage() {}
 
 func (x *Deploy) ProtoReflect() protoreflect.Message {
-	mi := &file_worker_proto_msgTypes[5]
+	mi := &file_weir_v1_worker_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -612,7 +612,7 @@ func (x *Deploy) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Deploy.ProtoReflect.Descriptor instead.
 func (*Deploy) Descriptor() ([]byte, []int) {
-	return file_worker_proto_rawDescGZIP(), []int{5}
+	return file_weir_v1_worker_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Deploy) GetJob() string {
@@ -706,7 +706,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_worker_proto_msgTypes[6]
+	mi := &file_weir_v1_worker_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -718,7 +718,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_worker_proto_msgTypes[6]
+	mi := &file_weir_v1_worker_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -731,7 +731,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_worker_proto_rawDescGZIP(), []int{6}
+	return file_weir_v1_worker_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Event) GetEvent() isEvent_Event {
@@ -897,7 +897,7 @@ type Ready struct {
 
 func (x *Ready) Reset() {
 	*x = Ready{}
-	mi := &file_worker_proto_msgTypes[7]
+	mi := &file_weir_v1_worker_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -909,7 +909,7 @@ func (x *Ready) String() string {
 func (*Ready) ProtoMessage() {}
 
 func (x *Ready) ProtoReflect() protoreflect.Message {
-	mi := &file_worker_proto_msgTypes[7]
+	mi := &file_weir_v1_worker_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -922,7 +922,7 @@ func (x *Ready) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ready.ProtoReflect.Descriptor instead.
 func (*Ready) Descriptor() ([]byte, []int) {
-	return file_worker_proto_rawDescGZIP(), []int{7}
+	return file_weir_v1_worker_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Ready) GetProtocol() uint32 {
@@ -955,7 +955,7 @@ type Running struct {
 
 func (x *Running) Reset() {
 	*x = Running{}
-	mi := &file_worker_proto_msgTypes[8]
+	mi := &file_weir_v1_worker_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -967,7 +967,7 @@ func (x *Running) String() string {
 func (*Running) ProtoMessage() {}
 
 func (x *Running) ProtoReflect() protoreflect.Message {
-	mi := &file_worker_proto_msgTypes[8]
+	mi := &file_weir_v1_worker_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -980,7 +980,7 @@ func (x *Running) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Running.ProtoReflect.Descriptor instead.
 func (*Running) Descriptor() ([]byte, []int) {
-	return file_worker_proto_rawDescGZIP(), []int{8}
+	return file_weir_v1_worker_proto_rawDescGZIP(), []int{8}
 }
 
 // Drained says that every source of the worker has ended.
@@ -992,7 +992,7 @@ type Drained struct {
 
 func (x *Drained) Reset() {
 	*x = Drained{}
-	mi := &file_worker_proto_msgTypes[9]
+	mi := &file_weir_v1_worker_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1004,7 +1004,7 @@ func (x *Drained) String() string {
 func (*Drained) ProtoMessage() {}
 
 func (x *Drained) ProtoReflect() protoreflect.Message {
-	mi := &file_worker_proto_msgTypes[9]
+	mi := &file_weir_v1_worker_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1017,7 +1017,7 @@ func (x *Drained) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Drained.ProtoReflect.Descriptor instead.
 func (*Drained) Descriptor() ([]byte, []int) {
-	return file_worker_proto_rawDescGZIP(), []int{9}
+	return file_weir_v1_worker_proto_rawDescGZIP(), []int{9}
 }
 
 // Ack says that one subtask of one task has uploaded its part of a checkpoint.
@@ -1043,7 +1043,7 @@ type Ack struct {
 
 func (x *Ack) Reset() {
 	*x = Ack{}
-	mi := &file_worker_proto_msgTypes[10]
+	mi := &file_weir_v1_worker_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1055,7 +1055,7 @@ func (x *Ack) String() string {
 func (*Ack) ProtoMessage() {}
 
 func (x *Ack) ProtoReflect() protoreflect.Message {
-	mi := &file_worker_proto_msgTypes[10]
+	mi := &file_weir_v1_worker_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1068,7 +1068,7 @@ func (x *Ack) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ack.ProtoReflect.Descriptor instead.
 func (*Ack) Descriptor() ([]byte, []int) {
-	return file_worker_proto_rawDescGZIP(), []int{10}
+	return file_weir_v1_worker_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Ack) GetCheckpoint() uint64 {
@@ -1156,7 +1156,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_worker_proto_msgTypes[11]
+	mi := &file_weir_v1_worker_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1168,7 +1168,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_worker_proto_msgTypes[11]
+	mi := &file_weir_v1_worker_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1181,7 +1181,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_worker_proto_rawDescGZIP(), []int{11}
+	return file_weir_v1_worker_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Failure) GetKind() Failure_Kind {
@@ -1224,7 +1224,7 @@ type Stats struct {
 
 func (x *Stats) Reset() {
 	*x = Stats{}
-	mi := &file_worker_proto_msgTypes[12]
+	mi := &file_weir_v1_worker_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1236,7 +1236,7 @@ func (x *Stats) String() string {
 func (*Stats) ProtoMessage() {}
 
 func (x *Stats) ProtoReflect() protoreflect.Message {
-	mi := &file_worker_proto_msgTypes[12]
+	mi := &file_weir_v1_worker_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1249,7 +1249,7 @@ func (x *Stats) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stats.ProtoReflect.Descriptor instead.
 func (*Stats) Descriptor() ([]byte, []int) {
-	return file_worker_proto_rawDescGZIP(), []int{12}
+	return file_weir_v1_worker_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Stats) GetTasks() []*Stats_Task {
@@ -1277,7 +1277,7 @@ type Deploy_Restore struct {
 
 func (x *Deploy_Restore) Reset() {
 	*x = Deploy_Restore{}
-	mi := &file_worker_proto_msgTypes[13]
+	mi := &file_weir_v1_worker_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1289,7 +1289,7 @@ func (x *Deploy_Restore) String() string {
 func (*Deploy_Restore) ProtoMessage() {}
 
 func (x *Deploy_Restore) ProtoReflect() protoreflect.Message {
-	mi := &file_worker_proto_msgTypes[13]
+	mi := &file_weir_v1_worker_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1302,7 +1302,7 @@ func (x *Deploy_Restore) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Deploy_Restore.ProtoReflect.Descriptor instead.
 func (*Deploy_Restore) Descriptor() ([]byte, []int) {
-	return file_worker_proto_rawDescGZIP(), []int{5, 0}
+	return file_weir_v1_worker_proto_rawDescGZIP(), []int{5, 0}
 }
 
 func (x *Deploy_Restore) GetLocation() *Location {
@@ -1346,7 +1346,7 @@ type Stats_Task struct {
 
 func (x *Stats_Task) Reset() {
 	*x = Stats_Task{}
-	mi := &file_worker_proto_msgTypes[14]
+	mi := &file_weir_v1_worker_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1358,7 +1358,7 @@ func (x *Stats_Task) String() string {
 func (*Stats_Task) ProtoMessage() {}
 
 func (x *Stats_Task) ProtoReflect() protoreflect.Message {
-	mi := &file_worker_proto_msgTypes[14]
+	mi := &file_weir_v1_worker_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1371,7 +1371,7 @@ func (x *Stats_Task) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stats_Task.ProtoReflect.Descriptor instead.
 func (*Stats_Task) Descriptor() ([]byte, []int) {
-	return file_worker_proto_rawDescGZIP(), []int{12, 0}
+	return file_weir_v1_worker_proto_rawDescGZIP(), []int{12, 0}
 }
 
 func (x *Stats_Task) GetTask() uint32 {
@@ -1479,7 +1479,7 @@ type Stats_Counter struct {
 
 func (x *Stats_Counter) Reset() {
 	*x = Stats_Counter{}
-	mi := &file_worker_proto_msgTypes[15]
+	mi := &file_weir_v1_worker_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1491,7 +1491,7 @@ func (x *Stats_Counter) String() string {
 func (*Stats_Counter) ProtoMessage() {}
 
 func (x *Stats_Counter) ProtoReflect() protoreflect.Message {
-	mi := &file_worker_proto_msgTypes[15]
+	mi := &file_weir_v1_worker_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1504,7 +1504,7 @@ func (x *Stats_Counter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stats_Counter.ProtoReflect.Descriptor instead.
 func (*Stats_Counter) Descriptor() ([]byte, []int) {
-	return file_worker_proto_rawDescGZIP(), []int{12, 1}
+	return file_weir_v1_worker_proto_rawDescGZIP(), []int{12, 1}
 }
 
 func (x *Stats_Counter) GetOperator() string {
@@ -1535,12 +1535,11 @@ func (x *Stats_Counter) GetGauge() bool {
 	return false
 }
 
-var File_worker_proto protoreflect.FileDescriptor
+var File_weir_v1_worker_proto protoreflect.FileDescriptor
 
-const file_worker_proto_rawDesc = "" +
+const file_weir_v1_worker_proto_rawDesc = "" +
 	"\n" +
-	"\fworker.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\n" +
-	"plan.proto\x1a\x0esnapshot.proto\"\xa5\x02\n" +
+	"\x14weir/v1/worker.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x12weir/v1/plan.proto\x1a\x16weir/v1/snapshot.proto\"\xa5\x02\n" +
 	"\x04Init\x12\x12\n" +
 	"\x04args\x18\x01 \x03(\tR\x04args\x12 \n" +
 	"\vcredentials\x18\x02 \x01(\fR\vcredentials\x12\x1e\n" +
@@ -1668,20 +1667,20 @@ const file_worker_proto_rawDesc = "" +
 	"\x06PEBBLE\x10\x02B-Z+github.com/weirstream/weir/api/proto;weirpbb\x06proto3"
 
 var (
-	file_worker_proto_rawDescOnce sync.Once
-	file_worker_proto_rawDescData []byte
+	file_weir_v1_worker_proto_rawDescOnce sync.Once
+	file_weir_v1_worker_proto_rawDescData []byte
 )
 
-func file_worker_proto_rawDescGZIP() []byte {
-	file_worker_proto_rawDescOnce.Do(func() {
-		file_worker_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_worker_proto_rawDesc), len(file_worker_proto_rawDesc)))
+func file_weir_v1_worker_proto_rawDescGZIP() []byte {
+	file_weir_v1_worker_proto_rawDescOnce.Do(func() {
+		file_weir_v1_worker_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_weir_v1_worker_proto_rawDesc), len(file_weir_v1_worker_proto_rawDesc)))
 	})
-	return file_worker_proto_rawDescData
+	return file_weir_v1_worker_proto_rawDescData
 }
 
-var file_worker_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_worker_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
-var file_worker_proto_goTypes = []any{
+var file_weir_v1_worker_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_weir_v1_worker_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_weir_v1_worker_proto_goTypes = []any{
 	(Backend)(0),                // 0: weir.v1.Backend
 	(Failure_Kind)(0),           // 1: weir.v1.Failure.Kind
 	(*Init)(nil),                // 2: weir.v1.Init
@@ -1705,7 +1704,7 @@ var file_worker_proto_goTypes = []any{
 	(*File)(nil),                // 20: weir.v1.File
 	(*Plan)(nil),                // 21: weir.v1.Plan
 }
-var file_worker_proto_depIdxs = []int32{
+var file_weir_v1_worker_proto_depIdxs = []int32{
 	7,  // 0: weir.v1.Command.deploy:type_name -> weir.v1.Deploy
 	18, // 1: weir.v1.Command.trigger:type_name -> weir.v1.Barrier
 	4,  // 2: weir.v1.Command.profile:type_name -> weir.v1.TakeProfile
@@ -1741,21 +1740,21 @@ var file_worker_proto_depIdxs = []int32{
 	0,  // [0:28] is the sub-list for field type_name
 }
 
-func init() { file_worker_proto_init() }
-func file_worker_proto_init() {
-	if File_worker_proto != nil {
+func init() { file_weir_v1_worker_proto_init() }
+func file_weir_v1_worker_proto_init() {
+	if File_weir_v1_worker_proto != nil {
 		return
 	}
-	file_plan_proto_init()
-	file_snapshot_proto_init()
-	file_worker_proto_msgTypes[1].OneofWrappers = []any{
+	file_weir_v1_plan_proto_init()
+	file_weir_v1_snapshot_proto_init()
+	file_weir_v1_worker_proto_msgTypes[1].OneofWrappers = []any{
 		(*Command_Deploy)(nil),
 		(*Command_Trigger)(nil),
 		(*Command_Complete)(nil),
 		(*Command_Pause)(nil),
 		(*Command_Profile)(nil),
 	}
-	file_worker_proto_msgTypes[6].OneofWrappers = []any{
+	file_weir_v1_worker_proto_msgTypes[6].OneofWrappers = []any{
 		(*Event_Ready)(nil),
 		(*Event_Running)(nil),
 		(*Event_Ack)(nil),
@@ -1766,23 +1765,23 @@ func file_worker_proto_init() {
 		(*Event_StageFull)(nil),
 		(*Event_Profiled)(nil),
 	}
-	file_worker_proto_msgTypes[14].OneofWrappers = []any{}
+	file_weir_v1_worker_proto_msgTypes[14].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
-			RawDescriptor: unsafe.Slice(unsafe.StringData(file_worker_proto_rawDesc), len(file_worker_proto_rawDesc)),
+			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weir_v1_worker_proto_rawDesc), len(file_weir_v1_worker_proto_rawDesc)),
 			NumEnums:      2,
 			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
-		GoTypes:           file_worker_proto_goTypes,
-		DependencyIndexes: file_worker_proto_depIdxs,
-		EnumInfos:         file_worker_proto_enumTypes,
-		MessageInfos:      file_worker_proto_msgTypes,
+		GoTypes:           file_weir_v1_worker_proto_goTypes,
+		DependencyIndexes: file_weir_v1_worker_proto_depIdxs,
+		EnumInfos:         file_weir_v1_worker_proto_enumTypes,
+		MessageInfos:      file_weir_v1_worker_proto_msgTypes,
 	}.Build()
-	File_worker_proto = out.File
-	file_worker_proto_goTypes = nil
-	file_worker_proto_depIdxs = nil
+	File_weir_v1_worker_proto = out.File
+	file_weir_v1_worker_proto_goTypes = nil
+	file_weir_v1_worker_proto_depIdxs = nil
 }
