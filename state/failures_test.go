@@ -151,6 +151,20 @@ func TestANewRunOwnsAllItsFiles(t *testing.T) {
 	})
 }
 
+func TestAnIdleSubtaskCheckpointsAfterARestore(t *testing.T) {
+	eachSetup(t, func(t *testing.T, on setup) {
+		s := newSite(t)
+		c := startCounter(s, on, 0, 1, state.Source{})
+		for round := range 6 {
+			c = startCounter(s, on, 0, 1, save(c.subtask))
+			if round == 2 {
+				c.set(1, 7)
+			}
+		}
+		c.want(1, 7)
+	})
+}
+
 func TestADamagedFileIsRefusedByName(t *testing.T) {
 	eachSetup(t, func(t *testing.T, on setup) {
 		s := newSite(t)

@@ -18,6 +18,8 @@ type Spec[T any] struct {
 	// ByEventTime counts the TTL from the record's timestamp, and ends it by the watermark.
 	ByEventTime bool
 	Migrations  []Migration[T]
+	// Settings give the values their meaning. Those stored under others are refused.
+	Settings string
 }
 
 // Migration turns stored values of an earlier type into T.
@@ -43,7 +45,7 @@ func Migrate[Old, T any](f func(Old) (T, error)) (Migration[T], error) {
 
 // Describe returns the state as a plan lists it.
 func (s Spec[T]) Describe(kind weirpb.State_Kind) *weirpb.State {
-	d := &weirpb.State{Name: s.Name, Kind: kind, ValueSchema: s.Codec.Schema().String()}
+	d := &weirpb.State{Name: s.Name, Kind: kind, ValueSchema: s.Codec.Schema().String(), Settings: s.Settings}
 	if s.TTL > 0 {
 		d.TtlMicros, d.TtlByEventTime = max(s.TTL.Microseconds(), 1), s.ByEventTime
 	}
@@ -56,6 +58,9 @@ func (s Spec[T]) Describe(kind weirpb.State_Kind) *weirpb.State {
 // Converter returns a function that appends a value of the stored state in the
 // encoding of T, or nil if the bytes need no change.
 func (s Spec[T]) Converter(stored *weirpb.State) (func(dst, src []byte) ([]byte, error), error) {
+	if stored.GetSettings() != s.Settings {
+		return nil, fmt.Errorf("state %q was kept for %q and is now for %q; change that back, or drop the state", s.Name, stored.GetSettings(), s.Settings)
+	}
 	from, err := codec.ParseSchema(stored.GetValueSchema())
 	if err != nil {
 		return nil, fmt.Errorf("state %q: %w", s.Name, err)

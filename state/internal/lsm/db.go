@@ -6,6 +6,7 @@
 package lsm
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -19,6 +20,7 @@ import (
 	"go.uber.org/zap"
 
 	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/checkpoint"
 )
 
 // Config says how to open a database.
@@ -39,6 +41,7 @@ type DB struct {
 	db      *pebble.DB
 	options *pebble.Options
 	dir     string
+	empty   bool
 	staged  int // tables written for ingestion
 	// compacted gets a signal when a compaction ends.
 	compacted chan struct{}
@@ -66,8 +69,19 @@ func Open(c Config) (*DB, error) {
 	if d.db, err = pebble.Open(c.Dir, d.options); err != nil {
 		return nil, fmt.Errorf("open the state database in %s: %w", c.Dir, err)
 	}
+	d.empty = d.db.Metrics().Total().TablesCount == 0
+	if len(c.Files) > 0 && !c.ReadOnly {
+		// Until a reopened database first changes, Pebble gives its checkpoints an empty manifest.
+		err := d.Apply(context.Background(), func(r *Run) error { return r.Write(&checkpoint.Entry{Op: checkpoint.Delete, Key: unusedKey}) })
+		if err != nil {
+			return nil, errors.Join(err, d.Close())
+		}
+	}
 	return d, nil
 }
+
+// unusedKey sorts after every entry, and before the index of timers.
+var unusedKey = []byte{0xfe}
 
 // IsTable reports whether a database's file is a table, which never changes once it has its name.
 func IsTable(name string) bool { return strings.HasSuffix(name, ".sst") }
@@ -88,5 +102,5 @@ func (d *DB) fail(err error) { d.failure.CompareAndSwap(nil, &err) }
 // Close closes the database and deletes its folder.
 func (d *DB) Close() error { return errors.Join(d.db.Close(), os.RemoveAll(d.dir)) }
 
-// Empty reports whether the database has no tables.
-func (d *DB) Empty() bool { return d.db.Metrics().Total().TablesCount == 0 }
+// Empty reports whether the database is known to have no entries. Nothing may be writing.
+func (d *DB) Empty() bool { return d.empty }

@@ -61,6 +61,7 @@ func (r *Run) Write(e *checkpoint.Entry) error {
 			return err
 		}
 	}
+	r.db.empty = r.db.empty && e.Op != checkpoint.Put
 	r.entries++
 	r.bytes += len(e.Key) + len(e.Value)
 	switch e.Op {
