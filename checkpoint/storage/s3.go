@@ -60,11 +60,19 @@ type bucket struct {
 	name   string
 }
 
-// openS3 takes the endpoint, region and keys from the usual AWS settings.
 func openS3(name string) (Storage, error) {
 	if err := s3utils.CheckValidBucketName(name); err != nil {
 		return nil, err
 	}
+	client, err := NewS3Client()
+	if err != nil {
+		return nil, err
+	}
+	return bucket{client, name}, nil
+}
+
+// NewS3Client takes the endpoint, region and keys from the usual AWS settings.
+func NewS3Client() (*minio.Client, error) {
 	custom := cmp.Or(os.Getenv("AWS_ENDPOINT_URL_S3"), os.Getenv("AWS_ENDPOINT_URL"))
 	endpoint, err := url.Parse(cmp.Or(custom, "https://s3.amazonaws.com"))
 	if err != nil || endpoint.Scheme != "http" && endpoint.Scheme != "https" || strings.Trim(endpoint.Path, "/") != "" {
@@ -76,17 +84,13 @@ func openS3(name string) (Storage, error) {
 	if onAWS && !strings.EqualFold(os.Getenv("AWS_EC2_METADATA_DISABLED"), "true") {
 		keys = append(keys, &credentials.IAM{})
 	}
-	client, err := minio.New(endpoint.Host, &minio.Options{
+	return minio.New(endpoint.Host, &minio.Options{
 		Creds:      credentials.NewChainCredentials(keys),
 		Secure:     endpoint.Scheme == "https",
 		Region:     cmp.Or(os.Getenv("AWS_REGION"), os.Getenv("AWS_DEFAULT_REGION")),
 		Transport:  s3Transport,
 		MaxRetries: s3Tries,
 	})
-	if err != nil {
-		return nil, err
-	}
-	return bucket{client, name}, nil
 }
 
 func (b bucket) Put(ctx context.Context, name string, r io.Reader, size int64) error {
