@@ -201,7 +201,7 @@ func TestBlockedChannelDoesNotHoldUpABarrierOnItsConnection(t *testing.T) {
 func TestRecordLargerThanAllCreditArrives(t *testing.T) {
 	l, record := newLink(t, 1), noise(9<<20)
 	must(0, sendRecord(l.outlets[0], record))
-	if !l.outlets[0].Overdrawn() {
+	if !l.outlets[0].Spent() {
 		t.Error("the record used no credit")
 	}
 	if _, data, _ := l.to.take(l.gate); !bytes.Equal(data, record) {

@@ -2,8 +2,9 @@ package network
 
 import "sync/atomic"
 
-// overdraft is how far past its credit a channel may go while its task finishes
-// one input record. It lets the task return to its loop, and see a barrier.
+// overdraft is how much more a channel may send, after the batch that used up
+// its credit, while its task finishes one input record. It lets the task return
+// to its loop, and see a barrier.
 var overdraft = amount{records: 1024, bytes: 256 << 10}
 
 // Outlet is the sending end of a channel. One task uses it: it appends a record
@@ -16,6 +17,8 @@ type Outlet struct {
 	full    int // records
 	sent    amount
 	told    Progress
+	// ceiling is where the overdraft ends. It is zero while there is credit.
+	ceiling amount
 
 	credit atomic.Pointer[grant]
 	wake   func()
@@ -49,6 +52,9 @@ func (o *Outlet) Send(batch Batch) error {
 	batch.Data, batch.Records = o.Data, o.records
 	o.sent, o.told = o.sent.plus(batch.cost()), batch.Progress
 	err := o.carry(batch)
+	if o.Spent() && o.ceiling == (amount{}) {
+		o.ceiling = o.sent.plus(overdraft)
+	}
 
 	o.Data, o.Times, o.records, o.full = o.Data[:0], o.Times[:0], 0, o.credit.Load().batch
 	if cap(o.Data) > 2*bufferSize {
@@ -58,10 +64,16 @@ func (o *Outlet) Send(batch Batch) error {
 }
 
 // Spent reports whether the channel is out of credit, so that its task must take no more input.
-func (o *Outlet) Spent() bool { return o.sent.reaches(o.credit.Load().limit) }
+func (o *Outlet) Spent() bool {
+	spent := o.sent.reaches(o.credit.Load().limit)
+	if !spent {
+		o.ceiling = amount{}
+	}
+	return spent
+}
 
 // Overdrawn reports whether the task must wait for credit even in the middle of a record.
-func (o *Outlet) Overdrawn() bool { return o.sent.reaches(o.credit.Load().limit.plus(overdraft)) }
+func (o *Outlet) Overdrawn() bool { return o.Spent() && o.ceiling != (amount{}) && o.sent.reaches(o.ceiling) }
 
 func (o *Outlet) receive(g grant) {
 	o.credit.Store(&g)
