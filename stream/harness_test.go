@@ -2,8 +2,10 @@ package stream_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -18,21 +20,21 @@ import (
 
 // rig runs jobs in this process, one attempt after another.
 type rig struct {
-	*testing.T
+	testing.TB
 	run     *local.Run
 	attempt *local.Attempt
 	backend weirpb.Backend
 }
 
-func newRig(t *testing.T, interval time.Duration) *rig {
-	r := &rig{T: t, backend: weirpb.Backend_HEAP, run: local.NewRun(local.Options{
+func newRig(t testing.TB, interval time.Duration) *rig {
+	r := &rig{TB: t, backend: weirpb.Backend_HEAP, run: local.NewRun(local.Options{
 		Dir: t.TempDir(), Storage: storage.Memory(), Memory: 64 << 20, Interval: interval, Now: time.Now, Log: zap.NewNop(),
 	})}
 	t.Cleanup(r.crash)
 	return r
 }
 
-func compile(t *testing.T, build func(*stream.Job)) *task.Graph {
+func compile(t testing.TB, build func(*stream.Job)) *task.Graph {
 	t.Helper()
 	graph, err := stream.Compile("test", build)
 	if err != nil {
@@ -45,7 +47,7 @@ func compile(t *testing.T, build func(*stream.Job)) *task.Graph {
 func (r *rig) start(parallelism int, build func(*stream.Job)) {
 	r.Helper()
 	r.crash()
-	r.attempt = r.run.Start(compile(r.T, build), parallelism, r.backend)
+	r.attempt = r.run.Start(compile(r, build), parallelism, r.backend)
 }
 
 func (r *rig) crash() {
@@ -139,9 +141,15 @@ func (t *topic[T]) drained() bool {
 	return true
 }
 
-func (t *topic[T]) source(*stream.Subtask) stream.Reader[T, int] { return t }
+func (t *topic[T]) source(*stream.Subtask) stream.Reader[T, int] {
+	t.change(func() { clear(t.read) })
+	return t
+}
 
 func (t *topic[T]) List(_ context.Context, listing *stream.Listing[int]) error {
+	for _, known := range listing.Known {
+		t.change(func() { t.read[known.Index] = known.Position })
+	}
 	for i := range t.closed {
 		listing.Add(stream.Split[int]{Name: "topic", Index: i, Endless: true})
 	}
@@ -269,3 +277,25 @@ func tallies[T any](records []T, key func(T) string) (want []tally) {
 }
 
 func discard[T any](*stream.Subtask) func(T) error { return func(T) error { return nil } }
+
+// failOnce returns a hook of a book that fails its first call.
+func failOnce() func(context.Context) error {
+	var failed atomic.Bool
+	return func(context.Context) error {
+		if failed.Swap(true) {
+			return nil
+		}
+		return errors.New("crash")
+	}
+}
+
+// waitFor returns a call that returns its record once the channel is closed.
+func waitFor[T any](release <-chan struct{}) func(context.Context, T) (T, error) {
+	return func(ctx context.Context, record T) (T, error) {
+		select {
+		case <-release:
+		case <-ctx.Done():
+		}
+		return record, ctx.Err()
+	}
+}

@@ -117,7 +117,9 @@ func (p *Process) serve(ctx context.Context, plan func() (*task.Graph, error), c
 		case <-ctx.Done():
 			return nil
 		case command := <-commands:
-			if deploy := command.GetDeploy(); deploy != nil && attempt == nil {
+			if request := command.GetProfile(); request != nil {
+				running.Go(func() { p.send(profile(ctx, request)) })
+			} else if deploy := command.GetDeploy(); deploy != nil && attempt == nil {
 				if deploy.Backend == weirpb.Backend_PEBBLE {
 					debug.SetMemoryLimit(p.init.Memory)
 				}

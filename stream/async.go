@@ -1,0 +1,208 @@
+package stream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/network"
+	"github.com/weirstream/weir/state"
+	"github.com/weirstream/weir/taskmanager/task"
+)
+
+const (
+	maxConcurrency = 10_000
+	// asyncOverdraft is how many records past its capacity the queue takes, so that
+	// its task can finish one input record and return to its loop.
+	asyncOverdraft = 1024
+)
+
+// AsyncOption adjusts [MapAsync].
+type AsyncOption func(*asyncConfig)
+
+type asyncConfig struct {
+	concurrency, retries int
+	timeout              time.Duration
+}
+
+// Concurrency sets how many calls each subtask makes at once. The default is 32.
+func Concurrency(calls int) AsyncOption { return func(c *asyncConfig) { c.concurrency = calls } }
+
+// Timeout sets when a call's context ends. The default is 30 s.
+func Timeout(d time.Duration) AsyncOption { return func(c *asyncConfig) { c.timeout = d } }
+
+// Retries sets how often a call is repeated after an ordinary error before the
+// job fails. The default is 2.
+func Retries(n int) AsyncOption { return func(c *asyncConfig) { c.retries = n } }
+
+// MapAsync is [Map] for a function that waits for another service. It makes many
+// calls at once, and emits the results in the order of their records.
+//
+// A call that times out, or returns a [Retryable] error, is repeated for as long
+// as it takes. Records whose results are not out yet are part of each
+// checkpoint, and are called again after a restore.
+func MapAsync[In, Out any](in Stream[In], id string, call func(context.Context, In) (Out, error), options ...AsyncOption) Stream[Out] {
+	return MapAsyncWith(in, id, func(*Subtask) func(context.Context, In) (Out, error) { return call }, options...)
+}
+
+// MapAsyncWith is [MapAsync] with a set-up function, which can open a client in a hook.
+func MapAsyncWith[In, Out any](in Stream[In], id string, setUp func(*Subtask) func(context.Context, In) (Out, error), options ...AsyncOption) Stream[Out] {
+	config := asyncConfig{concurrency: 32, retries: 2, timeout: 30 * time.Second}
+	for _, option := range options {
+		option(&config)
+	}
+	n, out := in.owner().add("MapAsync", id), &port[Out]{}
+	n.delays = true
+	if config.concurrency < 1 || config.concurrency > maxConcurrency || config.timeout <= 0 || config.retries < 0 {
+		n.mistakef("MapAsync needs a Concurrency from 1 to %d, a Timeout above zero, and Retries of zero or more", maxConcurrency)
+	}
+	attach(n, in, nil, func(s *Subtask) func(In) {
+		q := &asyncQueue[In, Out]{asyncConfig: config, s: s, call: setUp(s)}
+		s.op.SetBacklog(q)
+		q.emit = out.emitter(s)
+		q.declare()
+		return q.add
+	})
+	return out.stream(n)
+}
+
+// asyncQueue holds the records of a MapAsync from their arrival until their results are emitted.
+type asyncQueue[In, Out any] struct {
+	asyncConfig
+	s    *Subtask
+	spec state.Spec[In]
+	call func(context.Context, In) (Out, error)
+	emit func(Out)
+
+	calls   []*asyncCall[Out]
+	started int // how many of calls
+	running atomic.Int64
+}
+
+type asyncCall[Out any] struct {
+	// stored is the encoded record and its timestamp. Each try decodes a copy of its own.
+	stored   *item
+	upstream network.Progress
+	result   Out
+	done     atomic.Bool
+}
+
+func (q *asyncQueue[In, Out]) declare() {
+	var ok bool
+	if q.spec, ok = newSpec[In](q.s, "calls", nil); !ok {
+		return
+	}
+	q.s.op.States = append(q.s.op.States, task.State{
+		State: q.spec.Describe(weirpb.State_OPERATOR_LIST),
+		Restore: func(declared *weirpb.State, subtasks []*weirpb.OperatorState) error {
+			// An old subtask's records stay together, and so in order.
+			var share []*item
+			for old := q.s.Index(); old < len(subtasks); old += q.s.Parallelism() {
+				share = append(share, subtasks[old].GetItems()...)
+			}
+			return decodeItems(q.spec, declared, share, func(stored *item, record In) error {
+				return q.enqueue(record, stored.GetLatest(), network.Start())
+			})
+		},
+		Save: func() (*weirpb.OperatorState, error) {
+			saved := &weirpb.OperatorState{}
+			for _, c := range q.calls {
+				saved.Items = append(saved.Items, c.stored)
+			}
+			return saved, nil
+		},
+	})
+}
+
+func (q *asyncQueue[In, Out]) enqueue(record In, stamp int64, upstream network.Progress) error {
+	encoded, err := q.spec.Codec.Append(nil, &record)
+	q.calls = append(q.calls, &asyncCall[Out]{stored: &item{Value: encoded, Latest: &stamp}, upstream: upstream})
+	return err
+}
+
+func (q *asyncQueue[In, Out]) add(record In) {
+	op := q.s.op
+	stamp := op.Clock.Record
+	q.s.check(q.enqueue(record, stamp, op.Upstream()))
+	if q.start(); q.Full() {
+		op.Interrupt()
+	}
+	for len(q.calls) >= q.capacity()+asyncOverdraft {
+		op.WaitUntil(func() bool {
+			q.start()
+			return q.calls[0].done.Load()
+		})
+		q.Emit()
+		op.Clock.Record = stamp
+	}
+}
+
+// capacity leaves room for results that wait behind a slower one.
+func (q *asyncQueue[In, Out]) capacity() int { return 2 * q.concurrency }
+
+// Full implements [task.Backlog].
+func (q *asyncQueue[In, Out]) Full() bool { return len(q.calls) >= q.capacity() }
+
+// Oldest implements [task.Backlog].
+func (q *asyncQueue[In, Out]) Oldest() (network.Progress, bool) {
+	if len(q.calls) == 0 {
+		return network.Progress{}, false
+	}
+	return q.calls[0].upstream, true
+}
+
+// Emit implements [task.Backlog].
+func (q *asyncQueue[In, Out]) Emit() (emitted bool) {
+	q.start()
+	for len(q.calls) > 0 && q.calls[0].done.Load() && (!emitted || !q.s.op.Interrupted()) {
+		// The call holds the watermark until its result is out.
+		q.s.op.Clock.Record = q.calls[0].stored.GetLatest()
+		q.emit(q.calls[0].result)
+		q.calls[0] = nil
+		q.calls, q.started, emitted = q.calls[1:], q.started-1, true
+	}
+	return emitted
+}
+
+// start starts as many calls as the limit allows.
+func (q *asyncQueue[In, Out]) start() {
+	for ; q.started < len(q.calls) && q.running.Load() < int64(q.concurrency); q.started++ {
+		c := q.calls[q.started]
+		q.running.Add(1)
+		q.s.Go(func(ctx context.Context) error {
+			if err := q.complete(ctx, c); err != nil {
+				return err
+			}
+			c.done.Store(true)
+			q.running.Add(-1)
+			q.s.op.Wake()
+			return nil
+		})
+	}
+}
+
+// complete makes one record's call, as often as it may.
+func (q *asyncQueue[In, Out]) complete(ctx context.Context, c *asyncCall[Out]) error {
+	failures := 0
+	return q.s.Retry(ctx, "call", func(ctx context.Context) (err error) {
+		var record In
+		if err := q.spec.Codec.Decode(c.stored.Value, &record); err != nil {
+			return err
+		}
+		ctx, cancel := context.WithTimeout(ctx, q.timeout)
+		defer cancel()
+		switch c.result, err = q.call(ctx, record); {
+		case err == nil || task.FailureOf(err).Kind == weirpb.Failure_RETRYABLE:
+			return err
+		case errors.Is(ctx.Err(), context.DeadlineExceeded):
+			return Retryable(fmt.Errorf("no answer in %v: %w", q.timeout, err))
+		case failures < q.retries:
+			failures++
+			return Retryable(err)
+		}
+		return fmt.Errorf("a call failed %d times: %w", failures+1, err)
+	})
+}

@@ -1,0 +1,133 @@
+package stream_test
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/stream"
+)
+
+func TestAsyncKeepsOrderAndItsLimit(t *testing.T) {
+	var running, most atomic.Int64
+	out := &book[int]{}
+	r := newRig(t, 5*time.Millisecond)
+	r.start(1, func(job *stream.Job) {
+		// One input record makes more calls than the queue holds.
+		numbers := stream.FlatMap(stream.Read(job, "in", closedTopic(1, 3000).source), func(n int, emit func(int)) {
+			for i := range n {
+				emit(i)
+			}
+		})
+		stream.MapAsync(numbers, "call", func(_ context.Context, n int) (int, error) {
+			for now := running.Add(1); most.Load() < now; {
+				most.CompareAndSwap(most.Load(), now)
+			}
+			defer running.Add(-1)
+			time.Sleep(rand.N(200 * time.Microsecond))
+			return n, nil
+		}, stream.Concurrency(20)).Write("out", out.sink())
+	})
+	r.finish()
+	if !slices.Equal(out.all(), upTo(3000)) {
+		t.Errorf("got %d results, or out of order", out.len())
+	}
+	if most.Load() > 20 || most.Load() < 2 {
+		t.Errorf("%d calls ran at once, with a limit of 20", most.Load())
+	}
+}
+
+func TestCallsInFlightAreCheckpointedAndHoldTheWatermark(t *testing.T) {
+	in, out := newTopic[int](1), &book[int]{}
+	var hang atomic.Bool
+	var hanging atomic.Int64
+	build := func(job *stream.Job) {
+		timed := stream.Read(job, "in", in.source).WithEventTime(second)
+		called := stream.MapAsync(timed, "call", func(ctx context.Context, n int) (int, error) {
+			if hang.Load() {
+				hanging.Add(1)
+				<-ctx.Done()
+			}
+			return n, ctx.Err()
+		}, stream.Concurrency(4), stream.Timeout(time.Hour))
+		stream.Process(stream.KeyBy(called, lastDigits), "check", refuseLate).Write("out", out.sink())
+	}
+	r := newRig(t, time.Hour)
+	hang.Store(true)
+	in.add(0, upTo(50)...)
+	r.start(1, build)
+	r.until("the calls hang", func() bool { return hanging.Load() == 4 })
+	r.checkpoint(weirpb.Barrier_PERIODIC)
+	r.checkpoint(weirpb.Barrier_STOP)
+
+	hang.Store(false)
+	in.close()
+	r.start(3, build)
+	r.finish()
+	same(t, out.all(), upTo(50))
+}
+
+func TestAsyncRetries(t *testing.T) {
+	run := func(t *testing.T, call func(ctx context.Context, try int) error) (tries int, err error) {
+		var mu sync.Mutex
+		r := newRig(t, time.Hour)
+		r.start(1, func(job *stream.Job) {
+			stream.MapAsync(stream.Read(job, "in", closedTopic(1, 1).source), "call", func(ctx context.Context, n int) (int, error) {
+				mu.Lock()
+				defer mu.Unlock()
+				tries++
+				return n, call(ctx, tries)
+			}, stream.Retries(1), stream.Timeout(time.Second)).Write("out", discard[int])
+		})
+		err = r.attempt.Wait()
+		return tries, err
+	}
+	t.Run("an ordinary error fails the job after the retries", func(t *testing.T) {
+		tries, err := run(t, func(context.Context, int) error { return errors.New("no such customer") })
+		if mentions(t, err, `operator "call"`, "failed 2 times", "no such customer"); tries != 2 {
+			t.Errorf("%d tries, want 2", tries)
+		}
+	})
+	t.Run("timeouts and retryable errors do not count", func(t *testing.T) {
+		tries, err := run(t, func(ctx context.Context, try int) error {
+			switch try {
+			case 1:
+				<-ctx.Done()
+				return ctx.Err()
+			case 2, 3:
+				return stream.Retryable(errors.New("busy"))
+			}
+			return nil
+		})
+		if err != nil || tries != 4 {
+			t.Errorf("got %v after %d tries, want success after 4", err, tries)
+		}
+	})
+}
+
+// BenchmarkAsync makes 20 ms calls, 100 at a time, with a checkpoint every 100 ms. The bound is 5,000 records/s.
+func BenchmarkAsync(b *testing.B) {
+	const records = 20_000
+	var checkpoints atomic.Int64
+	for b.Loop() {
+		r := newRig(b, 100*time.Millisecond)
+		r.start(1, func(job *stream.Job) {
+			stream.MapAsync(stream.Read(job, "in", closedTopic(1, upTo(records)...).source), "call", func(_ context.Context, n int) (int, error) {
+				time.Sleep(20 * time.Millisecond)
+				return n, nil
+			}, stream.Concurrency(100)).Write("out", func(s *stream.Subtask) func(int) error {
+				s.OnCheckpoint(func(stream.Checkpoint) error { checkpoints.Add(1); return nil })
+				return discard[int](s)
+			})
+		})
+		r.finish()
+	}
+	b.ReportMetric(float64(b.N*records)/b.Elapsed().Seconds(), "records/s")
+	b.ReportMetric(float64(checkpoints.Load())/b.Elapsed().Seconds(), "checkpoints/s")
+}
