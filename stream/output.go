@@ -59,6 +59,12 @@ func (o *Output[T, P]) CaughtUp() error {
 	}})
 }
 
+// Behind takes back CaughtUp when there may be records that cannot be read yet,
+// as in an outage, so that the split is not idle. Emitting takes it back too.
+func (o *Output[T, P]) Behind() error {
+	return o.offer(offer[T, P]{change: func() { o.split.caughtUp, o.split.quiet = false, 0 }})
+}
+
 // Promise moves the split's watermark with no record: none that follows is earlier than t.
 func (o *Output[T, P]) Promise(t time.Time) error {
 	return o.offer(offer[T, P]{change: func() {

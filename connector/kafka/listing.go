@@ -1,0 +1,199 @@
+package kafka
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/weirstream/weir/stream"
+)
+
+const defaultDiscover = 10 * time.Second
+
+// positions are some partitions, and how far each has been read.
+type positions map[partitionID]Position
+
+func (ps positions) partitions() []partitionID { return slices.Collect(maps.Keys(ps)) }
+
+// List implements [stream.Reader].
+func (r *reader[T]) List(ctx context.Context, listing *stream.Listing[Position]) error {
+	for _, split := range listing.Known {
+		if !slices.Contains(r.in.Topics, split.Name) {
+			listing.Forget(split.Name, split.Index)
+		}
+	}
+	for _, topic := range r.in.Topics {
+		if err := r.listTopic(ctx, topic, listing); err != nil {
+			return r.client.explain(err)
+		}
+	}
+	if r.listed = true; r.in.End.kind == unset {
+		listing.Again(cmp.Or(r.in.Discover, defaultDiscover))
+	}
+	return nil
+}
+
+func (r *reader[T]) listTopic(ctx context.Context, topic string, listing *stream.Listing[Position]) error {
+	info, err := r.client.describe(ctx, topic)
+	if err != nil {
+		return err
+	}
+	known := positions{}
+	for _, split := range listing.Known {
+		if split.Name == topic {
+			known[idOf(split)] = split.Position
+		}
+	}
+	fresh := slices.DeleteFunc(slices.Clone(info.partitions), func(p partitionID) bool {
+		_, isKnown := known[p]
+		return isKnown || !listing.Owns(topic, int(p.index))
+	})
+	all, err := r.startingPositions(ctx, fresh, info, listing.First)
+	if err != nil {
+		return err
+	}
+	if r.listed {
+		for p, at := range known {
+			if remade(at.TopicID, info.id) {
+				return errRemade(p.topic)
+			}
+		}
+	} else if err := r.restore(ctx, known, info, all); err != nil {
+		return err
+	}
+	if err := r.setEnds(ctx, all); err != nil {
+		return err
+	}
+	for p, was := range known {
+		if at, kept := all[p]; !r.listed && (!kept || at != was) {
+			listing.Forget(topic, int(p.index))
+		}
+	}
+	for p, at := range all {
+		// Even with an end, partitions are read side by side, as they were written.
+		listing.Add(stream.Split[Position]{Name: topic, Index: int(p.index), Position: at, Endless: true})
+	}
+	return nil
+}
+
+func remade(was, is [16]byte) bool { return was != is && was != [16]byte{} && is != [16]byte{} }
+
+func errRemade(topic string) error { return mistakef("topic %s was deleted and made anew", topic) }
+
+func (r *reader[T]) startingPositions(ctx context.Context, fresh []partitionID, info topicInfo, first bool) (positions, error) {
+	start := Earliest()
+	if first {
+		start = r.in.Start
+	}
+	// What an open transaction has written is not there yet for a reader, so Latest must not pass it.
+	found, err := r.resolve(ctx, fresh, start, lastStable)
+	started := positions{}
+	for p, offset := range found {
+		started[p] = Position{Offset: offset, End: noOffset, TopicID: info.id, Epoch: -1}
+	}
+	if err != nil || start.kind != committed {
+		return started, err
+	}
+	// A group's offsets may be older than the log.
+	checked := positions{}
+	return checked, r.restore(ctx, started, info, checked)
+}
+
+// resolve turns a bound into offsets. The newest record is before end.
+func (r *reader[T]) resolve(ctx context.Context, partitions []partitionID, bound Bound, end place) (offsets, error) {
+	fallback := logStart
+	if bound.kind == latest || bound.kind == atTime {
+		fallback = end
+	}
+	// The fallback comes first, so that a record which arrives between the two questions is after it.
+	resolved, err := r.client.offsets(ctx, partitions, fallback)
+	if err != nil || len(partitions) == 0 {
+		return resolved, err
+	}
+	var found offsets
+	switch bound.kind {
+	case atTime:
+		millis := bound.time.Add(time.Millisecond - 1).UnixMilli()
+		found, err = r.client.offsets(ctx, partitions, place{millis, end.isolation})
+	case committed:
+		found, err = r.client.groupOffsets(ctx, bound.group, partitions)
+	}
+	for p, offset := range found {
+		if offset != noOffset {
+			resolved[p] = offset
+		}
+	}
+	return resolved, err
+}
+
+// setEnds gives an end to the positions that lack one, or takes it away if the input has none.
+func (r *reader[T]) setEnds(ctx context.Context, all positions) error {
+	var lacking []partitionID
+	for p, at := range all {
+		if r.in.End.kind == unset {
+			at.End = noOffset
+			all[p] = at
+		} else if at.End == noOffset {
+			lacking = append(lacking, p)
+		}
+	}
+	ends, err := r.resolve(ctx, lacking, r.in.End, highWatermark)
+	for p, end := range ends {
+		at := all[p]
+		at.End = end
+		all[p] = at
+	}
+	return err
+}
+
+// restore copies saved positions to good, having checked that the log still holds what
+// comes next. Where it does not and the job was told to skip that, it takes the nearest that is left.
+func (r *reader[T]) restore(ctx context.Context, saved positions, info topicInfo, good positions) error {
+	existing := slices.DeleteFunc(saved.partitions(), func(p partitionID) bool { return int(p.index) >= len(info.partitions) })
+	starts, err := r.client.offsets(ctx, existing, logStart)
+	if err != nil {
+		return err
+	}
+	ends, err := r.client.offsets(ctx, existing, highWatermark)
+	if err != nil {
+		return err
+	}
+	for _, p := range slices.SortedFunc(maps.Keys(saved), func(a, b partitionID) int { return cmp.Compare(a.index, b.index) }) {
+		at := saved[p]
+		start, exists := starts[p]
+		next, loss := Position{Offset: start, End: noOffset, TopicID: info.id, Epoch: -1}, ""
+		switch {
+		case at.ended() && r.in.End.kind != unset:
+			next, exists = at, true
+		case !exists || remade(at.TopicID, info.id):
+			loss = "the topic was deleted and made anew"
+		case at.Offset < start:
+			next.End, loss = at.End, fmt.Sprintf("the records before offset %d were deleted before they were read", start)
+		case at.Offset > ends[p]:
+			next.Offset, loss = ends[p], fmt.Sprintf("the partition now ends at offset %d: it was truncated or made anew", ends[p])
+		default:
+			next = at
+		}
+		if loss != "" {
+			if err := r.lost(p, at, loss); err != nil {
+				return err
+			}
+		}
+		if exists {
+			good[p] = next
+		}
+	}
+	return nil
+}
+
+// lost fails the job because a partition cannot be read from a position, unless it was told to skip that.
+// A stream of rejects does not count, since it would get no records.
+func (r *reader[T]) lost(p partitionID, at Position, reason string) error {
+	if err := r.s.SkipOrFail(stream.Reject{Position: fmt.Sprintf("%s from offset %d", p, at.Offset), Reason: reason}); err != nil {
+		return mistakeError{err}
+	}
+	return nil
+}

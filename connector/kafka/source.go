@@ -1,0 +1,153 @@
+package kafka
+
+import (
+	"context"
+	"time"
+
+	"github.com/weirstream/weir/stream"
+)
+
+// Input says what a [Source] reads.
+type Input struct {
+	Cluster Cluster
+	Topics  []string
+	// Start is where a source with no saved offsets starts, by default [Earliest].
+	// Partitions that it finds later are read from their beginning.
+	Start Bound
+	// End, if set, makes the source end: at [Latest], or [At] a time in the past.
+	End Bound
+	// Group, if set, is a consumer group that gets the offsets of each complete
+	// checkpoint, for lag monitors. The source does not join it, or depend on it.
+	Group string
+	// Discover is how often a source with no end looks for new partitions, by default every 10 s.
+	Discover time.Duration
+}
+
+// Bound is a place in every partition. It is turned into offsets once, when the source first starts.
+type Bound struct {
+	kind  boundKind
+	time  time.Time
+	group string
+}
+
+type boundKind int
+
+const (
+	unset boundKind = iota
+	earliest
+	latest
+	atTime
+	committed
+)
+
+// Earliest is before the oldest record.
+func Earliest() Bound { return Bound{kind: earliest} }
+
+// Latest is after the newest record.
+func Latest() Bound { return Bound{kind: latest} }
+
+// At is before a partition's first record whose timestamp is t or later, or [Latest] if it has none.
+func At(t time.Time) Bound { return Bound{kind: atTime, time: t} }
+
+// Committed is at a consumer group's offsets, or [Earliest] in a partition for which it has none.
+func Committed(group string) Bound { return Bound{kind: committed, group: group} }
+
+// Position is how far a partition has been read.
+type Position struct {
+	// Offset is that of the next record.
+	Offset int64
+	// End is the offset to stop before, or -1.
+	End int64
+	// TopicID and Epoch, the last record's leader epoch or -1, tell whether Offset still means the same.
+	TopicID [16]byte
+	Epoch   int32
+}
+
+func (p Position) ended() bool { return p.End != noOffset && p.Offset >= p.End }
+
+// Source reads the committed records of topics. Each partition is a split.
+func Source[T any](in Input, format Format[T]) stream.Source[T, Position] {
+	return func(s *stream.Subtask) stream.Reader[T, Position] {
+		m := in.check()
+		m.unless(format.Decode != nil, "the format has no Decode")
+		m.report(s)
+
+		r := &reader[T]{in: in, format: format, s: s}
+		s.OnOpen(r.open)
+		s.OnClose(r.close)
+		return r
+	}
+}
+
+func (in Input) check() mistakes {
+	m := in.Cluster.check()
+	m.unless(len(in.Topics) > 0, "Input.Topics is empty")
+	for _, topic := range in.Topics {
+		m.checkTopic("one of Input.Topics", topic)
+	}
+	m.unless(in.Start.kind != committed || in.Start.group != "", "Input.Start names no group")
+	m.unless(in.Start.kind != atTime || in.Start.time.UnixMilli() >= 0, "Input.Start is %v, which is before 1970", in.Start.time)
+	m.unless(in.End.kind != earliest && in.End.kind != committed, "Input.End must be Latest or At a time")
+	m.unless(in.End.kind != atTime || in.End.time.UnixMilli() >= 0, "Input.End is %v, which is before 1970", in.End.time)
+	m.unless(in.End.kind != atTime || !in.End.time.After(time.Now()), "Input.End is %v, which is in the future", in.End.time)
+	m.unless(in.End.kind != atTime || !in.End.time.Before(in.Start.time), "Input.End is before Input.Start")
+	m.unless(in.Discover >= 0, "Input.Discover is negative")
+	return m
+}
+
+// reader is one subtask of a source.
+type reader[T any] struct {
+	in     Input
+	format Format[T]
+	s      *stream.Subtask
+
+	client  *client
+	fetcher *fetcher
+	// group is nil unless the input names one.
+	group  *groupCommitter
+	listed bool
+}
+
+func (r *reader[T]) open(context.Context) error {
+	options, err := r.in.Cluster.options(r.s)
+	if err != nil {
+		return err
+	}
+	if r.client, err = newClient(options); err != nil {
+		return err
+	}
+	r.fetcher = newFetcher(r.client, r.s)
+	r.s.Go(r.fetcher.run)
+	r.s.Go(r.fetcher.watchEnds)
+	if r.in.Group != "" {
+		r.group = newGroupCommitter(r.client, r.in.Group, r.s.Logger())
+		r.s.Go(r.group.run)
+	}
+	return nil
+}
+
+func (r *reader[T]) close() error {
+	if r.group != nil {
+		r.group.finish()
+	}
+	if r.client != nil {
+		r.client.Close()
+	}
+	return nil
+}
+
+func idOf(split stream.Split[Position]) partitionID {
+	return partitionID{split.Name, int32(split.Index)}
+}
+
+// Locate implements [stream.Locator].
+func (r *reader[T]) Locate(split stream.Split[Position]) string {
+	return idOf(split).at(split.Position.Offset - 1)
+}
+
+// Checkpointed implements [stream.CheckpointListener].
+func (r *reader[T]) Checkpointed(splits []stream.Split[Position]) {
+	if r.group != nil && len(splits) > 0 {
+		r.group.offer(splits)
+	}
+}
