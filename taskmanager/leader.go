@@ -111,8 +111,7 @@ func (s *leaderSearch) join(ctx context.Context, address string, timeout, leader
 	case !inTime():
 		err = fmt.Errorf("no answer in %v", timeout)
 	case err != nil:
-	// One process's term never falls, so a lower one at the same address is a new process on a new etcd.
-	case welcome.GetTerm() < s.last.term && address != s.last.address && leaderless < termMemory:
+	case welcome.GetTerm() < s.last.term && leaderless < termMemory:
 		err = fmt.Errorf("its term %d is older than %d", welcome.GetTerm(), s.last.term)
 	default:
 		l.term = welcome.GetTerm()

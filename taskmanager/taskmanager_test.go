@@ -103,8 +103,7 @@ func TestFollowsTheLeaderAndRefusesAnOldTerm(t *testing.T) {
 		t.Errorf("obeyed a deposed leader: %v", got)
 	}
 
-	// The same address with a lower term is a cluster whose etcd was replaced.
-	s = current.welcome(1)
+	s = current.welcome(6)
 	pid, _ = s.start(current.job(""))
 	shutDown()
 	if got := s.next(); got.GetLeaving() == nil || syscall.Kill(pid, 0) != nil {
