@@ -119,6 +119,8 @@ func fateOf(operator *weirpb.Operator, stored *weirpb.State, nextOperator *weirp
 		return Refused, "the operator no longer declares this state; declare it again"
 	case stored.Kind != next.Kind:
 		return Refused, fmt.Sprintf("its kind was %s and is now %s; change it back", kindName(stored.Kind), kindName(next.Kind))
+	case stored.Settings != next.Settings:
+		return Refused, fmt.Sprintf("it was kept for %q and is now for %q; change that back", stored.Settings, next.Settings)
 	}
 	err := sameKey("the key of its rows", stored.MapKeySchema, next.MapKeySchema)
 	if err == nil && byOperatorKey(stored.Kind) {

@@ -49,6 +49,8 @@ func TestCompare(t *testing.T) {
 		}, want: []string{"users/cart refused: field Cents was int32"}},
 		"kind": {change: func(o *weirpb.Operator) { o.States[3].Kind = weirpb.State_WALL_TIMER }, want: []string{
 			"users/remind refused: its kind was event-timer and is now wall-timer"}},
+		"settings": {change: func(o *weirpb.Operator) { o.States[2].Settings = "hourly windows" }, want: []string{
+			`users/stock refused: it was kept for "" and is now for "hourly windows"`}},
 		"map key": {change: func(o *weirpb.Operator) { o.States[2].MapKeySchema = keySchema[uint]() }, want: []string{
 			"users/stock refused: the key of its rows was int64 and is now uint64"}},
 		"key": {change: func(o *weirpb.Operator) { o.KeySchema = keySchema[int]() }, drop: []string{"users/log", "users/stock"}, want: []string{
