@@ -99,6 +99,7 @@ func (x *index) reserve(n int) {
 func (x *index) resize(size int) {
 	old := x.slots
 	x.slots, x.shift = make([]slot, size), uint8(bits.LeadingZeros64(uint64(size))+1)
+	preferHugePages(x.slots)
 	mask := uint(size - 1)
 	for _, s := range old {
 		if s.tag != 0 {

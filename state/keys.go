@@ -2,6 +2,7 @@ package state
 
 import (
 	"fmt"
+	"math/bits"
 
 	"github.com/weirstream/weir/internal/codec"
 )
@@ -23,6 +24,8 @@ type Keys[K comparable] struct {
 	rows    [MaxRun]uint32
 	ids     [MaxRun]slot
 	homes   [MaxRun]uint
+	found   [MaxRun]slot
+	rest    [MaxRun]uint8
 	ends    [MaxRun + 1]int // key i is encoded[ends[i]:ends[i+1]], unless it is an integer
 	encoded []byte
 }
@@ -43,23 +46,37 @@ func (k *Keys[K]) Resolve(keys []K) {
 	r.reserve(len(keys))
 	ids, homes, rows := k.ids[:len(keys)], k.homes[:len(keys)], k.rows[:len(keys)]
 	k.identify(keys, ids)
-	for i, id := range ids {
-		homes[i] = r.home(id)
+	for _, i := range k.atHome(ids, homes, rows) {
+		rows[i] = r.find(ids[i], homes[i], k.encoded[k.ends[i]:k.ends[int(i)+1]])
 	}
-	slots, sum := r.slots, uint64(0)
-	for _, home := range homes {
-		sum += slots[home].word
-	}
-	for i, id := range ids {
-		if s := &slots[r.probe(id, homes[i])]; s.tag != 0 && !id.long() {
-			rows[i] = s.ref
-		} else {
-			rows[i] = r.find(id, homes[i], k.encoded[k.ends[i]:k.ends[i+1]])
-		}
-	}
-	t.touched += sum
 	t.touch(rows)
 	k.keys, t.run = keys, rows
+}
+
+// atHome finds the short keys that are in their home slots, and returns the indexes of the rest.
+// No branch depends on a slot, since a wrong guess would hold up the loads after it.
+func (k *Keys[K]) atHome(ids []slot, homes []uint, rows []uint32) (rest []uint8) {
+	x := &k.t.rows.index
+	slots, found := x.slots, k.found[:len(ids)]
+	for i, id := range ids {
+		homes[i] = x.home(id)
+	}
+	for i, home := range homes {
+		found[i] = slots[home]
+	}
+	n := uint64(0)
+	for i, id := range ids {
+		rows[i], k.rest[uint8(n)] = found[i].ref, uint8(i)
+		long := (uint64(id.tag) + 1<<32 - longKey) >> 32
+		_, differs := bits.Sub64(0, id.word^found[i].word|uint64(id.tag^found[i].tag)|long, 0)
+		n += differs
+	}
+	sum := uint64(0)
+	for _, i := range k.rest[:n] {
+		sum += slots[(homes[i]+2)&uint(len(slots)-1)].word
+	}
+	k.t.touched += sum
+	return k.rest[:n]
 }
 
 func (t *Table) touch(rows []uint32) {

@@ -41,6 +41,9 @@ type timers struct {
 	declaration
 	queue queue
 	count int
+	// batch and batchRows are scratch space for refill.
+	batch     [MaxRun]reminder
+	batchRows [MaxRun]uint32
 	// The store's timers enter the column in order of time. stored is how far that has come.
 	stored struct {
 		at   int64
@@ -78,13 +81,13 @@ func (m *Timer) Clear() {
 
 // Next returns the earliest time of all keys, and whether any timer is set.
 func (m *Timer) Next() (at int64, ok bool) {
-	for m.settle(); m.stored.more && (len(m.queue) == 0 || m.queue[0].at > m.stored.at); m.settle() {
+	for {
+		first, ok := m.settle()
+		if !m.stored.more || ok && first.at <= m.stored.at {
+			return first.at, ok
+		}
 		m.loadEarliest()
 	}
-	if len(m.queue) == 0 {
-		return 0, false
-	}
-	return m.queue[0].at, true
 }
 
 // Fire removes the earliest timer and selects its key, unless it is later than upTo. No key may be selected.
@@ -93,8 +96,8 @@ func (m *Timer) Fire(upTo int64) (at int64, ok bool) {
 	if at, ok = m.Next(); !ok || at > upTo {
 		return 0, false
 	}
-	m.t.row = m.queue[0].row
-	m.queue.pop()
+	m.t.row = m.queue.soon[0].row
+	m.queue.soon.pop()
 	m.remove(m.t.row)
 	return at, true
 }
@@ -135,7 +138,7 @@ func (m *timers) remove(row uint32) {
 func (m *timers) remind(c *cell[alarm], row uint32) {
 	c.val.queued = c.val.at
 	m.queue.push(reminder{c.val.at, row})
-	if len(m.queue) > 2*m.count+pageRows {
+	if m.queue.len() > 2*m.count+pageRows {
 		m.dropStale()
 	}
 }
@@ -149,8 +152,8 @@ func (m *timers) valid(r reminder) bool {
 // dropStale leaves one reminder for each alarm.
 func (m *timers) dropStale() {
 	old, seen := m.queue, make(map[uint32]bool, m.count)
-	m.queue = nil
-	for _, r := range old {
+	m.queue = queue{}
+	for r := range old.all {
 		if m.valid(r) && !seen[r.row] {
 			seen[r.row] = true
 			m.queue.push(r)
@@ -158,19 +161,50 @@ func (m *timers) dropStale() {
 	}
 }
 
-// settle brings to the front of the queue a reminder whose time is that of its alarm.
-func (m *timers) settle() {
-	for len(m.queue) > 0 {
-		switch first := m.queue[0]; {
-		case !m.valid(first):
-			m.queue.pop()
-		case m.at(first.row).val.at == first.at:
-			return
-		default:
-			a := &m.own(first.row).val
-			a.queued = a.at
-			m.queue.replaceFirst(reminder{a.at, first.row})
+// settle brings to the front of the queue the reminder of the earliest alarm, at the alarm's own time.
+func (m *timers) settle() (first reminder, ok bool) {
+	for q := &m.queue; q.len() > 0; {
+		if len(q.soon) == 0 {
+			m.refill()
+			continue
 		}
+		if first = q.soon[0]; m.valid(first) && m.at(first.row).val.at == first.at {
+			return first, true
+		}
+		q.soon.pop()
+		m.renew(first)
+	}
+	return reminder{}, false
+}
+
+// renew replaces a reminder that has left the queue, if its alarm was put off.
+func (m *timers) renew(r reminder) {
+	if m.valid(r) {
+		a := &m.own(r.row).val
+		a.queued = a.at
+		m.queue.push(reminder{a.at, r.row})
+	}
+}
+
+// refill moves the next reminders to the heap, and reads from their rows so that the cache misses overlap.
+func (m *timers) refill() {
+	batch, rows := m.queue.take(m.batch[:0]), m.batchRows[:0]
+	for _, r := range batch {
+		rows = append(rows, r.row)
+	}
+	m.t.touched += m.touch(rows)
+	rows = rows[:0]
+	for _, r := range batch {
+		if m.valid(r) && m.at(r.row).val.at == r.at {
+			m.queue.soon.push(r)
+			rows = append(rows, r.row)
+		} else {
+			m.renew(r)
+		}
+	}
+	m.t.touch(rows)
+	for _, row := range rows {
+		m.t.touched += m.t.rows.keys.at(row).word
 	}
 }
 
@@ -217,12 +251,14 @@ func (m *timers) restoreTime(row uint32, at int64) {
 
 // reset starts on the store's timers again, from a time that none is before.
 func (m *timers) reset() {
-	if s := &m.stored; len(m.queue) > 0 && (!s.more || m.queue[0].at < s.at) {
-		s.at = m.queue[0].at
+	for r := range m.queue.all {
+		if s := &m.stored; !s.more || r.at < s.at {
+			s.at, s.more = r.at, true
+		}
 	}
 	m.stored.key, m.stored.more = checkpoint.EntryKey{}, true
 	m.cells.reset()
-	m.queue, m.count = nil, 0
+	m.queue, m.count = queue{}, 0
 }
 
 func (m *timers) expire(int) int { return 0 }

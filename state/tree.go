@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"math"
+	"math/bits"
 	"slices"
 	"sort"
 
@@ -110,9 +111,8 @@ func (n *node[C]) search(k mapKey) (i int, found bool) {
 		return sort.Find(len(n.items), func(i int) int { return k.compare(n.key(i)) })
 	}
 	for j := range n.items { // Counting has no branch to mispredict.
-		if n.items[j].word < k.word {
-			i++
-		}
+		_, below := bits.Sub64(n.items[j].word, k.word, 0)
+		i += int(below)
 	}
 	return i, i < len(n.items) && n.items[i].word == k.word
 }

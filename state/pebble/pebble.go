@@ -27,8 +27,9 @@ import (
 // Shares of the backend's memory, in percent. The rest is for pages that are
 // copied or sorted while an image is written, and for compactions.
 const (
-	tableShare = 35
-	blockShare = 35
+	tableShare  = 35
+	blockShare  = 25
+	filterShare = 10
 	// leastBlocks keeps Pebble from reading a filter again for every lookup.
 	leastBlocks = 4 << 20
 )
@@ -72,11 +73,11 @@ func (b *backend) Restore(ctx context.Context, from state.Source) error {
 	if err != nil {
 		return err
 	}
-	b.store = newStore(db, b.table)
-	if config.Files == nil {
-		if err := b.store.copyFrom(ctx, from, b.env.Dir, int(b.share(tableShare))); err != nil {
-			return err
-		}
+	b.store = newStore(db, b.table, b.share(filterShare))
+	if config.Files != nil {
+		b.store.prime()
+	} else if err := b.store.copyFrom(ctx, from, b.env.Dir, int(b.share(tableShare))); err != nil {
+		return err
 	}
 	b.table.Attach(b.store, int(b.share(tableShare)), db.Empty())
 	return nil

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"sync"
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint"
@@ -14,13 +15,15 @@ import (
 
 // store is the database as a table sees it. The task reads, and jobs write.
 type store struct {
-	db    *lsm.DB
-	view  *lsm.View
-	table *state.Table
+	db     *lsm.DB
+	view   *lsm.View
+	table  *state.Table
+	filter *filter
 
-	ctx    context.Context // ends when the store closes
-	cancel context.CancelFunc
-	last   *job
+	ctx     context.Context // ends when the store closes
+	cancel  context.CancelFunc
+	last    *job
+	priming sync.WaitGroup
 
 	// Only the running job uses these.
 	timerStates []string
@@ -42,8 +45,8 @@ func (j *job) wait(ctx context.Context) error {
 	}
 }
 
-func newStore(db *lsm.DB, t *state.Table) *store {
-	s := &store{db: db, view: db.NewView(), table: t, last: &job{done: make(chan struct{})}}
+func newStore(db *lsm.DB, t *state.Table, filterBytes int64) *store {
+	s := &store{db: db, view: db.NewView(), table: t, filter: newFilter(filterBytes), last: &job{done: make(chan struct{})}}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	close(s.last.done)
 	for _, declared := range t.Declared() {
@@ -81,6 +84,7 @@ func (s *store) write(image *state.Image) error {
 		err := image.WriteChanges(s.ctx, func(e *checkpoint.Entry) error {
 			written++
 			index.add(e)
+			s.filter.add(e)
 			return run.Write(e)
 		}, index.remove)
 		if image.Release(); err != nil {
@@ -113,16 +117,36 @@ func (s *store) copyFrom(ctx context.Context, from state.Source, scratch string,
 					return err
 				}
 			}
+			s.filter.add(&e.Entry)
 			return run.Write(&e.Entry)
 		})
 	})
 	if err != nil {
 		return err
 	}
+	s.filter.complete.Store(true)
 	return flushIndex()
 }
 
+// prime adds to the filter, in the background, the keys of a database that was
+// opened from a snapshot. It gives up on more than the filter could hold.
+func (s *store) prime() {
+	s.priming.Go(func() {
+		left := s.filter.capacity()
+		err := s.db.Scan(nil, []byte{indexMark}, func(e *checkpoint.Entry) bool {
+			s.filter.add(e)
+			left--
+			return left > 0 && s.ctx.Err() == nil
+		})
+		// After an error lookups go to the database, and meet it themselves.
+		s.filter.complete.Store(err == nil && left > 0 && s.ctx.Err() == nil)
+	})
+}
+
 func (s *store) Seek(from []byte, visit func(*checkpoint.Entry) bool) error {
+	if !s.filter.mayHave(from) {
+		return nil
+	}
 	return s.view.Seek(from, visit)
 }
 
@@ -152,5 +176,6 @@ func (s *store) Tick() error {
 func (s *store) close() error {
 	s.cancel()
 	<-s.last.done
+	s.priming.Wait()
 	return errors.Join(s.view.Release(), s.db.Close())
 }
