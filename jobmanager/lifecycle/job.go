@@ -20,6 +20,8 @@ type job struct {
 	chores  [choreKinds]*chore
 
 	attempt *attempt
+	// lastAttempt is the latest that this leader deployed and has ended.
+	lastAttempt *attempt
 	// successor is started beside the attempt that it will replace, to keep the pause short.
 	successor *attempt
 	// unaided means that no successor could be started, so the change goes ahead without.
@@ -36,7 +38,6 @@ type job struct {
 	waitingFor   string
 	unplaced     bool
 	runningSince time.Time
-	lastAttempt  *attempt
 	history      []*weirpb.CheckpointStatus
 }
 

@@ -29,7 +29,7 @@ func (c *Cluster) place(j *job, spec *weirpb.JobSpec) (placement []*host, waitin
 		if err := c.checkRoom(j, spec); err != nil {
 			return nil, err.Error()
 		}
-	} else if c.now().Sub(c.elected) < rejoinGrace && slices.ContainsFunc(r.Placement, c.absent) {
+	} else if j.lastAttempt == nil && c.now().Sub(c.elected) < rejoinGrace && slices.ContainsFunc(r.Placement, c.absent) {
 		return nil, "its TaskManagers to find the new leader"
 	}
 	return assign(j, c.preferred(hosts), int(spec.Parallelism)), ""
