@@ -37,6 +37,7 @@ type reading[T, P any] struct {
 	inbox   inbox[*split[T, P]]
 
 	listing  listingState
+	saved    []Split[P]       // of all subtasks, from the restore to the first listing
 	finished network.Progress // of all finished splits
 	unloaded int              // splits of the first listing that have not caught up
 }

@@ -62,6 +62,8 @@ type Listing[P any] struct {
 	First bool
 	// Known holds this subtask's splits so far, in no particular order.
 	Known []Split[P]
+	// Restored holds the splits of all subtasks as the snapshot saved them, in the first listing after a restore.
+	Restored []Split[P]
 
 	s       *Subtask
 	added   []Split[P]

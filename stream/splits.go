@@ -78,8 +78,10 @@ func (r *reading[T, P]) relist(now time.Time) {
 }
 
 func (r *reading[T, P]) list(ctx context.Context, first bool, known []Split[P]) (listing *Listing[P], err error) {
+	saved := r.saved
+	r.saved = nil
 	err = r.s.Retry(ctx, "list splits", func(ctx context.Context) error {
-		listing = &Listing[P]{First: first, Known: known, s: r.s}
+		listing = &Listing[P]{First: first, Known: known, Restored: saved, s: r.s}
 		return r.reader.List(ctx, listing)
 	})
 	for _, added := range listing.added {
@@ -147,8 +149,7 @@ func (r *reading[T, P]) declareSplits() {
 		State: spec.Describe(weirpb.State_SPLITS),
 		Restore: func(declared *weirpb.State, subtasks []*weirpb.OperatorState) error {
 			r.listing.restored = true
-			owned := slices.DeleteFunc(allItems(subtasks), func(saved *item) bool { return !r.s.owns(splitID{string(saved.Key), int(saved.Index)}) })
-			return decodeItems(spec, declared, owned, r.restoreSplit)
+			return decodeItems(spec, declared, allItems(subtasks), r.restoreSplit)
 		},
 		Save: func() (*weirpb.OperatorState, error) {
 			saved := &weirpb.OperatorState{}
@@ -169,7 +170,10 @@ func (r *reading[T, P]) declareSplits() {
 }
 
 func (r *reading[T, P]) restoreSplit(saved *item, position P) error {
-	sp := &split[T, P]{Split: Split[P]{Name: string(saved.Key), Index: int(saved.Index), Position: position}, latest: network.NoWatermark}
+	sp := &split[T, P]{Split: Split[P]{Name: string(saved.Key), Index: int(saved.Index), Position: position, Finished: saved.Finished}, latest: network.NoWatermark}
+	if r.saved = append(r.saved, sp.Split); !r.s.owns(splitID{sp.Name, sp.Index}) {
+		return nil
+	}
 	if saved.Latest != nil {
 		sp.latest = *saved.Latest
 	}

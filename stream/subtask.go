@@ -53,6 +53,10 @@ func (s *Subtask) Run() string { return s.op.Run }
 // Attempt returns a number that grows each time the run's subtasks are started.
 func (s *Subtask) Attempt() int { return int(s.op.Attempt) }
 
+// ScratchDir returns a local folder for temporary files, which the subtasks of
+// a process share. It is removed after the attempt.
+func (s *Subtask) ScratchDir() string { return s.op.ScratchDir }
+
 // Context ends when the subtask must stop.
 func (s *Subtask) Context() context.Context { return s.op.Context() }
 
@@ -111,6 +115,15 @@ func Retryable(err error) error {
 		return nil
 	}
 	return &task.Error{Kind: weirpb.Failure_RETRYABLE, Err: err}
+}
+
+// Fatal marks an error that another attempt would only repeat, such as a missing
+// input, so that the job fails at once. It leaves nil alone.
+func Fatal(err error) error {
+	if err == nil {
+		return nil
+	}
+	return task.Fatal(err)
 }
 
 // Counter is a total that the job publishes. It starts at zero with each
