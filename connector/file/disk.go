@@ -1,0 +1,176 @@
+package file
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// disk is the local file system. The umask decides who may read what it writes.
+type disk struct{}
+
+func (d disk) find(ctx context.Context, pattern string) ([]entry, error) {
+	_, err := os.Stat(pattern)
+	if err == nil {
+		return d.walk(ctx, nil, pattern)
+	}
+	if !strings.ContainsAny(pattern, globCharacters) {
+		return nil, err
+	}
+	return d.glob(ctx, nil, "/", strings.Split(pattern[1:], "/"))
+}
+
+// glob differs from [filepath.Glob] in that it reports a folder that it cannot read, and passes over hidden names.
+func (d disk) glob(ctx context.Context, found []entry, path string, pattern []string) ([]entry, error) {
+	if len(pattern) == 0 {
+		return d.walk(ctx, found, path)
+	}
+	if !strings.ContainsAny(pattern[0], globCharacters) {
+		return d.glob(ctx, found, filepath.Join(path, pattern[0]), pattern[1:])
+	}
+	children, err := os.ReadDir(path)
+	if absent(err) {
+		return found, nil
+	}
+	for i := 0; i < len(children) && err == nil; i++ {
+		name := children[i].Name()
+		var matches bool
+		if matches, err = matchName(pattern[0], name); matches {
+			found, err = d.glob(ctx, found, filepath.Join(path, name), pattern[1:])
+		}
+	}
+	return found, err
+}
+
+func matchName(pattern, name string) (bool, error) {
+	matches, err := filepath.Match(pattern, name)
+	return name == pattern || matches && (!hidden(name) || hidden(pattern)), err
+}
+
+// walk appends the file at path, or those below it. It follows links.
+func (d disk) walk(ctx context.Context, found []entry, path string) ([]entry, error) {
+	info, err := os.Stat(path)
+	switch {
+	case absent(err):
+		if target, err := os.Readlink(path); err == nil {
+			return nil, fmt.Errorf("%s is a link to %s, which does not exist", path, target)
+		}
+		return found, nil
+	case err != nil:
+		return nil, err
+	case info.Mode().IsRegular():
+		return append(found, entry{path, stampOf(info)}), ctx.Err()
+	case !info.IsDir():
+		return nil, fmt.Errorf("%s is a pipe, socket or device, which could not be read again after a crash: save its data to a file", path)
+	}
+	children, err := os.ReadDir(path)
+	for i := 0; i < len(children) && err == nil; i++ {
+		if name := children[i].Name(); !hidden(name) {
+			found, err = d.walk(ctx, found, filepath.Join(path, name))
+		}
+	}
+	return found, err
+}
+
+func absent(err error) bool { return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) }
+
+func stampOf(info fs.FileInfo) Stamp {
+	return Stamp{info.Size(), info.ModTime().UTC().Format(time.RFC3339Nano), info.Sys().(*syscall.Stat_t).Ino}
+}
+
+func (disk) stat(_ context.Context, name string) (entry, error) {
+	info, err := os.Stat(name)
+	if err != nil {
+		return entry{}, err
+	}
+	return entry{name, stampOf(info)}, nil
+}
+
+func (disk) open(_ context.Context, file entry, offset int64) (io.ReadCloser, error) {
+	f, err := os.Open(file.name)
+	if err != nil {
+		return nil, err
+	}
+	return struct {
+		io.Reader
+		io.Closer
+	}{io.NewSectionReader(f, offset, max(file.stamp.Size-offset, 0)), f}, nil
+}
+
+func (disk) names(_ context.Context, folder, prefix string) (names []string, err error) {
+	children, err := os.ReadDir(folder)
+	if absent(err) {
+		return nil, nil
+	}
+	for _, child := range children {
+		if strings.HasPrefix(child.Name(), prefix) {
+			names = append(names, child.Name())
+		}
+	}
+	return names, err
+}
+
+func (disk) draft(name, _ string) string { return name }
+
+// keep's errors must not be retried: a second fsync can succeed though the data is gone.
+func (disk) keep(_ context.Context, _, name string) error {
+	return errors.Join(syncPath(name), syncPath(filepath.Dir(name)))
+}
+
+func (disk) touch(_ context.Context, name string) error {
+	if err := makeFolder(filepath.Dir(name)); err != nil {
+		return err
+	}
+	return os.WriteFile(name, nil, 0o666)
+}
+
+func (disk) move(_ context.Context, from, to string) error {
+	if err := makeFolder(filepath.Dir(to)); err != nil {
+		return err
+	}
+	if err := os.Rename(from, to); err != nil {
+		return err
+	}
+	// Another subtask may have made a folder on the way, and not yet synced it.
+	for folder := filepath.Dir(to); ; folder = filepath.Dir(folder) {
+		if err := syncPath(folder); err != nil || len(folder) <= len(filepath.Dir(from)) {
+			return err
+		}
+	}
+}
+
+func (disk) remove(_ context.Context, name string) error {
+	if err := os.Remove(name); !absent(err) {
+		return err
+	}
+	return nil
+}
+
+// makeFolder is [os.MkdirAll], but makes each new folder durable.
+func makeFolder(folder string) error {
+	if _, err := os.Stat(folder); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := makeFolder(filepath.Dir(folder)); err != nil {
+		return err
+	}
+	if err := os.Mkdir(folder, 0o777); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return syncPath(filepath.Dir(folder))
+}
+
+func syncPath(path string) error {
+	f, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	return errors.Join(f.Sync(), f.Close())
+}

@@ -1,0 +1,69 @@
+package file
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"strings"
+)
+
+// store is the local file system or a bucket. Its names are absolute paths or
+// s3:// URLs, and its errors match [fs.ErrNotExist] only if a file is absent for certain.
+type store interface {
+	// find returns the files that a file, folder or glob stands for, but for hidden ones.
+	find(ctx context.Context, pattern string) ([]entry, error)
+	stat(ctx context.Context, name string) (entry, error)
+	// open reads a file from an offset on.
+	open(ctx context.Context, file entry, offset int64) (io.ReadCloser, error)
+	// names returns the names in a folder that start with prefix.
+	names(ctx context.Context, folder, prefix string) ([]string, error)
+
+	// draft returns the local path at which to write a file that is to be kept as name.
+	draft(name, scratch string) string
+	// keep makes a draft durable under its name.
+	keep(ctx context.Context, draft, name string) error
+	// touch makes an empty file, and its folder if need be.
+	touch(ctx context.Context, name string) error
+	// move durably renames a file. It is safe to repeat, and to run in two processes at once.
+	move(ctx context.Context, from, to string) error
+	// remove removes a file, if it is there.
+	remove(ctx context.Context, name string) error
+}
+
+// entry is a file as a listing saw it.
+type entry struct {
+	name  string
+	stamp Stamp
+}
+
+// Stamp tells one state of a file from another.
+type Stamp struct {
+	Size int64
+	// Version is an object's ETag, or a file's modification time.
+	Version string
+	Inode   uint64
+}
+
+const s3Scheme = "s3://"
+
+// storeOf returns the store that holds a path, and the path's name there, without touching it.
+func storeOf(path string) (store, string, error) {
+	path = strings.TrimPrefix(path, "file://")
+	switch scheme, _, isURL := strings.Cut(path, "://"); {
+	case path == "":
+		return nil, "", errors.New("the path is empty: name a file, a folder or s3://bucket/folder")
+	case strings.HasPrefix(path, s3Scheme):
+		b, err := openBucket(path)
+		return b, strings.TrimRight(path, "/"), err
+	case isURL:
+		return nil, "", fmt.Errorf("%s:// is not supported: use a local path or s3://bucket/folder", scheme)
+	}
+	name, err := filepath.Abs(path)
+	return disk{}, name, err
+}
+
+func hidden(name string) bool { return strings.HasPrefix(name, ".") }
+
+const globCharacters = "*?["

@@ -1,0 +1,221 @@
+package file
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/weirstream/weir/stream"
+)
+
+const (
+	// flushBytes is how much one file buffers, and maxBuffered how much all of a subtask's do.
+	flushBytes  = 256 << 10
+	maxBuffered = 16 << 20
+	// maxOpen files stay open. Any others are opened for each write.
+	maxOpen = 32
+	// A subtask that has maxDrafts files or maxDraftBytes unfinished waits until
+	// they are durable, so that a slow store holds the job back.
+	maxDrafts     = 4096
+	maxDraftBytes = 1 << 30
+
+	parallelRequests = 8
+	closeTimeout     = 2 * time.Second
+)
+
+// writer is one subtask of a sink. It writes a hidden file for each folder and
+// checkpoint. The checkpoint makes those durable, and its commit gives them their names.
+type writer struct {
+	s       *stream.Subtask
+	files   store
+	root    string
+	commits *stream.Commits[batch]
+	// prefix starts the name of every file of this sink and run.
+	prefix    string
+	extension string
+	header    []byte
+
+	drafts map[string]*draft // by folder
+	latest *draft
+	kept   []output // durable, but in no checkpoint yet
+	// buffered and size count the drafts' bytes: those in memory, and all.
+	buffered, size int
+	open           int
+	made           int
+	batches        int
+	checkpointed   bool
+}
+
+// draft is a file that is being written.
+type draft struct {
+	output
+	folder string
+	path   string
+	buffer []byte
+	file   *os.File
+}
+
+func newWriter(s *stream.Subtask, files store, root, extension string, header []byte) *writer {
+	w := &writer{
+		s: s, files: files, root: root, prefix: s.ID() + "-" + s.Run() + "-",
+		extension: extension, header: header, drafts: map[string]*draft{},
+	}
+	w.commits = stream.NewCommits(s, w.commit)
+	s.OnOpen(func(ctx context.Context) error {
+		if err := files.touch(ctx, w.batchOf(s.Index()).receipt(0)); err != nil {
+			return fmt.Errorf("cannot write to the output folder %s: %w", root, err)
+		}
+		return nil
+	})
+	s.OnCheckpoint(w.checkpoint)
+	s.OnSweep(w.sweep)
+	s.OnClose(w.close)
+	return w
+}
+
+// batchOf returns an empty batch of one of this attempt's subtasks.
+func (w *writer) batchOf(subtask int) batch {
+	return batch{Root: w.root, Writer: fmt.Sprintf("%s%04d-%03d-", w.prefix, w.s.Attempt(), subtask)}
+}
+
+func (w *writer) write(folder string, line []byte) error {
+	d := w.latest
+	if d == nil || d.folder != folder {
+		d = w.draftIn(folder)
+	}
+	d.buffer = append(d.buffer, line...)
+	w.buffered += len(line)
+	w.size += len(line)
+	switch {
+	case w.size >= maxDraftBytes || len(w.drafts) >= maxDrafts:
+		return w.keepNow()
+	case len(d.buffer) >= flushBytes:
+		return w.flush(d)
+	case w.buffered >= maxBuffered:
+		return w.flushAll()
+	}
+	return nil
+}
+
+func (w *writer) draftIn(folder string) *draft {
+	if w.latest = w.drafts[folder]; w.latest == nil {
+		w.made++
+		b := w.batchOf(w.s.Index())
+		d := &draft{folder: folder, buffer: append([]byte(nil), w.header...)}
+		d.Name = path.Join(folder, fmt.Sprintf("%s%08d%s", b.Writer, w.made, w.extension))
+		d.path = w.files.draft(b.pending(d.output), w.s.ScratchDir())
+		w.buffered += len(w.header)
+		w.latest, w.drafts[folder] = d, d
+	}
+	return w.latest
+}
+
+func (w *writer) flush(d *draft) (err error) {
+	if len(d.buffer) == 0 {
+		return nil
+	}
+	if d.file == nil {
+		// A draft that has vanished must not start again with its beginning missing.
+		mode := os.O_WRONLY | os.O_APPEND
+		if d.Size == 0 {
+			mode |= os.O_CREATE | os.O_EXCL
+		}
+		if d.file, err = os.OpenFile(d.path, mode, 0o666); err != nil {
+			return err
+		}
+		w.open++
+	}
+	_, err = d.file.Write(d.buffer)
+	d.Size += int64(len(d.buffer))
+	w.buffered -= len(d.buffer)
+	if d.buffer = d.buffer[:0]; w.open > maxOpen {
+		err = errors.Join(err, d.file.Close())
+		d.file, d.buffer = nil, nil
+		w.open--
+	}
+	return err
+}
+
+func (w *writer) flushAll() error {
+	for _, d := range w.drafts {
+		if err := w.flush(d); err != nil {
+			return err
+		}
+		d.buffer = nil
+	}
+	return nil
+}
+
+// seal ends all drafts, and returns the work that makes them durable.
+func (w *writer) seal() (keep func(context.Context) error, err error) {
+	if err := w.flushAll(); err != nil {
+		return nil, err
+	}
+	drafts, b := w.drafts, w.batchOf(w.s.Index())
+	for _, d := range drafts {
+		if d.file != nil {
+			err = errors.Join(err, d.file.Close())
+		}
+		w.kept = append(w.kept, d.output)
+	}
+	w.drafts, w.latest, w.size, w.open = map[string]*draft{}, nil, 0, 0
+	return func(ctx context.Context) error {
+		group, ctx := errgroup.WithContext(ctx)
+		group.SetLimit(parallelRequests)
+		for _, d := range drafts {
+			group.Go(func() error {
+				return w.s.Retry(ctx, "save "+d.Name, func(ctx context.Context) error { return w.files.keep(ctx, d.path, b.pending(d.output)) })
+			})
+		}
+		return group.Wait()
+	}, err
+}
+
+func (w *writer) keepNow() error {
+	keep, err := w.seal()
+	if err != nil {
+		return err
+	}
+	return keep(w.s.Context())
+}
+
+func (w *writer) checkpoint(c stream.Checkpoint) error {
+	if !w.checkpointed {
+		w.checkpointed = true
+		c.Await(w.checkShared)
+	}
+	keep, err := w.seal()
+	if err != nil {
+		return err
+	}
+	c.Await(keep)
+	b := w.batchOf(w.s.Index())
+	b.Files, b.Final, w.kept = w.kept, c.Last() && w.s.Ended(), nil
+	if len(b.Files) == 0 && !b.Final {
+		return nil
+	}
+	w.batches++
+	b.Number = w.batches
+	return w.commits.Add(c, b)
+}
+
+// close removes what is in no checkpoint, and so can never be committed.
+func (w *writer) close() (err error) {
+	for _, d := range w.drafts {
+		if d.file != nil {
+			err = errors.Join(err, d.file.Close())
+		}
+		err = errors.Join(err, disk{}.remove(context.Background(), d.path))
+	}
+	if !w.checkpointed {
+		ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
+		defer cancel()
+		err = errors.Join(err, w.files.remove(ctx, w.batchOf(w.s.Index()).receipt(0)))
+	}
+	return err
+}
