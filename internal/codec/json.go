@@ -74,7 +74,7 @@ func (s *shape) renderParts(dst []byte, r *reader, part func(*shape, []byte, *re
 		return renderList(dst, r, "[]", s.Len, func(dst []byte, _ int) []byte { return part(s.Elem, dst, r) })
 	}
 	return renderList(dst, r, "{}", len(s.Fields), func(dst []byte, i int) []byte {
-		return part(s.Fields[i].Type, append(renderString(dst, s.Fields[i].Name), ':'), r)
+		return part(s.Fields[i].Type, append(dst, s.Fields[i].label...), r)
 	})
 }
 

@@ -105,6 +105,7 @@ type field struct {
 	Was    string `json:"was,omitempty"`
 	Type   *shape `json:"type"`
 	offset uintptr
+	label  []byte // the name as the key of a JSON object, with its colon
 }
 
 func (s *shape) resolved() *shape {
@@ -162,6 +163,9 @@ func (s *shape) link(ancestors []*shape, count *int) error {
 			return errors.New("a cycle does not lead back through a pointer, slice or map")
 		}
 		s.target = ancestors[at]
+	}
+	for i, f := range s.Fields {
+		s.Fields[i].label = append(renderString(nil, f.Name), ':')
 	}
 	for _, child := range s.children() {
 		if err := child.link(append(ancestors, s), count); err != nil {
