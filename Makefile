@@ -40,3 +40,9 @@ $(TOOLS)/protoc-gen-go:
 	GOBIN=$(TOOLS) go install google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12
 $(TOOLS)/protoc-gen-go-grpc:
 	GOBIN=$(TOOLS) go install google.golang.org/grpc/cmd/protoc-gen-go-grpc@v1.6.2
+
+# The control plane under seeded faults. `make test` runs the first 2,000 seeds.
+.PHONY: simulate
+SEEDS ?= 100000
+simulate:
+	go test ./jobmanager/simulation -count=1 -timeout=0 -run TestSeeds -v -seeds $(SEEDS)
