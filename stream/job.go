@@ -103,7 +103,13 @@ func (j *Job) err() error {
 	return errors.Join(j.mistakes...)
 }
 
-const packagePrefix = "github.com/weirstream/weir/stream."
+// ownFrame reports whether a frame is this package's, or lies between it and a
+// set-up function of its own. An inlined closure has its caller's name, so the file decides.
+func ownFrame(frame runtime.Frame) bool {
+	_, here, _, _ := runtime.Caller(0)
+	return filepath.Dir(frame.File) == filepath.Dir(here) && !strings.HasSuffix(frame.File, "_test.go") ||
+		strings.HasPrefix(frame.Function, "github.com/weirstream/weir/taskmanager/task.")
+}
 
 // callSite returns the file and line where the user called into this package.
 func callSite() string {
@@ -111,7 +117,7 @@ func callSite() string {
 	frames := runtime.CallersFrames(callers[:runtime.Callers(2, callers)])
 	for {
 		frame, more := frames.Next()
-		if !more || !strings.HasPrefix(frame.Function, packagePrefix) {
+		if !more || !ownFrame(frame) {
 			return fmt.Sprintf("%s:%d", filepath.Base(frame.File), frame.Line)
 		}
 	}

@@ -101,6 +101,7 @@ type StateOption func(*stateConfig)
 type stateConfig struct {
 	expires, byEventTime bool
 	ttl                  time.Duration
+	settings             string
 	migrations           []any // each a migration[T], for the T of its own function
 }
 
@@ -128,6 +129,9 @@ func MigrateFrom[Old, T any](convert func(Old) (T, error)) StateOption {
 	return func(c *stateConfig) { c.migrations = append(c.migrations, migration[T]{m, err}) }
 }
 
+// keptFor names the settings that give a state its meaning, so that a restore under others is refused.
+func keptFor(settings string) StateOption { return func(c *stateConfig) { c.settings = settings } }
+
 // newSpec declares a state's name, and checks its type and options.
 func newSpec[T any](s *Subtask, name string, options []StateOption) (spec state.Spec[T], ok bool) {
 	ok = s.declare(name)
@@ -149,7 +153,7 @@ func newSpec[T any](s *Subtask, name string, options []StateOption) (spec state.
 	if config.byEventTime {
 		s.needsEventTime(fmt.Sprintf("the TTL of state %q", name))
 	}
-	spec = state.Spec[T]{Name: name, Codec: c, TTL: config.ttl, ByEventTime: config.byEventTime}
+	spec = state.Spec[T]{Name: name, Codec: c, TTL: config.ttl, ByEventTime: config.byEventTime, Settings: config.settings}
 	for _, untyped := range config.migrations {
 		if m, fits := untyped.(migration[T]); !fits {
 			refuse(fmt.Errorf("its migration must return %T", *new(T)))

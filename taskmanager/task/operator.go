@@ -105,6 +105,9 @@ func (o *Operator) SetStageFull(full bool) {
 	}
 }
 
+// Operators returns the chain's operators, each before those that it feeds.
+func (t *Task) Operators() []*Operator { return t.operators }
+
 // head returns the first operator of the chain.
 func (t *Task) head() *Operator { return t.operators[0] }
 
