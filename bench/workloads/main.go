@@ -23,10 +23,12 @@ type size struct{ records, keys uint64 }
 type workload func(*stream.Job, size) stream.Stream[uint64]
 
 var workloads = map[string]workload{
-	"count":  count,
-	"slow":   slow,
-	"visits": visits,
-	"words":  words,
+	"count":   count,
+	"session": session,
+	"sliding": sliding,
+	"slow":    slow,
+	"visits":  visits,
+	"words":   words,
 }
 
 func main() {
