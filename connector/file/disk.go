@@ -1,6 +1,7 @@
 package file
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,7 +11,6 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
-	"time"
 )
 
 // disk is the local file system. The umask decides who may read what it writes.
@@ -82,7 +82,7 @@ func (d disk) walk(ctx context.Context, found []entry, path string) ([]entry, er
 func absent(err error) bool { return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) }
 
 func stampOf(info fs.FileInfo) Stamp {
-	return Stamp{info.Size(), info.ModTime().UTC().Format(time.RFC3339Nano), info.Sys().(*syscall.Stat_t).Ino}
+	return Stamp{Size: info.Size(), Modified: info.ModTime().UnixNano(), Inode: info.Sys().(*syscall.Stat_t).Ino}
 }
 
 func (disk) stat(_ context.Context, name string) (entry, error) {
@@ -98,11 +98,30 @@ func (disk) open(_ context.Context, file entry, offset int64) (io.ReadCloser, er
 	if err != nil {
 		return nil, err
 	}
-	return struct {
-		io.Reader
-		io.Closer
-	}{io.NewSectionReader(f, offset, max(file.stamp.Size-offset, 0)), f}, nil
+	if info, err := f.Stat(); err != nil || stampOf(info) != file.stamp {
+		return nil, errors.Join(cmp.Or(err, errChanged), f.Close())
+	}
+	return &section{f, offset, file.stamp.Size}, nil
 }
+
+// section reads a file up to the size that it was listed with.
+type section struct {
+	file         *os.File
+	offset, size int64
+}
+
+func (s *section) Read(p []byte) (int, error) {
+	if s.offset >= s.size {
+		return 0, io.EOF
+	}
+	n, err := s.file.ReadAt(p[:min(int64(len(p)), s.size-s.offset)], s.offset)
+	if s.offset += int64(n); err == io.EOF {
+		err = errChanged
+	}
+	return n, err
+}
+
+func (s *section) Close() error { return s.file.Close() }
 
 func (disk) names(_ context.Context, folder, prefix string) (names []string, err error) {
 	children, err := os.ReadDir(folder)

@@ -15,7 +15,7 @@ type store interface {
 	// find returns the files that a file, folder or glob stands for, but for hidden ones.
 	find(ctx context.Context, pattern string) ([]entry, error)
 	stat(ctx context.Context, name string) (entry, error)
-	// open reads a file from an offset on.
+	// open reads a file from an offset on. It fails with errChanged if the file has another stamp.
 	open(ctx context.Context, file entry, offset int64) (io.ReadCloser, error)
 	// names returns the names in a folder that start with prefix.
 	names(ctx context.Context, folder, prefix string) ([]string, error)
@@ -41,9 +41,10 @@ type entry struct {
 // Stamp tells one state of a file from another.
 type Stamp struct {
 	Size int64
-	// Version is an object's ETag, or a file's modification time.
-	Version string
-	Inode   uint64
+	// ETag is set for an object, and the others for a local file. Modified is in nanoseconds.
+	ETag     string
+	Modified int64
+	Inode    uint64
 }
 
 const s3Scheme = "s3://"

@@ -1,0 +1,176 @@
+package file
+
+import (
+	"errors"
+	"math"
+	"strings"
+	"time"
+
+	"golang.org/x/text/encoding"
+	"golang.org/x/time/rate"
+
+	"github.com/weirstream/weir/stream"
+)
+
+// MaxLineBytes is the length of the longest line, or CSV row, that a source reads. A longer one is rejected.
+const MaxLineBytes = 64 << 20
+
+// Option adjusts a source.
+type Option func(*sourceConfig)
+
+type sourceConfig struct {
+	mode  mode
+	every time.Duration
+	// rangeBytes is how much of a file makes a split. Saved positions depend on it.
+	rangeBytes int64
+	// settle is how long a watched file must be unchanged before it is read.
+	settle time.Duration
+	// retire is how long a followed file must be out of the path, and quiet, before it is closed.
+	retire    time.Duration
+	perSecond float64
+	encoding  encoding.Encoding
+	spelling  spelling
+	err       error
+}
+
+type mode int
+
+const (
+	once mode = iota
+	watch
+	follow
+)
+
+// wholeFile is a range that no file outgrows.
+const wholeFile = math.MaxInt64
+
+// Watch keeps looking for new files, at the given interval, so the source never
+// ends. Each file should be whole when it appears, as it is after a rename.
+func Watch(every time.Duration) Option { return endless(watch, every) }
+
+// Follow keeps reading local files as they grow, and looks for new ones, at the
+// given interval. A line is read once its end is there. A file stays the same
+// file when it is renamed, so logs may be rotated that way.
+func Follow(every time.Duration) Option { return endless(follow, every) }
+
+func endless(m mode, every time.Duration) Option {
+	return func(c *sourceConfig) {
+		if c.mode != once || every <= 0 {
+			c.err = errors.New("give one of Watch and Follow, with an interval above zero")
+		}
+		c.mode, c.every = m, every
+	}
+}
+
+// InOrder has one subtask read each file from start to end. Without it, a large file is read by several at once.
+func InOrder() Option { return func(c *sourceConfig) { c.rangeBytes = wholeFile } }
+
+// Rate limits the whole job to so many records a second. Zero means no limit.
+func Rate(perSecond float64) Option {
+	return func(c *sourceConfig) {
+		if c.perSecond = perSecond; !(perSecond >= 0) {
+			c.err = errors.New("the rate cannot be negative")
+		}
+	}
+}
+
+// Encoding names the encoding of files that have no byte order mark, such as charmap.Windows1252. Without it they are UTF-8.
+func Encoding(e encoding.Encoding) Option { return func(c *sourceConfig) { c.encoding = e } }
+
+// Position is how far a part of a file has been read.
+type Position struct {
+	// Path and Stamp are the file's as it was listed.
+	Path  string
+	Stamp Stamp
+	// From and Until bound the part: it has the lines that start after From, or at zero, and before Until.
+	From, Until int64
+	// Offset counts bytes of text, which are the file's own unless it is compressed or in another encoding.
+	Offset int64
+	// Lines counts the lines between From and Offset.
+	Lines int64
+	// Tail is a hash of the text just before Offset, to tell whether the file is still the same.
+	Tail uint64
+	// MidLine says that the rest of the line at Offset is to be passed over.
+	MidLine bool
+	// Done says that all was read that the file had at Stamp.
+	Done bool
+	// Returned says that the file was away for a while, so that this may well be another.
+	Returned bool
+}
+
+// rewound returns the position at the start of the part.
+func (p Position) rewound() Position {
+	return Position{Path: p.Path, Stamp: p.Stamp, From: p.From, Until: p.Until, Offset: p.From, MidLine: p.From > 0}
+}
+
+// Lines reads each line of the files at path, without its line end.
+func Lines(path string, options ...Option) stream.Source[string, Position] {
+	return newSource(path, options, func(sourceConfig) (func() decoder[string], error) {
+		return func() decoder[string] { return lineDecoder{} }, nil
+	})
+}
+
+// decoder makes records of one file's lines.
+type decoder[T any] interface {
+	// decode takes the next line, and may fill in a zero record. An error rejects the lines since the last record.
+	decode(line string, record *T) (progress, error)
+	// primed reports whether it has seen all that it needs of the file's start.
+	primed() bool
+	// end says what is wrong, if anything, with the file ending here.
+	end() error
+}
+
+// progress is what a line amounts to.
+type progress int
+
+const (
+	noRecord progress = iota
+	partOfRecord
+	endOfRecord
+)
+
+// headless is part of a decoder whose lines stand alone.
+type headless struct{}
+
+func (headless) primed() bool { return true }
+func (headless) end() error   { return nil }
+
+type lineDecoder struct{ headless }
+
+func (lineDecoder) decode(line string, record *string) (progress, error) {
+	*record = line
+	return endOfRecord, nil
+}
+
+// reader is one subtask of a source.
+type reader[T any] struct {
+	*lister
+	newDecoder func() decoder[T]
+	counter    lineCounter
+}
+
+func newSource[T any](path string, options []Option, format func(sourceConfig) (func() decoder[T], error)) stream.Source[T, Position] {
+	config := sourceConfig{rangeBytes: 16 << 20, settle: time.Second, retire: time.Minute, spelling: spelling{zone: time.UTC}}
+	for _, option := range options {
+		option(&config)
+	}
+	if config.mode == follow || config.encoding != nil {
+		config.rangeBytes = wholeFile
+	}
+	if config.mode == follow && strings.HasPrefix(path, s3Scheme) {
+		config.err = errors.New("objects in S3 do not grow: use Watch in place of Follow")
+	}
+	return func(s *stream.Subtask) stream.Reader[T, Position] {
+		newDecoder, formatErr := format(config)
+		files, pattern, err := storeOf(path)
+		if err = errors.Join(config.err, formatErr, err); err != nil {
+			s.Refuse(err)
+		}
+		l := &lister{sourceConfig: config, s: s, files: files, pattern: pattern, seen: map[string]sighting{}}
+		if config.perSecond > 0 {
+			// A burst of 20 ms makes up for sleeps that last too long.
+			l.limiter = rate.NewLimiter(rate.Limit(config.perSecond), int(min(max(config.perSecond/50, 1), math.MaxInt32)))
+		}
+		return &reader[T]{lister: l, newDecoder: newDecoder}
+	}
+}

@@ -1,0 +1,5 @@
+package file
+
+import "time"
+
+type spelling struct{ zone *time.Location }
