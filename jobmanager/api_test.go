@@ -184,6 +184,9 @@ func TestUpgrade(t *testing.T) {
 	request.Job.DropState = []string{"op/a"}
 	expect(request, weirpb.UpgradeResponse_UPGRADED)
 	attempt := taskmanager.latestDeploy().Attempt
+	if !taskmanager.latestDeploy().Restore.Committed {
+		t.Error("the new version is left to repeat the old one's commits")
+	}
 	expect(request, weirpb.UpgradeResponse_UPGRADED)
 	if job := n.job("job"); job.Attempt != attempt || job.Plan.Operators[0].States[0].Name != "b" {
 		t.Errorf("after the same request twice: %v", job)

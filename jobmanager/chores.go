@@ -140,7 +140,7 @@ func (s *Server) vet(ctx context.Context, task lifecycle.Vet) error {
 	if err != nil {
 		return err
 	}
-	return retry.Permanent(checkRestore(snap, task.Next, task.Committed))
+	return retry.Permanent(checkRestore(snap, task.Next, task.From.Committed))
 }
 
 func (s *Server) load(ctx context.Context, from *weirpb.Deploy_Restore) (storage.Storage, *checkpoint.Snapshot, error) {

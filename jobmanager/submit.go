@@ -88,12 +88,23 @@ func (l *leader) prepare(ctx context.Context, request *weirpb.SubmitRequest, spe
 		return err
 	})
 	if err == nil {
-		err = checkRestore(snap, spec, false)
+		r.Origin.Committed = l.committed(ctx, snap.Manifest)
+		err = checkRestore(snap, spec, r.Origin.Committed)
 	}
 	if err != nil {
 		return nil, status.Errorf(codes.FailedPrecondition, "the job cannot start from that snapshot: %v", err)
 	}
 	return r, nil
+}
+
+// committed reports whether a job of this cluster is known to have finished a checkpoint's commits.
+func (l *leader) committed(ctx context.Context, m *weirpb.Manifest) (known bool) {
+	err := l.ask(ctx, func(c *lifecycle.Cluster) error {
+		r := c.Record(m.Job)
+		known = r != nil && r.Run == m.Run && r.Committed >= m.Barrier.GetCheckpoint()
+		return nil
+	})
+	return err == nil && known
 }
 
 func needTaskManager(err error) error {

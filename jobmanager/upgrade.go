@@ -118,7 +118,7 @@ func (l *leader) compare(ctx context.Context, name string, next *weirpb.JobSpec,
 	if !lifecycle.Active(record) {
 		if comparison, refusal = snapshot.Compare(nil, next.Plan, nil), nil; snap != nil {
 			comparison = snapshot.Compare(snap.Manifest.Plan, next.Plan, next.DropState)
-			refusal = checkRestore(snap, next, record.State == weirpb.JobState_STOPPED)
+			refusal = checkRestore(snap, next, from.Committed)
 		}
 	}
 	if refusal != nil {

@@ -53,8 +53,10 @@ type JobRecord struct {
 	// Oldest first. Recovery uses only the last.
 	Retained             []*Completed `protobuf:"bytes,15,rep,name=retained,proto3" json:"retained,omitempty"`
 	CheckpointsCompleted uint64       `protobuf:"varint,16,opt,name=checkpoints_completed,json=checkpointsCompleted,proto3" json:"checkpoints_completed,omitempty"`
-	Failures             []*Incident  `protobuf:"bytes,17,rep,name=failures,proto3" json:"failures,omitempty"`
-	FailuresTotal        uint64       `protobuf:"varint,18,opt,name=failures_total,json=failuresTotal,proto3" json:"failures_total,omitempty"`
+	// All output up to this checkpoint is committed. More may be.
+	Committed     uint64      `protobuf:"varint,26,opt,name=committed,proto3" json:"committed,omitempty"`
+	Failures      []*Incident `protobuf:"bytes,17,rep,name=failures,proto3" json:"failures,omitempty"`
+	FailuresTotal uint64      `protobuf:"varint,18,opt,name=failures_total,json=failuresTotal,proto3" json:"failures_total,omitempty"`
 	// The failures since the last checkpoint, and those of them that were the job's own.
 	Setbacks  uint32     `protobuf:"varint,19,opt,name=setbacks,proto3" json:"setbacks,omitempty"`
 	Strikes   uint32     `protobuf:"varint,20,opt,name=strikes,proto3" json:"strikes,omitempty"`
@@ -210,6 +212,13 @@ func (x *JobRecord) GetRetained() []*Completed {
 func (x *JobRecord) GetCheckpointsCompleted() uint64 {
 	if x != nil {
 		return x.CheckpointsCompleted
+	}
+	return 0
+}
+
+func (x *JobRecord) GetCommitted() uint64 {
+	if x != nil {
+		return x.Committed
 	}
 	return 0
 }
@@ -706,7 +715,7 @@ var File_weir_v1_record_proto protoreflect.FileDescriptor
 
 const file_weir_v1_record_proto_rawDesc = "" +
 	"\n" +
-	"\x14weir/v1/record.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18weir/v1/jobmanager.proto\x1a\x12weir/v1/plan.proto\x1a\x16weir/v1/snapshot.proto\x1a\x14weir/v1/status.proto\x1a\x14weir/v1/worker.proto\"\xab\a\n" +
+	"\x14weir/v1/record.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18weir/v1/jobmanager.proto\x1a\x12weir/v1/plan.proto\x1a\x16weir/v1/snapshot.proto\x1a\x14weir/v1/status.proto\x1a\x14weir/v1/worker.proto\"\xc9\a\n" +
 	"\tJobRecord\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x10\n" +
@@ -724,7 +733,8 @@ const file_weir_v1_record_proto_rawDesc = "" +
 	"\x10first_checkpoint\x18\r \x01(\x04R\x0ffirstCheckpoint\x12\x1c\n" +
 	"\tplacement\x18\x0e \x03(\tR\tplacement\x12.\n" +
 	"\bretained\x18\x0f \x03(\v2\x12.weir.v1.CompletedR\bretained\x123\n" +
-	"\x15checkpoints_completed\x18\x10 \x01(\x04R\x14checkpointsCompleted\x12-\n" +
+	"\x15checkpoints_completed\x18\x10 \x01(\x04R\x14checkpointsCompleted\x12\x1c\n" +
+	"\tcommitted\x18\x1a \x01(\x04R\tcommitted\x12-\n" +
 	"\bfailures\x18\x11 \x03(\v2\x11.weir.v1.IncidentR\bfailures\x12%\n" +
 	"\x0efailures_total\x18\x12 \x01(\x04R\rfailuresTotal\x12\x1a\n" +
 	"\bsetbacks\x18\x13 \x01(\rR\bsetbacks\x12\x18\n" +

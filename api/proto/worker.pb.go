@@ -1268,9 +1268,12 @@ func (x *Stats) GetTroubles() []string {
 
 // Restore names the snapshot to start from.
 type Deploy_Restore struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Location      *Location              `protobuf:"bytes,1,opt,name=location,proto3" json:"location,omitempty"`
-	Manifest      *File                  `protobuf:"bytes,2,opt,name=manifest,proto3" json:"manifest,omitempty"`
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Location *Location              `protobuf:"bytes,1,opt,name=location,proto3" json:"location,omitempty"`
+	Manifest *File                  `protobuf:"bytes,2,opt,name=manifest,proto3" json:"manifest,omitempty"`
+	// Whether its commits are known to be finished. They are then left alone,
+	// since this version of the job may write other records, or elsewhere.
+	Committed     bool `protobuf:"varint,3,opt,name=committed,proto3" json:"committed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1317,6 +1320,13 @@ func (x *Deploy_Restore) GetManifest() *File {
 		return x.Manifest
 	}
 	return nil
+}
+
+func (x *Deploy_Restore) GetCommitted() bool {
+	if x != nil {
+		return x.Committed
+	}
+	return false
 }
 
 // Task describes one subtask of one task.
@@ -1573,7 +1583,7 @@ const file_weir_v1_worker_proto_rawDesc = "" +
 	"\x05error\x18\x02 \x01(\tR\x05error\"4\n" +
 	"\bLocation\x12\x10\n" +
 	"\x03url\x18\x01 \x01(\tR\x03url\x12\x16\n" +
-	"\x06folder\x18\x02 \x01(\tR\x06folder\"\xab\x03\n" +
+	"\x06folder\x18\x02 \x01(\tR\x06folder\"\xca\x03\n" +
 	"\x06Deploy\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12\x18\n" +
@@ -1586,10 +1596,11 @@ const file_weir_v1_worker_proto_rawDesc = "" +
 	"\x04skip\x18\t \x03(\tR\x04skip\x12\x1d\n" +
 	"\n" +
 	"drop_state\x18\n" +
-	" \x03(\tR\tdropState\x1ac\n" +
+	" \x03(\tR\tdropState\x1a\x81\x01\n" +
 	"\aRestore\x12-\n" +
 	"\blocation\x18\x01 \x01(\v2\x11.weir.v1.LocationR\blocation\x12)\n" +
-	"\bmanifest\x18\x02 \x01(\v2\r.weir.v1.FileR\bmanifest\"\xfe\x02\n" +
+	"\bmanifest\x18\x02 \x01(\v2\r.weir.v1.FileR\bmanifest\x12\x1c\n" +
+	"\tcommitted\x18\x03 \x01(\bR\tcommitted\"\xfe\x02\n" +
 	"\x05Event\x12&\n" +
 	"\x05ready\x18\x01 \x01(\v2\x0e.weir.v1.ReadyH\x00R\x05ready\x12,\n" +
 	"\arunning\x18\x02 \x01(\v2\x10.weir.v1.RunningH\x00R\arunning\x12 \n" +

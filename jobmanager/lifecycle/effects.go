@@ -83,8 +83,6 @@ type Export struct {
 type Vet struct {
 	From *weirpb.Deploy_Restore
 	Next *weirpb.JobSpec
-	// Committed says that the snapshot's commits are known to be finished.
-	Committed bool
 }
 
 // Purge deletes the folders of these runs of the job.

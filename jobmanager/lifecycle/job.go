@@ -28,7 +28,7 @@ type job struct {
 	unaided   bool
 	notBefore time.Time // of the next attempt
 	roomSince time.Time // since when a degraded job has had room to spread out
-	// committed is the latest checkpoint whose output is known to be committed.
+	// committed is the latest checkpoint whose output is known to be committed. Each write takes it along.
 	committed uint64
 	// borrowed holds the manifests that requests are reading.
 	borrowed []*weirpb.File
@@ -47,12 +47,9 @@ func (j *job) adopt(r *weirpb.JobRecord) {
 		j.abandonAllBut(choreKinds)
 		*j = job{cluster: j.cluster, name: j.name}
 	}
-	j.record = r
-	switch r.State {
-	case weirpb.JobState_PENDING:
+	j.record, j.committed = r, max(j.committed, r.Committed)
+	if r.State == weirpb.JobState_PENDING {
 		j.starting = true
-	case weirpb.JobState_STOPPED, weirpb.JobState_FINISHED:
-		j.committed = idOf(newest(r))
 	}
 	if r.Operation == nil {
 		j.abandon(exporting, vetting)

@@ -81,6 +81,7 @@ func (j *job) put(record *weirpb.JobRecord) {
 // update puts a changed copy of the record. Records themselves never change, so they can be shared.
 func (j *job) update(change func(*weirpb.JobRecord)) {
 	record := proto.CloneOf(j.record)
+	record.Committed = j.committed
 	change(record)
 	j.put(record)
 }

@@ -81,7 +81,10 @@ func (j *job) upgrade() bool {
 	}
 	next := r.Operation.GetUpgrade().Next
 	if from := j.cluster.RestorePoint(r); from != nil {
-		vet := j.await(subject{idOf(newest(r)), r.Operation.Id}, Vet{From: from, Next: next, Committed: j.quiet() && r.Origin == nil})
+		if r.Origin == nil {
+			from.Committed = j.quiet() // The switch will record it.
+		}
+		vet := j.await(subject{idOf(newest(r)), r.Operation.Id}, Vet{From: from, Next: next})
 		if vet.err != nil {
 			j.update(func(r *weirpb.JobRecord) { conclude(r, &weirpb.Outcome{Error: clip(vet.err.Error())}) })
 		}

@@ -36,7 +36,7 @@ func OutcomeOf(r *weirpb.JobRecord, id string) *weirpb.Outcome {
 // RestorePoint returns the snapshot that a job's next attempt starts from, if any.
 func (c *Cluster) RestorePoint(r *weirpb.JobRecord) *weirpb.Deploy_Restore {
 	if last := newest(r); last != nil {
-		return &weirpb.Deploy_Restore{Location: c.location(r), Manifest: last.Manifest}
+		return &weirpb.Deploy_Restore{Location: c.location(r), Manifest: last.Manifest, Committed: r.Committed >= idOf(last)}
 	}
 	return r.Origin
 }

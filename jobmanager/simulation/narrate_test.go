@@ -50,6 +50,9 @@ func describeOrder(order *weirpb.Order) string {
 		if from := c.Deploy.Restore; from != nil {
 			line += " from " + from.Manifest.Name
 		}
+		if c.Deploy.Restore.GetCommitted() {
+			line += " (committed)"
+		}
 		if len(c.Deploy.Skip) > 0 {
 			line += fmt.Sprint(" skipping ", c.Deploy.Skip)
 		}
@@ -79,7 +82,7 @@ func describeTask(task lifecycle.Task) string {
 	case lifecycle.Export:
 		return "export " + t.Manifest.Name
 	case lifecycle.Vet:
-		return fmt.Sprint("vet ", t.From.Manifest.Name, ", committed: ", t.Committed)
+		return fmt.Sprint("vet ", t.From.Manifest.Name, ", committed: ", t.From.Committed)
 	case lifecycle.Purge:
 		return fmt.Sprint("purge ", t.Runs)
 	}

@@ -176,7 +176,7 @@ func (w *worker) share(restored []*part, subtask int) *part {
 			violated("version %d is given the state of version %d", w.version.number, old.version)
 		}
 		for _, c := range old.commits {
-			if c.partition%len(w.parts) == subtask {
+			if c.partition%len(w.parts) == subtask && !w.deploy.Restore.Committed {
 				mine.commits = append(mine.commits, c)
 			}
 		}
