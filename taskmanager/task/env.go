@@ -52,6 +52,8 @@ type Restore struct {
 	Copies   *checkpoint.Copies
 	// SameRun says that it is a checkpoint of this run, whose files later ones may share.
 	SameRun bool
+	// Committed says that its commits are known to be finished.
+	Committed bool
 	// Dropped names the states to leave out, as "operator/state".
 	Dropped []string
 }

@@ -79,7 +79,7 @@ func (o *Operator) dropped(name string) bool {
 
 // restoreCommits keeps the commits of each old subtask together, and so in order.
 func (o *Operator) restoreCommits(subtasks []*weirpb.OperatorSnapshot) error {
-	for old := o.Index; old < len(subtasks); old += o.Parallelism {
+	for old := o.Index; old < len(subtasks) && !o.Restore.Committed; old += o.Parallelism {
 		for _, c := range subtasks[old].GetCommits() {
 			if o.Commit == nil {
 				return Fatal(errors.New("the checkpoint holds output to commit, and this version of the operator commits nothing"))

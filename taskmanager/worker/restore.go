@@ -45,7 +45,7 @@ func (a *Attempt) loadRestore(ctx context.Context) error {
 	if err != nil {
 		return task.Fatal(err)
 	}
-	restore := task.Restore{Dropped: a.Deploy.DropState}
+	restore := task.Restore{Committed: from.Committed, Dropped: a.Deploy.DropState}
 	err = a.read(ctx, "read the snapshot", func(ctx context.Context) (err error) {
 		restore.Snapshot, err = checkpoint.Load(ctx, store, from.Manifest)
 		return err
