@@ -19,9 +19,19 @@ test-race:
 .PHONY: test-s3
 WEED ?= $(TOOLS)/seaweedfs/bin/weed
 test-s3: $(WEED)
-	internal/s3test/with-seaweedfs $(WEED) go test -count=1 -run S3 ./checkpoint/storage
+	internal/s3test/with-seaweedfs $(WEED) go test -count=1 -run S3 ./checkpoint/storage ./e2e
 $(TOOLS)/seaweedfs/bin/weed:
 	micromamba create -y -q -p $(TOOLS)/seaweedfs -c conda-forge seaweedfs
+
+.PHONY: demo test-big-input test-big-state
+demo: build
+	go run ./e2e/demo
+
+# Word count over 1 GB, and 5 GB of state in 512 MiB. They take minutes, and up to 40 GB of disk.
+test-big-input:
+	go test -tags big -count=1 -timeout 2h -v -run BigInput ./e2e
+test-big-state:
+	go test -tags big -count=1 -timeout 2h -v -run BigState ./e2e
 
 lint: $(TOOLS)/golangci-lint
 	$(TOOLS)/golangci-lint run ./...
@@ -46,3 +56,8 @@ $(TOOLS)/protoc-gen-go-grpc:
 SEEDS ?= 100000
 simulate:
 	go test ./jobmanager/simulation -count=1 -timeout=0 -run TestSeeds -v -seeds $(SEEDS)
+
+# 5 GB of state on the pebble backend within 512 MiB. It needs Linux and 30 GB of disk.
+.PHONY: test-large-state
+test-large-state:
+	go test ./state -count=1 -timeout=0 -run TestLargeState -v -large 5000

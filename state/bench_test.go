@@ -11,8 +11,8 @@ import (
 	"github.com/weirstream/weir/state"
 )
 
-func newDiskSite(b *testing.B) *site {
-	s := newSite(b)
+func newDiskSite(tb testing.TB) *site {
+	s := newSite(tb)
 	s.storage = storage.Dir(filepath.Join(s.dir, "storage"))
 	s.loseCopies()
 	return s

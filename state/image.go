@@ -104,10 +104,12 @@ type frozenColumn interface {
 type frozenCells[V any] struct {
 	paged[cell[V]]
 	writeCell func(w *imageWriter, row uint32, c *cell[V])
+	// touchCell, unless nil, reads from what a cell refers to.
+	touchCell func(*V) uint64
 }
 
-func freezeCells[V any](c *cells[V], writeCell func(*imageWriter, uint32, *cell[V])) frozenColumn {
-	return &frozenCells[V]{c.frozen(), writeCell}
+func freezeCells[V any](c *cells[V], touchCell func(*V) uint64, writeCell func(*imageWriter, uint32, *cell[V])) frozenColumn {
+	return &frozenCells[V]{c.frozen(), writeCell, touchCell}
 }
 
 func (f *frozenCells[V]) choose(w *imageWriter, rows rowSet) {
@@ -127,6 +129,9 @@ func (f *frozenCells[V]) write(w *imageWriter, rows []sortedRow) {
 	var stamps [MaxRun]stamp
 	for i, r := range rows { // a pass of its own, so that the cache misses overlap
 		stamps[i] = f.at(r.ref).stamp
+	}
+	for i := 0; f.touchCell != nil && i < len(rows); i++ {
+		w.touched += f.touchCell(&f.at(rows[i].ref).val)
 	}
 	for i, r := range rows {
 		if w.wants(stamps[i]) {
@@ -149,6 +154,7 @@ type imageWriter struct {
 	rowPrefix int    // the length of the part of entry.Key that is the row's
 	entry     checkpoint.Entry
 	buf       []byte
+	touched   uint64
 }
 
 func (w *imageWriter) wants(s stamp) bool {

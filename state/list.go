@@ -78,6 +78,15 @@ func (l *list[C]) expiry(i int) int64 {
 	return l.expires[i]
 }
 
+// touchNewest reads from the end of the list, where a checkpoint finds what has changed.
+func (l *list[C]) touchNewest() (sum uint64) {
+	const stride, reach = 4, 32
+	for i := len(l.items) - 1; i >= max(len(l.items)-reach, 0); i -= stride {
+		sum += l.items[i].word
+	}
+	return sum
+}
+
 // lists is the column of a list state. Unless a cell is known, the elements
 // before the table's cold position are in the store alone.
 type lists[C any] struct {
@@ -258,7 +267,7 @@ func (l *lists[C]) unexpired(old list[C], now int64) (kept list[C]) {
 
 func (l *lists[C]) freeze() frozenColumn {
 	frozenPosition := l.t.frozenPosition
-	return freezeCells(&l.cells, func(w *imageWriter, _ uint32, c *cell[list[C]]) {
+	return freezeCells(&l.cells, (*list[C]).touchNewest, func(w *imageWriter, _ uint32, c *cell[list[C]]) {
 		items, first := c.val.items, 0
 		if !w.full {
 			if c.stamp&cleared != 0 {

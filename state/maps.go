@@ -15,6 +15,13 @@ type tree[C any] struct {
 	removal int
 }
 
+func (t *tree[C]) touch() uint64 {
+	if len(t.items) == 0 {
+		return 0
+	}
+	return t.items[0].word + t.items[len(t.items)-1].word
+}
+
 // A removal records that a saved entry is gone. Those of one map form a chain.
 type removal struct {
 	key      mapKey
@@ -200,9 +207,7 @@ func (m *maps[C]) reset() {
 func (m *maps[C]) touch(rows []uint32) uint64 {
 	sum := m.cells.touch(rows)
 	for _, row := range rows {
-		if items := m.at(row).val.items; len(items) > 0 {
-			sum += items[0].word + items[len(items)-1].word
-		}
+		sum += m.at(row).val.touch()
 	}
 	return sum
 }
@@ -233,7 +238,7 @@ func (m *maps[C]) expire(page int) (work int) {
 func (m *maps[C]) freeze() frozenColumn {
 	removals := m.removals
 	var removed []mapKey
-	return freezeCells(&m.cells, func(w *imageWriter, _ uint32, c *cell[tree[C]]) {
+	return freezeCells(&m.cells, (*tree[C]).touch, func(w *imageWriter, _ uint32, c *cell[tree[C]]) {
 		removed = removed[:0]
 		if !w.full {
 			if c.stamp&cleared != 0 {

@@ -129,11 +129,15 @@ func (t *Table) Convert(ctx context.Context, from Source, scratch string, visit 
 				c = conversions[e.State]
 			}
 			if err := c.apply(e, visit); err != nil {
-				return fmt.Errorf("restore state %q, key %s: %w", c.Name, t.showKey(e.Address.Key), err)
+				return err
 			}
 		}
 	}
 	return nil
+}
+
+func (d *declaration) restoreError(key []byte, err error) error {
+	return fmt.Errorf("restore state %q, key %s: %w", d.Name, d.t.showKey(key), err)
 }
 
 func (t *Table) showKey(key []byte) []byte {
@@ -141,23 +145,6 @@ func (t *Table) showKey(key []byte) []byte {
 		return shown
 	}
 	return fmt.Appendf(nil, "%q", key)
-}
-
-// Load puts all that [Table.Convert] visits in the table.
-func (t *Table) Load(ctx context.Context, from Source, scratch string) error {
-	var stored *weirpb.State
-	var c column
-	err := t.Convert(ctx, from, scratch, func(e *entries.Live) error {
-		if len(e.Address.Key) > MaxKeyBytes {
-			return keyTooLong(e.Address.Key)
-		}
-		if e.State != stored {
-			stored, c = e.State, t.column(e.State.Name)
-		}
-		return c.restore(t.rows.of(e.Address.Key), e.Address.Sub, &e.Entry)
-	})
-	t.credit = 0
-	return err
 }
 
 // A conversion brings the entries of a stored state up to its declaration.
@@ -189,7 +176,7 @@ func (c *conversion) apply(e *entries.Live, visit func(*entries.Live) error) (er
 	e.Expires = c.expires(e)
 	if c.value != nil {
 		if c.buf, err = c.value(c.buf[:0], e.Value); err != nil {
-			return err
+			return c.restoreError(e.Address.Key, err)
 		}
 		e.Value = c.buf
 	}

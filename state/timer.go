@@ -265,7 +265,7 @@ func (m *timers) expire(int) int { return 0 }
 
 func (m *timers) freeze() frozenColumn {
 	encoding := form[int64]{encode: func(dst []byte, at *int64) ([]byte, error) { return binary.AppendVarint(dst, *at), nil }}
-	return freezeCells(&m.cells, func(w *imageWriter, _ uint32, c *cell[alarm]) {
+	return freezeCells(&m.cells, nil, func(w *imageWriter, _ uint32, c *cell[alarm]) {
 		if c.stamp&present != 0 {
 			encoding.put(w, nil, &c.val.at, checkpoint.Never)
 		} else {

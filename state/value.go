@@ -181,7 +181,7 @@ func (v *values[C]) expire(page int) int {
 
 func (v *values[C]) freeze() frozenColumn {
 	expires := v.expires.frozen()
-	return freezeCells(&v.cells, func(w *imageWriter, row uint32, c *cell[C]) {
+	return freezeCells(&v.cells, nil, func(w *imageWriter, row uint32, c *cell[C]) {
 		switch {
 		case c.stamp&present == 0:
 			w.remove(checkpoint.Delete, nil)
