@@ -90,7 +90,7 @@ func (b batch) publish(ctx context.Context, files store, o output) error {
 	if pending.stamp.Size != o.Size {
 		return fmt.Errorf("%s has %d bytes where %d were written: something else has changed it", pending.name, pending.stamp.Size, o.Size)
 	}
-	return files.move(ctx, pending.name, b.Root+"/"+o.Name)
+	return files.move(ctx, pending, b.Root+"/"+o.Name)
 }
 
 // accountFor returns nil if a file that is no longer pending was committed.

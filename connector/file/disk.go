@@ -150,16 +150,16 @@ func (disk) touch(_ context.Context, name string) error {
 	return os.WriteFile(name, nil, 0o666)
 }
 
-func (disk) move(_ context.Context, from, to string) error {
+func (disk) move(_ context.Context, from entry, to string) error {
 	if err := makeFolder(filepath.Dir(to)); err != nil {
 		return err
 	}
-	if err := os.Rename(from, to); err != nil {
+	if err := os.Rename(from.name, to); err != nil {
 		return err
 	}
 	// Another subtask may have made a folder on the way, and not yet synced it.
 	for folder := filepath.Dir(to); ; folder = filepath.Dir(folder) {
-		if err := syncPath(folder); err != nil || len(folder) <= len(filepath.Dir(from)) {
+		if err := syncPath(folder); err != nil || len(folder) <= len(filepath.Dir(from.name)) {
 			return err
 		}
 	}

@@ -1,6 +1,7 @@
 package file
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,6 +29,8 @@ type lister struct {
 	pattern string
 	limiter *rate.Limiter // nil with no rate
 	listed  bool
+	// savedRanges holds how restored files were cut, in case the job's options have changed.
+	savedRanges map[string]int64
 
 	mu sync.Mutex
 	// seen holds the files of all subtasks, by split name. Only List changes it.
@@ -51,11 +54,14 @@ type splitKey struct {
 
 // List implements [stream.Reader].
 func (l *lister) List(ctx context.Context, listing *stream.Listing[Position]) error {
+	if err := l.recall(listing.Restored); err != nil {
+		return err
+	}
 	found, err := l.find(ctx, listing.First)
 	if err != nil {
 		return err
 	}
-	if err := l.observe(found, listing.Restored); err != nil {
+	if err := l.observe(found); err != nil {
 		return err
 	}
 	known := map[splitKey]split{}
@@ -109,7 +115,7 @@ func (l *lister) nameOf(file entry) string {
 }
 
 func (l *lister) splitsOf(file entry) (splits []split) {
-	size := l.rangeBytes
+	size := cmp.Or(l.savedRanges[file.name], l.rangeBytes)
 	if packedName(file.name) {
 		size = wholeFile
 	}
@@ -122,16 +128,24 @@ func (l *lister) splitsOf(file entry) (splits []split) {
 
 func packedName(name string) bool { return path.Ext(name) == ".gz" || path.Ext(name) == ".zst" }
 
-// observe brings seen up to date.
-func (l *lister) observe(found []entry, restored []split) error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
+// recall notes the files of a snapshot. Nothing is being read yet.
+func (l *lister) recall(restored []split) error {
 	for _, sp := range restored {
 		if followed := sp.Name != sp.Position.Path; followed != (l.mode == follow) {
 			return stream.Fatal(errors.New("a source cannot change to or from Follow and keep its positions: give it a new id, and drop the old one's state"))
 		}
 		l.seen[sp.Name] = sighting{entry: entry{sp.Position.Path, sp.Position.Stamp}}
+		if sp.Index == 0 {
+			l.savedRanges[sp.Name] = sp.Position.Until
+		}
 	}
+	return nil
+}
+
+// observe brings seen up to date.
+func (l *lister) observe(found []entry) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	present := make(map[string]entry, len(found))
 	for _, file := range found {
 		present[l.nameOf(file)] = file

@@ -1,6 +1,7 @@
 package file
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -53,7 +54,7 @@ type mark struct {
 // read emits the split's records from its saved position on.
 func (p *pass[T]) read(ctx context.Context) error {
 	p.decoder, p.held, p.heldLines, p.notText = p.newDecoder(), nil, 0, false
-	p.lines, p.midLine = p.at.Lines, p.at.MidLine
+	p.lines, p.midLine, p.records, p.ends = p.at.Lines, p.at.MidLine, nil, nil
 	t, err := openText(p.open, p.encoding)
 	if err != nil {
 		return err
@@ -63,6 +64,8 @@ func (p *pass[T]) read(ctx context.Context) error {
 	switch {
 	case t.packed && p.mode == follow:
 		return unreadableError{errors.New("a compressed file cannot be followed: use Watch, or a glob that leaves it out")}
+	case !t.direct && p.at.From > 0 && p.at.Offset > p.at.From:
+		return fmt.Errorf("%w, or is now read in another encoding", errMismatch)
 	case !t.direct && p.at.From > 0:
 		return nil // it cannot be entered in the middle, so its first split reads it all
 	case !t.direct:
@@ -118,8 +121,9 @@ func (p *pass[T]) readChunk(ctx context.Context, until int64) (err error) {
 			err = p.emit(ctx)
 		}
 	}
-	if err == nil {
-		err = p.emit(ctx)
+	// The records before a fault are good, and stay so if the user skips the rest of the file.
+	if err == nil || errors.As(err, new(unreadableError)) {
+		err = cmp.Or(p.emit(ctx), err)
 	}
 	if err == nil && p.last.index > 0 {
 		p.at = p.positionAt(p.last)
@@ -152,6 +156,10 @@ func (p *pass[T]) decodeLine(ctx context.Context, number int64, line string) err
 	n := len(p.records)
 	p.records = append(p.records, zero)
 	result, err := p.decoder.decode(line, &p.records[n])
+	if err != nil && errors.As(err, new(unreadableError)) {
+		p.records = p.records[:n]
+		return err
+	}
 	if p.notText = p.notText || !p.chunk.clean && !isText(line); p.notText && result != partOfRecord {
 		err = errNotText
 	}
@@ -160,14 +168,12 @@ func (p *pass[T]) decodeLine(ctx context.Context, number int64, line string) err
 	} else {
 		p.records = p.records[:n]
 	}
-	switch {
-	case result == partOfRecord:
+	if result == partOfRecord {
 		p.held = append(append(p.held, line...), '\n')
 		p.heldLines++
 		return nil
-	case err == nil:
-	case errors.As(err, new(unreadableError)):
-	default:
+	}
+	if err != nil {
 		err = p.reject(ctx, number-p.heldLines, string(p.held)+line, err)
 	}
 	p.held, p.heldLines, p.notText = nil, 0, false

@@ -72,8 +72,12 @@ func (p *pass[T]) conclude(err error) error {
 	return p.out.Advance(p.at)
 }
 
-// revision names a file as it is now, so that an order to skip it does not cover the next mishap.
+// revision names a file as it is now, so that an order to skip it does not cover
+// the next mishap. A file that keeps growing has no such name.
 func (p *pass[T]) revision() string {
+	if p.mode == follow {
+		return p.at.Path
+	}
 	return fmt.Sprintf("%s@%s%d", p.at.Path, p.at.Stamp.ETag, p.at.Stamp.Modified)
 }
 

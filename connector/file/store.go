@@ -27,7 +27,7 @@ type store interface {
 	// touch makes an empty file, and its folder if need be.
 	touch(ctx context.Context, name string) error
 	// move durably renames a file. It is safe to repeat, and to run in two processes at once.
-	move(ctx context.Context, from, to string) error
+	move(ctx context.Context, from entry, to string) error
 	// remove removes a file, if it is there.
 	remove(ctx context.Context, name string) error
 }
