@@ -85,11 +85,17 @@ func (m *Map[MK, T]) From(first MK) iter.Seq2[MK, T] {
 
 func (m *Map[MK, T]) each(first mapKey, yield func(MK, T) bool) {
 	if m.flat != nil {
-		for w := (walk[T]{key: first}); m.flat.step(&w) && yield(m.decode(w.key), w.val); {
+		for w := (walk[T]{key: first}); m.flat.step(&w); {
+			if !yield(m.decode(w.key), w.val) {
+				return
+			}
 		}
 		return
 	}
-	for w := (walk[[]byte]{key: first}); m.encoded.step(&w) && yield(m.decode(w.key), m.coder.decode(w.val)); {
+	for w := (walk[[]byte]{key: first}); m.encoded.step(&w); {
+		if !yield(m.decode(w.key), m.coder.decode(w.val)) {
+			return
+		}
 	}
 }
 
