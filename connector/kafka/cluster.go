@@ -120,7 +120,7 @@ func (c Cluster) checkOptions() (m mistakes) {
 			return mistakes{fmt.Errorf("Cluster.Brokers or Cluster.Options: %w", err)}
 		}
 		for _, name := range reserved {
-			values[i] = append(values[i], fmt.Sprint(client.OptValue(name)))
+			values[i] = append(values[i], fmt.Sprintf("%#v", client.OptValue(name)))
 		}
 		client.Close()
 	}

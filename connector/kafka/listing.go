@@ -8,6 +8,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/zeebo/xxh3"
+
 	"github.com/weirstream/weir/stream"
 )
 
@@ -17,6 +19,20 @@ const defaultDiscover = 10 * time.Second
 type positions map[partitionID]Position
 
 func (ps positions) partitions() []partitionID { return slices.Collect(maps.Keys(ps)) }
+
+func positionsIn(topic string, splits []stream.Split[Position]) positions {
+	found := positions{}
+	for _, split := range splits {
+		if split.Name == topic {
+			found[idOf(split)] = split.Position
+		}
+	}
+	return found
+}
+
+func (ps positions) bounded() bool {
+	return slices.ContainsFunc(ps.partitions(), func(p partitionID) bool { return ps[p].End != noOffset })
+}
 
 // List implements [stream.Reader].
 func (r *reader[T]) List(ctx context.Context, listing *stream.Listing[Position]) error {
@@ -41,34 +57,33 @@ func (r *reader[T]) listTopic(ctx context.Context, topic string, listing *stream
 	if err != nil {
 		return err
 	}
-	known := positions{}
-	for _, split := range listing.Known {
-		if split.Name == topic {
-			known[idOf(split)] = split.Position
-		}
-	}
+	known, restored := positionsIn(topic, listing.Known), positionsIn(topic, listing.Restored)
 	fresh := slices.DeleteFunc(slices.Clone(info.partitions), func(p partitionID) bool {
 		_, isKnown := known[p]
 		return isKnown || !listing.Owns(topic, int(p.index))
 	})
+	if r.in.End.kind != unset && restored.bounded() {
+		fresh = nil // They were added after the end.
+	}
 	all, err := r.startingPositions(ctx, fresh, info, listing.First)
 	if err != nil {
 		return err
 	}
-	if r.listed {
-		for p, at := range known {
-			if remade(at.TopicID, info.id) {
-				return errRemade(p.topic)
-			}
+	if !r.listed {
+		// One name for the whole topic lets one skip do for all its partitions, and for no later loss.
+		checked, err := r.stillThere(ctx, known, info, fmt.Sprintf("topic %s as saved %016x", topic, xxh3.HashString(fmt.Sprint(restored))))
+		if err != nil {
+			return err
 		}
-	} else if err := r.restore(ctx, known, info, all); err != nil {
-		return err
+		maps.Copy(all, checked)
 	}
 	if err := r.setEnds(ctx, all); err != nil {
 		return err
 	}
 	for p, was := range known {
-		if at, kept := all[p]; !r.listed && (!kept || at != was) {
+		if r.listed && remade(was.TopicID, info.id) {
+			return errRemade(topic)
+		} else if at, kept := all[p]; !r.listed && (!kept || at != was) {
 			listing.Forget(topic, int(p.index))
 		}
 	}
@@ -94,12 +109,11 @@ func (r *reader[T]) startingPositions(ctx context.Context, fresh []partitionID, 
 	for p, offset := range found {
 		started[p] = Position{Offset: offset, End: noOffset, TopicID: info.id, Epoch: -1}
 	}
-	if err != nil || start.kind != committed {
+	if err != nil || start.kind != committed || len(fresh) == 0 {
 		return started, err
 	}
 	// A group's offsets may be older than the log.
-	checked := positions{}
-	return checked, r.restore(ctx, started, info, checked)
+	return r.stillThere(ctx, started, info, fmt.Sprintf("topic %s as committed", fresh[0].topic))
 }
 
 // resolve turns a bound into offsets. The newest record is before end.
@@ -149,20 +163,20 @@ func (r *reader[T]) setEnds(ctx context.Context, all positions) error {
 	return err
 }
 
-// restore copies saved positions to good, having checked that the log still holds what
-// comes next. Where it does not and the job was told to skip that, it takes the nearest that is left.
-func (r *reader[T]) restore(ctx context.Context, saved positions, info topicInfo, good positions) error {
+// stillThere checks that the log holds what comes after each position. A loss fails the job, even
+// one with a stream for rejects, unless it was told to skip this name: then the nearest offset will do.
+func (r *reader[T]) stillThere(ctx context.Context, saved positions, info topicInfo, name string) (positions, error) {
 	existing := slices.DeleteFunc(saved.partitions(), func(p partitionID) bool { return int(p.index) >= len(info.partitions) })
 	starts, err := r.client.offsets(ctx, existing, logStart)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	ends, err := r.client.offsets(ctx, existing, highWatermark)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	for _, p := range slices.SortedFunc(maps.Keys(saved), func(a, b partitionID) int { return cmp.Compare(a.index, b.index) }) {
-		at := saved[p]
+	good := positions{}
+	for p, at := range saved {
 		start, exists := starts[p]
 		next, loss := Position{Offset: start, End: noOffset, TopicID: info.id, Epoch: -1}, ""
 		switch {
@@ -173,27 +187,19 @@ func (r *reader[T]) restore(ctx context.Context, saved positions, info topicInfo
 		case at.Offset < start:
 			next.End, loss = at.End, fmt.Sprintf("the records before offset %d were deleted before they were read", start)
 		case at.Offset > ends[p]:
-			next.Offset, loss = ends[p], fmt.Sprintf("the partition now ends at offset %d: it was truncated or made anew", ends[p])
+			next.Offset, loss = ends[p], fmt.Sprintf("the partition now ends at offset %d, so it was truncated or made anew", ends[p])
 		default:
 			next = at
 		}
 		if loss != "" {
-			if err := r.lost(p, at, loss); err != nil {
-				return err
+			reason := fmt.Sprintf("cannot go on from %s: %s", p.at(at.Offset), loss)
+			if err := r.s.SkipOrFail(stream.Reject{Position: name, Reason: reason}); err != nil {
+				return nil, mistakeError{err}
 			}
 		}
 		if exists {
 			good[p] = next
 		}
 	}
-	return nil
-}
-
-// lost fails the job because a partition cannot be read from a position, unless it was told to skip that.
-// A stream of rejects does not count, since it would get no records.
-func (r *reader[T]) lost(p partitionID, at Position, reason string) error {
-	if err := r.s.SkipOrFail(stream.Reject{Position: fmt.Sprintf("%s from offset %d", p, at.Offset), Reason: reason}); err != nil {
-		return mistakeError{err}
-	}
-	return nil
+	return good, nil
 }

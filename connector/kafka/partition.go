@@ -64,7 +64,7 @@ func (p *partition[T]) check(next fetch) error {
 	id, err := p.feed.id, next.Err
 	if loss, ok := errors.AsType[*kgo.ErrDataLoss](err); ok {
 		reason := fmt.Sprintf("the partition was truncated to offset %d, so records that were read are gone", loss.ResetTo)
-		if err := p.lost(id, p.at, reason); err != nil {
+		if err := p.s.SkipOrFail(stream.Reject{Position: fmt.Sprintf("%s from offset %d", id, p.at.Offset), Reason: reason}); err != nil {
 			return err
 		}
 		p.at.Offset, p.at.Epoch = loss.ResetTo, -1

@@ -57,8 +57,8 @@ func (w *transactor) write(ctx context.Context, marker stream.Marker, records []
 		}
 		i := culprit.suspects[0]
 		err = w.s.SkipOrFail(stream.Reject{
-			Position: fmt.Sprintf("topic %s subtask %d checkpoint %d batch %d record %d", w.Topic, marker.Subtask, marker.Checkpoint, marker.Chunk, i),
-			Reason:   fmt.Sprintf("Kafka refused %s and value %.100q: %v", records[i].describe(), records[i].Value, culprit.cause),
+			Position: marker.Position(i),
+			Reason:   fmt.Sprintf("topic %s refused %s, whose value starts %.100q: %v", w.Topic, records[i].describe(), records[i].Value, culprit.cause),
 		})
 		if err != nil {
 			return err

@@ -109,6 +109,18 @@ func (c *Cluster) Create(topic string, partitions int, settings ...string) {
 	c.Ends(topic)
 }
 
+// Grow adds partitions to a topic, until it has that many.
+func (c *Cluster) Grow(topic string, partitions int) {
+	c.t.Helper()
+	request := kmsg.NewPtrCreatePartitionsRequest()
+	request.Topics = []kmsg.CreatePartitionsRequestTopic{{Topic: topic, Count: int32(partitions)}}
+	c.check(kerr.ErrorForCode(Ask[*kmsg.CreatePartitionsResponse](c, request).Topics[0].ErrorCode))
+	for deadline := time.Now().Add(patience); len(c.Ends(topic)) < partitions && time.Now().Before(deadline); {
+		time.Sleep(20 * time.Millisecond)
+	}
+	c.client = c.Client() // The old one remembers fewer.
+}
+
 // Delete deletes a topic.
 func (c *Cluster) Delete(topic string) {
 	c.t.Helper()
