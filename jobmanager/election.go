@@ -45,6 +45,11 @@ func (p *poller) poll(ctx context.Context) (*view, error) {
 	if beat {
 		p.beaten = started
 	}
+	for instance, known := range p.server.view.Load().members {
+		if v.members[instance].beat == known.beat {
+			v.members[instance] = known
+		}
+	}
 	p.server.view.Store(v)
 	return v, nil
 }
@@ -58,7 +63,7 @@ func (s *Server) standBy(ctx context.Context, justStarted bool) (term uint64, el
 	var silence time.Duration
 	for ctx.Err() == nil {
 		if v, err := p.poll(ctx); err == nil {
-			if silence += pollInterval; v.claimed != last.claimed || v.members[v.claim.Instance] != last.members[v.claim.Instance] {
+			if silence += pollInterval; v.claimed != last.claimed || v.members[v.claim.Instance].beat != last.members[v.claim.Instance].beat {
 				silence = 0
 			}
 			if silence >= leaderSilence || s.vacant(v.claim, justStarted) {
@@ -159,8 +164,9 @@ func (s *Server) resign(ctx context.Context) {
 
 // standbys returns the addresses of the other JobManagers that have beaten lately.
 func (s *Server) standbys() (addresses []string) {
-	for _, m := range s.view.Load().members {
-		if m.address != s.config.Advertise {
+	v := s.view.Load()
+	for _, m := range v.members {
+		if m.address != s.config.Advertise && v.time.Sub(m.heard) < leaderSilence {
 			addresses = append(addresses, m.address)
 		}
 	}

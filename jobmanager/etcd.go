@@ -74,7 +74,9 @@ type view struct {
 
 type member struct {
 	address string
-	beat    int64 // the revision of its last sign of life
+	// beat is the revision of its last sign of life, and heard when a poller first saw that.
+	beat  int64
+	heard time.Time
 }
 
 // poll reads the election, after giving a sign of life if beat is set.
@@ -92,7 +94,7 @@ func (e *etcd) poll(ctx context.Context, beat bool) (*view, error) {
 	v := &view{time: time.Now(), revision: response.Header.Revision, members: make(map[string]member)}
 	for _, kv := range response.Responses[len(ops)].GetResponseRange().Kvs {
 		if instance, ok := strings.CutPrefix(string(kv.Key), memberPrefix); ok {
-			v.members[instance] = member{string(kv.Value), kv.ModRevision}
+			v.members[instance] = member{address: string(kv.Value), beat: kv.ModRevision, heard: v.time}
 		} else if string(kv.Key) == leaderKey {
 			v.claimed = kv.ModRevision
 			if err := json.Unmarshal(kv.Value, &v.claim); err != nil {

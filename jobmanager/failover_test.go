@@ -55,6 +55,14 @@ func TestAStandbyRedirectsAndThenTakesOver(t *testing.T) {
 	}
 }
 
+func TestADeadStandbyIsNoLongerListed(t *testing.T) {
+	s := newSite(t)
+	leader, standby := s.startLeader(), s.startStandby()
+	s.await("the standby to be listed", func() bool { return len(leader.server.standbys()) == 1 })
+	_ = standby.kill()
+	s.await("the standby to be dropped", func() bool { return len(leader.server.standbys()) == 0 })
+}
+
 func TestALeaderHandsOverAtACheckpoint(t *testing.T) {
 	s := newSite(t)
 	leader := s.startJob()

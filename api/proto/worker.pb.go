@@ -1149,7 +1149,10 @@ type Failure struct {
 	Message  string `protobuf:"bytes,2,opt,name=message,proto3" json:"message,omitempty"`
 	Operator string `protobuf:"bytes,3,opt,name=operator,proto3" json:"operator,omitempty"`
 	// Set when the job can be resumed without this record.
-	Skip          string `protobuf:"bytes,4,opt,name=skip,proto3" json:"skip,omitempty"`
+	Skip string `protobuf:"bytes,4,opt,name=skip,proto3" json:"skip,omitempty"`
+	// Whether it came of a record that was restored from a checkpoint. Further
+	// checkpoints carry that record along, so they do not get the job past it.
+	Restored      bool `protobuf:"varint,5,opt,name=restored,proto3" json:"restored,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1210,6 +1213,13 @@ func (x *Failure) GetSkip() string {
 		return x.Skip
 	}
 	return ""
+}
+
+func (x *Failure) GetRestored() bool {
+	if x != nil {
+		return x.Restored
+	}
+	return false
 }
 
 // Stats is sent twice a second. Counts start at zero with each attempt.
@@ -1633,12 +1643,13 @@ const file_weir_v1_worker_proto_rawDesc = "" +
 	"\talignment\x18\b \x01(\v2\x19.google.protobuf.DurationR\talignment\x121\n" +
 	"\x06freeze\x18\t \x01(\v2\x19.google.protobuf.DurationR\x06freeze\x121\n" +
 	"\x06upload\x18\n" +
-	" \x01(\v2\x19.google.protobuf.DurationR\x06upload\"\xc9\x01\n" +
+	" \x01(\v2\x19.google.protobuf.DurationR\x06upload\"\xe5\x01\n" +
 	"\aFailure\x12)\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x15.weir.v1.Failure.KindR\x04kind\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x1a\n" +
 	"\boperator\x18\x03 \x01(\tR\boperator\x12\x12\n" +
-	"\x04skip\x18\x04 \x01(\tR\x04skip\"I\n" +
+	"\x04skip\x18\x04 \x01(\tR\x04skip\x12\x1a\n" +
+	"\brestored\x18\x05 \x01(\bR\brestored\"I\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\a\n" +
 	"\x03JOB\x10\x01\x12\r\n" +

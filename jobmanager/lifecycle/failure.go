@@ -44,7 +44,9 @@ func (w *worker) fail(from source, cause *weirpb.Failure) {
 func newIncident(now time.Time, taskmanager string, cause *weirpb.Failure) *weirpb.Incident {
 	return &weirpb.Incident{
 		Time: timestamppb.New(now), Taskmanager: taskmanager,
-		Failure: &weirpb.Failure{Kind: cause.Kind, Message: clip(cause.Message), Operator: clip(cause.Operator), Skip: clip(cause.Skip)},
+		Failure: &weirpb.Failure{
+			Kind: cause.Kind, Message: clip(cause.Message), Operator: clip(cause.Operator), Skip: clip(cause.Skip), Restored: cause.Restored,
+		},
 	}
 }
 
@@ -101,7 +103,7 @@ func addFailure(r *weirpb.JobRecord, incident *weirpb.Incident, now time.Time) {
 	if cause.Kind == weirpb.Failure_RETRYABLE {
 		return
 	}
-	if r.Strikes++; r.Strikes < maxStrikes && cause.Kind != weirpb.Failure_FATAL {
+	if r.Strikes++; r.Strikes < maxStrikes && cause.Kind != weirpb.Failure_FATAL && !stuck(r.Failures) {
 		return
 	}
 	if r.Operation.GetUpgrade() != nil {
@@ -110,6 +112,15 @@ func addFailure(r *weirpb.JobRecord, incident *weirpb.Incident, now time.Time) {
 		return
 	}
 	end(r, weirpb.JobState_FAILED, now, "the job failed: "+cause.Message)
+}
+
+// stuck reports whether the last two attempts both failed on a record that they restored.
+func stuck(failures []*weirpb.Incident) bool {
+	if len(failures) < 2 {
+		return false
+	}
+	previous, last := failures[len(failures)-2], failures[len(failures)-1]
+	return previous.Failure.Restored && last.Failure.Restored && previous.Attempt+1 == last.Attempt
 }
 
 // refuse fails a job whose storage cannot be trusted or written.

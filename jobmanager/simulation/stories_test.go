@@ -127,6 +127,8 @@ func (w *world) inject(fault string, args []string) {
 		t.workers[0].crash()
 	case "freeze-worker":
 		t.workers[0].pausedUntil = time.Hour
+	case "fail-restored-record":
+		t.workers[0].send(&weirpb.Event{Event: &weirpb.Event_Failure{Failure: &weirpb.Failure{Kind: weirpb.Failure_JOB, Message: "a call failed", Restored: true}}})
 	case "fail-worker":
 		t.workers[0].fail(weirpb.Failure_Kind(weirpb.Failure_Kind_value[args[1]]), strings.Join(args[2:], " "))
 	default:
