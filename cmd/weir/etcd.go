@@ -14,6 +14,7 @@ import (
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
 	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
 )
 
 // etcdPatience is how long a JobManager waits for etcd when it starts.
@@ -93,7 +94,9 @@ func embedEtcd(ctx context.Context, dir string, log *zap.Logger) (_ *clientv3.Cl
 	// The log of changes is held in memory until a snapshot, and no follower will ever need it.
 	config.SnapshotCount, config.SnapshotCatchUpEntries = 1000, 10
 	config.MaxWalFiles, config.MaxSnapFiles = 2, 2
-	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(log.Named("etcd").WithOptions(zap.IncreaseLevel(zap.ErrorLevel)))
+	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(log.Named("etcd").WithOptions(zap.WrapCore(func(core zapcore.Core) zapcore.Core {
+		return etcdErrors{core}
+	})))
 	etcd, err := startEtcd(config)
 	if err != nil {
 		return nil, nil, fmt.Errorf("open the job records in %s: %w", dir, err)
@@ -119,4 +122,17 @@ func startEtcd(config *embed.Config) (etcd *embed.Etcd, err error) {
 		}
 	}()
 	return embed.StartEtcd(config)
+}
+
+// etcdErrors passes on only what the embedded etcd logs of real trouble.
+type etcdErrors struct{ zapcore.Core }
+
+func (c etcdErrors) With(fields []zapcore.Field) zapcore.Core { return etcdErrors{c.Core.With(fields)} }
+
+func (c etcdErrors) Check(entry zapcore.Entry, checked *zapcore.CheckedEntry) *zapcore.CheckedEntry {
+	// A new member tries to record its version before its first commit, and succeeds a little later.
+	if entry.Level < zapcore.ErrorLevel || entry.Message == "failed to update storage version" {
+		return checked
+	}
+	return c.Core.Check(entry, checked)
 }

@@ -27,14 +27,21 @@ type Command struct {
 	Result func() Result
 }
 
+// Command returns a weir command against the cluster, for the caller to start.
+func (c *Cluster) Command(ctx context.Context, args ...string) *exec.Cmd {
+	c.t.Helper()
+	cmd := exec.CommandContext(ctx, Binary(c.t, "cmd/weir"), args...)
+	cmd.Dir, cmd.Env, cmd.WaitDelay = c.Dir, c.env, Patience
+	return cmd
+}
+
 // Begin starts a weir command against the cluster.
 func (c *Cluster) Begin(args ...string) *Command {
 	c.t.Helper()
-	weir := Binary(c.t, "cmd/weir")
 	ctx, cancel := context.WithTimeout(context.Background(), Patience)
 	var stdout, stderr bytes.Buffer
-	cmd := exec.CommandContext(ctx, weir, args...)
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = c.Dir, c.env, &stdout, &stderr, Patience
+	cmd := c.Command(ctx, args...)
+	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	if err := cmd.Start(); err != nil {
 		cancel()
 		c.t.Fatalf("%v", err)

@@ -26,6 +26,8 @@ type Feed struct {
 	Dir string
 	// The ids below Burst come at full speed, and later ones at no more than Rate a second.
 	Burst, Rate int64
+
+	junk bool
 }
 
 // FeedFlags defines the flags that [Control.Args] gives.
@@ -34,6 +36,7 @@ func FeedFlags() *Feed {
 	flag.StringVar(&f.Dir, "dir", "", "the folder for output and for the test's instructions")
 	flag.Int64Var(&f.Burst, "burst", 0, "how many ids come at full speed")
 	flag.Int64Var(&f.Rate, "rate", 0, "how many come in a second after that")
+	flag.BoolVar(&f.junk, "junk", false, "start with a record that cannot be decoded")
 	return f
 }
 
@@ -51,6 +54,11 @@ func (f *Feed) List(_ context.Context, listing *stream.Listing[int64]) error {
 // Read implements [stream.Reader].
 func (f *Feed) Read(ctx context.Context, split stream.Split[int64], out *stream.Output[int64, int64]) error {
 	next := split.Position
+	if f.junk && next == 0 {
+		if err := out.Reject(stream.Reject{Position: "before the first id", Reason: "junk"}, next); err != nil {
+			return err
+		}
+	}
 	for {
 		end, ends := f.end()
 		if !ends {
