@@ -99,7 +99,7 @@ func (p *progress) show(job *weirpb.JobStatus) {
 		}
 		// The cursor waits at the start of the line, where the job's own output may come.
 		fmt.Fprint(p.out, string(line), "\r")
-	} else if job.CheckpointsCompleted > p.last.GetCheckpointsCompleted() && now.Sub(p.reported) >= time.Second {
+	} else if job.CheckpointsCompleted > p.last.GetCheckpointsCompleted() && now.Sub(p.reported) >= time.Second/2 {
 		p.reported = now
 		fmt.Fprintf(p.out, "%s: %s\n", job.Name, p.figures(job))
 	}
