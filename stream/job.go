@@ -103,11 +103,12 @@ func (j *Job) err() error {
 	return errors.Join(j.mistakes...)
 }
 
-// ownFrame reports whether a frame is this package's, or lies between it and a
-// set-up function of its own. An inlined closure has its caller's name, so the file decides.
+// ownFrame reports whether a frame is this package's or a connector's, or lies between it
+// and a set-up function of its own. An inlined closure has its caller's name, so the file decides.
 func ownFrame(frame runtime.Frame) bool {
 	_, here, _, _ := runtime.Caller(0)
-	return filepath.Dir(frame.File) == filepath.Dir(here) && !strings.HasSuffix(frame.File, "_test.go") ||
+	dir, own := filepath.Dir(frame.File), filepath.Dir(here)
+	return (dir == own || filepath.Dir(dir) == filepath.Join(own, "..", "connector")) && !strings.HasSuffix(frame.File, "_test.go") ||
 		strings.HasPrefix(frame.Function, "github.com/weirstream/weir/taskmanager/task.")
 }
 

@@ -3,9 +3,11 @@ package stream
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
+	"strings"
 	"sync"
 
 	"github.com/weirstream/weir/internal/codec"
@@ -153,6 +155,10 @@ func (st *stage[T]) seal(c Checkpoint) error {
 // commit writes the batches of one file. It retries each by itself, so an outage costs no reading.
 func (st *stage[T]) commit(ctx context.Context, output stagedOutput, stored task.Commit) error {
 	conversion, err := conversionFrom(output.Schema, st.codec)
+	if err == nil && conversion.Removed() > 0 {
+		// The checkpoint promised these records whole.
+		err = errors.New(strings.Join(conversion.Changes(), ", "))
+	}
 	if err != nil || len(stored.Files) != 1 {
 		return task.Fatal(fmt.Errorf("the staged output does not fit this version of the sink, so let the earlier version commit it: %w",
 			cmp.Or(err, errBadStage)))
