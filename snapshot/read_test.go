@@ -34,8 +34,10 @@ func TestSelectors(t *testing.T) {
 	wantLines(t, r.Entries(t.Context(), "users/log"), shopEntries[5:8]...)
 	_, err := lines(r.Entries(t.Context(), "user"))
 	wantError(t, err, `"user"`, "users/cart")
-	for range r.Entries(t.Context(), "users") {
-		break
+	for entry, err := range r.Entries(t.Context(), "users") {
+		if must(entry, err).State == "users/log" {
+			break
+		}
 	}
 	if err := r.Close(); err != nil {
 		t.Fatal(err)
