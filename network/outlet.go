@@ -73,7 +73,9 @@ func (o *Outlet) Spent() bool {
 }
 
 // Overdrawn reports whether the task must wait for credit even in the middle of a record.
-func (o *Outlet) Overdrawn() bool { return o.Spent() && o.ceiling != (amount{}) && o.sent.reaches(o.ceiling) }
+func (o *Outlet) Overdrawn() bool {
+	return o.Spent() && o.ceiling != (amount{}) && o.sent.reaches(o.ceiling)
+}
 
 func (o *Outlet) receive(g grant) {
 	o.credit.Store(&g)
