@@ -151,7 +151,7 @@ func TestAJobFromASavepointMayTakeAnEndedJobsName(t *testing.T) {
 	}
 	must(n.Cancel(t.Context(), &weirpb.JobRequest{Name: "job"}))
 	must(n.Resume(t.Context(), &weirpb.ResumeRequest{Name: "job"}))
-	n.awaitState("job", weirpb.JobState_RUNNING)
+	n.awaitState(weirpb.JobState_RUNNING)
 	if d := taskmanager.latestDeploy(); d.Restore.Location.Url != "" || len(d.DropState) != 0 {
 		t.Errorf("after its first checkpoint it is deployed as %v", d)
 	}

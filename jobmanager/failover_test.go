@@ -99,7 +99,7 @@ func TestAFewSecondsWithoutEtcdStopNoJob(t *testing.T) {
 	s := newSite(t)
 	leader := s.startJob()
 	standby := s.startStandby()
-	before := leader.awaitState("job", weirpb.JobState_RUNNING)
+	before := leader.awaitState(weirpb.JobState_RUNNING)
 	standby.link.down.Store(true)
 	leader.link.down.Store(true)
 	leader.awaitJob("job", "the trouble to show", hasTrouble("write to etcd"))
@@ -199,7 +199,7 @@ func TestAnOldBackupOfEtcdRunsAndDeletesNothing(t *testing.T) {
 
 	n := s.startLeader()
 	taskmanager := n.addTaskManager()
-	job := n.awaitState("job", weirpb.JobState_FAILED)
+	job := n.awaitState(weirpb.JobState_FAILED)
 	if cause := lastFailure(job).Message; !strings.Contains(cause, "--from "+job.FolderUrl) {
 		t.Error(cause)
 	}
@@ -221,7 +221,7 @@ func TestStorageThatIsAwayIsWaitedFor(t *testing.T) {
 	taskmanager := n.addTaskManager()
 	retained := n.awaitJob("job", "the trouble to show", hasTrouble("503")).Retained
 	s.faults.set(nil)
-	n.awaitState("job", weirpb.JobState_RUNNING)
+	n.awaitState(weirpb.JobState_RUNNING)
 	if from := taskmanager.latestDeploy().Restore.Manifest.Name; from != retained[len(retained)-1].Manifest.Name {
 		t.Errorf("starts from %s, with %v retained", from, retained)
 	}

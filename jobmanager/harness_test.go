@@ -226,7 +226,8 @@ func (n *node) awaitCheckpoints(name string, more uint64) *weirpb.JobStatus {
 	return n.awaitJob(name, "checkpoints", func(s *weirpb.JobStatus) bool { return s.CheckpointsCompleted >= want })
 }
 
-func (n *node) awaitState(name string, state weirpb.JobState) *weirpb.JobStatus {
+// awaitState waits for the job named "job".
+func (n *node) awaitState(state weirpb.JobState) *weirpb.JobStatus {
 	n.Helper()
-	return n.awaitJob(name, state.String(), func(s *weirpb.JobStatus) bool { return s.State == state })
+	return n.awaitJob("job", state.String(), func(s *weirpb.JobStatus) bool { return s.State == state })
 }

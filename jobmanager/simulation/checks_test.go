@@ -53,14 +53,14 @@ func (j *job) mark(manifest *weirpb.File) {
 }
 
 // commit is the sink. Like a real one it ignores a repeat, and cannot tell that output was skipped.
-func (j *job) commit(c commit) (done bool) {
+func (j *job) commit(c commit) {
 	marker := [2]uint64{c.checkpoint, uint64(c.partition)}
 	if earlier, repeat := j.markers[marker]; repeat {
 		if earlier != c {
 			violated("%+v is taken for a repeat of %+v", c, earlier)
 		}
 		j.w.tally["commit repeated"]++
-		return true
+		return
 	}
 	switch {
 	case !j.recorded[c.checkpoint] || !j.marked[c.checkpoint]:
@@ -71,7 +71,6 @@ func (j *job) commit(c commit) (done bool) {
 		violated("partition %d has output up to %d, and gets more from %d", c.partition, j.output[c.partition], c.from)
 	}
 	j.markers[marker], j.output[c.partition] = c, c.to
-	return true
 }
 
 // apply changes etcd, and checks the change.

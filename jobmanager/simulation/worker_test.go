@@ -260,9 +260,7 @@ func (w *worker) commit() {
 			return
 		}
 		for _, part := range w.parts {
-			if part != nil {
-				part.commits = slices.DeleteFunc(part.commits, func(c commit) bool { return c.checkpoint == due && w.job.commit(c) })
-			}
+			part.finish(due, w.job)
 		}
 		w.commit()
 	})
@@ -273,6 +271,15 @@ func (p *part) pending() []commit {
 		return nil
 	}
 	return p.commits
+}
+
+func (p *part) finish(checkpoint uint64, sink *job) {
+	for _, c := range slices.Clone(p.pending()) {
+		if c.checkpoint == checkpoint {
+			sink.commit(c)
+			p.commits = slices.DeleteFunc(p.commits, func(other commit) bool { return other == c })
+		}
+	}
 }
 
 func (w *worker) announceCommits() {
