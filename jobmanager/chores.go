@@ -132,7 +132,7 @@ func (s *Server) export(ctx context.Context, from storage.Storage, task lifecycl
 	if err != nil {
 		return nil, err
 	}
-	return snapshot.Export(ctx, from, task.Manifest, to, os.TempDir())
+	return snapshot.Export(ctx, from, task.Manifest, to, s.config.Scratch)
 }
 
 func (s *Server) vet(ctx context.Context, task lifecycle.Vet) error {

@@ -235,3 +235,16 @@ func TestAJobManagerWithOtherStorageIsRefused(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestALoneJobManagerMayChangeItsStorageOnlyWithNoJobs(t *testing.T) {
+	s := newSite(t)
+	elsewhere := func(c *Config) { c.Embedded, c.Storage = true, "file://"+t.TempDir() }
+	_ = s.startLeader(elsewhere).stop()
+	n := s.startLeader(func(c *Config) { c.Embedded = true })
+	n.addTaskManager()
+	n.submit("job")
+	_ = n.stop()
+	if err := s.start(elsewhere).awaitExit(); err == nil || !strings.Contains(err.Error(), "copy all of it") {
+		t.Errorf("got %v", err)
+	}
+}

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -43,7 +44,10 @@ type Config struct {
 	Storage string
 	// ServeStorage makes workers reach that storage through the JobManager.
 	ServeStorage bool
-	Log          *zap.Logger
+	// Scratch is a folder that the JobManager empties and uses, to export
+	// savepoints through. Empty means the system's temporary folder.
+	Scratch string
+	Log     *zap.Logger
 }
 
 // A Server is one JobManager: the leader, or a standby.
@@ -63,6 +67,11 @@ func New(config Config) (*Server, error) {
 	config.Storage = strings.TrimRight(config.Storage, "/")
 	root, err := storage.Open(config.Storage)
 	if err != nil {
+		return nil, err
+	}
+	if config.Scratch == "" {
+		config.Scratch = os.TempDir()
+	} else if err := errors.Join(os.RemoveAll(config.Scratch), os.MkdirAll(config.Scratch, 0o700)); err != nil {
 		return nil, err
 	}
 	config.Advertise = cmp.Or(config.Advertise, config.Listener.Addr().String())

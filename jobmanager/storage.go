@@ -54,8 +54,7 @@ func (s *Server) identify(ctx context.Context) (cluster string, err error) {
 		}
 		marker, err := s.storage.Get(ctx, clusterFolder(cluster)+"/"+markerName)
 		if errors.Is(err, storage.ErrNotFound) {
-			return retry.Permanent(fmt.Errorf("%s is not the storage of the cluster in this etcd, since it has no folder %s: "+
-				"give every JobManager the same shared --storage", s.config.Storage, clusterFolder(cluster)))
+			return s.adoptStorage(ctx, cluster)
 		}
 		if err != nil {
 			return fmt.Errorf("storage %s: %w", s.config.Storage, err)
@@ -63,6 +62,20 @@ func (s *Server) identify(ctx context.Context) (cluster string, err error) {
 		return marker.Close()
 	})
 	return cluster, err
+}
+
+// adoptStorage accepts a storage without the cluster's marker only if nothing can depend on the old one.
+func (s *Server) adoptStorage(ctx context.Context, cluster string) error {
+	records, err := s.etcd.records(ctx)
+	if err != nil {
+		return err
+	}
+	if !s.config.Embedded || len(records) > 0 {
+		return retry.Permanent(fmt.Errorf("%s is not the storage that this cluster has used, since it has no folder %s: "+
+			"give every JobManager the same shared --storage, and copy all of it if it has moved", s.config.Storage, clusterFolder(cluster)))
+	}
+	_, err = writeMarker(ctx, storage.Sub(s.storage, clusterFolder(cluster)), cluster)
+	return retry.Permanent(err)
 }
 
 func (s *Server) found(ctx context.Context) (cluster string, err error) {

@@ -3,7 +3,6 @@ package jobmanager
 import (
 	"bytes"
 	"context"
-	"os"
 	"slices"
 
 	"google.golang.org/grpc/codes"
@@ -141,7 +140,7 @@ func (s *Server) inspect(ctx context.Context, from *weirpb.Deploy_Restore, measu
 	err = briefly(ctx, func(ctx context.Context) error {
 		folder, loaded, err := s.load(ctx, from)
 		if snap = loaded; err == nil && measure {
-			sizes, err = snapshot.Sizes(ctx, folder, snap, os.TempDir())
+			sizes, err = snapshot.Sizes(ctx, folder, snap, s.config.Scratch)
 		}
 		return err
 	})
