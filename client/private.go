@@ -30,6 +30,8 @@ type PrivateConfig struct {
 	TaskManagerFlags []string
 	// Stdout gets what the job prints.
 	Stdout io.Writer
+	// Logs, if set, gets the logs of the job and of the daemons.
+	Logs io.Writer
 }
 
 // Private is a JobManager and a TaskManager that are this process's children, and end when it does.
@@ -101,17 +103,20 @@ func (p *Private) spawn(kind string, stdout io.Writer, flags ...string) error {
 	if err != nil {
 		return err
 	}
-	defer log.Close()
 	cmd := exec.Command(p.config.Weir, append([]string{
 		kind, "start", "--attached", "--data", filepath.Join(p.config.Dir, kind), "--credentials", p.credentialsFile(),
 	}, flags...)...)
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(setting string) bool { return strings.HasPrefix(setting, "WEIR_") })
 	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = stdout, log, &syscall.SysProcAttr{Setsid: true}
-	// The daemon exits when this pipe closes.
-	if _, err := cmd.StdinPipe(); err != nil {
-		return err
+	if p.config.Logs != nil {
+		cmd.Stderr = io.MultiWriter(log, p.config.Logs)
 	}
-	if err := cmd.Start(); err != nil {
+	// The daemon exits when this pipe closes.
+	if _, err = cmd.StdinPipe(); err == nil {
+		err = cmd.Start()
+	}
+	if err != nil {
+		log.Close()
 		return err
 	}
 	d := &daemon{cmd, make(chan struct{})}
@@ -119,6 +124,7 @@ func (p *Private) spawn(kind string, stdout io.Writer, flags ...string) error {
 	go func() {
 		defer close(d.exited)
 		_ = cmd.Wait()
+		log.Close()
 		text, _ := os.ReadFile(logPath)
 		text = bytes.TrimSpace(text)
 		last := bytes.TrimPrefix(text[bytes.LastIndexByte(text, '\n')+1:], []byte("weir: "))
@@ -166,6 +172,9 @@ func (p *Private) Launch(ctx context.Context, job Job, skip []string) (*weirpb.J
 
 func (p *Private) addSlots(ctx context.Context, slots uint32) error {
 	flags := append([]string{"--jobmanager", p.address, "--slots", strconv.Itoa(int(slots))}, p.config.TaskManagerFlags...)
+	if p.config.Logs != nil {
+		flags = append(flags, "--echo-logs")
+	}
 	if err := p.spawn("taskmanager", p.config.Stdout, flags...); err != nil {
 		return err
 	}

@@ -119,6 +119,7 @@ func TestRunReportsAFailureAndLeavesNothing(t *testing.T) {
 	temporary := t.TempDir()
 	c, books := cluster.New(t, cluster.Options{Env: []string{"TMPDIR=" + temporary}}), ledger.New(t)
 	c.Run(append(books.Args("run", ledger1(t)), "--panic-at", "7")...).Refused(t, 1, ledger.EventOf(7).Account, "--data")
+	wantMatch(t, c.Run(append(books.Args("run", ledger1(t), "--logs"), "--panic-at", "7")...).Stderr, "worker started", "ledger/job.go")
 	if left, _ := os.ReadDir(temporary); len(left) > 0 {
 		t.Errorf("left %v", left)
 	}

@@ -2,6 +2,7 @@ package taskmanager
 
 import (
 	"fmt"
+	"io"
 	"os"
 	"strings"
 	"testing"
@@ -40,6 +41,23 @@ func TestLogKeepsItsEndWithinABound(t *testing.T) {
 		if !strings.HasSuffix(written.String(), "\n"+read) || len(read) < least || len(read) > most {
 			t.Errorf("from %d, read %d bytes: want the last %d to %d, in whole lines", cursor, len(read), least, most)
 		}
+	}
+}
+
+func TestOutletEndsThoughItsPipeIsHeldOpen(t *testing.T) {
+	t.Parallel()
+	r, w, err := os.Pipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer r.Close()
+	defer w.Close()
+	fmt.Fprint(w, "last words")
+	o := &outlet{pipe: r}
+	o.drain()
+	_ = r.SetReadDeadline(time.Now()) // The reader has been busy for a long while.
+	if got, err := io.ReadAll(o); err != nil || string(got) != "last words" {
+		t.Errorf("read %q, %v", got, err)
 	}
 }
 

@@ -24,8 +24,6 @@ import (
 )
 
 const (
-	// exitGrace is how long a worker has to close its operators before it is killed.
-	exitGrace = 2 * time.Second
 	// maxQueuedCommands is far more than the protocol ever leaves unanswered.
 	maxQueuedCommands = 1024
 	// maxEventSize keeps a report under gRPC's limit, so that no worker can break the control stream.
@@ -127,59 +125,22 @@ func (p *process) execute(setup *weirpb.Init) (reason string, err error) {
 		defer p.daemon.runs.leave(run)
 		setup.CopiesDir, output = run.copies, run.log
 	}
-	child, err := p.spawn(binary, output)
+	child, err := spawn(p.cmd(binary))
 	if err != nil {
 		return "", err
 	}
+	defer child.close()
+	fmt.Fprintf(output, "--- attempt %d started at %s\n", p.start.Attempt, time.Now().Format(time.RFC3339))
 	pid := child.cmd.Process.Pid
 	p.log.Info("worker started", zap.Int("pid", pid))
 	p.report(&weirpb.Report{Report: &weirpb.Report_Started{Started: &weirpb.Started{Pid: int64(pid)}}})
-	reason = p.supervise(child, setup)
-	fmt.Fprintf(output, "--- attempt %d ended: %s\n", p.start.Attempt, reason)
+	reason = p.supervise(child, setup, output)
+	fmt.Fprintf(output, "--- the worker of attempt %d ended: %s\n", p.start.Attempt, reason)
 	return reason, nil
 }
 
-// child is a running worker, and the daemon's ends of its descriptors 3 and 4.
-type child struct {
-	cmd              *exec.Cmd
-	commands, events *os.File
-}
-
-func (p *process) spawn(binary string, output io.Writer) (c child, err error) {
-	theirCommands, commands, commandsErr := os.Pipe()
-	events, theirEvents, eventsErr := os.Pipe()
-	defer func() {
-		theirCommands.Close()
-		theirEvents.Close()
-		if err != nil {
-			commands.Close()
-			events.Close()
-		}
-	}()
-	if err := errors.Join(commandsErr, eventsErr); err != nil {
-		return child{}, err
-	}
-	fmt.Fprintf(output, "--- attempt %d started at %s\n", p.start.Attempt, time.Now().Format(time.RFC3339))
-	// While another worker is between fork and exec, it may hold a binary just downloaded open for writing.
-	for range 100 {
-		cmd := p.cmd(binary, output)
-		cmd.ExtraFiles = []*os.File{theirCommands, theirEvents}
-		if err = cmd.Start(); !errors.Is(err, syscall.ETXTBSY) {
-			return child{cmd, commands, events}, err
-		}
-		time.Sleep(5 * time.Millisecond)
-	}
-	return child{}, err
-}
-
-func (p *process) cmd(binary string, output io.Writer) *exec.Cmd {
-	cmd := &exec.Cmd{
-		Path: binary, Args: []string{"weir-worker-" + p.start.Job}, Env: workerEnvironment(os.Environ()),
-		Stdout: output, Stderr: io.MultiWriter(output, &p.stderr), SysProcAttr: workerAttributes(), WaitDelay: exitGrace,
-	}
-	if echo := p.daemon.config.Stdout; echo != nil && p.start.Run != "" {
-		cmd.Stdout = io.MultiWriter(output, echo)
-	}
+func (p *process) cmd(binary string) *exec.Cmd {
+	cmd := &exec.Cmd{Path: binary, Args: []string{"weir-worker-" + p.start.Job}, Env: workerEnvironment(os.Environ())}
 	// Relative paths in the job's arguments mean what they meant to the submitter, where they can.
 	if info, err := os.Stat(p.start.Dir); err == nil && info.IsDir() {
 		cmd.Dir = p.start.Dir
@@ -187,33 +148,27 @@ func (p *process) cmd(binary string, output io.Writer) *exec.Cmd {
 	return cmd
 }
 
-// supervise relays commands and events until the worker has exited and said all it had to.
-func (p *process) supervise(c child, setup *weirpb.Init) (reason string) {
-	killGroup := func() { _ = syscall.Kill(-c.cmd.Process.Pid, syscall.SIGKILL) }
-	exited := make(chan struct{})
+// supervise relays commands, events and output until the worker has exited and all it said is passed on.
+func (p *process) supervise(c *child, setup *weirpb.Init, log io.Writer) (reason string) {
 	var relays sync.WaitGroup
 	relays.Go(func() { p.writeCommands(c.commands, setup) })
 	relays.Go(func() { p.readEvents(c.events) })
-	relays.Go(func() {
-		<-p.ctx.Done()
-		c.commands.Close()
-		select {
-		case <-exited:
-		case <-time.After(exitGrace):
-			killGroup()
-		}
-	})
-	_ = c.cmd.Wait() // ProcessState says it all.
-	close(exited)
-	killGroup() // Programs that the job started go with it.
+	relays.Go(func() { _, _ = io.Copy(p.withEcho(log, p.daemon.config.Stdout), c.stdout) })
+	relays.Go(func() { _, _ = io.Copy(p.withEcho(io.MultiWriter(log, &p.stderr), p.daemon.config.Stderr), c.stderr) })
+	reason = c.wait(p.ctx)
 	p.stop(nil)
-	_ = c.events.SetReadDeadline(time.Now().Add(silenceLimit))
 	relays.Wait()
-	c.events.Close()
 	if m, ok := errors.AsType[misconduct](context.Cause(p.ctx)); ok {
 		return "ended by its TaskManager: " + m.Error()
 	}
-	return c.cmd.ProcessState.String()
+	return reason
+}
+
+func (p *process) withEcho(w, echo io.Writer) io.Writer {
+	if echo == nil || p.start.Run == "" {
+		return w
+	}
+	return io.MultiWriter(w, echo)
 }
 
 func (p *process) writeCommands(pipe io.Writer, setup *weirpb.Init) {

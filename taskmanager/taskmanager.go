@@ -54,9 +54,9 @@ type Config struct {
 	// Memory is shared among the slots, in bytes. Zero means half of the machine's.
 	Memory     int64
 	SecretsDir string
-	// Stdout, if set, gets a copy of what workers write to their standard output.
-	Stdout io.Writer
-	Log    *zap.Logger
+	// Stdout and Stderr, if set, get a copy of what workers write to theirs.
+	Stdout, Stderr io.Writer
+	Log            *zap.Logger
 }
 
 // TaskManager is a daemon that holds its data folder.

@@ -15,9 +15,7 @@ import (
 )
 
 // notef writes a line for a person, which is no part of a command's result.
-func notef(format string, args ...any) {
-	fmt.Fprintln(os.Stderr, printable(fmt.Sprintf(format, args...)))
-}
+func notef(format string, args ...any) { console.println(fmt.Sprintf(format, args...)) }
 
 // printable escapes what a terminal would obey, such as a control sequence in a job's key.
 func printable(text string) string {

@@ -12,6 +12,7 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"go.uber.org/zap"
 
 	"github.com/weirstream/weir/checkpoint/storage"
 	"github.com/weirstream/weir/internal/credentials"
@@ -100,6 +101,7 @@ func (f *jobManagerFlags) run(ctx context.Context, g *globals) (err error) {
 	if err != nil {
 		return err
 	}
+	config.Log.Info("JobManager started", zap.Stringer("listen", config.Listener.Addr()), zap.String("storage", config.Storage))
 	fmt.Println(config.Listener.Addr())
 	return server.Run(ctx)
 }

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -119,14 +120,24 @@ func (g *globals) withClient(run func(ctx context.Context, c *client.Client, arg
 
 // client returns a client of the cluster that the global flags name.
 func (g *globals) client() (*client.Client, error) {
-	path, err := g.credentialsPath()
+	path, err := g.awaitCredentials(time.Second)
 	if err != nil {
 		return nil, err
 	}
-	c, err := client.New(g.jobManagers, path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("there are no credentials at %s, so no JobManager can be reached: start one here with `weir jobmanager start`, "+
-			"or copy a cluster's file there, or name it with --credentials", path)
+	return client.New(g.jobManagers, path)
+}
+
+// awaitCredentials returns the path of the credentials, which a JobManager that was started just now may yet write.
+func (g *globals) awaitCredentials(patience time.Duration) (string, error) {
+	path, err := g.credentialsPath()
+	if err != nil {
+		return "", err
 	}
-	return c, err
+	for began := time.Now(); time.Since(began) < patience; time.Sleep(10 * time.Millisecond) {
+		if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
+			return path, nil
+		}
+	}
+	return "", fmt.Errorf("there are no credentials at %s, so no JobManager can be reached: start one here with `weir jobmanager start`, "+
+		"or copy a cluster's file there, or name it with --credentials", path)
 }

@@ -4,14 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/client"
@@ -54,14 +51,8 @@ func outcome(job *weirpb.JobStatus, advice string) error {
 
 // follow shows a job's progress on stderr until it has ended.
 func follow(ctx context.Context, c *client.Client, name string) (*weirpb.JobStatus, error) {
-	p := &progress{out: os.Stderr}
-	if fd := int(os.Stderr.Fd()); term.IsTerminal(fd) && os.Getenv("TERM") != "dumb" {
-		p.width = func() int {
-			width, _, _ := term.GetSize(fd)
-			return width
-		}
-	}
-	defer p.erase()
+	p := &progress{screen: console}
+	defer console.draw("")
 	return c.Watch(ctx, name, func(job *weirpb.JobStatus) bool {
 		if client.Ended(job) {
 			return true
@@ -74,11 +65,12 @@ func follow(ctx context.Context, c *client.Client, name string) (*weirpb.JobStat
 // progress writes a line for each change in a job. On a terminal, the figures
 // are one live line below those; elsewhere they come with checkpoints.
 type progress struct {
-	out io.Writer
-	// width is set on a terminal.
-	width func() int
+	screen *screen
 
 	last *weirpb.JobStatus
+	// headline is the last one written, and unchanged is since when the job's has been what it is now.
+	headline  string
+	unchanged time.Time
 	// reported is when the last line about a checkpoint was written.
 	reported time.Time
 	// The rate is measured from the sample to the first status at least a second later.
@@ -86,30 +78,21 @@ type progress struct {
 	rate   int64
 }
 
+// settled is how long a remark must hold to be worth a line, and the least time between lines about checkpoints.
+const settled = 500 * time.Millisecond
+
 func (p *progress) show(job *weirpb.JobStatus) {
 	p.measure(job)
-	p.erase()
 	for _, line := range p.changes(job) {
-		fmt.Fprintln(p.out, printable(line))
+		p.screen.println(line)
 	}
-	if now := job.Now.AsTime(); p.width != nil {
-		line := []rune(fmt.Sprintf("%s  %s  %s", job.State, short(now.Sub(job.Submitted.AsTime()).Truncate(time.Second)), p.figures(job)))
-		if width := p.width(); width > 0 {
-			line = line[:min(len(line), width-1)]
-		}
-		// The cursor waits at the start of the line, where the job's own output may come.
-		fmt.Fprint(p.out, string(line), "\r")
-	} else if job.CheckpointsCompleted > p.last.GetCheckpointsCompleted() && now.Sub(p.reported) >= time.Second/2 {
+	if now := job.Now.AsTime(); p.screen.live() {
+		p.screen.draw(fmt.Sprintf("%s  %v  %s", job.State, now.Sub(job.Submitted.AsTime()).Truncate(time.Second), p.figures(job)))
+	} else if job.CheckpointsCompleted > p.last.GetCheckpointsCompleted() && now.Sub(p.reported) >= settled {
 		p.reported = now
-		fmt.Fprintf(p.out, "%s: %s\n", job.Name, p.figures(job))
+		p.screen.println(job.Name + ": " + p.figures(job))
 	}
 	p.last = job
-}
-
-func (p *progress) erase() {
-	if p.width != nil {
-		fmt.Fprint(p.out, "\r\x1b[K")
-	}
 }
 
 func (p *progress) changes(job *weirpb.JobStatus) (lines []string) {
@@ -119,8 +102,13 @@ func (p *progress) changes(job *weirpb.JobStatus) (lines []string) {
 			lines = append(lines, fmt.Sprintf("%s: attempt %d ended: %s", job.Name, incident.Attempt, incident.Failure.GetMessage()))
 		}
 	}
-	if line := headline(job); p.last == nil || line != headline(p.last) || job.Attempt != p.last.Attempt && job.State == weirpb.JobState_RUNNING {
-		lines = append(lines, line)
+	line := headline(job)
+	if p.last == nil || line != headline(p.last) {
+		p.unchanged = job.Now.AsTime()
+	}
+	moved := job.State != p.last.GetState() || job.State == weirpb.JobState_RUNNING && job.Attempt != p.last.GetAttempt()
+	if moved || line != p.headline && job.Now.AsTime().Sub(p.unchanged) >= settled {
+		lines, p.headline = append(lines, line), line
 	}
 	for _, trouble := range job.Troubles {
 		// The error in a trouble may differ with each try.

@@ -46,7 +46,7 @@ func story(p *progress) {
 
 func TestProgressAsPlainLines(t *testing.T) {
 	var out strings.Builder
-	story(&progress{out: &out})
+	story(&progress{screen: &screen{out: &out}})
 	want := `count is PENDING, waiting for 1 more slot
 count is RUNNING at parallelism 1 on a
 count: 3,500 records read, 2,500 a second; checkpoint 1 saved 2.0 KiB in 7ms
@@ -61,12 +61,25 @@ count is RUNNING at parallelism 1 on a
 
 func TestProgressOnATerminalFitsOneLine(t *testing.T) {
 	var out strings.Builder
-	story(&progress{out: &out, width: func() int { return 30 }})
-	if want := "count is RUNNING at parallelism 1 on a\nRUNNING  5s  10 records read;\r"; !strings.HasSuffix(out.String(), want) {
+	story(&progress{screen: &screen{out: &out, width: func() int { return 30 }}})
+	if want := "count is RUNNING at parallelism 1 on a\nRUNNING  5s  10 records read;"; !strings.HasSuffix(out.String(), want) {
 		t.Errorf("got %q, want it to end in %q", &out, want)
 	}
 	if lines := strings.Count(out.String(), "\n"); lines != 5 {
 		t.Errorf("left %d lines for 5 changes", lines)
+	}
+}
+
+func TestLiveLineNeverErasesAJobsOutput(t *testing.T) {
+	var out strings.Builder
+	s := &screen{out: &out, width: func() int { return 80 }}
+	for _, printed := range []string{"half", " a line\n"} {
+		s.draw("live")
+		_, _ = sharer{s, &out}.Write([]byte(printed))
+	}
+	s.draw("live")
+	if want := "live\r\x1b[Khalf a line\nlive"; out.String() != want {
+		t.Errorf("got %q, want %q", &out, want)
 	}
 }
 

@@ -200,7 +200,7 @@ func printCluster(cluster *weirpb.ClusterStatus) {
 		slots, free = slots+t.Slots, free+t.Slots-min(t.SlotsUsed, t.Slots)
 	}
 	t := newTable()
-	t.row("Leader", fmt.Sprintf("%s (term %d)", cluster.Leader, cluster.Term))
+	t.row("Leader", cluster.Leader)
 	t.rowIf("Standbys", strings.Join(cluster.Standbys, ", "))
 	if cluster.StorageServed {
 		t.row("Storage", cluster.Storage+", served by the JobManager")

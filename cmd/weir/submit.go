@@ -69,7 +69,9 @@ func submitCommand(g *globals) *cobra.Command {
 		if len(job.DropState) > 0 && job.From == "" {
 			return wrongCallf("--drop-state needs --from")
 		}
+		console.draw("starting " + job.Program)
 		status, err := c.Submit(ctx, *job)
+		console.draw("")
 		if err != nil {
 			return err
 		}
@@ -89,7 +91,7 @@ func submitCommand(g *globals) *cobra.Command {
 }
 
 func runCommand() *cobra.Command {
-	config := client.PrivateConfig{Stdout: os.Stdout}
+	var config client.PrivateConfig
 	cmd := &cobra.Command{
 		Use:   "run JOB [flags] [-- JOB ARGS]",
 		Short: "Run a job to its end on a private cluster",
@@ -103,6 +105,7 @@ func runCommand() *cobra.Command {
 	flags.Var(new(byteSize), "memory", "the memory that the job's slots share (default: half of the machine's)")
 	flags.String("secrets", "", "the `folder` that stream.Secret reads from")
 	skip := skipFlag(cmd)
+	logs := flags.Bool("logs", false, "show the logs of the job and of the daemons on stderr")
 	flags.Bool("wait", true, "")
 	flags.Lookup("wait").Hidden = true // It always waits, but takes all the flags of submit.
 	asJSON := jsonFlag(cmd)
@@ -111,6 +114,9 @@ func runCommand() *cobra.Command {
 			if flags.Changed(name) {
 				config.TaskManagerFlags = append(config.TaskManagerFlags, "--"+name, flags.Lookup(name).Value.String())
 			}
+		}
+		if config.Stdout = console.share(os.Stdout); *logs {
+			config.Logs = console.share(os.Stderr)
 		}
 		if config.Weir, err = os.Executable(); err != nil {
 			return err
@@ -126,7 +132,9 @@ func runPrivately(interrupt context.Context, config client.PrivateConfig, job cl
 		return err
 	}
 	defer func() { err = errors.Join(err, private.Close()) }()
+	console.draw("starting " + job.Program)
 	status, err := private.Launch(ctx, job, skip)
+	console.draw("")
 	if err == nil {
 		status, err = follow(ctx, private.Client, status.Name)
 	}

@@ -1,10 +1,8 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"runtime"
 	"time"
@@ -16,15 +14,16 @@ import (
 	"github.com/weirstream/weir/taskmanager"
 )
 
-// credentialsPatience lets a TaskManager start at the same moment as the JobManager that writes the credentials.
+// credentialsPatience is how long a TaskManager waits for a JobManager to write the credentials.
 const credentialsPatience = 3 * time.Second
 
 func taskManagerStartCommand(g *globals) *cobra.Command {
 	var (
-		daemon daemonFlags
-		config taskmanager.Config
-		ports  portRange
-		slots  = count(runtime.GOMAXPROCS(0))
+		daemon   daemonFlags
+		config   taskmanager.Config
+		ports    portRange
+		echoLogs bool
+		slots    = count(runtime.GOMAXPROCS(0))
 	)
 	cmd := &cobra.Command{
 		Use:   "start",
@@ -36,10 +35,17 @@ func taskManagerStartCommand(g *globals) *cobra.Command {
 			if daemon.attached {
 				config.Stdout = os.Stdout
 			}
+			if echoLogs {
+				config.Stderr = os.Stderr
+			}
 			if config.Log, err = daemon.begin(); err != nil {
 				return err
 			}
-			if config.Credentials, err = awaitCredentials(cmd.Context(), g); err != nil {
+			path, err := g.awaitCredentials(credentialsPatience)
+			if err != nil {
+				return err
+			}
+			if config.Credentials, err = credentials.Load(path); err != nil {
 				return err
 			}
 			t, err := openTaskManager(config, &daemon)
@@ -56,6 +62,8 @@ func taskManagerStartCommand(g *globals) *cobra.Command {
 	flags.Var((*byteSize)(&config.Memory), "memory", "the memory that the slots share (default: half of the machine's)")
 	flags.StringVar(&config.SecretsDir, "secrets", "", "the `folder` that stream.Secret reads from")
 	daemon.define(cmd, "taskmanager-N")
+	flags.BoolVar(&echoLogs, "echo-logs", false, "")
+	flags.Lookup("echo-logs").Hidden = true // For `weir run --logs`.
 	return cmd
 }
 
@@ -69,18 +77,4 @@ func openTaskManager(config taskmanager.Config, daemon *daemonFlags) (t *taskman
 			return t, err
 		}
 	}
-}
-
-func awaitCredentials(ctx context.Context, g *globals) (*credentials.Credentials, error) {
-	path, err := g.credentialsPath()
-	if err != nil {
-		return nil, err
-	}
-	for began := time.Now(); ctx.Err() == nil && time.Since(began) < credentialsPatience; time.Sleep(10 * time.Millisecond) {
-		if c, err := credentials.Load(path); !errors.Is(err, fs.ErrNotExist) {
-			return c, err
-		}
-	}
-	return nil, fmt.Errorf("there are no credentials at %s: start a JobManager on this machine first, "+
-		"or copy a cluster's file there, or name it with --credentials", path)
 }
