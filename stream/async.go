@@ -79,7 +79,9 @@ type asyncQueue[In, Out any] struct {
 
 	calls   []*asyncCall[Out]
 	started int // how many of calls
-	running atomic.Int64
+	// restored is how many of the calls that are not started came from a checkpoint.
+	restored int
+	running  atomic.Int64
 }
 
 type asyncCall[Out any] struct {
@@ -103,6 +105,7 @@ func (q *asyncQueue[In, Out]) declare() {
 			for old := q.s.Index(); old < len(subtasks); old += q.s.Parallelism() {
 				share = append(share, subtasks[old].GetItems()...)
 			}
+			q.restored = len(share)
 			return decodeItems(q.spec, declared, share, func(stored *item, record In) error {
 				return q.enqueue(record, stored.GetLatest(), network.Start())
 			})
@@ -170,11 +173,12 @@ func (q *asyncQueue[In, Out]) Emit() (emitted bool) {
 // start starts as many calls as the limit allows.
 func (q *asyncQueue[In, Out]) start() {
 	for ; q.started < len(q.calls) && q.running.Load() < int64(q.concurrency); q.started++ {
-		c := q.calls[q.started]
+		c, restored := q.calls[q.started], q.restored > 0
+		q.restored = max(q.restored-1, 0)
 		q.running.Add(1)
 		q.s.Go(func(ctx context.Context) error {
-			if err := q.complete(ctx, c); err != nil {
-				return err
+			if err := task.Protect(func() error { return q.complete(ctx, c) }); err != nil {
+				return &task.Error{Kind: task.FailureOf(err).Kind, Restored: restored, Err: err}
 			}
 			c.done.Store(true)
 			q.running.Add(-1)

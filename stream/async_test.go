@@ -12,6 +12,7 @@ import (
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/stream"
+	"github.com/weirstream/weir/taskmanager/local"
 )
 
 func TestAsyncKeepsOrderAndItsLimit(t *testing.T) {
@@ -130,4 +131,29 @@ func BenchmarkAsync(b *testing.B) {
 	}
 	b.ReportMetric(float64(b.N*records)/b.Elapsed().Seconds(), "records/s")
 	b.ReportMetric(float64(checkpoints.Load())/b.Elapsed().Seconds(), "checkpoints/s")
+}
+
+// Otherwise a call that takes longer to fail than a checkpoint interval would restart the job for ever.
+func TestAFailedCallSaysWhetherItsRecordWasRestored(t *testing.T) {
+	in, fail := newTopic[int](1), make(chan struct{})
+	build := func(job *stream.Job) {
+		stream.MapAsync(stream.Read(job, "in", in.source), "call", func(context.Context, int) (int, error) {
+			<-fail
+			return 0, errors.New("poison")
+		}, stream.Retries(0)).Write("out", discard[int])
+	}
+	r := newRig(t, time.Hour)
+	in.add(0, 1)
+	r.start(1, build)
+	r.until("the record is read", in.drained)
+	err := r.attempt.Checkpoint(weirpb.Barrier_PERIODIC)
+	if close(fail); err != nil {
+		t.Fatal(err)
+	}
+	for _, restored := range []bool{false, true} {
+		if failure, ok := errors.AsType[local.FailureError](r.attempt.Wait()); !ok || failure.Restored != restored || failure.Kind != weirpb.Failure_JOB {
+			t.Fatalf("got %+v, and want a failure with restored = %v", failure.Failure, restored)
+		}
+		r.start(1, build)
+	}
 }

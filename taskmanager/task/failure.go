@@ -23,7 +23,9 @@ type Error struct {
 	Kind weirpb.Failure_Kind
 	// Skip is the position of a record that the job could be resumed without.
 	Skip string
-	Err  error
+	// Restored says that it came of a record that checkpoints carry along, so that none gets the job past it.
+	Restored bool
+	Err      error
 }
 
 func (e *Error) Error() string { return e.Err.Error() }
@@ -36,7 +38,7 @@ func Fatal(err error) error { return &Error{Kind: weirpb.Failure_FATAL, Err: err
 func FailureOf(err error) *weirpb.Failure {
 	failure := &weirpb.Failure{Kind: weirpb.Failure_JOB, Message: printable(err.Error())}
 	if marked, ok := errors.AsType[*Error](err); ok {
-		failure.Kind, failure.Skip = marked.Kind, ValidText(marked.Skip)
+		failure.Kind, failure.Skip, failure.Restored = marked.Kind, ValidText(marked.Skip), marked.Restored
 	} else if _, damaged := errors.AsType[*checkpoint.DamageError](err); damaged {
 		failure.Kind = weirpb.Failure_FATAL
 	} else if errors.Is(err, network.ErrLinkBroken) {
