@@ -19,9 +19,15 @@ test-race:
 .PHONY: test-s3
 WEED ?= $(TOOLS)/seaweedfs/bin/weed
 test-s3: $(WEED)
-	internal/s3test/with-seaweedfs $(WEED) go test -count=1 -run S3 ./checkpoint/storage ./e2e
+	internal/s3test/with-seaweedfs $(WEED) go test -count=1 -tags connectors -parallel 8 -run S3 ./checkpoint/storage ./connector/file ./e2e
 $(TOOLS)/seaweedfs/bin/weed:
 	micromamba create -y -q -p $(TOOLS)/seaweedfs -c conda-forge seaweedfs
+
+# The connectors against servers that the tests start. It needs Debian's postgresql and kcat.
+# The tests mostly wait, so more run at once than there are cores.
+.PHONY: test-connectors
+test-connectors: test-s3
+	go test -count=1 -tags connectors -parallel 8 ./connector/postgres ./connector/kafka ./e2e/kafka ./examples/payments
 
 .PHONY: demo test-big-input test-big-state
 demo: build
@@ -61,3 +67,8 @@ simulate:
 .PHONY: test-large-state
 test-large-state:
 	go test ./state -count=1 -timeout=0 -run TestLargeState -v -large 5000
+
+# Keyed state beside plain Go maps. `make test` runs the first 6 seeds.
+.PHONY: test-state-model
+test-state-model:
+	go test ./state -count=1 -timeout=0 -run TestModel -seeds 300
