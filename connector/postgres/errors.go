@@ -6,12 +6,16 @@ import (
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/weirstream/weir/stream"
 )
 
-// mistake is an error of this package's own that no retry can mend.
-type mistake struct{ error }
+// lasting is an error of this package's own that no retry can mend.
+type lasting struct{ error }
 
-func (m mistake) Unwrap() error { return m.error }
+func (l lasting) Unwrap() error { return l.error }
+
+func fatal(err error) error { return lasting{stream.Fatal(err)} }
 
 // SQLSTATE codes, from appendix A of PostgreSQL's manual.
 const (
@@ -57,7 +61,7 @@ func hasCode(err error, prefixes []string) bool {
 
 // passing reports whether to try again, for as long as it takes.
 func passing(err error) bool {
-	if _, ok := errors.AsType[mistake](err); ok {
+	if _, ok := errors.AsType[lasting](err); ok {
 		return false
 	}
 	return codeOf(err) == "" || hasCode(err, passingCodes)

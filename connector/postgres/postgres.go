@@ -15,6 +15,7 @@ import (
 	"reflect"
 	"regexp"
 	"strings"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -39,7 +40,7 @@ type Table struct {
 // Append returns a sink that adds a row for each record.
 func Append[T any](table Table) stream.Sink[T] {
 	fields, err := fieldsOf(reflect.TypeFor[T]())
-	return sink[T](table, fields, err)
+	return sink[T](table, fields, err, firstPatience)
 }
 
 // Upsert ends a stream in a sink that adds a row for each record, or replaces
@@ -53,10 +54,10 @@ func Upsert[T any](in stream.Stream[T], id string, table Table, key ...string) {
 	if err == nil {
 		err = markKey(fields, key)
 	}
-	stream.KeyBy(in, router[T](fields)).Write(id, sink[T](table, fields, err))
+	stream.KeyBy(in, router[T](fields)).Write(id, sink[T](table, fields, err, firstPatience))
 }
 
-func sink[T any](table Table, fields []field, mistake error) stream.Sink[T] {
+func sink[T any](table Table, fields []field, mistake error, patience time.Duration) stream.Sink[T] {
 	return stream.Staged(func(s *stream.Subtask) stream.BatchWriter[T] {
 		config, err := table.parse()
 		for _, err := range []error{err, mistake} {
@@ -64,7 +65,7 @@ func sink[T any](table Table, fields []field, mistake error) stream.Sink[T] {
 				s.Refuse(err)
 			}
 		}
-		w := &writer{s: s, table: table, config: config, fields: fields, patience: firstPatience}
+		w := &writer{s: s, table: table, config: config, fields: fields, patience: patience}
 		s.OnOpen(w.open)
 		s.OnClose(w.close)
 		return writeTo[T](w)
@@ -73,14 +74,14 @@ func sink[T any](table Table, fields []field, mistake error) stream.Sink[T] {
 
 // hasPassword errs on the safe side, since a password that is not escaped can
 // pass for a port and a path, which errors would quote.
-var hasPassword = regexp.MustCompile(`(?i)password\s*=|:([^/]|/[^/]).*@|:@`)
+var hasPassword = regexp.MustCompile(`(?is)password\s*=|:.*@`)
 
 // parse checks the settings. Its errors never quote the URL.
 func (t Table) parse() (*pgx.ConnConfig, error) {
-	switch {
+	switch afterScheme := strings.TrimPrefix(strings.TrimPrefix(t.URL, "postgres://"), "postgresql://"); {
 	case t.URL == "":
 		return nil, errors.New("postgres.Table.URL is empty: give one such as postgres://user@host/database")
-	case hasPassword.MatchString(t.URL):
+	case hasPassword.MatchString(afterScheme):
 		return nil, errors.New("postgres.Table.URL holds a password: put it in the secrets folder, and name that file in Password " +
 			"(write any other @ as %40)")
 	case t.Name == "":

@@ -51,7 +51,7 @@ func (w *writer) reject(ctx context.Context, rejects []stream.Reject) error {
 	for i, r := range rejects {
 		r.Reason = fmt.Sprintf("%s; the row is %s", r.Reason, r.Data)
 		if err := w.s.SkipOrFail(r); err != nil {
-			return mistake{fmt.Errorf("%d of a batch's rows cannot be written, and Table.Rejects names no table for them; the first is %w",
+			return lasting{fmt.Errorf("%d of a batch's rows cannot be written, and Table.Rejects names no table for them; the first is %w",
 				len(rejects)-i, err)}
 		}
 	}

@@ -58,7 +58,7 @@ func (s *session) prepare(ctx context.Context, table Table, fields []field) erro
 		return err
 	}
 	if s.bindings, err = bind(s.conn.TypeMap(), fields, s.columns); err != nil {
-		return mistake{fmt.Errorf("the record does not fit: %w", err)}
+		return fatal(fmt.Errorf("the record does not fit: %w", err))
 	}
 	s.statements = statementsFor(s.table, s.bindings)
 	if s.makeInbox != "" {
@@ -92,7 +92,7 @@ func (s *session) find(ctx context.Context, table Table) (schema string, err err
 	} else if table.Name != strings.ToLower(table.Name) {
 		advice = "create it first, or check the name's letter case"
 	}
-	return "", mistake{fmt.Errorf("database %q has no such table: %s", s.conn.Config().Database, advice)}
+	return "", fatal(fmt.Errorf("database %q has no such table: %s", s.conn.Config().Database, advice))
 }
 
 // ensure creates a table that is missing. "If not exists" alone would need the

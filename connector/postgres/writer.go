@@ -75,7 +75,7 @@ func (w *writer) connect(ctx context.Context) (err error) {
 	config.DefaultQueryExecMode = pgx.QueryExecModeDescribeExec
 	if w.table.Password != "" {
 		if config.Password, err = w.table.Password.Read(w.s); err != nil {
-			return mistake{err}
+			return fatal(err)
 		}
 	}
 	conn, err := pgx.ConnectConfig(ctx, config)
@@ -115,7 +115,7 @@ func (w *writer) rehearse(ctx context.Context) error {
 	}
 	nothing := &batch{session: s}
 	if err := nothing.copyIn(ctx, 0, 0); codeOf(err) == noConflictTarget {
-		return mistake{errors.New("it has no primary key or unique index on exactly the key columns that Upsert names")}
+		return fatal(errors.New("it has no primary key or unique index on exactly the key columns that Upsert names"))
 	} else if err != nil {
 		return err
 	}

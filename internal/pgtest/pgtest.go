@@ -5,9 +5,9 @@ package pgtest
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
@@ -37,7 +37,8 @@ type Server struct {
 
 	bin, dir, address string
 	owner             *syscall.Credential
-	process           *exec.Cmd
+	process           *os.Process
+	exited            chan struct{}
 }
 
 // New makes a server and starts it. Call Close when done.
@@ -74,14 +75,14 @@ func Start(t testing.TB) *Server {
 
 func (s *Server) create() (err error) {
 	password := filepath.Join(s.dir, Secret)
-	if err := errors.Join(os.WriteFile(password, []byte(Password+"\n"), 0o644), s.findOwner(), s.findPort()); err != nil {
+	if err := errors.Join(os.WriteFile(password, []byte(Password+"\n"), 0o644), s.findOwner()); err != nil {
 		return err
 	}
 	initdb := s.command("initdb", "--no-sync", "--auth=scram-sha-256", "--username=admin", "--pwfile="+password, "--encoding=UTF8", "--locale=C")
 	if output, err := initdb.CombinedOutput(); err != nil {
 		return fmt.Errorf("initdb: %w\n%s", err, output)
 	}
-	if err := s.Resume(); err != nil {
+	if err := s.startOnAFreePort(); err != nil {
 		return err
 	}
 	return s.administer("create role weir login password $$" + Password + "$$")
@@ -102,13 +103,12 @@ func (s *Server) findOwner() error {
 	return os.Chown(s.dir, uid, gid)
 }
 
-// findPort looks below the ports that the system hands out, so that it stays free while the server is down.
-func (s *Server) findPort() (err error) {
-	for i := range 1000 {
-		var listener net.Listener
-		s.address = fmt.Sprint("127.0.0.1:", 10000+(os.Getpid()*7+i)%9000)
-		if listener, err = net.Listen("tcp", s.address); err == nil {
-			return listener.Close()
+// startOnAFreePort looks below the ports that the system hands out, so that it stays free while the server is down.
+func (s *Server) startOnAFreePort() (err error) {
+	for range 5 {
+		s.address = fmt.Sprint("127.0.0.1:", 10000+rand.IntN(9000))
+		if err = s.Resume(); err == nil {
+			break
 		}
 	}
 	return err
@@ -130,28 +130,42 @@ func (s *Server) Resume() error {
 	defer log.Close()
 	host, port, _ := net.SplitHostPort(s.address)
 	// The machine itself never crashes in a test, so nothing needs to reach its disk.
-	s.process = s.command("postgres", "-h", host, "-p", port, "-k", "", "-c", "fsync=off")
-	s.process.Stderr = log
-	if err := s.process.Start(); err != nil {
+	cmd, exited := s.command("postgres", "-h", host, "-p", port, "-k", "", "-c", "fsync=off"), make(chan struct{})
+	cmd.Stderr = log
+	if err := cmd.Start(); err != nil {
 		return err
 	}
-	for began := time.Now(); ; time.Sleep(20 * time.Millisecond) {
-		if err = s.administer("select"); err == nil {
-			return nil
-		} else if time.Since(began) > patience {
-			text, _ := os.ReadFile(log.Name())
-			return fmt.Errorf("PostgreSQL did not start: %w\n%s", err, text[max(len(text)-2000, 0):])
+	s.process, s.exited = cmd.Process, exited
+	go func() {
+		defer close(exited)
+		_ = cmd.Wait()
+	}()
+	for limit := time.After(patience); !s.ready(); {
+		select {
+		case <-time.After(10 * time.Millisecond):
+			continue
+		case <-exited:
+		case <-limit:
 		}
+		s.Crash()
+		text, _ := os.ReadFile(log.Name())
+		return fmt.Errorf("PostgreSQL did not start:\n%s", text[max(len(text)-2000, 0):])
 	}
+	return nil
+}
+
+// ready asks the server's own file, since whatever answers on its port may be another test's.
+func (s *Server) ready() bool {
+	status, _ := os.ReadFile(filepath.Join(s.dir, "data", "postmaster.pid"))
+	return strings.HasPrefix(string(status), fmt.Sprintln(s.process.Pid)) && strings.Contains(string(status), "\nready")
 }
 
 // Crash ends the server at once, so that it must recover from its log.
 func (s *Server) Crash() {
-	if s.process != nil && s.process.Process != nil {
-		_ = s.process.Process.Signal(syscall.SIGQUIT)
-		_ = s.process.Wait()
+	if s.process != nil {
+		_ = s.process.Signal(syscall.SIGQUIT)
+		<-s.exited
 	}
-	s.process = nil
 }
 
 // Close ends the server and removes its files.
@@ -183,78 +197,10 @@ func (s *Server) administer(sql string) error {
 	return err
 }
 
-// Database is one test's own. Its methods end the test when something goes wrong.
-type Database struct {
-	URL string
-
-	t    testing.TB
-	conn *pgx.Conn
-}
-
-// NewDatabase makes a database, and runs statements in it.
-func (s *Server) NewDatabase(t testing.TB, setUp string) *Database {
+// ResetPassword undoes a test's change of the user's password.
+func (s *Server) ResetPassword(t testing.TB) {
 	t.Helper()
-	name := "test_" + strings.ToLower(rand.Text())
-	if err := s.administer("create database " + name + " owner weir"); err != nil {
+	if err := s.administer("alter role weir password $$" + Password + "$$"); err != nil {
 		t.Fatal(err)
 	}
-	d := &Database{URL: s.url("weir", name), t: t}
-	d.Exec(setUp)
-	return d
-}
-
-// Connect returns a new connection, which is closed with the test.
-func (d *Database) Connect() *pgx.Conn {
-	d.t.Helper()
-	conn, err := connect(d.URL)
-	if err != nil {
-		d.t.Fatal(err)
-	}
-	d.t.Cleanup(func() { conn.Close(context.Background()) })
-	return conn
-}
-
-// live returns a connection that works, also after a crash.
-func (d *Database) live() *pgx.Conn {
-	d.t.Helper()
-	if d.conn == nil || d.conn.Ping(context.Background()) != nil {
-		d.conn = d.Connect()
-	}
-	return d.conn
-}
-
-// Exec runs statements.
-func (d *Database) Exec(sql string) {
-	d.t.Helper()
-	if _, err := d.live().Exec(context.Background(), sql); err != nil {
-		d.t.Fatalf("%s: %v", sql, err)
-	}
-}
-
-// Lines returns a query's rows as the server prints them, with "|" between values.
-func (d *Database) Lines(sql string) (lines []string) {
-	d.t.Helper()
-	result := d.live().PgConn().ExecParams(context.Background(), sql, nil, nil, nil, nil).Read()
-	if result.Err != nil {
-		d.t.Fatalf("%s: %v", sql, result.Err)
-	}
-	for _, row := range result.Rows {
-		values := make([]string, len(row))
-		for i, value := range row {
-			if values[i] = string(value); value == nil {
-				values[i] = "NULL"
-			}
-		}
-		lines = append(lines, strings.Join(values, "|"))
-	}
-	return lines
-}
-
-// Int returns the one number that a query gives.
-func (d *Database) Int(sql string) (n int) {
-	d.t.Helper()
-	if err := d.live().QueryRow(context.Background(), sql).Scan(&n); err != nil {
-		d.t.Fatalf("%s: %v", sql, err)
-	}
-	return n
 }
