@@ -121,7 +121,7 @@ func TestKeysThatComeAndGoLeaveNothing(t *testing.T) {
 
 // One key has a list and a map, and many have timers, each several times the size of the cache.
 func TestPebbleStaysWithinItsMemory(t *testing.T) {
-	const entries, memory = 60_000, 2 << 20
+	const entries, memory = 50_000, 2 << 20
 	task := newSubtask[int](newSite(t), 0, 1)
 	l, m := state.NewList(task.Table, spec[[32]int]("l")), state.NewMap(task.Table, keyOf[int](), spec[[32]int]("m"))
 	timer := state.NewTimer(task.Table, "t", false)

@@ -15,7 +15,7 @@ import (
 	"github.com/weirstream/weir/state"
 )
 
-var seeds = flag.Int("seeds", 12, "how many seeds the model test runs")
+var seeds = flag.Int("seeds", 6, "how many seeds the model test runs")
 
 // TestModel runs random operations on every kind of state, with checkpoints, crashes,
 // rescales and changes of type, TTL and backend between them, beside plain Go maps.

@@ -15,6 +15,13 @@ type rowSet []uint64
 
 func (s rowSet) add(row uint32) { s[row/64] |= 1 << (row % 64) }
 
+func (s rowSet) len() (n int) {
+	for _, word := range s {
+		n += bits.OnesCount64(word)
+	}
+	return n
+}
+
 func (s rowSet) all() iter.Seq[uint32] {
 	return func(yield func(uint32) bool) {
 		for i, word := range s {
@@ -33,8 +40,16 @@ type sortedRow struct {
 	group uint16
 }
 
+func (r *rowKeys) sortedRow(row uint32) sortedRow {
+	s := r.keys.at(row)
+	return sortedRow{slot{s.word, s.tag, row}, r.group(row)}
+}
+
 // sortRows returns rows in the order of their entries: by group, by length of key, and by key.
 func sortRows(keys *rowKeys, rows rowSet) []sortedRow {
+	if rows.len() <= fewRows {
+		return sortFewRows(keys, rows)
+	}
 	ends := make([]uint32, keygroup.Count+1)
 	for row := range rows.all() {
 		ends[keys.group(row)+1]++
@@ -44,15 +59,31 @@ func sortRows(keys *rowKeys, rows rowSet) []sortedRow {
 	}
 	sorted := make([]sortedRow, ends[keygroup.Count])
 	for row := range rows.all() {
-		s, group := keys.keys.at(row), keys.group(row)
-		sorted[ends[group]] = sortedRow{slot{s.word, s.tag, row}, group}
-		ends[group]++
+		r := keys.sortedRow(row)
+		sorted[ends[r.group]] = r
+		ends[r.group]++
 	}
 	for start := uint32(0); int(start) < len(sorted); {
 		end := ends[sorted[start].group]
 		sortGroup(keys, sorted[start:end])
 		start = end
 	}
+	return sorted
+}
+
+// fewRows are quicker to sort than the groups are to count.
+const fewRows = 512
+
+func sortFewRows(keys *rowKeys, rows rowSet) (sorted []sortedRow) {
+	for row := range rows.all() {
+		sorted = append(sorted, keys.sortedRow(row))
+	}
+	slices.SortFunc(sorted, func(a, b sortedRow) int {
+		if a.group != b.group {
+			return cmp.Compare(a.group, b.group)
+		}
+		return keys.compare(a, b)
+	})
 	return sorted
 }
 
