@@ -72,3 +72,15 @@ test-large-state:
 .PHONY: test-state-model
 test-state-model:
 	go test ./state -count=1 -timeout=0 -run TestModel -seeds 300
+
+# Seeded faults against a real cluster in network namespaces: `make chaos SEED=7 FAULTS=500`.
+# It needs Linux, iproute2, and root or user namespaces. A run that fails leaves its logs in bin/chaos-logs.
+.PHONY: chaos
+SEED ?= 1
+FAULTS ?= 24
+ETCD ?= $(TOOLS)/etcd/bin/etcd
+chaos: build $(ETCD)
+	go test -tags chaos -count=1 ./e2e/netns
+	go run ./e2e/chaos -seed $(SEED) -faults $(FAULTS) -etcd $(ETCD) -logs bin/chaos-logs
+$(TOOLS)/etcd/bin/etcd:
+	micromamba create -y -q -p $(TOOLS)/etcd -c conda-forge etcd

@@ -1,0 +1,114 @@
+package main
+
+import (
+	"context"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/checkpoint/storage"
+	"github.com/weirstream/weir/client"
+	"github.com/weirstream/weir/e2e/cluster"
+)
+
+// finish lets the jobs end, checks their output and snapshots, and then takes everything down in good order.
+func (s *site) finish() {
+	s.bucket.late.Wait()
+	ends := make([]int64, len(s.jobs))
+	for i, j := range s.jobs {
+		// No split can have come further than this.
+		ends[i] = j.books.Burst + j.books.Rate*int64(time.Since(s.began).Seconds()+2)
+		j.books.EndAt(ends[i])
+	}
+	for i, j := range s.jobs {
+		status := s.AwaitFinished(j.name)
+		j.noteEnd(status)
+		lines := j.checkOutput(ends[i])
+		s.note("%s: %d lines are exact, after %d attempts and %d checkpoints", j.name, lines, j.attempts, j.checkpoints)
+		for _, retained := range status.Retained {
+			s.Must("state", "verify", client.CheckpointURL(status, retained))
+		}
+		for _, savepoint := range j.savepoints {
+			s.Must("state", "verify", savepoint)
+		}
+		s.expectNone("files that no checkpoint needs", func() []string { return s.garbage(status) })
+		s.expectNone("unfinished output", func() []string { return glob(j.books.Output(), ".*") })
+		s.Must("delete", j.name)
+	}
+	s.expectNone("objects in storage", s.strayObjects)
+	s.expectNone("files of TaskManagers", func() []string {
+		return slices.Concat(glob(s.Dir, "*/copies/*"), glob(s.Dir, "*/logs/*"), glob(s.Dir, "*/scratch/*"))
+	})
+	for _, d := range slices.Concat(s.TaskManagers, s.JobManagers) {
+		if workers := d.Workers(); len(workers) > 0 {
+			s.t.Errorf("%s still has the workers %v", d.Name, workers)
+		}
+		d.Signal(syscall.SIGTERM)
+		if code := d.Wait(); code != 0 {
+			s.t.Errorf("%s exited with %d after SIGTERM", d.Name, code)
+		}
+	}
+}
+
+// expectNone gives clean-up, which runs in the background, some time.
+func (s *site) expectNone(what string, find func() []string) {
+	for began := time.Now(); ; time.Sleep(50 * time.Millisecond) {
+		left := find()
+		if len(left) == 0 {
+			return
+		}
+		if time.Since(began) > cluster.Patience/4 {
+			s.t.Errorf("left over: %d %s, such as\n%s", len(left), what, strings.Join(left[:min(len(left), 20)], "\n"))
+			return
+		}
+	}
+}
+
+func glob(dir, pattern string) []string {
+	paths, _ := filepath.Glob(dir + string(os.PathSeparator) + pattern)
+	return paths
+}
+
+func (s *site) objects(folder storage.Storage) []string {
+	names, err := checkpoint.Names(context.Background(), folder)
+	if err != nil {
+		s.t.Fatalf("%v", err)
+	}
+	return names
+}
+
+// garbage lists what is in a run's folder and belongs to none of its retained checkpoints.
+func (s *site) garbage(status *weirpb.JobStatus) []string {
+	run, needed := storage.Sub(s.bucket, status.Folder), map[string]bool{"marker": true}
+	for _, retained := range status.Retained {
+		snapshot, err := checkpoint.Load(context.Background(), run, retained.Manifest)
+		if err != nil {
+			s.t.Fatalf("%v", err)
+		}
+		files := append([]*weirpb.File{retained.Manifest}, snapshot.Manifest.Parts...)
+		for _, part := range snapshot.Parts {
+			files = append(files, checkpoint.FilesOf(part)...)
+		}
+		for _, f := range files {
+			needed[f.Name] = true
+		}
+		needed[checkpoint.MarkName(retained.Manifest)] = true
+	}
+	return slices.DeleteFunc(s.objects(run), func(name string) bool { return needed[name] })
+}
+
+// strayObjects lists all in storage but the cluster's marker and the savepoints that were asked for.
+func (s *site) strayObjects() []string {
+	return slices.DeleteFunc(s.objects(s.bucket), func(name string) bool {
+		marker, _ := path.Match(".weir/*/marker", name)
+		return marker || slices.ContainsFunc(s.jobs, func(j *job) bool {
+			return slices.ContainsFunc(j.savepoints, func(savepoint string) bool { return strings.HasPrefix(bucketURL+"/"+name, savepoint+"/") })
+		})
+	})
+}

@@ -1,0 +1,138 @@
+package main
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/checkpoint/storage"
+	"github.com/weirstream/weir/e2e/cluster"
+)
+
+const (
+	maxParallelism = 4
+	// slowLimit is how long a job is slowed down in the hope of an unaligned checkpoint.
+	slowLimit = 8 * time.Second
+)
+
+// operation makes a fault of what an operator does to a job, one thing at a time.
+func operation(do func(*turn, *job)) func(*turn) {
+	return func(t *turn) {
+		for _, i := range t.random.Perm(len(t.jobs)) {
+			if j := t.jobs[i]; j.busy.TryLock() {
+				defer j.busy.Unlock()
+				do(t, j)
+				return
+			}
+		}
+	}
+}
+
+// command runs a weir command, which may fail only for want of slots, and is then repeated.
+func (t *turn) command(args ...string) (stdout string) {
+	cluster.Eventually(t.t, "slots for weir "+args[0], func() bool {
+		r := t.Run(args...)
+		if r.Code != 0 && strings.Contains(r.Stderr, "slots") {
+			time.Sleep(500 * time.Millisecond)
+			return false
+		}
+		if r.Code != 0 {
+			t.t.Fatalf("%s", r)
+		}
+		stdout = strings.TrimSpace(r.Stdout)
+		return true
+	})
+	return stdout
+}
+
+// resize picks another parallelism for a job.
+func (t *turn) resize(j *job) string {
+	j.parallelism = (j.parallelism+t.random.IntN(maxParallelism-1))%maxParallelism + 1
+	return strconv.Itoa(j.parallelism)
+}
+
+func (t *turn) rescale(j *job) {
+	t.command("rescale", j.name, t.resize(j))
+	t.injected("%s to %d", j.name, j.parallelism)
+}
+
+func (t *turn) savepoint(j *job) {
+	j.savepoints = append(j.savepoints, t.command("savepoint", j.name))
+	t.injected("%s", j.name)
+}
+
+func (t *turn) stopAndStart(j *job) {
+	savepoint := t.command("stop", j.name)
+	j.savepoints = append(j.savepoints, savepoint)
+	j.noteEnd(t.Status(j.name))
+	t.command(j.submission(t.resize(j), "--from", savepoint)...)
+	t.injected("%s at parallelism %d", j.name, j.parallelism)
+}
+
+func (t *turn) killUnaligned(j *job) {
+	t.whileUnaligned(j, func(status *weirpb.JobStatus, records int) {
+		if len(status.Workers) == 0 || !t.mayKillWorker() {
+			return
+		}
+		if pid := int(status.Workers[t.random.IntN(len(status.Workers))].Pid); pid != 0 && syscall.Kill(pid, syscall.SIGKILL) == nil {
+			t.injected("%s, with %d records in flight", j.name, records)
+		}
+	})
+}
+
+func (t *turn) rescaleUnaligned(j *job) {
+	t.whileUnaligned(j, func(*weirpb.JobStatus, int) {
+		t.command("cancel", j.name)
+		records := t.inFlight(t.Status(j.name))
+		t.command("rescale", j.name, t.resize(j))
+		t.command("resume", j.name)
+		if records > 0 {
+			t.injected("%s to %d, with %d records in flight", j.name, j.parallelism, records)
+		}
+	})
+}
+
+// whileUnaligned slows a job down until its newest checkpoint holds records in flight, and then acts.
+func (t *turn) whileUnaligned(j *job, act func(status *weirpb.JobStatus, records int)) {
+	slow := filepath.Join(j.books.Dir, "slow")
+	if err := os.WriteFile(slow, nil, 0o600); err != nil {
+		t.t.Fatalf("%v", err)
+	}
+	defer os.Remove(slow)
+	ctx, cancel := context.WithTimeout(context.Background(), slowLimit)
+	defer cancel()
+	var records int
+	status, err := t.Client.Watch(ctx, j.name, func(status *weirpb.JobStatus) bool {
+		records = t.inFlight(status)
+		return records > 0
+	})
+	if err == nil {
+		act(status, records)
+	}
+}
+
+// inFlight counts the records that a job's newest checkpoint overtook.
+func (s *site) inFlight(status *weirpb.JobStatus) (records int) {
+	if len(status.Retained) == 0 {
+		return 0
+	}
+	newest := status.Retained[len(status.Retained)-1]
+	snapshot, err := checkpoint.Load(context.Background(), storage.Sub(s.bucket, status.Folder), newest.Manifest)
+	if err != nil {
+		return 0 // It has been collected since.
+	}
+	for _, part := range snapshot.Parts {
+		for _, operator := range part.Operators {
+			for _, saved := range operator.InFlight {
+				records += len(saved.Records)
+			}
+		}
+	}
+	return records
+}
