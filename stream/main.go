@@ -1,11 +1,13 @@
 package stream
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"io"
 	"os"
 	"regexp"
+	"strings"
 
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
@@ -60,7 +62,13 @@ func parseFlags() error {
 	if flag.Parsed() {
 		return nil
 	}
-	if err := flag.CommandLine.Parse(os.Args[1:]); err != nil {
+	err := flag.CommandLine.Parse(os.Args[1:])
+	if errors.Is(err, flag.ErrHelp) {
+		var usage strings.Builder
+		flag.CommandLine.SetOutput(&usage)
+		flag.PrintDefaults()
+		return fmt.Errorf("the job takes these arguments:\n%s", strings.TrimRight(usage.String(), "\n"))
+	} else if err != nil {
 		// A job's arguments stay out of logs and pages.
 		return fmt.Errorf("the job's arguments are wrong: %s", quoted.ReplaceAllString(err.Error(), ""))
 	}

@@ -10,8 +10,6 @@ import (
 	"slices"
 	"strings"
 
-	"go.uber.org/zap"
-
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint"
 	"github.com/weirstream/weir/internal/retry"
@@ -120,7 +118,7 @@ func (t *Task) report(o *Operator, where string, err error) {
 		return // It is the echo of an earlier failure, or of the attempt's end.
 	}
 	if p, ok := errors.AsType[*panicError](err); ok {
-		o.Logger().Error("panic", zap.String("value", p.value), zap.ByteString("stack", p.stack))
+		o.Logger().Error(fmt.Sprintf("panic: %q\n%s", p.value, p.stack))
 	}
 	if where != "" {
 		where = ", " + where
