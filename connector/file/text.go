@@ -126,6 +126,9 @@ func (t *text) Close() error {
 // scanFrom returns a scanner at a position, having checked that the text before
 // it is what was read. Nothing may have been read yet.
 func (t *text) scanFrom(at Position) (*scanner, error) {
+	if t.direct && at.Offset > max(at.Stamp.Size, at.From) {
+		return nil, errMismatch
+	}
 	tail := make([]byte, min(at.Offset-at.From, tailBytes))
 	err := t.skip(at.Offset - int64(len(tail)))
 	if err == nil {

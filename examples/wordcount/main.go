@@ -27,14 +27,17 @@ func main() {
 	output := flag.String("output", "", "the folder for the counts (default: print them)")
 	rate := flag.Float64("rate", 0, "lines of --input a second, for the whole job (default: no limit)")
 	stream.Main("wordcount", func(job *stream.Job) {
-		words := stream.KeyBy(stream.FlatMap(lines(job, *input, *rate), split), func(word string) string { return word })
-		counts := stream.Process(words, "count", count)
-		if *output == "" {
-			counts.Write("out", console.Sink[Count]())
-		} else {
-			counts.Write("out", file.JSONSink[Count](*output))
+		sink := console.Sink[Count]()
+		if *output != "" {
+			sink = file.JSONSink[Count](*output)
 		}
+		countWords(lines(job, *input, *rate)).Write("out", sink)
 	})
+}
+
+func countWords(lines stream.Stream[string]) stream.Stream[Count] {
+	words := stream.KeyBy(stream.FlatMap(lines, split), func(word string) string { return word })
+	return stream.Process(words, "count", count)
 }
 
 func split(line string, emit func(string)) {
