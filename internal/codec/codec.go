@@ -84,10 +84,10 @@ func (c *Codec[T]) Decode(src []byte, v *T) error {
 }
 
 // DecodeBatch decodes len(into) values that were appended back to back and fill src.
-// Their strings share one allocation, so any one of them keeps all alive.
+// Their strings share one allocation, so any one of them keeps all alive. Small byte slices share too.
 func (c *Codec[T]) DecodeBatch(src []byte, into []T) error {
 	r := newReader(src)
-	r.shareStrings = true
+	r.batch = true
 	if c.root.Kind == kindString {
 		r.strings(unsafe.Slice((*string)(unsafe.Pointer(unsafe.SliceData(into))), len(into)))
 		return c.finish(&r)

@@ -83,6 +83,8 @@ func (s *shape) decodeIndirect(r *reader, p unsafe.Pointer) {
 		s.Elem.decode(r, elem)
 	case n == 0:
 		(*sliceHeader)(p).data = unsafe.Pointer(&nothing)
+	case s.Elem.Kind == kindUint8:
+		*(*[]byte)(p) = r.keep(r.take(uint64(n)))
 	default:
 		s.valueAt(p).Grow(n)
 		slice := (*sliceHeader)(p)

@@ -21,8 +21,9 @@ type reader struct {
 	// nested lengths cannot each lay claim to the same input.
 	unclaimed int
 
-	shareStrings bool
-	shared       string // a copy of src, made for the first string
+	batch  bool
+	shared string // a copy of src, made for the first string
+	spare  []byte // where the next byte slices go
 }
 
 func newReader(src []byte) reader { return reader{src: src, unclaimed: len(src)} }
@@ -145,6 +146,20 @@ func (r *reader) optional() (data []byte, present bool) {
 	return data, data != nil
 }
 
+// keep copies bytes of src. In a batch, small copies share an allocation, and none has room to grow into the next.
+func (r *reader) keep(b []byte) []byte {
+	if len(b) > len(r.spare) {
+		size := len(b)
+		if r.batch && size < 1<<10 {
+			size = min(size+r.left(), 16<<10)
+		}
+		r.spare = make([]byte, size)
+	}
+	kept := r.spare[:len(b):len(b)]
+	r.spare = r.spare[copy(kept, b):]
+	return kept
+}
+
 func (r *reader) string() string {
 	if all, pos := r.shared, r.pos; pos < len(all) && all[pos] < 0x80 {
 		if end := pos + 1 + int(all[pos]); end <= len(all) {
@@ -153,7 +168,7 @@ func (r *reader) string() string {
 		}
 	}
 	b := r.counted()
-	if !r.shareStrings || len(b) == 0 {
+	if !r.batch || len(b) == 0 {
 		return string(b)
 	}
 	if r.shared == "" {
