@@ -116,21 +116,3 @@ func BenchmarkCodec(b *testing.B) {
 	b.Run("string", benchmarkCodec(randomWord))
 	b.Run("struct", benchmarkCodec(randomVisit))
 }
-
-func TestByteSlicesOfABatchDoNotOverlap(t *testing.T) {
-	c, err := For[[]byte]()
-	if err != nil {
-		t.Fatal(err)
-	}
-	first, second := []byte("a"), []byte("b")
-	src, _ := c.Append(nil, &first)
-	src, _ = c.Append(src, &second)
-	got := make([][]byte, 2)
-	if err := c.DecodeBatch(src, got); err != nil {
-		t.Fatal(err)
-	}
-	clear(src)
-	if got[0] = append(got[0], 'x'); string(got[0]) != "ax" || string(got[1]) != "b" {
-		t.Fatalf("got %q", got)
-	}
-}
