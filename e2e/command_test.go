@@ -124,3 +124,22 @@ func TestRunReportsAFailureAndLeavesNothing(t *testing.T) {
 		t.Errorf("left %v", left)
 	}
 }
+
+func TestOneMachineNeedsNoSetUp(t *testing.T) {
+	t.Parallel()
+	home := t.TempDir()
+	c := cluster.New(t, cluster.Options{Env: []string{"HOME=" + home, "XDG_CONFIG_HOME=", "XDG_DATA_HOME=", "WEIR_CREDENTIALS="}})
+	daemons := []*cluster.Command{c.Begin("jobmanager", "start", "--listen", c.JobManagers[0].Address)}
+	cluster.Eventually(t, "the JobManager", func() bool { return c.Run("jobs").Code == 0 })
+	daemons = append(daemons, c.Begin("taskmanager", "start", "--slots", "1"), c.Begin("taskmanager", "start", "--slots", "1"))
+	books := ledger.New(t)
+	books.End()
+	c.Must(books.Args("submit", ledger1(t), "-p", "2", "--wait")...)
+	books.Check()
+	for _, daemon := range slices.Backward(daemons) {
+		check(t, daemon.Process.Signal(syscall.SIGTERM))
+		if r := daemon.Result(); r.Code != 0 || strings.Contains(r.Stderr, "\terror\t") {
+			t.Error(r)
+		}
+	}
+}

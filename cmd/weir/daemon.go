@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -9,6 +10,8 @@ import (
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
+
+	"github.com/weirstream/weir/internal/datadir"
 )
 
 // daemonFlags are those that both daemons take.
@@ -51,6 +54,19 @@ func (d *daemonFlags) begin() (*zap.Logger, error) {
 		encoder = zapcore.NewJSONEncoder(config)
 	}
 	return zap.New(zapcore.NewCore(encoder, zapcore.Lock(os.Stderr), level)), nil
+}
+
+// takeFreeDataDir passes take --data, or else one numbered default folder after another until one is not in use.
+func (d *daemonFlags) takeFreeDataDir(kind string, take func(dir string) error) error {
+	for n := 1; ; n++ {
+		dir, err := d.dataDir(fmt.Sprintf("%s-%d", kind, n))
+		if err == nil {
+			err = take(dir)
+		}
+		if d.data != "" || !errors.Is(err, datadir.ErrInUse) {
+			return err
+		}
+	}
 }
 
 // dataDir returns --data, or else the folder of that name among the user's data.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"net"
 	"os"
@@ -77,17 +78,12 @@ func (f *jobManagerFlags) run(ctx context.Context, g *globals) (err error) {
 	if config.Credentials, err = f.credentials(g); err != nil {
 		return err
 	}
-	var data string
-	if config.Embedded || f.storage == "" {
-		if data, err = f.dataDir("jobmanager"); err != nil {
-			return err
-		}
-		claim, err := datadir.Claim(data)
-		if err != nil {
-			return err
-		}
-		defer claim.Close()
+	data, claim, err := f.claimData()
+	if err != nil {
+		return err
 	}
+	defer claim.Close()
+	config.Scratch = filepath.Join(data, "jobmanager-scratch")
 	if f.storage == "" {
 		config.Storage, config.ServeStorage = "file://"+filepath.Join(data, "storage"), true
 	}
@@ -104,6 +100,21 @@ func (f *jobManagerFlags) run(ctx context.Context, g *globals) (err error) {
 	config.Log.Info("JobManager started", zap.Stringer("listen", config.Listener.Addr()), zap.String("storage", config.Storage))
 	fmt.Println(config.Listener.Addr())
 	return server.Run(ctx)
+}
+
+// claimData takes the data folder. One that is only for scratch can be any, so several JobManagers on a machine need no --data.
+func (f *jobManagerFlags) claimData() (data string, claim io.Closer, err error) {
+	take := func(dir string) (err error) {
+		data = dir
+		claim, err = datadir.Claim(dir)
+		return err
+	}
+	if !f.etcd.embedded() && f.storage != "" {
+		err = f.takeFreeDataDir("jobmanager", take)
+	} else if data, err = f.dataDir("jobmanager"); err == nil {
+		err = take(data)
+	}
+	return data, claim, err
 }
 
 // listen opens the port that a flag names.

@@ -1,8 +1,6 @@
 package main
 
 import (
-	"errors"
-	"fmt"
 	"os"
 	"runtime"
 	"time"
@@ -10,7 +8,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weirstream/weir/internal/credentials"
-	"github.com/weirstream/weir/internal/datadir"
 	"github.com/weirstream/weir/taskmanager"
 )
 
@@ -48,7 +45,12 @@ func taskManagerStartCommand(g *globals) *cobra.Command {
 			if config.Credentials, err = credentials.Load(path); err != nil {
 				return err
 			}
-			t, err := openTaskManager(config, &daemon)
+			var t *taskmanager.TaskManager
+			err = daemon.takeFreeDataDir("taskmanager", func(dir string) (err error) {
+				config.DataDir = dir
+				t, err = taskmanager.Open(config)
+				return err
+			})
 			if err != nil {
 				return err
 			}
@@ -65,16 +67,4 @@ func taskManagerStartCommand(g *globals) *cobra.Command {
 	flags.BoolVar(&echoLogs, "echo-logs", false, "")
 	flags.Lookup("echo-logs").Hidden = true // For `weir run --logs`.
 	return cmd
-}
-
-// openTaskManager takes --data, or else the first default folder that no other TaskManager has.
-func openTaskManager(config taskmanager.Config, daemon *daemonFlags) (t *taskmanager.TaskManager, err error) {
-	for n := 1; ; n++ {
-		if config.DataDir, err = daemon.dataDir(fmt.Sprintf("taskmanager-%d", n)); err != nil {
-			return nil, err
-		}
-		if t, err = taskmanager.Open(config); daemon.data != "" || !errors.Is(err, datadir.ErrInUse) {
-			return t, err
-		}
-	}
 }
