@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"strings"
 	"sync"
@@ -172,27 +171,26 @@ func (st *stage[T]) commit(ctx context.Context, output stagedOutput, stored task
 		return Retryable(err)
 	}
 	defer file.Close()
-	release := func(change stageLoad) {
-		if !stored.Restored {
-			st.hold(change)
-		}
+	release := st.hold
+	if stored.Restored {
+		release = func(stageLoad) {}
 	}
 
-	batches := &stageReader[T]{r: file, left: stored.Files[0].Size, codec: st.codec, conversion: conversion}
-	for marker := output.First; ; marker.Chunk++ {
-		records, size, err := batches.next()
-		if err == io.EOF {
-			release(stageLoad{files: -1})
-			return nil
-		} else if err != nil {
+	marker := output.First
+	reader := &stageReader[T]{r: file, left: stored.Files[0].Size, codec: st.codec, conversion: conversion}
+	for batch, err := range reader.batches {
+		if err != nil {
 			return fmt.Errorf("read the staged output %s: %w", stored.Files[0].Name, err)
 		}
 		err = st.s.Retry(ctx, fmt.Sprintf("commit checkpoint %d", marker.Checkpoint), func(ctx context.Context) error {
-			return st.write(ctx, marker, records)
+			return st.write(ctx, marker, batch.records)
 		})
 		if err != nil {
 			return err
 		}
-		release(stageLoad{bytes: -size})
+		marker.Chunk++
+		release(stageLoad{bytes: -batch.size})
 	}
+	release(stageLoad{files: -1})
+	return nil
 }

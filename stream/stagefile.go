@@ -7,8 +7,10 @@ import (
 	"io"
 	"os"
 	"slices"
+	"sync"
 
 	"github.com/weirstream/weir/internal/codec"
+	"github.com/weirstream/weir/taskmanager/task"
 )
 
 const (
@@ -70,36 +72,60 @@ type stageReader[T any] struct {
 
 	started bool
 	data    []byte
-	records []T
 }
 
-// next returns a batch and its size in the file, or io.EOF. The next call reuses the slice.
-func (r *stageReader[T]) next() ([]T, int, error) {
+type stageBatch[T any] struct {
+	records []T
+	// size is what the records take in the file.
+	size int
+}
+
+// batches yields each batch, up to the first error. It decodes one while the
+// caller writes the one before, and reuses that one's slice afterwards.
+func (r *stageReader[T]) batches(yield func(stageBatch[T], error) bool) {
+	var current, ahead stageBatch[T]
+	var err error
+	var reading sync.WaitGroup
+	defer reading.Wait()
+	readAhead := func() { err = task.Protect(func() error { return r.next(&ahead) }) }
+	for readAhead(); err == nil; reading.Wait() {
+		current, ahead = ahead, current
+		if reading.Go(readAhead); !yield(current, nil) {
+			return
+		}
+	}
+	if err != io.EOF {
+		yield(stageBatch[T]{}, err)
+	}
+}
+
+// next reads a batch, or returns io.EOF.
+func (r *stageReader[T]) next(into *stageBatch[T]) error {
 	if !r.started {
 		if header, err := r.read(len(stageHeader)); err != nil || string(header) != stageHeader {
-			return nil, 0, cmp.Or(err, errBadStage)
+			return cmp.Or(err, errBadStage)
 		}
 		r.started = true
 	}
 	if r.left == 0 {
-		return nil, 0, io.EOF
+		return io.EOF
 	}
 	header, err := r.read(batchHeaderSize)
 	if err != nil {
-		return nil, 0, err
+		return err
 	}
 	count, size := int(binary.BigEndian.Uint32(header)), int(binary.BigEndian.Uint32(header[4:]))
 	data, err := r.read(size)
 	if err != nil || count < 1 || count > min(size, maxBatchRecords) {
-		return nil, 0, cmp.Or(err, errBadStage)
+		return cmp.Or(err, errBadStage)
 	}
 	if !r.conversion.Identical() {
 		if data, err = r.conversion.AppendBatch(nil, data, count); err != nil {
-			return nil, 0, err
+			return err
 		}
 	}
-	r.records = slices.Grow(r.records[:0], count)[:count]
-	return r.records, size, r.codec.DecodeBatch(data, r.records)
+	into.records, into.size = slices.Grow(into.records[:0], count)[:count], size
+	return r.codec.DecodeBatch(data, into.records)
 }
 
 // read never returns io.EOF, which would pass a file that was cut short for a whole one.

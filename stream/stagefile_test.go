@@ -2,9 +2,11 @@ package stream
 
 import (
 	"bytes"
-	"io"
+	"errors"
 	"os"
 	"reflect"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/weirstream/weir/internal/codec"
@@ -55,15 +57,13 @@ func readStage[T any](file []byte, size int) (batches [][]T, err error) {
 	if r.conversion, err = codec.NewConversion(codecOf[stagedRecord]().Schema(), r.codec.Schema()); err != nil {
 		return nil, err
 	}
-	for {
-		records, _, err := r.next()
-		if err == io.EOF {
-			return batches, nil
-		} else if err != nil {
+	for batch, err := range r.batches {
+		if err != nil {
 			return nil, err
 		}
-		batches = append(batches, append([]T(nil), records...))
+		batches = append(batches, slices.Clone(batch.records))
 	}
+	return batches, nil
 }
 
 func TestTheStageFormatNeverChanges(t *testing.T) {
@@ -97,6 +97,9 @@ func FuzzStageFile(f *testing.F) {
 		}
 		converted, conversionErr := readStage[evolved](file, len(file))
 		batches, err := readStage[stagedRecord](file, len(file))
+		if both := errors.Join(err, conversionErr); both != nil && strings.Contains(both.Error(), "panic at") {
+			t.Fatal(both)
+		}
 		if err != nil || len(batches) == 0 {
 			return
 		}

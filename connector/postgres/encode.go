@@ -9,7 +9,7 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 )
 
-// encoder appends a value in PostgreSQL's binary format. It returns nil for NULL.
+// encoder appends an addressable value in PostgreSQL's binary format. It returns nil for NULL.
 type encoder func(dst []byte, v reflect.Value) ([]byte, error)
 
 // encoderOf returns nil if the column cannot take the type, or only by losing a part of it.
@@ -36,12 +36,12 @@ func encoderOf(types *pgtype.Map, t reflect.Type, c column) encoder {
 		return nil
 	}
 	nilable := t.Kind() == reflect.Slice || t.Kind() == reflect.Map
-	return func(dst []byte, v reflect.Value) ([]byte, error) {
+	return direct(t, oid, func(dst []byte, v reflect.Value) ([]byte, error) {
 		if nilable && v.IsNil() {
 			return nil, nil
 		}
 		return plan.Encode(v.Interface(), dst)
-	}
+	})
 }
 
 func nullable(encode encoder) encoder {
