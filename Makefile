@@ -84,3 +84,10 @@ chaos: build $(ETCD)
 	go run ./e2e/chaos -seed $(SEED) -faults $(FAULTS) -etcd $(ETCD) -logs bin/chaos-logs
 $(TOOLS)/etcd/bin/etcd:
 	micromamba create -y -q -p $(TOOLS)/etcd -c conda-forge etcd
+
+# A job at parallelism 64 on 8 TaskManagers; and 15 minutes in which no process may grow.
+.PHONY: test-wide test-soak
+test-wide:
+	go test -tags chaos -count=1 -v -run Wide ./e2e/scale
+test-soak:
+	go test -tags chaos -count=1 -timeout=0 -v -run Soak ./e2e/scale

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"io"
+	"log"
 	"maps"
 	"math/rand/v2"
 	"net"
@@ -54,7 +55,7 @@ func newBucket(t cluster.T, address string) *bucket {
 	if err != nil {
 		t.Fatalf("%v", err)
 	}
-	front := &httptest.Server{Listener: listener, Config: &http.Server{Handler: b}}
+	front := &httptest.Server{Listener: listener, Config: &http.Server{Handler: b, ErrorLog: log.New(io.Discard, "", 0)}}
 	front.Start()
 	back := httptest.NewServer(b.server)
 	t.Cleanup(func() {

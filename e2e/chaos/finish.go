@@ -14,22 +14,21 @@ import (
 	"github.com/weirstream/weir/checkpoint"
 	"github.com/weirstream/weir/checkpoint/storage"
 	"github.com/weirstream/weir/client"
+	"github.com/weirstream/weir/e2e/branches"
 	"github.com/weirstream/weir/e2e/cluster"
 )
 
 // finish lets the jobs end, checks their output and snapshots, and then takes everything down in good order.
 func (s *site) finish() {
 	s.bucket.late.Wait()
-	ends := make([]int64, len(s.jobs))
-	for i, j := range s.jobs {
-		// No split can have come further than this.
-		ends[i] = j.books.Burst + j.books.Rate*int64(time.Since(s.began).Seconds()+2)
-		j.books.EndAt(ends[i])
+	for _, j := range s.jobs {
+		j.books.End()
 	}
-	for i, j := range s.jobs {
+	for _, j := range s.jobs {
 		status := s.AwaitFinished(j.name)
 		j.noteEnd(status)
-		lines := j.checkOutput(ends[i])
+		j.noteOutput()
+		lines := branches.Check(s.t, j.books)
 		s.note("%s: %d lines are exact, after %d attempts and %d checkpoints", j.name, lines, j.attempts, j.checkpoints)
 		for _, retained := range status.Retained {
 			s.Must("state", "verify", client.CheckpointURL(status, retained))
@@ -38,7 +37,7 @@ func (s *site) finish() {
 			s.Must("state", "verify", savepoint)
 		}
 		s.expectNone("files that no checkpoint needs", func() []string { return s.garbage(status) })
-		s.expectNone("unfinished output", func() []string { return glob(j.books.Output(), ".*") })
+		s.expectNone("unfinished output", j.hiddenFiles)
 		s.Must("delete", j.name)
 	}
 	s.expectNone("objects in storage", s.strayObjects)

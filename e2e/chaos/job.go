@@ -1,18 +1,17 @@
 package main
 
 import (
-	"encoding/json"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
 
 	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/e2e/branches"
 	"github.com/weirstream/weir/e2e/cluster"
 	"github.com/weirstream/weir/e2e/ledger"
 )
-
-const jobPackage = "e2e/jobs/branches"
 
 // A job is named after its backend.
 type job struct {
@@ -26,6 +25,7 @@ type job struct {
 	// committed has the size of every output file that has ever been seen.
 	committed map[string]int64
 	// These are of the runs that have ended.
+	receipts              []string // patterns
 	attempts, checkpoints uint64
 }
 
@@ -37,7 +37,7 @@ func newJob(s *site, backend string) *job {
 
 func (j *job) submission(parallelism string, flags ...string) []string {
 	return j.books.Args(append([]string{
-		"submit", cluster.Binary(j.t, jobPackage), "--name", j.name, "--backend", j.name, "-p", parallelism, "--checkpoint-interval", "300ms",
+		"submit", branches.Binary(j.t), "--name", j.name, "--backend", j.name, "-p", parallelism, "--checkpoint-interval", "300ms",
 	}, flags...)...)
 }
 
@@ -76,61 +76,20 @@ func (j *job) noteFailures(status *weirpb.JobStatus) {
 
 func (j *job) noteEnd(status *weirpb.JobStatus) {
 	j.noteFailures(status)
+	if status.State == weirpb.JobState_STOPPED {
+		j.receipts = append(j.receipts, ".out-"+status.Run+"-*.receipt")
+	}
 	j.attempts += uint64(status.Attempt)
 	j.checkpoints += status.CheckpointsCompleted
 }
 
-// checkOutput compares all that the job has committed with what a plain loop gives for the ids below end.
-func (j *job) checkOutput(end int64) (lines int) {
-	j.noteOutput()
-	surplus := make(map[ledger.Line]int)
-	for _, line := range expected(end) {
-		surplus[line]--
+// hiddenFiles lists those in the output folder, but for the empty receipts that
+// a stopped run keeps in case it is resumed.
+func (j *job) hiddenFiles() []string {
+	hidden := glob(j.books.Output(), ".*")
+	for _, pattern := range j.receipts {
+		receipts := glob(j.books.Output(), pattern)
+		hidden = slices.DeleteFunc(hidden, func(path string) bool { return slices.Contains(receipts, path) })
 	}
-	var booked int64
-	for _, text := range cluster.Committed(j.t, j.books.Output()) {
-		var line ledger.Line
-		if err := json.Unmarshal([]byte(text), &line); err != nil {
-			j.t.Fatalf("output %q: %v", text, err)
-		}
-		if lines++; line.Kind == "booked" {
-			booked += line.Count
-		} else {
-			surplus[line]++
-		}
-	}
-	if booked != end {
-		j.t.Errorf("the operator state of %s counted %d events of %d", j.name, booked, end)
-	}
-	var wrong int
-	for line, n := range surplus {
-		if n == 0 {
-			continue
-		}
-		if wrong++; wrong <= 10 {
-			j.t.Errorf("the output of %s has %+d of %+v", j.name, n, line)
-		}
-	}
-	if wrong > 0 {
-		j.t.Fatalf("%d lines of %s are missing, repeated or wrong", wrong, j.name)
-	}
-	return lines
-}
-
-func expected(end int64) (lines []ledger.Line) {
-	accounts, periods := make(map[string]ledger.Line), make(map[[2]int64]ledger.Line)
-	for id := range end {
-		e := ledger.EventOf(id)
-		last := accounts[e.Account]
-		line := ledger.Line{Kind: "event", ID: id, Account: e.Account, Count: last.Count + 1, Balance: last.Balance + e.Amount}
-		accounts[e.Account], lines = line, append(lines, line)
-
-		key := [2]int64{id - id%250 + 250, id % 13}
-		sum := periods[key]
-		periods[key] = ledger.Line{Kind: "period", ID: key[0], Tagged: key[1], Count: sum.Count + 1, Balance: sum.Balance + line.Balance}
-	}
-	for _, line := range periods {
-		lines = append(lines, line)
-	}
-	return lines
+	return hidden
 }

@@ -2,16 +2,13 @@ package main
 
 import (
 	"context"
-	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"syscall"
 	"time"
 
 	weirpb "github.com/weirstream/weir/api/proto"
-	"github.com/weirstream/weir/checkpoint"
-	"github.com/weirstream/weir/checkpoint/storage"
+	"github.com/weirstream/weir/e2e/branches"
 	"github.com/weirstream/weir/e2e/cluster"
 )
 
@@ -89,7 +86,7 @@ func (t *turn) killUnaligned(j *job) {
 func (t *turn) rescaleUnaligned(j *job) {
 	t.whileUnaligned(j, func(*weirpb.JobStatus, int) {
 		t.command("cancel", j.name)
-		records := t.inFlight(t.Status(j.name))
+		records := branches.InFlight(t.bucket, t.Status(j.name))
 		t.command("rescale", j.name, t.resize(j))
 		t.command("resume", j.name)
 		if records > 0 {
@@ -100,39 +97,15 @@ func (t *turn) rescaleUnaligned(j *job) {
 
 // whileUnaligned slows a job down until its newest checkpoint holds records in flight, and then acts.
 func (t *turn) whileUnaligned(j *job, act func(status *weirpb.JobStatus, records int)) {
-	slow := filepath.Join(j.books.Dir, "slow")
-	if err := os.WriteFile(slow, nil, 0o600); err != nil {
-		t.t.Fatalf("%v", err)
-	}
-	defer os.Remove(slow)
+	defer branches.SlowDown(t.t, j.books)()
 	ctx, cancel := context.WithTimeout(context.Background(), slowLimit)
 	defer cancel()
 	var records int
 	status, err := t.Client.Watch(ctx, j.name, func(status *weirpb.JobStatus) bool {
-		records = t.inFlight(status)
+		records = branches.InFlight(t.bucket, status)
 		return records > 0
 	})
 	if err == nil {
 		act(status, records)
 	}
-}
-
-// inFlight counts the records that a job's newest checkpoint overtook.
-func (s *site) inFlight(status *weirpb.JobStatus) (records int) {
-	if len(status.Retained) == 0 {
-		return 0
-	}
-	newest := status.Retained[len(status.Retained)-1]
-	snapshot, err := checkpoint.Load(context.Background(), storage.Sub(s.bucket, status.Folder), newest.Manifest)
-	if err != nil {
-		return 0 // It has been collected since.
-	}
-	for _, part := range snapshot.Parts {
-		for _, operator := range part.Operators {
-			for _, saved := range operator.InFlight {
-				records += len(saved.Records)
-			}
-		}
-	}
-	return records
 }

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/e2e/branches"
 	"github.com/weirstream/weir/e2e/cluster"
 	"github.com/weirstream/weir/e2e/netns"
 )
@@ -79,7 +80,7 @@ func newSite(t cluster.T) *site {
 		d := s.TaskManagers[i]
 		m.daemon, d.Prefix, d.Flags = weirDaemon{d}, m.Prefix(), append(d.Flags, "--host", m.Address)
 	}
-	cluster.Binary(t, jobPackage)
+	branches.Binary(t)
 	s.began = time.Now()
 	for _, m := range s.machines() {
 		m.start()

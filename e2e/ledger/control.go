@@ -49,6 +49,9 @@ func (c *Control) EndAt(id int64) {
 	c.write(endFile, strconv.FormatInt(id, 10))
 }
 
+// Events returns how many the feed has in all, once it has been told to end.
+func (c *Control) Events() int64 { return c.end }
+
 func (c *Control) write(name, text string) {
 	c.t.Helper()
 	path := filepath.Join(c.Dir, name)
