@@ -134,6 +134,11 @@ func (k *Keys[K]) decode() K {
 	if k.t.row == noRow {
 		k.t.fail(errNoKey)
 	}
+	if s := k.t.rows.keys.at(k.t.row); s.tag == wordTag {
+		if _, integer := k.codec.Word(*new(K)); integer {
+			return k.codec.FromWord(s.word)
+		}
+	}
 	k.encoded = k.t.rows.appendKey(k.encoded[:0], k.t.row)
 	key, err := k.codec.Decode(k.encoded)
 	if err != nil {

@@ -16,6 +16,8 @@ type Map[MK comparable, T any] struct {
 	state   *declaration
 	key     *codec.Key[MK]
 	buf     []byte
+	// plain says that keys are integers and values flat, with no TTL.
+	plain bool
 }
 
 // NewMap declares a map state.
@@ -25,7 +27,7 @@ func NewMap[MK comparable, T any](t *Table, key *codec.Key[MK], s Spec[T]) *Map[
 	_, integer := key.Word(*new(MK))
 	if s.flat() {
 		m.flat = newMaps(d, flatForm(s.Codec), integer)
-		m.state = m.flat.declared()
+		m.state, m.plain = m.flat.declared(), integer && d.ttl == 0
 		return m
 	}
 	m.encoded = newMaps(d, encodedForm, integer)
@@ -36,6 +38,9 @@ func NewMap[MK comparable, T any](t *Table, key *codec.Key[MK], s Spec[T]) *Map[
 
 // Get returns a copy of the value under key, and whether there is one.
 func (m *Map[MK, T]) Get(key MK) (value T, ok bool) {
+	if word, _ := m.key.Word(key); m.plain {
+		return m.flat.getSmall(word)
+	}
 	if m.flat != nil {
 		return m.flat.get(m.encode(key))
 	}
@@ -47,7 +52,9 @@ func (m *Map[MK, T]) Get(key MK) (value T, ok bool) {
 
 // Set stores a copy of value under key, without reading or saving the other entries again.
 func (m *Map[MK, T]) Set(key MK, value T) {
-	if m.flat != nil {
+	if word, _ := m.key.Word(key); m.plain {
+		m.flat.setSmall(word, value)
+	} else if m.flat != nil {
 		m.flat.set(m.encode(key), value)
 	} else {
 		m.encoded.set(m.encode(key), m.coder.encode(value))
@@ -56,7 +63,9 @@ func (m *Map[MK, T]) Set(key MK, value T) {
 
 // Delete removes the entry under key, if there is one.
 func (m *Map[MK, T]) Delete(key MK) {
-	if m.flat != nil {
+	if word, _ := m.key.Word(key); m.plain {
+		m.flat.deleteSmall(word)
+	} else if m.flat != nil {
 		m.flat.delete(m.encode(key))
 	} else {
 		m.encoded.delete(m.encode(key))
@@ -75,24 +84,37 @@ func (m *Map[MK, T]) Clear() {
 // All yields copies of the entries in rising order of key. The loop may change
 // the map: each step yields the entry that then follows the one before.
 func (m *Map[MK, T]) All() iter.Seq2[MK, T] {
-	return func(yield func(MK, T) bool) { m.each(mapKey{}, yield) }
+	return func(yield func(MK, T) bool) {
+		if m.plain {
+			m.eachSmall(0, yield)
+		} else {
+			m.each(mapKey{}, false, yield)
+		}
+	}
 }
 
 // From is like [Map.All], but starts at the first key that is not below first.
 func (m *Map[MK, T]) From(first MK) iter.Seq2[MK, T] {
-	return func(yield func(MK, T) bool) { m.each(m.encode(first).clone(), yield) }
+	return func(yield func(MK, T) bool) {
+		if word, _ := m.key.Word(first); m.plain {
+			m.eachSmall(word, yield)
+		} else {
+			m.each(m.encode(first).clone(), false, yield)
+		}
+	}
 }
 
-func (m *Map[MK, T]) each(first mapKey, yield func(MK, T) bool) {
+// each yields the entries from first on, or after it if past is set.
+func (m *Map[MK, T]) each(first mapKey, past bool, yield func(MK, T) bool) {
 	if m.flat != nil {
-		for w := (walk[T]{key: first}); m.flat.step(&w); {
+		for w := (walk[T]{key: first, begun: past}); m.flat.step(&w); {
 			if !yield(m.decode(w.key), w.val) {
 				return
 			}
 		}
 		return
 	}
-	for w := (walk[[]byte]{key: first}); m.encoded.step(&w); {
+	for w := (walk[[]byte]{key: first, begun: past}); m.encoded.step(&w); {
 		if !yield(m.decode(w.key), m.coder.decode(w.val)) {
 			return
 		}
