@@ -16,7 +16,7 @@ const longFault = 8 * time.Second
 
 var disturbances = []disturbance{
 	{"kill a leader", toLeader((*leader).die)},
-	{"pause a leader", toLeader(func(l *leader) { l.pausedUntil = l.w.elapsed + l.w.upTo(longFault) })},
+	{"pause a leader", toLeader(func(l *leader) { l.w.pause(&l.process, l.w.upTo(longFault)) })},
 	{"terminate a leader", toLeader((*leader).handOver)},
 	{"depose a leader", toLeader(func(l *leader) { l.w.elect() })},
 
@@ -34,7 +34,7 @@ var disturbances = []disturbance{
 	})},
 
 	{"crash a worker", toWorker((*worker).crash)},
-	{"freeze a worker", toWorker(func(w *worker) { w.pausedUntil = w.w.elapsed + w.w.upTo(longFault) })},
+	{"freeze a worker", toWorker(func(w *worker) { w.w.pause(&w.process, w.w.upTo(longFault)) })},
 	{"fail a worker", toWorker(func(w *worker) {
 		w.fail(pick(w.w, []weirpb.Failure_Kind{weirpb.Failure_JOB, weirpb.Failure_RETRYABLE, weirpb.Failure_PEER}), "injected")
 	})},

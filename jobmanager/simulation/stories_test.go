@@ -126,7 +126,7 @@ func (w *world) inject(fault string, args []string) {
 	case "crash-worker":
 		t.workers[0].crash()
 	case "freeze-worker":
-		t.workers[0].pausedUntil = time.Hour
+		w.pause(&t.workers[0].process, time.Hour)
 	case "fail-restored-record":
 		t.workers[0].send(&weirpb.Event{Event: &weirpb.Event_Failure{Failure: &weirpb.Failure{Kind: weirpb.Failure_JOB, Message: "a call failed", Restored: true}}})
 	case "fail-worker":

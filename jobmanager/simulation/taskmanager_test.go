@@ -105,9 +105,9 @@ func (t *taskmanager) leave() {
 }
 
 func (t *taskmanager) freeze(d time.Duration) {
-	t.pausedUntil = t.w.elapsed + d
+	t.w.pause(&t.process, d)
 	for _, worker := range t.workers {
-		worker.pausedUntil = t.pausedUntil
+		t.w.pause(&worker.process, d)
 	}
 }
 

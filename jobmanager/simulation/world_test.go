@@ -62,6 +62,9 @@ type process struct {
 	dead        bool
 }
 
+// pause never shortens a pause, which would let later events overtake those put off until its end.
+func (w *world) pause(p *process, d time.Duration) { p.pausedUntil = max(p.pausedUntil, w.elapsed+d) }
+
 type event struct {
 	at    time.Duration
 	order uint64
