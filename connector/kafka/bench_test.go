@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"runtime"
+	"syscall"
 	"testing"
 	"time"
 
@@ -36,29 +37,47 @@ func BenchmarkCopy(b *testing.B) {
 		}
 		c.Produce(in, records...)
 	}
-	timed := func(total *time.Duration, copyTo func(out string)) {
+	timed := func(total *cost, copyTo func(out string)) {
 		out := c.Topic(benchPartitions)
 		runtime.GC()
-		began := time.Now()
+		began, used := time.Now(), cpuTime()
 		copyTo(out)
-		*total += time.Since(began)
-		if got := len(c.Read(out)); got != benchRecords {
-			b.Fatalf("%d records were copied", got)
+		total.wall += time.Since(began).Seconds()
+		total.cpu += (cpuTime() - used).Seconds()
+		var copied int64
+		for _, end := range c.Ends(out) {
+			copied += end
+		}
+		// Transactions add a few offsets of their own.
+		if copied < benchRecords*99/100 || copied > benchRecords*101/100 {
+			b.Fatalf("%d records were copied", copied)
 		}
 		if c.Fake != nil {
 			c.Delete(out)
 		}
 	}
-	var bare, exactly, atLeast time.Duration
+	var bare, exactly, atLeast cost
+	timed(&cost{}, func(out string) { copyBare(b, c.Brokers, in, out) }) // The first copy pays for growing the heap.
 	for b.Loop() {
 		timed(&bare, func(out string) { copyBare(b, c.Brokers, in, out) })
 		timed(&exactly, func(out string) { copyByJob(newRig(b, c), in, out, kafka.Sink) })
 		timed(&atLeast, func(out string) { copyByJob(newRig(b, c), in, out, kafka.AtLeastOnceSink) })
 	}
 	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(float64(b.N)*benchRecords/bare.Seconds(), "bare-records/s")
-	b.ReportMetric(100*bare.Seconds()/exactly.Seconds(), "exactly-once-%")
-	b.ReportMetric(100*bare.Seconds()/atLeast.Seconds(), "at-least-once-%")
+	b.ReportMetric(float64(b.N)*benchRecords/bare.wall, "bare-records/s")
+	for name, job := range map[string]cost{"exactly-once": exactly, "at-least-once": atLeast} {
+		b.ReportMetric(100*bare.wall/job.wall, name+"-%")
+		b.ReportMetric(100*bare.cpu/job.cpu, name+"-%-by-CPU")
+	}
+}
+
+// cost is in seconds. The CPU time includes a fake cluster's.
+type cost struct{ wall, cpu float64 }
+
+func cpuTime() time.Duration {
+	var usage syscall.Rusage
+	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // It fails only for a bad argument.
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 }
 
 func copyBare(b *testing.B, brokers []string, in, out string) {

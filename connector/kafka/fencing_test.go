@@ -195,6 +195,28 @@ func TestPassingAnswersOfARealBroker(t *testing.T) {
 	})
 }
 
+// For this answer franz-go gets a new epoch, which aborts the records, and sends the marker again without a word.
+func TestClientRecoversByItselfInMidTransaction(t *testing.T) {
+	eachProtocol(t, func(d *duel) {
+		w, markers := d.writer(), d.Fake.TopicInfo(d.to.Markers)
+		d.write(w, 0)
+		d.Fake.ControlKey(kmsg.Produce.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+			topic := request.(*kmsg.ProduceRequest).Topics[0]
+			if topic.Topic != d.to.Markers && topic.TopicID != markers.TopicID {
+				return nil, nil, false
+			}
+			response := request.ResponseKind().(*kmsg.ProduceResponse)
+			response.Topics = []kmsg.ProduceResponseTopic{{Topic: topic.Topic, TopicID: topic.TopicID,
+				Partitions: []kmsg.ProduceResponseTopicPartition{{ErrorCode: kerr.UnknownProducerID.Code, LogStartOffset: 1000}}}}
+			return response, nil, true
+		})
+		failed := d.write(w, 1)
+		if d.holds(2); failed == 0 {
+			d.Fatal("the answer was never injected")
+		}
+	})
+}
+
 func TestMarkerBehindAnotherJobsOpenTransaction(t *testing.T) {
 	eachProtocol(t, func(d *duel) {
 		first := d.writer()

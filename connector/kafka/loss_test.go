@@ -1,6 +1,7 @@
 package kafka_test
 
 import (
+	"sync/atomic"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -96,19 +97,35 @@ func TestOffsetDeletedJustAfterItWasChecked(t *testing.T) {
 	same(t, got.all())
 }
 
+// franz-go moves a starting offset into bounds for a partition that it has not heard of yet.
 func TestClientDoesNotMoveTheStartingOffsetUnnoticed(t *testing.T) {
 	r := fakeCluster(t)
-	topic := r.filled(1, "lost", "b")
-	r.deleteBefore(topic, 0, 1)
-	// Only the source's own question is answered as it would have been a moment before.
+	topic := r.filled(1, "a")
+	got := r.read(1, r.endless(topic))
+	r.until("partition 0 is read", got.has(1))
+
+	// The source's own question for the new partition's start is answered late, with what was true when it asked.
+	var deleted atomic.Bool
 	r.Fake.ControlKey(kmsg.ListOffsets.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		asked := request.(*kmsg.ListOffsetsRequest)
+		if asked.IsolationLevel != 0 || asked.Topics[0].Partitions[0].Timestamp != -2 {
+			return nil, nil, false
+		}
+		r.Fake.KeepControl()
+		answer := kmsg.ListOffsetsResponseTopicPartition{Partition: 1}
+		if !deleted.Load() {
+			answer.ErrorCode = kerr.OffsetNotAvailable.Code
+		}
 		response := request.ResponseKind().(*kmsg.ListOffsetsResponse)
-		response.Topics = []kmsg.ListOffsetsResponseTopic{{Topic: topic, Partitions: []kmsg.ListOffsetsResponseTopicPartition{{}}}}
+		response.Topics = []kmsg.ListOffsetsResponseTopic{{Topic: topic, Partitions: []kmsg.ListOffsetsResponseTopicPartition{answer}}}
 		return response, nil, true
 	})
-	got := r.read(1, r.endless(topic))
-	r.fails("offset 0 is no longer in the log")
-	same(t, got.all())
+	r.Grow(topic, 2)
+	r.Produce(topic, &kgo.Record{Partition: 1, Value: []byte("lost")}, &kgo.Record{Partition: 1, Value: []byte("b")})
+	r.deleteBefore(topic, 1, 1)
+	deleted.Store(true)
+	r.fails("partition 1 offset 0 is no longer in the log")
+	same(t, got.all(), "a")
 }
 
 func TestTopicMadeAnewWhileTheJobIsDown(t *testing.T) {

@@ -95,7 +95,7 @@ func (p *partition[T]) errGone() error {
 
 // passing reports whether the client goes on fetching after an error.
 func passing(err error) bool {
-	return kerr.IsRetriable(err) || is[net.Error](err) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
+	return kerr.IsRetriable(err) || kgo.IsRetryableBrokerErr(err) || is[net.Error](err) || errors.Is(err, io.EOF)
 }
 
 func (p *partition[T]) after(record *kgo.Record) Position {

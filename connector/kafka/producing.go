@@ -13,6 +13,9 @@ type producer struct {
 	*client
 	note func(*kgo.Record, error)
 
+	// pending also counts records that the client turned away, which its Flush does not wait for.
+	pending sync.WaitGroup
+
 	mu       sync.Mutex
 	failures failures
 }
@@ -28,6 +31,7 @@ func newProducer(options []kgo.Opt, more ...kgo.Opt) (*producer, error) {
 	}
 	p := &producer{client: c, failures: failures{}}
 	p.note = func(r *kgo.Record, err error) {
+		defer p.pending.Done()
 		if err != nil {
 			p.mu.Lock()
 			defer p.mu.Unlock()
@@ -37,13 +41,17 @@ func newProducer(options []kgo.Opt, more ...kgo.Opt) (*producer, error) {
 	return p, nil
 }
 
-func (p *producer) produce(ctx context.Context, r *kgo.Record) { p.Produce(ctx, r, p.note) }
+func (p *producer) produce(ctx context.Context, r *kgo.Record) {
+	p.pending.Add(1)
+	p.Produce(ctx, r, p.note)
+}
 
 // flush waits for all that was produced, and returns what has failed since the last flush.
 func (p *producer) flush(ctx context.Context) (failures, error) {
 	if err := p.Flush(ctx); err != nil {
 		return nil, err
 	}
+	p.pending.Wait()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	failed := p.failures

@@ -161,6 +161,17 @@ func TestWhatTheTopicWouldRefuseIsRejectedBeforehand(t *testing.T) {
 	})
 }
 
+func TestRecordThatTheClientTurnsAwayIsNotLost(t *testing.T) {
+	eachSink(t, func(t *testing.T, sink textSink) {
+		r := anyCluster(t)
+		in := r.filled(1, strings.Repeat("x", 2000))
+		r.write(1, r.bounded(in), sink(r.output(r.Topic(1), kgo.MaxBufferedBytes(1000)), text))
+		if r.fails("MESSAGE_TOO_LARGE") == "" {
+			t.Error("the record cannot be skipped")
+		}
+	})
+}
+
 func TestUnencodableValueFailsTheJobUntilItIsSkipped(t *testing.T) {
 	r := anyCluster(t)
 	in, out := r.filled(1, "4", "-1", "9"), r.Topic(1)

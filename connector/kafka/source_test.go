@@ -130,6 +130,19 @@ func TestRestoreAtAnotherParallelismReadsEachRecordOnce(t *testing.T) {
 	}
 }
 
+func TestCheckpointRightAfterARestoreHasEverySplit(t *testing.T) {
+	r := anyCluster(t)
+	topic := r.filled(3, "a", "b", "c")
+	r.readAndCrash(topic, 3)
+	r.read(5, r.endless(topic))
+	r.checkpoint()
+	r.crash()
+	r.ProduceValues(topic, "d", "e", "f")
+	got := r.read(1, r.endless(topic))
+	r.until("the new records are read", got.has(3))
+	same(t, got.all(), "d", "e", "f")
+}
+
 func TestUpgradeChangesTopicsAndDropsTheEnd(t *testing.T) {
 	r := anyCluster(t)
 	kept, dropped, added := r.filled(1, "a"), r.filled(1, "b"), r.filled(1, "c")

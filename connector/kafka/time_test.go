@@ -89,6 +89,41 @@ func TestPartitionWhoseBrokerIsSilentIsNotIdle(t *testing.T) {
 	r.staysAt(10)
 }
 
+func TestBacklogBehindABlockedSinkIsNotIdle(t *testing.T) {
+	r := anyCluster(t)
+	topic := r.Topic(2)
+	for seconds := 1; seconds <= 40; seconds++ {
+		r.produceTime(topic, int32(seconds%2), seconds)
+	}
+	in := r.endless(topic)
+	in.Cluster.Options = []kgo.Opt{kgo.FetchMaxPartitionBytes(100)}
+	got, late := &seen[int64]{}, &seen[int64]{}
+	r.start(1, func(job *stream.Job) {
+		times := stream.Read(job, "in", kafka.Source(in, kafka.JSON[int64]())).
+			WithEventTime(func(s int64) time.Time { return time.Unix(s, 0) }, stream.IdleAfter(200*time.Millisecond))
+		times.Write("slow", func(*stream.Subtask) func(int64) error {
+			return func(seconds int64) error {
+				if seconds == 10 {
+					time.Sleep(time.Second)
+				}
+				return nil
+			}
+		})
+		keyed := stream.KeyBy(times, func(int64) bool { return true })
+		stream.Process(keyed, "check", func(s *stream.Scope[bool], emit func(int64)) func(int64) error {
+			note := late.sink(nil)
+			return func(seconds int64) error {
+				if emit(seconds); s.Time().Before(s.Watermark()) {
+					return note(seconds)
+				}
+				return nil
+			}
+		}).Write("out", got.sink)
+	})
+	r.until("the backlog is read", got.has(40))
+	same(t, late.all())
+}
+
 func TestStuckPartitionStallsNoOther(t *testing.T) {
 	r := anyCluster(t)
 	topic := r.Topic(2)
