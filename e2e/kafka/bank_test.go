@@ -28,22 +28,20 @@ const (
 // bank is a running job, a steady flow of deposits into it, and the balances that must come out.
 type bank struct {
 	*testing.T
-	weir  *cluster.Cluster
-	kafka *kafkatest.Cluster
-	out   string
+	weir    *cluster.Cluster
+	kafka   *kafkatest.Cluster
+	in, out string
 
 	// stop ends the deposits, and returns each account's balances in order.
 	stop func() map[string][]string
 }
 
 func openBank(t *testing.T, k *kafkatest.Cluster) *bank {
-	b := &bank{T: t, kafka: k, out: k.Topic(3), weir: cluster.Start(t, cluster.Options{TaskManagers: 2})}
-	in := k.Topic(partitions)
-	b.weir.Must("submit", cluster.Binary(t, "e2e/jobs/kafkasums"), "-p", "2", "--checkpoint-interval", "200ms",
-		"--", "--brokers", strings.Join(k.Brokers, ","), "--in", in, "--out", b.out)
+	b := &bank{T: t, kafka: k, in: k.Topic(partitions), out: k.Topic(3), weir: cluster.Start(t, cluster.Options{TaskManagers: 2})}
+	b.submit()
 
 	client, done, want := k.Client(), make(chan struct{}), make(chan map[string][]string)
-	go func() { want <- deposit(t, client, in, done) }()
+	go func() { want <- deposit(t, client, b.in, done) }()
 	b.stop = sync.OnceValue(func() map[string][]string {
 		close(done)
 		return <-want
@@ -51,6 +49,11 @@ func openBank(t *testing.T, k *kafkatest.Cluster) *bank {
 	t.Cleanup(func() { b.stop() })
 	b.weir.AwaitCheckpoints(job, 2)
 	return b
+}
+
+func (b *bank) submit(flags ...string) {
+	b.weir.Must(slices.Concat([]string{"submit", cluster.Binary(b, "e2e/jobs/kafkasums"), "-p", "2", "--checkpoint-interval", "200ms"}, flags,
+		[]string{"--", "--brokers", strings.Join(b.kafka.Brokers, ","), "--in", b.in, "--out", b.out})...)
 }
 
 func deposit(t *testing.T, client *kgo.Client, topic string, done <-chan struct{}) map[string][]string {

@@ -5,8 +5,10 @@ package kafka
 import (
 	"io"
 	"math/rand/v2"
+	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -153,4 +155,28 @@ func TestRescalesAndKillsAtAnyMoment(t *testing.T) {
 		b.weir.AwaitRecovery(job, status.Attempt)
 	}
 	b.audit()
+}
+
+func TestNewJobFromAnEarlierSavepointWritesAllItsOutput(t *testing.T) {
+	t.Parallel()
+	b := openBank(t, kafkatest.Start(t))
+	savepoint := filepath.Join(t.TempDir(), "savepoint")
+	printed := strings.Fields(b.weir.Must("savepoint", job, "--to", savepoint))
+	b.weir.AwaitCheckpoints(job, 5)
+	b.audit()
+	_, before := b.kcat("read_committed")
+
+	b.weir.Must("delete", job)
+	b.submit("--from", printed[len(printed)-1])
+	// The savepoint has some number of each account's deposits, and the rest come out once more.
+	cluster.Eventually(t, "the output after the savepoint to be there twice", func() bool {
+		got, n := b.kcat("read_committed")
+		for account, balances := range b.stop() {
+			again := got[account][len(balances):]
+			if len(again) > len(balances) || !slices.Equal(again, balances[len(balances)-len(again):]) {
+				return false
+			}
+		}
+		return n > before
+	})
 }
