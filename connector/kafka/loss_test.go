@@ -97,8 +97,7 @@ func TestOffsetDeletedJustAfterItWasChecked(t *testing.T) {
 	same(t, got.all())
 }
 
-// franz-go moves a starting offset into bounds for a partition that it has not heard of yet.
-func TestClientDoesNotMoveTheStartingOffsetUnnoticed(t *testing.T) {
+func TestNewPartitionLosesRecordsAsItIsFound(t *testing.T) {
 	r := fakeCluster(t)
 	topic := r.filled(1, "a")
 	got := r.read(1, r.endless(topic))

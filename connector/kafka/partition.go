@@ -82,7 +82,7 @@ func (p *partition[T]) check(next fetch) error {
 	case len(next.Records) == 0:
 		return nil
 	}
-	// Even with resets off, the client moves a starting offset into the log's bounds.
+	// Even with resets off, the client moves a starting offset into the log's bounds if its metadata lacks the partition.
 	if first := next.Records[0].Offset; first < p.at.Offset || first > p.at.Offset && next.LogStartOffset > p.at.Offset {
 		return p.errGone()
 	}

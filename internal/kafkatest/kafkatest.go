@@ -38,8 +38,7 @@ func Start(t testing.TB) *Cluster {
 		return StartFake(t)
 	}
 	c := &Cluster{t: t, Brokers: strings.Split(brokers, ",")}
-	c.client = c.Client()
-	return c
+	return c.connected()
 }
 
 // StartFake starts a fake cluster of three brokers, for a test that causes faults.
@@ -51,7 +50,12 @@ func StartFake(t testing.TB, options ...kfake.Opt) *Cluster {
 	c.check(err)
 	t.Cleanup(c.Fake.Close)
 	c.Brokers = c.Fake.ListenAddrs()
-	c.client = c.Client()
+	return c.connected()
+}
+
+func (c *Cluster) connected() *Cluster {
+	c.client = c.connect()
+	c.t.Cleanup(func() { c.client.Close() })
 	return c
 }
 
@@ -118,7 +122,8 @@ func (c *Cluster) Grow(topic string, partitions int) {
 	for deadline := time.Now().Add(patience); len(c.Ends(topic)) < partitions && time.Now().Before(deadline); {
 		time.Sleep(20 * time.Millisecond)
 	}
-	c.client = c.Client() // The old one remembers fewer.
+	c.client.Close() // It remembers fewer.
+	c.client = c.connect()
 }
 
 // Delete deletes a topic.
