@@ -196,7 +196,7 @@ func TestProcessesOutlastAnOutage(t *testing.T) {
 	if status := b.Must("status", "balances"); !strings.Contains(status, "connection refused") {
 		t.Errorf("the status does not say what is wrong:\n%s", status)
 	}
-	// The successor inherits all that waits, and cannot connect either.
+	// The successor inherits all that waits.
 	b.killWorkers(func() {
 		if err := own.Resume(); err != nil {
 			t.Fatal(err)

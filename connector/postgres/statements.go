@@ -45,7 +45,7 @@ func statementsFor(table string, bindings []binding) statements {
 	return statements{
 		copy:      fmt.Sprintf("copy pg_temp.weir_inbox (%s) from stdin binary", list(inbox)),
 		insertOne: insertOne + onConflict,
-		makeInbox: fmt.Sprintf(`create temporary table weir_inbox on commit delete rows as select %s with no data;
+		makeInbox: fmt.Sprintf(`create temporary table weir_inbox as select %s with no data;
 			alter table pg_temp.weir_inbox add arrival bigint generated always as identity (cache 1000)`, list(definitions)),
 		// The server picks the last row of each key, since it alone knows which keys are equal.
 		merge: fmt.Sprintf("%s select distinct on (%s) %s from pg_temp.weir_inbox order by %[2]s, arrival desc%[4]s; truncate pg_temp.weir_inbox",
