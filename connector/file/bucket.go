@@ -69,25 +69,12 @@ func (b bucket) find(ctx context.Context, url string) (found []entry, err error)
 	}
 	var patternErr error
 	err = b.list(ctx, prefix, true, func(o minio.ObjectInfo) {
-		matches, err := matchKey(pattern, strings.Split(o.Key, "/"))
+		matches, err := matchPath(pattern, strings.Split(o.Key, "/"))
 		if patternErr = cmp.Or(patternErr, err); matches {
 			found = append(found, b.entryOf(o))
 		}
 	})
 	return found, cmp.Or(err, patternErr)
-}
-
-// matchKey reports whether a key, or a folder that it is in, matches a pattern.
-func matchKey(pattern, key []string) (bool, error) {
-	if len(key) < len(pattern) {
-		return false, nil
-	}
-	for i := range pattern {
-		if matches, err := matchName(pattern[i], key[i]); !matches {
-			return false, err
-		}
-	}
-	return !slices.ContainsFunc(key[len(pattern):], hidden), nil
 }
 
 func (b bucket) stat(ctx context.Context, name string) (entry, error) {

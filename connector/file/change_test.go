@@ -80,6 +80,20 @@ func TestAFollowedFileThatLeavesIsReadToItsEnd(t *testing.T) {
 	}
 }
 
+func TestAFollowedFileThatGrewOutOfSightIsNotMissedOnceDeleted(t *testing.T) {
+	r := newRig(t)
+	r.copyLines(r.write("log", "1\n"), Follow(often))
+	r.start(1).commits("1")
+	must(t, os.Rename(r.path("log"), r.path("old")))
+	r.write("log", "2\n")
+	r.append("old", "3")
+	must(t, os.Remove(r.path("old")))
+	r.commits("1", "2", "3")
+	r.start(2).append("log", "4\n")
+	r.checkpoint()
+	r.commits("1", "2", "3", "4")
+}
+
 func TestAFollowedFileIsTruncated(t *testing.T) {
 	for name, contents := range map[string]string{"shorter": "new\n", "longer": "new, and longer than before\n"} {
 		t.Run(name, func(t *testing.T) {
@@ -163,6 +177,21 @@ func TestAFileThatGrewOrWasCopiedWhileTheJobWasDownGoesOn(t *testing.T) {
 	r.write("new", "new\n")
 	r.start(2).finish()
 	same(t, r.committed(), append(want, "more", "third", "new"))
+}
+
+func TestAPathMayBeGoneOnceItIsReadButANewOneMustExist(t *testing.T) {
+	r := newRig(t)
+	r.drop("a", "1\n")
+	r.copyLines(r.in, Watch(often))
+	r.start(1).commits("1")
+	r.drop("b", "2\n") // once this is read, "a" is finished
+	r.commits("1", "2")
+	r.stop()
+	must(t, os.Remove(r.path("a")))
+	r.copyLines(r.path("typo"))
+	r.start(2).fails("typo does not exist")
+	r.copyLines(r.path("a"))
+	r.start(2).finish()
 }
 
 func TestAFileThatChangedWhileTheJobWasDownIsNamed(t *testing.T) {

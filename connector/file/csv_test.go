@@ -58,7 +58,7 @@ func TestCSVReadsTheSameHoweverItIsSaved(t *testing.T) {
 
 func TestBadRowsAreRejectedWithTheirLineAndCause(t *testing.T) {
 	for row, cause := range map[string]string{
-		"3,a,1,2026-01-01":               "the row has 4 cells, and the header has 5",
+		"3,a,1,2026-01-01":               "the row has only 4 of the header's 5 cells",
 		"3,a,1,5,2026-01-01,":            "needs quotes",
 		"3,\"a\nb\"c,1,2026-01-01,":      "text follows a closing quote",
 		"3,\"a,1,2026-01-01,\n4,b,1,,":   "never closed",

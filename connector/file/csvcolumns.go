@@ -57,9 +57,7 @@ func appendColumns(columns []column, t, text reflect.Type, path []int) (_ []colu
 }
 
 func fitsCell(t, text reflect.Type) bool {
-	if t.Kind() == reflect.Pointer {
-		t = t.Elem()
-	}
+	t = withoutPointer(t)
 	zero := reflect.Zero(t)
 	return reflect.PointerTo(t).Implements(text) || t.Kind() == reflect.String || t.Kind() == reflect.Bool || zero.CanInt() || zero.CanUint() || zero.CanFloat()
 }

@@ -75,7 +75,7 @@ func (d *csvDecoder[T]) decode(line string, record *T) (progress, error) {
 	case allBlank(cells) || d.width > 1 && slices.Equal(cells, d.header.cells):
 		return noRecord, nil
 	case len(cells) < d.width:
-		return noRecord, fmt.Errorf("the row has %d cells, and the header has %d", len(cells), d.width)
+		return noRecord, fmt.Errorf("the row has only %d of the header's %d cells", len(cells), d.width)
 	case len(cells) > len(d.header.cells):
 		return noRecord, fmt.Errorf("the row has %d cells, and the header has %d: a cell that holds %q needs quotes", len(cells), len(d.header.cells), d.parser.separator)
 	}

@@ -49,11 +49,6 @@ func (d disk) glob(ctx context.Context, found []entry, path string, pattern []st
 	return found, err
 }
 
-func matchName(pattern, name string) (bool, error) {
-	matches, err := filepath.Match(pattern, name)
-	return name == pattern || matches && (!hidden(name) || hidden(pattern)), err
-}
-
 // walk appends the file at path, or those below it. It follows links.
 func (d disk) walk(ctx context.Context, found []entry, path string) ([]entry, error) {
 	info, err := os.Stat(path)
@@ -71,6 +66,9 @@ func (d disk) walk(ctx context.Context, found []entry, path string) ([]entry, er
 		return nil, fmt.Errorf("%s is a pipe, socket or device, which could not be read again after a crash: save its data to a file", path)
 	}
 	children, err := os.ReadDir(path)
+	if absent(err) {
+		return found, nil
+	}
 	for i := 0; i < len(children) && err == nil; i++ {
 		if name := children[i].Name(); !hidden(name) {
 			found, err = d.walk(ctx, found, filepath.Join(path, name))
@@ -147,7 +145,10 @@ func (disk) touch(_ context.Context, name string) error {
 	if err := makeFolder(filepath.Dir(name)); err != nil {
 		return err
 	}
-	return os.WriteFile(name, nil, 0o666)
+	if err := os.WriteFile(name, nil, 0o666); err != nil {
+		return err
+	}
+	return syncPath(filepath.Dir(name))
 }
 
 func (disk) move(_ context.Context, from entry, to string) error {

@@ -51,6 +51,7 @@ func (p *pass[T]) follow(ctx context.Context, name string) error {
 		if err != nil {
 			return err
 		}
+		// One more read follows any change of size, so that nothing is left when the file is closed.
 		if p.at.Stamp = stampOf(info); info.Size() != size {
 			size, grew = info.Size(), time.Now()
 			return nil

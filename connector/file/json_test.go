@@ -34,6 +34,8 @@ func TestBadJSONLinesAreRejectedWithTheirLineAndCause(t *testing.T) {
 		`null`:                "null",
 		`{`:                   "one record a line",
 		`[{"word":"a"}]`:      "one record a line",
+		`{"count":null}`:      "would be read as zero",
+		`{"count":1.5}`:       "count",
 		`{"count":"1"}`:       "count",
 		`{"the word":"a"}`:    "none of the line's names",
 		"{\"word\":\"\xe9\"}": "not UTF-8",
@@ -44,6 +46,29 @@ func TestBadJSONLinesAreRejectedWithTheirLineAndCause(t *testing.T) {
 		equal(t, positions(rejects), []string{"input:2"})
 		wantError(t, errors.New(rejects[0].Reason), cause)
 	}
+}
+
+func TestJSONTakesOtherSpellingsOfTimesAndIntegers(t *testing.T) {
+	const text = `{"orderid":1.0,"customer":"null","amount_eur":12.5,"placed":"2026-03-14 01:00:00+0100","paid":null}
+{"placed":"01/02/2026"}`
+	got, rejects, err := readAll(t, JSON[order], text)
+	must(t, err)
+	equal(t, got, []order{{OrderID: 1, Customer: "null", Amount: 12.5, Placed: time.Date(2026, 3, 14, 1, 0, 0, 0, time.FixedZone("", 3600))}})
+	equal(t, positions(rejects), []string{"input:2"})
+	wantError(t, errors.New(rejects[0].Reason), `"placed": "01/02/2026" could have its day or its month first`)
+}
+
+// What the decoder takes, package json either refuses or reads alike.
+func FuzzJSONDecoder(f *testing.F) {
+	f.Add(`{"OrderID":1.0,"Placed":"2026-03-14","Paid":null}`)
+	f.Add(`{"OrderID":1,"Placed":"2026-03-14T00:00:00Z","Note":null}`)
+	f.Fuzz(func(t *testing.T, line string) {
+		var got, want order
+		_, err := newJSONDecoder[order](spelling{zone: time.UTC}).decode(line, &got)
+		if err == nil && json.Unmarshal([]byte(line), &want) == nil {
+			equal(t, []order{got}, []order{want})
+		}
+	})
 }
 
 func TestAStructThatJSONCannotSeeIsRefused(t *testing.T) {

@@ -32,7 +32,7 @@ var (
 
 // checkVisible refuses a struct of which package json would see nothing.
 func checkVisible(t reflect.Type) error {
-	if t.Kind() != reflect.Struct || marshalsItself(t) || reflect.PointerTo(t).Implements(reflect.TypeFor[json.Unmarshaler]()) {
+	if t.Kind() != reflect.Struct || marshalsItself(t) || reflect.PointerTo(t).Implements(jsonUnmarshaler) {
 		return nil
 	}
 	for _, field := range reflect.VisibleFields(t) {

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"maps"
 	"path"
+	"strings"
 	"sync"
 	"time"
 
@@ -57,7 +58,7 @@ func (l *lister) List(ctx context.Context, listing *stream.Listing[Position]) er
 	if err := l.recall(listing.Restored); err != nil {
 		return err
 	}
-	found, err := l.find(ctx, listing.First)
+	found, err := l.find(ctx)
 	if err != nil {
 		return err
 	}
@@ -91,8 +92,10 @@ func (l *lister) List(ctx context.Context, listing *stream.Listing[Position]) er
 	return nil
 }
 
-func (l *lister) find(ctx context.Context, first bool) ([]entry, error) {
+// find lists the files. A path with nothing at it is a mistake, unless the job has read from it before.
+func (l *lister) find(ctx context.Context) ([]entry, error) {
 	found, err := l.files.find(ctx, l.pattern)
+	first := len(found) == 0 && !l.listed && !l.hasReadFromPath()
 	switch missing := errors.Is(err, fs.ErrNotExist); {
 	case missing && first:
 		return nil, stream.Fatal(fmt.Errorf("the input %s does not exist on the host that runs the job", l.pattern))
@@ -104,6 +107,15 @@ func (l *lister) find(ctx context.Context, first bool) ([]entry, error) {
 		err = checkFollowable(found)
 	}
 	return found, err
+}
+
+func (l *lister) hasReadFromPath() bool {
+	for _, file := range l.seen {
+		if matches, _ := matchPath(strings.Split(l.pattern, "/"), strings.Split(file.name, "/")); matches {
+			return true
+		}
+	}
+	return false
 }
 
 // nameOf returns the name of a file's splits.
@@ -179,7 +191,8 @@ func (l *lister) observe(found []entry) error {
 func (l *lister) revisit(listing *stream.Listing[Position], sp split) {
 	at := &sp.Position
 	now, remembered := l.seen[sp.Name]
-	changed := remembered && now.stamp != at.Stamp
+	// The reader of a followed file knows it better than the last listing that had it.
+	changed := remembered && now.stamp != at.Stamp && (l.mode != follow || now.missed.IsZero())
 	sp.Endless = l.mode == follow
 	switch {
 	case !sp.Finished && (l.listed || l.mode == follow || !changed):

@@ -21,7 +21,7 @@ const (
 
 var (
 	errTooLong = fmt.Errorf("the line is longer than %d MiB", MaxLineBytes>>20)
-	errNotText = errors.New("the line is not UTF-8 text: save the file as UTF-8, or name its encoding with file.Encoding")
+	errNotText = errors.New("the line is not UTF-8 text, or holds a NUL byte: save the file as UTF-8, or name its encoding with file.Encoding")
 )
 
 // pass is one reading of a split.

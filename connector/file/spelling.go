@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-// spelling is how a CSV file writes numbers and times.
+// spelling is how a file writes numbers and times.
 type spelling struct {
 	// decimal is zero if the job has not named the mark.
 	decimal     byte
@@ -28,11 +28,11 @@ func Decimal(mark byte) Option {
 	}
 }
 
-// TimeLayout names the layout of a CSV source's times, as for [time.Parse], such
+// TimeLayout names the layout of a source's times, as for [time.Parse], such
 // as "2/1/2006" for dates with the day first. The usual spellings are tried after it.
 func TimeLayout(layout string) Option { return func(c *sourceConfig) { c.spelling.layout = layout } }
 
-// TimeZone names the zone of a CSV source's times that give none. Without it they are in UTC.
+// TimeZone names the zone of a source's times that give none. Without it they are in UTC.
 func TimeZone(zone *time.Location) Option {
 	return func(c *sourceConfig) {
 		if c.spelling.zone = zone; zone == nil {

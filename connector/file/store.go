@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -24,7 +25,7 @@ type store interface {
 	draft(name, scratch string) string
 	// keep makes a draft durable under its name.
 	keep(ctx context.Context, draft, name string) error
-	// touch makes an empty file, and its folder if need be.
+	// touch durably makes an empty file, and its folder if need be.
 	touch(ctx context.Context, name string) error
 	// move durably renames a file. It is safe to repeat, and to run in two processes at once.
 	move(ctx context.Context, from entry, to string) error
@@ -68,3 +69,21 @@ func storeOf(path string) (store, string, error) {
 func hidden(name string) bool { return strings.HasPrefix(name, ".") }
 
 const globCharacters = "*?["
+
+func matchName(pattern, name string) (bool, error) {
+	matches, err := filepath.Match(pattern, name)
+	return name == pattern || matches && (!hidden(name) || hidden(pattern)), err
+}
+
+// matchPath reports whether a path, or a folder that it is in, matches a pattern. Both are cut at their slashes.
+func matchPath(pattern, path []string) (bool, error) {
+	if len(path) < len(pattern) {
+		return false, nil
+	}
+	for i := range pattern {
+		if matches, err := matchName(pattern[i], path[i]); !matches {
+			return false, err
+		}
+	}
+	return !slices.ContainsFunc(path[len(pattern):], hidden), nil
+}
