@@ -91,3 +91,10 @@ test-wide:
 	go test -tags chaos -count=1 -v -run Wide ./e2e/scale
 test-soak:
 	go test -tags chaos -count=1 -timeout=0 -v -run Soak ./e2e/scale
+
+# Release archives and their checksums, in dist/.
+.PHONY: dist
+VERSION ?= $(shell git describe --tags --always --dirty)
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+dist:
+	deploy/dist '$(VERSION)' $(PLATFORMS)
