@@ -77,7 +77,7 @@ func (p *Private) start(ctx context.Context) (err error) {
 		return err
 	}
 	defer r.Close()
-	err = p.spawn("jobmanager", w, "--listen", "127.0.0.1:0")
+	err = p.spawn("jobmanager", w, "--listen", "127.0.0.1:0", "--http", "off")
 	w.Close()
 	if err != nil {
 		return err

@@ -28,6 +28,7 @@ import (
 	"runtime"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/google/renameio/v2"
 	"go.uber.org/zap"
@@ -66,6 +67,7 @@ type TaskManager struct {
 	claim    io.Closer
 	binaries *binaryCache
 	runs     *runFolders
+	joined   atomic.Bool
 }
 
 // Open checks a configuration and claims its data folder. If another process
@@ -113,12 +115,18 @@ func (t *TaskManager) Run(ctx context.Context) error {
 			return err
 		}
 		log.Info("joined the cluster", zap.String("leader", leader.address), zap.Uint64("term", leader.term))
-		if err := newSession(t, leader).serve(ctx); err != nil {
+		t.joined.Store(true)
+		err = newSession(t, leader).serve(ctx)
+		t.joined.Store(false)
+		if err != nil {
 			log.Warn("left the leader, and ended all workers", zap.String("reason", err.Error()))
 		}
 	}
 	return nil
 }
+
+// Ready reports whether the TaskManager has joined a leader.
+func (t *TaskManager) Ready() bool { return t.joined.Load() }
 
 // complete fills in defaults, and refuses what no worker could start with.
 func (c *Config) complete() (err error) {

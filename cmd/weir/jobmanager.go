@@ -23,8 +23,8 @@ import (
 
 type jobManagerFlags struct {
 	daemonFlags
-	listen, advertise, storage string
-	etcd                       etcdFlags
+	listen, advertise, http, storage string
+	etcd                             etcdFlags
 }
 
 func jobManagerStartCommand(g *globals) *cobra.Command {
@@ -40,6 +40,7 @@ func jobManagerStartCommand(g *globals) *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVar(&f.listen, "listen", defaultAddress, "the `address` to serve TaskManagers and commands on")
 	flags.StringVar(&f.advertise, "advertise", "", "the `address` at which others reach this JobManager (default: --listen, with this machine's name for 0.0.0.0)")
+	flags.StringVar(&f.http, "http", defaultHTTPAddress, "the `address` to serve the dashboard, metrics and health checks on, or off")
 	flags.StringVar(&f.storage, "storage", "", "a file:// or s3:// `URL` for checkpoints that every machine reaches (default: serve them from the data folder)")
 	f.etcd.define(flags)
 	f.define(cmd, "jobmanager")
@@ -75,6 +76,13 @@ func (f *jobManagerFlags) run(ctx context.Context, g *globals) (err error) {
 	if config.Advertise, err = f.advertised(config.Listener.Addr().(*net.TCPAddr)); err != nil {
 		return err
 	}
+	web, err := listenHTTP(f.http)
+	if err != nil {
+		return err
+	}
+	if web != nil {
+		defer web.Close()
+	}
 	if config.Credentials, err = f.credentials(g); err != nil {
 		return err
 	}
@@ -96,6 +104,9 @@ func (f *jobManagerFlags) run(ctx context.Context, g *globals) (err error) {
 	server, err := jobmanager.New(config)
 	if err != nil {
 		return err
+	}
+	if web != nil {
+		defer serveHTTP(web, healthChecks(server.Ready), config.Log)()
 	}
 	config.Log.Info("JobManager started", zap.Stringer("listen", config.Listener.Addr()), zap.String("storage", config.Storage))
 	fmt.Println(config.Listener.Addr())

@@ -19,6 +19,7 @@ func taskManagerStartCommand(g *globals) *cobra.Command {
 		daemon   daemonFlags
 		config   taskmanager.Config
 		ports    portRange
+		http     string
 		echoLogs bool
 		slots    = count(runtime.GOMAXPROCS(0))
 	)
@@ -45,6 +46,10 @@ func taskManagerStartCommand(g *globals) *cobra.Command {
 			if config.Credentials, err = credentials.Load(path); err != nil {
 				return err
 			}
+			web, err := listenHTTP(http)
+			if err != nil {
+				return err
+			}
 			var t *taskmanager.TaskManager
 			err = daemon.takeFreeDataDir("taskmanager", func(dir string) (err error) {
 				config.DataDir = dir
@@ -53,6 +58,9 @@ func taskManagerStartCommand(g *globals) *cobra.Command {
 			})
 			if err != nil {
 				return err
+			}
+			if web != nil {
+				defer serveHTTP(web, healthChecks(t.Ready), config.Log)()
 			}
 			return t.Run(cmd.Context())
 		},
@@ -63,6 +71,7 @@ func taskManagerStartCommand(g *globals) *cobra.Command {
 	flags.Var(&ports, "ports", "the ports that workers listen on, one each (default: any)")
 	flags.Var((*byteSize)(&config.Memory), "memory", "the memory that the slots share (default: half of the machine's)")
 	flags.StringVar(&config.SecretsDir, "secrets", "", "the `folder` that stream.Secret reads from")
+	flags.StringVar(&http, "http", httpOff, "the `address` to serve health checks on")
 	daemon.define(cmd, "taskmanager-N")
 	flags.BoolVar(&echoLogs, "echo-logs", false, "")
 	flags.Lookup("echo-logs").Hidden = true // For `weir run --logs`.

@@ -77,6 +77,7 @@ func New(t T, options Options) *Cluster {
 	c.env = slices.Concat(foreignEnvironment(), []string{
 		"WEIR_CREDENTIALS=" + c.Credentials,
 		"WEIR_JOBMANAGER=" + strings.Join(addresses, ","),
+		"WEIR_HTTP=off",
 		"GORACE=atexit_sleep_ms=0 log_path=" + filepath.Join(dir, "race"),
 		"AWS_EC2_METADATA_DISABLED=true",
 	}, options.Env)
