@@ -69,6 +69,7 @@ func rootCommand(g *globals) *cobra.Command {
 		}
 	}
 	section("Start a job",
+		newCommand(),
 		runCommand(),
 		submitCommand(g),
 	)
@@ -94,6 +95,7 @@ func rootCommand(g *globals) *cobra.Command {
 		group("jobmanager", "Start or ask the daemon that coordinates a cluster", jobManagerStartCommand(g), clusterCommand(g), savepointCommand(g)),
 		group("taskmanager", "Start the daemon that runs jobs on a machine", taskManagerStartCommand(g)),
 		group("credentials", "Manage the file that admits a process to a cluster", credentialsInitCommand(g)),
+		readyCommand(),
 	)
 	root.AddCommand(versionCommand())
 	return root

@@ -1,0 +1,36 @@
+package main
+
+import (
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/spf13/cobra"
+)
+
+const readyPatience = 5 * time.Second
+
+// readyCommand is the health check of an image that has no other program.
+func readyCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "ready ADDR",
+		Short: "Exit 0 if the daemon with this --http address is ready",
+		Args:  arguments("ADDR"),
+		RunE: func(_ *cobra.Command, args []string) error {
+			if err := checkAddress("ADDR", args[0]); err != nil {
+				return err
+			}
+			// The default transport would go through a proxy.
+			direct := http.Client{Timeout: readyPatience, Transport: &http.Transport{}}
+			response, err := direct.Get("http://" + args[0] + "/readyz")
+			if err != nil {
+				return fmt.Errorf("no daemon answers with --http %s: %w", args[0], err)
+			}
+			defer response.Body.Close()
+			if response.StatusCode != http.StatusOK {
+				return fmt.Errorf("the daemon at %s is not ready (%s): see its log", args[0], response.Status)
+			}
+			return nil
+		},
+	}
+}
