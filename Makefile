@@ -98,3 +98,14 @@ VERSION ?= $(shell git describe --tags --always --dirty)
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 dist:
 	deploy/dist '$(VERSION)' $(PLATFORMS)
+
+# These run the commands of docs/deploy.md, which says what each needs.
+.PHONY: test-install test-compose test-vms
+DEPLOY_TEST = go test -tags deploy -count=1 -timeout 30m -v ./e2e/deploy
+test-install test-vms: PLATFORMS = $(shell go env GOOS)/$(shell go env GOARCH)
+test-install: dist
+	$(DEPLOY_TEST) -run Install
+test-compose: $(ETCD)
+	$(DEPLOY_TEST) -run Compose -etcd $(dir $(ETCD))
+test-vms: dist
+	$(DEPLOY_TEST) -run VMs -isolate
