@@ -109,3 +109,13 @@ test-compose: $(ETCD)
 	$(DEPLOY_TEST) -run Compose -etcd $(dir $(ETCD))
 test-vms: dist
 	$(DEPLOY_TEST) -run VMs -isolate
+
+# Weir beside Flink, on an idle machine. bench/README.md explains the variables.
+.PHONY: bench bench-growth bench-report
+BENCH = go run ./bench $(if $(OUT),-out "$(OUT)") $(if $(SCALE),-scale $(SCALE)) -rows '$(value ROWS)'
+bench:
+	$(BENCH) -runs $(or $(RUNS),3) $(if $(ALONE),-alone) $(if $(PROFILE),-profile $(PROFILE))
+bench-growth:
+	$(BENCH) -growth -runs $(or $(RUNS),1)
+bench-report:
+	$(BENCH) -report $(FILES)

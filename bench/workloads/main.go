@@ -1,5 +1,6 @@
 // Workloads is the job that the benchmarks run. Each workload turns generated
 // records into digests, and each subtask ends by writing their count and sum.
+// A probe writes times instead.
 //
 //	workloads --workload count --records 150000000 --keys 1000000 --output DIR
 package main
@@ -17,13 +18,18 @@ import (
 )
 
 // size is how much work a workload does.
-type size struct{ records, keys uint64 }
+type size struct {
+	records, keys uint64
+	// payload is the bytes of text in each record of latest.
+	payload uint
+}
 
 // workload adds its operators to a job, and returns its digests.
 type workload func(*stream.Job, size) stream.Stream[uint64]
 
 var workloads = map[string]workload{
 	"count":   count,
+	"latest":  latest,
 	"session": session,
 	"sliding": sliding,
 	"slow":    slow,
@@ -32,21 +38,29 @@ var workloads = map[string]workload{
 }
 
 func main() {
-	names := strings.Join(slices.Sorted(maps.Keys(workloads)), ", ")
+	names := strings.Join(slices.Concat(slices.Sorted(maps.Keys(workloads)), slices.Sorted(maps.Keys(probes))), ", ")
 	name := flag.String("workload", "count", "one of "+names)
 	records := flag.Uint64("records", 10_000_000, "how many records to generate")
 	keys := flag.Uint64("keys", 1_000_000, "how many keys they have")
+	payload := flag.Uint("payload", 100, "the bytes of text in each record of latest")
+	stay := flag.Bool("stay", false, "stay idle after the last record, until stopped")
 	output := flag.String("output", "", "the folder for the totals")
 	stream.Main("workloads", func(job *stream.Job) {
+		n := size{*records, *keys, *payload}
+		if *stay {
+			addSilentSource(job)
+		}
 		switch {
-		case workloads[*name] == nil:
+		case workloads[*name] == nil && probes[*name] == nil:
 			job.Refuse(fmt.Errorf("--workload must be one of %s", names))
 		case *keys == 0:
 			job.Refuse(errors.New("--keys must be at least 1"))
 		case *output == "":
 			job.Refuse(errors.New("--output must name a folder"))
+		case probes[*name] != nil:
+			probes[*name](job, n, *output)
 		default:
-			build(job, workloads[*name], size{*records, *keys}, *output)
+			build(job, workloads[*name], n, *output)
 		}
 	})
 }

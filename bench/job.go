@@ -1,0 +1,114 @@
+package main
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/bench/expected"
+	"github.com/weirstream/weir/e2e/cluster"
+)
+
+const (
+	jobPackage = "bench/workloads"
+	jobName    = "workloads"
+)
+
+// A job is a load on a Weir cluster of its own.
+type job struct {
+	*cluster.Cluster
+	load
+	t           cluster.T
+	parallelism int
+	output      string
+}
+
+// newJob starts a cluster, on which the job will fill two TaskManagers.
+func newJob(t cluster.T, l load, options cluster.Options) *job {
+	options.JobManagerFlags = append(options.JobManagerFlags, "--log-json")
+	if l.diskMiB > 0 {
+		options.TaskManagerFlags = []string{"--memory", fmt.Sprintf("%dMiB", l.diskMiB)}
+	}
+	return &job{Cluster: cluster.Start(t, options), load: l, t: t, parallelism: 2 * cmp.Or(options.Slots, 1), output: t.TempDir()}
+}
+
+// defaultInterval leaves the time between checkpoints to Weir.
+const defaultInterval = 0
+
+func (j *job) submit(interval time.Duration, jobArgs ...string) {
+	args := []string{"submit", cluster.Binary(j.t, jobPackage), "--parallelism", fmt.Sprint(j.parallelism)}
+	if interval != defaultInterval {
+		args = append(args, "--checkpoint-interval", interval.String())
+	}
+	if j.diskMiB > 0 {
+		args = append(args, "--backend", "pebble")
+	}
+	j.Must(slices.Concat(args, []string{
+		"--", "--workload", j.workload, "--records", fmt.Sprint(j.records), "--keys", fmt.Sprint(j.keys), "--output", j.output,
+	}, jobArgs)...)
+}
+
+// finish waits for the job's end, and checks its answer.
+func (j *job) finish() *weirpb.JobStatus {
+	status := j.AwaitFinished(jobName)
+	j.verifyOutput()
+	return status
+}
+
+func (j *job) verifyOutput() {
+	var got expected.Answer
+	for _, line := range cluster.Committed(j.t, j.output) {
+		check(j.t, got.Add([]byte(line)))
+	}
+	j.verify(j.t, got)
+}
+
+// outputOf decodes what a job has committed.
+func outputOf[T any](j *job) []T {
+	lines := cluster.Committed(j.t, j.output)
+	all := make([]T, len(lines))
+	for i, line := range lines {
+		check(j.t, json.Unmarshal([]byte(line), &all[i]))
+	}
+	return all
+}
+
+// deployed is when the JobManager sent for the job's first workers, before their processes started.
+func (j *job) deployed() time.Time {
+	for line := range strings.Lines(j.JobManagers[0].Log()) {
+		var entry struct{ Msg, TS string }
+		if json.Unmarshal([]byte(line), &entry) == nil && entry.Msg == "deploying" {
+			at, err := time.Parse("2006-01-02T15:04:05.000Z0700", entry.TS)
+			check(j.t, err)
+			return at
+		}
+	}
+	j.t.Fatalf("the JobManager has not logged the job's deployment")
+	return time.Time{}
+}
+
+// awaitSaved waits until the sources have read so many records in this attempt, and then for a checkpoint.
+func (j *job) awaitSaved(records uint64) *weirpb.JobStatus {
+	read := j.Await(jobName, "its input to be read", func(s *weirpb.JobStatus) bool {
+		var n uint64
+		for _, w := range s.Workers {
+			for _, task := range w.Stats.GetTasks() {
+				if task.Source {
+					n += task.RecordsIn
+				}
+			}
+		}
+		return n >= records
+	}).Now.AsTime()
+	return j.Await(jobName, "a checkpoint", func(s *weirpb.JobStatus) bool {
+		return slices.ContainsFunc(s.Retained, func(c *weirpb.Completed) bool { return c.Triggered.AsTime().After(read) })
+	})
+}
+
+func mebibytes(n int64) float64 { return float64(n) / (1 << 20) }
+
+func milliseconds(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }

@@ -1,0 +1,101 @@
+package main
+
+import (
+	"slices"
+
+	"github.com/weirstream/weir/bench/results"
+)
+
+// The figures that tables show. flink.py prints those that it has under the same names.
+const (
+	seconds        = "seconds"
+	peakMemory     = "peak_rss_mib"
+	checkpointTime = "checkpoint_ms_median"
+	checkpointSize = "state_mib"
+	recoveryTime   = "recovery_s"
+	startTime      = "startup_s"
+	idleMemory     = "idle_rss_mib"
+	idleCPU        = "idle_cpu_percent"
+	latencyP50     = "p50_ms"
+	latencyP99     = "p99_ms"
+	latencyMax     = "max_ms"
+	upgradePause   = "upgrade_s"
+	rescalePause   = "rescale_s"
+)
+
+const million = 1_000_000
+
+// A race is a row of the speed table.
+type race struct {
+	name, label string
+	load
+	target float64
+}
+
+var races = []race{
+	{"count-heap", "`count`, heap", load{workload: "count", records: 150 * million, keys: million}, 6},
+	{"words-heap", "`words`, heap", load{workload: "words", records: 15 * million, keys: million}, 4},
+	{"sliding-heap", "`sliding`, heap", load{workload: "sliding", records: 20 * million, keys: 100_000}, 15},
+	{"session-heap", "`session`, heap", load{workload: "session", records: 30 * million, keys: 200_000}, 12},
+	{"visits-heap", "`visits`, heap", load{workload: "visits", records: 40 * million, keys: 200_000}, 5},
+	{"count-disk", "`count`, disk", load{workload: "count", records: 20 * million, keys: million, diskMiB: 1024}, 20},
+	{"count-cold", "`count`, disk, cold", load{workload: "count", records: 30 * million, keys: 100 * million, diskMiB: 256}, 2},
+	{"sliding-disk", "`sliding`, disk", load{workload: "sliding", records: 3 * million, keys: 100_000, diskMiB: 1024}, 25},
+	{"visits-disk", "`visits`, disk", load{workload: "visits", records: 10 * million, keys: 200_000, diskMiB: 1024}, 8},
+}
+
+func rows(f flink) (all []row) {
+	for _, r := range races {
+		all = append(all, row{name: r.name, weir: r.scaled().speed, flink: f.speed(r.scaled())})
+	}
+	slow := load{workload: "slow", records: 1_200_000, keys: million}.scaled()
+	return slices.Concat(all, []row{
+		{"kill", killTaskManager, f.fault("kill"), f.fault("kill", "--fast-failover")},
+		{"freeze", freezeTaskManager, f.fault("freeze"), f.fault("freeze", "--fast-failover")},
+		{"checkpoint", slow.checkpoints, f.checkpoints(slow), f.checkpoints(slow, "--set", "execution.checkpointing.unaligned.enabled=true")},
+		{name: "start", weir: startCluster, flink: f.start()},
+		{name: "latency", weir: latency},
+		{name: "idle", weir: idleJob},
+		{name: "pause", weir: pauses},
+		{name: "failover", weir: killLeader},
+	})
+}
+
+func sheet() results.Sheet {
+	limit := func(row, figure, label string, target float64, unit string) results.Limit {
+		return results.Limit{Row: row, Figure: figure, Label: label, Target: target, Unit: unit}
+	}
+	s := results.Sheet{
+		MeanTarget: 15,
+		Compared: []results.Limit{
+			limit("kill", recoveryTime, "Recovery from `kill -9` of a TaskManager", 0.7, " s"),
+			limit("freeze", recoveryTime, "Recovery from a frozen TaskManager", 6, " s"),
+			limit("checkpoint", checkpointTime, "Median checkpoint in `slow`", 190, " ms"),
+			limit("start", startTime, "Cluster start, until slots are free", 0.5, " s"),
+			limit("start", idleMemory, "Memory of the idle cluster", 120, " MiB"),
+		},
+		Alone: []results.Limit{
+			limit("count-heap", peakMemory, "Peak memory of all processes in `count`, heap", 500, " MiB"),
+			limit("latency", latencyP50, "Latency at 1 M records/s, p50", 0, " ms"),
+			limit("latency", latencyP99, "Latency at 1 M records/s, p99", 10, " ms"),
+			limit("latency", latencyMax, "Latency at 1 M records/s, greatest", 0, " ms"),
+			limit("idle", idleCPU, "CPU of an idle job's workers, of one core", 1, "%"),
+			limit("pause", upgradePause, "Pause for an upgrade", 1, " s"),
+			limit("pause", rescalePause, "Pause for a rescale", 1, " s"),
+			limit("failover", recoveryTime, "Recovery from `kill -9` of the leader", 7, " s"),
+		},
+		Costs: []results.Cost{
+			{Figure: seconds, Label: "Time", Unit: " s"},
+			{Figure: peakMemory, Label: "Peak memory", Unit: " MiB"},
+			{Figure: checkpointSize, Label: "Checkpoint size", Unit: " MiB"},
+			{Figure: recoveryTime, Label: "Recovery", Unit: " s"},
+		},
+	}
+	for _, r := range races {
+		s.Speeds = append(s.Speeds, results.Speed{Row: r.name, Label: r.label, Records: r.records, Keys: r.keys, Target: r.target})
+	}
+	for _, c := range growthCases {
+		s.Growth = append(s.Growth, results.Case{Row: c.name, Label: c.label})
+	}
+	return s
+}
