@@ -158,7 +158,11 @@ func (t *taskmanager) obey(order *weirpb.Order) {
 	}
 }
 
+// exited is silent about a worker of an earlier stream, whose id may be another's by now.
 func (t *taskmanager) exited(w *worker, reason string) {
+	if !slices.Contains(t.workers, w) {
+		return
+	}
 	t.workers = slices.DeleteFunc(t.workers, func(other *worker) bool { return other == w })
 	t.report(&weirpb.Report{Worker: w.id, Report: &weirpb.Report_Exited{Exited: &weirpb.Exited{Reason: reason}}})
 }
