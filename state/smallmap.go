@@ -1,7 +1,7 @@
 package state
 
 // Most maps are small: a few windows or counters for each key. These are the
-// short ways to use one. Each reports whether it could, and the general way is the fallback.
+// short ways to use one. Each falls back on the general way.
 
 // small returns the current key's map, if it is all in memory as one leaf with no expiry. Its keys must be integers.
 func (m *maps[C]) small() *cell[tree[C]] {
@@ -11,16 +11,6 @@ func (m *maps[C]) small() *cell[tree[C]] {
 		}
 	}
 	return nil
-}
-
-// position returns the index of the first item that is not below word.
-func position[C any](items []item[C], word uint64) (i int) {
-	for j := range items { // Counting has no branch to mispredict.
-		if items[j].word < word {
-			i++
-		}
-	}
-	return i
 }
 
 func (m *maps[C]) getSmall(word uint64) (value C, ok bool) {

@@ -110,11 +110,17 @@ func (n *node[C]) search(k mapKey) (i int, found bool) {
 	if k.text != nil {
 		return sort.Find(len(n.items), func(i int) int { return k.compare(n.key(i)) })
 	}
-	for j := range n.items { // Counting has no branch to mispredict.
-		_, below := bits.Sub64(n.items[j].word, k.word, 0)
+	i = position(n.items, k.word)
+	return i, i < len(n.items) && n.items[i].word == k.word
+}
+
+// position returns the index of the first item that is not below word.
+func position[C any](items []item[C], word uint64) (i int) {
+	for j := range items { // Counting has no branch to mispredict.
+		_, below := bits.Sub64(items[j].word, word, 0)
 		i += int(below)
 	}
-	return i, i < len(n.items) && n.items[i].word == k.word
+	return i
 }
 
 // above returns the index of the first item above k, which is also that of the child for k.
