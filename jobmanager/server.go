@@ -40,6 +40,8 @@ type Config struct {
 	// Advertise is the address that others are sent to. Empty means the listener's.
 	Advertise   string
 	Credentials *credentials.Credentials
+	// DashboardURL is where this process serves HTTP, if it does.
+	DashboardURL string
 	// Storage is the file:// or s3:// URL of the checkpoint storage.
 	Storage string
 	// ServeStorage makes workers reach that storage through the JobManager.

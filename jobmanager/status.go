@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/internal/credentials"
 	"github.com/weirstream/weir/jobmanager/lifecycle"
 )
 
@@ -19,6 +20,7 @@ const (
 	watchInterval = 500 * time.Millisecond
 	queryTimeout  = 5 * time.Second
 	maxProfile    = time.Minute
+	tokenLife     = 7 * 24 * time.Hour
 )
 
 // read calls f with the cluster, if this is the leader.
@@ -74,6 +76,18 @@ func (s *Server) GetCluster(ctx context.Context, _ *weirpb.GetClusterRequest) (c
 		return nil
 	})
 	return cluster, err
+}
+
+// GetDashboard says where the dashboard is, and admits the caller to it.
+func (s *Server) GetDashboard(context.Context, *weirpb.GetDashboardRequest) (*weirpb.Dashboard, error) {
+	if _, err := s.leading(); err != nil {
+		return nil, err
+	}
+	return &weirpb.Dashboard{
+		Url:          s.config.DashboardURL,
+		Token:        s.config.Credentials.Token(credentials.Dashboard, time.Now().Add(tokenLife)),
+		MetricsToken: s.config.Credentials.Token(credentials.Metrics, time.Time{}),
+	}, nil
 }
 
 // ListJobs summarizes every job.

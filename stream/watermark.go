@@ -65,7 +65,9 @@ func (r *reading[T, P]) tick(stats *weirpb.Stats_Task) {
 	}
 	r.collect()
 	var slowest *split[T, P]
+	latest := int64(network.NoWatermark)
 	for _, sp := range r.open {
+		latest = max(latest, sp.latest)
 		if sp.caughtUp {
 			sp.quiet += task.TickInterval
 		}
@@ -77,6 +79,14 @@ func (r *reading[T, P]) tick(stats *weirpb.Stats_Task) {
 		slowest = r.waiting[0]
 	}
 	if slowest != nil {
-		stats.SlowestSplit = slowest.describe()
+		stats.SlowestSplit, stats.SlowestSplitMicros = slowest.describe(), knownTime(slowest.latest)
 	}
+	stats.LatestMicros = knownTime(latest)
+}
+
+func knownTime(t int64) *int64 {
+	if t == network.NoWatermark {
+		return nil
+	}
+	return &t
 }

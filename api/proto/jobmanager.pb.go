@@ -1234,6 +1234,105 @@ func (x *ProfileResponse) GetData() []byte {
 	return nil
 }
 
+type GetDashboardRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetDashboardRequest) Reset() {
+	*x = GetDashboardRequest{}
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetDashboardRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetDashboardRequest) ProtoMessage() {}
+
+func (x *GetDashboardRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetDashboardRequest.ProtoReflect.Descriptor instead.
+func (*GetDashboardRequest) Descriptor() ([]byte, []int) {
+	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{21}
+}
+
+type Dashboard struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty if the leader serves no HTTP.
+	Url string `protobuf:"bytes,1,opt,name=url,proto3" json:"url,omitempty"`
+	// Admits to the dashboard, for a week.
+	Token string `protobuf:"bytes,2,opt,name=token,proto3" json:"token,omitempty"`
+	// Admits to /metrics alone, for as long as the credentials last.
+	MetricsToken  string `protobuf:"bytes,3,opt,name=metrics_token,json=metricsToken,proto3" json:"metrics_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Dashboard) Reset() {
+	*x = Dashboard{}
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Dashboard) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Dashboard) ProtoMessage() {}
+
+func (x *Dashboard) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Dashboard.ProtoReflect.Descriptor instead.
+func (*Dashboard) Descriptor() ([]byte, []int) {
+	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *Dashboard) GetUrl() string {
+	if x != nil {
+		return x.Url
+	}
+	return ""
+}
+
+func (x *Dashboard) GetToken() string {
+	if x != nil {
+		return x.Token
+	}
+	return ""
+}
+
+func (x *Dashboard) GetMetricsToken() string {
+	if x != nil {
+		return x.MetricsToken
+	}
+	return ""
+}
+
 // StateChange is what the upgrade does to one state.
 type UpgradeResponse_StateChange struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -1251,7 +1350,7 @@ type UpgradeResponse_StateChange struct {
 
 func (x *UpgradeResponse_StateChange) Reset() {
 	*x = UpgradeResponse_StateChange{}
-	mi := &file_weir_v1_jobmanager_proto_msgTypes[21]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1263,7 +1362,7 @@ func (x *UpgradeResponse_StateChange) String() string {
 func (*UpgradeResponse_StateChange) ProtoMessage() {}
 
 func (x *UpgradeResponse_StateChange) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_jobmanager_proto_msgTypes[21]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1331,7 +1430,7 @@ type LogsResponse_Log struct {
 
 func (x *LogsResponse_Log) Reset() {
 	*x = LogsResponse_Log{}
-	mi := &file_weir_v1_jobmanager_proto_msgTypes[23]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1343,7 +1442,7 @@ func (x *LogsResponse_Log) String() string {
 func (*LogsResponse_Log) ProtoMessage() {}
 
 func (x *LogsResponse_Log) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_jobmanager_proto_msgTypes[23]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1463,7 +1562,12 @@ const file_weir_v1_jobmanager_proto_rawDesc = "" +
 	"\x04kind\x18\x03 \x01(\tR\x04kind\x125\n" +
 	"\bduration\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\bduration\"%\n" +
 	"\x0fProfileResponse\x12\x12\n" +
-	"\x04data\x18\x01 \x01(\fR\x04data2\xb2\a\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data\"\x15\n" +
+	"\x13GetDashboardRequest\"X\n" +
+	"\tDashboard\x12\x10\n" +
+	"\x03url\x18\x01 \x01(\tR\x03url\x12\x14\n" +
+	"\x05token\x18\x02 \x01(\tR\x05token\x12#\n" +
+	"\rmetrics_token\x18\x03 \x01(\tR\fmetricsToken2\xf4\a\n" +
 	"\n" +
 	"JobManager\x12.\n" +
 	"\aControl\x12\x0f.weir.v1.Report\x1a\x0e.weir.v1.Order(\x010\x01\x12?\n" +
@@ -1482,7 +1586,8 @@ const file_weir_v1_jobmanager_proto_rawDesc = "" +
 	"\x06GetJob\x12\x13.weir.v1.JobRequest\x1a\x12.weir.v1.JobStatus\x125\n" +
 	"\bWatchJob\x12\x13.weir.v1.JobRequest\x1a\x12.weir.v1.JobStatus0\x01\x123\n" +
 	"\x04Logs\x12\x14.weir.v1.LogsRequest\x1a\x15.weir.v1.LogsResponse\x12<\n" +
-	"\aProfile\x12\x17.weir.v1.ProfileRequest\x1a\x18.weir.v1.ProfileResponseB-Z+github.com/weirstream/weir/api/proto;weirpbb\x06proto3"
+	"\aProfile\x12\x17.weir.v1.ProfileRequest\x1a\x18.weir.v1.ProfileResponse\x12@\n" +
+	"\fGetDashboard\x12\x1c.weir.v1.GetDashboardRequest\x1a\x12.weir.v1.DashboardB-Z+github.com/weirstream/weir/api/proto;weirpbb\x06proto3"
 
 var (
 	file_weir_v1_jobmanager_proto_rawDescOnce sync.Once
@@ -1497,7 +1602,7 @@ func file_weir_v1_jobmanager_proto_rawDescGZIP() []byte {
 }
 
 var file_weir_v1_jobmanager_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_weir_v1_jobmanager_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
+var file_weir_v1_jobmanager_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_weir_v1_jobmanager_proto_goTypes = []any{
 	(UpgradeResponse_Action)(0),         // 0: weir.v1.UpgradeResponse.Action
 	(*NotLeader)(nil),                   // 1: weir.v1.NotLeader
@@ -1521,36 +1626,38 @@ var file_weir_v1_jobmanager_proto_goTypes = []any{
 	(*LogsResponse)(nil),                // 19: weir.v1.LogsResponse
 	(*ProfileRequest)(nil),              // 20: weir.v1.ProfileRequest
 	(*ProfileResponse)(nil),             // 21: weir.v1.ProfileResponse
-	(*UpgradeResponse_StateChange)(nil), // 22: weir.v1.UpgradeResponse.StateChange
-	nil,                                 // 23: weir.v1.LogsRequest.CursorsEntry
-	(*LogsResponse_Log)(nil),            // 24: weir.v1.LogsResponse.Log
-	(*File)(nil),                        // 25: weir.v1.File
-	(Backend)(0),                        // 26: weir.v1.Backend
-	(*durationpb.Duration)(nil),         // 27: google.protobuf.Duration
-	(*Location)(nil),                    // 28: weir.v1.Location
-	(*JobStatus)(nil),                   // 29: weir.v1.JobStatus
-	(*Answer)(nil),                      // 30: weir.v1.Answer
-	(*Report)(nil),                      // 31: weir.v1.Report
-	(*Order)(nil),                       // 32: weir.v1.Order
-	(*ClusterStatus)(nil),               // 33: weir.v1.ClusterStatus
+	(*GetDashboardRequest)(nil),         // 22: weir.v1.GetDashboardRequest
+	(*Dashboard)(nil),                   // 23: weir.v1.Dashboard
+	(*UpgradeResponse_StateChange)(nil), // 24: weir.v1.UpgradeResponse.StateChange
+	nil,                                 // 25: weir.v1.LogsRequest.CursorsEntry
+	(*LogsResponse_Log)(nil),            // 26: weir.v1.LogsResponse.Log
+	(*File)(nil),                        // 27: weir.v1.File
+	(Backend)(0),                        // 28: weir.v1.Backend
+	(*durationpb.Duration)(nil),         // 29: google.protobuf.Duration
+	(*Location)(nil),                    // 30: weir.v1.Location
+	(*JobStatus)(nil),                   // 31: weir.v1.JobStatus
+	(*Answer)(nil),                      // 32: weir.v1.Answer
+	(*Report)(nil),                      // 33: weir.v1.Report
+	(*Order)(nil),                       // 34: weir.v1.Order
+	(*ClusterStatus)(nil),               // 35: weir.v1.ClusterStatus
 }
 var file_weir_v1_jobmanager_proto_depIdxs = []int32{
-	25, // 0: weir.v1.Program.binary:type_name -> weir.v1.File
+	27, // 0: weir.v1.Program.binary:type_name -> weir.v1.File
 	5,  // 1: weir.v1.SubmitRequest.program:type_name -> weir.v1.Program
-	26, // 2: weir.v1.SubmitRequest.backend:type_name -> weir.v1.Backend
-	27, // 3: weir.v1.SubmitRequest.checkpoint_interval:type_name -> google.protobuf.Duration
-	28, // 4: weir.v1.SubmitRequest.from:type_name -> weir.v1.Location
-	28, // 5: weir.v1.SavepointRequest.to:type_name -> weir.v1.Location
-	25, // 6: weir.v1.SavepointResponse.manifest:type_name -> weir.v1.File
+	28, // 2: weir.v1.SubmitRequest.backend:type_name -> weir.v1.Backend
+	29, // 3: weir.v1.SubmitRequest.checkpoint_interval:type_name -> google.protobuf.Duration
+	30, // 4: weir.v1.SubmitRequest.from:type_name -> weir.v1.Location
+	30, // 5: weir.v1.SavepointRequest.to:type_name -> weir.v1.Location
+	27, // 6: weir.v1.SavepointResponse.manifest:type_name -> weir.v1.File
 	7,  // 7: weir.v1.UpgradeRequest.job:type_name -> weir.v1.SubmitRequest
 	0,  // 8: weir.v1.UpgradeResponse.action:type_name -> weir.v1.UpgradeResponse.Action
-	22, // 9: weir.v1.UpgradeResponse.states:type_name -> weir.v1.UpgradeResponse.StateChange
-	29, // 10: weir.v1.ListJobsResponse.jobs:type_name -> weir.v1.JobStatus
-	23, // 11: weir.v1.LogsRequest.cursors:type_name -> weir.v1.LogsRequest.CursorsEntry
-	24, // 12: weir.v1.LogsResponse.logs:type_name -> weir.v1.LogsResponse.Log
-	27, // 13: weir.v1.ProfileRequest.duration:type_name -> google.protobuf.Duration
-	30, // 14: weir.v1.LogsResponse.Log.answer:type_name -> weir.v1.Answer
-	31, // 15: weir.v1.JobManager.Control:input_type -> weir.v1.Report
+	24, // 9: weir.v1.UpgradeResponse.states:type_name -> weir.v1.UpgradeResponse.StateChange
+	31, // 10: weir.v1.ListJobsResponse.jobs:type_name -> weir.v1.JobStatus
+	25, // 11: weir.v1.LogsRequest.cursors:type_name -> weir.v1.LogsRequest.CursorsEntry
+	26, // 12: weir.v1.LogsResponse.logs:type_name -> weir.v1.LogsResponse.Log
+	29, // 13: weir.v1.ProfileRequest.duration:type_name -> google.protobuf.Duration
+	32, // 14: weir.v1.LogsResponse.Log.answer:type_name -> weir.v1.Answer
+	33, // 15: weir.v1.JobManager.Control:input_type -> weir.v1.Report
 	2,  // 16: weir.v1.JobManager.OpenTransfer:input_type -> weir.v1.OpenTransferRequest
 	3,  // 17: weir.v1.JobManager.CloseTransfer:input_type -> weir.v1.Transfer
 	7,  // 18: weir.v1.JobManager.Submit:input_type -> weir.v1.SubmitRequest
@@ -1566,24 +1673,26 @@ var file_weir_v1_jobmanager_proto_depIdxs = []int32{
 	6,  // 28: weir.v1.JobManager.WatchJob:input_type -> weir.v1.JobRequest
 	18, // 29: weir.v1.JobManager.Logs:input_type -> weir.v1.LogsRequest
 	20, // 30: weir.v1.JobManager.Profile:input_type -> weir.v1.ProfileRequest
-	32, // 31: weir.v1.JobManager.Control:output_type -> weir.v1.Order
-	3,  // 32: weir.v1.JobManager.OpenTransfer:output_type -> weir.v1.Transfer
-	4,  // 33: weir.v1.JobManager.CloseTransfer:output_type -> weir.v1.CloseTransferResponse
-	29, // 34: weir.v1.JobManager.Submit:output_type -> weir.v1.JobStatus
-	9,  // 35: weir.v1.JobManager.Savepoint:output_type -> weir.v1.SavepointResponse
-	29, // 36: weir.v1.JobManager.Rescale:output_type -> weir.v1.JobStatus
-	12, // 37: weir.v1.JobManager.Upgrade:output_type -> weir.v1.UpgradeResponse
-	29, // 38: weir.v1.JobManager.Cancel:output_type -> weir.v1.JobStatus
-	29, // 39: weir.v1.JobManager.Resume:output_type -> weir.v1.JobStatus
-	14, // 40: weir.v1.JobManager.Delete:output_type -> weir.v1.DeleteResponse
-	33, // 41: weir.v1.JobManager.GetCluster:output_type -> weir.v1.ClusterStatus
-	17, // 42: weir.v1.JobManager.ListJobs:output_type -> weir.v1.ListJobsResponse
-	29, // 43: weir.v1.JobManager.GetJob:output_type -> weir.v1.JobStatus
-	29, // 44: weir.v1.JobManager.WatchJob:output_type -> weir.v1.JobStatus
-	19, // 45: weir.v1.JobManager.Logs:output_type -> weir.v1.LogsResponse
-	21, // 46: weir.v1.JobManager.Profile:output_type -> weir.v1.ProfileResponse
-	31, // [31:47] is the sub-list for method output_type
-	15, // [15:31] is the sub-list for method input_type
+	22, // 31: weir.v1.JobManager.GetDashboard:input_type -> weir.v1.GetDashboardRequest
+	34, // 32: weir.v1.JobManager.Control:output_type -> weir.v1.Order
+	3,  // 33: weir.v1.JobManager.OpenTransfer:output_type -> weir.v1.Transfer
+	4,  // 34: weir.v1.JobManager.CloseTransfer:output_type -> weir.v1.CloseTransferResponse
+	31, // 35: weir.v1.JobManager.Submit:output_type -> weir.v1.JobStatus
+	9,  // 36: weir.v1.JobManager.Savepoint:output_type -> weir.v1.SavepointResponse
+	31, // 37: weir.v1.JobManager.Rescale:output_type -> weir.v1.JobStatus
+	12, // 38: weir.v1.JobManager.Upgrade:output_type -> weir.v1.UpgradeResponse
+	31, // 39: weir.v1.JobManager.Cancel:output_type -> weir.v1.JobStatus
+	31, // 40: weir.v1.JobManager.Resume:output_type -> weir.v1.JobStatus
+	14, // 41: weir.v1.JobManager.Delete:output_type -> weir.v1.DeleteResponse
+	35, // 42: weir.v1.JobManager.GetCluster:output_type -> weir.v1.ClusterStatus
+	17, // 43: weir.v1.JobManager.ListJobs:output_type -> weir.v1.ListJobsResponse
+	31, // 44: weir.v1.JobManager.GetJob:output_type -> weir.v1.JobStatus
+	31, // 45: weir.v1.JobManager.WatchJob:output_type -> weir.v1.JobStatus
+	19, // 46: weir.v1.JobManager.Logs:output_type -> weir.v1.LogsResponse
+	21, // 47: weir.v1.JobManager.Profile:output_type -> weir.v1.ProfileResponse
+	23, // 48: weir.v1.JobManager.GetDashboard:output_type -> weir.v1.Dashboard
+	32, // [32:49] is the sub-list for method output_type
+	15, // [15:32] is the sub-list for method input_type
 	15, // [15:15] is the sub-list for extension type_name
 	15, // [15:15] is the sub-list for extension extendee
 	0,  // [0:15] is the sub-list for field type_name
@@ -1604,7 +1713,7 @@ func file_weir_v1_jobmanager_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weir_v1_jobmanager_proto_rawDesc), len(file_weir_v1_jobmanager_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   24,
+			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -43,6 +43,7 @@ const (
 	JobManager_WatchJob_FullMethodName      = "/weir.v1.JobManager/WatchJob"
 	JobManager_Logs_FullMethodName          = "/weir.v1.JobManager/Logs"
 	JobManager_Profile_FullMethodName       = "/weir.v1.JobManager/Profile"
+	JobManager_GetDashboard_FullMethodName  = "/weir.v1.JobManager/GetDashboard"
 )
 
 // JobManagerClient is the client API for JobManager service.
@@ -86,6 +87,8 @@ type JobManagerClient interface {
 	Logs(ctx context.Context, in *LogsRequest, opts ...grpc.CallOption) (*LogsResponse, error)
 	// Profile returns a pprof profile of one worker.
 	Profile(ctx context.Context, in *ProfileRequest, opts ...grpc.CallOption) (*ProfileResponse, error)
+	// GetDashboard says where the leader serves HTTP, and issues tokens for it.
+	GetDashboard(ctx context.Context, in *GetDashboardRequest, opts ...grpc.CallOption) (*Dashboard, error)
 }
 
 type jobManagerClient struct {
@@ -268,6 +271,16 @@ func (c *jobManagerClient) Profile(ctx context.Context, in *ProfileRequest, opts
 	return out, nil
 }
 
+func (c *jobManagerClient) GetDashboard(ctx context.Context, in *GetDashboardRequest, opts ...grpc.CallOption) (*Dashboard, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Dashboard)
+	err := c.cc.Invoke(ctx, JobManager_GetDashboard_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // JobManagerServer is the server API for JobManager service.
 // All implementations must embed UnimplementedJobManagerServer
 // for forward compatibility.
@@ -309,6 +322,8 @@ type JobManagerServer interface {
 	Logs(context.Context, *LogsRequest) (*LogsResponse, error)
 	// Profile returns a pprof profile of one worker.
 	Profile(context.Context, *ProfileRequest) (*ProfileResponse, error)
+	// GetDashboard says where the leader serves HTTP, and issues tokens for it.
+	GetDashboard(context.Context, *GetDashboardRequest) (*Dashboard, error)
 	mustEmbedUnimplementedJobManagerServer()
 }
 
@@ -366,6 +381,9 @@ func (UnimplementedJobManagerServer) Logs(context.Context, *LogsRequest) (*LogsR
 }
 func (UnimplementedJobManagerServer) Profile(context.Context, *ProfileRequest) (*ProfileResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Profile not implemented")
+}
+func (UnimplementedJobManagerServer) GetDashboard(context.Context, *GetDashboardRequest) (*Dashboard, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetDashboard not implemented")
 }
 func (UnimplementedJobManagerServer) mustEmbedUnimplementedJobManagerServer() {}
 func (UnimplementedJobManagerServer) testEmbeddedByValue()                    {}
@@ -658,6 +676,24 @@ func _JobManager_Profile_Handler(srv interface{}, ctx context.Context, dec func(
 	return interceptor(ctx, in, info, handler)
 }
 
+func _JobManager_GetDashboard_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetDashboardRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(JobManagerServer).GetDashboard(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: JobManager_GetDashboard_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(JobManagerServer).GetDashboard(ctx, req.(*GetDashboardRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // JobManager_ServiceDesc is the grpc.ServiceDesc for JobManager service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -720,6 +756,10 @@ var JobManager_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Profile",
 			Handler:    _JobManager_Profile_Handler,
+		},
+		{
+			MethodName: "GetDashboard",
+			Handler:    _JobManager_GetDashboard_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{

@@ -125,7 +125,8 @@ type JobStatus struct {
 	Troubles []string `protobuf:"bytes,19,rep,name=troubles,proto3" json:"troubles,omitempty"`
 	// The latest failures, oldest first. The last one is why a FAILED job failed.
 	Failures []*Incident `protobuf:"bytes,20,rep,name=failures,proto3" json:"failures,omitempty"`
-	// How many attempts have failed since the last checkpoint. They are the end of `failures`.
+	// How many attempts have failed since the last checkpoint. They are the end of `failures`,
+	// which keeps the first of them however many follow.
 	FailuresSinceCheckpoint uint32 `protobuf:"varint,21,opt,name=failures_since_checkpoint,json=failuresSinceCheckpoint,proto3" json:"failures_since_checkpoint,omitempty"`
 	FailuresTotal           uint64 `protobuf:"varint,22,opt,name=failures_total,json=failuresTotal,proto3" json:"failures_total,omitempty"`
 	// The workers of the current attempt. After the job's end, those of its last, for as long as the leader lasts.
@@ -408,7 +409,9 @@ type WorkerStatus struct {
 	// Whether a full staged sink here has paused the job's sources.
 	StageFull bool `protobuf:"varint,7,opt,name=stage_full,json=stageFull,proto3" json:"stage_full,omitempty"`
 	// Whether all its sources have ended.
-	Drained       bool `protobuf:"varint,8,opt,name=drained,proto3" json:"drained,omitempty"`
+	Drained bool `protobuf:"varint,8,opt,name=drained,proto3" json:"drained,omitempty"`
+	// A report from a few seconds before `stats`, to work out rates from.
+	Earlier       *Stats `protobuf:"bytes,9,opt,name=earlier,proto3" json:"earlier,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -497,6 +500,13 @@ func (x *WorkerStatus) GetDrained() bool {
 		return x.Drained
 	}
 	return false
+}
+
+func (x *WorkerStatus) GetEarlier() *Stats {
+	if x != nil {
+		return x.Earlier
+	}
+	return nil
 }
 
 // Completed is a checkpoint that has been recorded.
@@ -1080,7 +1090,7 @@ const file_weir_v1_status_proto_rawDesc = "" +
 	"\x06folder\x18\x1d \x01(\tR\x06folder\x12\x1d\n" +
 	"\n" +
 	"folder_url\x18\x1e \x01(\tR\tfolderUrl\x12\x1c\n" +
-	"\tsavepoint\x18\x1f \x01(\tR\tsavepoint\"\x93\x02\n" +
+	"\tsavepoint\x18\x1f \x01(\tR\tsavepoint\"\xbd\x02\n" +
 	"\fWorkerStatus\x12 \n" +
 	"\vtaskmanager\x18\x01 \x01(\tR\vtaskmanager\x12\x10\n" +
 	"\x03pid\x18\x02 \x01(\x03R\x03pid\x12\x1a\n" +
@@ -1090,7 +1100,8 @@ const file_weir_v1_status_proto_rawDesc = "" +
 	"\tcommitted\x18\x06 \x01(\x04R\tcommitted\x12\x1d\n" +
 	"\n" +
 	"stage_full\x18\a \x01(\bR\tstageFull\x12\x18\n" +
-	"\adrained\x18\b \x01(\bR\adrained\"\x9b\x02\n" +
+	"\adrained\x18\b \x01(\bR\adrained\x12(\n" +
+	"\aearlier\x18\t \x01(\v2\x0e.weir.v1.StatsR\aearlier\"\x9b\x02\n" +
 	"\tCompleted\x12*\n" +
 	"\abarrier\x18\x01 \x01(\v2\x10.weir.v1.BarrierR\abarrier\x12)\n" +
 	"\bmanifest\x18\x02 \x01(\v2\r.weir.v1.FileR\bmanifest\x128\n" +
@@ -1204,25 +1215,26 @@ var file_weir_v1_status_proto_depIdxs = []int32{
 	12, // 14: weir.v1.JobStatus.uncommitted_since:type_name -> google.protobuf.Timestamp
 	13, // 15: weir.v1.WorkerStatus.stats:type_name -> weir.v1.Stats
 	12, // 16: weir.v1.WorkerStatus.reported:type_name -> google.protobuf.Timestamp
-	14, // 17: weir.v1.Completed.barrier:type_name -> weir.v1.Barrier
-	15, // 18: weir.v1.Completed.manifest:type_name -> weir.v1.File
-	12, // 19: weir.v1.Completed.triggered:type_name -> google.protobuf.Timestamp
-	10, // 20: weir.v1.Completed.duration:type_name -> google.protobuf.Duration
-	14, // 21: weir.v1.CheckpointStatus.barrier:type_name -> weir.v1.Barrier
-	12, // 22: weir.v1.CheckpointStatus.triggered:type_name -> google.protobuf.Timestamp
-	12, // 23: weir.v1.CheckpointStatus.completed:type_name -> google.protobuf.Timestamp
-	12, // 24: weir.v1.CheckpointStatus.committed:type_name -> google.protobuf.Timestamp
-	16, // 25: weir.v1.CheckpointStatus.acks:type_name -> weir.v1.Ack
-	8,  // 26: weir.v1.CheckpointStatus.missing:type_name -> weir.v1.CheckpointStatus.Subtask
-	12, // 27: weir.v1.Incident.time:type_name -> google.protobuf.Timestamp
-	17, // 28: weir.v1.Incident.failure:type_name -> weir.v1.Failure
-	7,  // 29: weir.v1.ClusterStatus.taskmanagers:type_name -> weir.v1.TaskManagerStatus
-	12, // 30: weir.v1.TaskManagerStatus.joined:type_name -> google.protobuf.Timestamp
-	31, // [31:31] is the sub-list for method output_type
-	31, // [31:31] is the sub-list for method input_type
-	31, // [31:31] is the sub-list for extension type_name
-	31, // [31:31] is the sub-list for extension extendee
-	0,  // [0:31] is the sub-list for field type_name
+	13, // 17: weir.v1.WorkerStatus.earlier:type_name -> weir.v1.Stats
+	14, // 18: weir.v1.Completed.barrier:type_name -> weir.v1.Barrier
+	15, // 19: weir.v1.Completed.manifest:type_name -> weir.v1.File
+	12, // 20: weir.v1.Completed.triggered:type_name -> google.protobuf.Timestamp
+	10, // 21: weir.v1.Completed.duration:type_name -> google.protobuf.Duration
+	14, // 22: weir.v1.CheckpointStatus.barrier:type_name -> weir.v1.Barrier
+	12, // 23: weir.v1.CheckpointStatus.triggered:type_name -> google.protobuf.Timestamp
+	12, // 24: weir.v1.CheckpointStatus.completed:type_name -> google.protobuf.Timestamp
+	12, // 25: weir.v1.CheckpointStatus.committed:type_name -> google.protobuf.Timestamp
+	16, // 26: weir.v1.CheckpointStatus.acks:type_name -> weir.v1.Ack
+	8,  // 27: weir.v1.CheckpointStatus.missing:type_name -> weir.v1.CheckpointStatus.Subtask
+	12, // 28: weir.v1.Incident.time:type_name -> google.protobuf.Timestamp
+	17, // 29: weir.v1.Incident.failure:type_name -> weir.v1.Failure
+	7,  // 30: weir.v1.ClusterStatus.taskmanagers:type_name -> weir.v1.TaskManagerStatus
+	12, // 31: weir.v1.TaskManagerStatus.joined:type_name -> google.protobuf.Timestamp
+	32, // [32:32] is the sub-list for method output_type
+	32, // [32:32] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_weir_v1_status_proto_init() }

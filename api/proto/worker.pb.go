@@ -1227,7 +1227,9 @@ type Stats struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Tasks []*Stats_Task          `protobuf:"bytes,1,rep,name=tasks,proto3" json:"tasks,omitempty"`
 	// What the worker is retrying right now, such as an upload or a commit, and why.
-	Troubles      []string `protobuf:"bytes,2,rep,name=troubles,proto3" json:"troubles,omitempty"`
+	Troubles []string `protobuf:"bytes,2,rep,name=troubles,proto3" json:"troubles,omitempty"`
+	// How long the worker has lived, by its own clock.
+	Uptime        *durationpb.Duration `protobuf:"bytes,3,opt,name=uptime,proto3" json:"uptime,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1272,6 +1274,13 @@ func (x *Stats) GetTasks() []*Stats_Task {
 func (x *Stats) GetTroubles() []string {
 	if x != nil {
 		return x.Troubles
+	}
+	return nil
+}
+
+func (x *Stats) GetUptime() *durationpb.Duration {
+	if x != nil {
+		return x.Uptime
 	}
 	return nil
 }
@@ -1359,9 +1368,12 @@ type Stats_Task struct {
 	// The split that holds a source's watermark back.
 	SlowestSplit string `protobuf:"bytes,12,opt,name=slowest_split,json=slowestSplit,proto3" json:"slowest_split,omitempty"`
 	// Whether the task waits for the first load of a broadcast table.
-	Held          bool `protobuf:"varint,13,opt,name=held,proto3" json:"held,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Held bool `protobuf:"varint,13,opt,name=held,proto3" json:"held,omitempty"`
+	// The latest event time in that split, and in any that the source is reading.
+	SlowestSplitMicros *int64 `protobuf:"zigzag64,14,opt,name=slowest_split_micros,json=slowestSplitMicros,proto3,oneof" json:"slowest_split_micros,omitempty"`
+	LatestMicros       *int64 `protobuf:"zigzag64,15,opt,name=latest_micros,json=latestMicros,proto3,oneof" json:"latest_micros,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
 }
 
 func (x *Stats_Task) Reset() {
@@ -1483,6 +1495,20 @@ func (x *Stats_Task) GetHeld() bool {
 		return x.Held
 	}
 	return false
+}
+
+func (x *Stats_Task) GetSlowestSplitMicros() int64 {
+	if x != nil && x.SlowestSplitMicros != nil {
+		return *x.SlowestSplitMicros
+	}
+	return 0
+}
+
+func (x *Stats_Task) GetLatestMicros() int64 {
+	if x != nil && x.LatestMicros != nil {
+		return *x.LatestMicros
+	}
+	return 0
 }
 
 // Counter is a number that an operator publishes.
@@ -1655,10 +1681,11 @@ const file_weir_v1_worker_proto_rawDesc = "" +
 	"\x03JOB\x10\x01\x12\r\n" +
 	"\tRETRYABLE\x10\x02\x12\b\n" +
 	"\x04PEER\x10\x03\x12\t\n" +
-	"\x05FATAL\x10\x04\"\xa3\x05\n" +
+	"\x05FATAL\x10\x04\"\xe2\x06\n" +
 	"\x05Stats\x12)\n" +
 	"\x05tasks\x18\x01 \x03(\v2\x13.weir.v1.Stats.TaskR\x05tasks\x12\x1a\n" +
-	"\btroubles\x18\x02 \x03(\tR\btroubles\x1a\xeb\x03\n" +
+	"\btroubles\x18\x02 \x03(\tR\btroubles\x121\n" +
+	"\x06uptime\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x06uptime\x1a\xf7\x04\n" +
 	"\x04Task\x12\x12\n" +
 	"\x04task\x18\x01 \x01(\rR\x04task\x12\x18\n" +
 	"\asubtask\x18\x02 \x01(\rR\asubtask\x12\x16\n" +
@@ -1675,8 +1702,12 @@ const file_weir_v1_worker_proto_rawDesc = "" +
 	" \x01(\tR\x06hotKey\x12\"\n" +
 	"\rhot_key_share\x18\v \x01(\x01R\vhotKeyShare\x12#\n" +
 	"\rslowest_split\x18\f \x01(\tR\fslowestSplit\x12\x12\n" +
-	"\x04held\x18\r \x01(\bR\x04heldB\x13\n" +
-	"\x11_watermark_micros\x1ae\n" +
+	"\x04held\x18\r \x01(\bR\x04held\x125\n" +
+	"\x14slowest_split_micros\x18\x0e \x01(\x12H\x01R\x12slowestSplitMicros\x88\x01\x01\x12(\n" +
+	"\rlatest_micros\x18\x0f \x01(\x12H\x02R\flatestMicros\x88\x01\x01B\x13\n" +
+	"\x11_watermark_microsB\x17\n" +
+	"\x15_slowest_split_microsB\x10\n" +
+	"\x0e_latest_micros\x1ae\n" +
 	"\aCounter\x12\x1a\n" +
 	"\boperator\x18\x01 \x01(\tR\boperator\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
@@ -1750,16 +1781,17 @@ var file_weir_v1_worker_proto_depIdxs = []int32{
 	19, // 20: weir.v1.Ack.upload:type_name -> google.protobuf.Duration
 	1,  // 21: weir.v1.Failure.kind:type_name -> weir.v1.Failure.Kind
 	16, // 22: weir.v1.Stats.tasks:type_name -> weir.v1.Stats.Task
-	6,  // 23: weir.v1.Deploy.Restore.location:type_name -> weir.v1.Location
-	20, // 24: weir.v1.Deploy.Restore.manifest:type_name -> weir.v1.File
-	19, // 25: weir.v1.Stats.Task.idle:type_name -> google.protobuf.Duration
-	19, // 26: weir.v1.Stats.Task.backpressured:type_name -> google.protobuf.Duration
-	17, // 27: weir.v1.Stats.Task.counters:type_name -> weir.v1.Stats.Counter
-	28, // [28:28] is the sub-list for method output_type
-	28, // [28:28] is the sub-list for method input_type
-	28, // [28:28] is the sub-list for extension type_name
-	28, // [28:28] is the sub-list for extension extendee
-	0,  // [0:28] is the sub-list for field type_name
+	19, // 23: weir.v1.Stats.uptime:type_name -> google.protobuf.Duration
+	6,  // 24: weir.v1.Deploy.Restore.location:type_name -> weir.v1.Location
+	20, // 25: weir.v1.Deploy.Restore.manifest:type_name -> weir.v1.File
+	19, // 26: weir.v1.Stats.Task.idle:type_name -> google.protobuf.Duration
+	19, // 27: weir.v1.Stats.Task.backpressured:type_name -> google.protobuf.Duration
+	17, // 28: weir.v1.Stats.Task.counters:type_name -> weir.v1.Stats.Counter
+	29, // [29:29] is the sub-list for method output_type
+	29, // [29:29] is the sub-list for method input_type
+	29, // [29:29] is the sub-list for extension type_name
+	29, // [29:29] is the sub-list for extension extendee
+	0,  // [0:29] is the sub-list for field type_name
 }
 
 func init() { file_weir_v1_worker_proto_init() }

@@ -82,6 +82,7 @@ func (f *jobManagerFlags) run(ctx context.Context, g *globals) (err error) {
 	}
 	if web != nil {
 		defer web.Close()
+		config.DashboardURL = dashboardURL(web, config.Advertise)
 	}
 	if config.Credentials, err = f.credentials(g); err != nil {
 		return err
@@ -106,7 +107,11 @@ func (f *jobManagerFlags) run(ctx context.Context, g *globals) (err error) {
 		return err
 	}
 	if web != nil {
-		defer serveHTTP(web, healthChecks(server.Ready), config.Log)()
+		stop, err := serveDashboard(web, server, config, g)
+		if err != nil {
+			return err
+		}
+		defer stop()
 	}
 	config.Log.Info("JobManager started", zap.Stringer("listen", config.Listener.Addr()), zap.String("storage", config.Storage))
 	fmt.Println(config.Listener.Addr())

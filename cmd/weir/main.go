@@ -76,11 +76,13 @@ func rootCommand(g *globals) *cobra.Command {
 	section("Look at jobs",
 		jobsCommand(g),
 		statusCommand(g),
+		whyCommand(g),
 		waitCommand(g),
 		logsCommand(g),
 		checkpointsCommand(g),
 		stateCommand(g),
 		profileCommand(g),
+		uiCommand(g),
 	)
 	section("Change a job",
 		savepointCommand(g),

@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"slices"
 	"strings"
 	"time"
 
@@ -85,6 +86,10 @@ func backoff(setbacks uint32) time.Duration {
 // addFailure decides whether the job retries, fails, or goes back to its old version.
 func addFailure(r *weirpb.JobRecord, incident *weirpb.Incident, now time.Time) {
 	incident.Attempt = r.Attempt
+	if r.Setbacks >= keptFailures && len(r.Failures) == keptFailures {
+		// The first error of a restart loop is the one that explains it.
+		r.Failures = slices.Concat(r.Failures[:1], r.Failures[2:])
+	}
 	r.Failures = appendLatest(r.Failures, incident, keptFailures)
 	r.FailuresTotal++
 	r.Setbacks++

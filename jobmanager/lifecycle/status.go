@@ -159,7 +159,7 @@ func (j *job) uncommittedSince(lastCheckpoint *timestamppb.Timestamp) *timestamp
 
 func (a *attempt) workerStatus() (workers []*weirpb.WorkerStatus) {
 	for _, w := range a.workers {
-		s := &weirpb.WorkerStatus{Taskmanager: w.host.Id, Pid: w.pid, Subtasks: w.subtasks, Stats: w.stats, Reported: stamp(w.reported)}
+		s := &weirpb.WorkerStatus{Taskmanager: w.host.Id, Pid: w.pid, Subtasks: w.subtasks, Stats: w.stats, Earlier: w.earlier, Reported: stamp(w.reported)}
 		if a.coordinator != nil {
 			progress := a.coordinator.Worker(w.index)
 			s.Committed, s.StageFull, s.Drained = progress.Committed, progress.StageFull, progress.Drained

@@ -33,6 +33,19 @@ type worker struct {
 	heard    time.Time
 	stats    *weirpb.Stats
 	reported time.Time
+	// earlier is between one and two rate windows older than stats, and recent takes its place next.
+	earlier, recent *weirpb.Stats
+}
+
+const rateWindow = 2 * time.Second
+
+func (w *worker) takeStats(stats *weirpb.Stats) {
+	if w.recent == nil {
+		w.earlier, w.recent = stats, stats
+	} else if stats.GetUptime().AsDuration()-w.recent.GetUptime().AsDuration() >= rateWindow {
+		w.earlier, w.recent = w.recent, stats
+	}
+	w.stats, w.reported = stats, w.heard
 }
 
 func (w *worker) observe(report *weirpb.Report) {
@@ -56,7 +69,7 @@ func (w *worker) observeEvent(event *weirpb.Event) {
 		}
 		w.ready = e.Ready
 	case *weirpb.Event_Stats:
-		w.stats, w.reported = e.Stats, w.heard
+		w.takeStats(e.Stats)
 	case *weirpb.Event_Failure:
 		if e.Failure.Kind == weirpb.Failure_PEER {
 			w.fail(echo, e.Failure)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint"
@@ -143,8 +144,10 @@ func (a *Attempt) obey(command *weirpb.Command) {
 	}
 }
 
+var processStart = time.Now()
+
 func (a *Attempt) stats(tasks []*task.Task) *weirpb.Stats {
-	stats := &weirpb.Stats{}
+	stats := &weirpb.Stats{Uptime: durationpb.New(time.Since(processStart))}
 	for _, trouble := range a.troubles.List() {
 		stats.Troubles = append(stats.Troubles, task.ValidText(trouble))
 	}

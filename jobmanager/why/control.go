@@ -1,0 +1,163 @@
+package why
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/jobmanager/flow"
+)
+
+const (
+	// So many failures, each within loopGap of the next, are a loop even with checkpoints between them.
+	loopLength = 3
+	loopGap    = time.Minute
+	// lateAfter is how long a checkpoint or a commit may take before it is worth a word.
+	lateAfter = 3 * time.Second
+	// shownTroubles limits a list in which every worker may say the same.
+	shownTroubles = 5
+)
+
+// failures names the first error since the job last made headway, which later ones often only follow from.
+func (q *inquiry) failures() {
+	all, failed := q.job.Failures, q.job.State == weirpb.JobState_FAILED
+	count, when := int(q.job.FailuresSinceCheckpoint), " since its last checkpoint"
+	if recent := q.recentFailures(); recent >= loopLength && recent > count {
+		count, when = recent, " in quick succession"
+	}
+	if len(all) == 0 || !failed && (count == 0 || q.job.Ended != nil) {
+		return
+	}
+	first, last := all[max(len(all)-max(count, 1), 0)], all[len(all)-1]
+	f := Finding{
+		Cause:  RestartLoop,
+		Text:   fmt.Sprintf("It has failed %s%s. The first error, in attempt %d, was:", times(count), when, first.Attempt),
+		Detail: first.Failure.GetMessage(),
+		Advice: fmt.Sprintf("`weir logs %s` has what its workers wrote, with stack traces.", q.job.Name),
+	}
+	if count <= 1 {
+		f.Text = fmt.Sprintf("Attempt %d ended %s ago, with:", first.Attempt, span(q.since(first.Time)))
+	}
+	if message := last.Failure.GetMessage(); message != f.Detail {
+		f.Detail += fmt.Sprintf("\nThe latest, in attempt %d: %s", last.Attempt, message)
+	}
+	if operator := first.Failure.GetOperator(); operator != "" {
+		f.Operators = []string{operator}
+	}
+	if failed {
+		f.Cause = Failed
+		f.Advice += fmt.Sprintf(" `weir resume %s` tries again, and `weir upgrade` does so with new code.", q.job.Name)
+	}
+	q.add(f)
+}
+
+func (q *inquiry) recentFailures() (count int) {
+	var later time.Duration
+	for _, incident := range slices.Backward(q.job.Failures) {
+		age := q.since(incident.Time)
+		if age-later > loopGap {
+			break
+		}
+		count, later = count+1, age
+	}
+	return count
+}
+
+func (q *inquiry) placement() {
+	switch waiting := q.job.WaitingFor; {
+	case strings.HasPrefix(waiting, "slots"):
+		q.add(Finding{Cause: Slots, Text: "It waits for " + waiting + ".", Advice: "Start another TaskManager, end another job, or lower the parallelism with `weir rescale`."})
+	case strings.HasPrefix(waiting, "a TaskManager"):
+		q.add(Finding{Cause: Slots, Text: "It waits for " + waiting + "."})
+	case waiting != "":
+		q.add(Finding{Cause: Starting, Text: "It waits for " + waiting + "."})
+	case q.job.Degraded:
+		q.add(Finding{Cause: Slots, Text: "It shares slots, because the cluster has too few.", Advice: "Start another TaskManager. The job spreads out by itself."})
+	}
+}
+
+var commitTrouble = regexp.MustCompile(`^\S+: operator "(?:[^"\\]|\\.)*": commit checkpoint `)
+
+// retries finds output that cannot be committed, and whatever else is being tried again.
+func (q *inquiry) retries() {
+	var commits, others []string
+	for _, trouble := range q.job.Troubles {
+		if commitTrouble.MatchString(trouble) {
+			commits = append(commits, trouble)
+		} else {
+			others = append(others, trouble)
+		}
+	}
+	waited := q.since(q.job.UncommittedSince)
+	const advice = "Nothing is lost: the output is in a checkpoint, and appears once the sink's destination takes it."
+	if len(commits) > 0 {
+		q.add(Finding{Cause: Commit, Text: fmt.Sprintf("A commit keeps failing, and output has waited for %s:", span(waited)), Detail: list(commits), Advice: advice})
+	} else if waited >= lateAfter && q.job.State == weirpb.JobState_RUNNING {
+		q.add(Finding{Cause: Commit, Text: fmt.Sprintf("Output has waited %s for a commit on %s, which has reported no error.", span(waited), q.slowestCommitter()), Advice: advice})
+	}
+	if i := slices.IndexFunc(q.job.Workers, (*weirpb.WorkerStatus).GetStageFull); i >= 0 {
+		q.add(Finding{Cause: Commit, Text: fmt.Sprintf("Its sources are paused, because a sink on %s holds all the uncommitted output that it may.", q.job.Workers[i].Taskmanager)})
+	}
+	if len(others) > 0 {
+		q.add(Finding{Cause: Retrying, Text: "It is trying again and again:", Detail: list(others)})
+	}
+}
+
+func (q *inquiry) slowestCommitter() string {
+	slowest := &weirpb.WorkerStatus{Taskmanager: "a TaskManager"}
+	for i, worker := range q.job.Workers {
+		if i == 0 || worker.Committed < slowest.Committed {
+			slowest = worker
+		}
+	}
+	return slowest.Taskmanager
+}
+
+func list(troubles []string) string {
+	if more := len(troubles) - shownTroubles; more > 0 {
+		troubles = append(troubles[:shownTroubles:shownTroubles], fmt.Sprintf("and %d more", more))
+	}
+	return strings.Join(troubles, "\n")
+}
+
+// barrier blames a subtask that has not acknowledged, though all that feed it have.
+func (q *inquiry) barrier() {
+	flight := q.job.InFlight
+	waited := q.since(flight.GetTriggered())
+	if waited < lateAfter {
+		return
+	}
+	opening := fmt.Sprintf("Checkpoint %d has waited %s for ", flight.Barrier.GetCheckpoint(), span(waited))
+	holder := q.barrierHolder()
+	if holder == nil {
+		q.add(Finding{Cause: Barrier, Text: opening + "the JobManager to record it in storage and etcd."})
+		return
+	}
+	f := Finding{Cause: Barrier, Text: opening + place(holder)}
+	switch r := holder.Recent; {
+	case r.Busy >= half:
+		f.Text += ", which is busy in the job's code."
+		f.Advice = fmt.Sprintf("A barrier passes only between two records. `weir profile %s --subtask %d --kind goroutine` shows where it is.", q.job.Name, holder.Subtask)
+	case r.Backpressured >= half:
+		f.Text += ", which cannot get its records out."
+	default:
+		f.Text += ", which is uploading its state or waiting for a sink to flush."
+	}
+	q.blame(holder, f)
+}
+
+func (q *inquiry) barrierHolder() (holder *flow.Subtask) {
+	missing := map[[2]uint32]bool{}
+	for _, m := range q.job.InFlight.Missing {
+		missing[[2]uint32{m.Task, m.Subtask}] = true
+	}
+	for _, s := range flow.Subtasks(q.tasks) {
+		if missing[[2]uint32{s.Task, s.Subtask}] && (holder == nil || s.Of == holder.Of && s.Recent.Busy > holder.Recent.Busy) {
+			holder = s
+		}
+	}
+	return holder
+}
