@@ -52,9 +52,6 @@ services:
       ETCD_DATA_DIR: /data/etcd
       ETCD_LISTEN_CLIENT_URLS: http://0.0.0.0:2379
       ETCD_ADVERTISE_CLIENT_URLS: http://etcd:2379
-      # Every checkpoint is a new revision.
-      ETCD_AUTO_COMPACTION_MODE: revision
-      ETCD_AUTO_COMPACTION_RETENTION: "1000"
     healthcheck:
       test: [CMD, etcdctl, endpoint, health]
       <<: *patience
@@ -65,7 +62,6 @@ services:
     build:
       context: .
       target: ${WEIR_BUILD_TARGET:-release}
-    pull_policy: build
     command: [credentials, init]
     network_mode: none
     volumes: [credentials:/credentials]

@@ -61,7 +61,7 @@ func TestCompose(t *testing.T) {
 func newComposeShell(t *testing.T) *shell {
 	const project = "weir-test"
 	s := newShell(t, filepath.Dir(cluster.Binary(t, "cmd/weir")))
-	variables := fmt.Sprintf("export COMPOSE_PROJECT_NAME=%[1]s ETCD_IMAGE=%[1]s-etcd WEIR_IMAGE=%[1]s WEIR_BUILD_TARGET=prebuilt\n", project)
+	variables := fmt.Sprintf("export COMPOSE_PROGRESS=quiet COMPOSE_PROJECT_NAME=%[1]s ETCD_IMAGE=%[1]s-etcd WEIR_IMAGE=%[1]s WEIR_BUILD_TARGET=prebuilt\n", project)
 	s.run(variables + fmt.Sprintf(`
 		cp -R "$WEIR"/{docker-compose.yml,Dockerfile,.dockerignore,deploy,docs} .
 		mkdir -p bin/image && cp '%s' '%s' bin/image/
