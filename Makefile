@@ -119,3 +119,8 @@ bench-growth:
 	$(BENCH) -growth -runs $(or $(RUNS),1)
 bench-report:
 	$(BENCH) -report $(FILES)
+
+# The dashboard in headless Chromium, which must be on PATH. SCREENSHOTS=DIR saves its pages there.
+.PHONY: test-browser
+test-browser:
+	go test -tags browser -count=1 -run Browser ./e2e/monitoring $(if $(SCREENSHOTS),-screenshots $(abspath $(SCREENSHOTS)))
