@@ -51,8 +51,8 @@ var (
 	backpressured = counter("backpressured_seconds", "Time that a chain has waited for what comes after it.", jobLabel, "operator", "subtask")
 	watermark     = gauge("watermark_timestamp_seconds", "A chain's watermark, in Unix time.", jobLabel, "operator", "subtask")
 	sourceLag     = gauge("source_lag_records", "Records that a source has yet to read.", jobLabel, "operator", "subtask")
-	userCounter   = counter("operator_counter", "A counter that an operator publishes.", jobLabel, "operator", "subtask", "name")
-	userGauge     = gauge("operator_gauge", "A gauge that an operator publishes.", jobLabel, "operator", "subtask", "name")
+	userCounter   = counter("custom", "A counter that an operator publishes.", jobLabel, "operator", "subtask", "name")
+	userGauge     = gauge("custom_level", "A gauge that an operator publishes.", jobLabel, "operator", "subtask", "name")
 )
 
 // lagGauge is the name under which a source publishes its lag.

@@ -1,0 +1,2 @@
+// Package monitoring tests `weir why`, the metrics and the dashboard on real clusters.
+package monitoring
