@@ -7,6 +7,7 @@ import (
 	"time"
 
 	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/network"
 	"github.com/weirstream/weir/stream"
 )
 
@@ -103,4 +104,13 @@ func TestCheckpointsGoOnAfterOneSourceEnds(t *testing.T) {
 	r.start(1, build)
 	r.finish()
 	same(t, out.all(), []int{1, 2, 3, -1})
+}
+
+func TestARecordOverTheLimitFailsTheJob(t *testing.T) {
+	r := newRig(t, time.Hour)
+	r.start(2, func(job *stream.Job) {
+		huge := stream.Map(stream.Read(job, "in", closedTopic(1, network.MaxRecordBytes+1).source), func(n int) []byte { return make([]byte, n) })
+		stream.Rebalance(huge).Write("out", discard[[]byte])
+	})
+	mentions(t, r.attempt.Wait(), "over the limit of 256 MiB")
 }

@@ -89,3 +89,28 @@ func TestStartingPositionsAreSavedAndSplitsAreDiscovered(t *testing.T) {
 	}
 	same(t, out.all(), []int{1, 101, 201, 302, 402})
 }
+
+func TestACheckpointBeforeTheFirstListingKeepsEachRestoredSplit(t *testing.T) {
+	in, out := newTopic[int](3), &book[int]{}
+	r := newRig(t, time.Hour)
+	start := func(parallelism int, source stream.Source[int, int]) {
+		r.start(parallelism, func(job *stream.Job) { stream.Read(job, "in", source).Write("out", out.sink()) })
+	}
+	for i := range 3 {
+		in.add(i, i)
+	}
+	start(2, in.source)
+	r.until("all is read", in.drained)
+	r.checkpoint(weirpb.Barrier_PERIODIC)
+
+	start(4, scripted{list: func(*stream.Listing[int]) error { return stream.Retryable(errors.New("no listing yet")) }}.source)
+	r.checkpoint(weirpb.Barrier_PERIODIC)
+
+	for i := range 3 {
+		in.add(i, 3+i)
+	}
+	in.close()
+	start(1, in.source)
+	r.finish()
+	same(t, out.all(), upTo(6))
+}

@@ -20,18 +20,35 @@ const splitsState = "splits"
 // listingState is when a source looks for splits.
 type listingState struct {
 	restored bool
+	listed   bool
 	again    bool
 	due      time.Time
 	underWay bool
 	results  inbox[func()]
 }
 
-// Open implements [task.Source].
+// Open implements [task.Source]. A source that goes on within its run has its
+// positions already, so it lists in the background: while its service is away
+// the job can still commit, checkpoint and be stopped.
 func (r *reading[T, P]) Open() error {
-	listing, err := r.list(r.s.Context(), !r.listing.restored, r.known())
-	if err != nil {
-		return err
+	if r.listing.restored && r.s.op.Restore.SameRun {
+		r.listInBackground(r.applyFirst)
+		return nil
 	}
+	listing, err := r.list(r.s.Context(), !r.listing.restored, r.known())
+	if err == nil {
+		r.applyFirst(listing, time.Now())
+	}
+	return err
+}
+
+// Listed implements [task.Source].
+func (r *reading[T, P]) Listed() bool {
+	r.relist(time.Now())
+	return r.listing.listed
+}
+
+func (r *reading[T, P]) applyFirst(listing *Listing[P], now time.Time) {
 	// A restored split that is no longer listed is opened all the same, and at
 	// once, so that the reader says what became of it.
 	unlisted := maps.Clone(r.splits)
@@ -47,12 +64,11 @@ func (r *reading[T, P]) Open() error {
 		sp.Endless = true
 		r.enqueue(sp)
 	}
-	r.apply(listing, time.Now())
+	r.apply(listing, now)
 	for _, sp := range r.waiting {
 		sp.unloaded = true
 	}
-	r.unloaded = len(r.waiting)
-	return nil
+	r.unloaded, r.listing.listed = len(r.waiting), true
 }
 
 // relist takes the result of the last listing, and starts the next when it is due.
@@ -62,15 +78,18 @@ func (r *reading[T, P]) relist(now time.Time) {
 		l.results.drain(func(apply func()) { apply() })
 		return
 	}
-	if !l.again || now.Before(l.due) {
-		return
+	if l.again && !now.Before(l.due) {
+		r.listInBackground(r.apply)
 	}
+}
+
+func (r *reading[T, P]) listInBackground(apply func(*Listing[P], time.Time)) {
+	l, known := &r.listing, r.known()
 	l.underWay = true
-	known := r.known()
 	r.s.Go(func(ctx context.Context) error {
 		listing, err := r.list(ctx, false, known)
 		if err == nil {
-			l.results.add(func() { r.apply(listing, time.Now()) })
+			l.results.add(func() { apply(listing, time.Now()) })
 			r.s.op.Wake()
 		}
 		return err

@@ -13,6 +13,8 @@ import (
 func (r *reading[T, P]) Progress() network.Progress {
 	p := r.finished
 	switch {
+	case !r.listing.listed:
+		return network.Start()
 	case len(r.waiting) > 0 || !r.timed && len(r.open) > 0:
 		p = network.Start()
 	case r.listing.again:

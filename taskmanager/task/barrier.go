@@ -16,6 +16,9 @@ func (t *Task) passBarrier(now time.Time) bool {
 	awaited := t.awaited()
 	if t.source != nil {
 		if awaited != nil {
+			if awaited.Kind == weirpb.Barrier_SETTLED {
+				t.WaitUntil(t.source.Listed)
+			}
 			// A source with no split may not have had a turn to say so.
 			t.inputs.alignStart, t.time.progress = now, t.endingAtFinal(t.source.Progress())
 			t.cross(awaited.Barrier, nil)

@@ -11,6 +11,8 @@ import (
 type Source interface {
 	// Open finds the starting positions, so that the first checkpoint holds them.
 	Open() error
+	// Listed reports whether the source knows its splits yet. It wakes the task when it does.
+	Listed() bool
 	// Step emits some records, until the task is interrupted. It reports whether
 	// it did anything, and never waits: the source wakes the task when it has more.
 	Step(now time.Time) bool
