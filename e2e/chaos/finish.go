@@ -2,7 +2,7 @@ package main
 
 import (
 	"context"
-	"os"
+	"maps"
 	"path"
 	"path/filepath"
 	"slices"
@@ -70,7 +70,7 @@ func (s *site) expectNone(what string, find func() []string) {
 }
 
 func glob(dir, pattern string) []string {
-	paths, _ := filepath.Glob(dir + string(os.PathSeparator) + pattern)
+	paths, _ := filepath.Glob(filepath.Join(dir, pattern))
 	return paths
 }
 
@@ -102,12 +102,28 @@ func (s *site) garbage(status *weirpb.JobStatus) []string {
 	return slices.DeleteFunc(s.objects(run), func(name string) bool { return needed[name] })
 }
 
-// strayObjects lists all in storage but the cluster's marker and the savepoints that were asked for.
-func (s *site) strayObjects() []string {
-	return slices.DeleteFunc(s.objects(s.bucket), func(name string) bool {
-		marker, _ := path.Match(".weir/*/marker", name)
-		return marker || slices.ContainsFunc(s.jobs, func(j *job) bool {
-			return slices.ContainsFunc(j.savepoints, func(savepoint string) bool { return strings.HasPrefix(bucketURL+"/"+name, savepoint+"/") })
-		})
-	})
+// strayObjects lists all in storage but the cluster's marker and the savepoints. A command
+// that failed with storage may have left one folder: half a savepoint, or an upload that is swept after a day.
+func (s *site) strayObjects() (stray []string) {
+	abandoned := make(map[string]bool)
+	for _, name := range s.objects(s.bucket) {
+		folder := path.Dir(name)
+		switch {
+		case matches(".weir/*/marker", name):
+		case slices.ContainsFunc(s.jobs, func(j *job) bool { return slices.Contains(j.savepoints, bucketURL+"/"+folder) }):
+		case matches("*/savepoints/*", folder) || matches(".weir/*/transfers/*", folder):
+			abandoned[folder] = true
+		default:
+			stray = append(stray, name)
+		}
+	}
+	if len(abandoned) > int(s.refusals.Load()) {
+		return slices.AppendSeq(stray, maps.Keys(abandoned))
+	}
+	return stray
+}
+
+func matches(pattern, name string) bool {
+	matched, _ := path.Match(pattern, name)
+	return matched
 }

@@ -31,19 +31,24 @@ func operation(do func(*turn, *job)) func(*turn) {
 	}
 }
 
-// command runs a weir command, which may fail only for want of slots, and is then repeated.
+// command runs a weir command until it succeeds. It may be refused only for want
+// of slots, or because storage failed while it ran.
 func (t *turn) command(args ...string) (stdout string) {
-	cluster.Eventually(t.t, "slots for weir "+args[0], func() bool {
+	cluster.Eventually(t.t, "weir "+args[0]+" to succeed", func() bool {
+		mended := t.bucket.faultsEnded.Load()
 		r := t.Run(args...)
-		if r.Code != 0 && strings.Contains(r.Stderr, "slots") {
-			time.Sleep(500 * time.Millisecond)
-			return false
-		}
-		if r.Code != 0 {
+		switch {
+		case r.Code == 0:
+			stdout = strings.TrimSpace(r.Stdout)
+			return true
+		case strings.Contains(r.Stderr, bucketURL) && t.bucket.faultsBegun.Load() > mended:
+			t.refusals.Add(1)
+			t.note("weir %s is repeated after: %s", args[0], r.Stderr[strings.LastIndex(r.Stderr, "weir: "):len(r.Stderr)-1])
+		case !strings.Contains(r.Stderr, "slots"):
 			t.t.Fatalf("%s", r)
 		}
-		stdout = strings.TrimSpace(r.Stdout)
-		return true
+		time.Sleep(time.Second)
+		return false
 	})
 	return stdout
 }

@@ -31,6 +31,7 @@ type site struct {
 	jobs                     []*job
 
 	workerKills atomic.Int32 // in this round
+	refusals    atomic.Int32 // commands that failed with storage
 	linksMu     sync.Mutex
 	cuts        map[link]int // how many faults keep each cut
 }
