@@ -224,6 +224,8 @@ func (e *etcd) tidy(ctx context.Context, old *view) error {
 			return err
 		}
 	}
-	_, err := e.client.Compact(ctx, old.revision)
-	return err
+	if _, err := e.client.Compact(ctx, old.revision); err != nil {
+		return fmt.Errorf("compact etcd's history, which may take its root role: %w", err)
+	}
+	return nil
 }
