@@ -1,7 +1,11 @@
 version: "2"
 run:
   build-tags:
+    - big
+    - browser
+    - chaos
     - connectors
+    - deploy
 linters:
   default: standard
   enable:
