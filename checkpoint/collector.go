@@ -3,6 +3,7 @@ package checkpoint
 import (
 	"context"
 	"path"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 
@@ -13,17 +14,18 @@ import (
 // deleters is how many objects are deleted at once.
 const deleters = 8
 
-// Garbage returns the names that no checkpoint needs or ever will. Newest is a
-// completed checkpoint, and needed holds the files of those that were retained
-// or pinned when it was the newest.
+// Garbage returns the names that no checkpoint needs or ever will. Its arguments
+// come from one reading of a job's record: needed holds the files of the checkpoints
+// that were retained or pinned, and floor is the newest of those or the first
+// of the latest attempt, whichever is higher.
 //
-// A later checkpoint refers only to files of the one before it, and to files
-// named for newest or after. So the answer stays right however late it is acted
-// on, even by a leader that has been deposed since.
-func Garbage(names []string, newest uint64, needed map[string]bool) []string {
+// No other checkpoint below floor can complete, and a later one refers only to
+// files of the one before it, and to files named for floor or after.
+// So the answer stays right however late it is acted on, even by a leader that has been deposed since.
+func Garbage(names []string, floor uint64, needed map[string]bool) []string {
 	var garbage []string
 	for _, name := range names {
-		if id, ok := CheckpointOf(name); ok && id < newest && !needed[name] {
+		if id, ok := CheckpointOf(name); ok && id < floor && !needed[name] {
 			garbage = append(garbage, name)
 		}
 	}
@@ -54,9 +56,9 @@ type Collector struct {
 // NewCollector returns the collector of a run's folder.
 func NewCollector(run storage.Storage) *Collector { return &Collector{run: run} }
 
-// Collect deletes what is older than the completed checkpoint newest and is
-// needed by no manifest in keep. If it cannot read one of those, it deletes nothing.
-func (c *Collector) Collect(ctx context.Context, newest uint64, keep []*weirpb.File) error {
+// Collect deletes what is named for a checkpoint below floor and is needed by no
+// manifest in keep. If it cannot read one of those, it deletes nothing.
+func (c *Collector) Collect(ctx context.Context, floor uint64, keep []*weirpb.File) error {
 	files, needed := make(map[string][]string), make(map[string]bool)
 	for _, manifest := range keep {
 		names, err := c.filesOf(ctx, manifest)
@@ -73,25 +75,26 @@ func (c *Collector) Collect(ctx context.Context, newest uint64, keep []*weirpb.F
 	if err != nil {
 		return err
 	}
-	return remove(ctx, c.run, Garbage(names, newest, needed))
+	return remove(ctx, c.run, Garbage(names, floor, needed))
 }
 
 func (c *Collector) filesOf(ctx context.Context, manifest *weirpb.File) ([]string, error) {
 	if names, ok := c.files[manifest.Name]; ok {
 		return names, nil
 	}
-	snap, err := Load(ctx, c.run, manifest)
+	m, err := ReadManifest(ctx, c.run, manifest)
 	if err != nil {
 		return nil, err
 	}
-	names := []string{manifest.Name, MarkName(manifest)}
-	for i, part := range snap.Parts {
-		names = append(names, snap.Manifest.Parts[i].Name)
+	// A part holds operator state and records in flight, so only its names are kept.
+	names := make([][]string, len(m.Parts))
+	err = eachPart(ctx, c.run, manifest, m, func(i int, part *weirpb.Part) {
+		names[i] = []string{m.Parts[i].Name}
 		for _, f := range FilesOf(part) {
-			names = append(names, f.Name)
+			names[i] = append(names[i], f.Name)
 		}
-	}
-	return names, nil
+	})
+	return append(slices.Concat(names...), manifest.Name, MarkName(manifest)), err
 }
 
 // Names lists every object of a folder.

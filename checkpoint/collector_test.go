@@ -87,7 +87,7 @@ func TestALateCollectorSparesWhatCameAfterItsReading(t *testing.T) {
 	shared := h.upload(1, "state")
 	h.complete(1, []*weirpb.File{shared, h.upload(1, "dropped")})
 	second := h.complete(2, []*weirpb.File{shared})
-	// The next attempt may name its first staged output for the checkpoint that it restored.
+	// What is named for the floor itself is spared, whoever needs it.
 	fourth := h.complete(4, []*weirpb.File{shared, h.upload(4, "state")}, h.upload(2, "staged"))
 	inFlight := h.upload(5, "state")
 

@@ -46,7 +46,7 @@ func (c *Copies) Upload(ctx context.Context, name, path string) (f *weirpb.File,
 	if err != nil {
 		return nil, err
 	}
-	err = c.retry(ctx, "upload "+name, func(ctx context.Context) (err error) {
+	err = Retry(ctx, c.troubles, "upload "+name, func(ctx context.Context) (err error) {
 		if f, err = WriteFile(ctx, c.storage, name, io.NewSectionReader(local, 0, info.Size()), info.Size()); err != nil {
 			return err
 		}
@@ -72,7 +72,7 @@ func (c *Copies) Fetch(ctx context.Context, f *weirpb.File) (path string, err er
 	if holds(path, f) {
 		return path, nil
 	}
-	if err := c.retry(ctx, "download "+f.Name, func(ctx context.Context) error { return c.download(ctx, f, path) }); err != nil {
+	if err := Retry(ctx, c.troubles, "download "+f.Name, func(ctx context.Context) error { return c.download(ctx, f, path) }); err != nil {
 		return "", err
 	}
 	return path, nil
@@ -104,16 +104,6 @@ func (c *Copies) Prune(keep []*weirpb.File) error {
 func (c *Copies) pathOf(f *weirpb.File) string {
 	id, _ := CheckpointOf(f.Name)
 	return filepath.Join(c.dir, fmt.Sprintf("%d-%x", id, f.Sha256))
-}
-
-func (c *Copies) retry(ctx context.Context, what string, try func(context.Context) error) error {
-	return retry.Do(ctx, c.troubles, what, func(ctx context.Context) error {
-		err := try(ctx)
-		if _, damaged := errors.AsType[*DamageError](err); damaged || errors.Is(err, storage.ErrBadName) {
-			return retry.Permanent(err)
-		}
-		return err
-	})
 }
 
 func (c *Copies) download(ctx context.Context, f *weirpb.File, path string) error {

@@ -12,6 +12,7 @@ import (
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint/storage"
+	"github.com/weirstream/weir/internal/retry"
 )
 
 const (
@@ -29,10 +30,30 @@ type DamageError struct{ Name, Reason string }
 
 func (e *DamageError) Error() string { return fmt.Sprintf("snapshot file %s: %s", e.Name, e.Reason) }
 
+// ErrMissing matches a [DamageError] for a file that is not there.
+var ErrMissing = errors.New("missing")
+
+// Is reports whether target is [ErrMissing] and the file is missing.
+func (e *DamageError) Is(target error) bool {
+	return target == ErrMissing && e.Reason == ErrMissing.Error()
+}
+
+// Retry is [retry.Do] for work on a snapshot's files. It gives up on a [DamageError] or a bad name.
+func Retry(ctx context.Context, troubles *retry.Troubles, what string, try func(context.Context) error) error {
+	return retry.Do(ctx, troubles, what, func(ctx context.Context) error {
+		err := try(ctx)
+		if _, damaged := errors.AsType[*DamageError](err); damaged || errors.Is(err, storage.ErrBadName) {
+			return retry.Permanent(err)
+		}
+		return err
+	})
+}
+
 // WriteObject stores data under name, in one try.
 func WriteObject(ctx context.Context, s storage.Storage, name string, data []byte) (*weirpb.File, error) {
 	if len(data) > maxObjectSize {
-		return nil, fmt.Errorf("write %s: %d bytes is over the limit of %d", name, len(data), maxObjectSize)
+		return nil, retry.Permanent(fmt.Errorf("write %s: %d bytes is over the limit of %d: keep large state in keyed state, or raise the parallelism",
+			name, len(data), maxObjectSize))
 	}
 	return WriteFile(ctx, s, name, bytes.NewReader(data), int64(len(data)))
 }
@@ -87,7 +108,7 @@ func OpenFile(ctx context.Context, s storage.Storage, f *weirpb.File) (io.ReadCl
 	defer cancel(nil)
 	switch {
 	case errors.Is(err, storage.ErrNotFound):
-		return nil, &DamageError{f.GetName(), "missing"}
+		return nil, &DamageError{f.GetName(), ErrMissing.Error()}
 	case errors.Is(err, storage.ErrBadName):
 		return nil, &DamageError{f.GetName(), "not a name inside the snapshot's folder"}
 	}

@@ -51,19 +51,22 @@ func TestDamageNamesTheFile(t *testing.T) {
 	ctx, s := t.Context(), storage.Memory()
 	f := check(checkpoint.WritePart(ctx, s, "part", &weirpb.Part{Subtask: 7}))
 	data := check(checkpoint.ReadObject(ctx, s, f))
+	loadPart := func(s storage.Storage, part *weirpb.File) (*checkpoint.Snapshot, error) {
+		return checkpoint.Load(ctx, s, check(checkpoint.WriteManifest(ctx, s, "manifest", &weirpb.Manifest{Parts: []*weirpb.File{part}})))
+	}
 	for reason, altered := range map[string][]byte{
 		"truncated": data[:5], "longer": append(slices.Clone(data), 0), "checksum": bytes.ToLower(data),
 	} {
 		check(checkpoint.WriteObject(ctx, s, "part", altered))
-		_, err := checkpoint.ReadPart(ctx, s, f)
+		_, err := loadPart(s, f)
 		wantDamage(t, err, "part", reason)
 	}
-	_, err := checkpoint.ReadPart(ctx, storage.Memory(), f)
+	_, err := loadPart(storage.Memory(), f)
 	wantDamage(t, err, "part", "missing")
 	_, err = checkpoint.ReadManifest(ctx, s, check(checkpoint.WriteObject(ctx, s, "part", data)))
 	wantDamage(t, err, "part", "does not start with")
 	data[11]++
-	_, err = checkpoint.ReadPart(ctx, s, check(checkpoint.WriteObject(ctx, s, "part", data)))
+	_, err = loadPart(s, check(checkpoint.WriteObject(ctx, s, "part", data)))
 	wantDamage(t, err, "part", "newer Weir")
 }
 
@@ -204,5 +207,21 @@ func TestPruneSparesKeptAndNewerCopies(t *testing.T) {
 		if _, err := offline.Fetch(t.Context(), f); (err == nil) != (i < 3) {
 			t.Errorf("%s: %v", f.Name, err)
 		}
+	}
+}
+
+func TestAnObjectOverTheLimitIsNotTriedAgain(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	tries, huge := 0, make([]byte, 1<<30+1)
+	err := retry.Do(ctx, nil, "upload", func(ctx context.Context) error {
+		if tries++; tries > 1 {
+			cancel()
+		}
+		_, err := checkpoint.WriteObject(ctx, storage.Memory(), "part", huge)
+		return err
+	})
+	if tries != 1 || err == nil || !strings.Contains(err.Error(), "over the limit") {
+		t.Errorf("got %v after %d tries", err, tries)
 	}
 }

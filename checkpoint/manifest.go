@@ -21,7 +21,7 @@ const (
 	messageVersion = 1
 )
 
-// partReaders is how many parts Load reads at once.
+// partReaders is how many parts are read at once.
 const partReaders = 16
 
 // WriteManifest stores m under name, in one try.
@@ -41,15 +41,6 @@ func ReadManifest(ctx context.Context, s storage.Storage, f *weirpb.File) (*weir
 // WritePart stores p under name, in one try.
 func WritePart(ctx context.Context, s storage.Storage, name string, p *weirpb.Part) (*weirpb.File, error) {
 	return writeMessage(ctx, s, name, partMagic, p)
-}
-
-// ReadPart reads and verifies a part, in one try.
-func ReadPart(ctx context.Context, s storage.Storage, f *weirpb.File) (*weirpb.Part, error) {
-	p := &weirpb.Part{}
-	if err := readMessage(ctx, s, f, partMagic, p); err != nil {
-		return nil, err
-	}
-	return p, nil
 }
 
 // FilesOf returns the files that a part needs: keyed state and staged output.
@@ -76,24 +67,34 @@ func Load(ctx context.Context, s storage.Storage, manifest *weirpb.File) (*Snaps
 	if err != nil {
 		return nil, err
 	}
-	if int(m.Parallelism) > len(m.Parts) && len(m.Parts) > 0 {
-		return nil, &DamageError{manifest.Name, fmt.Sprintf("has %d parts for %d subtasks", len(m.Parts), m.Parallelism)}
-	}
 	parts := make([]*weirpb.Part, len(m.Parts))
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(partReaders)
-	for i, f := range m.Parts {
-		group.Go(func() (err error) {
-			if parts[i], err = ReadPart(ctx, s, f); err == nil && parts[i].Subtask >= m.Parallelism {
-				return &DamageError{f.Name, fmt.Sprintf("is for subtask %d of only %d", parts[i].Subtask, m.Parallelism)}
-			}
-			return err
-		})
-	}
-	if err := group.Wait(); err != nil {
+	if err := eachPart(ctx, s, manifest, m, func(i int, part *weirpb.Part) { parts[i] = part }); err != nil {
 		return nil, err
 	}
 	return &Snapshot{m, parts}, nil
+}
+
+// eachPart reads and verifies the parts of m, which was read from manifest. It calls visit for several at once.
+func eachPart(ctx context.Context, s storage.Storage, manifest *weirpb.File, m *weirpb.Manifest, visit func(int, *weirpb.Part)) error {
+	if int(m.Parallelism) > len(m.Parts) && len(m.Parts) > 0 {
+		return &DamageError{manifest.Name, fmt.Sprintf("has %d parts for %d subtasks", len(m.Parts), m.Parallelism)}
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(partReaders)
+	for i, f := range m.Parts {
+		group.Go(func() error {
+			part := &weirpb.Part{}
+			if err := readMessage(ctx, s, f, partMagic, part); err != nil {
+				return err
+			}
+			if part.Subtask >= m.Parallelism {
+				return &DamageError{f.Name, fmt.Sprintf("is for subtask %d of only %d", part.Subtask, m.Parallelism)}
+			}
+			visit(i, part)
+			return nil
+		})
+	}
+	return group.Wait()
 }
 
 // Operator returns an operator as it was stored, and what each of its subtasks

@@ -44,7 +44,7 @@ func OpenLatest(ctx context.Context, locate Locator, scratch string, use func(*R
 		if failure == nil {
 			return r, nil
 		}
-		if damage, ok := errors.AsType[*checkpoint.DamageError](failure); !ok || damage.Reason != "missing" {
+		if !errors.Is(failure, checkpoint.ErrMissing) {
 			return nil, errors.Join(failure, r.Close())
 		}
 	}
