@@ -58,6 +58,9 @@ func (j *job) saveCheckpoint() bool {
 		pending = false
 	}
 	if last == nil {
+		if j.record.Attempt > 1 {
+			j.collect()
+		}
 		return true
 	}
 	mark := j.await(subject{checkpoint: idOf(last)}, Mark{Manifest: last.Manifest})
@@ -90,10 +93,13 @@ func (j *job) recordCheckpoint(stored *chore) {
 	})
 }
 
-// collect runs the collector after each checkpoint and each savepoint, one pass at a time.
+// collect runs the collector after each checkpoint, savepoint and restart, one pass at a time.
+// Once an attempt is in the record, what earlier ones had in flight can never complete.
 func (j *job) collect() {
 	r := j.record
-	about := subject{checkpoint: idOf(newest(r))}
+	last := idOf(newest(r))
+	// Both only grow, so their sum changes whenever either does.
+	about := subject{checkpoint: last + r.FirstCheckpoint}
 	pinned := r.Operation.GetSavepoint().GetPinned()
 	if pinned != nil {
 		about.operation = r.Operation.Id
@@ -101,7 +107,7 @@ func (j *job) collect() {
 	if pass := j.chores[collecting]; pass != nil && (!pass.done || pass.subject == about) {
 		return
 	}
-	task := Collect{Newest: about.checkpoint, Keep: slices.Clone(j.borrowed)}
+	task := Collect{Newest: max(last, r.FirstCheckpoint), Keep: slices.Clone(j.borrowed)}
 	for _, retained := range r.Retained {
 		task.Keep = append(task.Keep, retained.Manifest)
 	}
