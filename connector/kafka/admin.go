@@ -37,6 +37,11 @@ type topicInfo struct {
 
 var errNoTopic = errors.New("does not exist")
 
+// errDenied takes the place of errNoTopic for a topic that was there before, and is retried.
+func errDenied(topic string) error {
+	return fmt.Errorf("topic %s does not exist, or the broker has just started and not yet heard of it", topic)
+}
+
 func (c *client) describe(ctx context.Context, topic string) (topicInfo, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()

@@ -249,7 +249,7 @@ func TestMarkerOutlastsCompactionAndItsTransactionalID(t *testing.T) {
 		d.Fake.ApplyRetention()
 		ctx, cancel := context.WithTimeout(d.Context(), time.Minute)
 		defer cancel()
-		for d.knows(transactionalID(d.to.Markers, markerOf(0))) && ctx.Err() == nil {
+		for d.knows(transactionalID(d.to.Output, markerOf(0))) && ctx.Err() == nil {
 			time.Sleep(50 * time.Millisecond)
 		}
 		if ctx.Err() != nil {
@@ -270,10 +270,22 @@ func (d *duel) knows(id string) bool {
 
 func TestMarkerOfALaterReleaseIsNotGuessedAt(t *testing.T) {
 	eachProtocol(t, func(d *duel) {
-		d.Produce(d.to.Markers, &kgo.Record{Key: []byte(transactionalID(d.to.Markers, markerOf(0))), Value: []byte(`{"version":2}`)})
+		d.Produce(d.to.Markers, &kgo.Record{Key: []byte(transactionalID(d.to.Output, markerOf(0))), Value: []byte(`{"version":2}`)})
 		err := d.writer().write(d.Context(), markerOf(0), recordsOf(0))
 		if err == nil || task.FailureOf(err).Kind == weirpb.Failure_RETRYABLE || !strings.Contains(err.Error(), "not a marker") {
 			d.Fatalf("got %v", err)
+		}
+	})
+}
+
+// A job that starts from another's checkpoint is given that one's pending batches, with their markers.
+func TestACopyOfAJobDoesNotTakeTheOriginalsBatch(t *testing.T) {
+	eachProtocol(t, func(d *duel) {
+		elsewhere := *d.to
+		elsewhere.Topic = d.Topic(2)
+		for _, job := range []*duel{{d.T, d.Cluster, &elsewhere}, d} {
+			job.write(job.writer(), 0)
+			job.holds(1)
 		}
 	})
 }

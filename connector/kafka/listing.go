@@ -3,6 +3,7 @@ package kafka
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -53,11 +54,13 @@ func (r *reader[T]) List(ctx context.Context, listing *stream.Listing[Position])
 }
 
 func (r *reader[T]) listTopic(ctx context.Context, topic string, listing *stream.Listing[Position]) error {
+	known, restored := positionsIn(topic, listing.Known), positionsIn(topic, listing.Restored)
 	info, err := r.client.describe(ctx, topic)
-	if err != nil {
+	if errors.Is(err, errNoTopic) && (r.listed || len(restored) > 0) {
+		return errDenied(topic)
+	} else if err != nil {
 		return err
 	}
-	known, restored := positionsIn(topic, listing.Known), positionsIn(topic, listing.Restored)
 	fresh := slices.DeleteFunc(slices.Clone(info.partitions), func(p partitionID) bool {
 		_, isKnown := known[p]
 		return isKnown || !listing.Owns(topic, int(p.index))

@@ -24,8 +24,9 @@ type storedMarker struct {
 
 // transactionalID names a sequence of batches. It leaves out the attempt, so that a successor
 // fences a zombie. It has the run, so that no new run takes an old one's markers for its own.
-func transactionalID(markers string, m stream.Marker) string {
-	return fmt.Sprintf("%s.%s.%s.%d", markers, m.Run, m.Sink, m.Subtask)
+// It has the topic, since a job that starts from another's checkpoint may write that one's batches elsewhere.
+func transactionalID(to Output, m stream.Marker) string {
+	return fmt.Sprintf("%s.%s.%s.%s.%d", to.Markers, to.Topic, m.Run, m.Sink, m.Subtask)
 }
 
 func markerRecord(markers, id string, m stream.Marker) *kgo.Record {
@@ -89,8 +90,7 @@ func lastMarker(ctx context.Context, options []kgo.Opt, topic, id string) (last 
 	defer c.Close()
 	info, err := c.describe(ctx, topic)
 	if errors.Is(err, errNoTopic) {
-		// It was there when the sink opened, so this broker may only not have heard of it yet.
-		return last, fmt.Errorf("look up topic %s: %w", topic, kerr.UnknownTopicOrPartition)
+		return last, errDenied(topic)
 	} else if err != nil {
 		return last, err
 	}

@@ -4,8 +4,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/weirstream/weir/connector/kafka"
@@ -64,11 +66,11 @@ func TestMissingTopicIsNamedBeforeAnyRecordIsRead(t *testing.T) {
 	eachSink(t, func(t *testing.T, sink textSink) {
 		r := anyCluster(t)
 		topic, missing := r.filled(1, "a"), kafkatest.Name()
-		passed := r.write(1, r.bounded(topic, missing), sink(r.output(r.Topic(1)), text))
+		passed := r.write(1, r.bounded(topic), sink(r.output(missing), text))
 		r.fails("topic " + missing + " does not exist")
 		same(t, passed.all())
 
-		passed = r.write(1, r.bounded(topic), sink(r.output(missing), text))
+		passed = r.write(1, r.bounded(topic, missing), sink(r.output(r.Topic(1)), text))
 		r.fails("topic " + missing + " does not exist")
 		same(t, passed.all())
 	})
@@ -111,4 +113,29 @@ func TestOlderBrokers(t *testing.T) {
 		next.finish()
 	}
 	same(t, r.Values(out), numbers(0, 10)...)
+}
+
+// A broker that has just started may say of any topic that it does not exist.
+func TestAKnownTopicThatABrokerDeniesIsWaitedFor(t *testing.T) {
+	eachSink(t, func(t *testing.T, sink textSink) {
+		r := fakeCluster(t)
+		in, out := r.filled(1, "a"), r.Topic(1)
+		start := func() *seen[string] { return r.write(1, r.endless(in), sink(r.output(out), text)) }
+		deny := func(topic string, meanwhile func()) {
+			fault := r.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Metadata}, Topic: topic, Err: kerr.UnknownTopicOrPartition, Count: -1})
+			meanwhile()
+			r.untilTrouble("topic " + topic + " does not exist")
+			fault.Remove()
+			r.checkpoint()
+		}
+		r.until("it is read", start().has(1))
+		r.checkpoint()
+		deny(in, func() {})
+		deny(in, func() { start() })
+		deny(out, func() { start() })
+		r.ProduceValues(in, "b")
+		r.until("it is read", start().has(1))
+		r.checkpoint()
+		r.holds(out, "a", "b")
+	})
 }

@@ -86,6 +86,8 @@ type destination struct {
 	// maxBytes is zero if the topic's settings are not ours to see.
 	maxBytes  int
 	compacted bool
+	// deniedSince is when a broker first said that the topic does not exist.
+	deniedSince time.Time
 }
 
 func newDestination(s *stream.Subtask, out Output, encodes bool) *destination {
@@ -110,7 +112,9 @@ func (d *destination) inspect(ctx context.Context, prepare func(*client, topicIn
 	}
 	defer c.Close()
 	info, err := c.describe(ctx, d.Topic)
-	if err != nil {
+	if errors.Is(err, errNoTopic) {
+		return d.missing(err)
+	} else if err != nil {
 		return c.explain(err)
 	}
 	settings, err := c.settings(ctx, d.Topic)
@@ -127,6 +131,21 @@ func (d *destination) inspect(ctx context.Context, prepare func(*client, topicIn
 		return nil
 	}
 	return c.explain(prepare(c, info))
+}
+
+// denialPatience is how long a broker that has just started may take to hear of a topic.
+const denialPatience = 30 * time.Second
+
+// missing decides whether to wait for a topic that a broker denies. An earlier attempt may have
+// seen it, but an upgrade may also have misspelled it, so the wait has an end.
+func (d *destination) missing(err error) error {
+	if d.deniedSince.IsZero() {
+		d.deniedSince = time.Now()
+	}
+	if d.s.Attempt() > 1 && time.Since(d.deniedSince) < denialPatience {
+		return stream.Retryable(errDenied(d.Topic))
+	}
+	return stream.Fatal(err)
 }
 
 // encoding returns a sink's handler. It rejects what the topic is known to refuse, while a stream can still take it.

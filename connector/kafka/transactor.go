@@ -70,7 +70,7 @@ func (w *transactor) write(ctx context.Context, marker stream.Marker, records []
 // within runs f in a session for the marker's sequence, and ends the session if that fails.
 func (w *transactor) within(ctx context.Context, marker stream.Marker, f func(*session) error) (err error) {
 	// After a rescale, a subtask finishes what others staged.
-	id := transactionalID(w.Markers, marker)
+	id := transactionalID(w.Output, marker)
 	if w.session != nil && w.session.id != id {
 		w.close()
 	}

@@ -125,3 +125,30 @@ func TestASilentServerIsLeftAndASlowOneGetsItsTime(t *testing.T) {
 		t.Error("the server never fell silent")
 	}
 }
+
+// A job that starts from another's checkpoint is given that one's pending batches, with their markers.
+func TestABatchWrittenToAnotherTableStillReachesItsOwn(t *testing.T) {
+	r := newRig(t, plainTable+"; create table debug (id bigint, note text)")
+	in, debug := feedOf(rows(-1, 10)...), r.table
+	debug.Name = "debug"
+	if err := r.try(in.appendTo(r.table)); err == nil {
+		t.Fatal("the commit did not fail")
+	}
+	r.must(r.try(in.appendTo(debug)))
+	r.expect("select count(*) from debug", "11")
+	r.Exec("update weir_markers_v1 set written_by = 'the copy'") // The rig has only one run.
+
+	r.table.Rejects = "rejects"
+	r.must(r.try(in.appendTo(r.table)))
+	r.expectIDs(10)
+}
+
+func TestARenamedTableDoesNotGetABatchAgain(t *testing.T) {
+	r := newRig(t, plainTable)
+	in := feedOf(rows(0, 10)...)
+	r.must(r.try(in.appendTo(r.table)))
+	r.Exec("alter table t rename to renamed")
+	r.table.Name = "renamed"
+	r.must(r.try(in.appendTo(r.table)))
+	r.expect("select count(*) from renamed", "10")
+}

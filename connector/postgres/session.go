@@ -112,17 +112,25 @@ func (s *session) ensure(ctx context.Context, table, columns string) error {
 
 const (
 	markersTable   = "weir_markers_v1"
-	markersColumns = `run text, sink text, subtask integer, checkpoint bigint not null, chunk integer not null,
-		written_at timestamptz not null default now(), primary key (run, sink, subtask)`
+	markersColumns = `run text, sink text, subtask integer, target text, checkpoint bigint not null, chunk integer not null,
+		written_by text not null, written_at timestamptz not null default now(), primary key (run, sink, subtask, target)`
 )
 
 // claim moves a sequence's marker forward, and reports false if it is that far
 // already. The row stays locked, so of two processes with the same batch the
 // second waits for the first one's outcome.
-func (s *session) claim(ctx context.Context, m stream.Marker) (bool, error) {
-	tag, err := s.conn.Exec(ctx, `insert into `+s.markers+` as last (run, sink, subtask, checkpoint, chunk) values ($1, $2, $3, $4, $5)
-		on conflict (run, sink, subtask) do update set checkpoint = excluded.checkpoint, chunk = excluded.chunk, written_at = now()
+//
+// A job that starts from another's checkpoint gets that one's batches too, so each
+// target table has its own marker. But what a run has written itself counts under
+// any name, since the table may have been renamed.
+func (s *session) claim(ctx context.Context, m stream.Marker, run string) (bool, error) {
+	tag, err := s.conn.Exec(ctx, `insert into `+s.markers+` as last (run, sink, subtask, target, checkpoint, chunk, written_by)
+		select $1::text, $2::text, $3::integer, $4::text, $5::bigint, $6::integer, $7::text
+		where not exists (select from `+s.markers+` where (run, sink, subtask, written_by) = ($1, $2, $3, $7)
+			and target <> $4 and (checkpoint, chunk) >= ($5, $6))
+		on conflict (run, sink, subtask, target) do update
+		set checkpoint = excluded.checkpoint, chunk = excluded.chunk, written_by = excluded.written_by, written_at = now()
 		where (last.checkpoint, last.chunk) < (excluded.checkpoint, excluded.chunk)`,
-		m.Run, m.Sink, m.Subtask, m.Checkpoint, m.Chunk)
+		m.Run, m.Sink, m.Subtask, s.table, m.Checkpoint, m.Chunk, run)
 	return tag.RowsAffected() == 1, err
 }

@@ -110,7 +110,7 @@ func (w *writer) rehearse(ctx context.Context) error {
 	if _, err := s.conn.Exec(ctx, begin); err != nil {
 		return err
 	}
-	if _, err := s.claim(ctx, stream.Marker{Run: w.s.Run(), Sink: w.s.ID(), Subtask: -1 - w.s.Index()}); err != nil {
+	if _, err := s.claim(ctx, stream.Marker{Run: w.s.Run(), Sink: w.s.ID(), Subtask: -1 - w.s.Index()}, w.s.Run()); err != nil {
 		return err
 	}
 	nothing := &batch{session: s}
@@ -133,7 +133,7 @@ func (w *writer) write(ctx context.Context, marker stream.Marker, rows reflect.V
 	if _, err := s.conn.Exec(ctx, begin); err != nil {
 		return err
 	}
-	claimed, err := s.claim(ctx, marker)
+	claimed, err := s.claim(ctx, marker, w.s.Run())
 	if err != nil {
 		return err
 	}
