@@ -102,9 +102,14 @@ func (w *writer) accountFor(ctx context.Context, files store, b batch, o output)
 	if committed, err := b.hasReceipt(ctx, files); committed || err != nil {
 		return err
 	}
+	verdict := "are lost"
+	if b.Final {
+		// With no receipt, a folder that its reader has emptied looks just like the wrong folder.
+		verdict = "are lost, unless a reader took them as the job was finishing, in which case skip this"
+	}
 	return w.s.SkipOrFail(stream.Reject{Position: name, Reason: fmt.Sprintf(
-		"%d bytes of output are lost: neither this file nor %s exists. Restore that, or check that this host has the same folder as the one that wrote it",
-		o.Size, b.pending(o))})
+		"%d bytes of output %s: neither this file nor %s exists. Restore that, or check that this host has the same folder as the one that wrote it",
+		o.Size, verdict, b.pending(o))})
 }
 
 // checkShared runs in an attempt's first checkpoint, when all subtasks have

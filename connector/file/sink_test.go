@@ -113,6 +113,15 @@ var commitCases = map[string]func(*rig){
 		r.start(2).append("log", "2\n")
 		r.commits("2")
 	},
+	"a reader takes the last file before the job is recorded as finished": func(r *rig) {
+		r.run.Interval = time.Hour
+		r.copyLines(r.write("log", "1\n"))
+		r.start(1).finish()
+		r.removeAll("*.txt")
+		r.start(1).fails("unless a reader took them")
+		r.start(1).finish()
+		same(r, slices.Concat(r.committed(), hiddenIn(r, r.out)), nil)
+	},
 	"a paused attempt wakes in its commit": func(r *rig) {
 		paused := make(chan func() error, 1)
 		r.hookMoves(func(ctx context.Context, move func() error) error {
