@@ -20,8 +20,8 @@ const deleters = 8
 // of the latest attempt, whichever is higher.
 //
 // No other checkpoint below floor can complete, and a later one refers only to
-// files of the one before it, and to files named for floor or after.
-// So the answer stays right however late it is acted on, even by a leader that has been deposed since.
+// files of the one before it, and to files named for floor or after. So the answer
+// stays right however late it is acted on, even by a leader that has been deposed since.
 func Garbage(names []string, floor uint64, needed map[string]bool) []string {
 	var garbage []string
 	for _, name := range names {
