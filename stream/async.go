@@ -42,8 +42,8 @@ func Retries(n int) AsyncOption { return func(c *asyncConfig) { c.retries = n } 
 // calls at once, and emits the results in the order of their records.
 //
 // A call that times out, or returns a [Retryable] error, is repeated for as long
-// as it takes. Records whose results are not out yet are part of each
-// checkpoint, and are called again after a restore.
+// as it takes, and one that returns a [Fatal] error never. Records whose results
+// are not out yet are part of each checkpoint, and are called again after a restore.
 func MapAsync[In, Out any](in Stream[In], id string, call func(context.Context, In) (Out, error), options ...AsyncOption) Stream[Out] {
 	return MapAsyncWith(in, id, func(*Subtask) func(context.Context, In) (Out, error) { return call }, options...)
 }
@@ -199,7 +199,7 @@ func (q *asyncQueue[In, Out]) complete(ctx context.Context, c *asyncCall[Out]) e
 		ctx, cancel := context.WithTimeout(ctx, q.timeout)
 		defer cancel()
 		switch c.result, err = q.call(ctx, record); {
-		case err == nil || task.FailureOf(err).Kind == weirpb.Failure_RETRYABLE:
+		case err == nil || retryableOrFatal(err):
 			return err
 		case errors.Is(ctx.Err(), context.DeadlineExceeded):
 			return Retryable(fmt.Errorf("no answer in %v: %w", q.timeout, err))

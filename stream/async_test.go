@@ -45,6 +45,7 @@ func TestAsyncKeepsOrderAndItsLimit(t *testing.T) {
 }
 
 func TestCallsInFlightAreCheckpointedAndHoldTheWatermark(t *testing.T) {
+	t.Parallel()
 	in, out := newTopic[int](1), &book[int]{}
 	var hang atomic.Bool
 	var hanging atomic.Int64
@@ -155,5 +156,75 @@ func TestAFailedCallSaysWhetherItsRecordWasRestored(t *testing.T) {
 			t.Fatalf("got %+v, and want a failure with restored = %v", failure.Failure, restored)
 		}
 		r.start(1, build)
+	}
+}
+
+func TestWhatAHookEmitsIntoACallIsCommittedAtTheEnd(t *testing.T) {
+	out := &book[int]{}
+	r := newRig(t, time.Hour)
+	r.start(1, func(job *stream.Job) {
+		flushed := stream.ProcessUnkeyed(stream.Read(job, "in", closedTopic(1, 1).source), "flush", func(s *stream.Subtask, emit func(int)) func(int) error {
+			s.OnCheckpoint(func(c stream.Checkpoint) error {
+				if c.Last() {
+					emit(7)
+				}
+				return nil
+			})
+			return discard[int](s)
+		})
+		stream.MapAsync(flushed, "call", echo).Write("out", out.sink())
+	})
+	r.finish()
+	same(t, out.all(), []int{7})
+}
+
+// A call that a stop left over might be restored on another subtask than its key, and be overtaken there.
+func TestAStopWaitsForCallsInFlight(t *testing.T) {
+	in, out, stopping := newTopic[int](1), &book[int]{}, make(chan struct{})
+	r := newRig(t, time.Hour)
+	in.add(0, upTo(10)...)
+	r.start(1, func(job *stream.Job) {
+		numbers := stream.Read(job, "in", func(s *stream.Subtask) stream.Reader[int, int] {
+			s.OnCheckpoint(func(c stream.Checkpoint) error {
+				if c.Last() {
+					close(stopping)
+				}
+				return nil
+			})
+			return in.source(s)
+		})
+		stream.MapAsync(stream.Rebalance(numbers), "call", waitFor[int](stopping)).Write("out", out.sink())
+	})
+	r.until("all is read", in.drained)
+	r.checkpoint(weirpb.Barrier_STOP)
+	same(t, out.all(), upTo(10))
+}
+
+func TestAFatalErrorIsNeitherRetriedNorSetAside(t *testing.T) {
+	var tries atomic.Int64
+	fail := func(int) (int, error) {
+		tries.Add(1)
+		return 0, stream.Fatal(errors.New("no licence"))
+	}
+	for name, build := range map[string]func(*stream.Job, stream.Stream[int]) stream.Stream[int]{
+		"MapAsync": func(_ *stream.Job, in stream.Stream[int]) stream.Stream[int] {
+			return stream.MapAsync(in, "call", func(_ context.Context, n int) (int, error) { return fail(n) })
+		},
+		"TryMap": func(job *stream.Job, in stream.Stream[int]) stream.Stream[int] {
+			failures := stream.NewSide[stream.Failed[int]](job)
+			mapped := stream.TryMap(in, fail, failures)
+			failures.Stream().Write("failures", discard[stream.Failed[int]])
+			return mapped
+		},
+	} {
+		tries.Store(0)
+		r := newRig(t, time.Hour)
+		r.start(1, func(job *stream.Job) {
+			build(job, stream.Read(job, "in", closedTopic(1, 1).source)).Write("out", discard[int])
+		})
+		err := r.attempt.Wait()
+		if failure, ok := errors.AsType[local.FailureError](err); !ok || failure.Kind != weirpb.Failure_FATAL || tries.Load() != 1 {
+			t.Errorf("%s: got %v after %d tries, and want a fatal failure after one", name, err, tries.Load())
+		}
 	}
 }

@@ -126,6 +126,12 @@ func Fatal(err error) error {
 	return task.Fatal(err)
 }
 
+// retryableOrFatal reports whether an error says itself what must become of the job.
+func retryableOrFatal(err error) bool {
+	kind := task.FailureOf(err).Kind
+	return kind == weirpb.Failure_RETRYABLE || kind == weirpb.Failure_FATAL
+}
+
 // Counter is a total that the job publishes. It starts at zero with each
 // attempt, and is safe for concurrent use.
 type Counter struct{ value *atomic.Int64 }

@@ -1,11 +1,6 @@
 package stream
 
-import (
-	"errors"
-
-	weirpb "github.com/weirstream/weir/api/proto"
-	"github.com/weirstream/weir/taskmanager/task"
-)
+import "errors"
 
 // Failed is a record that [TryMap] could not map, and the text of its error.
 type Failed[T any] struct {
@@ -15,7 +10,8 @@ type Failed[T any] struct {
 
 // TryMap is [Map] for a function that can fail. A record that it fails on goes
 // to the side output, and the operator's counter "failed" counts it. A
-// [Retryable] error is no fault of the record, so it restarts the job instead.
+// [Retryable] error is no fault of the record, so it restarts the job instead,
+// and a [Fatal] one fails it.
 func TryMap[In, Out any](in Stream[In], f func(In) (Out, error), failures *Side[Failed[In]]) Stream[Out] {
 	return transform(in, "TryMap", func(s *Subtask, emit func(Out)) func(In) {
 		if failures == nil {
@@ -27,7 +23,7 @@ func TryMap[In, Out any](in Stream[In], f func(In) (Out, error), failures *Side[
 			switch result, err := f(record); {
 			case err == nil:
 				emit(result)
-			case task.FailureOf(err).Kind == weirpb.Failure_RETRYABLE:
+			case retryableOrFatal(err):
 				return err
 			default:
 				failed.Add(1)

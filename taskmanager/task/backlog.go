@@ -56,6 +56,19 @@ func (t *Task) emitBacklogs() (emitted bool) {
 	return emitted
 }
 
+func (t *Task) emptyBacklogs() {
+	for t.backlogged() {
+		t.awaitBacklogs()
+	}
+}
+
+// awaitBacklogs emits what is ready, or else waits for a tick at most.
+func (t *Task) awaitBacklogs() {
+	if now := t.attend(); !t.emitBacklogs() {
+		t.rest(now, true)
+	}
+}
+
 func (t *Task) backlogFull() bool { return slices.ContainsFunc(t.backlogs, backlog.Full) }
 
 func (t *Task) backlogged() bool {

@@ -8,8 +8,12 @@ import (
 	"github.com/weirstream/weir/network"
 )
 
-// overtakeAfter is how late a periodic barrier must be to overtake queued records.
-const overtakeAfter = time.Second
+const (
+	// overtakeAfter is how late a periodic barrier must be to overtake queued records.
+	overtakeAfter = time.Second
+	// stopPatience is how long a stop waits for backlogs, whose service may be down.
+	stopPatience = 3 * time.Second
+)
 
 // passBarrier takes a checkpoint if the task has come to a barrier, and reports whether it did.
 func (t *Task) passBarrier(now time.Time) bool {
@@ -50,8 +54,7 @@ func (t *Task) passBarrier(now time.Time) bool {
 
 // cross does what must come before a barrier of its kind, and takes the checkpoint.
 func (t *Task) cross(barrier *weirpb.Barrier, overtaken []*network.Delivery) {
-	// A task that waits for a table must not emit, unless this is its last chance.
-	if barrier.Kind != weirpb.Barrier_PERIODIC && !t.held() && !t.inputs.waitsForLoad() {
+	if barrier.Kind != weirpb.Barrier_PERIODIC && t.mayEmit() {
 		t.finishReplay()
 		if barrier.Kind == weirpb.Barrier_SETTLED {
 			t.settle(t.Clock.Wall)
@@ -62,6 +65,25 @@ func (t *Task) cross(barrier *weirpb.Barrier, overtaken []*network.Delivery) {
 	}
 	t.checkpoint(barrier, overtaken)
 	t.stopped = barrier.Kind == weirpb.Barrier_STOP || barrier.Kind == weirpb.Barrier_FINAL
+}
+
+// mayEmit is false while the task waits for a table. Then only its last barrier makes it emit.
+func (t *Task) mayEmit() bool { return !t.held() && !t.inputs.waitsForLoad() }
+
+// emptyBacklogsFor comes before each operator's checkpoint hooks, so that a sink
+// prepares its commit with all that the operators before it have let go.
+//
+// What a stop leaves in a backlog is saved, but a rescale may restore it on
+// another subtask than the later records of its key, which can then overtake it.
+func (t *Task) emptyBacklogsFor(barrier *weirpb.Barrier, start time.Time) {
+	switch kind := barrier.Kind; {
+	case kind == weirpb.Barrier_FINAL, kind == weirpb.Barrier_SETTLED && t.mayEmit():
+		t.emptyBacklogs()
+	case kind == weirpb.Barrier_STOP && t.mayEmit():
+		for t.backlogged() && time.Since(start) < stopPatience {
+			t.awaitBacklogs()
+		}
+	}
 }
 
 // end runs time to its end, and then tells each operator that its input has ended.
@@ -82,11 +104,7 @@ func (t *Task) end() {
 // settle fires all timers that are due by the given wall time, and empties the backlogs.
 func (t *Task) settle(wall int64) {
 	t.finish(func() bool { return t.fireEventTimers() || t.fireWallTimers(wall) })
-	for t.backlogged() {
-		if now := t.attend(); !t.emitBacklogs() {
-			t.rest(now, true)
-		}
-	}
+	t.emptyBacklogs()
 }
 
 // finishReplay handles all the records that were restored in flight.
