@@ -48,6 +48,10 @@ func (t Times) At(i int) int64 {
 	return int64(binary.LittleEndian.Uint64(t[i*timestampSize:]))
 }
 
+func (t Times) set(i int, micros int64) {
+	binary.LittleEndian.PutUint64(t[i*timestampSize:], uint64(micros))
+}
+
 // Append adds a timestamp.
 func (t Times) Append(micros int64) Times {
 	return binary.LittleEndian.AppendUint64(t, uint64(micros))

@@ -42,6 +42,7 @@ type channel struct {
 
 	progress Progress
 	advanced time.Time // when the watermark last moved
+	closing  bool      // whether it has ever been Closing
 }
 
 // Delivery is a batch at its gate. It stays there until it is released.
@@ -119,6 +120,22 @@ func (g *Gate) Next(now time.Time, paced bool, wanted func(Inlet) bool) *Deliver
 	return nil
 }
 
+// Restamp moves the records of a closing channel up to the given time. Time has
+// gone on without their sender, which cannot know how far. A record that is
+// behind the sender's own watermark was stamped so on purpose, and stays.
+func (g *Gate) Restamp(d *Delivery, earliest int64) {
+	c := &g.channels[d.channel]
+	if !c.closing || !c.Timed {
+		return
+	}
+	_, times := d.Unpack()
+	for i := d.Next; i < d.Records; i++ {
+		if at := times.At(i); c.progress.Watermark <= at && at < earliest {
+			times.set(i, earliest)
+		}
+	}
+}
+
 // Observe tells the gate how long the task took over some records. Credit follows that speed.
 func (g *Gate) Observe(records int, took time.Duration) {
 	if records > 0 {
@@ -142,7 +159,7 @@ func (g *Gate) Release(d *Delivery, now time.Time) (*weirpb.Barrier, error) {
 	if d.Progress.Watermark > c.progress.Watermark {
 		c.advanced = now
 	}
-	c.progress = d.Progress
+	c.progress, c.closing = d.Progress, c.closing || d.Progress.Activity == Closing
 	if renewed, due := g.ledger.consume(d.channel, d.cost()); due {
 		c.grant(renewed)
 	}

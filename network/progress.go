@@ -13,9 +13,10 @@ type Activity uint8
 
 // The activities, from the one that holds the most to the one that holds the least.
 const (
-	Active Activity = iota
-	Idle            // quiet for now, so time goes on without it
-	Ended           // no record will follow
+	Active  Activity = iota
+	Idle             // quiet for now, so time goes on without it
+	Closing          // its input has ended, and only records with no time of their own may follow
+	Ended            // no record will follow
 )
 
 // Progress is how far a stream has come.

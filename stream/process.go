@@ -33,17 +33,19 @@ func addInput[T any](s *Subtask, in Stream[T], group func(T) uint16) int {
 
 var errNoHandler = errors.New("the set-up function returned no handler")
 
-// guard makes a handler's errors and panics the operator's.
+// guard makes a handler's errors and panics the operator's, and keeps its
+// [Subtask.Stamp] from the operator that called it.
 func guard[T any](s *Subtask, handle func(T) error) func(T) {
 	if handle == nil {
 		s.refuseAt(s.node.site, errNoHandler)
 	}
 	op := s.op
 	return func(record T) {
+		stamp := op.Clock.Record
 		op.Busy = true
 		if err := handle(record); err != nil {
 			op.Fail(err)
 		}
-		op.Busy = false
+		op.Busy, op.Clock.Record = false, stamp
 	}
 }

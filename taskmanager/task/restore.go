@@ -7,12 +7,13 @@ import (
 	"slices"
 
 	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/network"
 	"github.com/weirstream/weir/state"
 )
 
 // restore gives every operator its share of the snapshot, whatever parallelism that was taken at.
 func (t *Task) restore() {
-	t.stopped = t.Restore.final()
+	t.stopped, t.time.restored = t.Restore.final(), t.highestRestoredWatermark()
 	for _, o := range t.operators {
 		stored, subtasks := t.Restore.Snapshot.Operator(o.ID)
 		o.Call(func() error { return o.restoreCommits(subtasks) })
@@ -23,6 +24,29 @@ func (t *Task) restore() {
 		o.Call(func() error { return o.restoreStates(stored, subtasks) })
 		o.Call(func() error { return o.restoreInFlight(subtasks) })
 	}
+}
+
+// highestRestoredWatermark looks at all subtasks of this task, and of those that its timestamps reach.
+func (t *Task) highestRestoredWatermark() int64 {
+	highest, reached := int64(network.NoWatermark), map[string]bool{}
+	for _, operator := range t.Graph.Plan.Operators {
+		reached[operator.Id] = int(operator.Task) == t.Number || slices.ContainsFunc(t.Graph.Plan.Edges, func(e *weirpb.Edge) bool {
+			return e.To == operator.Id && e.Timed && reached[e.From]
+		})
+		if !reached[operator.Id] {
+			continue
+		}
+		_, subtasks := t.Restore.Snapshot.Operator(operator.Id)
+		for _, saved := range subtasks {
+			for _, mark := range saved.GetKeyed().GetWatermarks() {
+				// An operator whose time has run out passes no such watermark on.
+				if mark.Micros != EndOfTime {
+					highest = max(highest, mark.Micros)
+				}
+			}
+		}
+	}
+	return highest
 }
 
 func (o *Operator) restoreTable(stored *weirpb.Operator, subtasks []*weirpb.OperatorSnapshot) error {

@@ -76,7 +76,7 @@ func New(env *Env, number, index int) *Task {
 		Env: env, Number: number, Index: index,
 		Clock:   state.Clock{Wall: env.Now().UnixMicro(), Watermark: network.NoWatermark, Record: MinTime},
 		outputs: outputs{byEdge: map[int][]*network.Outlet{}},
-		time:    eventTime{target: network.NoWatermark, progress: network.Start(), reached: network.Start()},
+		time:    eventTime{target: network.NoWatermark, restored: network.NoWatermark, progress: network.Start(), reached: network.Start()},
 		commits: commitLog{wake: make(chan struct{}, 1)},
 		wake:    make(chan struct{}, 1),
 		ended:   make(chan struct{}),

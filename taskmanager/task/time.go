@@ -35,6 +35,9 @@ type eventTime struct {
 	progress network.Progress
 	// reached is the progress to pass on once the timers are at the target.
 	reached network.Progress
+	// restored is the highest watermark that was restored here or downstream. It
+	// decides what is late until the inputs have come as far again.
+	restored int64
 
 	eventTimers, wallTimers []Timer
 	// final is set once the last barrier has come.
@@ -58,8 +61,10 @@ func (t *Task) Ending() bool { return t.time.target == EndOfTime }
 
 // StampWithProgress gives the earliest timestamp that is not late to what is
 // emitted next, for output that no timestamped record caused.
-func (t *Task) StampWithProgress() {
-	t.Clock.Record = min(max(t.time.progress.Watermark, MinTime), MaxTime)
+func (t *Task) StampWithProgress() { t.Clock.Record = t.earliestOnTime() }
+
+func (t *Task) earliestOnTime() int64 {
+	return min(max(t.time.progress.Watermark, t.time.restored, MinTime), MaxTime)
 }
 
 // followInputs moves the target to where the inputs are.
@@ -69,6 +74,9 @@ func (t *Task) followInputs() {
 	}
 	all := t.Gate.Progress(func(network.Inlet) bool { return true })
 	timed := t.Gate.Progress(func(in network.Inlet) bool { return in.Timed })
+	if timed.Activity == network.Closing && len(t.time.eventTimers) > 0 {
+		timed.Activity = network.Idle // What timers emit has a time of its own.
+	}
 	t.time.reached = t.endingAtFinal(network.Progress{
 		Watermark: timed.Watermark,
 		Activity:  min(timed.Activity, max(all.Activity, network.Idle)),
@@ -84,7 +92,7 @@ func (t *Task) followInputs() {
 // endingAtFinal keeps a task from saying that it has ended while it may still emit.
 func (t *Task) endingAtFinal(p network.Progress) network.Progress {
 	if p.Activity == network.Ended && (len(t.time.wallTimers) > 0 || slices.ContainsFunc(t.operators, (*Operator).emitsAtEnd)) {
-		p.Activity = network.Idle
+		p.Activity = network.Closing
 	}
 	return p
 }
