@@ -32,10 +32,13 @@ type Gate struct {
 	aligner aligner
 	ledger  ledger
 	turn    int
+	// origins is where Progress adds up the channels of each origin.
+	origins []origin
 }
 
 type channel struct {
 	Inlet
+	Lineage
 	queue   []*Delivery
 	arrived *Delivery // the queued batch that carries a barrier
 	grant   func(grant)
@@ -66,11 +69,20 @@ func (d *Delivery) Unpack() ([]byte, Times) {
 
 // NewGate returns a gate that calls wake when a batch arrives.
 func NewGate(inlets []Inlet, wake func()) *Gate {
-	g := &Gate{wake: wake, aligner: newAligner(len(inlets)), ledger: newLedger(len(inlets))}
+	g := &Gate{wake: wake, aligner: newAligner(len(inlets)), ledger: newLedger(len(inlets)), origins: make([]origin, 1)}
 	for _, inlet := range inlets {
 		g.channels = append(g.channels, channel{Inlet: inlet, progress: Start(), advanced: time.Now()})
 	}
 	return g
+}
+
+// SetLineages gives each channel its lineage, in order. Without it, none follows another.
+func (g *Gate) SetLineages(lineages []Lineage) {
+	count := 1
+	for i := range g.channels {
+		g.channels[i].Lineage, count = lineages[i], max(count, lineages[i].Origin+1)
+	}
+	g.origins = make([]origin, count)
 }
 
 func (g *Gate) deliver(index int, batch Batch) error {
@@ -217,11 +229,17 @@ func (g *Gate) Overtake() (*weirpb.Barrier, []*Delivery, error) {
 
 // Progress returns how far the chosen channels have come together.
 func (g *Gate) Progress(chosen func(Inlet) bool) Progress {
-	merged := Nothing()
+	for i := range g.origins {
+		g.origins[i] = origin{Nothing(), Nothing()}
+	}
 	for i := range g.channels {
 		if c := &g.channels[i]; chosen(c.Inlet) {
-			merged = merged.Merge(c.progress)
+			g.origins[c.Origin].add(c.progress, c.Follows)
 		}
+	}
+	merged := Nothing()
+	for _, o := range g.origins {
+		merged = merged.Merge(o.progress())
 	}
 	return merged
 }

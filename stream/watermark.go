@@ -70,7 +70,8 @@ func (r *reading[T, P]) tick(stats *weirpb.Stats_Task) {
 	latest := int64(network.NoWatermark)
 	for _, sp := range r.open {
 		latest = max(latest, sp.latest)
-		if sp.caughtUp {
+		// A reader that waits for the task cannot look for records.
+		if sp.caughtUp && !sp.offering {
 			sp.quiet += task.TickInterval
 		}
 		if r.progressOf(sp).Activity == network.Active && (slowest == nil || sp.latest < slowest.latest) {

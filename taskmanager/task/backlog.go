@@ -33,7 +33,12 @@ func (o *Operator) Upstream() network.Progress {
 }
 
 // progress returns what the task can promise of its output.
-func (t *Task) progress() network.Progress { return t.heldBackBy(t.backlogs) }
+func (t *Task) progress() network.Progress {
+	if t.time.final {
+		return t.time.parting
+	}
+	return t.heldBackBy(t.backlogs)
+}
 
 func (t *Task) heldBackBy(backlogs []backlog) network.Progress {
 	p := t.time.progress

@@ -89,6 +89,7 @@ func (t *Task) emptyBacklogsFor(barrier *weirpb.Barrier, start time.Time) {
 // end runs time to its end, and then tells each operator that its input has ended.
 func (t *Task) end() {
 	t.finishReplay()
+	t.time.parting = t.progress()
 	t.time.final, t.time.target = true, EndOfTime
 	t.settle(math.MaxInt64)
 	t.Clock.Watermark = EndOfTime

@@ -133,6 +133,9 @@ func (t *Task) Execute(ctx context.Context) {
 		defer close(t.ended)
 		defer t.cancel()
 		defer t.reportPanic()
+		if !t.IsSource() {
+			t.Gate.SetLineages(t.lineages())
+		}
 		t.restore()
 		t.open()
 		t.loop()

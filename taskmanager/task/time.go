@@ -42,6 +42,9 @@ type eventTime struct {
 	eventTimers, wallTimers []Timer
 	// final is set once the last barrier has come.
 	final bool
+	// parting is the progress when it came, and the last that is passed on: idle
+	// tasks beside this one have their timers still to fire.
+	parting network.Progress
 }
 
 // AddTimer gives the head of the chain a timer on event time, or on the wall clock.
