@@ -27,6 +27,7 @@ type reading[T, P any] struct {
 	emit   func(T)
 	time   eventTime
 	timed  bool
+	alone  bool // whether one subtask reads all splits
 
 	splits  map[splitID]*split[T, P]
 	waiting []*split[T, P] // to be opened, in order
@@ -90,7 +91,8 @@ func startReading[T, P any](s *Subtask, reader Reader[T, P], emit func(T)) {
 	}
 	r := &reading[T, P]{s: s, reader: reader, emit: emit, splits: map[splitID]*split[T, P]{}, finished: network.Nothing()}
 	if r.timed = s.node.eventTime != nil; r.timed {
-		r.time = *s.node.eventTime
+		series, ok := reader.(Series)
+		r.time, r.alone = *s.node.eventTime, ok && series.IsSeries()
 	}
 	r.declareSplits()
 	s.op.Where = r.where

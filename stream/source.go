@@ -30,6 +30,15 @@ type Locator[P any] interface {
 	Locate(Split[P]) string
 }
 
+// Series is a [Reader] that may keep finding splits which end, each later in
+// event time than the last. One that no subtask has listed yet holds no watermark,
+// so a subtask that listed sooner would make its records late. With event time,
+// one subtask therefore reads all splits of a series.
+type Series interface {
+	// IsSeries is called once, at set-up.
+	IsSeries() bool
+}
+
 // CheckpointListener is a [Reader] that wants to know which positions are safe.
 type CheckpointListener[P any] interface {
 	// Checkpointed gets the subtask's splits as a checkpoint that is now complete
@@ -65,7 +74,7 @@ type Listing[P any] struct {
 	// Restored holds the splits of all subtasks as the snapshot saved them, in the first listing after a restore.
 	Restored []Split[P]
 
-	s       *Subtask
+	owns    func(splitID) bool
 	added   []Split[P]
 	forgets []splitID
 	again   bool
@@ -80,7 +89,7 @@ func (l *Listing[P]) Add(split Split[P]) {
 }
 
 // Owns reports whether a split is this subtask's, so that a reader can spare itself work on the others.
-func (l *Listing[P]) Owns(name string, index int) bool { return l.s.owns(splitID{name, index}) }
+func (l *Listing[P]) Owns(name string, index int) bool { return l.owns(splitID{name, index}) }
 
 // Forget drops a known split that is not being read. If it is added again, it starts anew.
 func (l *Listing[P]) Forget(name string, index int) {
@@ -90,8 +99,11 @@ func (l *Listing[P]) Forget(name string, index int) {
 // Again asks for another listing after d. Without it, the source ends when its splits do.
 func (l *Listing[P]) Again(d time.Duration) { l.again, l.after = true, d }
 
-func (s *Subtask) owns(id splitID) bool {
-	return (xxh3.HashString(id.name)>>32+uint64(id.index))%uint64(s.Parallelism()) == uint64(s.Index())
+func (r *reading[T, P]) owns(id splitID) bool {
+	if r.alone {
+		id = splitID{name: r.s.ID()}
+	}
+	return (xxh3.HashString(id.name)>>32+uint64(id.index))%uint64(r.s.Parallelism()) == uint64(r.s.Index())
 }
 
 // Read starts a stream from a source.

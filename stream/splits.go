@@ -100,7 +100,7 @@ func (r *reading[T, P]) list(ctx context.Context, first bool, known []Split[P]) 
 	saved := r.saved
 	r.saved = nil
 	err = r.s.Retry(ctx, "list splits", func(ctx context.Context) error {
-		listing = &Listing[P]{First: first, Known: known, Restored: saved, s: r.s}
+		listing = &Listing[P]{First: first, Known: known, Restored: saved, owns: r.owns}
 		return r.reader.List(ctx, listing)
 	})
 	for _, added := range listing.added {
@@ -190,7 +190,7 @@ func (r *reading[T, P]) declareSplits() {
 
 func (r *reading[T, P]) restoreSplit(saved *item, position P) error {
 	sp := &split[T, P]{Split: Split[P]{Name: string(saved.Key), Index: int(saved.Index), Position: position, Finished: saved.Finished}, latest: network.NoWatermark}
-	if r.saved = append(r.saved, sp.Split); !r.s.owns(splitID{sp.Name, sp.Index}) {
+	if r.saved = append(r.saved, sp.Split); !r.owns(splitID{sp.Name, sp.Index}) {
 		return nil
 	}
 	if saved.Latest != nil {

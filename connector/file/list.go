@@ -53,6 +53,9 @@ type splitKey struct {
 	index int
 }
 
+// IsSeries implements [stream.Series].
+func (l *lister) IsSeries() bool { return l.mode == watch }
+
 // List implements [stream.Reader].
 func (l *lister) List(ctx context.Context, listing *stream.Listing[Position]) error {
 	if err := l.recall(listing.Restored); err != nil {
