@@ -60,7 +60,7 @@ func TestBadFramesAreRefused(t *testing.T) {
 		"\x0a\xff\xff\xff\xff\xff\x7f": "shorter than its data",
 		"\x0a\x00\x12\x05":             "invalid wire-format",
 		"\x0a\x00\x20\x81\x40":         "out of range",
-		"\x0a\x00\x30\x03":             "out of range",
+		"\x0a\x00\x30\x04":             "out of range",
 	} {
 		f, err := unmarshal([]byte(wire))
 		if err == nil {

@@ -34,10 +34,11 @@ func (o *Operator) Upstream() network.Progress {
 
 // progress returns what the task can promise of its output.
 func (t *Task) progress() network.Progress {
+	p := t.heldBackBy(t.backlogs)
 	if t.time.final {
-		return t.time.parting
+		p.Watermark, p.Activity = t.time.parting.Watermark, t.time.parting.Activity
 	}
-	return t.heldBackBy(t.backlogs)
+	return p
 }
 
 func (t *Task) heldBackBy(backlogs []backlog) network.Progress {

@@ -42,8 +42,8 @@ type eventTime struct {
 	eventTimers, wallTimers []Timer
 	// final is set once the last barrier has come.
 	final bool
-	// parting is the progress when it came, and the last that is passed on: idle
-	// tasks beside this one have their timers still to fire.
+	// parting is the progress when it came, and the last event time that is passed
+	// on: idle tasks beside this one have their timers still to fire.
 	parting network.Progress
 }
 
