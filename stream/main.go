@@ -56,7 +56,8 @@ func Main(name string, build func(*Job)) {
 	os.Exit(0)
 }
 
-var quoted = regexp.MustCompile(` ".*"`)
+// echoed matches where an error of package flag repeats a value, or a whole argument.
+var echoed = regexp.MustCompile(`(?s)^(bad flag syntax):.*| ".*"`)
 
 func parseFlags() error {
 	if flag.Parsed() {
@@ -70,7 +71,7 @@ func parseFlags() error {
 		return fmt.Errorf("the job takes these arguments:\n%s", strings.TrimRight(usage.String(), "\n"))
 	} else if err != nil {
 		// A job's arguments stay out of logs and pages.
-		return fmt.Errorf("the job's arguments are wrong: %s", quoted.ReplaceAllString(err.Error(), ""))
+		return fmt.Errorf("the job's arguments are wrong: %s", echoed.ReplaceAllString(err.Error(), "$1"))
 	}
 	return nil
 }
