@@ -19,8 +19,8 @@ type tally struct {
 	out    func(*weirpb.Event)
 
 	tasks, starting, reading, fullStages int
+	drained                              bool
 	committed                            map[*task.Task]uint64
-	announced                            *uint64
 }
 
 func (t *tally) begin(ctx context.Context, cancel context.CancelFunc, out func(*weirpb.Event)) {
@@ -44,38 +44,47 @@ func (t *tally) add(from *task.Task, event *weirpb.Event) {
 	defer t.mu.Unlock()
 	switch e := event.Event.(type) {
 	case *weirpb.Event_Running:
-		if t.starting--; t.starting > 0 {
-			return
+		if t.starting--; t.starting == 0 {
+			t.emit(event)
 		}
 	case *weirpb.Event_Drained:
-		// Running comes first, though a source may end before another task has its state.
 		t.reading--
-		event = nil
 	case *weirpb.Event_Committed:
-		if t.committed[from] = e.Committed; len(t.committed) < t.tasks {
-			return
-		}
-		least := slices.Min(slices.Collect(maps.Values(t.committed)))
-		if t.announced != nil && *t.announced == least {
-			return
-		}
-		t.announced, event = &least, &weirpb.Event{Event: &weirpb.Event_Committed{Committed: least}}
+		t.addCommitted(from, e.Committed)
 	case *weirpb.Event_StageFull:
 		was := t.fullStages > 0
-		if t.fullStages--; e.StageFull {
-			t.fullStages += 2
+		if e.StageFull {
+			t.fullStages++
+		} else {
+			t.fullStages--
 		}
-		if was == (t.fullStages > 0) {
-			return
+		if was != (t.fullStages > 0) {
+			t.emit(event)
 		}
-	}
-	if event != nil {
+	default:
 		t.emit(event)
 	}
-	if t.starting == 0 && t.reading == 0 {
-		t.reading = -1
+	// Running comes first, though a source may end before another task has its state.
+	if t.starting == 0 && t.reading == 0 && !t.drained {
+		t.drained = true
 		t.emit(&weirpb.Event{Event: &weirpb.Event_Drained{Drained: &weirpb.Drained{}}})
 	}
+}
+
+// addCommitted speaks when the task that is furthest behind has moved on.
+func (t *tally) addCommitted(from *task.Task, checkpoint uint64) {
+	before, known := t.leastCommitted()
+	t.committed[from] = checkpoint
+	if least, ok := t.leastCommitted(); ok && (!known || least != before) {
+		t.emit(&weirpb.Event{Event: &weirpb.Event_Committed{Committed: least}})
+	}
+}
+
+func (t *tally) leastCommitted() (checkpoint uint64, known bool) {
+	if len(t.committed) < t.tasks {
+		return 0, false
+	}
+	return slices.Min(slices.Collect(maps.Values(t.committed))), true
 }
 
 func (t *tally) fail(failure *weirpb.Failure) {
