@@ -100,7 +100,8 @@ func (c *Client) stage(ctx context.Context, job Job) (request *weirpb.SubmitRequ
 	if isURL(job.From) {
 		request.From = &weirpb.Location{Url: job.From}
 	} else if job.From != "" {
-		if local, err = findLocal(ctx, job.From); err != nil {
+		local = &localSnapshot{path: job.From}
+		if local.storage, local.manifest, err = LocateSnapshot(ctx, job.From); err != nil {
 			return nil, release, err
 		}
 	}

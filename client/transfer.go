@@ -72,20 +72,24 @@ type localSnapshot struct {
 	manifest *weirpb.File
 }
 
-func findLocal(ctx context.Context, dir string) (*localSnapshot, error) {
-	absolute, err := filepath.Abs(dir)
+// LocateSnapshot finds the snapshot that a path or URL stands for, as this machine sees it.
+func LocateSnapshot(ctx context.Context, place string) (s storage.Storage, manifest *weirpb.File, err error) {
+	if !isURL(place) {
+		if info, err := os.Stat(place); err != nil || !info.IsDir() {
+			return nil, nil, fmt.Errorf("%s: no such folder: name a savepoint, a checkpoint or a job's folder in storage", place)
+		}
+		absolute, err := filepath.Abs(place)
+		if err != nil {
+			return nil, nil, err
+		}
+		place = "file://" + absolute
+	}
+	location, manifest, err := checkpoint.Locate(ctx, place)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	if info, err := os.Stat(dir); err != nil || !info.IsDir() {
-		return nil, fmt.Errorf("%s: no such folder: name a savepoint, a checkpoint or a job's folder in storage", dir)
-	}
-	location, manifest, err := checkpoint.Locate(ctx, "file://"+absolute)
-	if err != nil {
-		return nil, err
-	}
-	s, err := storage.At(location, nil)
-	return &localSnapshot{dir, s, manifest}, err
+	s, err = storage.At(location, nil)
+	return s, manifest, err
 }
 
 func (c *Client) uploadSnapshot(ctx context.Context, local *localSnapshot, folder string) error {

@@ -17,6 +17,7 @@ import (
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint"
 	"github.com/weirstream/weir/checkpoint/storage"
+	"github.com/weirstream/weir/client"
 	"github.com/weirstream/weir/snapshot"
 )
 
@@ -39,7 +40,9 @@ func fetchSnapshot(ctx context.Context, g *globals, name, state string) (*snapsh
 
 // openSnapshot opens a path, a URL or a job's last checkpoint. The reader can rely only on the files that use has read.
 func openSnapshot(ctx context.Context, g *globals, name string, use func(*snapshot.Reader) error) (*snapshot.Reader, error) {
-	locate := func(ctx context.Context) (storage.Storage, *weirpb.File, error) { return locateSnapshot(ctx, name) }
+	locate := func(ctx context.Context) (storage.Storage, *weirpb.File, error) {
+		return client.LocateSnapshot(ctx, name)
+	}
 	if isJobName(name) {
 		c, err := g.client()
 		if err != nil {
@@ -70,26 +73,6 @@ func takenForJob(name string, err error) error {
 		return fmt.Errorf("%w; if you mean the folder, write %s", err, shellQuote("./"+name))
 	}
 	return err
-}
-
-// locateSnapshot finds the snapshot at a path or URL.
-func locateSnapshot(ctx context.Context, place string) (storage.Storage, *weirpb.File, error) {
-	if !strings.Contains(place, "://") {
-		if info, err := os.Stat(place); err != nil || !info.IsDir() {
-			return nil, nil, fmt.Errorf("%s: no such folder: name a savepoint, a checkpoint or a job's folder in storage", place)
-		}
-		absolute, err := filepath.Abs(place)
-		if err != nil {
-			return nil, nil, err
-		}
-		place = "file://" + absolute
-	}
-	location, manifest, err := checkpoint.Locate(ctx, place)
-	if err != nil {
-		return nil, nil, err
-	}
-	s, err := storage.At(location, nil)
-	return s, manifest, err
 }
 
 // printLines prints each value as a line of JSON, until nobody reads them any more.
