@@ -14,10 +14,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-)
 
-// MaxBinarySize is the largest job binary that can be submitted.
-const MaxBinarySize = 1 << 30
+	weirpb "github.com/weirstream/weir/api/proto"
+)
 
 // Binary is a job's executable on this machine.
 type Binary struct {
@@ -105,8 +104,8 @@ func inspect(job, path string, platforms []string) (*Binary, error) {
 		return nil, err
 	case !stat.Mode().IsRegular():
 		return nil, notJob
-	case stat.Size() > MaxBinarySize:
-		return nil, fmt.Errorf("%s has %d MiB, and the limit for a job's binary is %d MiB", job, stat.Size()>>20, MaxBinarySize>>20)
+	case stat.Size() > weirpb.MaxBinarySize:
+		return nil, fmt.Errorf("%s has %d MiB, and the limit for a job's binary is %d MiB", job, stat.Size()>>20, weirpb.MaxBinarySize>>20)
 	}
 	data, err := os.ReadFile(path)
 	if err != nil {

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -16,7 +17,7 @@ import (
 	"github.com/weirstream/weir/internal/credentials"
 )
 
-// election is a cluster whose leader hands over in the middle of the first savepoint.
+// election is a cluster whose leader hands over in the middle of the first request.
 type election struct {
 	mu        sync.Mutex
 	addresses []string
@@ -46,11 +47,27 @@ func (c candidate) Savepoint(_ context.Context, request *weirpb.SavepointRequest
 	if request.Name != "job" {
 		return nil, status.Error(codes.NotFound, "there is no such job")
 	}
-	if c.requests = append(c.requests, request.Id); len(c.requests) == 1 {
-		c.leader++
-		return nil, status.Error(codes.Unavailable, "deposed")
+	return &weirpb.SavepointResponse{Url: c.addresses[c.index]}, c.accept(request.Id)
+}
+
+func (c candidate) Resume(_ context.Context, request *weirpb.ResumeRequest) (*weirpb.JobStatus, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return &weirpb.JobStatus{}, c.accept(request.Id)
+}
+
+func (c candidate) Delete(context.Context, *weirpb.JobRequest) (*weirpb.DeleteResponse, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return nil, cmp.Or(c.accept(""), status.Error(codes.NotFound, "there is no such job"))
+}
+
+func (e *election) accept(id string) error {
+	if e.requests = append(e.requests, id); len(e.requests) == 1 {
+		e.leader++
+		return status.Error(codes.Unavailable, "deposed")
 	}
-	return &weirpb.SavepointResponse{Url: c.addresses[c.index]}, nil
+	return nil
 }
 
 func must[T any](value T, err error) T {
@@ -60,7 +77,7 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func TestRequestFollowsTheLeaderAndKeepsItsID(t *testing.T) {
+func startElection(t *testing.T) (*election, *Client) {
 	file := filepath.Join(t.TempDir(), "credentials.pem")
 	member := must(credentials.LoadOrCreate(file))
 	e := &election{leader: 1}
@@ -69,11 +86,32 @@ func TestRequestFollowsTheLeaderAndKeepsItsID(t *testing.T) {
 		e.addresses = append(e.addresses, listener.Addr().String())
 		weirpb.RegisterJobManagerServer(server, candidate{election: e, index: i})
 		go func() { _ = server.Serve(listener) }()
-		defer server.Stop()
+		t.Cleanup(server.Stop)
 	}
 	c := must(New(e.addresses[:1], file))
-	defer c.Close()
+	t.Cleanup(func() { _ = c.Close() })
+	return e, c
+}
 
+func TestResumeKeepsItsID(t *testing.T) {
+	e, c := startElection(t)
+	if _, err := c.Resume(t.Context(), "job"); err != nil || e.requests[0] == "" || e.requests[0] != e.requests[1] {
+		t.Errorf("got %v, after the requests %q", err, e.requests)
+	}
+}
+
+func TestDeleteSucceedsIfTheLostLeaderDidIt(t *testing.T) {
+	_, c := startElection(t)
+	if err := c.Delete(t.Context(), "job"); err != nil {
+		t.Error(err)
+	}
+	if err := c.Delete(t.Context(), "job"); !errors.Is(err, ErrNotFound) {
+		t.Errorf("a second delete gave %v", err)
+	}
+}
+
+func TestRequestFollowsTheLeaderAndKeepsItsID(t *testing.T) {
+	e, c := startElection(t)
 	where, err := c.Savepoint(t.Context(), "job", SavepointOptions{})
 	if err != nil || where != e.addresses[2] || len(e.requests) != 2 || e.requests[0] != e.requests[1] {
 		t.Errorf("got %q, %v, after the requests %q", where, err, e.requests)

@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -69,9 +70,8 @@ func (c *Client) Cancel(ctx context.Context, name string) (*weirpb.JobStatus, er
 // Resume starts a failed, stopped or canceled job from its last checkpoint.
 // Skip holds positions of records to leave out, as a failure gave them.
 func (c *Client) Resume(ctx context.Context, name string, skip ...string) (*weirpb.JobStatus, error) {
-	return call(ctx, c, func(l *leader) (*weirpb.JobStatus, error) {
-		return l.Resume(ctx, &weirpb.ResumeRequest{Name: name, Skip: skip})
-	})
+	request := &weirpb.ResumeRequest{Id: rand.Text(), Name: name, Skip: skip}
+	return call(ctx, c, func(l *leader) (*weirpb.JobStatus, error) { return l.Resume(ctx, request) })
 }
 
 // Rescale returns when a job runs at another parallelism.
@@ -83,7 +83,14 @@ func (c *Client) Rescale(ctx context.Context, name string, parallelism uint32) (
 
 // Delete removes a job that has ended, with its checkpoints but not its savepoints.
 func (c *Client) Delete(ctx context.Context, name string) error {
-	_, err := call(ctx, c, func(l *leader) (*weirpb.DeleteResponse, error) { return l.Delete(ctx, &weirpb.JobRequest{Name: name}) })
+	tries := 0
+	_, err := call(ctx, c, func(l *leader) (*weirpb.DeleteResponse, error) {
+		tries++
+		return l.Delete(ctx, &weirpb.JobRequest{Name: name})
+	})
+	if tries > 1 && errors.Is(err, ErrNotFound) {
+		return nil // A leader was lost after it had taken the request.
+	}
 	return err
 }
 

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weirstream/weir/client"
+	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/e2e/cluster"
 	"github.com/weirstream/weir/e2e/ledger"
 )
@@ -48,7 +48,7 @@ func TestStrangersAndExcessesDisturbNoJob(t *testing.T) {
 
 	sparse := filepath.Join(c.Dir, "sparse")
 	writeFile(t, sparse, "")
-	check(t, os.Truncate(sparse, client.MaxBinarySize+1))
+	check(t, os.Truncate(sparse, weirpb.MaxBinarySize+1))
 	c.Run("submit", sparse).Refused(t, 1, "limit", "1024 MiB")
 	c.Run("rescale", "ledger", "513").Refused(t, 1, "512")
 	c.Run("upgrade", "ledger", ledger1(t), "--", "--dir", strings.Repeat("x", 65<<10)).Refused(t, 1, "64 KiB")

@@ -111,7 +111,8 @@ func TestAJobFromSubmitToDelete(t *testing.T) {
 func TestAJobWaitsForItsFirstTaskManager(t *testing.T) {
 	s := newSite(t)
 	n := s.startLeader()
-	if job := n.submit(""); job.Name != "fallback" || job.State != weirpb.JobState_PENDING || !strings.Contains(job.WaitingFor, "a TaskManager for linux/amd64") {
+	if job := n.submit(""); job.Name != "fallback" || job.State != weirpb.JobState_PENDING ||
+		job.Shortage != weirpb.Shortage_NO_TASKMANAGER || !strings.Contains(job.WaitingFor, "a TaskManager for linux/amd64") {
 		t.Fatalf("got %v", job)
 	}
 	n.addTaskManager()
@@ -150,7 +151,7 @@ func TestAJobFromASavepointMayTakeAnEndedJobsName(t *testing.T) {
 		t.Errorf("deployed %v", d)
 	}
 	must(n.Cancel(t.Context(), &weirpb.JobRequest{Name: "job"}))
-	must(n.Resume(t.Context(), &weirpb.ResumeRequest{Name: "job"}))
+	must(n.Resume(t.Context(), &weirpb.ResumeRequest{Id: newID(), Name: "job"}))
 	n.awaitState(weirpb.JobState_RUNNING)
 	if d := taskmanager.latestDeploy(); d.Restore.Location.Url != "" || len(d.DropState) != 0 {
 		t.Errorf("after its first checkpoint it is deployed as %v", d)
@@ -219,7 +220,7 @@ func TestWhatAPeerMayNotDo(t *testing.T) {
 	}
 	_, err := n.CloseTransfer(t.Context(), &weirpb.Transfer{Folder: folder})
 	s.expectRefusal(err, codes.InvalidArgument, "not a transfer")
-	if err := n.remote.Put(t.Context(), n.request("").Program.Binary.Name, strings.NewReader(""), maxBinarySize+1); err == nil {
+	if err := n.remote.Put(t.Context(), n.request("").Program.Binary.Name, strings.NewReader(""), weirpb.MaxBinarySize+1); err == nil {
 		t.Error("a binary over the limit was taken")
 	}
 	_, err = n.OpenTransfer(t.Context(), &weirpb.OpenTransferRequest{Protocol: weirpb.Protocol + 1})
@@ -230,5 +231,46 @@ func TestWhatAPeerMayNotDo(t *testing.T) {
 	s.expectRefusal(err, codes.FailedPrecondition, "same release")
 	if job := n.awaitCheckpoints("job", 2); job.Attempt != 1 {
 		t.Errorf("the job was disturbed: %v", job)
+	}
+}
+
+func TestUncommittedOutputIsDeletedOnlyAfterACancel(t *testing.T) {
+	s := newSite(t)
+	n, job := s.startJob("no-commit"), &weirpb.JobRequest{Name: "job"}
+	n.awaitState(weirpb.JobState_FAILED)
+	_, err := n.Delete(t.Context(), job)
+	s.expectRefusal(err, codes.FailedPrecondition, "`weir cancel job`")
+	must(n.Cancel(t.Context(), job))
+	must(n.Delete(t.Context(), job))
+
+	n.submit("job")
+	must(n.Savepoint(t.Context(), &weirpb.SavepointRequest{Id: newID(), Name: "job", Stop: true}))
+	if state := must(n.Cancel(t.Context(), job)).State; state != weirpb.JobState_STOPPED {
+		t.Errorf("a cancel left a stopped job %v", state)
+	}
+	must(n.Delete(t.Context(), job))
+}
+
+func TestARepeatedResumeTakesEffectOnce(t *testing.T) {
+	s := newSite(t)
+	n, request := s.startJob(), &weirpb.ResumeRequest{Id: newID(), Name: "job"}
+	for _, want := range []weirpb.JobState{weirpb.JobState_RUNNING, weirpb.JobState_CANCELED} {
+		must(n.Cancel(t.Context(), &weirpb.JobRequest{Name: "job"}))
+		for range 2 {
+			if _, err := n.Resume(t.Context(), request); err != nil {
+				t.Fatal(err)
+			}
+		}
+		n.awaitState(want)
+	}
+}
+
+func TestAnUntimedJobStartsFromADrainedOne(t *testing.T) {
+	n := newSite(t).startJob("state=a")
+	savepoint := must(n.Savepoint(t.Context(), &weirpb.SavepointRequest{Id: newID(), Name: "job", Stop: true, Drain: true}))
+	request := n.request("job", "state=a")
+	request.From = &weirpb.Location{Url: savepoint.Url}
+	if job := must(n.Submit(t.Context(), request)); job.State != weirpb.JobState_RUNNING {
+		t.Errorf("got %v", job)
 	}
 }

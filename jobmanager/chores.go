@@ -119,12 +119,17 @@ func (s *Server) audit(ctx context.Context, folder storage.Storage, r *weirpb.Jo
 	} else if err != nil {
 		return err
 	}
-	names, err := checkpoint.Names(ctx, folder)
-	if marked := checkpoint.NewestMark(names); err == nil && marked > task.Newest {
+	switch runs, err := s.storedRuns(ctx, r.Name); {
+	case err != nil:
+		return err
+	case hasLaterRun(r, runs):
+		return retry.Permanent(fmt.Errorf("storage has a later run of this job, which etcd does not know, as if restored from a backup: "+
+			"to go on from that one, submit the job again with --from %s", s.jobURL(r.Name)))
+	case runs[r.Run] > task.Newest:
 		return retry.Permanent(fmt.Errorf("storage has checkpoint %d, but etcd knows only of %d, as if restored from a backup: "+
-			"to go on from the newer one, submit the job again with --from %s", marked, task.Newest, url))
+			"to go on from the newer one, submit the job again with --from %s", runs[r.Run], task.Newest, url))
 	}
-	return err
+	return nil
 }
 
 func (s *Server) export(ctx context.Context, from storage.Storage, task lifecycle.Export) (*weirpb.File, error) {

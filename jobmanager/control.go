@@ -84,13 +84,21 @@ func (l *leader) receive(s *session, stream weirpb.JobManager_ControlServer) err
 		return err
 	}
 	var id lifecycle.Session
-	l.tell(func(c *lifecycle.Cluster) {
+	since := time.Now()
+	err = l.ask(stream.Context(), func(c *lifecycle.Cluster) error {
+		if err := c.CheckJoin(register, since); err != nil {
+			return err
+		}
 		welcome := &weirpb.Welcome{Term: l.term, Jobmanagers: append([]string{l.server.config.Advertise}, l.server.standbys()...)}
 		s.send(&weirpb.Order{Order: &weirpb.Order_Welcome{Welcome: welcome}})
 		s.id, id = register.Id, c.Join(register)
 		l.sessions[id] = s
 		l.server.log.Info("TaskManager joined", zap.String("id", register.Id), zap.Uint32("slots", register.Slots))
+		return nil
 	})
+	if err != nil {
+		return err
+	}
 	defer l.tell(func(c *lifecycle.Cluster) { c.Disconnected(id) })
 	for {
 		report, err := stream.Recv()

@@ -208,6 +208,58 @@ func TestAnOldBackupOfEtcdRunsAndDeletesNothing(t *testing.T) {
 	}
 }
 
+func TestInstallDoesNotStartOverAfterEtcdIsLost(t *testing.T) {
+	s := newSite(t)
+	old := s.startJob("state=a")
+	savepoint := must(old.Savepoint(t.Context(), &weirpb.SavepointRequest{Id: newID(), Name: "job"}))
+	old.awaitCheckpoints("job", 2)
+	_ = old.kill()
+	must(s.access("test").client.Delete(t.Context(), "/", clientv3.WithPrefix()))
+
+	n, folder := s.startLeader(), "file://"+s.dir+"/job"
+	n.addTaskManager()
+	install := func(from *weirpb.Location, dryRun bool) error {
+		request := n.request("job", "state=a")
+		request.From = from
+		_, err := n.Upgrade(t.Context(), &weirpb.UpgradeRequest{Job: request, Install: true, DryRun: dryRun})
+		return err
+	}
+	for _, dryRun := range []bool{true, false} {
+		s.expectRefusal(install(nil, dryRun), codes.FailedPrecondition, "--from "+folder)
+		s.expectRefusal(install(&weirpb.Location{Url: savepoint.Url}, dryRun), codes.FailedPrecondition, "--from "+folder)
+	}
+	must(0, install(&weirpb.Location{Url: folder}, false))
+
+	must(n.Cancel(t.Context(), &weirpb.JobRequest{Name: "job"}))
+	must(n.Delete(t.Context(), &weirpb.JobRequest{Name: "job"}))
+	if job := n.submit("job"); job.State != weirpb.JobState_RUNNING {
+		t.Errorf("a plain submit gave %v", job)
+	}
+}
+
+func TestABackupOfEtcdDoesNotResumeARunThatWasReplaced(t *testing.T) {
+	s := newSite(t)
+	old, client := s.startJob(), s.access("test").client
+	savepoint := must(old.Savepoint(t.Context(), &weirpb.SavepointRequest{Id: newID(), Name: "job", Stop: true}))
+	backup := must(client.Get(t.Context(), jobPrefix+"job")).Kvs[0].Value
+	request := old.request("job")
+	request.From = &weirpb.Location{Url: savepoint.Url}
+	must(old.Submit(t.Context(), request))
+	_ = old.stop()
+	must(client.Put(t.Context(), jobPrefix+"job", string(backup)))
+
+	n, folder := s.startLeader(), "file://"+s.dir+"/job"
+	taskmanager := n.addTaskManager()
+	must(n.Resume(t.Context(), &weirpb.ResumeRequest{Id: newID(), Name: "job"}))
+	job := n.awaitJob("job", "it to start or fail", func(s *weirpb.JobStatus) bool { return s.State != weirpb.JobState_PENDING })
+	if !strings.HasSuffix(lastFailure(job).GetMessage(), "--from "+folder) || taskmanager.latestDeploy() != nil {
+		t.Fatalf("got %v", job)
+	}
+	request = n.request("job")
+	request.From = &weirpb.Location{Url: folder}
+	must(n.Submit(t.Context(), request))
+}
+
 func TestStorageThatIsAwayIsWaitedFor(t *testing.T) {
 	s := newSite(t)
 	_ = s.startJob().stop()

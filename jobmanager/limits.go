@@ -15,7 +15,6 @@ import (
 )
 
 const (
-	maxBinarySize  = 1 << 30
 	maxParallelism = 512
 	// maxSpecSize limits a job's arguments and the names of states to drop, taken together.
 	maxSpecSize     = 64 << 10
@@ -69,8 +68,8 @@ func specOf(request *weirpb.SubmitRequest, base *weirpb.JobSpec) (*weirpb.JobSpe
 	switch binary := spec.Program.GetBinary(); {
 	case len(binary.GetSha256()) != sha256.Size || spec.Program.Platform == "":
 		return nil, invalid("a job needs a binary, with its checksum and its platform")
-	case binary.Size > maxBinarySize:
-		return nil, invalid("the binary is over the limit of %d MiB", maxBinarySize>>20)
+	case binary.Size > weirpb.MaxBinarySize:
+		return nil, invalid("the binary is over the limit of %d MiB", weirpb.MaxBinarySize>>20)
 	case proto.Size(spec) > maxSpecSize:
 		return nil, invalid("the job's arguments are over the limit of %d KiB: put them in a file", maxSpecSize>>10)
 	case interval < minInterval || interval > maxInterval:

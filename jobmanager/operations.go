@@ -122,7 +122,10 @@ func (s *Server) Cancel(ctx context.Context, request *weirpb.JobRequest) (*weirp
 
 // Resume starts a job that has ended.
 func (s *Server) Resume(ctx context.Context, request *weirpb.ResumeRequest) (*weirpb.JobStatus, error) {
-	return s.changeJob(ctx, request.Name, func(c *lifecycle.Cluster) error { return c.Resume(request.Name, request.Skip) })
+	if err := checkRequest(request.Id, nil); err != nil {
+		return nil, err
+	}
+	return s.changeJob(ctx, request.Name, func(c *lifecycle.Cluster) error { return c.Resume(request.Name, request.Id, request.Skip) })
 }
 
 func (s *Server) changeJob(ctx context.Context, name string, request func(*lifecycle.Cluster) error) (*weirpb.JobStatus, error) {

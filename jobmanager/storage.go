@@ -120,8 +120,8 @@ func (s *Server) locate(ctx context.Context, loc *weirpb.Location) (from *weirpb
 type guardedStorage struct{ storage.Storage }
 
 func (g guardedStorage) Put(ctx context.Context, name string, r io.Reader, size int64) error {
-	if strings.HasPrefix(name, systemFolder) && path.Base(name) == binaryName && size > maxBinarySize {
-		return fmt.Errorf("the binary is over the limit of %d MiB", maxBinarySize>>20)
+	if strings.HasPrefix(name, systemFolder) && path.Base(name) == binaryName && size > weirpb.MaxBinarySize {
+		return fmt.Errorf("the binary is over the limit of %d MiB", weirpb.MaxBinarySize>>20)
 	}
 	return g.Storage.Put(ctx, name, r, size)
 }

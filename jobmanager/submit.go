@@ -32,10 +32,13 @@ func (s *Server) Submit(ctx context.Context, request *weirpb.SubmitRequest) (*we
 	if err != nil {
 		return nil, err
 	}
-	return l.submit(ctx, request)
+	return l.submit(ctx, request, l.prepare)
 }
 
-func (l *leader) submit(ctx context.Context, request *weirpb.SubmitRequest) (*weirpb.JobStatus, error) {
+// A preparer makes the record of a new job, or refuses it.
+type preparer func(context.Context, *weirpb.SubmitRequest, *weirpb.JobSpec) (*weirpb.JobRecord, error)
+
+func (l *leader) submit(ctx context.Context, request *weirpb.SubmitRequest, prepare preparer) (*weirpb.JobStatus, error) {
 	spec, err := specOf(request, defaultSpec)
 	if err != nil {
 		return nil, err
@@ -54,7 +57,7 @@ func (l *leader) submit(ctx context.Context, request *weirpb.SubmitRequest) (*we
 		return nil
 	})
 	if err == nil && record == nil {
-		if record, err = l.prepare(ctx, request, spec); err == nil {
+		if record, err = prepare(ctx, request, spec); err == nil {
 			err = l.admit(ctx, record)
 		}
 	}
@@ -91,10 +94,31 @@ func (l *leader) prepare(ctx context.Context, request *weirpb.SubmitRequest, spe
 		r.Origin.Committed = l.committed(ctx, snap.Manifest)
 		err = checkRestore(snap, spec, r.Origin.Committed)
 	}
+	if err == nil && outOfTime(snap.Manifest, spec.Plan) {
+		if r.Origin.Ended = !r.Origin.Committed && holdsCommits(snap); !r.Origin.Ended {
+			err = errOutOfTime
+		}
+	}
 	if err != nil {
 		return nil, status.Errorf(codes.FailedPrecondition, "the job cannot start from that snapshot: %v", err)
 	}
 	return r, nil
+}
+
+var errOutOfTime = errors.New("it was taken after event time had run to its end, by `stop --drain` or the end of the input, " +
+	"so every new record would be late: pass an earlier snapshot, or start without --from")
+
+// outOfTime reports whether a plan would judge records by a watermark that has run to its end.
+func outOfTime(m *weirpb.Manifest, next *weirpb.Plan) bool {
+	return m.Barrier.GetKind() == weirpb.Barrier_FINAL && slices.ContainsFunc(next.Edges, func(e *weirpb.Edge) bool {
+		return e.Timed && slices.ContainsFunc(m.Plan.GetOperators(), func(o *weirpb.Operator) bool { return o.Id == e.To && o.KeySchema != "" })
+	})
+}
+
+func holdsCommits(snap *checkpoint.Snapshot) bool {
+	return slices.ContainsFunc(snap.Parts, func(part *weirpb.Part) bool {
+		return slices.ContainsFunc(part.Operators, func(o *weirpb.OperatorSnapshot) bool { return len(o.Commits) > 0 })
+	})
 }
 
 // committed reports whether a job of this cluster is known to have finished a checkpoint's commits.
@@ -176,11 +200,13 @@ func (l *leader) admit(ctx context.Context, r *weirpb.JobRecord) (err error) {
 		return status.Errorf(codes.FailedPrecondition, "checkpoint storage %s cannot be written: %v", l.server.config.Storage, err)
 	}
 	accepted := false
-	err = l.change(ctx, func(c *lifecycle.Cluster) error {
-		err := c.Submit(r)
-		accepted = err == nil
-		return err
-	})
+	if r.EarlierRuns, err = l.server.earlierRuns(ctx, r); err == nil {
+		err = l.change(ctx, func(c *lifecycle.Cluster) error {
+			err := c.Submit(r)
+			accepted = err == nil
+			return err
+		})
+	}
 	if !accepted {
 		_ = checkpoint.Purge(l.ctx, folder) // A stray marker does no harm.
 	}

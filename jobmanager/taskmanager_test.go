@@ -1,6 +1,7 @@
 package jobmanager
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -20,7 +21,9 @@ import (
 //	mistake     fail to plan
 //	no-input    fail for good when deployed
 //	panic       fail when deployed
+//	no-commit   fail for good at the first commit
 type fakeTaskManager struct {
+	machine
 	node   *node
 	mu     sync.Mutex
 	stream weirpb.JobManager_ControlClient
@@ -30,12 +33,29 @@ type fakeTaskManager struct {
 	latest   *weirpb.Deploy
 }
 
-func (n *node) addTaskManager() *fakeTaskManager {
+// A machine is where a fakeTaskManager runs.
+type machine struct {
+	id, address string
+	instance    uint64
+	// flaw, if set, is how each worker fails when deployed.
+	flaw *weirpb.Failure
+}
+
+func (n *node) register(ctx context.Context, m machine) (weirpb.JobManager_ControlClient, error) {
+	stream := must(n.Control(ctx))
+	register := &weirpb.Register{Protocol: weirpb.Protocol, Id: m.id, Instance: m.instance, Platform: "linux/amd64", Slots: 2}
+	_ = stream.Send(&weirpb.Report{Report: &weirpb.Report_Register{Register: register}})
+	_, err := stream.Recv()
+	return stream, err
+}
+
+func (n *node) addTaskManager() *fakeTaskManager { return n.addMachine(machine{id: "fake"}) }
+
+func (n *node) addMachine(m machine) *fakeTaskManager {
 	ctx, cancel := context.WithCancel(context.Background())
-	t := &fakeTaskManager{node: n, stream: must(n.Control(ctx)), workers: make(map[uint64][]string), deployed: make(map[uint64]*weirpb.Deploy)}
-	register := &weirpb.Register{Protocol: weirpb.Protocol, Id: "fake", Platform: "linux/amd64", Slots: 2}
-	_ = t.stream.Send(&weirpb.Report{Report: &weirpb.Report_Register{Register: register}})
-	must(t.stream.Recv())
+	t := &fakeTaskManager{
+		machine: m, node: n, stream: must(n.register(ctx, m)), workers: make(map[uint64][]string), deployed: make(map[uint64]*weirpb.Deploy),
+	}
 	var running sync.WaitGroup
 	running.Go(func() {
 		for order, err := t.stream.Recv(); err == nil; order, err = t.stream.Recv() {
@@ -114,7 +134,7 @@ func (t *fakeTaskManager) start(id uint64, args []string) {
 		t.fail(id, weirpb.Failure_FATAL, "main.go:7: no codec for chan int")
 	default:
 		plan := &weirpb.Plan{Name: "planned", Operators: []*weirpb.Operator{operator}}
-		t.say(id, &weirpb.Event{Event: &weirpb.Event_Ready{Ready: &weirpb.Ready{Protocol: weirpb.Protocol, Plan: plan}}})
+		t.say(id, &weirpb.Event{Event: &weirpb.Event_Ready{Ready: &weirpb.Ready{Protocol: weirpb.Protocol, Plan: plan, Address: cmp.Or(t.address, t.id)}}})
 	}
 }
 
@@ -123,6 +143,8 @@ func (t *fakeTaskManager) command(ctx context.Context, id uint64, command *weirp
 	case *weirpb.Command_Deploy:
 		t.deployed[id], t.latest = c.Deploy, c.Deploy
 		switch {
+		case t.flaw != nil:
+			t.say(id, &weirpb.Event{Event: &weirpb.Event_Failure{Failure: t.flaw}})
 		case slices.Contains(t.workers[id], "no-input"):
 			t.fail(id, weirpb.Failure_FATAL, "in.txt: no such file")
 		case slices.Contains(t.workers[id], "panic"):
@@ -134,6 +156,10 @@ func (t *fakeTaskManager) command(ctx context.Context, id uint64, command *weirp
 	case *weirpb.Command_Trigger:
 		t.save(ctx, id, c.Trigger.Checkpoint)
 	case *weirpb.Command_Complete:
+		if slices.Contains(t.workers[id], "no-commit") {
+			t.fail(id, weirpb.Failure_FATAL, "no such table")
+			return
+		}
 		t.say(id, &weirpb.Event{Event: &weirpb.Event_Committed{Committed: c.Complete}})
 	}
 }

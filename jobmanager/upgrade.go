@@ -63,14 +63,35 @@ func (l *leader) install(ctx context.Context, request *weirpb.UpgradeRequest) (*
 	}
 	response := &weirpb.UpgradeResponse{Action: weirpb.UpgradeResponse_INSTALLED}
 	if !request.DryRun {
-		_, err := l.submit(ctx, job)
+		_, err := l.submit(ctx, job, l.prepareInstall)
 		return response, err
 	}
 	spec, err := specOf(job, defaultSpec)
 	if err == nil {
-		_, err = l.prepare(ctx, job, spec)
+		_, err = l.prepareInstall(ctx, job, spec)
 	}
 	return response, err
+}
+
+// prepareInstall is prepare for a command that nobody watches, which must not take a forgotten job for a new one.
+func (l *leader) prepareInstall(ctx context.Context, request *weirpb.SubmitRequest, spec *weirpb.JobSpec) (*weirpb.JobRecord, error) {
+	r, err := l.prepare(ctx, request, spec)
+	if err != nil {
+		return nil, err
+	}
+	var behind bool
+	err = briefly(ctx, func(ctx context.Context) (err error) {
+		behind, err = l.server.startsBehindStorage(ctx, r)
+		return err
+	})
+	switch url := l.server.jobURL(r.Name); {
+	case err != nil:
+		return nil, status.Errorf(codes.FailedPrecondition, "cannot tell whether job %q has run before: %s: %v", r.Name, url, err)
+	case behind:
+		return nil, status.Errorf(codes.FailedPrecondition, "storage has checkpoints of a job %q that etcd does not know, as if etcd was lost: "+
+			"pass --from %s to go on from them, or use `weir submit` to ignore them", r.Name, url)
+	}
+	return r, nil
 }
 
 func nextSpec(request *weirpb.UpgradeRequest, current *weirpb.JobSpec) (*weirpb.JobSpec, error) {

@@ -120,7 +120,7 @@ func (f *fakeJobManager) Control(stream weirpb.JobManager_ControlServer) error {
 			offer = nil
 		case order := <-s.orders:
 			_ = stream.Send(order)
-			heartbeat = time.Tick(heartbeatInterval)
+			heartbeat = time.Tick(weirpb.HeartbeatInterval)
 		case <-heartbeat:
 			_ = stream.Send(&weirpb.Order{Order: &weirpb.Order_Heartbeat{}})
 		case err := <-s.end:

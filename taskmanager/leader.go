@@ -50,7 +50,7 @@ type leaderSearch struct {
 // find returns the leader, or nil if ctx ends or the cluster refuses this TaskManager for good.
 func (s *leaderSearch) find(ctx context.Context) (*leader, error) {
 	began, logged := time.Now(), make(map[string]time.Time)
-	for pause, timeout := firstSearchPause, firstJoinTimeout; ; pause, timeout = min(2*pause, maxSearchPause), min(timeout+maxSearchPause, silenceLimit) {
+	for pause, timeout := firstSearchPause, firstJoinTimeout; ; pause, timeout = min(2*pause, maxSearchPause), min(timeout+maxSearchPause, weirpb.SilenceLimit) {
 		select {
 		case <-ctx.Done():
 			return nil, nil

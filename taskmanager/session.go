@@ -13,8 +13,6 @@ import (
 )
 
 const (
-	heartbeatInterval = 500 * time.Millisecond
-	silenceLimit      = 5 * time.Second
 	// handOverLimit is how long a TaskManager that is shutting down waits for its work to move.
 	handOverLimit = 25 * time.Second
 	// maxQueries limits the log and profile queries that are being answered.
@@ -77,7 +75,7 @@ func (s *session) report(r *weirpb.Report) {
 }
 
 func (s *session) send() {
-	heartbeat := time.NewTicker(heartbeatInterval)
+	heartbeat := time.NewTicker(weirpb.HeartbeatInterval)
 	defer heartbeat.Stop()
 	for {
 		var report *weirpb.Report
@@ -96,7 +94,7 @@ func (s *session) send() {
 
 // receive carries out orders. None of them may block it, or the leader would seem silent.
 func (s *session) receive() {
-	silence := time.AfterFunc(silenceLimit, func() { s.end(fmt.Errorf("it was silent for %v", silenceLimit)) })
+	silence := time.AfterFunc(weirpb.SilenceLimit, func() { s.end(fmt.Errorf("it was silent for %v", weirpb.SilenceLimit)) })
 	defer silence.Stop()
 	for {
 		order, err := s.leader.stream.Recv()
@@ -104,7 +102,7 @@ func (s *session) receive() {
 			s.end(errors.New(status.Convert(err).Message()))
 			return
 		}
-		silence.Reset(silenceLimit)
+		silence.Reset(weirpb.SilenceLimit)
 		s.obey(order)
 	}
 }

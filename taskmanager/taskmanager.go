@@ -22,6 +22,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	mathrand "math/rand/v2"
 	"net"
 	"os"
 	"path/filepath"
@@ -107,7 +108,7 @@ func (t *TaskManager) Run(ctx context.Context) error {
 		zap.Int64("memory_mib", t.config.Memory>>20), zap.String("data", t.config.DataDir))
 	search := &leaderSearch{configured: t.config.JobManagers, credentials: t.config.Credentials, log: log, register: &weirpb.Register{
 		Protocol: weirpb.Protocol, Id: t.id, Host: t.config.Host, Platform: runtime.GOOS + "/" + runtime.GOARCH,
-		Slots: uint32(t.config.Slots), Memory: t.config.Memory, Pid: int64(os.Getpid()),
+		Slots: uint32(t.config.Slots), Memory: t.config.Memory, Pid: int64(os.Getpid()), Instance: mathrand.Uint64(),
 	}}
 	for ctx.Err() == nil {
 		leader, err := search.find(ctx)

@@ -398,14 +398,17 @@ type Register struct {
 	// Another version is refused with FAILED_PRECONDITION.
 	Protocol uint32 `protobuf:"varint,1,opt,name=protocol,proto3" json:"protocol,omitempty"`
 	// Stays the same across restarts, since it stands for the local copies too.
-	// A new stream with the same id replaces the old one. At most 128 bytes.
+	// A new stream with the same id replaces the old one, but is refused with
+	// FAILED_PRECONDITION if that is another instance's and alive. At most 128 bytes.
 	Id   string `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
 	Host string `protobuf:"bytes,3,opt,name=host,proto3" json:"host,omitempty"`
 	// Such as "linux/amd64".
-	Platform      string `protobuf:"bytes,4,opt,name=platform,proto3" json:"platform,omitempty"`
-	Slots         uint32 `protobuf:"varint,5,opt,name=slots,proto3" json:"slots,omitempty"`
-	Memory        int64  `protobuf:"varint,6,opt,name=memory,proto3" json:"memory,omitempty"`
-	Pid           int64  `protobuf:"varint,7,opt,name=pid,proto3" json:"pid,omitempty"`
+	Platform string `protobuf:"bytes,4,opt,name=platform,proto3" json:"platform,omitempty"`
+	Slots    uint32 `protobuf:"varint,5,opt,name=slots,proto3" json:"slots,omitempty"`
+	Memory   int64  `protobuf:"varint,6,opt,name=memory,proto3" json:"memory,omitempty"`
+	Pid      int64  `protobuf:"varint,7,opt,name=pid,proto3" json:"pid,omitempty"`
+	// Random, and new each time that the TaskManager starts.
+	Instance      uint64 `protobuf:"fixed64,8,opt,name=instance,proto3" json:"instance,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -485,6 +488,13 @@ func (x *Register) GetMemory() int64 {
 func (x *Register) GetPid() int64 {
 	if x != nil {
 		return x.Pid
+	}
+	return 0
+}
+
+func (x *Register) GetInstance() uint64 {
+	if x != nil {
+		return x.Instance
 	}
 	return 0
 }
@@ -1263,7 +1273,7 @@ const file_weir_v1_control_proto_rawDesc = "" +
 	"\breleased\x18\a \x01(\v2\x11.weir.v1.ReleasedH\x00R\breleased\x12#\n" +
 	"\x04runs\x18\b \x01(\v2\r.weir.v1.RunsH\x00R\x04runs\x12&\n" +
 	"\x05query\x18\t \x01(\v2\x0e.weir.v1.QueryH\x00R\x05queryB\a\n" +
-	"\x05order\"\xa6\x01\n" +
+	"\x05order\"\xc2\x01\n" +
 	"\bRegister\x12\x1a\n" +
 	"\bprotocol\x18\x01 \x01(\rR\bprotocol\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x12\n" +
@@ -1271,7 +1281,8 @@ const file_weir_v1_control_proto_rawDesc = "" +
 	"\bplatform\x18\x04 \x01(\tR\bplatform\x12\x14\n" +
 	"\x05slots\x18\x05 \x01(\rR\x05slots\x12\x16\n" +
 	"\x06memory\x18\x06 \x01(\x03R\x06memory\x12\x10\n" +
-	"\x03pid\x18\a \x01(\x03R\x03pid\"?\n" +
+	"\x03pid\x18\a \x01(\x03R\x03pid\x12\x1a\n" +
+	"\binstance\x18\b \x01(\x06R\binstance\"?\n" +
 	"\aWelcome\x12\x12\n" +
 	"\x04term\x18\x01 \x01(\x04R\x04term\x12 \n" +
 	"\vjobmanagers\x18\x02 \x03(\tR\vjobmanagers\"\v\n" +

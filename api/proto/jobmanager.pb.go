@@ -820,7 +820,9 @@ type ResumeRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// Positions of records to skip, as a failure gave them.
-	Skip          []string `protobuf:"bytes,2,rep,name=skip,proto3" json:"skip,omitempty"`
+	Skip []string `protobuf:"bytes,2,rep,name=skip,proto3" json:"skip,omitempty"`
+	// As in SubmitRequest.
+	Id            string `protobuf:"bytes,3,opt,name=id,proto3" json:"id,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -867,6 +869,13 @@ func (x *ResumeRequest) GetSkip() []string {
 		return x.Skip
 	}
 	return nil
+}
+
+func (x *ResumeRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
 }
 
 type DeleteResponse struct {
@@ -1536,10 +1545,11 @@ const file_weir_v1_jobmanager_proto_rawDesc = "" +
 	"\x12ACTION_UNSPECIFIED\x10\x00\x12\f\n" +
 	"\bUPGRADED\x10\x01\x12\r\n" +
 	"\tINSTALLED\x10\x02\x12\r\n" +
-	"\tUNCHANGED\x10\x03\"7\n" +
+	"\tUNCHANGED\x10\x03\"G\n" +
 	"\rResumeRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
-	"\x04skip\x18\x02 \x03(\tR\x04skip\"\x10\n" +
+	"\x04skip\x18\x02 \x03(\tR\x04skip\x12\x0e\n" +
+	"\x02id\x18\x03 \x01(\tR\x02id\"\x10\n" +
 	"\x0eDeleteResponse\"\x13\n" +
 	"\x11GetClusterRequest\"\x11\n" +
 	"\x0fListJobsRequest\":\n" +

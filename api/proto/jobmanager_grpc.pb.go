@@ -70,11 +70,13 @@ type JobManagerClient interface {
 	// Upgrade returns when the new version has passed its trial. It fails with
 	// ABORTED if the old version came back.
 	Upgrade(ctx context.Context, in *UpgradeRequest, opts ...grpc.CallOption) (*UpgradeResponse, error)
-	// Cancel ends a job at once, and keeps its checkpoints.
+	// Cancel ends a job at once, and keeps its checkpoints. A failed job becomes
+	// canceled, and one that has ended otherwise stays as it is.
 	Cancel(ctx context.Context, in *JobRequest, opts ...grpc.CallOption) (*JobStatus, error)
 	// Resume starts a failed, stopped or canceled job from its last checkpoint.
 	Resume(ctx context.Context, in *ResumeRequest, opts ...grpc.CallOption) (*JobStatus, error)
 	// Delete removes a job that has ended, with its checkpoints but not its savepoints.
+	// It refuses a failed job whose output may not all be committed.
 	Delete(ctx context.Context, in *JobRequest, opts ...grpc.CallOption) (*DeleteResponse, error)
 	GetCluster(ctx context.Context, in *GetClusterRequest, opts ...grpc.CallOption) (*ClusterStatus, error)
 	// ListJobs leaves out each job's plan, workers, history and retained checkpoints.
@@ -305,11 +307,13 @@ type JobManagerServer interface {
 	// Upgrade returns when the new version has passed its trial. It fails with
 	// ABORTED if the old version came back.
 	Upgrade(context.Context, *UpgradeRequest) (*UpgradeResponse, error)
-	// Cancel ends a job at once, and keeps its checkpoints.
+	// Cancel ends a job at once, and keeps its checkpoints. A failed job becomes
+	// canceled, and one that has ended otherwise stays as it is.
 	Cancel(context.Context, *JobRequest) (*JobStatus, error)
 	// Resume starts a failed, stopped or canceled job from its last checkpoint.
 	Resume(context.Context, *ResumeRequest) (*JobStatus, error)
 	// Delete removes a job that has ended, with its checkpoints but not its savepoints.
+	// It refuses a failed job whose output may not all be committed.
 	Delete(context.Context, *JobRequest) (*DeleteResponse, error)
 	GetCluster(context.Context, *GetClusterRequest) (*ClusterStatus, error)
 	// ListJobs leaves out each job's plan, workers, history and retained checkpoints.

@@ -69,7 +69,11 @@ type JobRecord struct {
 	// The runs that had this name before, whose folders go when the job is deleted.
 	FormerRuns []string `protobuf:"bytes,24,rep,name=former_runs,json=formerRuns,proto3" json:"former_runs,omitempty"`
 	// Set before the first file is deleted. The record goes after the last.
-	Deleting      bool `protobuf:"varint,25,opt,name=deleting,proto3" json:"deleting,omitempty"`
+	Deleting bool `protobuf:"varint,25,opt,name=deleting,proto3" json:"deleting,omitempty"`
+	// The runs that storage held under this name when this one was submitted. Any other came later.
+	EarlierRuns []string `protobuf:"bytes,27,rep,name=earlier_runs,json=earlierRuns,proto3" json:"earlier_runs,omitempty"`
+	// The id of the latest request that resumed it.
+	ResumeRequest string `protobuf:"bytes,28,opt,name=resume_request,json=resumeRequest,proto3" json:"resume_request,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -284,6 +288,20 @@ func (x *JobRecord) GetDeleting() bool {
 		return x.Deleting
 	}
 	return false
+}
+
+func (x *JobRecord) GetEarlierRuns() []string {
+	if x != nil {
+		return x.EarlierRuns
+	}
+	return nil
+}
+
+func (x *JobRecord) GetResumeRequest() string {
+	if x != nil {
+		return x.ResumeRequest
+	}
+	return ""
 }
 
 // JobSpec is one version of a job.
@@ -715,7 +733,7 @@ var File_weir_v1_record_proto protoreflect.FileDescriptor
 
 const file_weir_v1_record_proto_rawDesc = "" +
 	"\n" +
-	"\x14weir/v1/record.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18weir/v1/jobmanager.proto\x1a\x12weir/v1/plan.proto\x1a\x16weir/v1/snapshot.proto\x1a\x14weir/v1/status.proto\x1a\x14weir/v1/worker.proto\"\xc9\a\n" +
+	"\x14weir/v1/record.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18weir/v1/jobmanager.proto\x1a\x12weir/v1/plan.proto\x1a\x16weir/v1/snapshot.proto\x1a\x14weir/v1/status.proto\x1a\x14weir/v1/worker.proto\"\x93\b\n" +
 	"\tJobRecord\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x10\n" +
@@ -744,7 +762,9 @@ const file_weir_v1_record_proto_rawDesc = "" +
 	"\breplaced\x18\x17 \x01(\v2\x12.weir.v1.JobRecordR\breplaced\x12\x1f\n" +
 	"\vformer_runs\x18\x18 \x03(\tR\n" +
 	"formerRuns\x12\x1a\n" +
-	"\bdeleting\x18\x19 \x01(\bR\bdeleting\"\x91\x02\n" +
+	"\bdeleting\x18\x19 \x01(\bR\bdeleting\x12!\n" +
+	"\fearlier_runs\x18\x1b \x03(\tR\vearlierRuns\x12%\n" +
+	"\x0eresume_request\x18\x1c \x01(\tR\rresumeRequest\"\x91\x02\n" +
 	"\aJobSpec\x12*\n" +
 	"\aprogram\x18\x01 \x01(\v2\x10.weir.v1.ProgramR\aprogram\x12!\n" +
 	"\x04plan\x18\x02 \x01(\v2\r.weir.v1.PlanR\x04plan\x12 \n" +

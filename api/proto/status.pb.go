@@ -94,6 +94,56 @@ func (JobState) EnumDescriptor() ([]byte, []int) {
 	return file_weir_v1_status_proto_rawDescGZIP(), []int{0}
 }
 
+// Shortage is what the cluster lacks for a job to start.
+type Shortage int32
+
+const (
+	Shortage_SHORTAGE_UNSPECIFIED Shortage = 0
+	Shortage_NO_SLOTS             Shortage = 1
+	Shortage_NO_TASKMANAGER       Shortage = 2
+)
+
+// Enum value maps for Shortage.
+var (
+	Shortage_name = map[int32]string{
+		0: "SHORTAGE_UNSPECIFIED",
+		1: "NO_SLOTS",
+		2: "NO_TASKMANAGER",
+	}
+	Shortage_value = map[string]int32{
+		"SHORTAGE_UNSPECIFIED": 0,
+		"NO_SLOTS":             1,
+		"NO_TASKMANAGER":       2,
+	}
+)
+
+func (x Shortage) Enum() *Shortage {
+	p := new(Shortage)
+	*p = x
+	return p
+}
+
+func (x Shortage) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Shortage) Descriptor() protoreflect.EnumDescriptor {
+	return file_weir_v1_status_proto_enumTypes[1].Descriptor()
+}
+
+func (Shortage) Type() protoreflect.EnumType {
+	return &file_weir_v1_status_proto_enumTypes[1]
+}
+
+func (x Shortage) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Shortage.Descriptor instead.
+func (Shortage) EnumDescriptor() ([]byte, []int) {
+	return file_weir_v1_status_proto_rawDescGZIP(), []int{1}
+}
+
 type JobStatus struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -117,6 +167,8 @@ type JobStatus struct {
 	Ended        *timestamppb.Timestamp `protobuf:"bytes,15,opt,name=ended,proto3" json:"ended,omitempty"`
 	// What keeps the job from running, in plain words, such as missing slots.
 	WaitingFor string `protobuf:"bytes,16,opt,name=waiting_for,json=waitingFor,proto3" json:"waiting_for,omitempty"`
+	// Set if that is something which the cluster lacks.
+	Shortage Shortage `protobuf:"varint,32,opt,name=shortage,proto3,enum=weir.v1.Shortage" json:"shortage,omitempty"`
 	// Whether it shares slots, because there are too few since a loss.
 	Degraded bool `protobuf:"varint,17,opt,name=degraded,proto3" json:"degraded,omitempty"`
 	// What is under way: "savepoint", "stop", "rescale", "upgrade", "upgrade on trial" or "move".
@@ -289,6 +341,13 @@ func (x *JobStatus) GetWaitingFor() string {
 		return x.WaitingFor
 	}
 	return ""
+}
+
+func (x *JobStatus) GetShortage() Shortage {
+	if x != nil {
+		return x.Shortage
+	}
+	return Shortage_SHORTAGE_UNSPECIFIED
 }
 
 func (x *JobStatus) GetDegraded() bool {
@@ -1054,7 +1113,7 @@ var File_weir_v1_status_proto protoreflect.FileDescriptor
 
 const file_weir_v1_status_proto_rawDesc = "" +
 	"\n" +
-	"\x14weir/v1/status.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x12weir/v1/plan.proto\x1a\x16weir/v1/snapshot.proto\x1a\x14weir/v1/worker.proto\"\xc4\n" +
+	"\x14weir/v1/status.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x12weir/v1/plan.proto\x1a\x16weir/v1/snapshot.proto\x1a\x14weir/v1/worker.proto\"\xf3\n" +
 	"\n" +
 	"\tJobStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
@@ -1074,7 +1133,8 @@ const file_weir_v1_status_proto_rawDesc = "" +
 	"\rrunning_since\x18\x0e \x01(\v2\x1a.google.protobuf.TimestampR\frunningSince\x120\n" +
 	"\x05ended\x18\x0f \x01(\v2\x1a.google.protobuf.TimestampR\x05ended\x12\x1f\n" +
 	"\vwaiting_for\x18\x10 \x01(\tR\n" +
-	"waitingFor\x12\x1a\n" +
+	"waitingFor\x12-\n" +
+	"\bshortage\x18  \x01(\x0e2\x11.weir.v1.ShortageR\bshortage\x12\x1a\n" +
 	"\bdegraded\x18\x11 \x01(\bR\bdegraded\x12\x1c\n" +
 	"\toperation\x18\x12 \x01(\tR\toperation\x12\x1a\n" +
 	"\btroubles\x18\x13 \x03(\tR\btroubles\x12-\n" +
@@ -1161,7 +1221,11 @@ const file_weir_v1_status_proto_rawDesc = "" +
 	"\bFINISHED\x10\x05\x12\n" +
 	"\n" +
 	"\x06FAILED\x10\x06\x12\f\n" +
-	"\bCANCELED\x10\aB-Z+github.com/weirstream/weir/api/proto;weirpbb\x06proto3"
+	"\bCANCELED\x10\a*F\n" +
+	"\bShortage\x12\x18\n" +
+	"\x14SHORTAGE_UNSPECIFIED\x10\x00\x12\f\n" +
+	"\bNO_SLOTS\x10\x01\x12\x12\n" +
+	"\x0eNO_TASKMANAGER\x10\x02B-Z+github.com/weirstream/weir/api/proto;weirpbb\x06proto3"
 
 var (
 	file_weir_v1_status_proto_rawDescOnce sync.Once
@@ -1175,66 +1239,68 @@ func file_weir_v1_status_proto_rawDescGZIP() []byte {
 	return file_weir_v1_status_proto_rawDescData
 }
 
-var file_weir_v1_status_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_weir_v1_status_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
 var file_weir_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_weir_v1_status_proto_goTypes = []any{
 	(JobState)(0),                    // 0: weir.v1.JobState
-	(*JobStatus)(nil),                // 1: weir.v1.JobStatus
-	(*WorkerStatus)(nil),             // 2: weir.v1.WorkerStatus
-	(*Completed)(nil),                // 3: weir.v1.Completed
-	(*CheckpointStatus)(nil),         // 4: weir.v1.CheckpointStatus
-	(*Incident)(nil),                 // 5: weir.v1.Incident
-	(*ClusterStatus)(nil),            // 6: weir.v1.ClusterStatus
-	(*TaskManagerStatus)(nil),        // 7: weir.v1.TaskManagerStatus
-	(*CheckpointStatus_Subtask)(nil), // 8: weir.v1.CheckpointStatus.Subtask
-	(Backend)(0),                     // 9: weir.v1.Backend
-	(*durationpb.Duration)(nil),      // 10: google.protobuf.Duration
-	(*Plan)(nil),                     // 11: weir.v1.Plan
-	(*timestamppb.Timestamp)(nil),    // 12: google.protobuf.Timestamp
-	(*Stats)(nil),                    // 13: weir.v1.Stats
-	(*Barrier)(nil),                  // 14: weir.v1.Barrier
-	(*File)(nil),                     // 15: weir.v1.File
-	(*Ack)(nil),                      // 16: weir.v1.Ack
-	(*Failure)(nil),                  // 17: weir.v1.Failure
+	(Shortage)(0),                    // 1: weir.v1.Shortage
+	(*JobStatus)(nil),                // 2: weir.v1.JobStatus
+	(*WorkerStatus)(nil),             // 3: weir.v1.WorkerStatus
+	(*Completed)(nil),                // 4: weir.v1.Completed
+	(*CheckpointStatus)(nil),         // 5: weir.v1.CheckpointStatus
+	(*Incident)(nil),                 // 6: weir.v1.Incident
+	(*ClusterStatus)(nil),            // 7: weir.v1.ClusterStatus
+	(*TaskManagerStatus)(nil),        // 8: weir.v1.TaskManagerStatus
+	(*CheckpointStatus_Subtask)(nil), // 9: weir.v1.CheckpointStatus.Subtask
+	(Backend)(0),                     // 10: weir.v1.Backend
+	(*durationpb.Duration)(nil),      // 11: google.protobuf.Duration
+	(*Plan)(nil),                     // 12: weir.v1.Plan
+	(*timestamppb.Timestamp)(nil),    // 13: google.protobuf.Timestamp
+	(*Stats)(nil),                    // 14: weir.v1.Stats
+	(*Barrier)(nil),                  // 15: weir.v1.Barrier
+	(*File)(nil),                     // 16: weir.v1.File
+	(*Ack)(nil),                      // 17: weir.v1.Ack
+	(*Failure)(nil),                  // 18: weir.v1.Failure
 }
 var file_weir_v1_status_proto_depIdxs = []int32{
 	0,  // 0: weir.v1.JobStatus.state:type_name -> weir.v1.JobState
-	9,  // 1: weir.v1.JobStatus.backend:type_name -> weir.v1.Backend
-	10, // 2: weir.v1.JobStatus.checkpoint_interval:type_name -> google.protobuf.Duration
-	11, // 3: weir.v1.JobStatus.plan:type_name -> weir.v1.Plan
-	12, // 4: weir.v1.JobStatus.now:type_name -> google.protobuf.Timestamp
-	12, // 5: weir.v1.JobStatus.submitted:type_name -> google.protobuf.Timestamp
-	12, // 6: weir.v1.JobStatus.running_since:type_name -> google.protobuf.Timestamp
-	12, // 7: weir.v1.JobStatus.ended:type_name -> google.protobuf.Timestamp
-	5,  // 8: weir.v1.JobStatus.failures:type_name -> weir.v1.Incident
-	2,  // 9: weir.v1.JobStatus.workers:type_name -> weir.v1.WorkerStatus
-	3,  // 10: weir.v1.JobStatus.retained:type_name -> weir.v1.Completed
-	4,  // 11: weir.v1.JobStatus.history:type_name -> weir.v1.CheckpointStatus
-	4,  // 12: weir.v1.JobStatus.in_flight:type_name -> weir.v1.CheckpointStatus
-	12, // 13: weir.v1.JobStatus.last_checkpoint:type_name -> google.protobuf.Timestamp
-	12, // 14: weir.v1.JobStatus.uncommitted_since:type_name -> google.protobuf.Timestamp
-	13, // 15: weir.v1.WorkerStatus.stats:type_name -> weir.v1.Stats
-	12, // 16: weir.v1.WorkerStatus.reported:type_name -> google.protobuf.Timestamp
-	13, // 17: weir.v1.WorkerStatus.earlier:type_name -> weir.v1.Stats
-	14, // 18: weir.v1.Completed.barrier:type_name -> weir.v1.Barrier
-	15, // 19: weir.v1.Completed.manifest:type_name -> weir.v1.File
-	12, // 20: weir.v1.Completed.triggered:type_name -> google.protobuf.Timestamp
-	10, // 21: weir.v1.Completed.duration:type_name -> google.protobuf.Duration
-	14, // 22: weir.v1.CheckpointStatus.barrier:type_name -> weir.v1.Barrier
-	12, // 23: weir.v1.CheckpointStatus.triggered:type_name -> google.protobuf.Timestamp
-	12, // 24: weir.v1.CheckpointStatus.completed:type_name -> google.protobuf.Timestamp
-	12, // 25: weir.v1.CheckpointStatus.committed:type_name -> google.protobuf.Timestamp
-	16, // 26: weir.v1.CheckpointStatus.acks:type_name -> weir.v1.Ack
-	8,  // 27: weir.v1.CheckpointStatus.missing:type_name -> weir.v1.CheckpointStatus.Subtask
-	12, // 28: weir.v1.Incident.time:type_name -> google.protobuf.Timestamp
-	17, // 29: weir.v1.Incident.failure:type_name -> weir.v1.Failure
-	7,  // 30: weir.v1.ClusterStatus.taskmanagers:type_name -> weir.v1.TaskManagerStatus
-	12, // 31: weir.v1.TaskManagerStatus.joined:type_name -> google.protobuf.Timestamp
-	32, // [32:32] is the sub-list for method output_type
-	32, // [32:32] is the sub-list for method input_type
-	32, // [32:32] is the sub-list for extension type_name
-	32, // [32:32] is the sub-list for extension extendee
-	0,  // [0:32] is the sub-list for field type_name
+	10, // 1: weir.v1.JobStatus.backend:type_name -> weir.v1.Backend
+	11, // 2: weir.v1.JobStatus.checkpoint_interval:type_name -> google.protobuf.Duration
+	12, // 3: weir.v1.JobStatus.plan:type_name -> weir.v1.Plan
+	13, // 4: weir.v1.JobStatus.now:type_name -> google.protobuf.Timestamp
+	13, // 5: weir.v1.JobStatus.submitted:type_name -> google.protobuf.Timestamp
+	13, // 6: weir.v1.JobStatus.running_since:type_name -> google.protobuf.Timestamp
+	13, // 7: weir.v1.JobStatus.ended:type_name -> google.protobuf.Timestamp
+	1,  // 8: weir.v1.JobStatus.shortage:type_name -> weir.v1.Shortage
+	6,  // 9: weir.v1.JobStatus.failures:type_name -> weir.v1.Incident
+	3,  // 10: weir.v1.JobStatus.workers:type_name -> weir.v1.WorkerStatus
+	4,  // 11: weir.v1.JobStatus.retained:type_name -> weir.v1.Completed
+	5,  // 12: weir.v1.JobStatus.history:type_name -> weir.v1.CheckpointStatus
+	5,  // 13: weir.v1.JobStatus.in_flight:type_name -> weir.v1.CheckpointStatus
+	13, // 14: weir.v1.JobStatus.last_checkpoint:type_name -> google.protobuf.Timestamp
+	13, // 15: weir.v1.JobStatus.uncommitted_since:type_name -> google.protobuf.Timestamp
+	14, // 16: weir.v1.WorkerStatus.stats:type_name -> weir.v1.Stats
+	13, // 17: weir.v1.WorkerStatus.reported:type_name -> google.protobuf.Timestamp
+	14, // 18: weir.v1.WorkerStatus.earlier:type_name -> weir.v1.Stats
+	15, // 19: weir.v1.Completed.barrier:type_name -> weir.v1.Barrier
+	16, // 20: weir.v1.Completed.manifest:type_name -> weir.v1.File
+	13, // 21: weir.v1.Completed.triggered:type_name -> google.protobuf.Timestamp
+	11, // 22: weir.v1.Completed.duration:type_name -> google.protobuf.Duration
+	15, // 23: weir.v1.CheckpointStatus.barrier:type_name -> weir.v1.Barrier
+	13, // 24: weir.v1.CheckpointStatus.triggered:type_name -> google.protobuf.Timestamp
+	13, // 25: weir.v1.CheckpointStatus.completed:type_name -> google.protobuf.Timestamp
+	13, // 26: weir.v1.CheckpointStatus.committed:type_name -> google.protobuf.Timestamp
+	17, // 27: weir.v1.CheckpointStatus.acks:type_name -> weir.v1.Ack
+	9,  // 28: weir.v1.CheckpointStatus.missing:type_name -> weir.v1.CheckpointStatus.Subtask
+	13, // 29: weir.v1.Incident.time:type_name -> google.protobuf.Timestamp
+	18, // 30: weir.v1.Incident.failure:type_name -> weir.v1.Failure
+	8,  // 31: weir.v1.ClusterStatus.taskmanagers:type_name -> weir.v1.TaskManagerStatus
+	13, // 32: weir.v1.TaskManagerStatus.joined:type_name -> google.protobuf.Timestamp
+	33, // [33:33] is the sub-list for method output_type
+	33, // [33:33] is the sub-list for method input_type
+	33, // [33:33] is the sub-list for extension type_name
+	33, // [33:33] is the sub-list for extension extendee
+	0,  // [0:33] is the sub-list for field type_name
 }
 
 func init() { file_weir_v1_status_proto_init() }
@@ -1250,7 +1316,7 @@ func file_weir_v1_status_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weir_v1_status_proto_rawDesc), len(file_weir_v1_status_proto_rawDesc)),
-			NumEnums:      1,
+			NumEnums:      2,
 			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   0,

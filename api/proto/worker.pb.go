@@ -1152,7 +1152,9 @@ type Failure struct {
 	Skip string `protobuf:"bytes,4,opt,name=skip,proto3" json:"skip,omitempty"`
 	// Whether it came of a record that was restored from a checkpoint. Further
 	// checkpoints carry that record along, so they do not get the job past it.
-	Restored      bool `protobuf:"varint,5,opt,name=restored,proto3" json:"restored,omitempty"`
+	Restored bool `protobuf:"varint,5,opt,name=restored,proto3" json:"restored,omitempty"`
+	// Whether the worker's machine is to blame, so that the job may run on another.
+	Host          bool `protobuf:"varint,6,opt,name=host,proto3" json:"host,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1218,6 +1220,13 @@ func (x *Failure) GetSkip() string {
 func (x *Failure) GetRestored() bool {
 	if x != nil {
 		return x.Restored
+	}
+	return false
+}
+
+func (x *Failure) GetHost() bool {
+	if x != nil {
+		return x.Host
 	}
 	return false
 }
@@ -1292,7 +1301,10 @@ type Deploy_Restore struct {
 	Manifest *File                  `protobuf:"bytes,2,opt,name=manifest,proto3" json:"manifest,omitempty"`
 	// Whether its commits are known to be finished. They are then left alone,
 	// since this version of the job may write other records, or elsewhere.
-	Committed     bool `protobuf:"varint,3,opt,name=committed,proto3" json:"committed,omitempty"`
+	Committed bool `protobuf:"varint,3,opt,name=committed,proto3" json:"committed,omitempty"`
+	// Whether this run only completes another, whose FINAL checkpoint this is. It
+	// finishes the commits, and neither reads nor takes a checkpoint.
+	Ended         bool `protobuf:"varint,4,opt,name=ended,proto3" json:"ended,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1344,6 +1356,13 @@ func (x *Deploy_Restore) GetManifest() *File {
 func (x *Deploy_Restore) GetCommitted() bool {
 	if x != nil {
 		return x.Committed
+	}
+	return false
+}
+
+func (x *Deploy_Restore) GetEnded() bool {
+	if x != nil {
+		return x.Ended
 	}
 	return false
 }
@@ -1619,7 +1638,7 @@ const file_weir_v1_worker_proto_rawDesc = "" +
 	"\x05error\x18\x02 \x01(\tR\x05error\"4\n" +
 	"\bLocation\x12\x10\n" +
 	"\x03url\x18\x01 \x01(\tR\x03url\x12\x16\n" +
-	"\x06folder\x18\x02 \x01(\tR\x06folder\"\xca\x03\n" +
+	"\x06folder\x18\x02 \x01(\tR\x06folder\"\xe0\x03\n" +
 	"\x06Deploy\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12\x18\n" +
@@ -1632,11 +1651,12 @@ const file_weir_v1_worker_proto_rawDesc = "" +
 	"\x04skip\x18\t \x03(\tR\x04skip\x12\x1d\n" +
 	"\n" +
 	"drop_state\x18\n" +
-	" \x03(\tR\tdropState\x1a\x81\x01\n" +
+	" \x03(\tR\tdropState\x1a\x97\x01\n" +
 	"\aRestore\x12-\n" +
 	"\blocation\x18\x01 \x01(\v2\x11.weir.v1.LocationR\blocation\x12)\n" +
 	"\bmanifest\x18\x02 \x01(\v2\r.weir.v1.FileR\bmanifest\x12\x1c\n" +
-	"\tcommitted\x18\x03 \x01(\bR\tcommitted\"\xfe\x02\n" +
+	"\tcommitted\x18\x03 \x01(\bR\tcommitted\x12\x14\n" +
+	"\x05ended\x18\x04 \x01(\bR\x05ended\"\xfe\x02\n" +
 	"\x05Event\x12&\n" +
 	"\x05ready\x18\x01 \x01(\v2\x0e.weir.v1.ReadyH\x00R\x05ready\x12,\n" +
 	"\arunning\x18\x02 \x01(\v2\x10.weir.v1.RunningH\x00R\arunning\x12 \n" +
@@ -1669,13 +1689,14 @@ const file_weir_v1_worker_proto_rawDesc = "" +
 	"\talignment\x18\b \x01(\v2\x19.google.protobuf.DurationR\talignment\x121\n" +
 	"\x06freeze\x18\t \x01(\v2\x19.google.protobuf.DurationR\x06freeze\x121\n" +
 	"\x06upload\x18\n" +
-	" \x01(\v2\x19.google.protobuf.DurationR\x06upload\"\xe5\x01\n" +
+	" \x01(\v2\x19.google.protobuf.DurationR\x06upload\"\xf9\x01\n" +
 	"\aFailure\x12)\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x15.weir.v1.Failure.KindR\x04kind\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x1a\n" +
 	"\boperator\x18\x03 \x01(\tR\boperator\x12\x12\n" +
 	"\x04skip\x18\x04 \x01(\tR\x04skip\x12\x1a\n" +
-	"\brestored\x18\x05 \x01(\bR\brestored\"I\n" +
+	"\brestored\x18\x05 \x01(\bR\brestored\x12\x12\n" +
+	"\x04host\x18\x06 \x01(\bR\x04host\"I\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\a\n" +
 	"\x03JOB\x10\x01\x12\r\n" +

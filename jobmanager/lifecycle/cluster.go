@@ -20,13 +20,8 @@ import (
 	weirpb "github.com/weirstream/weir/api/proto"
 )
 
-const (
-	// silence is how long a TaskManager or a deployed worker may say nothing.
-	silence           = 5 * time.Second
-	heartbeatInterval = 500 * time.Millisecond
-	// A gap this long between ticks means that this process was the one that stalled.
-	stall = time.Second
-)
+// A gap this long between ticks means that this process was the one that stalled.
+const stall = time.Second
 
 // Config is what a [Cluster] needs to know of its leader.
 type Config struct {
@@ -76,7 +71,7 @@ func (c *Cluster) Tick() {
 	now := c.now()
 	gap := now.Sub(c.ticked)
 	c.ticked = now
-	beat := now.Sub(c.heartbeat) >= heartbeatInterval
+	beat := now.Sub(c.heartbeat) >= weirpb.HeartbeatInterval
 	if beat {
 		c.heartbeat = now
 	}
@@ -84,8 +79,8 @@ func (c *Cluster) Tick() {
 		if gap >= stall {
 			h.excuse(now)
 		}
-		if now.Sub(h.heard) >= silence {
-			c.lose(h, "was silent for "+silence.String())
+		if now.Sub(h.heard) >= weirpb.SilenceLimit {
+			c.lose(h, "was silent for "+weirpb.SilenceLimit.String())
 			continue
 		}
 		h.checkWorkers()

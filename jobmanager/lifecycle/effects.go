@@ -54,7 +54,7 @@ func (Abandon) effect()  {}
 type Task interface{ kind() choreKind }
 
 // Audit checks that storage and the record belong together: the run's marker is
-// there, and no checkpoint after Newest is marked as completed.
+// there, and no checkpoint after Newest, nor any of a later run, is marked as completed.
 type Audit struct{ Newest uint64 }
 
 // Store writes a manifest. Its result is the file.

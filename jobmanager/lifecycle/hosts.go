@@ -5,6 +5,9 @@ import (
 	"slices"
 	"time"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
 	weirpb "github.com/weirstream/weir/api/proto"
 )
 
@@ -17,9 +20,25 @@ type host struct {
 	session       Session
 	joined, heard time.Time
 	workers       []*worker // until they exit
-	// After it fails to start a worker, others are preferred until this time.
+	// After it fails to run a worker, others are preferred until this time.
 	shunned           time.Time
 	leaving, released bool
+}
+
+// CheckJoin says whether a TaskManager that has waited since the given time may
+// join. Another process with its id is either its former self, which will be
+// lost, or a twin, which goes on speaking.
+func (c *Cluster) CheckJoin(register *weirpb.Register, since time.Time) error {
+	i := slices.IndexFunc(c.hosts, func(h *host) bool { return h.Id == register.Id && h.Instance != register.Instance })
+	if i < 0 {
+		return nil
+	}
+	// The last words of a process that has died may still have been on their way.
+	if h := c.hosts[i]; h.heard.Sub(since) > weirpb.HeartbeatInterval {
+		return status.Errorf(codes.FailedPrecondition, "process %d on %s is running with the same id, %s, as if its data folder was copied: "+
+			"give this one an empty --data", h.Pid, h.Host, h.Id)
+	}
+	return ErrBusy
 }
 
 // Join adds a TaskManager, in the place of any that has the same id.
@@ -85,6 +104,12 @@ func (c *Cluster) lose(h *host, how string) {
 		w.fail(lostMachine, &weirpb.Failure{Kind: weirpb.Failure_PEER, Message: "TaskManager " + h.Id + " " + how})
 	}
 	h.workers = nil
+}
+
+func (h *host) shun() { h.shunned = h.heard.Add(shunFor) }
+
+func (h *host) couldNotRun(reason string) *weirpb.Failure {
+	return &weirpb.Failure{Kind: weirpb.Failure_PEER, Message: "TaskManager " + h.Id + " could not run the worker: " + reason}
 }
 
 // excuse forgets a silence that was the listener's fault.

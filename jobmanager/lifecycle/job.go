@@ -35,7 +35,7 @@ type job struct {
 
 	// Only for the status:
 	starting     bool
-	waitingFor   string
+	waitingFor   obstacle
 	unplaced     bool
 	runningSince time.Time
 	history      []*weirpb.CheckpointStatus
@@ -57,7 +57,7 @@ func (j *job) adopt(r *weirpb.JobRecord) {
 	if !Active(r) {
 		j.retire()
 		j.dropSuccessor()
-		j.notBefore, j.waitingFor, j.unplaced = time.Time{}, "", false
+		j.notBefore, j.waitingFor, j.unplaced = time.Time{}, obstacle{}, false
 	}
 }
 
@@ -98,6 +98,9 @@ func (j *job) supervise() bool {
 	switch {
 	case a.coordinator != nil && a.coordinator.Ended():
 		j.retire()
+		if j.record.Origin.GetEnded() {
+			j.update(func(r *weirpb.JobRecord) { r.Origin.Committed = true })
+		}
 	case a.failure != nil:
 		j.recover()
 		return false
@@ -160,9 +163,9 @@ func (j *job) start() {
 	j.unplaced = false
 	switch {
 	case c.handingOver:
-		j.waitingFor = "the next leader"
+		j.waitingFor = obstacle{words: "the next leader"}
 	case c.now().Before(j.notBefore):
-		j.waitingFor = "the pause after a repeated failure"
+		j.waitingFor = obstacle{words: "the pause after a repeated failure"}
 	default:
 		var placement []*host
 		placement, j.waitingFor = c.place(j, j.record.Spec)
@@ -189,7 +192,7 @@ func (j *job) deploy(a *attempt) {
 		config.FirstInterval = min(config.Interval, maxTrial)
 	}
 	a.coordinator = checkpoint.NewCoordinator(config)
-	if j.stopping() {
+	if j.stopping() || r.Origin.GetEnded() {
 		a.coordinator.Hold()
 	}
 }

@@ -37,8 +37,8 @@ func TestAFullClusterTakesNoNewName(t *testing.T) {
 
 func TestPositionsToSkipAreLimited(t *testing.T) {
 	c := clusterOfCanceledJobs(1)
-	expectRefusal(t, c.Resume("job-0", []string{strings.Repeat("x", maxSkipBytes)}), "64 KiB")
-	if err := c.Resume("job-0", []string{strings.Repeat("x", maxSkipBytes/2)}); err != nil {
+	expectRefusal(t, c.Resume("job-0", "id", []string{strings.Repeat("x", maxSkipBytes)}), "64 KiB")
+	if err := c.Resume("job-0", "id", []string{strings.Repeat("x", maxSkipBytes/2)}); err != nil {
 		t.Error(err)
 	}
 }

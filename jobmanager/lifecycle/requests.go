@@ -121,12 +121,15 @@ func (c *Cluster) Delete(name string) error {
 	if Active(j.record) {
 		return j.wrongState("stop or cancel it first")
 	}
+	if j.record.State == weirpb.JobState_FAILED && !j.quiet() {
+		return j.wrongState("its last checkpoint may hold output that is not committed: resume it, or give that output up with `weir cancel " + name + "` first")
+	}
 	doomed := proto.CloneOf(j.record)
 	doomed.Deleting = true
 	forgetReplaced(doomed)
 	for _, other := range c.jobs {
 		needs := func(run string) bool { return c.startsFrom(other.record, name, run) }
-		if other != j && (needs(doomed.Run) || slices.ContainsFunc(doomed.FormerRuns, needs)) {
+		if other != j && other.record.GetState() != weirpb.JobState_FINISHED && (needs(doomed.Run) || slices.ContainsFunc(doomed.FormerRuns, needs)) {
 			return status.Errorf(codes.FailedPrecondition, "job %q starts from a checkpoint of %q, and has none of its own yet", other.name, name)
 		}
 	}
@@ -134,24 +137,25 @@ func (c *Cluster) Delete(name string) error {
 	return nil
 }
 
-// Cancel ends a job without a last checkpoint.
+// Cancel ends a job without a last checkpoint, or gives up one that has failed.
 func (c *Cluster) Cancel(name string) error {
 	j, err := c.findIdle(name)
 	switch {
 	case err != nil:
 		return err
-	case Active(j.record):
+	case Active(j.record) || j.record.State == weirpb.JobState_FAILED:
 		j.update(func(r *weirpb.JobRecord) { end(r, weirpb.JobState_CANCELED, c.now(), "the job was canceled") })
 	case j.record.Operation != nil:
 		j.update(func(r *weirpb.JobRecord) { conclude(r, &weirpb.Outcome{Error: "it was canceled"}) })
-	case j.record.State != weirpb.JobState_CANCELED:
-		return j.wrongState("it has ended already")
 	}
 	return nil
 }
 
 // Resume runs an ended job again. It skips these positions, and those of earlier calls.
-func (c *Cluster) Resume(name string, skip []string) error {
+func (c *Cluster) Resume(name, id string, skip []string) error {
+	if c.Record(name).GetResumeRequest() == id {
+		return nil
+	}
 	j, err := c.findFree(name)
 	if err != nil {
 		return err
@@ -166,13 +170,16 @@ func (c *Cluster) Resume(name string, skip []string) error {
 	j.abandon(auditing, marking)
 	j.update(func(r *weirpb.JobRecord) {
 		revive(r)
-		r.Skip = skip
+		r.Skip, r.ResumeRequest = skip, id
 	})
 	return nil
 }
 
 // finished reports whether a job has drained, and committed all of it.
-func (j *job) finished() bool { return j.quiet() && isFinal(newest(j.record)) }
+func (j *job) finished() bool {
+	origin := j.record.Origin
+	return j.quiet() && (isFinal(newest(j.record)) || origin.GetEnded() && origin.Committed)
+}
 
 // Rescale sets a job's parallelism.
 func (c *Cluster) Rescale(name string, parallelism uint32) error {
@@ -224,6 +231,8 @@ func (c *Cluster) Savepoint(name, id string, to *weirpb.Location, barrier weirpb
 		return j.wrongState("it has ended already")
 	case state == weirpb.JobState_FAILED || state == weirpb.JobState_CANCELED:
 		return j.wrongState("resume it first, or pass its last checkpoint to --from")
+	case j.record.Origin.GetEnded():
+		return j.wrongState("it only commits the last output of the job that it started from, and has no state")
 	case !Active(j.record) || isFinal(last):
 		s.Pinned = last
 	}

@@ -15,24 +15,30 @@ const (
 	spreadAfter = 10 * time.Second
 )
 
+// An obstacle is what a job waits for.
+type obstacle struct {
+	words    string
+	shortage weirpb.Shortage
+}
+
 // place chooses a TaskManager for each subtask, or says what the job waits for.
 //
 // A pending job waits until it has slots of its own. One that has run takes what
 // there is, since falling behind is better than standing still.
-func (c *Cluster) place(j *job, spec *weirpb.JobSpec) (placement []*host, waitingFor string) {
+func (c *Cluster) place(j *job, spec *weirpb.JobSpec) (placement []*host, waitingFor obstacle) {
 	r, platform := j.record, spec.Program.Platform
 	hosts := c.hostsFor(platform)
 	if len(hosts) == 0 {
-		return nil, "a TaskManager for " + platform + ": start one with `weir taskmanager start`"
+		return nil, obstacle{"a TaskManager for " + platform + ": start one with `weir taskmanager start`", weirpb.Shortage_NO_TASKMANAGER}
 	}
 	if r.State == weirpb.JobState_PENDING {
 		if err := c.checkRoom(j, spec); err != nil {
-			return nil, err.Error()
+			return nil, obstacle{err.Error(), weirpb.Shortage_NO_SLOTS}
 		}
 	} else if j.lastAttempt == nil && c.now().Sub(c.elected) < rejoinGrace && slices.ContainsFunc(r.Placement, c.absent) {
-		return nil, "its TaskManagers to find the new leader"
+		return nil, obstacle{words: "its TaskManagers to find the new leader"}
 	}
-	return assign(j, c.preferred(hosts), int(spec.Parallelism)), ""
+	return assign(j, c.preferred(hosts), int(spec.Parallelism)), obstacle{}
 }
 
 // assign keeps subtasks where their local copies are, and spreads the rest.
@@ -89,13 +95,36 @@ func (c *Cluster) hostsFor(platform string) (hosts []*host) {
 	return hosts
 }
 
-// preferred leaves out the hosts that have lately failed to start a worker, unless all have.
-func (c *Cluster) preferred(hosts []*host) []*host {
+// sound leaves out the hosts that have lately failed to run a worker.
+func (c *Cluster) sound(hosts []*host) []*host {
 	now := c.now()
-	if sound := slices.DeleteFunc(slices.Clone(hosts), func(h *host) bool { return now.Before(h.shunned) }); len(sound) > 0 {
+	return slices.DeleteFunc(slices.Clone(hosts), func(h *host) bool { return now.Before(h.shunned) })
+}
+
+// preferred returns the sound hosts, or all if none is.
+func (c *Cluster) preferred(hosts []*host) []*host {
+	if sound := c.sound(hosts); len(sound) > 0 {
 		return sound
 	}
 	return hosts
+}
+
+// canAvoidShunned reports whether the sound hosts alone could take an attempt.
+// Only a job that has never run needs slots of its own for that.
+func (a *attempt) canAvoidShunned() bool {
+	hosts := a.cluster.sound(a.cluster.hostsFor(a.program.Platform))
+	if j := a.job; j != nil && newest(j.record) == nil {
+		return j.freeSlots(hosts) >= len(a.placement)
+	}
+	return len(hosts) > 0
+}
+
+// freeSlots counts the slots that no other job takes.
+func (j *job) freeSlots(hosts []*host) (free int) {
+	for _, h := range hosts {
+		free += max(int(h.Slots)-h.load(j), 0)
+	}
+	return free
 }
 
 func (c *Cluster) absent(id string) bool {
@@ -130,9 +159,7 @@ func (j *job) degraded() bool {
 func (j *job) watchForRoom() {
 	free := 0
 	if j.degraded() {
-		for _, h := range j.cluster.preferred(j.cluster.hostsFor(j.record.Spec.Program.Platform)) {
-			free += max(int(h.Slots)-h.load(j), 0)
-		}
+		free = j.freeSlots(j.cluster.preferred(j.cluster.hostsFor(j.record.Spec.Program.Platform)))
 	}
 	if free < int(j.record.Spec.Parallelism) {
 		j.roomSince = time.Time{}

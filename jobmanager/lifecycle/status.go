@@ -37,13 +37,13 @@ func (c *Cluster) Summary(name string) (*weirpb.JobStatus, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := j.record
+	r, waitingFor := j.record, j.obstacle()
 	s := &weirpb.JobStatus{
 		Name: r.Name, Run: r.Run, State: j.state(), Attempt: r.Attempt, CheckpointsCompleted: r.CheckpointsCompleted,
 		Parallelism: r.Spec.Parallelism, Backend: r.Spec.Backend, CheckpointInterval: r.Spec.CheckpointInterval,
 		BinarySha256: r.Spec.Program.Binary.GetSha256(), Folder: Folder(r.Name, r.Run),
 		Now: timestamppb.New(c.now()), Submitted: r.Submitted, RunningSince: stamp(j.runningSince), Ended: r.Ended,
-		WaitingFor: j.obstacle(), Degraded: j.degraded(), Operation: j.operation(), Troubles: j.troubles(),
+		WaitingFor: waitingFor.words, Shortage: waitingFor.shortage, Degraded: j.degraded(), Operation: j.operation(), Troubles: j.troubles(),
 		Failures: r.Failures, FailuresSinceCheckpoint: r.Setbacks, FailuresTotal: r.FailuresTotal,
 	}
 	if a := j.attempt; a != nil {
@@ -98,16 +98,16 @@ func (j *job) state() weirpb.JobState {
 // ending reports whether only a savepoint or a write stands between the job and its end.
 func (j *job) ending() bool { return j.finished() || j.quiet() && j.stopping() }
 
-func (j *job) obstacle() string {
+func (j *job) obstacle() obstacle {
 	switch a := j.attempt; {
 	case !Active(j.record) || a.running() || j.ending() || a != nil && a.failure != nil:
-		return ""
+		return obstacle{}
 	case a == nil:
 		return j.waitingFor
 	case a.coordinator == nil:
-		return "its workers to start"
+		return obstacle{words: "its workers to start"}
 	}
-	return "its workers to load their state"
+	return obstacle{words: "its workers to load their state"}
 }
 
 // Unplaced reports whether a job is waiting for slots or for a TaskManager.

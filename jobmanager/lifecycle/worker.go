@@ -13,7 +13,7 @@ import (
 const (
 	// planTimeout is how long a started process has to make its plan.
 	planTimeout = 20 * time.Second
-	// shunFor is how long a TaskManager that could not start a worker is avoided.
+	// shunFor is how long a TaskManager that could not run a worker is avoided.
 	shunFor = 30 * time.Second
 	// maxPlanSize keeps a record, which may hold three plans, within what etcd accepts.
 	maxPlanSize = 192 << 10
@@ -67,20 +67,48 @@ func (w *worker) observeEvent(event *weirpb.Event) {
 			w.fail(ownFault, &weirpb.Failure{Kind: weirpb.Failure_FATAL, Message: err.Error()})
 			return
 		}
+		if err := w.checkAddress(e.Ready.Address); err != nil {
+			// Not fatal, since the other may have died just now and left its port to this one.
+			w.fail(ownFault, &weirpb.Failure{Kind: weirpb.Failure_JOB, Message: err.Error()})
+			return
+		}
 		w.ready = e.Ready
 	case *weirpb.Event_Stats:
 		w.takeStats(e.Stats)
 	case *weirpb.Event_Failure:
-		if e.Failure.Kind == weirpb.Failure_PEER {
-			w.fail(echo, e.Failure)
-		} else {
-			w.fail(ownFault, e.Failure)
-		}
+		w.failed(e.Failure)
 	default:
 		if coordinator := w.attempt.coordinator; coordinator != nil {
 			coordinator.Observe(w.index, event)
 		}
 	}
+}
+
+// failed takes in a worker's own account of a failure. A flaw of its machine does
+// not count against a job that can go elsewhere.
+func (w *worker) failed(cause *weirpb.Failure) {
+	if cause.Kind == weirpb.Failure_PEER {
+		w.fail(echo, cause)
+		return
+	}
+	if cause.Host {
+		w.host.shun()
+		if w.attempt.canAvoidShunned() {
+			cause = w.host.couldNotRun(cause.Message)
+		}
+	}
+	w.fail(ownFault, cause)
+}
+
+// checkAddress refuses the address of another worker, since each runs the subtasks that have its address.
+func (w *worker) checkAddress(address string) error {
+	for _, other := range w.attempt.workers {
+		if other.ready != nil && other.ready.Address == address {
+			return fmt.Errorf("the workers on TaskManagers %s and %s both have the address %s: give each TaskManager a --host at which the others reach it",
+				other.host.Id, w.host.Id, address)
+		}
+	}
+	return nil
 }
 
 func (a *attempt) acceptPlan(ready *weirpb.Ready) error {
@@ -102,8 +130,8 @@ func (w *worker) exited(e *weirpb.Exited) {
 	failure := &weirpb.Failure{Kind: weirpb.Failure_JOB, Message: "the worker crashed (" + e.Reason + ")"}
 	switch {
 	case e.Retryable:
-		w.host.shunned = w.host.heard.Add(shunFor)
-		failure = &weirpb.Failure{Kind: weirpb.Failure_PEER, Message: "TaskManager " + w.host.Id + " could not run the worker: " + e.Reason}
+		w.host.shun()
+		failure = w.host.couldNotRun(e.Reason)
 	case w.host.leaving:
 		failure = &weirpb.Failure{Kind: weirpb.Failure_PEER, Message: "TaskManager " + w.host.Id + " shut down"}
 	case w.attempt.plan == nil:
@@ -130,8 +158,8 @@ func lastWords(stderr string) string {
 
 func (w *worker) checkSilence(quiet time.Duration) {
 	switch a := w.attempt; {
-	case a.coordinator != nil && quiet >= silence:
-		w.fail(lostMachine, &weirpb.Failure{Kind: weirpb.Failure_PEER, Message: "the worker was silent for " + silence.String()})
+	case a.coordinator != nil && quiet >= weirpb.SilenceLimit:
+		w.fail(lostMachine, &weirpb.Failure{Kind: weirpb.Failure_PEER, Message: "the worker was silent for " + weirpb.SilenceLimit.String()})
 	case !w.started || w.ready != nil || quiet < planTimeout:
 	case a.plan == nil:
 		w.fail(ownFault, &weirpb.Failure{Kind: weirpb.Failure_FATAL, Message: "the program made no plan in " + planTimeout.String() + ": check that its main calls stream.Main"})

@@ -65,7 +65,8 @@ func (w *world) revive(what, name string, request func(*lifecycle.Cluster) error
 }
 
 func (w *world) resume(name string, skip ...string) {
-	w.revive("resume", name, func(c *lifecycle.Cluster) error { return c.Resume(name, skip) })
+	id := fmt.Sprint("resume-", w.planned)
+	w.revive("resume", name, func(c *lifecycle.Cluster) error { return c.Resume(name, id, skip) })
 }
 
 func (w *world) upgrade(name string, traits ...string) {

@@ -68,9 +68,9 @@ func (q *inquiry) recentFailures() (count int) {
 
 func (q *inquiry) placement() {
 	switch waiting := q.job.WaitingFor; {
-	case strings.HasPrefix(waiting, "slots"):
+	case q.job.Shortage == weirpb.Shortage_NO_SLOTS:
 		q.add(Finding{Cause: Slots, Text: "It waits for " + waiting + ".", Advice: "Start another TaskManager, end another job, or lower the parallelism with `weir rescale`."})
-	case strings.HasPrefix(waiting, "a TaskManager"):
+	case q.job.Shortage == weirpb.Shortage_NO_TASKMANAGER:
 		q.add(Finding{Cause: Slots, Text: "It waits for " + waiting + "."})
 	case waiting != "":
 		q.add(Finding{Cause: Starting, Text: "It waits for " + waiting + "."})

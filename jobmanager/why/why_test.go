@@ -68,6 +68,8 @@ func TestExplain(t *testing.T) {
 		{"the checkpoint is not recorded", `in_flight {triggered {seconds: 990}} troubles: "write to etcd: no"`, []Cause{Retrying, Barrier}, "the JobManager"},
 		{"a commit hangs", `uncommitted_since {seconds: 940} workers {taskmanager: "a" committed: 5} workers {taskmanager: "b" committed: 4}`, []Cause{Commit}, "1m0s for a commit on b"},
 		{"a full stage", `workers {taskmanager: "a" stage_full: true}`, []Cause{Commit}, "paused"},
+		{"too few slots", `waiting_for: "room" shortage: NO_SLOTS`, []Cause{Slots}, "waits for room"},
+		{"no TaskManager", `waiting_for: "a machine" shortage: NO_TASKMANAGER`, []Cause{Slots}, "waits for a machine"},
 		{"shared slots", `degraded: true`, []Cause{Slots}, "shares slots"},
 
 		{"a failure that is over", failedAt(990), nil, "Nothing"},

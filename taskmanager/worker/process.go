@@ -65,7 +65,7 @@ func (p *Process) Serve(plan func() (*task.Graph, error), log *zap.Logger) {
 	go func() {
 		defer close(served)
 		if err := p.serve(ctx, plan, commands, log); err != nil {
-			p.send(&weirpb.Event{Event: &weirpb.Event_Failure{Failure: task.FailureOf(err)}})
+			p.send(&weirpb.Event{Event: &weirpb.Event_Failure{Failure: failureOf(err)}})
 		}
 	}()
 	for {
@@ -103,7 +103,7 @@ func (p *Process) serve(ctx context.Context, plan func() (*task.Graph, error), c
 	conn.Connect()
 	listener, address, err := p.listen()
 	if err != nil {
-		return &task.Error{Kind: weirpb.Failure_RETRYABLE, Err: err}
+		return hostError{&task.Error{Kind: weirpb.Failure_RETRYABLE, Err: err}}
 	}
 	mesh := network.Listen(listener, address, creds)
 	defer mesh.Close()

@@ -29,8 +29,8 @@ func (a *Attempt) checkMarker(ctx context.Context) error {
 	})
 	if _, differs := errors.AsType[*checkpoint.DamageError](err); differs {
 		host, _ := os.Hostname()
-		return task.Fatal(fmt.Errorf("host %s does not see the JobManager's files in %s: checkpoint storage must be the same on every host (%w)",
-			host, a.Deploy.Storage.GetUrl(), err))
+		return hostError{task.Fatal(fmt.Errorf("host %s does not see the JobManager's files in %s: checkpoint storage must be the same on every host (%w)",
+			host, a.Deploy.Storage.GetUrl(), err))}
 	}
 	return err
 }
@@ -53,8 +53,10 @@ func (a *Attempt) loadRestore(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	restore.SameRun = proto.Equal(from.Location, a.Deploy.Storage)
-	if restore.Copies = a.env.Copies; !restore.SameRun {
+	own := proto.Equal(from.Location, a.Deploy.Storage)
+	// A run that completes another stands in for it, and so does no more than it had left to do.
+	restore.SameRun = own || from.Ended
+	if restore.Copies = a.env.Copies; !own {
 		restore.Copies = checkpoint.NewCopies(store, a.restoreDir(), &a.troubles)
 	}
 	a.env.Restore = restore
