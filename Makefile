@@ -92,6 +92,11 @@ test-wide:
 test-soak:
 	go test -tags chaos -count=1 -timeout=0 -v -run Soak ./e2e/scale
 
+# Checkpoint storage and a JobManager's data on a small tmpfs that fills up. It needs root.
+.PHONY: test-full-disk
+test-full-disk:
+	go test -tags chaos -count=1 -run FullDisk ./e2e/scale
+
 # Release archives and their checksums, in dist/.
 .PHONY: dist
 VERSION ?= $(shell git describe --tags --always --dirty)
