@@ -26,6 +26,10 @@ linters:
   exclusions:
     presets:
       - std-error-handling
+    rules:
+      # A reader ends with io.EOF itself. A wrapped one is a broken connection, and errors.Is would take it for the end.
+      - linters: [errorlint]
+        source: '[!=]= io\.EOF'
 formatters:
   enable:
     - gofmt

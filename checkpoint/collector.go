@@ -25,7 +25,7 @@ const deleters = 8
 func Garbage(names []string, floor uint64, needed map[string]bool) []string {
 	var garbage []string
 	for _, name := range names {
-		if id, ok := CheckpointOf(name); ok && id < floor && !needed[name] {
+		if id, ok := IDOf(name); ok && id < floor && !needed[name] {
 			garbage = append(garbage, name)
 		}
 	}
@@ -35,7 +35,7 @@ func Garbage(names []string, floor uint64, needed map[string]bool) []string {
 // NewestMark returns the highest checkpoint that names show as completed, or zero.
 func NewestMark(names []string) (newest uint64) {
 	for _, name := range names {
-		if id, ok := CheckpointOf(name); ok && isMark(name) {
+		if id, ok := IDOf(name); ok && isMark(name) {
 			newest = max(newest, id)
 		}
 	}

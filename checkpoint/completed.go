@@ -88,7 +88,7 @@ func Find(ctx context.Context, root storage.Storage, folder string) (snapshotFol
 }
 
 func isCheckpointFolder(base string) bool {
-	_, ok := CheckpointOf(base + "/")
+	_, ok := IDOf(base + "/")
 	return ok
 }
 
@@ -97,7 +97,7 @@ func lastOfEachRun(marks []string) []string {
 	last, highest := make(map[string]string), make(map[string]uint64)
 	for _, mark := range marks {
 		run, base := path.Split(path.Dir(mark))
-		if id, ok := CheckpointOf(base + "/"); ok && id >= highest[run] {
+		if id, ok := IDOf(base + "/"); ok && id >= highest[run] {
 			last[run], highest[run] = mark, id
 		}
 	}

@@ -84,7 +84,7 @@ func (c *Copies) Prune(keep []*weirpb.File) error {
 	kept := make(map[string]bool, len(keep))
 	var newest uint64
 	for _, f := range keep {
-		id, _ := CheckpointOf(f.Name)
+		id, _ := IDOf(f.Name)
 		kept[c.pathOf(f)], newest = true, max(newest, id)
 	}
 	entries, err := os.ReadDir(c.dir)
@@ -102,7 +102,7 @@ func (c *Copies) Prune(keep []*weirpb.File) error {
 }
 
 func (c *Copies) pathOf(f *weirpb.File) string {
-	id, _ := CheckpointOf(f.Name)
+	id, _ := IDOf(f.Name)
 	return filepath.Join(c.dir, fmt.Sprintf("%d-%x", id, f.Sha256))
 }
 

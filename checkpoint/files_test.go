@@ -37,11 +37,11 @@ func wantDamage(t *testing.T, err error, name, reason string) {
 }
 
 func TestNamesKnowTheirCheckpoint(t *testing.T) {
-	if id, ok := checkpoint.CheckpointOf(checkpoint.FileName(12, 3, "a/b")); id != 12 || !ok {
+	if id, ok := checkpoint.IDOf(checkpoint.FileName(12, 3, "a/b")); id != 12 || !ok {
 		t.Errorf("got %d, %v", id, ok)
 	}
 	for _, name := range []string{"marker", "chk-1-1", "chk-1/x", "chk-x-1/x", "1-1/x", "run/chk-1-1/x"} {
-		if _, ok := checkpoint.CheckpointOf(name); ok {
+		if _, ok := checkpoint.IDOf(name); ok {
 			t.Errorf("%q has a checkpoint", name)
 		}
 	}

@@ -11,8 +11,8 @@ func FileName(checkpoint uint64, attempt uint32, rest string) string {
 	return fmt.Sprintf("chk-%d-%d/%s", checkpoint, attempt, rest)
 }
 
-// CheckpointOf returns the checkpoint in a name that [FileName] made.
-func CheckpointOf(name string) (id uint64, ok bool) {
+// IDOf returns the checkpoint in a name that [FileName] made.
+func IDOf(name string) (id uint64, ok bool) {
 	folder, _, inFolder := strings.Cut(name, "/")
 	numbers, prefixed := strings.CutPrefix(folder, "chk-")
 	checkpoint, attempt, _ := strings.Cut(numbers, "-")

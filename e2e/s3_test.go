@@ -5,6 +5,7 @@ package e2e
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -223,7 +224,9 @@ func (g *s3Gate) start(t *testing.T) {
 	go func() { served <- server.Serve(listener) }()
 	g.stop = sync.OnceFunc(func() {
 		_ = server.Close()
-		<-served
+		if err := <-served; !errors.Is(err, http.ErrServerClosed) {
+			t.Error(err)
+		}
 	})
 }
 

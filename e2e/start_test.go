@@ -52,20 +52,19 @@ func finish(c *cluster.Cluster, books *ledger.Control, name string) {
 }
 
 // killWorker kills one worker, and waits until its job runs again.
-func killWorker(t *testing.T, c *cluster.Cluster, job *weirpb.JobStatus, pid int) *weirpb.JobStatus {
+func killWorker(t *testing.T, c *cluster.Cluster, job *weirpb.JobStatus, pid int) {
 	t.Helper()
 	check(t, syscall.Kill(pid, syscall.SIGKILL))
-	return c.AwaitRecovery(job.Name, job.Attempt)
+	c.AwaitRecovery(job.Name, job.Attempt)
 }
 
 // killTaskManager kills a TaskManager, waits until its job runs without it, and starts it again.
-func killTaskManager(c *cluster.Cluster, job *weirpb.JobStatus, id string) *weirpb.JobStatus {
+func killTaskManager(c *cluster.Cluster, job *weirpb.JobStatus, id string) {
 	victim := c.TaskManager(id)
 	victim.Kill()
-	job = c.AwaitRecovery(job.Name, job.Attempt)
+	c.AwaitRecovery(job.Name, job.Attempt)
 	victim.Start()
 	c.AwaitTaskManagers(len(c.TaskManagers))
-	return job
 }
 
 func check(t *testing.T, err error) {

@@ -22,7 +22,7 @@ func ExampleStaged() {
 		if err != nil {
 			return err
 		}
-		defer tx.Rollback()
+		defer func() { _ = tx.Rollback() }()
 		err = tx.QueryRowContext(ctx, `insert into markers as last values ($1, $2, $3, $4, $5)
 			on conflict (run, sink, subtask) do update set checkpoint = $4, chunk = $5
 			where (last.checkpoint, last.chunk) < ($4, $5) returning true`,

@@ -203,7 +203,9 @@ func join(t *testing.T) (f *fakeJobManager, s *fakeStream, dir string) {
 	t.Cleanup(func() {
 		shutDown()
 		s.orders <- &weirpb.Order{Order: &weirpb.Order_Released{}}
-		receive(t, result)
+		if err := receive(t, result); err != nil {
+			t.Error(err)
+		}
 	})
 	return f, s, dir
 }

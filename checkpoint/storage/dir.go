@@ -158,7 +158,9 @@ func (d dir) Delete(_ context.Context, name string) error {
 
 // removeEmptyFolders removes the folders on the path to name, up to the first that holds something.
 func (d dir) removeEmptyFolders(name string) {
-	for name = path.Dir(name); name != "." && syscall.Rmdir(d.path(name)) == nil; name = path.Dir(name) {
+	folder := path.Dir(name)
+	for folder != "." && syscall.Rmdir(d.path(folder)) == nil {
+		folder = path.Dir(folder)
 	}
 }
 

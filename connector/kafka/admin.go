@@ -51,21 +51,22 @@ func (c *client) describe(ctx context.Context, topic string) (topicInfo, error) 
 	if err != nil {
 		return topicInfo{}, fmt.Errorf("look up topic %s: %w", topic, err)
 	}
-	for _, found := range response.Topics {
-		if found.ErrorCode == kerr.UnknownTopicOrPartition.Code {
-			return topicInfo{}, mistakef("topic %s %w: create it, or correct its name", topic, errNoTopic)
-		}
-		if err := kerr.ErrorForCode(found.ErrorCode); err != nil {
-			return topicInfo{}, fmt.Errorf("look up topic %s: %w", topic, err)
-		}
-		info := topicInfo{id: found.TopicID}
-		for _, p := range found.Partitions {
-			info.partitions = append(info.partitions, partitionID{topic, p.Partition})
-			info.replicas = max(info.replicas, len(p.Replicas))
-		}
-		return info, nil
+	if len(response.Topics) == 0 {
+		return topicInfo{}, fmt.Errorf("look up topic %s: the broker did not mention it", topic)
 	}
-	return topicInfo{}, fmt.Errorf("look up topic %s: the broker did not mention it", topic)
+	found := response.Topics[0]
+	if found.ErrorCode == kerr.UnknownTopicOrPartition.Code {
+		return topicInfo{}, mistakef("topic %s %w: create it, or correct its name", topic, errNoTopic)
+	}
+	if err := kerr.ErrorForCode(found.ErrorCode); err != nil {
+		return topicInfo{}, fmt.Errorf("look up topic %s: %w", topic, err)
+	}
+	info := topicInfo{id: found.TopicID}
+	for _, p := range found.Partitions {
+		info.partitions = append(info.partitions, partitionID{topic, p.Partition})
+		info.replicas = max(info.replicas, len(p.Replicas))
+	}
+	return info, nil
 }
 
 // settings returns a topic's configuration.

@@ -235,7 +235,9 @@ func TestOutageAfterACheckpointOutlastsTheTransaction(t *testing.T) {
 	r.untilTrouble("commit checkpoint")
 	r.until("the broker has given the transaction up", func() bool { return r.Fake.PartitionInfo(out, 0).LastStableOffset > 0 })
 	r.crash()
-	<-committed
+	if err := <-committed; err == nil {
+		t.Fatal("the commit succeeded with no broker")
+	}
 
 	r.write(2, r.endless(in), sink)
 	r.Up()

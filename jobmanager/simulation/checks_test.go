@@ -45,7 +45,7 @@ func (j *job) triggered(id uint64, attempt uint32) {
 }
 
 func (j *job) mark(manifest *weirpb.File) {
-	id, _ := checkpoint.CheckpointOf(manifest.Name)
+	id, _ := checkpoint.IDOf(manifest.Name)
 	if !j.recorded[id] {
 		violated("checkpoint %d is marked but not recorded", id)
 	}

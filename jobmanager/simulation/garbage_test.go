@@ -31,7 +31,7 @@ func TestARestartLoopDoesNotFillStorage(t *testing.T) {
 			w.checkRestorable(r)
 			needed, inFlight := must(w.needs(r.Run, kept(r))), 0
 			for _, name := range w.names(r.Run) {
-				if id, _ := checkpoint.CheckpointOf(name); id == r.FirstCheckpoint {
+				if id, _ := checkpoint.IDOf(name); id == r.FirstCheckpoint {
 					inFlight++
 				} else if !needed[name] {
 					t.Errorf("%s is left behind", name)

@@ -113,7 +113,7 @@ func (r *Run) record(ctx context.Context, name string, manifest *weirpb.Manifest
 	}
 	objects, err := r.Storage.List(ctx, "")
 	for _, object := range objects {
-		if id, _ := checkpoint.CheckpointOf(object.Name); err == nil && id < manifest.Barrier.Checkpoint && !needed[object.Name] {
+		if id, _ := checkpoint.IDOf(object.Name); err == nil && id < manifest.Barrier.Checkpoint && !needed[object.Name] {
 			err = r.Storage.Delete(ctx, object.Name)
 		}
 	}

@@ -102,16 +102,15 @@ func (t *Task) endingAtFinal(p network.Progress) network.Progress {
 
 func (o *Operator) emitsAtEnd() bool { return len(o.OnEnd) > 0 || o.EmitsAtBarrier }
 
-// catchUp moves time to the target if no timer stands in the way, and reports whether it did.
-func (t *Task) catchUp() bool {
+// catchUp moves time to the target if no timer stands in the way.
+func (t *Task) catchUp() {
 	if _, at, ok := earliest(t.time.eventTimers); ok && at <= t.time.target {
 		t.time.progress.Activity = network.Active
-		return false
+		return
 	}
 	t.Clock.Watermark = max(t.Clock.Watermark, t.time.target)
 	t.time.reached.Watermark = max(t.time.reached.Watermark, t.time.progress.Watermark)
 	t.time.progress = t.time.reached
-	return true
 }
 
 // fireEventTimers fires some of the timers that are due, and reports whether there were any.
