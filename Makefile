@@ -128,4 +128,5 @@ bench-report:
 # The dashboard in headless Chromium, which must be on PATH. SCREENSHOTS=DIR saves its pages there.
 .PHONY: test-browser
 test-browser:
+	$(if $(SCREENSHOTS),mkdir -p $(SCREENSHOTS))
 	go test -tags browser -count=1 -run Browser ./e2e/monitoring $(if $(SCREENSHOTS),-screenshots $(abspath $(SCREENSHOTS)))
