@@ -120,7 +120,25 @@ func (b bucket) Get(ctx context.Context, name string) (io.ReadCloser, error) {
 	if minio.ToErrorResponse(err).Code == minio.NoSuchKey {
 		return nil, notFound(name)
 	}
-	return body, b.explain("read", name, err)
+	if err != nil {
+		return nil, b.explain("read", name, err)
+	}
+	return objectBody{body, b, name}, nil
+}
+
+// An objectBody names its object if it breaks off.
+type objectBody struct {
+	io.ReadCloser
+	from bucket
+	name string
+}
+
+func (o objectBody) Read(p []byte) (int, error) {
+	n, err := o.ReadCloser.Read(p)
+	if err != io.EOF {
+		err = o.from.explain("download", o.name, err)
+	}
+	return n, err
 }
 
 func (b bucket) List(ctx context.Context, prefix string) ([]Object, error) {
