@@ -103,6 +103,9 @@ func (p *paged[E]) grow(n int) {
 	}
 }
 
+// lastWrite returns the epoch in which a page last changed.
+func (p *paged[E]) lastWrite(page int) stamp { return p.pages[page].epoch }
+
 func (p *paged[E]) reset() { p.pages = nil }
 
 // frozen returns the array as it is now, for reading only. The epoch must end next.

@@ -1,6 +1,9 @@
 package state
 
-import "math/bits"
+import (
+	"math"
+	"math/bits"
+)
 
 // A reminder says that a row's timer is not due before a time.
 type reminder struct {
@@ -8,7 +11,7 @@ type reminder struct {
 	row uint32
 }
 
-const reminderBytes = 24 // with the room that a growing slice leaves
+const reminderBytes = 24 // with a share of the stale ones
 
 // A queue orders reminders only as they come near. The earliest few are in a
 // heap. The others lie in buckets, by the highest bit in which their time differs
@@ -17,12 +20,19 @@ const reminderBytes = 24 // with the room that a growing slice leaves
 type queue struct {
 	soon    heap // none is after bound
 	bound   uint64
-	buckets [65][]reminder // none is before bound
-	waiting int            // in the buckets
+	buckets [65]*chunk // none is before bound
+	waiting int        // in the buckets
+	spares  []*chunk
 }
 
-// keptBucket limits the capacity that an emptied bucket keeps.
-const keptBucket = 16 << 10
+// A chunk is a piece of a bucket, which thus grows with no copying. None in a bucket is empty.
+type chunk struct {
+	next      *chunk
+	len       int
+	reminders [MaxRun - 2]reminder // so that a chunk is allocated as 4 KiB
+}
+
+const keptChunks = 16
 
 // rank maps times to unsigned numbers in the same order.
 func (r reminder) rank() uint64 { return uint64(r.at) ^ 1<<63 }
@@ -37,8 +47,33 @@ func (q *queue) push(r reminder) {
 		return
 	}
 	b := &q.buckets[bits.Len64(r.rank()^q.bound)]
-	*b = append(*b, r)
+	c := *b
+	if c == nil || c.len == len(c.reminders) {
+		c = q.newChunk()
+		c.next, *b = *b, c
+	}
+	c.reminders[c.len] = r
+	c.len++
 	q.waiting++
+}
+
+func (q *queue) newChunk() (c *chunk) {
+	last := len(q.spares) - 1
+	if last < 0 {
+		return new(chunk)
+	}
+	c, q.spares = q.spares[last], q.spares[:last]
+	return c
+}
+
+// release takes a chunk's reminders off the count, and returns the next chunk.
+func (q *queue) release(c *chunk) (next *chunk) {
+	q.waiting -= c.len
+	next, c.next, c.len = c.next, nil, 0
+	if len(q.spares) < keptChunks {
+		q.spares = append(q.spares, c)
+	}
+	return next
 }
 
 // lowerBound undoes the work of a few far-off times, which would leave all nearer ones to the heap.
@@ -53,50 +88,51 @@ func (q *queue) lowerBound() {
 // take moves up to MaxRun of the earliest reminders out of the buckets, and raises the bound to the latest of them.
 func (q *queue) take(batch []reminder) []reminder {
 	for i := 0; ; {
-		switch b := q.buckets[i]; {
-		case len(b) == 0:
+		switch c := q.buckets[i]; {
+		case c == nil:
 			i++
-		case i > 0 && len(b) > MaxRun:
+		case i > 0 && c.next != nil:
 			q.spread(i)
 			i = 0
 		default:
-			rest := max(len(b)-MaxRun, 0)
-			for _, r := range b[rest:] {
-				q.bound = max(q.bound, r.rank())
+			for _, r := range c.reminders[:c.len] {
+				q.bound, batch = max(q.bound, r.rank()), append(batch, r)
 			}
-			q.shorten(i, rest)
-			return append(batch, b[rest:]...)
+			q.buckets[i] = q.release(c)
+			return batch
 		}
 	}
 }
 
 // spread raises the bound to the earliest time in the lowest bucket, i, and so empties it into lower ones.
 func (q *queue) spread(i int) {
-	b := q.buckets[i]
-	q.shorten(i, 0)
-	q.bound = b[0].rank()
-	for _, r := range b {
-		q.bound = min(q.bound, r.rank())
+	first := q.buckets[i]
+	q.buckets[i], q.bound = nil, math.MaxUint64
+	for c := first; c != nil; c = c.next {
+		for _, r := range c.reminders[:c.len] {
+			q.bound = min(q.bound, r.rank())
+		}
 	}
-	for _, r := range b {
-		q.push(r)
-	}
-}
-
-func (q *queue) shorten(i, n int) {
-	b := &q.buckets[i]
-	q.waiting -= len(*b) - n
-	if *b = (*b)[:n]; n == 0 && cap(*b) > keptBucket {
-		*b = nil
+	for c := first; c != nil; c = q.release(c) {
+		for _, r := range c.reminders[:c.len] {
+			q.push(r)
+		}
 	}
 }
 
 // all yields the reminders in no order.
 func (q *queue) all(yield func(reminder) bool) {
-	for _, b := range append(q.buckets[:], q.soon) {
-		for _, r := range b {
-			if !yield(r) {
-				return
+	for _, r := range q.soon {
+		if !yield(r) {
+			return
+		}
+	}
+	for _, c := range q.buckets {
+		for ; c != nil; c = c.next {
+			for _, r := range c.reminders[:c.len] {
+				if !yield(r) {
+					return
+				}
 			}
 		}
 	}

@@ -13,6 +13,8 @@ const (
 type sweeper struct {
 	hand   int // the next page
 	credit int // how many rows and entries it may look at
+	// swept has the epoch in which each page last had its rows freed.
+	swept []stamp
 }
 
 // Maintain does the housekeeping that the records so far have paid for. No key may be selected.
@@ -28,7 +30,7 @@ func (t *Table) Maintain() {
 	t.credit = min(t.credit, pageRows)
 }
 
-// Tick does the housekeeping that an idle task needs too. It is called every 100 ms.
+// Tick does the housekeeping that an idle task needs too. It is called five times a second.
 func (t *Table) Tick() {
 	if t.store != nil {
 		t.check(t.store.Tick())
@@ -48,10 +50,26 @@ func (t *Table) sweep(page int) int {
 	if t.cold {
 		return work // An empty row hides what the store may still show.
 	}
+	if t.isSettled(page) {
+		return work
+	}
+	t.swept[page] = t.epoch
 	var busy [pageRows]bool
 	for _, c := range t.columns {
 		c.markBusy(page, &busy)
 	}
 	t.rows.release(page, &busy)
 	return work
+}
+
+// isSettled reports whether a page has been swept since the epoch of its last change ended.
+func (t *Table) isSettled(page int) bool {
+	for len(t.swept) <= page {
+		t.swept = append(t.swept, 0)
+	}
+	changed := t.rows.keys.lastWrite(page)
+	for _, c := range t.columns {
+		changed = max(changed, c.lastWrite(page))
+	}
+	return changed < t.swept[page]
 }

@@ -75,6 +75,7 @@ type column interface {
 	restore(row uint32, sub []byte, e *checkpoint.Entry) error
 	// expire removes the expired entries of a page, and returns how many it looked at.
 	expire(page int) int
+	lastWrite(page int) stamp
 	// markBusy marks the rows of a page that hold something, or a removal not yet frozen.
 	markBusy(page int, busy *[pageRows]bool)
 	freeze() frozenColumn

@@ -8,7 +8,14 @@ import (
 // AppendFlat appends the memory of v, whose type must be flat. The bytes mean
 // something only to the same binary, so they are sent but never stored.
 func AppendFlat[T any](buf []byte, v T) []byte {
-	return append(buf, unsafe.Slice((*byte)(unsafe.Pointer(&v)), unsafe.Sizeof(v))...)
+	start, size := len(buf), int(unsafe.Sizeof(v))
+	if size == 0 || size > cap(buf)-start {
+		return append(buf, unsafe.Slice((*byte)(unsafe.Pointer(&v)), size)...)
+	}
+	// A store goes straight from registers, where append would call memmove on a copy.
+	buf = buf[:start+size]
+	*(*T)(unsafe.Pointer(&buf[start])) = v
+	return buf
 }
 
 // ViewFlat returns the n values that AppendFlat wrote, which must fill buf.

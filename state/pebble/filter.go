@@ -24,6 +24,16 @@ type filter struct {
 	complete atomic.Bool
 }
 
+// An addition gathers keys for a filter, so that their cache misses overlap. They count once it is flushed.
+type addition struct {
+	filter  *filter
+	pending [128]struct {
+		word *atomic.Uint64
+		mask uint64
+	}
+	len int
+}
+
 func newFilter(bytes int64) *filter {
 	return &filter{words: make([]atomic.Uint64, 1+min(bytes, maxFilterBytes)/8), seed: maphash.MakeSeed()}
 }
@@ -38,10 +48,28 @@ func (f *filter) locate(entryKey []byte) (word *atomic.Uint64, mask uint64) {
 	return &f.words[i], 1<<(h&63) | 1<<(h>>6&63) | 1<<(h>>12&63) | 1<<(h>>18&63)
 }
 
-func (f *filter) add(e *checkpoint.Entry) {
-	if word, mask := f.locate(e.Key); e.Op == checkpoint.Put && word.Load()&mask != mask {
-		word.Or(mask)
+func (a *addition) add(e *checkpoint.Entry) {
+	if e.Op != checkpoint.Put {
+		return
 	}
+	next := &a.pending[a.len]
+	next.word, next.mask = a.filter.locate(e.Key)
+	if a.len++; a.len == len(a.pending) {
+		a.flush()
+	}
+}
+
+func (a *addition) flush() {
+	pending := a.pending[:a.len]
+	for i, p := range pending {
+		pending[i].mask &^= p.word.Load()
+	}
+	for _, p := range pending {
+		if p.mask != 0 {
+			p.word.Or(p.mask)
+		}
+	}
+	a.len = 0
 }
 
 func (f *filter) mayHave(entryKey []byte) bool {

@@ -80,11 +80,12 @@ func (s *store) save(image *state.Image, then func(*lsm.DB) error) *job {
 func (s *store) write(image *state.Image) error {
 	written := 0
 	err := s.db.Apply(s.ctx, func(run *lsm.Run) error {
-		index := newTimerIndex(s.timerStates)
+		index, keys := newTimerIndex(s.timerStates), &addition{filter: s.filter}
+		defer keys.flush()
 		err := image.WriteChanges(s.ctx, func(e *checkpoint.Entry) error {
 			written++
 			index.add(e)
-			s.filter.add(e)
+			keys.add(e)
 			return run.Write(e)
 		}, index.remove)
 		if image.Release(); err != nil {
@@ -100,7 +101,7 @@ func (s *store) write(image *state.Image) error {
 
 // copyFrom fills an empty database, holding about budget bytes in memory.
 func (s *store) copyFrom(ctx context.Context, from state.Source, scratch string, budget int) error {
-	index := newTimerIndex(s.timerStates)
+	index, keys := newTimerIndex(s.timerStates), &addition{filter: s.filter}
 	flushIndex := func() error { return s.db.Apply(ctx, index.writeTo) }
 	err := s.db.Apply(ctx, func(run *lsm.Run) error {
 		var current *weirpb.State
@@ -117,13 +118,14 @@ func (s *store) copyFrom(ctx context.Context, from state.Source, scratch string,
 					return err
 				}
 			}
-			s.filter.add(&e.Entry)
+			keys.add(&e.Entry)
 			return run.Write(&e.Entry)
 		})
 	})
 	if err != nil {
 		return err
 	}
+	keys.flush()
 	s.filter.complete.Store(true)
 	return flushIndex()
 }
@@ -132,12 +134,13 @@ func (s *store) copyFrom(ctx context.Context, from state.Source, scratch string,
 // opened from a snapshot. It gives up on more than the filter could hold.
 func (s *store) prime() {
 	s.priming.Go(func() {
-		left := s.filter.capacity()
+		left, keys := s.filter.capacity(), &addition{filter: s.filter}
 		err := s.db.Scan(nil, []byte{indexMark}, func(e *checkpoint.Entry) bool {
-			s.filter.add(e)
+			keys.add(e)
 			left--
 			return left > 0 && s.ctx.Err() == nil
 		})
+		keys.flush()
 		// After an error lookups go to the database, and meet it themselves.
 		s.filter.complete.Store(err == nil && left > 0 && s.ctx.Err() == nil)
 	})

@@ -8,7 +8,7 @@ import (
 )
 
 // TickInterval is how often Tick must be called.
-const TickInterval = 100 * time.Millisecond
+const TickInterval = 200 * time.Millisecond
 
 // mail is what other goroutines have told the task. Only the latest of each kind matters.
 type mail struct {

@@ -18,8 +18,9 @@ const (
 	tableEntries = 1 << 20
 	bloomBits    = 10
 	openFiles    = 512
-	// Writers wait while a lookup would search more than maxSublevels of fresh tables.
-	maxSublevels = 16
+	// Each checkpoint adds a sublevel of fresh tables, which spans all keys, so compacting them rewrites the
+	// whole level below. Pebble lets half of maxSublevels gather for that. At maxSublevels, writers wait.
+	maxSublevels = 32
 )
 
 // comparer is bytewise. Filters hold one prefix for all the entries of a list or
@@ -44,9 +45,9 @@ func (d *DB) newOptions(c Config) *pebble.Options {
 		ErrorIfNotExists:      len(c.Files) > 0,
 		FormatMajorVersion:    pebble.FormatTableFormatV6,
 		FS:                    unsynced{vfs.Default},
-		L0CompactionThreshold: 8,
+		L0CompactionThreshold: maxSublevels,
 		L0StopWritesThreshold: maxSublevels,
-		LBaseMaxBytes:         256 << 20,
+		LBaseMaxBytes:         128 << 20,
 		Logger:                logger{c.Log.Sugar()},
 		MaxManifestFileSize:   256 << 10, // every checkpoint uploads it
 		MaxOpenFiles:          openFiles,
