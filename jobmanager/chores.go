@@ -56,7 +56,7 @@ func (l *leader) endChore(id uint64) {
 
 func (s *Server) doChore(ctx context.Context, r *run, c lifecycle.Chore) (file *weirpb.File, err error) {
 	persist := func(what string, try func(context.Context) error) error {
-		return retry.Do(ctx, &r.troubles, what, func(ctx context.Context) error { return permanentIfDamaged(try(ctx)) })
+		return checkpoint.Retry(ctx, &r.troubles, what, try)
 	}
 	switch task := c.Task.(type) {
 	case lifecycle.Audit:
@@ -69,7 +69,7 @@ func (s *Server) doChore(ctx context.Context, r *run, c lifecycle.Chore) (file *
 	case lifecycle.Mark:
 		err = persist("mark a checkpoint", func(ctx context.Context) error { return checkpoint.MarkCompleted(ctx, r.folder, task.Manifest) })
 	case lifecycle.Collect:
-		err = persist("delete old checkpoints", func(ctx context.Context) error { return r.collector.Collect(ctx, task.Newest, task.Keep) })
+		err = persist("delete old checkpoints", func(ctx context.Context) error { return r.collector.Collect(ctx, task.Floor, task.Keep) })
 	case lifecycle.Export:
 		err = briefly(ctx, func(ctx context.Context) (err error) {
 			file, err = s.export(ctx, r.folder, task)
@@ -91,20 +91,13 @@ func (s *Server) doChore(ctx context.Context, r *run, c lifecycle.Chore) (file *
 // briefly rides out a hiccup of storage, but does not wait for it to be mended.
 func briefly(ctx context.Context, try func(context.Context) error) error {
 	tries := 0
-	return retry.Do(ctx, nil, "storage", func(ctx context.Context) error {
+	return checkpoint.Retry(ctx, nil, "storage", func(ctx context.Context) error {
 		err := try(ctx)
 		if tries++; tries >= briefTries || errors.Is(err, storage.ErrNotFound) || errors.Is(err, os.ErrPermission) {
 			return retry.Permanent(err)
 		}
-		return permanentIfDamaged(err)
+		return err
 	})
-}
-
-func permanentIfDamaged(err error) error {
-	if isDamage(err) || errors.Is(err, storage.ErrBadName) {
-		return retry.Permanent(err)
-	}
-	return err
 }
 
 func isDamage(err error) bool {

@@ -107,7 +107,7 @@ func (j *job) collect() {
 	if pass := j.chores[collecting]; pass != nil && (!pass.done || pass.subject == about) {
 		return
 	}
-	task := Collect{Newest: max(last, r.FirstCheckpoint), Keep: slices.Clone(j.borrowed)}
+	task := Collect{Floor: max(last, r.FirstCheckpoint), Keep: slices.Clone(j.borrowed)}
 	for _, retained := range r.Retained {
 		task.Keep = append(task.Keep, retained.Manifest)
 	}

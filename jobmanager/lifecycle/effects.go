@@ -66,10 +66,10 @@ type Store struct {
 // Mark marks a recorded manifest as completed.
 type Mark struct{ Manifest *weirpb.File }
 
-// Collect deletes what is older than Newest and needed by no manifest in Keep.
+// Collect deletes what is older than Floor and needed by no manifest in Keep.
 type Collect struct {
-	Newest uint64
-	Keep   []*weirpb.File
+	Floor uint64
+	Keep  []*weirpb.File
 }
 
 // Export writes a checkpoint as a savepoint. Its result is the new manifest.

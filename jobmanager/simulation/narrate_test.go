@@ -78,7 +78,7 @@ func describeTask(task lifecycle.Task) string {
 		for _, manifest := range t.Keep {
 			keep = append(keep, strings.TrimSuffix(manifest.Name, "/manifest"))
 		}
-		return fmt.Sprint("collect below ", t.Newest, " except ", keep)
+		return fmt.Sprint("collect below ", t.Floor, " except ", keep)
 	case lifecycle.Export:
 		return "export " + t.Manifest.Name
 	case lifecycle.Vet:

@@ -106,7 +106,7 @@ func (l *leader) work(c lifecycle.Chore) {
 		needed, err := w.needs(run, task.Keep)
 		step("deletes", func() (*weirpb.File, error) {
 			if err == nil {
-				w.delete(run, checkpoint.Garbage(w.names(run), task.Newest, needed))
+				w.delete(run, checkpoint.Garbage(w.names(run), task.Floor, needed))
 			}
 			return nil, err
 		})

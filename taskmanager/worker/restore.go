@@ -13,7 +13,6 @@ import (
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint"
 	"github.com/weirstream/weir/checkpoint/storage"
-	"github.com/weirstream/weir/internal/retry"
 	"github.com/weirstream/weir/taskmanager/task"
 )
 
@@ -23,7 +22,7 @@ func (a *Attempt) checkMarker(ctx context.Context) error {
 	if a.Deploy.Marker == nil {
 		return nil
 	}
-	err := a.read(ctx, "read the storage's marker", func(ctx context.Context) error {
+	err := checkpoint.Retry(ctx, &a.troubles, "read the storage's marker", func(ctx context.Context) error {
 		_, err := checkpoint.ReadObject(ctx, a.env.Storage, a.Deploy.Marker)
 		return err
 	})
@@ -46,7 +45,7 @@ func (a *Attempt) loadRestore(ctx context.Context) error {
 		return task.Fatal(err)
 	}
 	restore := task.Restore{Committed: from.Committed, Dropped: a.Deploy.DropState}
-	err = a.read(ctx, "read the snapshot", func(ctx context.Context) (err error) {
+	err = checkpoint.Retry(ctx, &a.troubles, "read the snapshot", func(ctx context.Context) (err error) {
 		restore.Snapshot, err = checkpoint.Load(ctx, store, from.Manifest)
 		return err
 	})
@@ -70,15 +69,4 @@ func (a *Attempt) prune(keep []*weirpb.File) {
 	if err := errors.Join(a.env.Copies.Prune(keep), os.RemoveAll(a.restoreDir())); err != nil {
 		a.Log.Warn("could not remove old local copies", zap.Error(err))
 	}
-}
-
-// read waits for storage as long as it takes, but gives up on damage.
-func (a *Attempt) read(ctx context.Context, what string, try func(context.Context) error) error {
-	return retry.Do(ctx, &a.troubles, what, func(ctx context.Context) error {
-		err := try(ctx)
-		if _, damaged := errors.AsType[*checkpoint.DamageError](err); damaged {
-			return retry.Permanent(err)
-		}
-		return err
-	})
 }
