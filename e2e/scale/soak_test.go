@@ -30,7 +30,7 @@ var measures = []struct {
 	slack func(early int) int
 }{
 	{"MiB", func(early int) int { return 4 + early/10 }},
-	{"goroutines", func(int) int { return 5 }},
+	{"goroutines", func(int) int { return 2 }},
 	{"open files", func(int) int { return 4 }},
 }
 
@@ -95,14 +95,27 @@ func sampleAll(t *testing.T, c *cluster.Cluster) map[string][]int {
 }
 
 // liveGoroutine matches all but the status of one that has exited, which is 6.
-var liveGoroutine = regexp.MustCompile(`(?m)^ +G\d+: status=[^6]`)
+var liveGoroutine = regexp.MustCompile(`(?m)^ +(G\d+): status=[^6]`)
 
 // sample returns the measures of a process.
 func sample(pid int, stderr string) []int {
 	memory, _ := cluster.Memory(pid)
-	lastTrace := stderr[max(strings.LastIndex(stderr, "SCHED "), 0):]
 	files, _ := os.ReadDir(fmt.Sprintf("/proc/%d/fd", pid))
-	return []int{int(memory >> 20), len(liveGoroutine.FindAllString(lastTrace, -1)), len(files)}
+	return []int{int(memory >> 20), lastingGoroutines(stderr), len(files)}
+}
+
+// lastingGoroutines counts those in both of the last two traces. That leaves
+// out the ones of a checkpoint under way, which a busy machine nearly always has.
+func lastingGoroutines(stderr string) (n int) {
+	traces, seen := strings.Split(stderr, "SCHED "), make(map[string]int)
+	for _, trace := range traces[max(len(traces)-2, 0):] {
+		for _, match := range liveGoroutine.FindAllStringSubmatch(trace, -1) {
+			if seen[match[1]]++; seen[match[1]] == 2 {
+				n++
+			}
+		}
+	}
+	return n
 }
 
 // expectFlat compares the last fifth of a run with the second, by which time caches have filled.
