@@ -128,7 +128,7 @@ func (w *world) finish(names []string) {
 		for _, name := range names {
 			switch r := w.records[name]; {
 			case r.Operation == nil && !lifecycle.Active(r) && newest(r).GetBarrier().GetKind() == weirpb.Barrier_FINAL &&
-				(r.State == weirpb.JobState_FINISHED || r.State == weirpb.JobState_STOPPED || w.committed(r)):
+				(r.State == weirpb.JobState_FINISHED || r.State == weirpb.JobState_STOPPED || r.State == weirpb.JobState_CANCELED && w.committed(r)):
 				continue
 			case r.Operation != nil || lifecycle.Active(r):
 			case versionOf(r.Spec.Program).buggy:
