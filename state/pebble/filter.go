@@ -12,6 +12,8 @@ const (
 	maxFilterBytes = 128 << 20
 	// With fewer than leastBitsPerKey, the filter lets most lookups through.
 	leastBitsPerKey = 3
+	// With sharpBitsPerKey, it lets through about one new key in twelve.
+	sharpBitsPerKey = 6
 )
 
 // filter is one Bloom filter over the states and keys of the whole database.
@@ -22,6 +24,7 @@ type filter struct {
 	seed  maphash.Seed
 	// complete says that every key in the database has been added.
 	complete atomic.Bool
+	keys     atomic.Int64
 }
 
 // An addition gathers keys for a filter, so that their cache misses overlap. They count once it is flushed.
@@ -39,6 +42,11 @@ func newFilter(bytes int64) *filter {
 }
 
 func (f *filter) capacity() int { return len(f.words) * 64 / leastBitsPerKey }
+
+// sharp reports whether the filter stops nearly all lookups of new keys.
+func (f *filter) sharp() bool {
+	return f.complete.Load() && f.keys.Load() < int64(len(f.words))*64/sharpBitsPerKey
+}
 
 // locate returns the bits that stand for the state and key of an entry.
 func (f *filter) locate(entryKey []byte) (word *atomic.Uint64, mask uint64) {
@@ -64,11 +72,13 @@ func (a *addition) flush() {
 	for i, p := range pending {
 		pending[i].mask &^= p.word.Load()
 	}
+	var added int64
 	for _, p := range pending {
-		if p.mask != 0 {
-			p.word.Or(p.mask)
+		if p.mask != 0 && p.word.Or(p.mask)&p.mask != p.mask {
+			added++
 		}
 	}
+	a.filter.keys.Add(added)
 	a.len = 0
 }
 

@@ -46,7 +46,8 @@ func (j *job) wait(ctx context.Context) error {
 }
 
 func newStore(db *lsm.DB, t *state.Table, filterBytes int64) *store {
-	s := &store{db: db, view: db.NewView(), table: t, filter: newFilter(filterBytes), last: &job{done: make(chan struct{})}}
+	s := &store{db: db, table: t, filter: newFilter(filterBytes), last: &job{done: make(chan struct{})}}
+	s.view = db.NewView(s.filter.sharp)
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	close(s.last.done)
 	for _, declared := range t.Declared() {

@@ -13,11 +13,14 @@ import (
 )
 
 const (
-	// A table ends at tableBytes or tableEntries, so that its filter is small beside the cache.
+	// A table ends at tableBytes or tableEntries, so that its filter is small beside a shard of the
+	// cache, which may have 4 MiB. Filters that crowd a shard are read again for every lookup.
 	tableBytes   = 16 << 20
-	tableEntries = 1 << 20
-	bloomBits    = 10
-	openFiles    = 512
+	tableEntries = 1 << 18
+	// A compaction can only go by bytes. Its tables start at this size, and double with each level.
+	firstTableBytes = 2 << 20
+	bloomBits       = 10
+	openFiles       = 512
 	// Each checkpoint adds a sublevel of fresh tables, which spans all keys, so compacting them rewrites the
 	// whole level below. Pebble lets half of maxSublevels gather for that. At maxSublevels, writers wait.
 	maxSublevels = 32
@@ -70,7 +73,7 @@ func (d *DB) newOptions(c Config) *pebble.Options {
 		return pebble.SpanPolicy{DisableValueSeparationBySuffix: true}, nil, nil
 	}
 	for level := range o.Levels {
-		o.TargetFileSizes[level] = tableBytes
+		o.TargetFileSizes[level] = min(int64(firstTableBytes)<<level, tableBytes)
 		o.Levels[level] = pebble.LevelOptions{
 			IndexBlockSize: 64 << 10,
 			FilterPolicy:   bloom.FilterPolicy(bloomBits),

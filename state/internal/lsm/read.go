@@ -77,16 +77,18 @@ type View struct {
 	db    *DB
 	it    *pebble.Iterator
 	entry checkpoint.Entry
+
+	mostlyFound func() bool
 }
 
-// NewView returns a view, which one goroutine may use.
-func (d *DB) NewView() *View { return &View{db: d} }
+// NewView returns a view, which one goroutine may use. While its lookups are
+// mostlyFound, it leaves the filters of the last level, the largest, out of the cache.
+func (d *DB) NewView(mostlyFound func() bool) *View { return &View{db: d, mostlyFound: mostlyFound} }
 
 // Seek visits the entries of one state and key, starting at from, until visit returns false.
 func (v *View) Seek(from []byte, visit func(*checkpoint.Entry) bool) (err error) {
 	if v.it == nil {
-		// Many lookups are of new keys, so the filters of the last level pay too.
-		if v.it, err = v.db.db.NewIter(&pebble.IterOptions{UseL6Filters: true}); err != nil {
+		if v.it, err = v.db.db.NewIter(&pebble.IterOptions{UseL6Filters: !v.mostlyFound()}); err != nil {
 			return err
 		}
 	}
