@@ -57,6 +57,8 @@ type Coordinator struct {
 	completed, announced uint64
 	halted               bool
 	held, paused         bool
+	// outputWaits says that a sink has asked for a checkpoint since the last began.
+	outputWaits bool
 }
 
 // Progress is what one worker has reported.
@@ -97,6 +99,8 @@ func (c *Coordinator) Observe(worker int, event *weirpb.Event) {
 		w.Drained = true
 	case *weirpb.Event_StageFull:
 		w.StageFull = e.StageFull
+	case *weirpb.Event_OutputWaits:
+		c.outputWaits = true
 	case *weirpb.Event_Ack:
 		c.acknowledge(e.Ack)
 	}
@@ -159,7 +163,7 @@ func (c *Coordinator) kindDue(now time.Time, want weirpb.Barrier_Kind) weirpb.Ba
 	case c.all(func(w Progress) bool { return w.Drained }):
 		return weirpb.Barrier_FINAL
 	// While a commit is outstanding, it is that and not a checkpoint that empties a stage.
-	case !now.Before(c.due), c.stageFull() && c.Committed(c.completed):
+	case !now.Before(c.due), (c.outputWaits || c.stageFull()) && c.Committed(c.completed):
 		return weirpb.Barrier_PERIODIC
 	}
 	return weirpb.Barrier_KIND_UNSPECIFIED
@@ -168,7 +172,7 @@ func (c *Coordinator) kindDue(now time.Time, want weirpb.Barrier_Kind) weirpb.Ba
 func (c *Coordinator) trigger(now time.Time, kind weirpb.Barrier_Kind) *weirpb.Command {
 	barrier := &weirpb.Barrier{Checkpoint: c.nextID, Kind: kind}
 	c.nextID++
-	c.due = now.Add(c.attempt.Interval)
+	c.due, c.outputWaits = now.Add(c.attempt.Interval), false
 	c.halted = kind == weirpb.Barrier_STOP || kind == weirpb.Barrier_FINAL
 	c.flight = &flight{
 		status: &weirpb.CheckpointStatus{Barrier: barrier, Attempt: c.attempt.Number, Triggered: timestamppb.New(now)},

@@ -70,6 +70,16 @@ var coordinatorStories = []struct {
 		full 0
 		empty 1
 		empty 0       => pause false`},
+	{"waiting output gets one checkpoint, once the sinks have nothing else to write", weirpb.Barrier_PERIODIC, `
+		recover
+		output 1      => barrier 10 PERIODIC
+		output 0
+		save 10       => complete 10
+		committed 0 10
+		committed 1 10 => barrier 11 PERIODIC
+		save 11       => complete 11
+		committed 0 11
+		committed 1 11`},
 	{"a held attempt reads nothing and takes no checkpoint", weirpb.Barrier_STOP, `
 		hold          => pause true
 		want ALIGNED
@@ -124,6 +134,8 @@ func (r *reading) tell(words ...string) {
 		r.Observe(number(1), &weirpb.Event{Event: &weirpb.Event_Drained{}})
 	case "committed":
 		r.Observe(number(1), &weirpb.Event{Event: &weirpb.Event_Committed{Committed: uint64(number(2))}})
+	case "output":
+		r.Observe(number(1), &weirpb.Event{Event: &weirpb.Event_OutputWaits{}})
 	case "full", "empty":
 		r.Observe(number(1), &weirpb.Event{Event: &weirpb.Event_StageFull{StageFull: words[0] == "full"}})
 	case "ack":

@@ -16,6 +16,8 @@ import (
 const (
 	// stageLimit is how much uncommitted output a subtask holds before the sources are paused.
 	stageLimit = 256 << 20
+	// eagerBytes of new output do not wait for the interval to end.
+	eagerBytes = 32 << 20
 	// Every checkpoint lists all the files that wait, so a trickle of records
 	// during a long outage must fill the stage too.
 	maxStagedFiles = 1024
@@ -97,6 +99,8 @@ type stage[T any] struct {
 	file    stageWriter
 	batch   []byte
 	records int
+	// unsealed is the size of the batches in file.
+	unsealed int
 
 	mu   sync.Mutex
 	held stageLoad
@@ -119,6 +123,10 @@ func (st *stage[T]) endBatch() error {
 	}
 	err := st.file.append(st.s.op.ScratchDir, st.records, st.batch)
 	st.hold(stageLoad{bytes: len(st.batch)})
+	before := st.unsealed
+	if st.unsealed += len(st.batch); before < eagerBytes && st.unsealed >= eagerBytes {
+		st.s.op.AskForCheckpoint()
+	}
 	st.batch, st.records = st.batch[:0], 0
 	return Retryable(err)
 }
@@ -142,6 +150,7 @@ func (st *stage[T]) seal(c Checkpoint) error {
 	if err := st.endBatch(); err != nil {
 		return err
 	}
+	st.unsealed = 0
 	path, err := st.file.finish()
 	if err != nil || path == "" {
 		return Retryable(err)

@@ -133,7 +133,7 @@ func (x Failure_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Failure_Kind.Descriptor instead.
 func (Failure_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_weir_v1_worker_proto_rawDescGZIP(), []int{11, 0}
+	return file_weir_v1_worker_proto_rawDescGZIP(), []int{12, 0}
 }
 
 // Init is what a worker needs from its own TaskManager.
@@ -699,6 +699,7 @@ type Event struct {
 	//	*Event_Stats
 	//	*Event_StageFull
 	//	*Event_Profiled
+	//	*Event_OutputWaits
 	Event         isEvent_Event `protobuf_oneof:"event"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -822,6 +823,15 @@ func (x *Event) GetProfiled() *Profiled {
 	return nil
 }
 
+func (x *Event) GetOutputWaits() *OutputWaits {
+	if x != nil {
+		if x, ok := x.Event.(*Event_OutputWaits); ok {
+			return x.OutputWaits
+		}
+	}
+	return nil
+}
+
 type isEvent_Event interface {
 	isEvent_Event()
 }
@@ -866,6 +876,10 @@ type Event_Profiled struct {
 	Profiled *Profiled `protobuf:"bytes,9,opt,name=profiled,proto3,oneof"`
 }
 
+type Event_OutputWaits struct {
+	OutputWaits *OutputWaits `protobuf:"bytes,10,opt,name=output_waits,json=outputWaits,proto3,oneof"`
+}
+
 func (*Event_Ready) isEvent_Event() {}
 
 func (*Event_Running) isEvent_Event() {}
@@ -883,6 +897,8 @@ func (*Event_Stats) isEvent_Event() {}
 func (*Event_StageFull) isEvent_Event() {}
 
 func (*Event_Profiled) isEvent_Event() {}
+
+func (*Event_OutputWaits) isEvent_Event() {}
 
 // Ready is a worker's first event, unless planning fails.
 type Ready struct {
@@ -1020,6 +1036,44 @@ func (*Drained) Descriptor() ([]byte, []int) {
 	return file_weir_v1_worker_proto_rawDescGZIP(), []int{9}
 }
 
+// OutputWaits says that a staged sink has enough output to be worth a checkpoint
+// of its own, so that the sink writes while the sources read on.
+type OutputWaits struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OutputWaits) Reset() {
+	*x = OutputWaits{}
+	mi := &file_weir_v1_worker_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OutputWaits) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OutputWaits) ProtoMessage() {}
+
+func (x *OutputWaits) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_worker_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OutputWaits.ProtoReflect.Descriptor instead.
+func (*OutputWaits) Descriptor() ([]byte, []int) {
+	return file_weir_v1_worker_proto_rawDescGZIP(), []int{10}
+}
+
 // Ack says that one subtask of one task has uploaded its part of a checkpoint.
 type Ack struct {
 	state      protoimpl.MessageState `protogen:"open.v1"`
@@ -1043,7 +1097,7 @@ type Ack struct {
 
 func (x *Ack) Reset() {
 	*x = Ack{}
-	mi := &file_weir_v1_worker_proto_msgTypes[10]
+	mi := &file_weir_v1_worker_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1055,7 +1109,7 @@ func (x *Ack) String() string {
 func (*Ack) ProtoMessage() {}
 
 func (x *Ack) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_worker_proto_msgTypes[10]
+	mi := &file_weir_v1_worker_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1068,7 +1122,7 @@ func (x *Ack) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ack.ProtoReflect.Descriptor instead.
 func (*Ack) Descriptor() ([]byte, []int) {
-	return file_weir_v1_worker_proto_rawDescGZIP(), []int{10}
+	return file_weir_v1_worker_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Ack) GetCheckpoint() uint64 {
@@ -1161,7 +1215,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_weir_v1_worker_proto_msgTypes[11]
+	mi := &file_weir_v1_worker_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1173,7 +1227,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_worker_proto_msgTypes[11]
+	mi := &file_weir_v1_worker_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1186,7 +1240,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_weir_v1_worker_proto_rawDescGZIP(), []int{11}
+	return file_weir_v1_worker_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Failure) GetKind() Failure_Kind {
@@ -1245,7 +1299,7 @@ type Stats struct {
 
 func (x *Stats) Reset() {
 	*x = Stats{}
-	mi := &file_weir_v1_worker_proto_msgTypes[12]
+	mi := &file_weir_v1_worker_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1257,7 +1311,7 @@ func (x *Stats) String() string {
 func (*Stats) ProtoMessage() {}
 
 func (x *Stats) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_worker_proto_msgTypes[12]
+	mi := &file_weir_v1_worker_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1270,7 +1324,7 @@ func (x *Stats) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stats.ProtoReflect.Descriptor instead.
 func (*Stats) Descriptor() ([]byte, []int) {
-	return file_weir_v1_worker_proto_rawDescGZIP(), []int{12}
+	return file_weir_v1_worker_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Stats) GetTasks() []*Stats_Task {
@@ -1311,7 +1365,7 @@ type Deploy_Restore struct {
 
 func (x *Deploy_Restore) Reset() {
 	*x = Deploy_Restore{}
-	mi := &file_weir_v1_worker_proto_msgTypes[13]
+	mi := &file_weir_v1_worker_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1323,7 +1377,7 @@ func (x *Deploy_Restore) String() string {
 func (*Deploy_Restore) ProtoMessage() {}
 
 func (x *Deploy_Restore) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_worker_proto_msgTypes[13]
+	mi := &file_weir_v1_worker_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1397,7 +1451,7 @@ type Stats_Task struct {
 
 func (x *Stats_Task) Reset() {
 	*x = Stats_Task{}
-	mi := &file_weir_v1_worker_proto_msgTypes[14]
+	mi := &file_weir_v1_worker_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1409,7 +1463,7 @@ func (x *Stats_Task) String() string {
 func (*Stats_Task) ProtoMessage() {}
 
 func (x *Stats_Task) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_worker_proto_msgTypes[14]
+	mi := &file_weir_v1_worker_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1422,7 +1476,7 @@ func (x *Stats_Task) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stats_Task.ProtoReflect.Descriptor instead.
 func (*Stats_Task) Descriptor() ([]byte, []int) {
-	return file_weir_v1_worker_proto_rawDescGZIP(), []int{12, 0}
+	return file_weir_v1_worker_proto_rawDescGZIP(), []int{13, 0}
 }
 
 func (x *Stats_Task) GetTask() uint32 {
@@ -1544,7 +1598,7 @@ type Stats_Counter struct {
 
 func (x *Stats_Counter) Reset() {
 	*x = Stats_Counter{}
-	mi := &file_weir_v1_worker_proto_msgTypes[15]
+	mi := &file_weir_v1_worker_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1556,7 +1610,7 @@ func (x *Stats_Counter) String() string {
 func (*Stats_Counter) ProtoMessage() {}
 
 func (x *Stats_Counter) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_worker_proto_msgTypes[15]
+	mi := &file_weir_v1_worker_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1569,7 +1623,7 @@ func (x *Stats_Counter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stats_Counter.ProtoReflect.Descriptor instead.
 func (*Stats_Counter) Descriptor() ([]byte, []int) {
-	return file_weir_v1_worker_proto_rawDescGZIP(), []int{12, 1}
+	return file_weir_v1_worker_proto_rawDescGZIP(), []int{13, 1}
 }
 
 func (x *Stats_Counter) GetOperator() string {
@@ -1656,7 +1710,7 @@ const file_weir_v1_worker_proto_rawDesc = "" +
 	"\blocation\x18\x01 \x01(\v2\x11.weir.v1.LocationR\blocation\x12)\n" +
 	"\bmanifest\x18\x02 \x01(\v2\r.weir.v1.FileR\bmanifest\x12\x1c\n" +
 	"\tcommitted\x18\x03 \x01(\bR\tcommitted\x12\x14\n" +
-	"\x05ended\x18\x04 \x01(\bR\x05ended\"\xfe\x02\n" +
+	"\x05ended\x18\x04 \x01(\bR\x05ended\"\xb9\x03\n" +
 	"\x05Event\x12&\n" +
 	"\x05ready\x18\x01 \x01(\v2\x0e.weir.v1.ReadyH\x00R\x05ready\x12,\n" +
 	"\arunning\x18\x02 \x01(\v2\x10.weir.v1.RunningH\x00R\arunning\x12 \n" +
@@ -1667,14 +1721,17 @@ const file_weir_v1_worker_proto_rawDesc = "" +
 	"\x05stats\x18\a \x01(\v2\x0e.weir.v1.StatsH\x00R\x05stats\x12\x1f\n" +
 	"\n" +
 	"stage_full\x18\b \x01(\bH\x00R\tstageFull\x12/\n" +
-	"\bprofiled\x18\t \x01(\v2\x11.weir.v1.ProfiledH\x00R\bprofiledB\a\n" +
+	"\bprofiled\x18\t \x01(\v2\x11.weir.v1.ProfiledH\x00R\bprofiled\x129\n" +
+	"\foutput_waits\x18\n" +
+	" \x01(\v2\x14.weir.v1.OutputWaitsH\x00R\voutputWaitsB\a\n" +
 	"\x05event\"`\n" +
 	"\x05Ready\x12\x1a\n" +
 	"\bprotocol\x18\x01 \x01(\rR\bprotocol\x12!\n" +
 	"\x04plan\x18\x02 \x01(\v2\r.weir.v1.PlanR\x04plan\x12\x18\n" +
 	"\aaddress\x18\x03 \x01(\tR\aaddress\"\t\n" +
 	"\aRunning\"\t\n" +
-	"\aDrained\"\x8e\x03\n" +
+	"\aDrained\"\r\n" +
+	"\vOutputWaits\"\x8e\x03\n" +
 	"\x03Ack\x12\x1e\n" +
 	"\n" +
 	"checkpoint\x18\x01 \x01(\x04R\n" +
@@ -1753,7 +1810,7 @@ func file_weir_v1_worker_proto_rawDescGZIP() []byte {
 }
 
 var file_weir_v1_worker_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_weir_v1_worker_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_weir_v1_worker_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_weir_v1_worker_proto_goTypes = []any{
 	(Backend)(0),                // 0: weir.v1.Backend
 	(Failure_Kind)(0),           // 1: weir.v1.Failure.Kind
@@ -1767,52 +1824,54 @@ var file_weir_v1_worker_proto_goTypes = []any{
 	(*Ready)(nil),               // 9: weir.v1.Ready
 	(*Running)(nil),             // 10: weir.v1.Running
 	(*Drained)(nil),             // 11: weir.v1.Drained
-	(*Ack)(nil),                 // 12: weir.v1.Ack
-	(*Failure)(nil),             // 13: weir.v1.Failure
-	(*Stats)(nil),               // 14: weir.v1.Stats
-	(*Deploy_Restore)(nil),      // 15: weir.v1.Deploy.Restore
-	(*Stats_Task)(nil),          // 16: weir.v1.Stats.Task
-	(*Stats_Counter)(nil),       // 17: weir.v1.Stats.Counter
-	(*Barrier)(nil),             // 18: weir.v1.Barrier
-	(*durationpb.Duration)(nil), // 19: google.protobuf.Duration
-	(*File)(nil),                // 20: weir.v1.File
-	(*Plan)(nil),                // 21: weir.v1.Plan
+	(*OutputWaits)(nil),         // 12: weir.v1.OutputWaits
+	(*Ack)(nil),                 // 13: weir.v1.Ack
+	(*Failure)(nil),             // 14: weir.v1.Failure
+	(*Stats)(nil),               // 15: weir.v1.Stats
+	(*Deploy_Restore)(nil),      // 16: weir.v1.Deploy.Restore
+	(*Stats_Task)(nil),          // 17: weir.v1.Stats.Task
+	(*Stats_Counter)(nil),       // 18: weir.v1.Stats.Counter
+	(*Barrier)(nil),             // 19: weir.v1.Barrier
+	(*durationpb.Duration)(nil), // 20: google.protobuf.Duration
+	(*File)(nil),                // 21: weir.v1.File
+	(*Plan)(nil),                // 22: weir.v1.Plan
 }
 var file_weir_v1_worker_proto_depIdxs = []int32{
 	7,  // 0: weir.v1.Command.deploy:type_name -> weir.v1.Deploy
-	18, // 1: weir.v1.Command.trigger:type_name -> weir.v1.Barrier
+	19, // 1: weir.v1.Command.trigger:type_name -> weir.v1.Barrier
 	4,  // 2: weir.v1.Command.profile:type_name -> weir.v1.TakeProfile
-	19, // 3: weir.v1.TakeProfile.duration:type_name -> google.protobuf.Duration
+	20, // 3: weir.v1.TakeProfile.duration:type_name -> google.protobuf.Duration
 	0,  // 4: weir.v1.Deploy.backend:type_name -> weir.v1.Backend
 	6,  // 5: weir.v1.Deploy.storage:type_name -> weir.v1.Location
-	20, // 6: weir.v1.Deploy.marker:type_name -> weir.v1.File
-	15, // 7: weir.v1.Deploy.restore:type_name -> weir.v1.Deploy.Restore
+	21, // 6: weir.v1.Deploy.marker:type_name -> weir.v1.File
+	16, // 7: weir.v1.Deploy.restore:type_name -> weir.v1.Deploy.Restore
 	9,  // 8: weir.v1.Event.ready:type_name -> weir.v1.Ready
 	10, // 9: weir.v1.Event.running:type_name -> weir.v1.Running
-	12, // 10: weir.v1.Event.ack:type_name -> weir.v1.Ack
+	13, // 10: weir.v1.Event.ack:type_name -> weir.v1.Ack
 	11, // 11: weir.v1.Event.drained:type_name -> weir.v1.Drained
-	13, // 12: weir.v1.Event.failure:type_name -> weir.v1.Failure
-	14, // 13: weir.v1.Event.stats:type_name -> weir.v1.Stats
+	14, // 12: weir.v1.Event.failure:type_name -> weir.v1.Failure
+	15, // 13: weir.v1.Event.stats:type_name -> weir.v1.Stats
 	5,  // 14: weir.v1.Event.profiled:type_name -> weir.v1.Profiled
-	21, // 15: weir.v1.Ready.plan:type_name -> weir.v1.Plan
-	20, // 16: weir.v1.Ack.part:type_name -> weir.v1.File
-	19, // 17: weir.v1.Ack.delay:type_name -> google.protobuf.Duration
-	19, // 18: weir.v1.Ack.alignment:type_name -> google.protobuf.Duration
-	19, // 19: weir.v1.Ack.freeze:type_name -> google.protobuf.Duration
-	19, // 20: weir.v1.Ack.upload:type_name -> google.protobuf.Duration
-	1,  // 21: weir.v1.Failure.kind:type_name -> weir.v1.Failure.Kind
-	16, // 22: weir.v1.Stats.tasks:type_name -> weir.v1.Stats.Task
-	19, // 23: weir.v1.Stats.uptime:type_name -> google.protobuf.Duration
-	6,  // 24: weir.v1.Deploy.Restore.location:type_name -> weir.v1.Location
-	20, // 25: weir.v1.Deploy.Restore.manifest:type_name -> weir.v1.File
-	19, // 26: weir.v1.Stats.Task.idle:type_name -> google.protobuf.Duration
-	19, // 27: weir.v1.Stats.Task.backpressured:type_name -> google.protobuf.Duration
-	17, // 28: weir.v1.Stats.Task.counters:type_name -> weir.v1.Stats.Counter
-	29, // [29:29] is the sub-list for method output_type
-	29, // [29:29] is the sub-list for method input_type
-	29, // [29:29] is the sub-list for extension type_name
-	29, // [29:29] is the sub-list for extension extendee
-	0,  // [0:29] is the sub-list for field type_name
+	12, // 15: weir.v1.Event.output_waits:type_name -> weir.v1.OutputWaits
+	22, // 16: weir.v1.Ready.plan:type_name -> weir.v1.Plan
+	21, // 17: weir.v1.Ack.part:type_name -> weir.v1.File
+	20, // 18: weir.v1.Ack.delay:type_name -> google.protobuf.Duration
+	20, // 19: weir.v1.Ack.alignment:type_name -> google.protobuf.Duration
+	20, // 20: weir.v1.Ack.freeze:type_name -> google.protobuf.Duration
+	20, // 21: weir.v1.Ack.upload:type_name -> google.protobuf.Duration
+	1,  // 22: weir.v1.Failure.kind:type_name -> weir.v1.Failure.Kind
+	17, // 23: weir.v1.Stats.tasks:type_name -> weir.v1.Stats.Task
+	20, // 24: weir.v1.Stats.uptime:type_name -> google.protobuf.Duration
+	6,  // 25: weir.v1.Deploy.Restore.location:type_name -> weir.v1.Location
+	21, // 26: weir.v1.Deploy.Restore.manifest:type_name -> weir.v1.File
+	20, // 27: weir.v1.Stats.Task.idle:type_name -> google.protobuf.Duration
+	20, // 28: weir.v1.Stats.Task.backpressured:type_name -> google.protobuf.Duration
+	18, // 29: weir.v1.Stats.Task.counters:type_name -> weir.v1.Stats.Counter
+	30, // [30:30] is the sub-list for method output_type
+	30, // [30:30] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_weir_v1_worker_proto_init() }
@@ -1839,15 +1898,16 @@ func file_weir_v1_worker_proto_init() {
 		(*Event_Stats)(nil),
 		(*Event_StageFull)(nil),
 		(*Event_Profiled)(nil),
+		(*Event_OutputWaits)(nil),
 	}
-	file_weir_v1_worker_proto_msgTypes[14].OneofWrappers = []any{}
+	file_weir_v1_worker_proto_msgTypes[15].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weir_v1_worker_proto_rawDesc), len(file_weir_v1_worker_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   16,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -39,6 +39,7 @@ var disturbances = []disturbance{
 		w.fail(pick(w.w, []weirpb.Failure_Kind{weirpb.Failure_JOB, weirpb.Failure_RETRYABLE, weirpb.Failure_PEER}), "injected")
 	})},
 	{"fill a stage", toWorker(func(w *worker) {
+		w.send(&weirpb.Event{Event: &weirpb.Event_OutputWaits{}})
 		w.send(&weirpb.Event{Event: &weirpb.Event_StageFull{StageFull: true}})
 		w.w.after(w.w.upTo(300*time.Millisecond), &w.process, func() { w.send(&weirpb.Event{Event: &weirpb.Event_StageFull{}}) })
 	})},

@@ -105,6 +105,11 @@ func (o *Operator) SetStageFull(full bool) {
 	}
 }
 
+// AskForCheckpoint says that the operator has much output that waits for one.
+func (o *Operator) AskForCheckpoint() {
+	o.Report(o.Task, &weirpb.Event{Event: &weirpb.Event_OutputWaits{OutputWaits: &weirpb.OutputWaits{}}})
+}
+
 // Operators returns the chain's operators, each before those that it feeds.
 func (t *Task) Operators() []*Operator { return t.operators }
 
