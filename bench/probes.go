@@ -10,8 +10,8 @@ import (
 
 // latency counts every record of a ten-second run, the first ones too.
 func latency(t cluster.T) results.Figures {
-	j := newJob(t, load{workload: "latency", records: 10 * million, keys: million}.scaled(), twoTaskManagers)
-	j.submit(speedInterval)
+	j := newJob(t, load{workload: "latency", records: 30 * million, keys: million}.scaled(), twoTaskManagers)
+	j.submit(defaultInterval)
 	j.AwaitFinished(jobName)
 	h := results.Histogram(outputOf[results.Bucket](j))
 	if h.Records() != j.records {
