@@ -25,7 +25,7 @@ const (
 func (q *inquiry) failures() {
 	all, failed := q.job.Failures, q.job.State == weirpb.JobState_FAILED
 	count, when := int(q.job.FailuresSinceCheckpoint), " since its last checkpoint"
-	if recent := q.recentFailures(); recent >= loopLength && recent > count {
+	if recent := q.recentFailures(); !failed && recent >= loopLength && recent > count {
 		count, when = recent, " in quick succession"
 	}
 	if len(all) == 0 || !failed && (count == 0 || q.job.Ended != nil) {

@@ -84,6 +84,7 @@ func TestExplain(t *testing.T) {
 func TestJobsThatHaveEnded(t *testing.T) {
 	const ended = `name: "j" now {seconds: 1000} ended {seconds: 999} failures_since_checkpoint: 2 troubles: "old" `
 	check(t, ended+failedAt(10, 997, 998)+`state: FAILED`, "error 2\nThe latest, in attempt 3: error 3", Failed)
+	check(t, ended+failedAt(990, 997, 998)+`state: FAILED`, "2 times since its last checkpoint. The first error, in attempt 2", Failed)
 	check(t, ended+failedAt(997, 998)+`state: CANCELED`, "j was canceled. `weir resume j`")
 	check(t, ended+`state: FINISHED`, "it has finished")
 }
