@@ -110,6 +110,11 @@ func (c *Codec[T]) finish(r *reader) error {
 // The result must never be stored on the heap, which holds for every type whose
 // traits do not include lends. What *p points to is on the heap already: the
 // compiler sees Append copy it there for the types that do.
+//
+// The stack must not move while the address is a number, so instrumented builds may add no call here.
+//
+//go:nocheckptr
+//go:norace
 func hide(p unsafe.Pointer) unsafe.Pointer {
 	address := uintptr(p)
 	return *(*unsafe.Pointer)(unsafe.Pointer(&address))
