@@ -13,7 +13,7 @@ test:
 
 # The race detector needs a C compiler.
 test-race:
-	CGO_ENABLED=1 go test -race ./...
+	CGO_ENABLED=1 go test -race -timeout 1h ./...
 
 # Runs the tests that have S3 in their name against a real server in place of the fake one.
 .PHONY: test-s3
