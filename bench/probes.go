@@ -8,7 +8,7 @@ import (
 	"github.com/weirstream/weir/e2e/cluster"
 )
 
-// latency counts every record of a ten-second run, the first ones too.
+// latency counts every record of a thirty-second run, the first ones too.
 func latency(t cluster.T) results.Figures {
 	j := newJob(t, load{workload: "latency", records: 30 * million, keys: million}.scaled(), twoTaskManagers)
 	j.submit(defaultInterval)
