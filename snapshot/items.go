@@ -132,7 +132,7 @@ func (v *view) operatorItems() (items []*item) {
 		for _, saved := range itemsOf(share, v.Name) {
 			it := &item{key: saved.Key, value: saved.Value, expires: checkpoint.Never, subtask: subtask, saved: saved}
 			if v.positional() {
-				it.index = len(items)
+				it.index, it.key = len(items), nil
 			} else if v.Kind == weirpb.State_SPLITS {
 				it.index = int(saved.Index)
 			}

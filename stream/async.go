@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -44,6 +45,7 @@ func Retries(n int) AsyncOption { return func(c *asyncConfig) { c.retries = n } 
 // A call that times out, or returns a [Retryable] error, is repeated for as long
 // as it takes, and one that returns a [Fatal] error never. Records whose results
 // are not out yet are part of each checkpoint, and are called again after a restore.
+// Where their key or split is not known, as after a [Union], a checkpoint waits for them instead.
 func MapAsync[In, Out any](in Stream[In], id string, call func(context.Context, In) (Out, error), options ...AsyncOption) Stream[Out] {
 	return MapAsyncWith(in, id, func(*Subtask) func(context.Context, In) (Out, error) { return call }, options...)
 }
@@ -60,7 +62,11 @@ func MapAsyncWith[In, Out any](in Stream[In], id string, setUp func(*Subtask) fu
 		n.mistakef("MapAsync needs a Concurrency from 1 to %d, a Timeout above zero, and Retries of zero or more", maxConcurrency)
 	}
 	attach(n, in, nil, func(s *Subtask) func(In) {
-		q := &asyncQueue[In, Out]{asyncConfig: config, s: s, call: setUp(s)}
+		q := &asyncQueue[In, Out]{asyncConfig: config, s: s, call: setUp(s), ordered: n.ordered()}
+		if s.chain.emitting == nil {
+			s.chain.emitting = map[*node]*task.Lane{}
+		}
+		s.chain.emitting[n] = &q.emitting
 		s.op.SetBacklog(q)
 		q.emit = out.emitter(s)
 		q.declare()
@@ -76,6 +82,9 @@ type asyncQueue[In, Out any] struct {
 	spec state.Spec[In]
 	call func(context.Context, In) (Out, error)
 	emit func(Out)
+	// ordered says that the input has an order, which a restore must keep.
+	ordered  bool
+	emitting task.Lane
 
 	calls   []*asyncCall[Out]
 	started int // how many of calls
@@ -85,7 +94,7 @@ type asyncQueue[In, Out any] struct {
 }
 
 type asyncCall[Out any] struct {
-	// stored is the encoded record and its timestamp. Each try decodes a copy of its own.
+	// stored is the encoded record, with its timestamp and lane. Each try decodes a copy of its own.
 	stored   *item
 	upstream network.Progress
 	result   Out
@@ -100,14 +109,10 @@ func (q *asyncQueue[In, Out]) declare() {
 	q.s.op.States = append(q.s.op.States, task.State{
 		State: q.spec.Describe(weirpb.State_OPERATOR_LIST),
 		Restore: func(declared *weirpb.State, subtasks []*weirpb.OperatorState) error {
-			// An old subtask's records stay together, and so in order.
-			var share []*item
-			for old := q.s.Index(); old < len(subtasks); old += q.s.Parallelism() {
-				share = append(share, subtasks[old].GetItems()...)
-			}
+			share := q.shareOf(subtasks)
 			q.restored = len(share)
 			return decodeItems(q.spec, declared, share, func(stored *item, record In) error {
-				return q.enqueue(record, stored.GetLatest(), network.Start())
+				return q.enqueue(record, stored.GetLatest(), laneOf(stored), network.Start())
 			})
 		},
 		Save: func() (*weirpb.OperatorState, error) {
@@ -120,16 +125,39 @@ func (q *asyncQueue[In, Out]) declare() {
 	})
 }
 
-func (q *asyncQueue[In, Out]) enqueue(record In, stamp int64, upstream network.Progress) error {
+// shareOf returns the saved records that are this subtask's now. Each goes where
+// the later records of its lane will, so that they cannot overtake it.
+func (q *asyncQueue[In, Out]) shareOf(subtasks []*weirpb.OperatorState) (share []*item) {
+	lanes := q.s.op.Lanes()
+	for old, saved := range subtasks {
+		for _, stored := range saved.GetItems() {
+			own := old%q.s.Parallelism() == q.s.Index()
+			if lanes != nil && hasLane(stored) {
+				own = lanes.OwnsLane(laneOf(stored))
+			}
+			if own {
+				share = append(share, stored)
+			}
+		}
+	}
+	return share
+}
+
+func laneOf(stored *item) task.Lane { return task.Lane{Name: string(stored.Key), Index: stored.Index} }
+
+func hasLane(stored *item) bool { return len(stored.Key) > 0 }
+
+func (q *asyncQueue[In, Out]) enqueue(record In, stamp int64, lane task.Lane, upstream network.Progress) error {
 	encoded, err := q.spec.Codec.Append(nil, &record)
-	q.calls = append(q.calls, &asyncCall[Out]{stored: &item{Value: encoded, Latest: &stamp}, upstream: upstream})
+	stored := &item{Key: []byte(lane.Name), Index: lane.Index, Value: encoded, Latest: &stamp}
+	q.calls = append(q.calls, &asyncCall[Out]{stored: stored, upstream: upstream})
 	return err
 }
 
 func (q *asyncQueue[In, Out]) add(record In) {
 	op := q.s.op
 	stamp := op.Clock.Record
-	q.s.check(q.enqueue(record, stamp, op.Upstream()))
+	q.s.check(q.enqueue(record, stamp, q.s.laneOfInput(), op.Upstream()))
 	if q.start(); q.Full() {
 		op.Interrupt()
 	}
@@ -149,6 +177,11 @@ func (q *asyncQueue[In, Out]) capacity() int { return 2 * q.concurrency }
 // Full implements [task.Backlog].
 func (q *asyncQueue[In, Out]) Full() bool { return len(q.calls) >= q.capacity() }
 
+// Pinned implements [task.Backlog].
+func (q *asyncQueue[In, Out]) Pinned() bool {
+	return q.ordered && slices.ContainsFunc(q.calls, func(c *asyncCall[Out]) bool { return !hasLane(c.stored) })
+}
+
 // Oldest implements [task.Backlog].
 func (q *asyncQueue[In, Out]) Oldest() (network.Progress, bool) {
 	if len(q.calls) == 0 {
@@ -162,7 +195,7 @@ func (q *asyncQueue[In, Out]) Emit() (emitted bool) {
 	q.start()
 	for len(q.calls) > 0 && q.calls[0].done.Load() && (!emitted || !q.s.op.Interrupted()) {
 		// The call holds the watermark until its result is out.
-		q.s.op.Clock.Record = q.calls[0].stored.GetLatest()
+		q.s.op.Clock.Record, q.emitting = q.calls[0].stored.GetLatest(), laneOf(q.calls[0].stored)
 		q.emit(q.calls[0].result)
 		q.calls[0] = nil
 		q.calls, q.started, emitted = q.calls[1:], q.started-1, true

@@ -178,7 +178,7 @@ func TestWhatAHookEmitsIntoACallIsCommittedAtTheEnd(t *testing.T) {
 	same(t, out.all(), []int{7})
 }
 
-// A call that a stop left over might be restored on another subtask than its key, and be overtaken there.
+// Otherwise they would be made again after every rescale.
 func TestAStopWaitsForCallsInFlight(t *testing.T) {
 	in, out, stopping := newTopic[int](1), &book[int]{}, make(chan struct{})
 	r := newRig(t, time.Hour)

@@ -49,7 +49,7 @@ func Compile(name string, build func(*Job), swaps ...Swap) (*task.Graph, error) 
 // assignTasks chains the operators, and returns the head of each chain.
 func (j *Job) assignTasks() (heads []*node) {
 	for _, n := range j.nodes {
-		if len(n.inputs) == 1 && n.inputs[0].chained() {
+		if n.chained() {
 			n.task = n.inputs[0].from.task
 		} else {
 			n.task, heads = len(heads), append(heads, n)
@@ -78,6 +78,8 @@ type chain struct {
 	planning bool
 	// latest is the latest timestamp in the split that the chain's source is emitting.
 	latest int64
+	// emitting holds, for each MapAsync, the lane of the result that it is emitting.
+	emitting map[*node]*task.Lane
 }
 
 // rehearse runs an operator's set-up for the plan.

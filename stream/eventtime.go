@@ -51,7 +51,7 @@ func (s Stream[T]) WithEventTime(at func(T) time.Time, options ...TimeOption) St
 		n.mistakef("MaxDisorder and IdleAfter cannot be negative")
 	}
 	source := n
-	for len(source.inputs) == 1 && source.inputs[0].chained() && !source.delays {
+	for source.chained() && !source.delays {
 		source = source.inputs[0].from
 	}
 	switch {

@@ -38,6 +38,8 @@ type node struct {
 	timed bool
 	// delays says that the operator emits a record's result later than it handles the record.
 	delays bool
+	// regroups says that what the operator emits may stem from other records than the current one, whatever their key.
+	regroups bool
 	// eventTime, on a source, is how its records get their timestamps.
 	eventTime *eventTime
 
@@ -53,6 +55,9 @@ type edge struct {
 	routing  weirpb.Edge_Routing
 	timed    bool
 }
+
+// chained reports whether the operator runs in the task of the one that feeds it.
+func (n *node) chained() bool { return len(n.inputs) == 1 && n.inputs[0].chained() }
 
 // chained reports whether the edge is a plain call.
 func (e *edge) chained() bool { return e.routing == weirpb.Edge_FORWARD && len(e.to.inputs) == 1 }

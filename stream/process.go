@@ -9,6 +9,7 @@ import "errors"
 // The id names the operator's state in snapshots, so keep it when the job changes.
 func ProcessUnkeyed[In, Out any](in Stream[In], id string, setUp func(s *Subtask, emit func(Out)) func(In) error) Stream[Out] {
 	n, out := in.owner().add("ProcessUnkeyed", id), &port[Out]{}
+	n.regroups = true
 	attach(n, in, nil, func(s *Subtask) func(In) { return guard(s, setUp(s, out.emitter(s))) })
 	return out.stream(n)
 }

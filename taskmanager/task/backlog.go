@@ -12,6 +12,9 @@ type Backlog interface {
 	// Full reports whether the task must take no more input. The operator
 	// interrupts the task when it fills, and may still be given a few records.
 	Full() bool
+	// Pinned reports whether it holds records that a restore at another
+	// parallelism could put out of order, and that no snapshot may therefore hold.
+	Pinned() bool
 	// Emit emits the records that are ready, until the task is interrupted, and reports whether there were any.
 	Emit() bool
 	// Oldest returns what [Operator.Upstream] said when the oldest record came, if there is one.
@@ -76,6 +79,8 @@ func (t *Task) awaitBacklogs() {
 }
 
 func (t *Task) backlogFull() bool { return slices.ContainsFunc(t.backlogs, backlog.Full) }
+
+func (t *Task) backlogPinned() bool { return slices.ContainsFunc(t.backlogs, backlog.Pinned) }
 
 func (t *Task) backlogged() bool {
 	return slices.ContainsFunc(t.backlogs, func(b backlog) bool {

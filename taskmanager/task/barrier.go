@@ -72,9 +72,7 @@ func (t *Task) mayEmit() bool { return !t.held() && !t.inputs.waitsForLoad() }
 
 // emptyBacklogsFor comes before each operator's checkpoint hooks, so that a sink
 // prepares its commit with all that the operators before it have let go.
-//
-// What a stop leaves in a backlog is saved, but a rescale may restore it on
-// another subtask than the later records of its key, which can then overtake it.
+// A stop waits a while, so that few calls are made twice.
 func (t *Task) emptyBacklogsFor(barrier *weirpb.Barrier, start time.Time) {
 	switch kind := barrier.Kind; {
 	case kind == weirpb.Barrier_FINAL, kind == weirpb.Barrier_SETTLED && t.mayEmit():
@@ -83,6 +81,9 @@ func (t *Task) emptyBacklogsFor(barrier *weirpb.Barrier, start time.Time) {
 		for t.backlogged() && time.Since(start) < stopPatience {
 			t.awaitBacklogs()
 		}
+	}
+	for t.mayEmit() && t.backlogPinned() {
+		t.awaitBacklogs()
 	}
 }
 

@@ -1,0 +1,105 @@
+package stream_test
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/stream"
+)
+
+const lanes = 12
+
+func laneOf(n int) int { return n % lanes }
+
+func byLane(in stream.Stream[int], id string) stream.Stream[int] {
+	return stream.Process(stream.KeyBy(in, laneOf), id, func(_ *stream.Scope[int], emit func(int)) func(int) error {
+		return func(n int) error { emit(n); return nil }
+	})
+}
+
+// Two records of one lane are sure to keep their order only if one subtask emits both.
+func TestRestoredCallsGoWhereTheLaterRecordsOfTheirLaneDo(t *testing.T) {
+	type ints = stream.Stream[int]
+	for name, before := range map[string]func(ints) ints{
+		"a split":      identity[ints],
+		"a key":        func(in ints) ints { return stream.Map(byLane(in, "keyed"), identity[int]) },
+		"another call": func(in ints) ints { return stream.MapAsync(byLane(in, "keyed"), "first", echo) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			in, release := newTopic[int](lanes), make(chan struct{})
+			var called atomic.Int64
+			var mu sync.Mutex
+			got := map[int][]string{}
+			build := func(job *stream.Job) {
+				stream.MapAsync(before(stream.Read(job, "in", in.source)), "call", func(ctx context.Context, n int) (int, error) {
+					called.Add(1)
+					return waitFor[int](release)(ctx, n)
+				}).Write("out", func(s *stream.Subtask) func(int) error {
+					return func(n int) error {
+						mu.Lock()
+						defer mu.Unlock()
+						got[laneOf(n)] = append(got[laneOf(n)], fmt.Sprint(n/lanes, " on subtask ", s.Index()))
+						return nil
+					}
+				})
+			}
+			r := newRig(t, time.Hour)
+			for n := range lanes {
+				in.add(n, n)
+			}
+			r.start(2, build)
+			r.until("all calls hang", func() bool { return called.Load() == lanes })
+			r.checkpoint(weirpb.Barrier_PERIODIC)
+			r.start(5, build)
+			r.checkpoint(weirpb.Barrier_PERIODIC)
+			r.crash()
+
+			close(release)
+			for n := range lanes {
+				in.add(n, lanes+n)
+			}
+			in.close()
+			r.start(3, build)
+			r.finish()
+			for lane := range lanes {
+				if two := got[lane]; len(two) != 2 || two[0][0] != '0' || two[1] != "1"+two[0][1:] {
+					t.Errorf("lane %d came out as %q", lane, two)
+				}
+			}
+		})
+	}
+}
+
+func TestACheckpointWaitsForCallsThatHaveNoLane(t *testing.T) {
+	type ints = stream.Stream[int]
+	for name, before := range map[string]func(ints) ints{
+		"a union": func(in ints) ints { return stream.Union(in, stream.Filter(in, func(int) bool { return false })) },
+		"no key": func(in ints) ints {
+			return stream.ProcessUnkeyed(in, "unkeyed", func(_ *stream.Subtask, emit func(int)) func(int) error {
+				return func(n int) error { emit(n); return nil }
+			})
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			in, out := newTopic[int](1), &book[int]{}
+			in.add(0, upTo(10)...)
+			r := newRig(t, time.Hour)
+			r.start(1, func(job *stream.Job) {
+				stream.MapAsync(before(stream.Read(job, "in", in.source)), "call", func(_ context.Context, n int) (int, error) {
+					time.Sleep(20 * time.Millisecond)
+					return n, nil
+				}, stream.Concurrency(5)).Write("out", out.sink())
+			})
+			r.until("all is read", in.drained)
+			r.checkpoint(weirpb.Barrier_PERIODIC)
+			same(t, out.all(), upTo(10))
+		})
+	}
+}
