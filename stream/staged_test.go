@@ -180,6 +180,17 @@ func TestAFullStageAsksForACheckpointAndTakesMoreOnceItIsWritten(t *testing.T) {
 	same(t, out.all(), slices.Repeat(upTo(200_000), 3))
 }
 
+func TestMuchStagedOutputDoesNotWaitForTheInterval(t *testing.T) {
+	// No checkpoint falls due, the input does not end, and the stage is far from full.
+	r, in, out := newRig(t, time.Hour), newTopic[string](1), &book[string]{}
+	r.start(1, func(job *stream.Job) { stream.Read(job, "in", in.source).Write("out", out.sink()) })
+	mebibyte := strings.Repeat("x", 1<<20)
+	for round := 1; round <= 2; round++ {
+		in.add(0, slices.Repeat([]string{mebibyte}, 32)...)
+		r.until("32 MiB more are written", func() bool { return out.len() == 32*round })
+	}
+}
+
 func TestAFullStagePausesTheSourcesWhichStillPassBarriers(t *testing.T) {
 	for name, limit := range map[string]struct{ bytes, files int }{"of bytes": {1, 100}, "of files": {1000, 1}} {
 		t.Run(name, func(t *testing.T) {
