@@ -20,6 +20,18 @@ func TestATimedJobCannotGoOnFromADrain(t *testing.T) {
 	}
 }
 
+func TestAnotherRunDoesNotRepeatWhatOnEndWrote(t *testing.T) {
+	t.Parallel()
+	c, books := cluster.Start(t, cluster.Options{TaskManagers: 1, Slots: 2}), ledger.New(t)
+	books.EndAt(100)
+	c.Must(books.Args("submit", ledger1(t), "-p", "2", "--wait")...)
+	written := len(books.Lines())
+	c.Run(books.Args("submit", ledger1(t), "--from", c.Status("ledger").FolderUrl, "--wait")...).Refused(t, 1, "OnEnd", "written twice")
+	if lines := len(books.Lines()); lines != written || c.Status("ledger").State != weirpb.JobState_FINISHED {
+		t.Errorf("the output has grown from %d lines to %d, and the job is %v", written, lines, c.Status("ledger").State)
+	}
+}
+
 func TestAnotherRunFinishesTheLastCommitsAndNoMore(t *testing.T) {
 	t.Parallel()
 	c, feed, job := cluster.Start(t, cluster.Options{TaskManagers: 1, Slots: 2}), ledger.New(t), cluster.Binary(t, "e2e/jobs/lastword")

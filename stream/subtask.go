@@ -91,6 +91,7 @@ func (s *Subtask) OnClose(hook func() error) {
 }
 
 // OnEnd adds a hook that runs, and may emit, after the job's last record and timer.
+// No job can go on from a snapshot that was taken after it.
 func (s *Subtask) OnEnd(hook func() error) {
 	s.mustBeSettingUp("a hook")
 	s.op.OnEnd = append(s.op.OnEnd, hook)

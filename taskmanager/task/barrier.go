@@ -54,6 +54,7 @@ func (t *Task) passBarrier(now time.Time) bool {
 
 // cross does what must come before a barrier of its kind, and takes the checkpoint.
 func (t *Task) cross(barrier *weirpb.Barrier, overtaken []*network.Delivery) {
+	t.refuseSecondEnd()
 	if barrier.Kind != weirpb.Barrier_PERIODIC && t.mayEmit() {
 		t.finishReplay()
 		if barrier.Kind == weirpb.Barrier_SETTLED {

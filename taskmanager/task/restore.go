@@ -131,3 +131,18 @@ func (o *Operator) restoreInFlight(subtasks []*weirpb.OperatorSnapshot) error {
 	}
 	return nil
 }
+
+// refuseSecondEnd fails a new run whose snapshot has the output of an operator's OnEnd hooks behind it.
+// It comes at the first barrier, when the snapshot's commits are finished and nothing has been read.
+func (t *Task) refuseSecondEnd() {
+	from := t.Restore.Snapshot
+	if from == nil || from.Manifest.GetBarrier().GetKind() != weirpb.Barrier_FINAL {
+		return
+	}
+	for _, o := range t.operators {
+		if stored, _ := from.Operator(o.ID); stored != nil && len(o.OnEnd) > 0 {
+			o.Fail(Fatal(errors.New("the snapshot was taken after its OnEnd hooks had run, by `stop --drain` or the end of the input, " +
+				"so what they emit would be written twice. The snapshot's output is all committed: pass an earlier one, or start without --from")))
+		}
+	}
+}
