@@ -37,6 +37,9 @@ type reading[T, P any] struct {
 	current *split[T, P] // whose records are being emitted
 	inbox   inbox[*split[T, P]]
 
+	// discovery is nil without event time, and for a series.
+	discovery *discovery
+
 	listing  listingState
 	saved    []Split[P]       // of all subtasks, from the restore to the first listing
 	finished network.Progress // of all finished splits
@@ -93,6 +96,9 @@ func startReading[T, P any](s *Subtask, reader Reader[T, P], emit func(T)) {
 	if r.timed = s.node.eventTime != nil; r.timed {
 		series, ok := reader.(Series)
 		r.time, r.alone = *s.node.eventTime, ok && series.IsSeries()
+		if !r.alone {
+			r.discovery = newDiscovery()
+		}
 	}
 	r.declareSplits()
 	s.op.Where = r.where
@@ -102,7 +108,9 @@ func startReading[T, P any](s *Subtask, reader Reader[T, P], emit func(T)) {
 
 // Step implements [task.Source].
 func (r *reading[T, P]) Step(now time.Time) bool {
-	r.relist(now)
+	if r.relist(now); r.discovering() {
+		r.discovery.release()
+	}
 	r.openSplits(now)
 	r.collect()
 	i := r.choose(now)

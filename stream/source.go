@@ -31,9 +31,8 @@ type Locator[P any] interface {
 }
 
 // Series is a [Reader] that may keep finding splits which end, each later in
-// event time than the last. One that no subtask has listed yet holds no watermark,
-// so a subtask that listed sooner would make its records late. With event time,
-// one subtask therefore reads all splits of a series.
+// event time than the last. With event time, one subtask reads them all, so its
+// watermark need not wait for listings.
 type Series interface {
 	// IsSeries is called once, at set-up.
 	IsSeries() bool
@@ -75,6 +74,8 @@ type Listing[P any] struct {
 	Restored []Split[P]
 
 	owns    func(splitID) bool
+	outset  outset
+	others  map[splitID]bool // nil unless the watermark depends on them
 	added   []Split[P]
 	forgets []splitID
 	again   bool
@@ -89,7 +90,15 @@ func (l *Listing[P]) Add(split Split[P]) {
 }
 
 // Owns reports whether a split is this subtask's, so that a reader can spare itself work on the others.
-func (l *Listing[P]) Owns(name string, index int) bool { return l.owns(splitID{name, index}) }
+// Give every split that exists to Owns or Add, for event time waits until its owner has found it too.
+func (l *Listing[P]) Owns(name string, index int) bool {
+	id := splitID{name, index}
+	own := l.owns(id)
+	if !own && l.others != nil {
+		l.others[id] = true
+	}
+	return own
+}
 
 // Forget drops a known split that is not being read. If it is added again, it starts anew.
 func (l *Listing[P]) Forget(name string, index int) {
@@ -97,6 +106,7 @@ func (l *Listing[P]) Forget(name string, index int) {
 }
 
 // Again asks for another listing after d. Without it, the source ends when its splits do.
+// With event time it may come sooner: a watermark waits for a listing, so that no new split is late.
 func (l *Listing[P]) Again(d time.Duration) { l.again, l.after = true, d }
 
 func (r *reading[T, P]) owns(id splitID) bool {

@@ -35,7 +35,8 @@ func (r *reading[T, P]) Open() error {
 		r.listInBackground(r.applyFirst)
 		return nil
 	}
-	listing, err := r.list(r.s.Context(), !r.listing.restored, r.known())
+	from := outset{at: time.Now(), watermark: network.NoWatermark, opening: true}
+	listing, err := r.list(r.s.Context(), !r.listing.restored, r.known(), from)
 	if err == nil {
 		r.applyFirst(listing, time.Now())
 	}
@@ -76,9 +77,8 @@ func (r *reading[T, P]) relist(now time.Time) {
 	l := &r.listing
 	if l.underWay {
 		l.results.drain(func(apply func()) { apply() })
-		return
 	}
-	if l.again && !now.Before(l.due) {
+	if !l.underWay && l.again && (!now.Before(l.due) || r.discovering() && r.discovery.wantsListing(r.progressOfSplits(), now)) {
 		r.listInBackground(r.apply)
 	}
 }
@@ -86,8 +86,12 @@ func (r *reading[T, P]) relist(now time.Time) {
 func (r *reading[T, P]) listInBackground(apply func(*Listing[P], time.Time)) {
 	l, known := &r.listing, r.known()
 	l.underWay = true
+	from := outset{at: time.Now()}
+	if r.discovery != nil {
+		from.watermark, from.barriers = r.progressOfSplits().Watermark, r.discovery.barriers
+	}
 	r.s.Go(func(ctx context.Context) error {
-		listing, err := r.list(ctx, false, known)
+		listing, err := r.list(ctx, false, known, from)
 		if err == nil {
 			l.results.add(func() { apply(listing, time.Now()) })
 			r.s.op.Wake()
@@ -96,11 +100,14 @@ func (r *reading[T, P]) listInBackground(apply func(*Listing[P], time.Time)) {
 	})
 }
 
-func (r *reading[T, P]) list(ctx context.Context, first bool, known []Split[P]) (listing *Listing[P], err error) {
+func (r *reading[T, P]) list(ctx context.Context, first bool, known []Split[P], from outset) (listing *Listing[P], err error) {
 	saved := r.saved
 	r.saved = nil
 	err = r.s.Retry(ctx, "list splits", func(ctx context.Context) error {
-		listing = &Listing[P]{First: first, Known: known, Restored: saved, owns: r.owns}
+		listing = &Listing[P]{First: first, Known: known, Restored: saved, owns: r.owns, outset: from}
+		if r.discovery != nil {
+			listing.others = map[splitID]bool{}
+		}
 		return r.reader.List(ctx, listing)
 	})
 	for _, added := range listing.added {
@@ -129,6 +136,10 @@ func (r *reading[T, P]) apply(listing *Listing[P], now time.Time) {
 	// An endless split never waits for its turn.
 	slices.SortStableFunc(r.waiting, func(a, b *split[T, P]) int { return cmp.Compare(a.turn(), b.turn()) })
 	r.listing.again, r.listing.due, r.listing.underWay = listing.again, now.Add(listing.after), false
+	if r.discovery != nil {
+		r.discovery.note(listing.outset, listing.others, listing.again, now)
+		r.hastenBarrier()
+	}
 }
 
 func (sp *split[T, P]) turn() int {
@@ -191,6 +202,9 @@ func (r *reading[T, P]) declareSplits() {
 func (r *reading[T, P]) restoreSplit(saved *item, position P) error {
 	sp := &split[T, P]{Split: Split[P]{Name: string(saved.Key), Index: int(saved.Index), Position: position, Finished: saved.Finished}, latest: network.NoWatermark}
 	if r.saved = append(r.saved, sp.Split); !r.owns(splitID{sp.Name, sp.Index}) {
+		if r.discovery != nil && !sp.Finished {
+			r.discovery.others[splitID{sp.Name, sp.Index}] = true
+		}
 		return nil
 	}
 	if saved.Latest != nil {

@@ -9,8 +9,16 @@ import (
 	"github.com/weirstream/weir/taskmanager/task"
 )
 
-// Progress implements [task.Source]. The slowest split that is not idle sets the watermark.
+// Progress implements [task.Source].
 func (r *reading[T, P]) Progress() network.Progress {
+	if r.discovering() {
+		return r.discovery.limit(r.progressOfSplits())
+	}
+	return r.progressOfSplits()
+}
+
+// progressOfSplits looks only at the known splits. The slowest that is not idle sets the watermark.
+func (r *reading[T, P]) progressOfSplits() network.Progress {
 	p := r.finished
 	switch {
 	case !r.listing.listed:

@@ -20,6 +20,7 @@ type Input struct {
 	// checkpoint, for lag monitors. The source does not join it, or depend on it.
 	Group string
 	// Discover is how often a source with no end looks for new partitions, by default every 10 s.
+	// With event time it also looks before it moves its watermark.
 	Discover time.Duration
 }
 

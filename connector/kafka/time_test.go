@@ -159,3 +159,19 @@ func TestStuckPartitionStallsNoOther(t *testing.T) {
 		t.Fatalf("got %v", got.all())
 	}
 }
+
+func TestTimeWaitsForANewPartition(t *testing.T) {
+	r := fakeCluster(t)
+	topic := r.Topic(1)
+	r.produceTime(topic, 0, 10)
+	in := r.endless(topic)
+	in.Discover = time.Hour
+	got := r.readTimed(in)
+	r.untilWatermark(10)
+	r.Grow(topic, 2)
+	r.produceTime(topic, 1, 11)
+	r.produceTime(topic, 0, 100)
+	r.until("the watermark moves", func() bool { return r.watermark() > 10 })
+	r.staysAt(11)
+	same(t, got.all(), 10, 11, 100)
+}

@@ -11,6 +11,9 @@ import (
 const (
 	// overtakeAfter is how late a periodic barrier must be to overtake queued records.
 	overtakeAfter = time.Second
+	// listingPatience is how long a barrier waits for a source to look for splits. One
+	// that takes longer holds event time back meanwhile.
+	listingPatience = 500 * time.Millisecond
 	// stopPatience is how long a stop waits for backlogs, whose service may be down.
 	stopPatience = 3 * time.Second
 )
@@ -22,6 +25,9 @@ func (t *Task) passBarrier(now time.Time) bool {
 		if awaited != nil {
 			if awaited.Kind == weirpb.Barrier_SETTLED {
 				t.WaitUntil(t.source.Listed)
+			}
+			if t.source.Meet(awaited.Barrier); !t.source.Sure() {
+				t.WaitUntil(func() bool { return t.source.Sure() || time.Since(now) >= listingPatience })
 			}
 			// A source with no split may not have had a turn to say so.
 			t.inputs.alignStart, t.time.progress = now, t.endingAtFinal(t.source.Progress())

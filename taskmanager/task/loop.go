@@ -13,6 +13,10 @@ type Source interface {
 	Open() error
 	// Listed reports whether the source knows its splits yet. It wakes the task when it does.
 	Listed() bool
+	// Meet says that a barrier is about to pass.
+	Meet(*weirpb.Barrier)
+	// Sure reports whether the source has nothing to look up before a barrier passes. It wakes the task when it is.
+	Sure() bool
 	// Step emits some records, until the task is interrupted. It reports whether
 	// it did anything, and never waits: the source wakes the task when it has more.
 	Step(now time.Time) bool
