@@ -8,6 +8,7 @@ import (
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/internal/codec"
 )
 
 // List holds a sequence for each key. Its methods act on the current key.
@@ -58,16 +59,12 @@ func (l *List[T]) Clear() {
 	}
 }
 
-// An item is a list element and its position, or a map entry and the first bytes of its key.
-type item[C any] struct {
-	val  C
-	word uint64
-}
-
-// A list is in order of position. Its elements never change in place, so images
-// and loops share them, and the dirty ones are those past the last frozen position.
+// A list's elements never change in place, so images and loops share them.
+// They get their positions only as they are saved.
 type list[C any] struct {
-	items   []item[C]
+	items []C
+	// added counts the items at the end that came in the epoch of the cell's stamp.
+	added   int
 	expires []int64 // nil if there is no TTL
 }
 
@@ -80,9 +77,10 @@ func (l *list[C]) expiry(i int) int64 {
 
 // touchNewest reads from the end of the list, where a checkpoint finds what has changed.
 func (l *list[C]) touchNewest() (sum uint64) {
-	const stride, reach = 4, 32
-	for i := len(l.items) - 1; i >= max(len(l.items)-reach, 0); i -= stride {
-		sum += l.items[i].word
+	const cacheLine, reach = 64, 512
+	memory := codec.BytesOf(l.items[len(l.items)-l.added:])
+	for i := 0; i < min(len(memory), reach); i += cacheLine {
+		sum += uint64(memory[i])
 	}
 	return sum
 }
@@ -103,25 +101,29 @@ func newLists[C any](d declaration, f form[C]) *lists[C] {
 	return l
 }
 
-// itemBytes is what an item weighs, with the room that a growing slice leaves.
-func itemBytes[C any](d declaration) int {
+// itemBytes is what an item of type I weighs, with the room that a growing slice leaves.
+func itemBytes[I any](d declaration) int {
 	if d.ttl != 0 {
-		return (sizeOf[item[C]]() + 8) * 3 / 2
+		return (sizeOf[I]() + 8) * 3 / 2
 	}
-	return sizeOf[item[C]]() * 3 / 2
+	return sizeOf[I]() * 3 / 2
 }
 
 func (l *lists[C]) append(value C) {
 	t := l.t
 	t.makeRoom()
 	c := l.own(l.current())
+	if c.stamp < t.epoch {
+		c.val.added = 0
+	}
 	c.stamp = t.changed(c.stamp) | present
-	l.push(&c.val, item[C]{value, t.position}, l.expiry())
+	c.val.added++
+	l.push(&c.val, value, l.expiry())
 	l.account(c.val.items[len(c.val.items)-1:], 1)
 	t.position++
 }
 
-func (l *lists[C]) push(to *list[C], it item[C], expires int64) {
+func (l *lists[C]) push(to *list[C], it C, expires int64) {
 	to.items = append(to.items, it)
 	if l.ttl != 0 {
 		to.expires = append(to.expires, expires)
@@ -129,14 +131,14 @@ func (l *lists[C]) push(to *list[C], it item[C], expires int64) {
 }
 
 // account adds items to the table's totals, or with a sign of -1 takes them away.
-func (l *lists[C]) account(items []item[C], sign int) {
+func (l *lists[C]) account(items []C, sign int) {
 	l.t.size += sign * len(items)
 	l.t.bytes += sign * len(items) * l.itemBytes
 	if l.ttl != 0 && sign > 0 {
 		l.t.credit += len(items) * sweepPace
 	}
 	for i := 0; l.outside != nil && i < len(items); i++ {
-		l.t.bytes += sign * l.outside(&items[i].val)
+		l.t.bytes += sign * l.outside(&items[i])
 	}
 }
 
@@ -157,7 +159,7 @@ func (l *lists[C]) each(yield func(C) bool) {
 	now := l.now(t.row)
 	visit := func(part *list[C]) bool {
 		for i := range part.items {
-			if part.expiry(i) > now && (!yield(part.items[i].val) || l.clears != clears) {
+			if part.expiry(i) > now && (!yield(part.items[i]) || l.clears != clears) {
 				return false
 			}
 		}
@@ -165,9 +167,8 @@ func (l *lists[C]) each(yield func(C) bool) {
 	}
 	for from, more := uint64(0), !t.knows(c.stamp); more; {
 		var chunk list[C]
-		if more = l.read(&chunk, from, end); more {
-			from = chunk.items[len(chunk.items)-1].word + 1
-		} else if from == 0 {
+		first := from == 0
+		if from, more = l.read(&chunk, from, end); first && !more {
 			l.adopt(chunk)
 		}
 		if !visit(&chunk) {
@@ -177,8 +178,8 @@ func (l *lists[C]) each(yield func(C) bool) {
 	visit(&c.val)
 }
 
-// read fills chunk with stored elements from the positions [from, end), and reports whether more may follow.
-func (l *lists[C]) read(chunk *list[C], from, end uint64) (more bool) {
+// read fills chunk with stored elements from the positions [from, end). If more may follow, they start at next.
+func (l *lists[C]) read(chunk *list[C], from, end uint64) (next uint64, more bool) {
 	size := 0
 	l.seek(binary.BigEndian.AppendUint64(nil, from), func(sub []byte, e *checkpoint.Entry) bool {
 		if more = len(chunk.items) == chunkEntries || size > chunkBytes; more {
@@ -188,10 +189,10 @@ func (l *lists[C]) read(chunk *list[C], from, end uint64) (more bool) {
 			return false
 		}
 		l.check(l.pushStored(chunk, sub, e))
-		size += len(e.Value)
+		next, size = binary.BigEndian.Uint64(sub)+1, size+len(e.Value)
 		return true
 	})
-	return more
+	return next, more
 }
 
 // adopt puts all that the store has of the current list in front of the rest.
@@ -199,7 +200,7 @@ func (l *lists[C]) adopt(stored list[C]) {
 	c := l.own(l.t.row)
 	c.stamp |= known
 	if len(stored.items) > 0 {
-		c.val = list[C]{slices.Concat(stored.items, c.val.items), slices.Concat(stored.expires, c.val.expires)}
+		c.val.items, c.val.expires = slices.Concat(stored.items, c.val.items), slices.Concat(stored.expires, c.val.expires)
 		c.stamp |= present
 		l.account(stored.items, 1)
 	}
@@ -209,8 +210,8 @@ func (l *lists[C]) pushStored(to *list[C], position []byte, e *checkpoint.Entry)
 	if len(position) != 8 {
 		return errors.New("a stored element has no position")
 	}
-	l.push(to, item[C]{word: binary.BigEndian.Uint64(position)}, e.Expires)
-	return l.decode(e.Value, &to.items[len(to.items)-1].val)
+	l.push(to, *new(C), e.Expires)
+	return l.decode(e.Value, &to.items[len(to.items)-1])
 }
 
 func (l *lists[C]) restore(row uint32, position []byte, e *checkpoint.Entry) error {
@@ -226,8 +227,9 @@ func (l *lists[C]) restore(row uint32, position []byte, e *checkpoint.Entry) err
 func (l *lists[C]) touch(rows []uint32) uint64 {
 	sum := l.cells.touch(rows)
 	for _, row := range rows {
-		if items := l.at(row).val.items; len(items) < cap(items) {
-			sum += items[:len(items)+1][len(items)].word
+		items := l.at(row).val.items
+		if room := codec.BytesOf(items[len(items):cap(items)]); len(room) > 0 {
+			sum += uint64(room[0])
 		}
 	}
 	return sum
@@ -253,33 +255,36 @@ func (l *lists[C]) unexpired(old list[C], now int64) (kept list[C]) {
 	first := slices.IndexFunc(old.expires, func(at int64) bool { return at > now })
 	if first >= 0 && first < len(old.items)/4 && slices.Min(old.expires[first:]) > now {
 		l.account(old.items[:first], -1)
-		return list[C]{old.items[first:], old.expires[first:]} // the next growth frees the rest
+		// The next growth frees the rest.
+		return list[C]{old.items[first:], min(old.added, len(old.items)-first), old.expires[first:]}
 	}
 	for i, at := range old.expires {
-		if at > now {
-			l.push(&kept, old.items[i], at)
-		} else {
+		if at <= now {
 			l.account(old.items[i:i+1], -1)
+			continue
+		}
+		if l.push(&kept, old.items[i], at); i >= len(old.items)-old.added {
+			kept.added++
 		}
 	}
 	return kept
 }
 
+// freeze numbers each list's new elements from the position at which the epoch began, which is past all
+// that are saved. A full copy stands alone, so it numbers them all anew.
 func (l *lists[C]) freeze() frozenColumn {
 	frozenPosition := l.t.frozenPosition
 	return freezeCells(&l.cells, (*list[C]).touchNewest, func(w *imageWriter, _ uint32, c *cell[list[C]]) {
-		items, first := c.val.items, 0
+		items, first, position := c.val.items, 0, uint64(0)
 		if !w.full {
 			if c.stamp&cleared != 0 {
 				w.remove(checkpoint.Clear, nil)
 			}
-			first = len(items)
-			for first > 0 && items[first-1].word >= frozenPosition {
-				first--
-			}
+			first, position = len(items)-c.val.added, frozenPosition
 		}
 		for i := first; i < len(items); i++ {
-			l.put(w, w.word(items[i].word), &items[i].val, c.val.expiry(i))
+			l.put(w, w.word(position), &items[i], c.val.expiry(i))
+			position++
 		}
 	})
 }

@@ -46,7 +46,7 @@ type maps[C any] struct {
 }
 
 func newMaps[C any](d declaration, f form[C], integerKeys bool) *maps[C] {
-	m := &maps[C]{cells: newCells[tree[C]](d.t), declaration: d, form: f, integerKeys: integerKeys, itemBytes: itemBytes[C](d)}
+	m := &maps[C]{cells: newCells[tree[C]](d.t), declaration: d, form: f, integerKeys: integerKeys, itemBytes: itemBytes[item[C]](d)}
 	if !integerKeys {
 		m.itemBytes += 2 * sizeOf[[]byte]()
 	}

@@ -27,7 +27,7 @@ type Table struct {
 	groups    keygroup.Range
 	fail      func(error)
 
-	// position is that of the next list element. Those before frozenPosition are in an image.
+	// position rises by one for each list element, so no list has a higher one. It was frozenPosition when the epoch began.
 	position, frozenPosition uint64
 	// images counts those still in use. With none, pages can change in place.
 	images atomic.Int32

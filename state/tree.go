@@ -50,6 +50,12 @@ func (k mapKey) append(dst []byte) []byte {
 	return append(dst, k.text...)
 }
 
+// An item is a map's entry and the first bytes of its key.
+type item[C any] struct {
+	val  C
+	word uint64
+}
+
 // A node is the root of a B+tree that is copied on write. A small map with
 // integer keys, flat values and no TTL is one node and one array with no pointers.
 //
