@@ -4,6 +4,7 @@ import (
 	"iter"
 	"reflect"
 	"slices"
+	"unsafe"
 )
 
 const pageRows = 256
@@ -71,16 +72,19 @@ type page[E any] struct {
 	epoch stamp // of the last write, or zero if blank
 }
 
-// at returns an element for reading.
-func (p *paged[E]) at(row uint32) *E { return &p.pages[row/pageRows].rows[row%pageRows] }
+// at returns an element for reading. Indexing the page would check it for
+// nil by reading its start, which costs a second cache miss.
+func (p *paged[E]) at(row uint32) *E {
+	rows := p.pages[row/pageRows].rows
+	return (*E)(unsafe.Add(unsafe.Pointer(rows), uintptr(row%pageRows)*unsafe.Sizeof(rows[0])))
+}
 
 // own returns an element for writing. Earlier results of at may no longer be the element.
 func (p *paged[E]) own(row uint32) *E {
-	page := &p.pages[row/pageRows]
-	if page.epoch != p.table.epoch {
+	if page := &p.pages[row/pageRows]; page.epoch != p.table.epoch {
 		p.claim(page)
 	}
-	return &page.rows[row%pageRows]
+	return p.at(row)
 }
 
 func (p *paged[E]) claim(page *page[E]) {

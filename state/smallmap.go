@@ -6,7 +6,7 @@ package state
 // small returns the current key's map, if it is all in memory as one leaf with no expiry. Its keys must be integers.
 func (m *maps[C]) small() *cell[tree[C]] {
 	if row := m.t.row; int(row/pageRows) < len(m.pages) {
-		if c := &m.pages[row/pageRows].rows[row%pageRows]; c.val.more == nil && (!m.t.cold || c.stamp&(known|partial) == known) {
+		if c := m.at(row); c.val.more == nil && (!m.t.cold || c.stamp&(known|partial) == known) {
 			return c
 		}
 	}

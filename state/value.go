@@ -28,8 +28,8 @@ func NewValue[T any](t *Table, s Spec[T]) *Value[T] {
 
 // Get returns a copy of the value, and whether there is one. Changing the copy does not change the state.
 func (v *Value[T]) Get() (T, bool) {
-	if row, pages := v.flat.t.row, v.flat.pages; int(row/pageRows) < len(pages) && v.flat.ttl == 0 {
-		if c := &pages[row/pageRows].rows[row%pageRows]; c.stamp&present != 0 {
+	if row := v.flat.t.row; int(row/pageRows) < len(v.flat.pages) && v.flat.ttl == 0 {
+		if c := v.flat.at(row); c.stamp&present != 0 {
 			return c.val, true
 		}
 	}
@@ -50,8 +50,7 @@ func (v *Value[T]) get() (value T, ok bool) {
 func (v *Value[T]) Set(value T) {
 	t := v.flat.t
 	if row, pages := t.row, v.flat.pages; int(row/pageRows) < len(pages) && v.flat.ttl == 0 {
-		p := &pages[row/pageRows]
-		if c := &p.rows[row%pageRows]; p.epoch == t.epoch && c.stamp&present != 0 {
+		if c := v.flat.at(row); pages[row/pageRows].epoch == t.epoch && c.stamp&present != 0 {
 			c.val, c.stamp = value, max(c.stamp, t.epoch|present|known)
 			return
 		}
