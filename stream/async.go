@@ -45,7 +45,7 @@ func Retries(n int) AsyncOption { return func(c *asyncConfig) { c.retries = n } 
 // A call that times out, or returns a [Retryable] error, is repeated for as long
 // as it takes, and one that returns a [Fatal] error never. Records whose results
 // are not out yet are part of each checkpoint, and are called again after a restore.
-// Where their key or split is not known, as after a [Union], a checkpoint waits for them instead.
+// Where their key or split is not known, as after a [Union], a stop or a savepoint waits for them instead.
 func MapAsync[In, Out any](in Stream[In], id string, call func(context.Context, In) (Out, error), options ...AsyncOption) Stream[Out] {
 	return MapAsyncWith(in, id, func(*Subtask) func(context.Context, In) (Out, error) { return call }, options...)
 }
@@ -109,6 +109,9 @@ func (q *asyncQueue[In, Out]) declare() {
 	q.s.op.States = append(q.s.op.States, task.State{
 		State: q.spec.Describe(weirpb.State_OPERATOR_LIST),
 		Restore: func(declared *weirpb.State, subtasks []*weirpb.OperatorState) error {
+			if err := q.checkOrder(subtasks); err != nil {
+				return err
+			}
 			share := q.shareOf(subtasks)
 			q.restored = len(share)
 			return decodeItems(q.spec, declared, share, func(stored *item, record In) error {
@@ -125,6 +128,19 @@ func (q *asyncQueue[In, Out]) declare() {
 	})
 }
 
+// checkOrder refuses another parallelism if later records could then overtake saved ones.
+func (q *asyncQueue[In, Out]) checkOrder(subtasks []*weirpb.OperatorState) error {
+	if !q.ordered || len(subtasks) == q.s.Parallelism() || q.s.op.Restore.Snapshot.Manifest.GetBarrier().GetKind() != weirpb.Barrier_PERIODIC {
+		return nil
+	}
+	for _, saved := range subtasks {
+		if slices.ContainsFunc(saved.GetItems(), lacksLane) {
+			return task.Fatal(fmt.Errorf("the checkpoint holds calls that keep their order only at parallelism %d: run the job at that, and then rescale it", len(subtasks)))
+		}
+	}
+	return nil
+}
+
 // shareOf returns the saved records that are this subtask's now. Each goes where
 // the later records of its lane will, so that they cannot overtake it.
 func (q *asyncQueue[In, Out]) shareOf(subtasks []*weirpb.OperatorState) (share []*item) {
@@ -132,7 +148,7 @@ func (q *asyncQueue[In, Out]) shareOf(subtasks []*weirpb.OperatorState) (share [
 	for old, saved := range subtasks {
 		for _, stored := range saved.GetItems() {
 			own := old%q.s.Parallelism() == q.s.Index()
-			if lanes != nil && hasLane(stored) {
+			if lanes != nil && !lacksLane(stored) {
 				own = lanes.OwnsLane(laneOf(stored))
 			}
 			if own {
@@ -145,7 +161,7 @@ func (q *asyncQueue[In, Out]) shareOf(subtasks []*weirpb.OperatorState) (share [
 
 func laneOf(stored *item) task.Lane { return task.Lane{Name: string(stored.Key), Index: stored.Index} }
 
-func hasLane(stored *item) bool { return len(stored.Key) > 0 }
+func lacksLane(stored *item) bool { return len(stored.Key) == 0 }
 
 func (q *asyncQueue[In, Out]) enqueue(record In, stamp int64, lane task.Lane, upstream network.Progress) error {
 	encoded, err := q.spec.Codec.Append(nil, &record)
@@ -179,7 +195,7 @@ func (q *asyncQueue[In, Out]) Full() bool { return len(q.calls) >= q.capacity() 
 
 // Pinned implements [task.Backlog].
 func (q *asyncQueue[In, Out]) Pinned() bool {
-	return q.ordered && slices.ContainsFunc(q.calls, func(c *asyncCall[Out]) bool { return !hasLane(c.stored) })
+	return q.ordered && slices.ContainsFunc(q.calls, func(c *asyncCall[Out]) bool { return lacksLane(c.stored) })
 }
 
 // Oldest implements [task.Backlog].

@@ -3,6 +3,7 @@ package stream_test
 import (
 	"context"
 	"fmt"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -76,7 +77,7 @@ func TestRestoredCallsGoWhereTheLaterRecordsOfTheirLaneDo(t *testing.T) {
 	}
 }
 
-func TestACheckpointWaitsForCallsThatHaveNoLane(t *testing.T) {
+func TestCallsThatHaveNoLaneAreNeverRescaled(t *testing.T) {
 	type ints = stream.Stream[int]
 	for name, before := range map[string]func(ints) ints{
 		"a union": func(in ints) ints { return stream.Union(in, stream.Filter(in, func(int) bool { return false })) },
@@ -88,17 +89,33 @@ func TestACheckpointWaitsForCallsThatHaveNoLane(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			in, out := newTopic[int](1), &book[int]{}
+			in, out, release := newTopic[int](1), &book[int]{}, make(chan struct{})
+			var called atomic.Int64
+			build := func(job *stream.Job) {
+				stream.MapAsync(before(stream.Read(job, "in", in.source)), "call", func(ctx context.Context, n int) (int, error) {
+					called.Add(1)
+					defer time.Sleep(20 * time.Millisecond)
+					return waitFor[int](release)(ctx, n)
+				}).Write("out", out.sink())
+			}
 			in.add(0, upTo(10)...)
 			r := newRig(t, time.Hour)
-			r.start(1, func(job *stream.Job) {
-				stream.MapAsync(before(stream.Read(job, "in", in.source)), "call", func(_ context.Context, n int) (int, error) {
-					time.Sleep(20 * time.Millisecond)
-					return n, nil
-				}, stream.Concurrency(5)).Write("out", out.sink())
-			})
-			r.until("all is read", in.drained)
+			r.start(1, build)
+			r.until("all calls hang", func() bool { return called.Load() == 10 })
 			r.checkpoint(weirpb.Barrier_PERIODIC)
+
+			r.start(2, build)
+			if err := r.attempt.Wait(); err == nil || !strings.Contains(err.Error(), "only at parallelism 1") {
+				t.Fatalf("another parallelism gave %v", err)
+			}
+
+			r.start(1, build)
+			close(release)
+			r.checkpoint(weirpb.Barrier_ALIGNED)
+			same(t, out.all(), upTo(10))
+			in.close()
+			r.start(2, build)
+			r.finish()
 			same(t, out.all(), upTo(10))
 		})
 	}

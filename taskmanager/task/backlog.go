@@ -13,7 +13,7 @@ type Backlog interface {
 	// interrupts the task when it fills, and may still be given a few records.
 	Full() bool
 	// Pinned reports whether it holds records that a restore at another
-	// parallelism could put out of order, and that no snapshot may therefore hold.
+	// parallelism could put out of order. Only a periodic checkpoint may hold those.
 	Pinned() bool
 	// Emit emits the records that are ready, until the task is interrupted, and reports whether there were any.
 	Emit() bool

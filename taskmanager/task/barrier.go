@@ -89,7 +89,7 @@ func (t *Task) emptyBacklogsFor(barrier *weirpb.Barrier, start time.Time) {
 			t.awaitBacklogs()
 		}
 	}
-	for t.mayEmit() && t.backlogPinned() {
+	for barrier.Kind != weirpb.Barrier_PERIODIC && t.mayEmit() && t.backlogPinned() {
 		t.awaitBacklogs()
 	}
 }
