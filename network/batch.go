@@ -2,6 +2,7 @@ package network
 
 import (
 	"encoding/binary"
+	"math"
 	"sync"
 
 	weirpb "github.com/weirstream/weir/api/proto"
@@ -42,6 +43,9 @@ func (b *Batch) cost() amount {
 
 // Times holds the timestamps of a batch. It is empty on a channel with no event time.
 type Times []byte
+
+// Unstamped stands for the earliest time that is not late, which only the receiver knows.
+const Unstamped = math.MinInt64
 
 // At returns the timestamp of record i.
 func (t Times) At(i int) int64 {

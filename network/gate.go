@@ -132,18 +132,18 @@ func (g *Gate) Next(now time.Time, paced bool, wanted func(Inlet) bool) *Deliver
 	return nil
 }
 
-// Restamp moves the records of a closing channel up to the given time. Time has
-// gone on without their sender, which cannot know how far. A record that is
-// behind the sender's own watermark was stamped so on purpose, and stays.
-func (g *Gate) Restamp(d *Delivery, earliest int64) {
+// Restamp gives a stamp to the records whose sender could not know how far time has gone on
+// without it: those that are [Unstamped], and those of a closing channel from before earliest.
+// A record that is behind the sender's own watermark was stamped so on purpose, and stays.
+func (g *Gate) Restamp(d *Delivery, earliest, stamp int64) {
 	c := &g.channels[d.channel]
-	if !c.closing || !c.Timed {
+	if !c.Timed {
 		return
 	}
 	_, times := d.Unpack()
 	for i := d.Next; i < d.Records; i++ {
-		if at := times.At(i); c.progress.Watermark <= at && at < earliest {
-			times.set(i, earliest)
+		if at := times.At(i); at == Unstamped || c.closing && c.progress.Watermark <= at && at < earliest {
+			times.set(i, stamp)
 		}
 	}
 }

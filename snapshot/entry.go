@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"math"
 	"time"
 
 	weirpb "github.com/weirstream/weir/api/proto"
@@ -137,7 +138,7 @@ func (v *view) entry(it *item) (e Entry, err error) {
 	if it.expires != checkpoint.Never {
 		e.Expires = formatMicros(it.expires)
 	}
-	if e.Finished = it.saved.GetFinished(); it.saved != nil && it.saved.Latest != nil {
+	if e.Finished = it.saved.GetFinished(); it.saved != nil && it.saved.Latest != nil && *it.saved.Latest != math.MinInt64 {
 		e.Latest = formatMicros(*it.saved.Latest)
 	}
 	return e, nil

@@ -119,7 +119,6 @@ type keyedReceiver[K comparable, T any] struct {
 	key    func(T) K
 	handle func(T) error
 	run    [state.MaxRun]K
-	stamps [state.MaxRun]int64
 }
 
 func newKeyedReceiver[K comparable, T any](s *Scope[K], in Keyed[K, T], handle func(T) error) *keyedReceiver[K, T] {
@@ -129,8 +128,8 @@ func newKeyedReceiver[K comparable, T any](s *Scope[K], in Keyed[K, T], handle f
 	return &keyedReceiver[K, T]{receiver: newReceiver(s.op, in.grouper(), nil), scope: s, key: in.key, handle: handle}
 }
 
-// Handle works in runs. A run's keys and timestamps are looked up together before any
-// handler is called, so that their cache misses overlap.
+// Handle works in runs. A run's keys are looked up together before any handler
+// is called, so that their cache misses overlap.
 func (r *keyedReceiver[K, T]) Handle(d *network.Delivery) {
 	records, times := r.unpack(d)
 	t, keys, handle := r.op.Task, r.scope.keys, r.handle
@@ -141,15 +140,12 @@ func (r *keyedReceiver[K, T]) Handle(d *network.Delivery) {
 		for i := range run {
 			r.run[i] = r.key(run[i])
 		}
-		for i := 0; times != nil && i < len(run); i++ {
-			r.stamps[i] = times.At(d.Next + i)
-		}
 		keys.Resolve(r.run[:len(run)])
 		r.scope.sample.add(r.run[:len(run)])
 		for i := 0; i < len(run) && !interrupted; i++ {
 			keys.Select(i)
 			if times != nil {
-				stamp = r.stamps[i]
+				stamp = times.At(d.Next)
 			}
 			t.Clock.Record = stamp
 			if err := handle(run[i]); err != nil {

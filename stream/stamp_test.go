@@ -88,6 +88,41 @@ func TestHooksOfASubtaskThatEndedEarlyAreNotLate(t *testing.T) {
 	}
 }
 
+func TestHooksOfAnIdleSubtaskAreNotLate(t *testing.T) {
+	for name, next := range map[string]func(stream.Stream[int]) stream.Stream[int]{
+		"directly":        identity[stream.Stream[int]],
+		"through a call":  func(s stream.Stream[int]) stream.Stream[int] { return stream.MapAsync(s, "call", echo) },
+		"through a union": func(s stream.Stream[int]) stream.Stream[int] { return stream.Union(s, stream.Filter(s, never)) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			var flush atomic.Bool
+			in, out := newTopic[int](2), &book[int]{}
+			r := newRig(t, time.Hour)
+			in.add(0, 1)
+			in.add(1, 100)
+			r.start(2, func(job *stream.Job) {
+				timed := stream.Read(job, "in", in.source).WithEventTime(second, stream.IdleAfter(time.Millisecond))
+				hooked := stream.ProcessUnkeyed(timed, "hooks", func(s *stream.Subtask, emit func(int)) func(int) error {
+					s.OnCheckpoint(func(stream.Checkpoint) error {
+						if flush.Load() {
+							emit(-1)
+						}
+						return nil
+					})
+					return func(int) error { return nil }
+				})
+				onTime(stream.Map(next(hooked), identity[int])).Write("out", out.sink())
+			})
+			r.until("time goes on without the idle subtask", func() bool { return r.watermarkOfLastTask() == 100 })
+			flush.Store(true)
+			r.step(in)
+			same(t, out.all(), []int{-1, -1})
+		})
+	}
+}
+
+func never(int) bool { return false }
+
 // watermarkOfLastTask returns in seconds how far the slowest subtask of the plan's last task has come.
 func (r *rig) watermarkOfLastTask() (seconds int64) {
 	var last uint32

@@ -9,6 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/network"
 	"github.com/weirstream/weir/taskmanager/task"
 )
 
@@ -67,7 +68,12 @@ func (s *Subtask) Logger() *zap.Logger { return s.op.Logger() }
 func (s *Subtask) Now() time.Time { return timeOf(s.op.Clock.Wall) }
 
 // Time returns the event time of the current record or timer. What is emitted gets the same.
-func (s *Subtask) Time() time.Time { return timeOf(s.op.Clock.Record) }
+func (s *Subtask) Time() time.Time {
+	if s.op.Clock.Record == network.Unstamped {
+		return timeOf(s.op.EarliestOnTime())
+	}
+	return timeOf(s.op.Clock.Record)
+}
 
 // Stamp gives another event time to what the current handler or callback emits from now on.
 func (s *Subtask) Stamp(t time.Time) { s.op.Clock.Record = s.timestamp(t) }

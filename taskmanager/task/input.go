@@ -49,7 +49,7 @@ func (t *Task) takeInput(now time.Time) bool {
 		return false
 	}
 	if d.Next < d.Records {
-		t.Gate.Restamp(d, t.earliestOnTime())
+		t.Gate.Restamp(d, t.EarliestOnTime(), t.ownStamp())
 		start := time.Now()
 		handled := t.handle(d)
 		t.Gate.Observe(handled, time.Since(start))
@@ -111,7 +111,7 @@ func (t *Task) release(d *network.Delivery, now time.Time) {
 // saveInFlight returns the records that a barrier has passed and the task has yet to handle.
 func (t *Task) saveInFlight(overtaken []*network.Delivery) []*weirpb.InFlight {
 	for _, d := range overtaken {
-		t.Gate.Restamp(d, t.earliestOnTime())
+		t.Gate.Restamp(d, t.EarliestOnTime(), t.EarliestOnTime())
 	}
 	var saved []*weirpb.InFlight
 	for _, d := range slices.Concat(t.inputs.replay, overtaken) {

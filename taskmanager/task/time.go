@@ -64,9 +64,18 @@ func (t *Task) Ending() bool { return t.time.target == EndOfTime }
 
 // StampWithProgress gives the earliest timestamp that is not late to what is
 // emitted next, for output that no timestamped record caused.
-func (t *Task) StampWithProgress() { t.Clock.Record = t.earliestOnTime() }
+func (t *Task) StampWithProgress() { t.Clock.Record = t.ownStamp() }
 
-func (t *Task) earliestOnTime() int64 {
+// ownStamp leaves the stamp to the next task while time goes on without this one. Keyed state needs a real time.
+func (t *Task) ownStamp() int64 {
+	if t.time.progress.Activity == network.Idle && t.head().Table == nil {
+		return network.Unstamped
+	}
+	return t.EarliestOnTime()
+}
+
+// EarliestOnTime returns the earliest timestamp that is not late, as far as the task knows.
+func (t *Task) EarliestOnTime() int64 {
 	return min(max(t.time.progress.Watermark, t.time.restored, MinTime), MaxTime)
 }
 
