@@ -87,10 +87,14 @@ func TestS3HoldsCheckpointsAndSavepoints(t *testing.T) {
 
 func TestStorageOutageLosesNothingAndShows(t *testing.T) {
 	t.Parallel()
-	var down atomic.Bool
+	var failing, down atomic.Bool
 	bucket := s3test.Fake(t, func(server http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if down.Load() {
+			// No attempt starts while a recorded checkpoint lacks its mark, so the outage begins at another write.
+			if failing.Load() && r.Method == http.MethodPut && !strings.HasSuffix(r.URL.Path, "/completed") {
+				down.Store(true)
+			}
+			if failing.Load() && down.Load() {
 				w.WriteHeader(http.StatusServiceUnavailable)
 				return
 			}
@@ -107,12 +111,12 @@ func TestStorageOutageLosesNothingAndShows(t *testing.T) {
 			return job.Attempt == attempt && strings.Contains(strings.Join(job.Troubles, " "), bucket.URL)
 		})
 	}
-	down.Store(true)
+	failing.Store(true)
 	awaitComplaint(job.Attempt)
 	// The next attempt cannot read the newest checkpoint, and must wait for it.
 	check(t, syscall.Kill(int(job.Workers[0].Pid), syscall.SIGKILL))
 	awaitComplaint(job.Attempt + 1)
-	down.Store(false)
+	failing.Store(false)
 	finish(c, books, "ledger")
 }
 
