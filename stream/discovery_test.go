@@ -78,3 +78,18 @@ func TestASourceWhoseTimeStandsStillDoesNotList(t *testing.T) {
 		t.Errorf("it listed %d times more", more)
 	}
 }
+
+func TestAFinishedSplitIsNotNewAfterARestore(t *testing.T) {
+	t.Parallel()
+	in, out := &growing{topic: newTopic[int](2)}, &book[int]{}
+	in.exist.Store(2)
+	in.add(0, 10)
+	in.closePartition(1)
+	r := newRig(t, time.Hour)
+	in.start(r, 2, out)
+	r.until("time has begun", func() bool { return r.watermarkOfLastTask() == 10 })
+	r.checkpoint(weirpb.Barrier_PERIODIC)
+	in.start(r, 2, out)
+	in.add(0, 100)
+	r.until("time goes on with no checkpoint", func() bool { return r.watermarkOfLastTask() == 100 })
+}

@@ -120,3 +120,42 @@ func TestCallsThatHaveNoLaneAreNeverRescaled(t *testing.T) {
 		})
 	}
 }
+
+func TestWaitingForCallsLetsNoneOutBehindAHook(t *testing.T) {
+	t.Parallel()
+	in, out, hooked := newTopic[int](1), &book[int]{}, make(chan struct{})
+	var called atomic.Int64
+	var once sync.Once
+	build := func(job *stream.Job) {
+		first := stream.MapAsync(stream.Read(job, "in", in.source), "first", func(ctx context.Context, n int) (int, error) {
+			if called.Add(1); n == 0 {
+				return n, nil
+			}
+			return waitFor[int](hooked)(ctx, n)
+		})
+		batched := stream.ProcessUnkeyed(first, "batch", func(s *stream.Subtask, emit func(int)) func(int) error {
+			var batch []int
+			s.OnCheckpoint(func(stream.Checkpoint) error {
+				for _, n := range batch {
+					emit(n)
+					once.Do(func() { close(hooked) })
+				}
+				batch = nil
+				return nil
+			})
+			return func(n int) error { batch = append(batch, n); called.Add(1); return nil }
+		})
+		stream.MapAsync(batched, "second", func(_ context.Context, n int) (int, error) {
+			time.Sleep(50 * time.Millisecond)
+			return n, nil
+		}).Write("out", out.sink())
+	}
+	in.add(0, upTo(5)...)
+	r := newRig(t, time.Hour)
+	r.start(1, build)
+	r.until("one record is in the batch and four calls hang", func() bool { return called.Load() == 6 })
+	r.checkpoint(weirpb.Barrier_ALIGNED)
+	r.start(1, build)
+	r.checkpoint(weirpb.Barrier_SETTLED)
+	same(t, out.all(), upTo(5))
+}

@@ -202,7 +202,7 @@ func (r *reading[T, P]) declareSplits() {
 func (r *reading[T, P]) restoreSplit(saved *item, position P) error {
 	sp := &split[T, P]{Split: Split[P]{Name: string(saved.Key), Index: int(saved.Index), Position: position, Finished: saved.Finished}, latest: network.NoWatermark}
 	if r.saved = append(r.saved, sp.Split); !r.owns(splitID{sp.Name, sp.Index}) {
-		if r.discovery != nil && !sp.Finished {
+		if r.discovery != nil {
 			r.discovery.others[splitID{sp.Name, sp.Index}] = true
 		}
 		return nil

@@ -93,6 +93,10 @@ func TestHooksOfAnIdleSubtaskAreNotLate(t *testing.T) {
 		"directly":        identity[stream.Stream[int]],
 		"through a call":  func(s stream.Stream[int]) stream.Stream[int] { return stream.MapAsync(s, "call", echo) },
 		"through a union": func(s stream.Stream[int]) stream.Stream[int] { return stream.Union(s, stream.Filter(s, never)) },
+		"through both": func(s stream.Stream[int]) stream.Stream[int] {
+			s = stream.MapAsync(s, "call", func(_ context.Context, n int) (int, error) { time.Sleep(50 * time.Millisecond); return n, nil })
+			return stream.Union(s, stream.Filter(s, never))
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var flush atomic.Bool
@@ -115,6 +119,8 @@ func TestHooksOfAnIdleSubtaskAreNotLate(t *testing.T) {
 			})
 			r.until("time goes on without the idle subtask", func() bool { return r.watermarkOfLastTask() == 100 })
 			flush.Store(true)
+			r.checkpoint(weirpb.Barrier_PERIODIC)
+			flush.Store(false)
 			r.step(in)
 			same(t, out.all(), []int{-1, -1})
 		})

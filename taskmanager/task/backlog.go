@@ -26,6 +26,9 @@ type backlog struct {
 	operator *Operator
 }
 
+// backlogs are in the order of the chain.
+type backlogs []backlog
+
 // SetBacklog gives the operator a backlog. It must come before the operators
 // downstream are set up, so that backlogs are in the order of the chain.
 func (o *Operator) SetBacklog(b Backlog) { o.backlogs = append(o.backlogs, backlog{b, o}) }
@@ -44,9 +47,9 @@ func (t *Task) progress() network.Progress {
 	return p
 }
 
-func (t *Task) heldBackBy(backlogs []backlog) network.Progress {
+func (t *Task) heldBackBy(bs backlogs) network.Progress {
 	p := t.time.progress
-	for _, b := range backlogs {
+	for _, b := range bs {
 		if oldest, ok := b.Oldest(); ok {
 			p = network.Progress{Watermark: min(p.Watermark, oldest.Watermark), Loaded: p.Loaded && oldest.Loaded}
 		}
@@ -54,9 +57,26 @@ func (t *Task) heldBackBy(backlogs []backlog) network.Progress {
 	return p
 }
 
-// emitBacklogs starts from the end of the chain, so that none is emitted into one that is full.
-func (t *Task) emitBacklogs() (emitted bool) {
-	for _, b := range slices.Backward(t.backlogs) {
+func (t *Task) backlogsOf(operators []*Operator) backlogs {
+	return slices.DeleteFunc(slices.Clone(t.backlogs), func(b backlog) bool { return !slices.Contains(operators, b.operator) })
+}
+
+func (t *Task) empty(bs backlogs) {
+	for bs.waiting() {
+		t.await(bs)
+	}
+}
+
+// await emits what is ready, or else waits for a tick at most.
+func (t *Task) await(bs backlogs) {
+	if now := t.attend(); !bs.emit() {
+		t.rest(now, true)
+	}
+}
+
+// emit starts from the end of the chain, so that none is emitted into one that is full.
+func (bs backlogs) emit() (emitted bool) {
+	for _, b := range slices.Backward(bs) {
 		emitted = b.Emit() || emitted
 		if b.Full() {
 			break
@@ -65,25 +85,12 @@ func (t *Task) emitBacklogs() (emitted bool) {
 	return emitted
 }
 
-func (t *Task) emptyBacklogs() {
-	for t.backlogged() {
-		t.awaitBacklogs()
-	}
-}
+func (bs backlogs) full() bool { return slices.ContainsFunc(bs, backlog.Full) }
 
-// awaitBacklogs emits what is ready, or else waits for a tick at most.
-func (t *Task) awaitBacklogs() {
-	if now := t.attend(); !t.emitBacklogs() {
-		t.rest(now, true)
-	}
-}
+func (bs backlogs) pinned() bool { return slices.ContainsFunc(bs, backlog.Pinned) }
 
-func (t *Task) backlogFull() bool { return slices.ContainsFunc(t.backlogs, backlog.Full) }
-
-func (t *Task) backlogPinned() bool { return slices.ContainsFunc(t.backlogs, backlog.Pinned) }
-
-func (t *Task) backlogged() bool {
-	return slices.ContainsFunc(t.backlogs, func(b backlog) bool {
+func (bs backlogs) waiting() bool {
+	return slices.ContainsFunc(bs, func(b backlog) bool {
 		_, ok := b.Oldest()
 		return ok
 	})

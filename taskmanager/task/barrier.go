@@ -78,19 +78,17 @@ func (t *Task) cross(barrier *weirpb.Barrier, overtaken []*network.Delivery) {
 func (t *Task) mayEmit() bool { return !t.held() && !t.inputs.waitsForLoad() }
 
 // emptyBacklogsFor comes before each operator's checkpoint hooks, so that a sink
-// prepares its commit with all that the operators before it have let go.
-// A stop waits a while, so that few calls are made twice.
-func (t *Task) emptyBacklogsFor(barrier *weirpb.Barrier, start time.Time) {
+// prepares its commit with all that the operators before it have let go. Only the
+// backlogs still ahead may emit, for the others would do so behind hooks that have run.
+func (t *Task) emptyBacklogsFor(barrier *weirpb.Barrier, start time.Time, ahead backlogs) {
 	switch kind := barrier.Kind; {
 	case kind == weirpb.Barrier_FINAL, kind == weirpb.Barrier_SETTLED && t.mayEmit():
-		t.emptyBacklogs()
-	case kind == weirpb.Barrier_STOP && t.mayEmit():
-		for t.backlogged() && time.Since(start) < stopPatience {
-			t.awaitBacklogs()
+		t.empty(ahead)
+	case kind != weirpb.Barrier_PERIODIC && t.mayEmit():
+		// A stop waits a while for all calls, so that few are made twice.
+		for ahead.pinned() || kind == weirpb.Barrier_STOP && ahead.waiting() && time.Since(start) < stopPatience {
+			t.await(ahead)
 		}
-	}
-	for barrier.Kind != weirpb.Barrier_PERIODIC && t.mayEmit() && t.backlogPinned() {
-		t.awaitBacklogs()
 	}
 }
 
@@ -113,7 +111,7 @@ func (t *Task) end() {
 // settle fires all timers that are due by the given wall time, and empties the backlogs.
 func (t *Task) settle(wall int64) {
 	t.finish(func() bool { return t.fireEventTimers() || t.fireWallTimers(wall) })
-	t.emptyBacklogs()
+	t.empty(t.backlogs)
 }
 
 // finishReplay handles all the records that were restored in flight.

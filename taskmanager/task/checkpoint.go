@@ -59,7 +59,7 @@ func (t *Task) checkpoint(barrier *weirpb.Barrier, overtaken []*network.Delivery
 	// Hooks may emit, so they all run before the barrier goes on or anything is saved.
 	shares := make([]*Checkpoint, len(t.operators))
 	for i, o := range t.operators {
-		t.emptyBacklogsFor(barrier, start)
+		t.emptyBacklogsFor(barrier, start, t.backlogsOf(t.operators[i:]))
 		shares[i] = &Checkpoint{Barrier: barrier, operator: o, saved: &weirpb.OperatorSnapshot{Operator: o.ID}}
 		for _, hook := range o.OnCheckpoint {
 			t.StampWithProgress()

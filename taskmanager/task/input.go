@@ -110,8 +110,9 @@ func (t *Task) release(d *network.Delivery, now time.Time) {
 
 // saveInFlight returns the records that a barrier has passed and the task has yet to handle.
 func (t *Task) saveInFlight(overtaken []*network.Delivery) []*weirpb.InFlight {
+	// The batches stay queued while time moves on, so only their saved copies get a stamp now.
 	for _, d := range overtaken {
-		t.Gate.Restamp(d, t.EarliestOnTime(), t.EarliestOnTime())
+		t.Gate.Restamp(d, t.EarliestOnTime(), network.Unstamped)
 	}
 	var saved []*weirpb.InFlight
 	for _, d := range slices.Concat(t.inputs.replay, overtaken) {
@@ -123,6 +124,13 @@ func (t *Task) saveInFlight(overtaken []*network.Delivery) []*weirpb.InFlight {
 		}
 		if err := t.inputs.all[d.Input].Save(d, saved[len(saved)-1]); err != nil {
 			t.fail(err)
+		}
+	}
+	for _, input := range saved {
+		for i, at := range input.Times {
+			if at == network.Unstamped {
+				input.Times[i] = t.EarliestOnTime()
+			}
 		}
 	}
 	return saved

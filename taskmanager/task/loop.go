@@ -38,8 +38,8 @@ func (t *Task) loop() {
 		case t.held() || t.outputs.spent():
 			t.rest(now, true)
 		default:
-			emitted := t.emitBacklogs()
-			if full := t.backlogFull(); (full || !t.work(now)) && !emitted {
+			emitted := t.backlogs.emit()
+			if full := t.backlogs.full(); (full || !t.work(now)) && !emitted {
 				t.rest(now, full)
 			} else {
 				t.flushIfDue()

@@ -56,6 +56,7 @@ func (t *Task) Send(outlet *network.Outlet) {
 }
 
 func (t *Task) send(outlet *network.Outlet, batch network.Batch) {
+	t.time.wasIdle = t.time.wasIdle || batch.Progress.Activity == network.Idle
 	t.meters.recordsOut.Add(uint64(outlet.Waiting()))
 	if err := outlet.Send(batch); err != nil {
 		t.fail(err)

@@ -29,7 +29,7 @@ type Task struct {
 	inputs    inputs
 	outputs   outputs
 	time      eventTime
-	backlogs  []backlog
+	backlogs  backlogs
 	backend   state.Backend
 	commits   commitLog
 	meters    meters

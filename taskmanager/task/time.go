@@ -38,6 +38,8 @@ type eventTime struct {
 	// restored is the highest watermark that was restored here or downstream. It
 	// decides what is late until the inputs have come as far again.
 	restored int64
+	// wasIdle says that time may have gone on without the task, which cannot know how far.
+	wasIdle bool
 
 	eventTimers, wallTimers []Timer
 	// final is set once the last barrier has come.
@@ -66,9 +68,9 @@ func (t *Task) Ending() bool { return t.time.target == EndOfTime }
 // emitted next, for output that no timestamped record caused.
 func (t *Task) StampWithProgress() { t.Clock.Record = t.ownStamp() }
 
-// ownStamp leaves the stamp to the next task while time goes on without this one. Keyed state needs a real time.
+// ownStamp leaves the stamp to the next task if time may have gone on without this one. Keyed state needs a real time.
 func (t *Task) ownStamp() int64 {
-	if t.time.progress.Activity == network.Idle && t.head().Table == nil {
+	if t.time.wasIdle && t.head().Table == nil {
 		return network.Unstamped
 	}
 	return t.EarliestOnTime()
