@@ -72,6 +72,18 @@ func (m *Map[MK, T]) Delete(key MK) {
 	}
 }
 
+// Replace deletes the entry under old, and then stores value under key.
+func (m *Map[MK, T]) Replace(old, key MK, value T) {
+	from, _ := m.key.Word(old)
+	if to, _ := m.key.Word(key); m.plain && m.flat.replaceSmall(from, to, value) {
+		return
+	}
+	if old != key {
+		m.Delete(old)
+	}
+	m.Set(key, value)
+}
+
 // Clear removes all entries.
 func (m *Map[MK, T]) Clear() {
 	if m.flat != nil {
@@ -102,6 +114,28 @@ func (m *Map[MK, T]) From(first MK) iter.Seq2[MK, T] {
 			m.each(m.encode(first).clone(), false, yield)
 		}
 	}
+}
+
+// Ceiling returns the first entry that [Map.From] would yield, and whether there is one.
+func (m *Map[MK, T]) Ceiling(first MK) (key MK, value T, ok bool) {
+	if word, _ := m.key.Word(first); m.plain {
+		if c := m.flat.small(); c != nil {
+			items := c.val.items
+			if i := position(items, word); i < len(items) {
+				return m.key.FromWord(items[i].word), items[i].val, true
+			}
+			return key, value, false
+		}
+	}
+	return m.ceiling(m.encode(first).clone())
+}
+
+func (m *Map[MK, T]) ceiling(first mapKey) (key MK, value T, ok bool) {
+	m.each(first, false, func(k MK, v T) bool {
+		key, value, ok = k, v, true
+		return false
+	})
+	return key, value, ok
 }
 
 // each yields the entries from first on, or after it if past is set.

@@ -18,6 +18,9 @@ type handle struct {
 	delete func(k int)
 	clear  func()
 	from   func(k int) iter.Seq2[int, int]
+	// Only maps have these.
+	replace func(old, k, v int)
+	ceiling func(first int) (k, v int, ok bool)
 }
 
 type kind int
@@ -152,6 +155,13 @@ func mapHandle[MK comparable, T any](m *state.Map[MK, T], key func(int) MK, numb
 			return 0, false
 		},
 		set: func(k, n int) { m.Set(key(k), wrap(n)) }, delete: func(k int) { m.Delete(key(k)) }, clear: m.Clear,
+		replace: func(old, k, n int) { m.Replace(key(old), key(k), wrap(n)) },
+		ceiling: func(first int) (int, int, bool) {
+			if k, value, ok := m.Ceiling(key(first)); ok {
+				return number(k), unwrap(value), true
+			}
+			return 0, 0, false
+		},
 		from: func(first int) iter.Seq2[int, int] {
 			all := m.All()
 			if first > 0 {

@@ -73,6 +73,8 @@ func (w *world[K]) useState(task *modelTask[K], p place) {
 		}
 	case choice < 4 || choice < 12 && !large:
 		w.clear(task, p)
+	case choice < 25 && kind >= intMapKind:
+		w.replace(task, p, w.ceiling(task, p, k), max(0, k-2+w.IntN(5)))
 	case choice < 55:
 		w.set(task, p, k)
 	case choice < 70 && kind != listKind:
@@ -96,6 +98,16 @@ func (w *world[K]) sub(p place, k int) int {
 }
 
 func (w *world[K]) set(task *modelTask[K], p place, k int) {
+	task.handles[p.state].set(k, w.enter(task, p, k))
+}
+
+func (w *world[K]) replace(task *modelTask[K], p place, old, k int) {
+	delete(w.entries[p], old)
+	task.handles[p.state].replace(old, k, w.enter(task, p, k))
+}
+
+// enter puts a new value in the model, and returns it.
+func (w *world[K]) enter(task *modelTask[K], p place, k int) int {
 	w.counter++
 	s, e := w.states[p.state], modelEntry{w.counter, math.MaxInt64}
 	if s.byEventTime {
@@ -103,11 +115,25 @@ func (w *world[K]) set(task *modelTask[K], p place, k int) {
 	} else if s.ttl != 0 {
 		e.expires = w.wall + s.ttl
 	}
-	task.handles[p.state].set(k, e.value)
 	if w.entries[p] == nil {
 		w.entries[p] = map[int]modelEntry{}
 	}
 	w.entries[p][w.sub(p, k)] = e
+	return e.value
+}
+
+// ceiling compares the first entry from first on. It returns its key, or first if there is none.
+func (w *world[K]) ceiling(task *modelTask[K], p place, first int) int {
+	k, got, ok := task.handles[p.state].ceiling(first)
+	ahead := w.keysFrom(p, first)
+	if ok != (len(ahead) > 0) || ok && (k != ahead[0] || got != w.entries[p][k].value) {
+		w.Fatalf("%+v of key %d has %d under %d, %v from %d on, want the first of %v", w.states[p.state], p.key, got, k, ok, first, ahead[:min(5, len(ahead))])
+	}
+	return max(first, k)
+}
+
+func (w *world[K]) keysFrom(p place, first int) []int {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(w.live(p))), func(k int) bool { return k < first })
 }
 
 func (w *world[K]) get(task *modelTask[K], p place, k int) {
@@ -134,7 +160,7 @@ func (w *world[K]) walk(task *modelTask[K], p place, first, limit int, meddle bo
 	if !isMap {
 		first = 0
 	}
-	ahead := slices.DeleteFunc(slices.Sorted(maps.Keys(w.live(p))), func(k int) bool { return k < first })
+	ahead := w.keysFrom(p, first)
 	for k, got := range task.handles[p.state].from(first) {
 		if len(ahead) == 0 || isMap && k != ahead[0] || got != w.entries[p][ahead[0]].value {
 			w.Fatalf("%+v of key %d yields %d under %d, want the entries under %v", s, p.key, got, k, ahead[:min(5, len(ahead))])

@@ -71,6 +71,22 @@ func (m *maps[C]) deleteSmall(word uint64) {
 	m.delete(mapKey{word: word})
 }
 
+// replaceSmall changes the key and value of an entry that was never saved, if it can keep its place.
+func (m *maps[C]) replaceSmall(old, word uint64, value C) (done bool) {
+	c := m.editable()
+	if c == nil {
+		return false
+	}
+	n := &c.val.node
+	i, last := position(n.items, old), len(n.items)-1
+	if i > last || n.items[i].word != old || n.fresh>>i&1 == 0 ||
+		i > 0 && n.items[i-1].word >= word || i < last && n.items[i+1].word <= word {
+		return false
+	}
+	n.items[i].word, n.items[i].val = word, value
+	return true
+}
+
 // eachSmall walks by index for as long as the map is small, and searches again only if the loop has moved its entries.
 func (m *Map[MK, T]) eachSmall(first uint64, yield func(MK, T) bool) {
 	last, begun := first, false

@@ -133,7 +133,7 @@ func (p *panes[T, Acc]) ring(at int64) (next int64) {
 		return p.endAfter(max(at, oldest))
 	}
 	next = p.paneOf(oldest).lastEnd + p.lateness
-	for unfired := range p.byStart.From(p.endAfter(at) - p.size) {
+	if unfired, _, found := p.byStart.Ceiling(p.endAfter(at) - p.size); found {
 		return min(next, p.endAfter(max(at, unfired)))
 	}
 	return next

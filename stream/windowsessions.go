@@ -37,9 +37,19 @@ func (s *sessions[T, Acc]) add(record T) bool {
 			return false
 		}
 	}
-	joined, end, firstEnd := s.join(t, record)
-	joined.Revises = joined.Revises || firstEnd < watermark
-	s.byEnd.Set(end, joined)
+	end := t + s.gap
+	firstEnd, joined, found := s.byEnd.Ceiling(t)
+	if found && joined.Start <= end {
+		if firstEnd < end {
+			joined, end = s.bridge(joined, firstEnd, end)
+		}
+		end = max(end, firstEnd)
+		joined = session[Acc]{min(t, joined.Start), joined.Revises || firstEnd < watermark, s.fold.add(joined.Value, record)}
+		s.byEnd.Replace(firstEnd, end, joined)
+	} else {
+		firstEnd, joined = end, session[Acc]{t, end < watermark, s.fold.first(record)}
+		s.byEnd.Set(end, joined)
+	}
 
 	switch at, set := s.alarm.Get(); {
 	case end < watermark:
@@ -52,35 +62,17 @@ func (s *sessions[T, Acc]) add(record T) bool {
 }
 
 func (s *sessions[T, Acc]) covers(t int64) bool {
-	for _, next := range s.byEnd.From(t) {
-		return next.Start <= t
-	}
-	return false
+	_, next, found := s.byEnd.Ceiling(t)
+	return found && next.Start <= t
 }
 
-// join returns the session that a record makes with those that it touches, and
-// removes those. firstEnd is where the first of them ended, or the record's own end.
-func (s *sessions[T, Acc]) join(t int64, record T) (joined session[Acc], end, firstEnd int64) {
-	end, firstEnd = t+s.gap, never
-	for otherEnd, other := range s.byEnd.From(t) {
-		if other.Start > end {
-			break
-		}
-		if firstEnd == never {
-			joined, firstEnd = other, otherEnd
-		} else {
-			joined.Revises, joined.Value = joined.Revises || other.Revises, s.fold.merge(joined.Value, other.Value)
-		}
-		if otherEnd >= end {
-			end = otherEnd
-			break
-		}
-		s.byEnd.Delete(otherEnd)
+// bridge merges a session that grows from oldEnd to end with the next one, if it then touches that.
+func (s *sessions[T, Acc]) bridge(grown session[Acc], oldEnd, end int64) (session[Acc], int64) {
+	nextEnd, next, found := s.byEnd.Ceiling(oldEnd + 1)
+	if !found || next.Start > end {
+		return grown, end
 	}
-	if firstEnd == never {
-		return session[Acc]{Start: t, Value: s.fold.first(record)}, end, end
-	}
-	return session[Acc]{min(t, joined.Start), joined.Revises, s.fold.add(joined.Value, record)}, end, firstEnd
+	return session[Acc]{grown.Start, grown.Revises || next.Revises, s.fold.merge(grown.Value, next.Value)}, nextEnd
 }
 
 func (s *sessions[T, Acc]) fire(done session[Acc], end int64) {
@@ -89,15 +81,15 @@ func (s *sessions[T, Acc]) fire(done session[Acc], end int64) {
 }
 
 func (s *sessions[T, Acc]) ring(at int64) (next int64) {
-	next = never
-	for end, done := range s.byEnd.From(at - 1) {
-		if end >= at {
-			next = end + 1
-			break
-		}
-		if s.fire(done, end); s.lateness == 0 {
+	end, first, found := s.byEnd.Ceiling(at - 1)
+	if found && end < at {
+		if s.fire(first, end); s.lateness == 0 {
 			s.forget(end)
 		}
+		end, _, found = s.byEnd.Ceiling(at)
+	}
+	if next = never; found {
+		next = end + 1
 	}
 	if s.lateness == 0 {
 		return next
