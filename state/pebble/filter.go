@@ -1,6 +1,7 @@
 package pebble
 
 import (
+	"bytes"
 	"hash/maphash"
 	"math/bits"
 	"sync/atomic"
@@ -35,10 +36,12 @@ type addition struct {
 		mask uint64
 	}
 	len int
+	// last is the owner of the last entry, and so mostly of the next in a list or map.
+	last []byte
 }
 
-func newFilter(bytes int64) *filter {
-	return &filter{words: make([]atomic.Uint64, 1+min(bytes, maxFilterBytes)/8), seed: maphash.MakeSeed()}
+func newFilter(size int64) *filter {
+	return &filter{words: make([]atomic.Uint64, 1+min(size, maxFilterBytes)/8), seed: maphash.MakeSeed()}
 }
 
 func (f *filter) capacity() int { return len(f.words) * 64 / leastBitsPerKey }
@@ -48,20 +51,26 @@ func (f *filter) sharp() bool {
 	return f.complete.Load() && f.keys.Load() < int64(len(f.words))*64/sharpBitsPerKey
 }
 
-// locate returns the bits that stand for the state and key of an entry.
-func (f *filter) locate(entryKey []byte) (word *atomic.Uint64, mask uint64) {
+// ownerOf returns the part of an entry's key that names its state and key. No owner is a prefix of another.
+func ownerOf(entryKey []byte) []byte {
 	address, _ := checkpoint.ParseEntryKey(entryKey)
-	h := maphash.Bytes(f.seed, entryKey[:len(entryKey)-len(address.Sub)])
+	return entryKey[:len(entryKey)-len(address.Sub)]
+}
+
+// locate returns the bits that stand for an owner.
+func (f *filter) locate(owner []byte) (word *atomic.Uint64, mask uint64) {
+	h := maphash.Bytes(f.seed, owner)
 	i, _ := bits.Mul64(h, uint64(len(f.words)))
 	return &f.words[i], 1<<(h&63) | 1<<(h>>6&63) | 1<<(h>>12&63) | 1<<(h>>18&63)
 }
 
 func (a *addition) add(e *checkpoint.Entry) {
-	if e.Op != checkpoint.Put {
+	if e.Op != checkpoint.Put || len(a.last) > 0 && bytes.HasPrefix(e.Key, a.last) {
 		return
 	}
+	a.last = append(a.last[:0], ownerOf(e.Key)...)
 	next := &a.pending[a.len]
-	next.word, next.mask = a.filter.locate(e.Key)
+	next.word, next.mask = a.filter.locate(a.last)
 	if a.len++; a.len == len(a.pending) {
 		a.flush()
 	}
@@ -86,6 +95,6 @@ func (f *filter) mayHave(entryKey []byte) bool {
 	if !f.complete.Load() {
 		return true
 	}
-	word, mask := f.locate(entryKey)
+	word, mask := f.locate(ownerOf(entryKey))
 	return word.Load()&mask == mask
 }
