@@ -15,11 +15,13 @@ type tree[C any] struct {
 	removal int
 }
 
+// touch reads from both ends of the root's items, and so from where the next would go.
 func (t *tree[C]) touch() uint64 {
-	if len(t.items) == 0 {
+	room := t.items[:min(len(t.items)+1, cap(t.items))]
+	if len(room) == 0 {
 		return 0
 	}
-	return t.items[0].word + t.items[len(t.items)-1].word
+	return room[0].word + room[len(room)-1].word
 }
 
 // A removal records that a saved entry is gone. Those of one map form a chain.

@@ -14,14 +14,14 @@ type reminder struct {
 const reminderBytes = 24 // with a share of the stale ones
 
 // A queue orders reminders only as they come near. The earliest few are in a
-// heap. The others lie in buckets, by the highest bit in which their time differs
+// heap. The others lie in buckets, by the highest digit in which their time differs
 // from the bound between the two, and move to lower buckets as the bound rises.
 // So most of the work is appending, where one large heap would miss the cache.
 type queue struct {
 	soon    heap // none is after bound
 	bound   uint64
-	buckets [65]*chunk // none is before bound
-	waiting int        // in the buckets
+	buckets [64 / digitBits * digits]*chunk // none is before bound
+	waiting int                             // in the buckets
 	spares  []*chunk
 }
 
@@ -32,7 +32,11 @@ type chunk struct {
 	reminders [MaxRun - 2]reminder // so that a chunk is allocated as 4 KiB
 }
 
-const keptChunks = 16
+const (
+	digitBits  = 4
+	digits     = 1 << digitBits
+	keptChunks = 16
+)
 
 // rank maps times to unsigned numbers in the same order.
 func (r reminder) rank() uint64 { return uint64(r.at) ^ 1<<63 }
@@ -46,7 +50,7 @@ func (q *queue) push(r reminder) {
 		}
 		return
 	}
-	b := &q.buckets[bits.Len64(r.rank()^q.bound)]
+	b := &q.buckets[q.bucketOf(r.rank())]
 	c := *b
 	if c == nil || c.len == len(c.reminders) {
 		c = q.newChunk()
@@ -55,6 +59,13 @@ func (q *queue) push(r reminder) {
 	c.reminders[c.len] = r
 	c.len++
 	q.waiting++
+}
+
+// bucketOf numbers the buckets in order of time: by the place of the digit, and then its value.
+// Those of the last place hold a single time each.
+func (q *queue) bucketOf(rank uint64) uint {
+	place := uint(bits.Len64(rank^q.bound|1)-1) / digitBits
+	return place*digits + uint(rank>>(place*digitBits)%digits)
 }
 
 func (q *queue) newChunk() (c *chunk) {
@@ -91,7 +102,7 @@ func (q *queue) take(batch []reminder) []reminder {
 		switch c := q.buckets[i]; {
 		case c == nil:
 			i++
-		case i > 0 && c.next != nil:
+		case i >= digits && c.next != nil:
 			q.spread(i)
 			i = 0
 		default:
@@ -107,11 +118,15 @@ func (q *queue) take(batch []reminder) []reminder {
 // spread raises the bound to the earliest time in the lowest bucket, i, and so empties it into lower ones.
 func (q *queue) spread(i int) {
 	first := q.buckets[i]
-	q.buckets[i], q.bound = nil, math.MaxUint64
+	least, greatest := uint64(math.MaxUint64), uint64(0)
 	for c := first; c != nil; c = c.next {
 		for _, r := range c.reminders[:c.len] {
-			q.bound = min(q.bound, r.rank())
+			least, greatest = min(least, r.rank()), max(greatest, r.rank())
 		}
+	}
+	if q.buckets[i], q.bound = nil, least; least == greatest {
+		q.buckets[q.bucketOf(least)] = first
+		return
 	}
 	for c := first; c != nil; c = q.release(c) {
 		for _, r := range c.reminders[:c.len] {
