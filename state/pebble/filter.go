@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/state/internal/lsm"
 )
 
 const (
@@ -51,12 +52,6 @@ func (f *filter) sharp() bool {
 	return f.complete.Load() && f.keys.Load() < int64(len(f.words))*64/sharpBitsPerKey
 }
 
-// ownerOf returns the part of an entry's key that names its state and key. No owner is a prefix of another.
-func ownerOf(entryKey []byte) []byte {
-	address, _ := checkpoint.ParseEntryKey(entryKey)
-	return entryKey[:len(entryKey)-len(address.Sub)]
-}
-
 // locate returns the bits that stand for an owner.
 func (f *filter) locate(owner []byte) (word *atomic.Uint64, mask uint64) {
 	h := maphash.Bytes(f.seed, owner)
@@ -68,7 +63,7 @@ func (a *addition) add(e *checkpoint.Entry) {
 	if e.Op != checkpoint.Put || len(a.last) > 0 && bytes.HasPrefix(e.Key, a.last) {
 		return
 	}
-	a.last = append(a.last[:0], ownerOf(e.Key)...)
+	a.last = append(a.last[:0], lsm.Owner(e.Key)...)
 	next := &a.pending[a.len]
 	next.word, next.mask = a.filter.locate(a.last)
 	if a.len++; a.len == len(a.pending) {
@@ -95,6 +90,6 @@ func (f *filter) mayHave(entryKey []byte) bool {
 	if !f.complete.Load() {
 		return true
 	}
-	word, mask := f.locate(ownerOf(entryKey))
+	word, mask := f.locate(lsm.Owner(entryKey))
 	return word.Load()&mask == mask
 }

@@ -31,14 +31,18 @@ const (
 var comparer = func() *pebble.Comparer {
 	c := *pebble.DefaultComparer
 	c.Name = "weir.entries.v1"
-	c.Split = func(key []byte) int {
-		if address, ok := checkpoint.ParseEntryKey(key); ok {
-			return len(key) - len(address.Sub)
-		}
-		return len(key)
-	}
+	c.Split = func(key []byte) int { return len(Owner(key)) }
 	return &c
 }()
+
+// Owner returns the part of an entry's key that names its state and key. No entry's
+// owner is a prefix of another's. Any other key is its own owner.
+func Owner(key []byte) []byte {
+	if address, ok := checkpoint.ParseEntryKey(key); ok {
+		return key[:len(key)-len(address.Sub)]
+	}
+	return key
+}
 
 func (d *DB) newOptions(c Config) *pebble.Options {
 	o := &pebble.Options{
