@@ -37,19 +37,7 @@ func (s *sessions[T, Acc]) add(record T) bool {
 			return false
 		}
 	}
-	end := t + s.gap
-	firstEnd, joined, found := s.byEnd.Ceiling(t)
-	if found && joined.Start <= end {
-		if firstEnd < end {
-			joined, end = s.bridge(joined, firstEnd, end)
-		}
-		end = max(end, firstEnd)
-		joined = session[Acc]{min(t, joined.Start), joined.Revises || firstEnd < watermark, s.fold.add(joined.Value, record)}
-		s.byEnd.Replace(firstEnd, end, joined)
-	} else {
-		firstEnd, joined = end, session[Acc]{t, end < watermark, s.fold.first(record)}
-		s.byEnd.Set(end, joined)
-	}
+	joined, end, firstEnd := s.join(t, record, watermark)
 
 	switch at, set := s.alarm.Get(); {
 	case end < watermark:
@@ -66,7 +54,27 @@ func (s *sessions[T, Acc]) covers(t int64) bool {
 	return found && next.Start <= t
 }
 
+// join stores and returns the session that a record makes with those that it touches.
+// firstEnd is where the first of them ended, or the record's own end.
+func (s *sessions[T, Acc]) join(t int64, record T, watermark int64) (joined session[Acc], end, firstEnd int64) {
+	end = t + s.gap
+	firstEnd, joined, found := s.byEnd.Ceiling(t)
+	if !found || joined.Start > end {
+		joined = session[Acc]{t, end < watermark, s.fold.first(record)}
+		s.byEnd.Set(end, joined)
+		return joined, end, end
+	}
+	if firstEnd < end {
+		joined, end = s.bridge(joined, firstEnd, end)
+	}
+	end = max(end, firstEnd)
+	joined = session[Acc]{min(t, joined.Start), joined.Revises || firstEnd < watermark, s.fold.add(joined.Value, record)}
+	s.byEnd.Replace(firstEnd, end, joined)
+	return joined, end, firstEnd
+}
+
 // bridge merges a session that grows from oldEnd to end with the next one, if it then touches that.
+// Every session lasts at least the gap, so one record cannot reach a third.
 func (s *sessions[T, Acc]) bridge(grown session[Acc], oldEnd, end int64) (session[Acc], int64) {
 	nextEnd, next, found := s.byEnd.Ceiling(oldEnd + 1)
 	if !found || next.Start > end {
