@@ -10,7 +10,9 @@ import (
 
 // The timers are many enough to fill buckets, and move often enough to leave stale reminders.
 func TestManyTimersFireInOrder(t *testing.T) {
-	for _, spread := range []int64{3, 1000, math.MaxInt64} {
+	// With few times that lie far apart, as the ends of windows do, a whole bucket has the same.
+	for _, times := range []struct{ spread, step int64 }{{3, 1}, {3, 1e6}, {1000, 1}, {math.MaxInt64, 1}} {
+		spread := times.spread
 		random := rand.New(rand.NewPCG(5, uint64(spread)))
 		table := NewTable(keygroup.RangeOf(0, 1), new(Clock), func(err error) { t.Fatal(err) })
 		timer, set := NewTimer(table, "t", false), map[uint32]int64{}
@@ -21,7 +23,7 @@ func TestManyTimersFireInOrder(t *testing.T) {
 				if random.IntN(3) == 0 {
 					timer.Clear()
 				}
-				set[table.row] = random.Int64N(spread) - random.Int64N(spread)
+				set[table.row] = (random.Int64N(spread) - random.Int64N(spread)) * times.step
 				timer.Set(set[table.row])
 			}
 			if timer.queue.len() > 3*len(set) {
