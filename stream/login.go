@@ -13,11 +13,11 @@ type Login struct{ worked atomic.Bool }
 //
 // It counts as having worked if the subtask starts from a checkpoint of its own
 // run, since a checkpoint follows every OnOpen hook. So a worker that restarts
-// while a password is being changed waits too.
+// while a password is being changed waits too. An upgrade on trial counts as new.
 func NewLogin(scope AnyScope) *Login {
 	login := &Login{}
 	if s := scope.subtask(); !s.chain.planning {
-		login.worked.Store(s.op.Restore.SameRun)
+		login.worked.Store(s.op.Restore.SameRun && !s.op.OnTrial)
 	}
 	return login
 }

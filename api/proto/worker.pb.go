@@ -580,7 +580,9 @@ type Deploy struct {
 	// Positions of records to skip, exactly as a Failure gave them.
 	Skip []string `protobuf:"bytes,9,rep,name=skip,proto3" json:"skip,omitempty"`
 	// States to leave out of the restore, as "operator/state".
-	DropState     []string `protobuf:"bytes,10,rep,name=drop_state,json=dropState,proto3" json:"drop_state,omitempty"`
+	DropState []string `protobuf:"bytes,10,rep,name=drop_state,json=dropState,proto3" json:"drop_state,omitempty"`
+	// Whether this is a new version of the job, which has not yet taken a checkpoint.
+	OnTrial       bool `protobuf:"varint,11,opt,name=on_trial,json=onTrial,proto3" json:"on_trial,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -683,6 +685,13 @@ func (x *Deploy) GetDropState() []string {
 		return x.DropState
 	}
 	return nil
+}
+
+func (x *Deploy) GetOnTrial() bool {
+	if x != nil {
+		return x.OnTrial
+	}
+	return false
 }
 
 // Event goes from a worker to the JobManager.
@@ -1692,7 +1701,7 @@ const file_weir_v1_worker_proto_rawDesc = "" +
 	"\x05error\x18\x02 \x01(\tR\x05error\"4\n" +
 	"\bLocation\x12\x10\n" +
 	"\x03url\x18\x01 \x01(\tR\x03url\x12\x16\n" +
-	"\x06folder\x18\x02 \x01(\tR\x06folder\"\xe0\x03\n" +
+	"\x06folder\x18\x02 \x01(\tR\x06folder\"\xfb\x03\n" +
 	"\x06Deploy\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12\x18\n" +
@@ -1705,7 +1714,8 @@ const file_weir_v1_worker_proto_rawDesc = "" +
 	"\x04skip\x18\t \x03(\tR\x04skip\x12\x1d\n" +
 	"\n" +
 	"drop_state\x18\n" +
-	" \x03(\tR\tdropState\x1a\x97\x01\n" +
+	" \x03(\tR\tdropState\x12\x19\n" +
+	"\bon_trial\x18\v \x01(\bR\aonTrial\x1a\x97\x01\n" +
 	"\aRestore\x12-\n" +
 	"\blocation\x18\x01 \x01(\v2\x11.weir.v1.LocationR\blocation\x12)\n" +
 	"\bmanifest\x18\x02 \x01(\v2\r.weir.v1.FileR\bmanifest\x12\x1c\n" +

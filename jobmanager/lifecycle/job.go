@@ -180,6 +180,7 @@ func (j *job) deploy(a *attempt) {
 	a.broadcast(&weirpb.Command{Command: &weirpb.Command_Deploy{Deploy: &weirpb.Deploy{
 		Job: r.Name, Run: r.Run, Attempt: r.Attempt, Workers: a.addresses(), Backend: r.Spec.Backend,
 		Storage: c.location(r), Marker: r.Marker, Restore: c.RestorePoint(r), Skip: r.Skip, DropState: r.Spec.DropState,
+		OnTrial: r.Operation.GetTrial() != nil,
 	}}})
 	for _, w := range a.workers {
 		w.heard = c.now()

@@ -25,6 +25,8 @@ type Env struct {
 	Job, Run    string
 	Attempt     uint32
 	Parallelism int
+	// OnTrial says that this is a new version of the job, which has not yet taken a checkpoint.
+	OnTrial bool
 
 	Storage storage.Storage
 	Copies  *checkpoint.Copies

@@ -165,7 +165,7 @@ func (a *Attempt) prepare(ctx context.Context) error {
 		return task.Fatal(err)
 	}
 	a.env = &task.Env{
-		Graph: a.Graph, Job: d.Job, Run: d.Run, Attempt: d.Attempt, Parallelism: len(d.Workers),
+		Graph: a.Graph, Job: d.Job, Run: d.Run, Attempt: d.Attempt, Parallelism: len(d.Workers), OnTrial: d.OnTrial,
 		Storage: store, Copies: checkpoint.NewCopies(store, a.CopiesDir, &a.troubles),
 		NewBackend: heap.New, ScratchDir: a.ScratchDir, SecretsDir: a.SecretsDir, Skip: d.Skip,
 		Now: a.Now, Log: a.Log, Troubles: &a.troubles, Report: a.tally.add,
