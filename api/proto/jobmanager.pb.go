@@ -18,6 +18,7 @@ import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	durationpb "google.golang.org/protobuf/types/known/durationpb"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -389,7 +390,9 @@ type SubmitRequest struct {
 	// it, or a folder of Storage, such as a transfer.
 	From *Location `protobuf:"bytes,8,opt,name=from,proto3" json:"from,omitempty"`
 	// States of that snapshot to leave behind, as "operator/state".
-	DropState     []string `protobuf:"bytes,9,rep,name=drop_state,json=dropState,proto3" json:"drop_state,omitempty"`
+	DropState []string `protobuf:"bytes,9,rep,name=drop_state,json=dropState,proto3" json:"drop_state,omitempty"`
+	// If set, the snapshot's watermarks that are later are set back to this time.
+	RewindTime    *timestamppb.Timestamp `protobuf:"bytes,16,opt,name=rewind_time,json=rewindTime,proto3" json:"rewind_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -483,6 +486,13 @@ func (x *SubmitRequest) GetFrom() *Location {
 func (x *SubmitRequest) GetDropState() []string {
 	if x != nil {
 		return x.DropState
+	}
+	return nil
+}
+
+func (x *SubmitRequest) GetRewindTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.RewindTime
 	}
 	return nil
 }
@@ -760,7 +770,9 @@ type UpgradeResponse struct {
 	Action UpgradeResponse_Action         `protobuf:"varint,1,opt,name=action,proto3,enum=weir.v1.UpgradeResponse_Action" json:"action,omitempty"`
 	States []*UpgradeResponse_StateChange `protobuf:"bytes,2,rep,name=states,proto3" json:"states,omitempty"`
 	// Why the upgrade would be refused. Empty if it can go ahead.
-	Refusal       string `protobuf:"bytes,3,opt,name=refusal,proto3" json:"refusal,omitempty"`
+	Refusal string `protobuf:"bytes,3,opt,name=refusal,proto3" json:"refusal,omitempty"`
+	// What `rewind_time` does, as a sentence for each operator.
+	Rewinds       []string `protobuf:"bytes,16,rep,name=rewinds,proto3" json:"rewinds,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -814,6 +826,13 @@ func (x *UpgradeResponse) GetRefusal() string {
 		return x.Refusal
 	}
 	return ""
+}
+
+func (x *UpgradeResponse) GetRewinds() []string {
+	if x != nil {
+		return x.Rewinds
+	}
+	return nil
 }
 
 type ResumeRequest struct {
@@ -1485,7 +1504,7 @@ var File_weir_v1_jobmanager_proto protoreflect.FileDescriptor
 
 const file_weir_v1_jobmanager_proto_rawDesc = "" +
 	"\n" +
-	"\x18weir/v1/jobmanager.proto\x12\aweir.v1\x1a\x15weir/v1/control.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x16weir/v1/snapshot.proto\x1a\x14weir/v1/status.proto\x1a\x14weir/v1/worker.proto\"#\n" +
+	"\x18weir/v1/jobmanager.proto\x12\aweir.v1\x1a\x15weir/v1/control.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16weir/v1/snapshot.proto\x1a\x14weir/v1/status.proto\x1a\x14weir/v1/worker.proto\"#\n" +
 	"\tNotLeader\x12\x16\n" +
 	"\x06leader\x18\x01 \x01(\tR\x06leader\"1\n" +
 	"\x13OpenTransferRequest\x12\x1a\n" +
@@ -1500,7 +1519,7 @@ const file_weir_v1_jobmanager_proto_rawDesc = "" +
 	"\x03dir\x18\x04 \x01(\tR\x03dir\" \n" +
 	"\n" +
 	"JobRequest\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\"\xe4\x02\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"\xa1\x03\n" +
 	"\rSubmitRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12#\n" +
@@ -1511,7 +1530,9 @@ const file_weir_v1_jobmanager_proto_rawDesc = "" +
 	"\x13checkpoint_interval\x18\a \x01(\v2\x19.google.protobuf.DurationR\x12checkpointInterval\x12%\n" +
 	"\x04from\x18\b \x01(\v2\x11.weir.v1.LocationR\x04from\x12\x1d\n" +
 	"\n" +
-	"drop_state\x18\t \x03(\tR\tdropState\"\x83\x01\n" +
+	"drop_state\x18\t \x03(\tR\tdropState\x12;\n" +
+	"\vrewind_time\x18\x10 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"rewindTime\"\x83\x01\n" +
 	"\x10SavepointRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12!\n" +
@@ -1529,11 +1550,12 @@ const file_weir_v1_jobmanager_proto_rawDesc = "" +
 	"\x03job\x18\x01 \x01(\v2\x16.weir.v1.SubmitRequestR\x03job\x12\x1b\n" +
 	"\tkeep_args\x18\x02 \x01(\bR\bkeepArgs\x12\x17\n" +
 	"\adry_run\x18\x03 \x01(\bR\x06dryRun\x12\x18\n" +
-	"\ainstall\x18\x04 \x01(\bR\ainstall\"\x8e\x03\n" +
+	"\ainstall\x18\x04 \x01(\bR\ainstall\"\xa8\x03\n" +
 	"\x0fUpgradeResponse\x127\n" +
 	"\x06action\x18\x01 \x01(\x0e2\x1f.weir.v1.UpgradeResponse.ActionR\x06action\x12<\n" +
 	"\x06states\x18\x02 \x03(\v2$.weir.v1.UpgradeResponse.StateChangeR\x06states\x12\x18\n" +
-	"\arefusal\x18\x03 \x01(\tR\arefusal\x1a\x9b\x01\n" +
+	"\arefusal\x18\x03 \x01(\tR\arefusal\x12\x18\n" +
+	"\arewinds\x18\x10 \x03(\tR\arewinds\x1a\x9b\x01\n" +
 	"\vStateChange\x12\x1a\n" +
 	"\boperator\x18\x01 \x01(\tR\boperator\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x12\n" +
@@ -1645,11 +1667,12 @@ var file_weir_v1_jobmanager_proto_goTypes = []any{
 	(Backend)(0),                        // 28: weir.v1.Backend
 	(*durationpb.Duration)(nil),         // 29: google.protobuf.Duration
 	(*Location)(nil),                    // 30: weir.v1.Location
-	(*JobStatus)(nil),                   // 31: weir.v1.JobStatus
-	(*Answer)(nil),                      // 32: weir.v1.Answer
-	(*Report)(nil),                      // 33: weir.v1.Report
-	(*Order)(nil),                       // 34: weir.v1.Order
-	(*ClusterStatus)(nil),               // 35: weir.v1.ClusterStatus
+	(*timestamppb.Timestamp)(nil),       // 31: google.protobuf.Timestamp
+	(*JobStatus)(nil),                   // 32: weir.v1.JobStatus
+	(*Answer)(nil),                      // 33: weir.v1.Answer
+	(*Report)(nil),                      // 34: weir.v1.Report
+	(*Order)(nil),                       // 35: weir.v1.Order
+	(*ClusterStatus)(nil),               // 36: weir.v1.ClusterStatus
 }
 var file_weir_v1_jobmanager_proto_depIdxs = []int32{
 	27, // 0: weir.v1.Program.binary:type_name -> weir.v1.File
@@ -1657,55 +1680,56 @@ var file_weir_v1_jobmanager_proto_depIdxs = []int32{
 	28, // 2: weir.v1.SubmitRequest.backend:type_name -> weir.v1.Backend
 	29, // 3: weir.v1.SubmitRequest.checkpoint_interval:type_name -> google.protobuf.Duration
 	30, // 4: weir.v1.SubmitRequest.from:type_name -> weir.v1.Location
-	30, // 5: weir.v1.SavepointRequest.to:type_name -> weir.v1.Location
-	27, // 6: weir.v1.SavepointResponse.manifest:type_name -> weir.v1.File
-	7,  // 7: weir.v1.UpgradeRequest.job:type_name -> weir.v1.SubmitRequest
-	0,  // 8: weir.v1.UpgradeResponse.action:type_name -> weir.v1.UpgradeResponse.Action
-	24, // 9: weir.v1.UpgradeResponse.states:type_name -> weir.v1.UpgradeResponse.StateChange
-	31, // 10: weir.v1.ListJobsResponse.jobs:type_name -> weir.v1.JobStatus
-	25, // 11: weir.v1.LogsRequest.cursors:type_name -> weir.v1.LogsRequest.CursorsEntry
-	26, // 12: weir.v1.LogsResponse.logs:type_name -> weir.v1.LogsResponse.Log
-	29, // 13: weir.v1.ProfileRequest.duration:type_name -> google.protobuf.Duration
-	32, // 14: weir.v1.LogsResponse.Log.answer:type_name -> weir.v1.Answer
-	33, // 15: weir.v1.JobManager.Control:input_type -> weir.v1.Report
-	2,  // 16: weir.v1.JobManager.OpenTransfer:input_type -> weir.v1.OpenTransferRequest
-	3,  // 17: weir.v1.JobManager.CloseTransfer:input_type -> weir.v1.Transfer
-	7,  // 18: weir.v1.JobManager.Submit:input_type -> weir.v1.SubmitRequest
-	8,  // 19: weir.v1.JobManager.Savepoint:input_type -> weir.v1.SavepointRequest
-	10, // 20: weir.v1.JobManager.Rescale:input_type -> weir.v1.RescaleRequest
-	11, // 21: weir.v1.JobManager.Upgrade:input_type -> weir.v1.UpgradeRequest
-	6,  // 22: weir.v1.JobManager.Cancel:input_type -> weir.v1.JobRequest
-	13, // 23: weir.v1.JobManager.Resume:input_type -> weir.v1.ResumeRequest
-	6,  // 24: weir.v1.JobManager.Delete:input_type -> weir.v1.JobRequest
-	15, // 25: weir.v1.JobManager.GetCluster:input_type -> weir.v1.GetClusterRequest
-	16, // 26: weir.v1.JobManager.ListJobs:input_type -> weir.v1.ListJobsRequest
-	6,  // 27: weir.v1.JobManager.GetJob:input_type -> weir.v1.JobRequest
-	6,  // 28: weir.v1.JobManager.WatchJob:input_type -> weir.v1.JobRequest
-	18, // 29: weir.v1.JobManager.Logs:input_type -> weir.v1.LogsRequest
-	20, // 30: weir.v1.JobManager.Profile:input_type -> weir.v1.ProfileRequest
-	22, // 31: weir.v1.JobManager.GetDashboard:input_type -> weir.v1.GetDashboardRequest
-	34, // 32: weir.v1.JobManager.Control:output_type -> weir.v1.Order
-	3,  // 33: weir.v1.JobManager.OpenTransfer:output_type -> weir.v1.Transfer
-	4,  // 34: weir.v1.JobManager.CloseTransfer:output_type -> weir.v1.CloseTransferResponse
-	31, // 35: weir.v1.JobManager.Submit:output_type -> weir.v1.JobStatus
-	9,  // 36: weir.v1.JobManager.Savepoint:output_type -> weir.v1.SavepointResponse
-	31, // 37: weir.v1.JobManager.Rescale:output_type -> weir.v1.JobStatus
-	12, // 38: weir.v1.JobManager.Upgrade:output_type -> weir.v1.UpgradeResponse
-	31, // 39: weir.v1.JobManager.Cancel:output_type -> weir.v1.JobStatus
-	31, // 40: weir.v1.JobManager.Resume:output_type -> weir.v1.JobStatus
-	14, // 41: weir.v1.JobManager.Delete:output_type -> weir.v1.DeleteResponse
-	35, // 42: weir.v1.JobManager.GetCluster:output_type -> weir.v1.ClusterStatus
-	17, // 43: weir.v1.JobManager.ListJobs:output_type -> weir.v1.ListJobsResponse
-	31, // 44: weir.v1.JobManager.GetJob:output_type -> weir.v1.JobStatus
-	31, // 45: weir.v1.JobManager.WatchJob:output_type -> weir.v1.JobStatus
-	19, // 46: weir.v1.JobManager.Logs:output_type -> weir.v1.LogsResponse
-	21, // 47: weir.v1.JobManager.Profile:output_type -> weir.v1.ProfileResponse
-	23, // 48: weir.v1.JobManager.GetDashboard:output_type -> weir.v1.Dashboard
-	32, // [32:49] is the sub-list for method output_type
-	15, // [15:32] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	31, // 5: weir.v1.SubmitRequest.rewind_time:type_name -> google.protobuf.Timestamp
+	30, // 6: weir.v1.SavepointRequest.to:type_name -> weir.v1.Location
+	27, // 7: weir.v1.SavepointResponse.manifest:type_name -> weir.v1.File
+	7,  // 8: weir.v1.UpgradeRequest.job:type_name -> weir.v1.SubmitRequest
+	0,  // 9: weir.v1.UpgradeResponse.action:type_name -> weir.v1.UpgradeResponse.Action
+	24, // 10: weir.v1.UpgradeResponse.states:type_name -> weir.v1.UpgradeResponse.StateChange
+	32, // 11: weir.v1.ListJobsResponse.jobs:type_name -> weir.v1.JobStatus
+	25, // 12: weir.v1.LogsRequest.cursors:type_name -> weir.v1.LogsRequest.CursorsEntry
+	26, // 13: weir.v1.LogsResponse.logs:type_name -> weir.v1.LogsResponse.Log
+	29, // 14: weir.v1.ProfileRequest.duration:type_name -> google.protobuf.Duration
+	33, // 15: weir.v1.LogsResponse.Log.answer:type_name -> weir.v1.Answer
+	34, // 16: weir.v1.JobManager.Control:input_type -> weir.v1.Report
+	2,  // 17: weir.v1.JobManager.OpenTransfer:input_type -> weir.v1.OpenTransferRequest
+	3,  // 18: weir.v1.JobManager.CloseTransfer:input_type -> weir.v1.Transfer
+	7,  // 19: weir.v1.JobManager.Submit:input_type -> weir.v1.SubmitRequest
+	8,  // 20: weir.v1.JobManager.Savepoint:input_type -> weir.v1.SavepointRequest
+	10, // 21: weir.v1.JobManager.Rescale:input_type -> weir.v1.RescaleRequest
+	11, // 22: weir.v1.JobManager.Upgrade:input_type -> weir.v1.UpgradeRequest
+	6,  // 23: weir.v1.JobManager.Cancel:input_type -> weir.v1.JobRequest
+	13, // 24: weir.v1.JobManager.Resume:input_type -> weir.v1.ResumeRequest
+	6,  // 25: weir.v1.JobManager.Delete:input_type -> weir.v1.JobRequest
+	15, // 26: weir.v1.JobManager.GetCluster:input_type -> weir.v1.GetClusterRequest
+	16, // 27: weir.v1.JobManager.ListJobs:input_type -> weir.v1.ListJobsRequest
+	6,  // 28: weir.v1.JobManager.GetJob:input_type -> weir.v1.JobRequest
+	6,  // 29: weir.v1.JobManager.WatchJob:input_type -> weir.v1.JobRequest
+	18, // 30: weir.v1.JobManager.Logs:input_type -> weir.v1.LogsRequest
+	20, // 31: weir.v1.JobManager.Profile:input_type -> weir.v1.ProfileRequest
+	22, // 32: weir.v1.JobManager.GetDashboard:input_type -> weir.v1.GetDashboardRequest
+	35, // 33: weir.v1.JobManager.Control:output_type -> weir.v1.Order
+	3,  // 34: weir.v1.JobManager.OpenTransfer:output_type -> weir.v1.Transfer
+	4,  // 35: weir.v1.JobManager.CloseTransfer:output_type -> weir.v1.CloseTransferResponse
+	32, // 36: weir.v1.JobManager.Submit:output_type -> weir.v1.JobStatus
+	9,  // 37: weir.v1.JobManager.Savepoint:output_type -> weir.v1.SavepointResponse
+	32, // 38: weir.v1.JobManager.Rescale:output_type -> weir.v1.JobStatus
+	12, // 39: weir.v1.JobManager.Upgrade:output_type -> weir.v1.UpgradeResponse
+	32, // 40: weir.v1.JobManager.Cancel:output_type -> weir.v1.JobStatus
+	32, // 41: weir.v1.JobManager.Resume:output_type -> weir.v1.JobStatus
+	14, // 42: weir.v1.JobManager.Delete:output_type -> weir.v1.DeleteResponse
+	36, // 43: weir.v1.JobManager.GetCluster:output_type -> weir.v1.ClusterStatus
+	17, // 44: weir.v1.JobManager.ListJobs:output_type -> weir.v1.ListJobsResponse
+	32, // 45: weir.v1.JobManager.GetJob:output_type -> weir.v1.JobStatus
+	32, // 46: weir.v1.JobManager.WatchJob:output_type -> weir.v1.JobStatus
+	19, // 47: weir.v1.JobManager.Logs:output_type -> weir.v1.LogsResponse
+	21, // 48: weir.v1.JobManager.Profile:output_type -> weir.v1.ProfileResponse
+	23, // 49: weir.v1.JobManager.GetDashboard:output_type -> weir.v1.Dashboard
+	33, // [33:50] is the sub-list for method output_type
+	16, // [16:33] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_weir_v1_jobmanager_proto_init() }

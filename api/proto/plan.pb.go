@@ -76,7 +76,7 @@ func (x Edge_Routing) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Edge_Routing.Descriptor instead.
 func (Edge_Routing) EnumDescriptor() ([]byte, []int) {
-	return file_weir_v1_plan_proto_rawDescGZIP(), []int{2, 0}
+	return file_weir_v1_plan_proto_rawDescGZIP(), []int{3, 0}
 }
 
 type State_Kind int32
@@ -154,7 +154,7 @@ func (x State_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use State_Kind.Descriptor instead.
 func (State_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_weir_v1_plan_proto_rawDescGZIP(), []int{3, 0}
+	return file_weir_v1_plan_proto_rawDescGZIP(), []int{4, 0}
 }
 
 // Plan is the graph that a job binary builds from its arguments.
@@ -232,8 +232,10 @@ type Operator struct {
 	// Operators with the same task number are chained on one goroutine.
 	Task uint32 `protobuf:"varint,4,opt,name=task,proto3" json:"task,omitempty"`
 	// The key's schema as JSON. Empty for an operator with no key.
-	KeySchema     string   `protobuf:"bytes,5,opt,name=key_schema,json=keySchema,proto3" json:"key_schema,omitempty"`
-	States        []*State `protobuf:"bytes,6,rep,name=states,proto3" json:"states,omitempty"`
+	KeySchema string   `protobuf:"bytes,5,opt,name=key_schema,json=keySchema,proto3" json:"key_schema,omitempty"`
+	States    []*State `protobuf:"bytes,6,rep,name=states,proto3" json:"states,omitempty"`
+	// Set on a source whose records have event time. Jobs built with the first release leave it unset.
+	EventTime     *EventTime `protobuf:"bytes,16,opt,name=event_time,json=eventTime,proto3" json:"event_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -310,6 +312,67 @@ func (x *Operator) GetStates() []*State {
 	return nil
 }
 
+func (x *Operator) GetEventTime() *EventTime {
+	if x != nil {
+		return x.EventTime
+	}
+	return nil
+}
+
+// EventTime says how a source's watermark follows its timestamps.
+type EventTime struct {
+	state             protoimpl.MessageState `protogen:"open.v1"`
+	MaxDisorderMicros int64                  `protobuf:"varint,1,opt,name=max_disorder_micros,json=maxDisorderMicros,proto3" json:"max_disorder_micros,omitempty"`
+	// A timestamp that is further ahead of the wall clock does not move the watermark.
+	MaxAheadMicros int64 `protobuf:"varint,2,opt,name=max_ahead_micros,json=maxAheadMicros,proto3" json:"max_ahead_micros,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *EventTime) Reset() {
+	*x = EventTime{}
+	mi := &file_weir_v1_plan_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EventTime) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EventTime) ProtoMessage() {}
+
+func (x *EventTime) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_plan_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EventTime.ProtoReflect.Descriptor instead.
+func (*EventTime) Descriptor() ([]byte, []int) {
+	return file_weir_v1_plan_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *EventTime) GetMaxDisorderMicros() int64 {
+	if x != nil {
+		return x.MaxDisorderMicros
+	}
+	return 0
+}
+
+func (x *EventTime) GetMaxAheadMicros() int64 {
+	if x != nil {
+		return x.MaxAheadMicros
+	}
+	return 0
+}
+
 // Edge carries records from one operator to another.
 type Edge struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -326,7 +389,7 @@ type Edge struct {
 
 func (x *Edge) Reset() {
 	*x = Edge{}
-	mi := &file_weir_v1_plan_proto_msgTypes[2]
+	mi := &file_weir_v1_plan_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -338,7 +401,7 @@ func (x *Edge) String() string {
 func (*Edge) ProtoMessage() {}
 
 func (x *Edge) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_plan_proto_msgTypes[2]
+	mi := &file_weir_v1_plan_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -351,7 +414,7 @@ func (x *Edge) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Edge.ProtoReflect.Descriptor instead.
 func (*Edge) Descriptor() ([]byte, []int) {
-	return file_weir_v1_plan_proto_rawDescGZIP(), []int{2}
+	return file_weir_v1_plan_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Edge) GetFrom() string {
@@ -413,7 +476,7 @@ type State struct {
 
 func (x *State) Reset() {
 	*x = State{}
-	mi := &file_weir_v1_plan_proto_msgTypes[3]
+	mi := &file_weir_v1_plan_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -425,7 +488,7 @@ func (x *State) String() string {
 func (*State) ProtoMessage() {}
 
 func (x *State) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_plan_proto_msgTypes[3]
+	mi := &file_weir_v1_plan_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -438,7 +501,7 @@ func (x *State) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use State.ProtoReflect.Descriptor instead.
 func (*State) Descriptor() ([]byte, []int) {
-	return file_weir_v1_plan_proto_rawDescGZIP(), []int{3}
+	return file_weir_v1_plan_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *State) GetName() string {
@@ -505,7 +568,7 @@ const file_weir_v1_plan_proto_rawDesc = "" +
 	"\x04Plan\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12/\n" +
 	"\toperators\x18\x02 \x03(\v2\x11.weir.v1.OperatorR\toperators\x12#\n" +
-	"\x05edges\x18\x03 \x03(\v2\r.weir.v1.EdgeR\x05edges\"\x9d\x01\n" +
+	"\x05edges\x18\x03 \x03(\v2\r.weir.v1.EdgeR\x05edges\"\xd0\x01\n" +
 	"\bOperator\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x12\n" +
@@ -513,7 +576,12 @@ const file_weir_v1_plan_proto_rawDesc = "" +
 	"\x04task\x18\x04 \x01(\rR\x04task\x12\x1d\n" +
 	"\n" +
 	"key_schema\x18\x05 \x01(\tR\tkeySchema\x12&\n" +
-	"\x06states\x18\x06 \x03(\v2\x0e.weir.v1.StateR\x06states\"\xe1\x01\n" +
+	"\x06states\x18\x06 \x03(\v2\x0e.weir.v1.StateR\x06states\x121\n" +
+	"\n" +
+	"event_time\x18\x10 \x01(\v2\x12.weir.v1.EventTimeR\teventTime\"e\n" +
+	"\tEventTime\x12.\n" +
+	"\x13max_disorder_micros\x18\x01 \x01(\x03R\x11maxDisorderMicros\x12(\n" +
+	"\x10max_ahead_micros\x18\x02 \x01(\x03R\x0emaxAheadMicros\"\xe1\x01\n" +
 	"\x04Edge\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\tR\x04from\x12\x0e\n" +
 	"\x02to\x18\x02 \x01(\tR\x02to\x12/\n" +
@@ -566,26 +634,28 @@ func file_weir_v1_plan_proto_rawDescGZIP() []byte {
 }
 
 var file_weir_v1_plan_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_weir_v1_plan_proto_msgTypes = make([]protoimpl.MessageInfo, 4)
+var file_weir_v1_plan_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_weir_v1_plan_proto_goTypes = []any{
 	(Edge_Routing)(0), // 0: weir.v1.Edge.Routing
 	(State_Kind)(0),   // 1: weir.v1.State.Kind
 	(*Plan)(nil),      // 2: weir.v1.Plan
 	(*Operator)(nil),  // 3: weir.v1.Operator
-	(*Edge)(nil),      // 4: weir.v1.Edge
-	(*State)(nil),     // 5: weir.v1.State
+	(*EventTime)(nil), // 4: weir.v1.EventTime
+	(*Edge)(nil),      // 5: weir.v1.Edge
+	(*State)(nil),     // 6: weir.v1.State
 }
 var file_weir_v1_plan_proto_depIdxs = []int32{
 	3, // 0: weir.v1.Plan.operators:type_name -> weir.v1.Operator
-	4, // 1: weir.v1.Plan.edges:type_name -> weir.v1.Edge
-	5, // 2: weir.v1.Operator.states:type_name -> weir.v1.State
-	0, // 3: weir.v1.Edge.routing:type_name -> weir.v1.Edge.Routing
-	1, // 4: weir.v1.State.kind:type_name -> weir.v1.State.Kind
-	5, // [5:5] is the sub-list for method output_type
-	5, // [5:5] is the sub-list for method input_type
-	5, // [5:5] is the sub-list for extension type_name
-	5, // [5:5] is the sub-list for extension extendee
-	0, // [0:5] is the sub-list for field type_name
+	5, // 1: weir.v1.Plan.edges:type_name -> weir.v1.Edge
+	6, // 2: weir.v1.Operator.states:type_name -> weir.v1.State
+	4, // 3: weir.v1.Operator.event_time:type_name -> weir.v1.EventTime
+	0, // 4: weir.v1.Edge.routing:type_name -> weir.v1.Edge.Routing
+	1, // 5: weir.v1.State.kind:type_name -> weir.v1.State.Kind
+	6, // [6:6] is the sub-list for method output_type
+	6, // [6:6] is the sub-list for method input_type
+	6, // [6:6] is the sub-list for extension type_name
+	6, // [6:6] is the sub-list for extension extendee
+	0, // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_weir_v1_plan_proto_init() }
@@ -599,7 +669,7 @@ func file_weir_v1_plan_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weir_v1_plan_proto_rawDesc), len(file_weir_v1_plan_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   4,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

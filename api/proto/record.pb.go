@@ -314,7 +314,9 @@ type JobSpec struct {
 	Backend            Backend              `protobuf:"varint,4,opt,name=backend,proto3,enum=weir.v1.Backend" json:"backend,omitempty"`
 	CheckpointInterval *durationpb.Duration `protobuf:"bytes,5,opt,name=checkpoint_interval,json=checkpointInterval,proto3" json:"checkpoint_interval,omitempty"`
 	// States to leave behind. Cleared by this version's first checkpoint.
-	DropState     []string `protobuf:"bytes,6,rep,name=drop_state,json=dropState,proto3" json:"drop_state,omitempty"`
+	DropState []string `protobuf:"bytes,6,rep,name=drop_state,json=dropState,proto3" json:"drop_state,omitempty"`
+	// The time to set stored watermarks back to. Cleared by this version's first checkpoint.
+	RewindTime    *timestamppb.Timestamp `protobuf:"bytes,16,opt,name=rewind_time,json=rewindTime,proto3" json:"rewind_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -387,6 +389,13 @@ func (x *JobSpec) GetCheckpointInterval() *durationpb.Duration {
 func (x *JobSpec) GetDropState() []string {
 	if x != nil {
 		return x.DropState
+	}
+	return nil
+}
+
+func (x *JobSpec) GetRewindTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.RewindTime
 	}
 	return nil
 }
@@ -764,7 +773,7 @@ const file_weir_v1_record_proto_rawDesc = "" +
 	"formerRuns\x12\x1a\n" +
 	"\bdeleting\x18\x19 \x01(\bR\bdeleting\x12!\n" +
 	"\fearlier_runs\x18\x1b \x03(\tR\vearlierRuns\x12%\n" +
-	"\x0eresume_request\x18\x1c \x01(\tR\rresumeRequest\"\x91\x02\n" +
+	"\x0eresume_request\x18\x1c \x01(\tR\rresumeRequest\"\xce\x02\n" +
 	"\aJobSpec\x12*\n" +
 	"\aprogram\x18\x01 \x01(\v2\x10.weir.v1.ProgramR\aprogram\x12!\n" +
 	"\x04plan\x18\x02 \x01(\v2\r.weir.v1.PlanR\x04plan\x12 \n" +
@@ -772,7 +781,9 @@ const file_weir_v1_record_proto_rawDesc = "" +
 	"\abackend\x18\x04 \x01(\x0e2\x10.weir.v1.BackendR\abackend\x12J\n" +
 	"\x13checkpoint_interval\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\x12checkpointInterval\x12\x1d\n" +
 	"\n" +
-	"drop_state\x18\x06 \x03(\tR\tdropState\"\xfb\x03\n" +
+	"drop_state\x18\x06 \x03(\tR\tdropState\x12;\n" +
+	"\vrewind_time\x18\x10 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"rewindTime\"\xfb\x03\n" +
 	"\tOperation\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12<\n" +
 	"\tsavepoint\x18\x02 \x01(\v2\x1c.weir.v1.Operation.SavepointH\x00R\tsavepoint\x126\n" +
@@ -844,22 +855,23 @@ var file_weir_v1_record_proto_depIdxs = []int32{
 	14, // 12: weir.v1.JobSpec.plan:type_name -> weir.v1.Plan
 	15, // 13: weir.v1.JobSpec.backend:type_name -> weir.v1.Backend
 	16, // 14: weir.v1.JobSpec.checkpoint_interval:type_name -> google.protobuf.Duration
-	4,  // 15: weir.v1.Operation.savepoint:type_name -> weir.v1.Operation.Savepoint
-	5,  // 16: weir.v1.Operation.upgrade:type_name -> weir.v1.Operation.Upgrade
-	6,  // 17: weir.v1.Operation.trial:type_name -> weir.v1.Operation.Trial
-	17, // 18: weir.v1.Outcome.savepoint:type_name -> weir.v1.Location
-	10, // 19: weir.v1.Outcome.manifest:type_name -> weir.v1.File
-	17, // 20: weir.v1.Operation.Savepoint.to:type_name -> weir.v1.Location
-	18, // 21: weir.v1.Operation.Savepoint.barrier:type_name -> weir.v1.Barrier.Kind
-	11, // 22: weir.v1.Operation.Savepoint.pinned:type_name -> weir.v1.Completed
-	1,  // 23: weir.v1.Operation.Upgrade.next:type_name -> weir.v1.JobSpec
-	1,  // 24: weir.v1.Operation.Trial.previous:type_name -> weir.v1.JobSpec
-	8,  // 25: weir.v1.Operation.Trial.previous_state:type_name -> weir.v1.JobState
-	26, // [26:26] is the sub-list for method output_type
-	26, // [26:26] is the sub-list for method input_type
-	26, // [26:26] is the sub-list for extension type_name
-	26, // [26:26] is the sub-list for extension extendee
-	0,  // [0:26] is the sub-list for field type_name
+	7,  // 15: weir.v1.JobSpec.rewind_time:type_name -> google.protobuf.Timestamp
+	4,  // 16: weir.v1.Operation.savepoint:type_name -> weir.v1.Operation.Savepoint
+	5,  // 17: weir.v1.Operation.upgrade:type_name -> weir.v1.Operation.Upgrade
+	6,  // 18: weir.v1.Operation.trial:type_name -> weir.v1.Operation.Trial
+	17, // 19: weir.v1.Outcome.savepoint:type_name -> weir.v1.Location
+	10, // 20: weir.v1.Outcome.manifest:type_name -> weir.v1.File
+	17, // 21: weir.v1.Operation.Savepoint.to:type_name -> weir.v1.Location
+	18, // 22: weir.v1.Operation.Savepoint.barrier:type_name -> weir.v1.Barrier.Kind
+	11, // 23: weir.v1.Operation.Savepoint.pinned:type_name -> weir.v1.Completed
+	1,  // 24: weir.v1.Operation.Upgrade.next:type_name -> weir.v1.JobSpec
+	1,  // 25: weir.v1.Operation.Trial.previous:type_name -> weir.v1.JobSpec
+	8,  // 26: weir.v1.Operation.Trial.previous_state:type_name -> weir.v1.JobState
+	27, // [27:27] is the sub-list for method output_type
+	27, // [27:27] is the sub-list for method input_type
+	27, // [27:27] is the sub-list for extension type_name
+	27, // [27:27] is the sub-list for extension extendee
+	0,  // [0:27] is the sub-list for field type_name
 }
 
 func init() { file_weir_v1_record_proto_init() }

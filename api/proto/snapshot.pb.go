@@ -706,7 +706,9 @@ type OperatorState struct {
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	Items []*OperatorState_Item  `protobuf:"bytes,2,rep,name=items,proto3" json:"items,omitempty"`
 	// Whether a broadcast table's first load is in.
-	Loaded        bool `protobuf:"varint,3,opt,name=loaded,proto3" json:"loaded,omitempty"`
+	Loaded bool `protobuf:"varint,3,opt,name=loaded,proto3" json:"loaded,omitempty"`
+	// Whether a source's subtask had read all its splits, and was looking for no more.
+	Ended         bool `protobuf:"varint,4,opt,name=ended,proto3" json:"ended,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -758,6 +760,13 @@ func (x *OperatorState) GetItems() []*OperatorState_Item {
 func (x *OperatorState) GetLoaded() bool {
 	if x != nil {
 		return x.Loaded
+	}
+	return false
+}
+
+func (x *OperatorState) GetEnded() bool {
+	if x != nil {
+		return x.Ended
 	}
 	return false
 }
@@ -897,7 +906,9 @@ type OperatorState_Item struct {
 	// Whether a split was read to its end.
 	Finished bool `protobuf:"varint,4,opt,name=finished,proto3" json:"finished,omitempty"`
 	// The latest event time seen in a split, in microseconds.
-	Latest        *int64 `protobuf:"zigzag64,5,opt,name=latest,proto3,oneof" json:"latest,omitempty"`
+	Latest *int64 `protobuf:"zigzag64,5,opt,name=latest,proto3,oneof" json:"latest,omitempty"`
+	// Whether timestamps ahead of the wall clock were kept out of `latest`. The first release let them in.
+	LatestChecked bool `protobuf:"varint,6,opt,name=latest_checked,json=latestChecked,proto3" json:"latest_checked,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -967,6 +978,13 @@ func (x *OperatorState_Item) GetLatest() int64 {
 	return 0
 }
 
+func (x *OperatorState_Item) GetLatestChecked() bool {
+	if x != nil {
+		return x.LatestChecked
+	}
+	return false
+}
+
 var File_weir_v1_snapshot_proto protoreflect.FileDescriptor
 
 const file_weir_v1_snapshot_proto_rawDesc = "" +
@@ -1031,17 +1049,19 @@ const file_weir_v1_snapshot_proto_rawDesc = "" +
 	"\x12FORMAT_UNSPECIFIED\x10\x00\x12\v\n" +
 	"\aENTRIES\x10\x01\x12\n" +
 	"\n" +
-	"\x06PEBBLE\x10\x02\"\xf9\x01\n" +
+	"\x06PEBBLE\x10\x02\"\xb6\x02\n" +
 	"\rOperatorState\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x121\n" +
 	"\x05items\x18\x02 \x03(\v2\x1b.weir.v1.OperatorState.ItemR\x05items\x12\x16\n" +
-	"\x06loaded\x18\x03 \x01(\bR\x06loaded\x1a\x88\x01\n" +
+	"\x06loaded\x18\x03 \x01(\bR\x06loaded\x12\x14\n" +
+	"\x05ended\x18\x04 \x01(\bR\x05ended\x1a\xaf\x01\n" +
 	"\x04Item\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\fR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value\x12\x14\n" +
 	"\x05index\x18\x03 \x01(\rR\x05index\x12\x1a\n" +
 	"\bfinished\x18\x04 \x01(\bR\bfinished\x12\x1b\n" +
-	"\x06latest\x18\x05 \x01(\x12H\x00R\x06latest\x88\x01\x01B\t\n" +
+	"\x06latest\x18\x05 \x01(\x12H\x00R\x06latest\x88\x01\x01\x12%\n" +
+	"\x0elatest_checked\x18\x06 \x01(\bR\rlatestCheckedB\t\n" +
 	"\a_latest\"y\n" +
 	"\x06Commit\x12\x1e\n" +
 	"\n" +

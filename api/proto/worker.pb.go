@@ -15,6 +15,7 @@ import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	durationpb "google.golang.org/protobuf/types/known/durationpb"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -582,7 +583,11 @@ type Deploy struct {
 	// States to leave out of the restore, as "operator/state".
 	DropState []string `protobuf:"bytes,10,rep,name=drop_state,json=dropState,proto3" json:"drop_state,omitempty"`
 	// Whether this is a new version of the job, which has not yet taken a checkpoint.
-	OnTrial       bool `protobuf:"varint,11,opt,name=on_trial,json=onTrial,proto3" json:"on_trial,omitempty"`
+	OnTrial bool `protobuf:"varint,11,opt,name=on_trial,json=onTrial,proto3" json:"on_trial,omitempty"`
+	// If set, restored watermarks that are later are set back to this time.
+	RewindTime *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=rewind_time,json=rewindTime,proto3" json:"rewind_time,omitempty"`
+	// The JobManager's clock, for the worker to check its own against.
+	Now           *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=now,proto3" json:"now,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -692,6 +697,20 @@ func (x *Deploy) GetOnTrial() bool {
 		return x.OnTrial
 	}
 	return false
+}
+
+func (x *Deploy) GetRewindTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.RewindTime
+	}
+	return nil
+}
+
+func (x *Deploy) GetNow() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Now
+	}
+	return nil
 }
 
 // Event goes from a worker to the JobManager.
@@ -1454,8 +1473,24 @@ type Stats_Task struct {
 	// The latest event time in that split, and in any that the source is reading.
 	SlowestSplitMicros *int64 `protobuf:"zigzag64,14,opt,name=slowest_split_micros,json=slowestSplitMicros,proto3,oneof" json:"slowest_split_micros,omitempty"`
 	LatestMicros       *int64 `protobuf:"zigzag64,15,opt,name=latest_micros,json=latestMicros,proto3,oneof" json:"latest_micros,omitempty"`
-	unknownFields      protoimpl.UnknownFields
-	sizeCache          protoimpl.SizeCache
+	// For a source with event time: the split that last gave a record which was ahead
+	// of the wall clock, and by how much.
+	Ahead *Stats_SplitSpan `protobuf:"bytes,16,opt,name=ahead,proto3" json:"ahead,omitempty"`
+	// The split with the most disorder so far, if that is more than the source allows.
+	Disorder *Stats_SplitSpan `protobuf:"bytes,17,opt,name=disorder,proto3" json:"disorder,omitempty"`
+	// Set while all its splits have caught up: the split that gave the last record, and how long ago.
+	Quiet *Stats_SplitSpan `protobuf:"bytes,18,opt,name=quiet,proto3" json:"quiet,omitempty"`
+	// The split that last gave a record after it had been idle, and for how long it had been quiet.
+	Woke *Stats_SplitSpan `protobuf:"bytes,19,opt,name=woke,proto3" json:"woke,omitempty"`
+	// For a keyed task: the watermark that decides what is late. After a restore it can be
+	// later than `watermark_micros`, which is the one that the task passes on.
+	LateBeforeMicros *int64 `protobuf:"zigzag64,20,opt,name=late_before_micros,json=lateBeforeMicros,proto3,oneof" json:"late_before_micros,omitempty"`
+	// The time of its earliest event timer, which is often the end of a window.
+	NextTimerMicros *int64 `protobuf:"zigzag64,21,opt,name=next_timer_micros,json=nextTimerMicros,proto3,oneof" json:"next_timer_micros,omitempty"`
+	// The time by which its wall-clock TTLs go, if it has any.
+	TtlClockMicros *int64 `protobuf:"zigzag64,22,opt,name=ttl_clock_micros,json=ttlClockMicros,proto3,oneof" json:"ttl_clock_micros,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Stats_Task) Reset() {
@@ -1593,6 +1628,108 @@ func (x *Stats_Task) GetLatestMicros() int64 {
 	return 0
 }
 
+func (x *Stats_Task) GetAhead() *Stats_SplitSpan {
+	if x != nil {
+		return x.Ahead
+	}
+	return nil
+}
+
+func (x *Stats_Task) GetDisorder() *Stats_SplitSpan {
+	if x != nil {
+		return x.Disorder
+	}
+	return nil
+}
+
+func (x *Stats_Task) GetQuiet() *Stats_SplitSpan {
+	if x != nil {
+		return x.Quiet
+	}
+	return nil
+}
+
+func (x *Stats_Task) GetWoke() *Stats_SplitSpan {
+	if x != nil {
+		return x.Woke
+	}
+	return nil
+}
+
+func (x *Stats_Task) GetLateBeforeMicros() int64 {
+	if x != nil && x.LateBeforeMicros != nil {
+		return *x.LateBeforeMicros
+	}
+	return 0
+}
+
+func (x *Stats_Task) GetNextTimerMicros() int64 {
+	if x != nil && x.NextTimerMicros != nil {
+		return *x.NextTimerMicros
+	}
+	return 0
+}
+
+func (x *Stats_Task) GetTtlClockMicros() int64 {
+	if x != nil && x.TtlClockMicros != nil {
+		return *x.TtlClockMicros
+	}
+	return 0
+}
+
+// SplitSpan is a length of time that was measured in one split.
+type Stats_SplitSpan struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Split         string                 `protobuf:"bytes,1,opt,name=split,proto3" json:"split,omitempty"`
+	Micros        int64                  `protobuf:"varint,2,opt,name=micros,proto3" json:"micros,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Stats_SplitSpan) Reset() {
+	*x = Stats_SplitSpan{}
+	mi := &file_weir_v1_worker_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Stats_SplitSpan) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Stats_SplitSpan) ProtoMessage() {}
+
+func (x *Stats_SplitSpan) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_worker_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Stats_SplitSpan.ProtoReflect.Descriptor instead.
+func (*Stats_SplitSpan) Descriptor() ([]byte, []int) {
+	return file_weir_v1_worker_proto_rawDescGZIP(), []int{13, 1}
+}
+
+func (x *Stats_SplitSpan) GetSplit() string {
+	if x != nil {
+		return x.Split
+	}
+	return ""
+}
+
+func (x *Stats_SplitSpan) GetMicros() int64 {
+	if x != nil {
+		return x.Micros
+	}
+	return 0
+}
+
 // Counter is a number that an operator publishes.
 type Stats_Counter struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -1607,7 +1744,7 @@ type Stats_Counter struct {
 
 func (x *Stats_Counter) Reset() {
 	*x = Stats_Counter{}
-	mi := &file_weir_v1_worker_proto_msgTypes[16]
+	mi := &file_weir_v1_worker_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1619,7 +1756,7 @@ func (x *Stats_Counter) String() string {
 func (*Stats_Counter) ProtoMessage() {}
 
 func (x *Stats_Counter) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_worker_proto_msgTypes[16]
+	mi := &file_weir_v1_worker_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1632,7 +1769,7 @@ func (x *Stats_Counter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stats_Counter.ProtoReflect.Descriptor instead.
 func (*Stats_Counter) Descriptor() ([]byte, []int) {
-	return file_weir_v1_worker_proto_rawDescGZIP(), []int{13, 1}
+	return file_weir_v1_worker_proto_rawDescGZIP(), []int{13, 2}
 }
 
 func (x *Stats_Counter) GetOperator() string {
@@ -1667,7 +1804,7 @@ var File_weir_v1_worker_proto protoreflect.FileDescriptor
 
 const file_weir_v1_worker_proto_rawDesc = "" +
 	"\n" +
-	"\x14weir/v1/worker.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x12weir/v1/plan.proto\x1a\x16weir/v1/snapshot.proto\"\xa5\x02\n" +
+	"\x14weir/v1/worker.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x12weir/v1/plan.proto\x1a\x16weir/v1/snapshot.proto\"\xa5\x02\n" +
 	"\x04Init\x12\x12\n" +
 	"\x04args\x18\x01 \x03(\tR\x04args\x12 \n" +
 	"\vcredentials\x18\x02 \x01(\fR\vcredentials\x12\x1e\n" +
@@ -1701,7 +1838,7 @@ const file_weir_v1_worker_proto_rawDesc = "" +
 	"\x05error\x18\x02 \x01(\tR\x05error\"4\n" +
 	"\bLocation\x12\x10\n" +
 	"\x03url\x18\x01 \x01(\tR\x03url\x12\x16\n" +
-	"\x06folder\x18\x02 \x01(\tR\x06folder\"\xfb\x03\n" +
+	"\x06folder\x18\x02 \x01(\tR\x06folder\"\xe6\x04\n" +
 	"\x06Deploy\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12\x18\n" +
@@ -1715,7 +1852,10 @@ const file_weir_v1_worker_proto_rawDesc = "" +
 	"\n" +
 	"drop_state\x18\n" +
 	" \x03(\tR\tdropState\x12\x19\n" +
-	"\bon_trial\x18\v \x01(\bR\aonTrial\x1a\x97\x01\n" +
+	"\bon_trial\x18\v \x01(\bR\aonTrial\x12;\n" +
+	"\vrewind_time\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\n" +
+	"rewindTime\x12,\n" +
+	"\x03now\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\x03now\x1a\x97\x01\n" +
 	"\aRestore\x12-\n" +
 	"\blocation\x18\x01 \x01(\v2\x11.weir.v1.LocationR\blocation\x12)\n" +
 	"\bmanifest\x18\x02 \x01(\v2\r.weir.v1.FileR\bmanifest\x12\x1c\n" +
@@ -1769,11 +1909,12 @@ const file_weir_v1_worker_proto_rawDesc = "" +
 	"\x03JOB\x10\x01\x12\r\n" +
 	"\tRETRYABLE\x10\x02\x12\b\n" +
 	"\x04PEER\x10\x03\x12\t\n" +
-	"\x05FATAL\x10\x04\"\xe2\x06\n" +
+	"\x05FATAL\x10\x04\"\xb6\n" +
+	"\n" +
 	"\x05Stats\x12)\n" +
 	"\x05tasks\x18\x01 \x03(\v2\x13.weir.v1.Stats.TaskR\x05tasks\x12\x1a\n" +
 	"\btroubles\x18\x02 \x03(\tR\btroubles\x121\n" +
-	"\x06uptime\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x06uptime\x1a\xf7\x04\n" +
+	"\x06uptime\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x06uptime\x1a\x90\b\n" +
 	"\x04Task\x12\x12\n" +
 	"\x04task\x18\x01 \x01(\rR\x04task\x12\x18\n" +
 	"\asubtask\x18\x02 \x01(\rR\asubtask\x12\x16\n" +
@@ -1792,10 +1933,23 @@ const file_weir_v1_worker_proto_rawDesc = "" +
 	"\rslowest_split\x18\f \x01(\tR\fslowestSplit\x12\x12\n" +
 	"\x04held\x18\r \x01(\bR\x04held\x125\n" +
 	"\x14slowest_split_micros\x18\x0e \x01(\x12H\x01R\x12slowestSplitMicros\x88\x01\x01\x12(\n" +
-	"\rlatest_micros\x18\x0f \x01(\x12H\x02R\flatestMicros\x88\x01\x01B\x13\n" +
+	"\rlatest_micros\x18\x0f \x01(\x12H\x02R\flatestMicros\x88\x01\x01\x12.\n" +
+	"\x05ahead\x18\x10 \x01(\v2\x18.weir.v1.Stats.SplitSpanR\x05ahead\x124\n" +
+	"\bdisorder\x18\x11 \x01(\v2\x18.weir.v1.Stats.SplitSpanR\bdisorder\x12.\n" +
+	"\x05quiet\x18\x12 \x01(\v2\x18.weir.v1.Stats.SplitSpanR\x05quiet\x12,\n" +
+	"\x04woke\x18\x13 \x01(\v2\x18.weir.v1.Stats.SplitSpanR\x04woke\x121\n" +
+	"\x12late_before_micros\x18\x14 \x01(\x12H\x03R\x10lateBeforeMicros\x88\x01\x01\x12/\n" +
+	"\x11next_timer_micros\x18\x15 \x01(\x12H\x04R\x0fnextTimerMicros\x88\x01\x01\x12-\n" +
+	"\x10ttl_clock_micros\x18\x16 \x01(\x12H\x05R\x0ettlClockMicros\x88\x01\x01B\x13\n" +
 	"\x11_watermark_microsB\x17\n" +
 	"\x15_slowest_split_microsB\x10\n" +
-	"\x0e_latest_micros\x1ae\n" +
+	"\x0e_latest_microsB\x15\n" +
+	"\x13_late_before_microsB\x14\n" +
+	"\x12_next_timer_microsB\x13\n" +
+	"\x11_ttl_clock_micros\x1a9\n" +
+	"\tSplitSpan\x12\x14\n" +
+	"\x05split\x18\x01 \x01(\tR\x05split\x12\x16\n" +
+	"\x06micros\x18\x02 \x01(\x03R\x06micros\x1ae\n" +
 	"\aCounter\x12\x1a\n" +
 	"\boperator\x18\x01 \x01(\tR\boperator\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
@@ -1820,68 +1974,76 @@ func file_weir_v1_worker_proto_rawDescGZIP() []byte {
 }
 
 var file_weir_v1_worker_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_weir_v1_worker_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_weir_v1_worker_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_weir_v1_worker_proto_goTypes = []any{
-	(Backend)(0),                // 0: weir.v1.Backend
-	(Failure_Kind)(0),           // 1: weir.v1.Failure.Kind
-	(*Init)(nil),                // 2: weir.v1.Init
-	(*Command)(nil),             // 3: weir.v1.Command
-	(*TakeProfile)(nil),         // 4: weir.v1.TakeProfile
-	(*Profiled)(nil),            // 5: weir.v1.Profiled
-	(*Location)(nil),            // 6: weir.v1.Location
-	(*Deploy)(nil),              // 7: weir.v1.Deploy
-	(*Event)(nil),               // 8: weir.v1.Event
-	(*Ready)(nil),               // 9: weir.v1.Ready
-	(*Running)(nil),             // 10: weir.v1.Running
-	(*Drained)(nil),             // 11: weir.v1.Drained
-	(*OutputWaits)(nil),         // 12: weir.v1.OutputWaits
-	(*Ack)(nil),                 // 13: weir.v1.Ack
-	(*Failure)(nil),             // 14: weir.v1.Failure
-	(*Stats)(nil),               // 15: weir.v1.Stats
-	(*Deploy_Restore)(nil),      // 16: weir.v1.Deploy.Restore
-	(*Stats_Task)(nil),          // 17: weir.v1.Stats.Task
-	(*Stats_Counter)(nil),       // 18: weir.v1.Stats.Counter
-	(*Barrier)(nil),             // 19: weir.v1.Barrier
-	(*durationpb.Duration)(nil), // 20: google.protobuf.Duration
-	(*File)(nil),                // 21: weir.v1.File
-	(*Plan)(nil),                // 22: weir.v1.Plan
+	(Backend)(0),                  // 0: weir.v1.Backend
+	(Failure_Kind)(0),             // 1: weir.v1.Failure.Kind
+	(*Init)(nil),                  // 2: weir.v1.Init
+	(*Command)(nil),               // 3: weir.v1.Command
+	(*TakeProfile)(nil),           // 4: weir.v1.TakeProfile
+	(*Profiled)(nil),              // 5: weir.v1.Profiled
+	(*Location)(nil),              // 6: weir.v1.Location
+	(*Deploy)(nil),                // 7: weir.v1.Deploy
+	(*Event)(nil),                 // 8: weir.v1.Event
+	(*Ready)(nil),                 // 9: weir.v1.Ready
+	(*Running)(nil),               // 10: weir.v1.Running
+	(*Drained)(nil),               // 11: weir.v1.Drained
+	(*OutputWaits)(nil),           // 12: weir.v1.OutputWaits
+	(*Ack)(nil),                   // 13: weir.v1.Ack
+	(*Failure)(nil),               // 14: weir.v1.Failure
+	(*Stats)(nil),                 // 15: weir.v1.Stats
+	(*Deploy_Restore)(nil),        // 16: weir.v1.Deploy.Restore
+	(*Stats_Task)(nil),            // 17: weir.v1.Stats.Task
+	(*Stats_SplitSpan)(nil),       // 18: weir.v1.Stats.SplitSpan
+	(*Stats_Counter)(nil),         // 19: weir.v1.Stats.Counter
+	(*Barrier)(nil),               // 20: weir.v1.Barrier
+	(*durationpb.Duration)(nil),   // 21: google.protobuf.Duration
+	(*File)(nil),                  // 22: weir.v1.File
+	(*timestamppb.Timestamp)(nil), // 23: google.protobuf.Timestamp
+	(*Plan)(nil),                  // 24: weir.v1.Plan
 }
 var file_weir_v1_worker_proto_depIdxs = []int32{
 	7,  // 0: weir.v1.Command.deploy:type_name -> weir.v1.Deploy
-	19, // 1: weir.v1.Command.trigger:type_name -> weir.v1.Barrier
+	20, // 1: weir.v1.Command.trigger:type_name -> weir.v1.Barrier
 	4,  // 2: weir.v1.Command.profile:type_name -> weir.v1.TakeProfile
-	20, // 3: weir.v1.TakeProfile.duration:type_name -> google.protobuf.Duration
+	21, // 3: weir.v1.TakeProfile.duration:type_name -> google.protobuf.Duration
 	0,  // 4: weir.v1.Deploy.backend:type_name -> weir.v1.Backend
 	6,  // 5: weir.v1.Deploy.storage:type_name -> weir.v1.Location
-	21, // 6: weir.v1.Deploy.marker:type_name -> weir.v1.File
+	22, // 6: weir.v1.Deploy.marker:type_name -> weir.v1.File
 	16, // 7: weir.v1.Deploy.restore:type_name -> weir.v1.Deploy.Restore
-	9,  // 8: weir.v1.Event.ready:type_name -> weir.v1.Ready
-	10, // 9: weir.v1.Event.running:type_name -> weir.v1.Running
-	13, // 10: weir.v1.Event.ack:type_name -> weir.v1.Ack
-	11, // 11: weir.v1.Event.drained:type_name -> weir.v1.Drained
-	14, // 12: weir.v1.Event.failure:type_name -> weir.v1.Failure
-	15, // 13: weir.v1.Event.stats:type_name -> weir.v1.Stats
-	5,  // 14: weir.v1.Event.profiled:type_name -> weir.v1.Profiled
-	12, // 15: weir.v1.Event.output_waits:type_name -> weir.v1.OutputWaits
-	22, // 16: weir.v1.Ready.plan:type_name -> weir.v1.Plan
-	21, // 17: weir.v1.Ack.part:type_name -> weir.v1.File
-	20, // 18: weir.v1.Ack.delay:type_name -> google.protobuf.Duration
-	20, // 19: weir.v1.Ack.alignment:type_name -> google.protobuf.Duration
-	20, // 20: weir.v1.Ack.freeze:type_name -> google.protobuf.Duration
-	20, // 21: weir.v1.Ack.upload:type_name -> google.protobuf.Duration
-	1,  // 22: weir.v1.Failure.kind:type_name -> weir.v1.Failure.Kind
-	17, // 23: weir.v1.Stats.tasks:type_name -> weir.v1.Stats.Task
-	20, // 24: weir.v1.Stats.uptime:type_name -> google.protobuf.Duration
-	6,  // 25: weir.v1.Deploy.Restore.location:type_name -> weir.v1.Location
-	21, // 26: weir.v1.Deploy.Restore.manifest:type_name -> weir.v1.File
-	20, // 27: weir.v1.Stats.Task.idle:type_name -> google.protobuf.Duration
-	20, // 28: weir.v1.Stats.Task.backpressured:type_name -> google.protobuf.Duration
-	18, // 29: weir.v1.Stats.Task.counters:type_name -> weir.v1.Stats.Counter
-	30, // [30:30] is the sub-list for method output_type
-	30, // [30:30] is the sub-list for method input_type
-	30, // [30:30] is the sub-list for extension type_name
-	30, // [30:30] is the sub-list for extension extendee
-	0,  // [0:30] is the sub-list for field type_name
+	23, // 8: weir.v1.Deploy.rewind_time:type_name -> google.protobuf.Timestamp
+	23, // 9: weir.v1.Deploy.now:type_name -> google.protobuf.Timestamp
+	9,  // 10: weir.v1.Event.ready:type_name -> weir.v1.Ready
+	10, // 11: weir.v1.Event.running:type_name -> weir.v1.Running
+	13, // 12: weir.v1.Event.ack:type_name -> weir.v1.Ack
+	11, // 13: weir.v1.Event.drained:type_name -> weir.v1.Drained
+	14, // 14: weir.v1.Event.failure:type_name -> weir.v1.Failure
+	15, // 15: weir.v1.Event.stats:type_name -> weir.v1.Stats
+	5,  // 16: weir.v1.Event.profiled:type_name -> weir.v1.Profiled
+	12, // 17: weir.v1.Event.output_waits:type_name -> weir.v1.OutputWaits
+	24, // 18: weir.v1.Ready.plan:type_name -> weir.v1.Plan
+	22, // 19: weir.v1.Ack.part:type_name -> weir.v1.File
+	21, // 20: weir.v1.Ack.delay:type_name -> google.protobuf.Duration
+	21, // 21: weir.v1.Ack.alignment:type_name -> google.protobuf.Duration
+	21, // 22: weir.v1.Ack.freeze:type_name -> google.protobuf.Duration
+	21, // 23: weir.v1.Ack.upload:type_name -> google.protobuf.Duration
+	1,  // 24: weir.v1.Failure.kind:type_name -> weir.v1.Failure.Kind
+	17, // 25: weir.v1.Stats.tasks:type_name -> weir.v1.Stats.Task
+	21, // 26: weir.v1.Stats.uptime:type_name -> google.protobuf.Duration
+	6,  // 27: weir.v1.Deploy.Restore.location:type_name -> weir.v1.Location
+	22, // 28: weir.v1.Deploy.Restore.manifest:type_name -> weir.v1.File
+	21, // 29: weir.v1.Stats.Task.idle:type_name -> google.protobuf.Duration
+	21, // 30: weir.v1.Stats.Task.backpressured:type_name -> google.protobuf.Duration
+	19, // 31: weir.v1.Stats.Task.counters:type_name -> weir.v1.Stats.Counter
+	18, // 32: weir.v1.Stats.Task.ahead:type_name -> weir.v1.Stats.SplitSpan
+	18, // 33: weir.v1.Stats.Task.disorder:type_name -> weir.v1.Stats.SplitSpan
+	18, // 34: weir.v1.Stats.Task.quiet:type_name -> weir.v1.Stats.SplitSpan
+	18, // 35: weir.v1.Stats.Task.woke:type_name -> weir.v1.Stats.SplitSpan
+	36, // [36:36] is the sub-list for method output_type
+	36, // [36:36] is the sub-list for method input_type
+	36, // [36:36] is the sub-list for extension type_name
+	36, // [36:36] is the sub-list for extension extendee
+	0,  // [0:36] is the sub-list for field type_name
 }
 
 func init() { file_weir_v1_worker_proto_init() }
@@ -1917,7 +2079,7 @@ func file_weir_v1_worker_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weir_v1_worker_proto_rawDesc), len(file_weir_v1_worker_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   17,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
