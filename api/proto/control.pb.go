@@ -555,7 +555,9 @@ func (x *Welcome) GetJobmanagers() []string {
 }
 
 type Heartbeat struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// From a TaskManager: why it cannot write to its data folder. Empty if it can.
+	DiskError     string `protobuf:"bytes,1,opt,name=disk_error,json=diskError,proto3" json:"disk_error,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -588,6 +590,13 @@ func (x *Heartbeat) ProtoReflect() protoreflect.Message {
 // Deprecated: Use Heartbeat.ProtoReflect.Descriptor instead.
 func (*Heartbeat) Descriptor() ([]byte, []int) {
 	return file_weir_v1_control_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Heartbeat) GetDiskError() string {
+	if x != nil {
+		return x.DiskError
+	}
+	return ""
 }
 
 // Start asks for a new worker. The JobManager keeps count of slots, so the
@@ -788,7 +797,9 @@ type Exited struct {
 	Stderr string `protobuf:"bytes,2,opt,name=stderr,proto3" json:"stderr,omitempty"`
 	// Whether the machine is to blame and not the job, as when the binary could
 	// not be fetched or the disk is full. That is retried for ever.
-	Retryable     bool `protobuf:"varint,3,opt,name=retryable,proto3" json:"retryable,omitempty"`
+	Retryable bool `protobuf:"varint,3,opt,name=retryable,proto3" json:"retryable,omitempty"`
+	// Whether this machine cannot execute the binary, as when it lacks the loader. Another machine may.
+	NotExecutable bool `protobuf:"varint,4,opt,name=not_executable,json=notExecutable,proto3" json:"not_executable,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -840,6 +851,13 @@ func (x *Exited) GetStderr() string {
 func (x *Exited) GetRetryable() bool {
 	if x != nil {
 		return x.Retryable
+	}
+	return false
+}
+
+func (x *Exited) GetNotExecutable() bool {
+	if x != nil {
+		return x.NotExecutable
 	}
 	return false
 }
@@ -1285,8 +1303,10 @@ const file_weir_v1_control_proto_rawDesc = "" +
 	"\binstance\x18\b \x01(\x06R\binstance\"?\n" +
 	"\aWelcome\x12\x12\n" +
 	"\x04term\x18\x01 \x01(\x04R\x04term\x12 \n" +
-	"\vjobmanagers\x18\x02 \x03(\tR\vjobmanagers\"\v\n" +
-	"\tHeartbeat\"\xc2\x01\n" +
+	"\vjobmanagers\x18\x02 \x03(\tR\vjobmanagers\"*\n" +
+	"\tHeartbeat\x12\x1d\n" +
+	"\n" +
+	"disk_error\x18\x01 \x01(\tR\tdiskError\"\xc2\x01\n" +
 	"\x05Start\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12\x18\n" +
@@ -1298,11 +1318,12 @@ const file_weir_v1_control_proto_rawDesc = "" +
 	"\x03dir\x18\b \x01(\tR\x03dir\"\x1b\n" +
 	"\aStarted\x12\x10\n" +
 	"\x03pid\x18\x01 \x01(\x03R\x03pid\"\x06\n" +
-	"\x04Stop\"V\n" +
+	"\x04Stop\"}\n" +
 	"\x06Exited\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x16\n" +
 	"\x06stderr\x18\x02 \x01(\tR\x06stderr\x12\x1c\n" +
-	"\tretryable\x18\x03 \x01(\bR\tretryable\"\t\n" +
+	"\tretryable\x18\x03 \x01(\bR\tretryable\x12%\n" +
+	"\x0enot_executable\x18\x04 \x01(\bR\rnotExecutable\"\t\n" +
 	"\aLeaving\"\n" +
 	"\n" +
 	"\bReleased\":\n" +

@@ -947,12 +947,14 @@ type TaskManagerStatus struct {
 	Platform string                 `protobuf:"bytes,3,opt,name=platform,proto3" json:"platform,omitempty"`
 	Slots    uint32                 `protobuf:"varint,4,opt,name=slots,proto3" json:"slots,omitempty"`
 	// More than `slots` while a job is degraded.
-	SlotsUsed     uint32                 `protobuf:"varint,5,opt,name=slots_used,json=slotsUsed,proto3" json:"slots_used,omitempty"`
-	Memory        int64                  `protobuf:"varint,6,opt,name=memory,proto3" json:"memory,omitempty"`
-	Pid           int64                  `protobuf:"varint,7,opt,name=pid,proto3" json:"pid,omitempty"`
-	Leaving       bool                   `protobuf:"varint,8,opt,name=leaving,proto3" json:"leaving,omitempty"`
-	Jobs          []string               `protobuf:"bytes,9,rep,name=jobs,proto3" json:"jobs,omitempty"`
-	Joined        *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=joined,proto3" json:"joined,omitempty"`
+	SlotsUsed uint32                 `protobuf:"varint,5,opt,name=slots_used,json=slotsUsed,proto3" json:"slots_used,omitempty"`
+	Memory    int64                  `protobuf:"varint,6,opt,name=memory,proto3" json:"memory,omitempty"`
+	Pid       int64                  `protobuf:"varint,7,opt,name=pid,proto3" json:"pid,omitempty"`
+	Leaving   bool                   `protobuf:"varint,8,opt,name=leaving,proto3" json:"leaving,omitempty"`
+	Jobs      []string               `protobuf:"bytes,9,rep,name=jobs,proto3" json:"jobs,omitempty"`
+	Joined    *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=joined,proto3" json:"joined,omitempty"`
+	// Why jobs avoid it, such as a full disk or a TaskManager that it cannot reach.
+	Troubles      []string `protobuf:"bytes,11,rep,name=troubles,proto3" json:"troubles,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1053,6 +1055,13 @@ func (x *TaskManagerStatus) GetJobs() []string {
 func (x *TaskManagerStatus) GetJoined() *timestamppb.Timestamp {
 	if x != nil {
 		return x.Joined
+	}
+	return nil
+}
+
+func (x *TaskManagerStatus) GetTroubles() []string {
+	if x != nil {
+		return x.Troubles
 	}
 	return nil
 }
@@ -1197,7 +1206,7 @@ const file_weir_v1_status_proto_rawDesc = "" +
 	"\astorage\x18\x05 \x01(\tR\astorage\x12%\n" +
 	"\x0estorage_served\x18\x06 \x01(\bR\rstorageServed\x12\x1a\n" +
 	"\btroubles\x18\a \x03(\tR\btroubles\x12\x1a\n" +
-	"\bprotocol\x18\b \x01(\rR\bprotocol\"\x94\x02\n" +
+	"\bprotocol\x18\b \x01(\rR\bprotocol\"\xb0\x02\n" +
 	"\x11TaskManagerStatus\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04host\x18\x02 \x01(\tR\x04host\x12\x1a\n" +
@@ -1210,7 +1219,8 @@ const file_weir_v1_status_proto_rawDesc = "" +
 	"\aleaving\x18\b \x01(\bR\aleaving\x12\x12\n" +
 	"\x04jobs\x18\t \x03(\tR\x04jobs\x122\n" +
 	"\x06joined\x18\n" +
-	" \x01(\v2\x1a.google.protobuf.TimestampR\x06joined*\x84\x01\n" +
+	" \x01(\v2\x1a.google.protobuf.TimestampR\x06joined\x12\x1a\n" +
+	"\btroubles\x18\v \x03(\tR\btroubles*\x84\x01\n" +
 	"\bJobState\x12\x19\n" +
 	"\x15JOB_STATE_UNSPECIFIED\x10\x00\x12\v\n" +
 	"\aPENDING\x10\x01\x12\v\n" +

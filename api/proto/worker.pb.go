@@ -157,7 +157,9 @@ type Init struct {
 	CopiesDir  string `protobuf:"bytes,8,opt,name=copies_dir,json=copiesDir,proto3" json:"copies_dir,omitempty"`
 	SecretsDir string `protobuf:"bytes,9,opt,name=secrets_dir,json=secretsDir,proto3" json:"secrets_dir,omitempty"`
 	// This worker's share of the TaskManager's memory, in bytes.
-	Memory        int64 `protobuf:"varint,10,opt,name=memory,proto3" json:"memory,omitempty"`
+	Memory int64 `protobuf:"varint,10,opt,name=memory,proto3" json:"memory,omitempty"`
+	// What the TaskManager and all its workers may use before it ends one of them, in bytes.
+	HostLimit     int64 `protobuf:"varint,11,opt,name=host_limit,json=hostLimit,proto3" json:"host_limit,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -258,6 +260,13 @@ func (x *Init) GetSecretsDir() string {
 func (x *Init) GetMemory() int64 {
 	if x != nil {
 		return x.Memory
+	}
+	return 0
+}
+
+func (x *Init) GetHostLimit() int64 {
+	if x != nil {
+		return x.HostLimit
 	}
 	return 0
 }
@@ -1236,7 +1245,11 @@ type Failure struct {
 	// checkpoints carry that record along, so they do not get the job past it.
 	Restored bool `protobuf:"varint,5,opt,name=restored,proto3" json:"restored,omitempty"`
 	// Whether the worker's machine is to blame, so that the job may run on another.
-	Host          bool `protobuf:"varint,6,opt,name=host,proto3" json:"host,omitempty"`
+	Host bool `protobuf:"varint,6,opt,name=host,proto3" json:"host,omitempty"`
+	// For PEER: the address of the worker at the other end of the link, if that is known.
+	Peer string `protobuf:"bytes,10,opt,name=peer,proto3" json:"peer,omitempty"`
+	// Whether that link could not be opened, as opposed to breaking later.
+	Unreachable   bool `protobuf:"varint,11,opt,name=unreachable,proto3" json:"unreachable,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1313,6 +1326,20 @@ func (x *Failure) GetHost() bool {
 	return false
 }
 
+func (x *Failure) GetPeer() string {
+	if x != nil {
+		return x.Peer
+	}
+	return ""
+}
+
+func (x *Failure) GetUnreachable() bool {
+	if x != nil {
+		return x.Unreachable
+	}
+	return false
+}
+
 // Stats is sent twice a second. Counts start at zero with each attempt.
 type Stats struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1320,7 +1347,9 @@ type Stats struct {
 	// What the worker is retrying right now, such as an upload or a commit, and why.
 	Troubles []string `protobuf:"bytes,2,rep,name=troubles,proto3" json:"troubles,omitempty"`
 	// How long the worker has lived, by its own clock.
-	Uptime        *durationpb.Duration `protobuf:"bytes,3,opt,name=uptime,proto3" json:"uptime,omitempty"`
+	Uptime *durationpb.Duration `protobuf:"bytes,3,opt,name=uptime,proto3" json:"uptime,omitempty"`
+	// Added by the TaskManager while memory is short and this worker has more than its share.
+	MemoryExcess  *MemoryExcess `protobuf:"bytes,8,opt,name=memory_excess,json=memoryExcess,proto3" json:"memory_excess,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1376,6 +1405,84 @@ func (x *Stats) GetUptime() *durationpb.Duration {
 	return nil
 }
 
+func (x *Stats) GetMemoryExcess() *MemoryExcess {
+	if x != nil {
+		return x.MemoryExcess
+	}
+	return nil
+}
+
+// MemoryExcess describes a worker that is ended if its host runs out of memory. All sizes are in bytes.
+type MemoryExcess struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What the worker uses, and its share of the TaskManager's memory.
+	Used  int64 `protobuf:"varint,1,opt,name=used,proto3" json:"used,omitempty"`
+	Share int64 `protobuf:"varint,2,opt,name=share,proto3" json:"share,omitempty"`
+	// What the TaskManager and all its workers use, and the level at which it ends a worker.
+	HostUsed      int64 `protobuf:"varint,3,opt,name=host_used,json=hostUsed,proto3" json:"host_used,omitempty"`
+	HostLimit     int64 `protobuf:"varint,4,opt,name=host_limit,json=hostLimit,proto3" json:"host_limit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MemoryExcess) Reset() {
+	*x = MemoryExcess{}
+	mi := &file_weir_v1_worker_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MemoryExcess) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MemoryExcess) ProtoMessage() {}
+
+func (x *MemoryExcess) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_worker_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MemoryExcess.ProtoReflect.Descriptor instead.
+func (*MemoryExcess) Descriptor() ([]byte, []int) {
+	return file_weir_v1_worker_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *MemoryExcess) GetUsed() int64 {
+	if x != nil {
+		return x.Used
+	}
+	return 0
+}
+
+func (x *MemoryExcess) GetShare() int64 {
+	if x != nil {
+		return x.Share
+	}
+	return 0
+}
+
+func (x *MemoryExcess) GetHostUsed() int64 {
+	if x != nil {
+		return x.HostUsed
+	}
+	return 0
+}
+
+func (x *MemoryExcess) GetHostLimit() int64 {
+	if x != nil {
+		return x.HostLimit
+	}
+	return 0
+}
+
 // Restore names the snapshot to start from.
 type Deploy_Restore struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -1393,7 +1500,7 @@ type Deploy_Restore struct {
 
 func (x *Deploy_Restore) Reset() {
 	*x = Deploy_Restore{}
-	mi := &file_weir_v1_worker_proto_msgTypes[14]
+	mi := &file_weir_v1_worker_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1405,7 +1512,7 @@ func (x *Deploy_Restore) String() string {
 func (*Deploy_Restore) ProtoMessage() {}
 
 func (x *Deploy_Restore) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_worker_proto_msgTypes[14]
+	mi := &file_weir_v1_worker_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1495,7 +1602,7 @@ type Stats_Task struct {
 
 func (x *Stats_Task) Reset() {
 	*x = Stats_Task{}
-	mi := &file_weir_v1_worker_proto_msgTypes[15]
+	mi := &file_weir_v1_worker_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1507,7 +1614,7 @@ func (x *Stats_Task) String() string {
 func (*Stats_Task) ProtoMessage() {}
 
 func (x *Stats_Task) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_worker_proto_msgTypes[15]
+	mi := &file_weir_v1_worker_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1688,7 +1795,7 @@ type Stats_SplitSpan struct {
 
 func (x *Stats_SplitSpan) Reset() {
 	*x = Stats_SplitSpan{}
-	mi := &file_weir_v1_worker_proto_msgTypes[16]
+	mi := &file_weir_v1_worker_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1700,7 +1807,7 @@ func (x *Stats_SplitSpan) String() string {
 func (*Stats_SplitSpan) ProtoMessage() {}
 
 func (x *Stats_SplitSpan) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_worker_proto_msgTypes[16]
+	mi := &file_weir_v1_worker_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1744,7 +1851,7 @@ type Stats_Counter struct {
 
 func (x *Stats_Counter) Reset() {
 	*x = Stats_Counter{}
-	mi := &file_weir_v1_worker_proto_msgTypes[17]
+	mi := &file_weir_v1_worker_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1756,7 +1863,7 @@ func (x *Stats_Counter) String() string {
 func (*Stats_Counter) ProtoMessage() {}
 
 func (x *Stats_Counter) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_worker_proto_msgTypes[17]
+	mi := &file_weir_v1_worker_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1804,7 +1911,7 @@ var File_weir_v1_worker_proto protoreflect.FileDescriptor
 
 const file_weir_v1_worker_proto_rawDesc = "" +
 	"\n" +
-	"\x14weir/v1/worker.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x12weir/v1/plan.proto\x1a\x16weir/v1/snapshot.proto\"\xa5\x02\n" +
+	"\x14weir/v1/worker.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x12weir/v1/plan.proto\x1a\x16weir/v1/snapshot.proto\"\xc4\x02\n" +
 	"\x04Init\x12\x12\n" +
 	"\x04args\x18\x01 \x03(\tR\x04args\x12 \n" +
 	"\vcredentials\x18\x02 \x01(\fR\vcredentials\x12\x1e\n" +
@@ -1822,7 +1929,9 @@ const file_weir_v1_worker_proto_rawDesc = "" +
 	"\vsecrets_dir\x18\t \x01(\tR\n" +
 	"secretsDir\x12\x16\n" +
 	"\x06memory\x18\n" +
-	" \x01(\x03R\x06memory\"\xd5\x01\n" +
+	" \x01(\x03R\x06memory\x12\x1d\n" +
+	"\n" +
+	"host_limit\x18\v \x01(\x03R\thostLimit\"\xd5\x01\n" +
 	"\aCommand\x12)\n" +
 	"\x06deploy\x18\x01 \x01(\v2\x0f.weir.v1.DeployH\x00R\x06deploy\x12,\n" +
 	"\atrigger\x18\x02 \x01(\v2\x10.weir.v1.BarrierH\x00R\atrigger\x12\x1c\n" +
@@ -1896,25 +2005,29 @@ const file_weir_v1_worker_proto_rawDesc = "" +
 	"\talignment\x18\b \x01(\v2\x19.google.protobuf.DurationR\talignment\x121\n" +
 	"\x06freeze\x18\t \x01(\v2\x19.google.protobuf.DurationR\x06freeze\x121\n" +
 	"\x06upload\x18\n" +
-	" \x01(\v2\x19.google.protobuf.DurationR\x06upload\"\xf9\x01\n" +
+	" \x01(\v2\x19.google.protobuf.DurationR\x06upload\"\xaf\x02\n" +
 	"\aFailure\x12)\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x15.weir.v1.Failure.KindR\x04kind\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x1a\n" +
 	"\boperator\x18\x03 \x01(\tR\boperator\x12\x12\n" +
 	"\x04skip\x18\x04 \x01(\tR\x04skip\x12\x1a\n" +
 	"\brestored\x18\x05 \x01(\bR\brestored\x12\x12\n" +
-	"\x04host\x18\x06 \x01(\bR\x04host\"I\n" +
+	"\x04host\x18\x06 \x01(\bR\x04host\x12\x12\n" +
+	"\x04peer\x18\n" +
+	" \x01(\tR\x04peer\x12 \n" +
+	"\vunreachable\x18\v \x01(\bR\vunreachable\"I\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\a\n" +
 	"\x03JOB\x10\x01\x12\r\n" +
 	"\tRETRYABLE\x10\x02\x12\b\n" +
 	"\x04PEER\x10\x03\x12\t\n" +
-	"\x05FATAL\x10\x04\"\xb6\n" +
+	"\x05FATAL\x10\x04\"\xf2\n" +
 	"\n" +
 	"\x05Stats\x12)\n" +
 	"\x05tasks\x18\x01 \x03(\v2\x13.weir.v1.Stats.TaskR\x05tasks\x12\x1a\n" +
 	"\btroubles\x18\x02 \x03(\tR\btroubles\x121\n" +
-	"\x06uptime\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x06uptime\x1a\x90\b\n" +
+	"\x06uptime\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x06uptime\x12:\n" +
+	"\rmemory_excess\x18\b \x01(\v2\x15.weir.v1.MemoryExcessR\fmemoryExcess\x1a\x90\b\n" +
 	"\x04Task\x12\x12\n" +
 	"\x04task\x18\x01 \x01(\rR\x04task\x12\x18\n" +
 	"\asubtask\x18\x02 \x01(\rR\asubtask\x12\x16\n" +
@@ -1954,7 +2067,13 @@ const file_weir_v1_worker_proto_rawDesc = "" +
 	"\boperator\x18\x01 \x01(\tR\boperator\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
 	"\x05value\x18\x03 \x01(\x03R\x05value\x12\x14\n" +
-	"\x05gauge\x18\x04 \x01(\bR\x05gauge*8\n" +
+	"\x05gauge\x18\x04 \x01(\bR\x05gauge\"t\n" +
+	"\fMemoryExcess\x12\x12\n" +
+	"\x04used\x18\x01 \x01(\x03R\x04used\x12\x14\n" +
+	"\x05share\x18\x02 \x01(\x03R\x05share\x12\x1b\n" +
+	"\thost_used\x18\x03 \x01(\x03R\bhostUsed\x12\x1d\n" +
+	"\n" +
+	"host_limit\x18\x04 \x01(\x03R\thostLimit*8\n" +
 	"\aBackend\x12\x17\n" +
 	"\x13BACKEND_UNSPECIFIED\x10\x00\x12\b\n" +
 	"\x04HEAP\x10\x01\x12\n" +
@@ -1974,7 +2093,7 @@ func file_weir_v1_worker_proto_rawDescGZIP() []byte {
 }
 
 var file_weir_v1_worker_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_weir_v1_worker_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_weir_v1_worker_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_weir_v1_worker_proto_goTypes = []any{
 	(Backend)(0),                  // 0: weir.v1.Backend
 	(Failure_Kind)(0),             // 1: weir.v1.Failure.Kind
@@ -1992,27 +2111,28 @@ var file_weir_v1_worker_proto_goTypes = []any{
 	(*Ack)(nil),                   // 13: weir.v1.Ack
 	(*Failure)(nil),               // 14: weir.v1.Failure
 	(*Stats)(nil),                 // 15: weir.v1.Stats
-	(*Deploy_Restore)(nil),        // 16: weir.v1.Deploy.Restore
-	(*Stats_Task)(nil),            // 17: weir.v1.Stats.Task
-	(*Stats_SplitSpan)(nil),       // 18: weir.v1.Stats.SplitSpan
-	(*Stats_Counter)(nil),         // 19: weir.v1.Stats.Counter
-	(*Barrier)(nil),               // 20: weir.v1.Barrier
-	(*durationpb.Duration)(nil),   // 21: google.protobuf.Duration
-	(*File)(nil),                  // 22: weir.v1.File
-	(*timestamppb.Timestamp)(nil), // 23: google.protobuf.Timestamp
-	(*Plan)(nil),                  // 24: weir.v1.Plan
+	(*MemoryExcess)(nil),          // 16: weir.v1.MemoryExcess
+	(*Deploy_Restore)(nil),        // 17: weir.v1.Deploy.Restore
+	(*Stats_Task)(nil),            // 18: weir.v1.Stats.Task
+	(*Stats_SplitSpan)(nil),       // 19: weir.v1.Stats.SplitSpan
+	(*Stats_Counter)(nil),         // 20: weir.v1.Stats.Counter
+	(*Barrier)(nil),               // 21: weir.v1.Barrier
+	(*durationpb.Duration)(nil),   // 22: google.protobuf.Duration
+	(*File)(nil),                  // 23: weir.v1.File
+	(*timestamppb.Timestamp)(nil), // 24: google.protobuf.Timestamp
+	(*Plan)(nil),                  // 25: weir.v1.Plan
 }
 var file_weir_v1_worker_proto_depIdxs = []int32{
 	7,  // 0: weir.v1.Command.deploy:type_name -> weir.v1.Deploy
-	20, // 1: weir.v1.Command.trigger:type_name -> weir.v1.Barrier
+	21, // 1: weir.v1.Command.trigger:type_name -> weir.v1.Barrier
 	4,  // 2: weir.v1.Command.profile:type_name -> weir.v1.TakeProfile
-	21, // 3: weir.v1.TakeProfile.duration:type_name -> google.protobuf.Duration
+	22, // 3: weir.v1.TakeProfile.duration:type_name -> google.protobuf.Duration
 	0,  // 4: weir.v1.Deploy.backend:type_name -> weir.v1.Backend
 	6,  // 5: weir.v1.Deploy.storage:type_name -> weir.v1.Location
-	22, // 6: weir.v1.Deploy.marker:type_name -> weir.v1.File
-	16, // 7: weir.v1.Deploy.restore:type_name -> weir.v1.Deploy.Restore
-	23, // 8: weir.v1.Deploy.rewind_time:type_name -> google.protobuf.Timestamp
-	23, // 9: weir.v1.Deploy.now:type_name -> google.protobuf.Timestamp
+	23, // 6: weir.v1.Deploy.marker:type_name -> weir.v1.File
+	17, // 7: weir.v1.Deploy.restore:type_name -> weir.v1.Deploy.Restore
+	24, // 8: weir.v1.Deploy.rewind_time:type_name -> google.protobuf.Timestamp
+	24, // 9: weir.v1.Deploy.now:type_name -> google.protobuf.Timestamp
 	9,  // 10: weir.v1.Event.ready:type_name -> weir.v1.Ready
 	10, // 11: weir.v1.Event.running:type_name -> weir.v1.Running
 	13, // 12: weir.v1.Event.ack:type_name -> weir.v1.Ack
@@ -2021,29 +2141,30 @@ var file_weir_v1_worker_proto_depIdxs = []int32{
 	15, // 15: weir.v1.Event.stats:type_name -> weir.v1.Stats
 	5,  // 16: weir.v1.Event.profiled:type_name -> weir.v1.Profiled
 	12, // 17: weir.v1.Event.output_waits:type_name -> weir.v1.OutputWaits
-	24, // 18: weir.v1.Ready.plan:type_name -> weir.v1.Plan
-	22, // 19: weir.v1.Ack.part:type_name -> weir.v1.File
-	21, // 20: weir.v1.Ack.delay:type_name -> google.protobuf.Duration
-	21, // 21: weir.v1.Ack.alignment:type_name -> google.protobuf.Duration
-	21, // 22: weir.v1.Ack.freeze:type_name -> google.protobuf.Duration
-	21, // 23: weir.v1.Ack.upload:type_name -> google.protobuf.Duration
+	25, // 18: weir.v1.Ready.plan:type_name -> weir.v1.Plan
+	23, // 19: weir.v1.Ack.part:type_name -> weir.v1.File
+	22, // 20: weir.v1.Ack.delay:type_name -> google.protobuf.Duration
+	22, // 21: weir.v1.Ack.alignment:type_name -> google.protobuf.Duration
+	22, // 22: weir.v1.Ack.freeze:type_name -> google.protobuf.Duration
+	22, // 23: weir.v1.Ack.upload:type_name -> google.protobuf.Duration
 	1,  // 24: weir.v1.Failure.kind:type_name -> weir.v1.Failure.Kind
-	17, // 25: weir.v1.Stats.tasks:type_name -> weir.v1.Stats.Task
-	21, // 26: weir.v1.Stats.uptime:type_name -> google.protobuf.Duration
-	6,  // 27: weir.v1.Deploy.Restore.location:type_name -> weir.v1.Location
-	22, // 28: weir.v1.Deploy.Restore.manifest:type_name -> weir.v1.File
-	21, // 29: weir.v1.Stats.Task.idle:type_name -> google.protobuf.Duration
-	21, // 30: weir.v1.Stats.Task.backpressured:type_name -> google.protobuf.Duration
-	19, // 31: weir.v1.Stats.Task.counters:type_name -> weir.v1.Stats.Counter
-	18, // 32: weir.v1.Stats.Task.ahead:type_name -> weir.v1.Stats.SplitSpan
-	18, // 33: weir.v1.Stats.Task.disorder:type_name -> weir.v1.Stats.SplitSpan
-	18, // 34: weir.v1.Stats.Task.quiet:type_name -> weir.v1.Stats.SplitSpan
-	18, // 35: weir.v1.Stats.Task.woke:type_name -> weir.v1.Stats.SplitSpan
-	36, // [36:36] is the sub-list for method output_type
-	36, // [36:36] is the sub-list for method input_type
-	36, // [36:36] is the sub-list for extension type_name
-	36, // [36:36] is the sub-list for extension extendee
-	0,  // [0:36] is the sub-list for field type_name
+	18, // 25: weir.v1.Stats.tasks:type_name -> weir.v1.Stats.Task
+	22, // 26: weir.v1.Stats.uptime:type_name -> google.protobuf.Duration
+	16, // 27: weir.v1.Stats.memory_excess:type_name -> weir.v1.MemoryExcess
+	6,  // 28: weir.v1.Deploy.Restore.location:type_name -> weir.v1.Location
+	23, // 29: weir.v1.Deploy.Restore.manifest:type_name -> weir.v1.File
+	22, // 30: weir.v1.Stats.Task.idle:type_name -> google.protobuf.Duration
+	22, // 31: weir.v1.Stats.Task.backpressured:type_name -> google.protobuf.Duration
+	20, // 32: weir.v1.Stats.Task.counters:type_name -> weir.v1.Stats.Counter
+	19, // 33: weir.v1.Stats.Task.ahead:type_name -> weir.v1.Stats.SplitSpan
+	19, // 34: weir.v1.Stats.Task.disorder:type_name -> weir.v1.Stats.SplitSpan
+	19, // 35: weir.v1.Stats.Task.quiet:type_name -> weir.v1.Stats.SplitSpan
+	19, // 36: weir.v1.Stats.Task.woke:type_name -> weir.v1.Stats.SplitSpan
+	37, // [37:37] is the sub-list for method output_type
+	37, // [37:37] is the sub-list for method input_type
+	37, // [37:37] is the sub-list for extension type_name
+	37, // [37:37] is the sub-list for extension extendee
+	0,  // [0:37] is the sub-list for field type_name
 }
 
 func init() { file_weir_v1_worker_proto_init() }
@@ -2072,14 +2193,14 @@ func file_weir_v1_worker_proto_init() {
 		(*Event_Profiled)(nil),
 		(*Event_OutputWaits)(nil),
 	}
-	file_weir_v1_worker_proto_msgTypes[15].OneofWrappers = []any{}
+	file_weir_v1_worker_proto_msgTypes[16].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weir_v1_worker_proto_rawDesc), len(file_weir_v1_worker_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   18,
+			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
