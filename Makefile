@@ -23,11 +23,19 @@ test-s3: $(WEED)
 $(TOOLS)/seaweedfs/bin/weed:
 	micromamba create -y -q -p $(TOOLS)/seaweedfs -c conda-forge seaweedfs
 
-# The connectors against servers that the tests start. It needs Debian's postgresql and kcat.
+# The connectors against servers that the tests start. It needs Debian's postgresql, kcat and maven, and Java 17.
 # The tests mostly wait, so more run at once than there are cores.
 .PHONY: test-connectors
+WITH_KAFKA = go run ./internal/kafkatest/apache/run
+CONNECTOR_TEST = go test -count=1 -tags connectors -parallel 8
 test-connectors: test-s3
-	go test -count=1 -tags connectors -parallel 8 ./connector/postgres ./connector/kafka ./e2e/kafka ./examples/payments
+	$(if $(WEIR_TEST_KAFKA),,$(WITH_KAFKA)) $(CONNECTOR_TEST) ./connector/postgres ./connector/kafka ./e2e/kafka ./examples/payments
+
+# The Kafka connector on three brokers of each version.
+.PHONY: test-kafka
+test-kafka:
+	$(WITH_KAFKA) -brokers 3 $(CONNECTOR_TEST) -p 1 -timeout 30m ./connector/kafka ./e2e/kafka
+	$(WITH_KAFKA) -brokers 3 -version 3.9.2 $(CONNECTOR_TEST) -p 1 -timeout 30m ./connector/kafka ./e2e/kafka
 
 .PHONY: demo test-big-input test-big-state
 demo: build

@@ -1,8 +1,9 @@
 // Package kafkatest gives tests a Kafka cluster: franz-go's kfake on real ports,
-// or the brokers that WEIR_TEST_KAFKA lists.
+// the brokers that WEIR_TEST_KAFKA lists, or Apache Kafka brokers of the test's own.
 package kafkatest
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -15,6 +16,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/weirstream/weir/internal/kafkatest/apache"
 )
 
 // patience bounds every wait. It allows for a badly loaded machine.
@@ -25,9 +28,11 @@ type Cluster struct {
 	Brokers []string
 	// Fake is nil on a real cluster.
 	Fake *kfake.Cluster
+	// Apache is nil unless the test started the brokers with [StartApache].
+	Apache *apache.Cluster
 
 	t      testing.TB
-	gate   gate
+	gate   *gate
 	client *kgo.Client
 }
 
@@ -44,13 +49,33 @@ func Start(t testing.TB) *Cluster {
 // StartFake starts a fake cluster of three brokers, for a test that causes faults.
 func StartFake(t testing.TB, options ...kfake.Opt) *Cluster {
 	t.Helper()
-	c := &Cluster{t: t}
+	c := &Cluster{t: t, gate: &gate{}}
 	var err error
 	c.Fake, err = kfake.NewCluster(append(options, kfake.ListenFn(c.gate.listen))...)
 	c.check(err)
 	t.Cleanup(c.Fake.Close)
 	c.Brokers = c.Fake.ListenAddrs()
 	return c.connected()
+}
+
+// StartApache starts real brokers that the test may configure, kill and freeze. That needs Java and Maven.
+// WEIR_TEST_KAFKA_VERSION gives their version, unless the options do.
+func StartApache(t testing.TB, options apache.Options) *Cluster {
+	t.Helper()
+	c := &Cluster{t: t}
+	var err error
+	options.Version = cmp.Or(options.Version, os.Getenv("WEIR_TEST_KAFKA_VERSION"))
+	c.Apache, err = apache.Start(t.Context(), options)
+	c.check(err)
+	t.Cleanup(c.Apache.Close)
+	c.Brokers = c.Apache.Addresses(apache.Plaintext)
+	return c.connected()
+}
+
+// For returns the same cluster for a subtest, with a client of its own.
+func (c *Cluster) For(t testing.TB) *Cluster {
+	shared := &Cluster{t: t, Brokers: c.Brokers, Fake: c.Fake, Apache: c.Apache, gate: c.gate}
+	return shared.connected()
 }
 
 func (c *Cluster) connected() *Cluster {
@@ -93,7 +118,7 @@ func (c *Cluster) Topic(partitions int, settings ...string) string {
 	c.t.Helper()
 	topic := Name()
 	c.Create(topic, partitions, settings...)
-	if c.Fake == nil {
+	if c.Fake == nil && c.Apache == nil {
 		c.t.Cleanup(func() { c.Delete(topic) })
 	}
 	return topic
@@ -110,6 +135,27 @@ func (c *Cluster) Create(topic string, partitions int, settings ...string) {
 	request := kmsg.NewPtrCreateTopicsRequest()
 	request.Topics = append(request.Topics, wanted)
 	c.check(kerr.ErrorForCode(Ask[*kmsg.CreateTopicsResponse](c, request).Topics[0].ErrorCode))
+	c.awaitKnown(topic, partitions)
+}
+
+// awaitKnown waits until every broker knows of a topic's partitions, and each partition's leader serves it.
+// The controller answers a change before the brokers have heard of it.
+func (c *Cluster) awaitKnown(topic string, partitions int) {
+	c.t.Helper()
+	request := kmsg.NewPtrMetadataRequest()
+	request.Topics = []kmsg.MetadataRequestTopic{{Topic: &topic}}
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	for _, broker := range Ask[*kmsg.MetadataResponse](c, request).Brokers {
+		for {
+			response, err := request.RequestWith(ctx, c.client.Broker(int(broker.NodeID)))
+			c.check(ctx.Err())
+			if err == nil && len(response.Topics[0].Partitions) == partitions {
+				break
+			}
+			time.Sleep(20 * time.Millisecond)
+		}
+	}
 	c.Ends(topic)
 }
 
@@ -119,9 +165,7 @@ func (c *Cluster) Grow(topic string, partitions int) {
 	request := kmsg.NewPtrCreatePartitionsRequest()
 	request.Topics = []kmsg.CreatePartitionsRequestTopic{{Topic: topic, Count: int32(partitions)}}
 	c.check(kerr.ErrorForCode(Ask[*kmsg.CreatePartitionsResponse](c, request).Topics[0].ErrorCode))
-	for deadline := time.Now().Add(patience); len(c.Ends(topic)) < partitions && time.Now().Before(deadline); {
-		time.Sleep(20 * time.Millisecond)
-	}
+	c.awaitKnown(topic, partitions)
 	c.client.Close() // It remembers fewer.
 	c.client = c.connect()
 }
@@ -194,8 +238,14 @@ func (c *Cluster) ends(topic string) (map[int32]int64, error) {
 		asked.Partition, asked.Timestamp = p.Partition, -1
 		request.Topics[0].Partitions = append(request.Topics[0].Partitions, asked)
 	}
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	response, err := request.RequestWith(ctx, c.client)
+	if err != nil {
+		return nil, err
+	}
 	ends := map[int32]int64{}
-	for _, answered := range Ask[*kmsg.ListOffsetsResponse](c, request).Topics {
+	for _, answered := range response.Topics {
 		for _, p := range answered.Partitions {
 			ends[p.Partition], err = p.Offset, errors.Join(err, kerr.ErrorForCode(p.ErrorCode))
 		}
