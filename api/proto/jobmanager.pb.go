@@ -382,7 +382,7 @@ type SubmitRequest struct {
 	// Stands in for that name if no TaskManager is there to plan the job.
 	FallbackName string   `protobuf:"bytes,3,opt,name=fallback_name,json=fallbackName,proto3" json:"fallback_name,omitempty"`
 	Program      *Program `protobuf:"bytes,4,opt,name=program,proto3" json:"program,omitempty"`
-	// Zero values mean 1, heap and 5 s.
+	// Zero values mean what the snapshot in `from` was taken with, or else 1, heap and 5 s.
 	Parallelism        uint32               `protobuf:"varint,5,opt,name=parallelism,proto3" json:"parallelism,omitempty"`
 	Backend            Backend              `protobuf:"varint,6,opt,name=backend,proto3,enum=weir.v1.Backend" json:"backend,omitempty"`
 	CheckpointInterval *durationpb.Duration `protobuf:"bytes,7,opt,name=checkpoint_interval,json=checkpointInterval,proto3" json:"checkpoint_interval,omitempty"`
@@ -391,6 +391,8 @@ type SubmitRequest struct {
 	From *Location `protobuf:"bytes,8,opt,name=from,proto3" json:"from,omitempty"`
 	// States of that snapshot to leave behind, as "operator/state".
 	DropState []string `protobuf:"bytes,9,rep,name=drop_state,json=dropState,proto3" json:"drop_state,omitempty"`
+	// Stored fields of that snapshot that may be lost, as "operator/state/Field".
+	DropField []string `protobuf:"bytes,10,rep,name=drop_field,json=dropField,proto3" json:"drop_field,omitempty"`
 	// If set, the snapshot's watermarks that are later are set back to this time.
 	RewindTime    *timestamppb.Timestamp `protobuf:"bytes,16,opt,name=rewind_time,json=rewindTime,proto3" json:"rewind_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -490,6 +492,13 @@ func (x *SubmitRequest) GetDropState() []string {
 	return nil
 }
 
+func (x *SubmitRequest) GetDropField() []string {
+	if x != nil {
+		return x.DropField
+	}
+	return nil
+}
+
 func (x *SubmitRequest) GetRewindTime() *timestamppb.Timestamp {
 	if x != nil {
 		return x.RewindTime
@@ -506,8 +515,10 @@ type SavepointRequest struct {
 	// it, or a transfer. Unset means NAME/savepoints in the cluster's storage.
 	To *Location `protobuf:"bytes,3,opt,name=to,proto3" json:"to,omitempty"`
 	// Whether the job stops at the savepoint, and whether it first runs time to its end.
-	Stop          bool `protobuf:"varint,4,opt,name=stop,proto3" json:"stop,omitempty"`
-	Drain         bool `protobuf:"varint,5,opt,name=drain,proto3" json:"drain,omitempty"`
+	Stop  bool `protobuf:"varint,4,opt,name=stop,proto3" json:"stop,omitempty"`
+	Drain bool `protobuf:"varint,5,opt,name=drain,proto3" json:"drain,omitempty"`
+	// How long to wait for a job that makes no headway. Unset means 30 s.
+	Patience      *durationpb.Duration `protobuf:"bytes,6,opt,name=patience,proto3" json:"patience,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -577,6 +588,13 @@ func (x *SavepointRequest) GetDrain() bool {
 	return false
 }
 
+func (x *SavepointRequest) GetPatience() *durationpb.Duration {
+	if x != nil {
+		return x.Patience
+	}
+	return nil
+}
+
 type SavepointResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// What to print, and to pass to --from.
@@ -641,9 +659,11 @@ func (x *SavepointResponse) GetManifest() *File {
 }
 
 type RescaleRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Parallelism   uint32                 `protobuf:"varint,2,opt,name=parallelism,proto3" json:"parallelism,omitempty"`
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Name        string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Parallelism uint32                 `protobuf:"varint,2,opt,name=parallelism,proto3" json:"parallelism,omitempty"`
+	// As in SavepointRequest.
+	Patience      *durationpb.Duration `protobuf:"bytes,3,opt,name=patience,proto3" json:"patience,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -692,6 +712,13 @@ func (x *RescaleRequest) GetParallelism() uint32 {
 	return 0
 }
 
+func (x *RescaleRequest) GetPatience() *durationpb.Duration {
+	if x != nil {
+		return x.Patience
+	}
+	return nil
+}
+
 type UpgradeRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The name is required, and `from` counts only when the job is installed. Zero
@@ -702,7 +729,9 @@ type UpgradeRequest struct {
 	// Only compare. A mismatch is then no error: it shows as refused states or in `refusal`.
 	DryRun bool `protobuf:"varint,3,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
 	// Submit the job if there is none, and do nothing if it already is as asked.
-	Install       bool `protobuf:"varint,4,opt,name=install,proto3" json:"install,omitempty"`
+	Install bool `protobuf:"varint,4,opt,name=install,proto3" json:"install,omitempty"`
+	// As in SavepointRequest. It holds for the old version's stop, and again for the trial.
+	Patience      *durationpb.Duration `protobuf:"bytes,5,opt,name=patience,proto3" json:"patience,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -763,6 +792,13 @@ func (x *UpgradeRequest) GetInstall() bool {
 		return x.Install
 	}
 	return false
+}
+
+func (x *UpgradeRequest) GetPatience() *durationpb.Duration {
+	if x != nil {
+		return x.Patience
+	}
+	return nil
 }
 
 type UpgradeResponse struct {
@@ -1365,8 +1401,9 @@ func (x *Dashboard) GetMetricsToken() string {
 type UpgradeResponse_StateChange struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Operator string                 `protobuf:"bytes,1,opt,name=operator,proto3" json:"operator,omitempty"`
-	State    string                 `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
-	// "kept", "new", "migrated", "dropped" or "refused".
+	// A state's name, or "@input1", "@commits" or "@staged" for the operator's unfinished work.
+	State string `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
+	// "kept", "new", "migrated", "dropped", "refused" or "finished first".
 	Fate   string `protobuf:"bytes,3,opt,name=fate,proto3" json:"fate,omitempty"`
 	Detail string `protobuf:"bytes,4,opt,name=detail,proto3" json:"detail,omitempty"`
 	// Its size in the last checkpoint. Only a dry run measures it.
@@ -1519,7 +1556,7 @@ const file_weir_v1_jobmanager_proto_rawDesc = "" +
 	"\x03dir\x18\x04 \x01(\tR\x03dir\" \n" +
 	"\n" +
 	"JobRequest\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\"\xa1\x03\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"\xc0\x03\n" +
 	"\rSubmitRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12#\n" +
@@ -1530,27 +1567,33 @@ const file_weir_v1_jobmanager_proto_rawDesc = "" +
 	"\x13checkpoint_interval\x18\a \x01(\v2\x19.google.protobuf.DurationR\x12checkpointInterval\x12%\n" +
 	"\x04from\x18\b \x01(\v2\x11.weir.v1.LocationR\x04from\x12\x1d\n" +
 	"\n" +
-	"drop_state\x18\t \x03(\tR\tdropState\x12;\n" +
+	"drop_state\x18\t \x03(\tR\tdropState\x12\x1d\n" +
+	"\n" +
+	"drop_field\x18\n" +
+	" \x03(\tR\tdropField\x12;\n" +
 	"\vrewind_time\x18\x10 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"rewindTime\"\x83\x01\n" +
+	"rewindTime\"\xba\x01\n" +
 	"\x10SavepointRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12!\n" +
 	"\x02to\x18\x03 \x01(\v2\x11.weir.v1.LocationR\x02to\x12\x12\n" +
 	"\x04stop\x18\x04 \x01(\bR\x04stop\x12\x14\n" +
-	"\x05drain\x18\x05 \x01(\bR\x05drain\"h\n" +
+	"\x05drain\x18\x05 \x01(\bR\x05drain\x125\n" +
+	"\bpatience\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\bpatience\"h\n" +
 	"\x11SavepointResponse\x12\x10\n" +
 	"\x03url\x18\x01 \x01(\tR\x03url\x12\x16\n" +
 	"\x06folder\x18\x02 \x01(\tR\x06folder\x12)\n" +
-	"\bmanifest\x18\x03 \x01(\v2\r.weir.v1.FileR\bmanifest\"F\n" +
+	"\bmanifest\x18\x03 \x01(\v2\r.weir.v1.FileR\bmanifest\"}\n" +
 	"\x0eRescaleRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12 \n" +
-	"\vparallelism\x18\x02 \x01(\rR\vparallelism\"\x8a\x01\n" +
+	"\vparallelism\x18\x02 \x01(\rR\vparallelism\x125\n" +
+	"\bpatience\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\bpatience\"\xc1\x01\n" +
 	"\x0eUpgradeRequest\x12(\n" +
 	"\x03job\x18\x01 \x01(\v2\x16.weir.v1.SubmitRequestR\x03job\x12\x1b\n" +
 	"\tkeep_args\x18\x02 \x01(\bR\bkeepArgs\x12\x17\n" +
 	"\adry_run\x18\x03 \x01(\bR\x06dryRun\x12\x18\n" +
-	"\ainstall\x18\x04 \x01(\bR\ainstall\"\xa8\x03\n" +
+	"\ainstall\x18\x04 \x01(\bR\ainstall\x125\n" +
+	"\bpatience\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\bpatience\"\xa8\x03\n" +
 	"\x0fUpgradeResponse\x127\n" +
 	"\x06action\x18\x01 \x01(\x0e2\x1f.weir.v1.UpgradeResponse.ActionR\x06action\x12<\n" +
 	"\x06states\x18\x02 \x03(\v2$.weir.v1.UpgradeResponse.StateChangeR\x06states\x12\x18\n" +
@@ -1682,54 +1725,57 @@ var file_weir_v1_jobmanager_proto_depIdxs = []int32{
 	30, // 4: weir.v1.SubmitRequest.from:type_name -> weir.v1.Location
 	31, // 5: weir.v1.SubmitRequest.rewind_time:type_name -> google.protobuf.Timestamp
 	30, // 6: weir.v1.SavepointRequest.to:type_name -> weir.v1.Location
-	27, // 7: weir.v1.SavepointResponse.manifest:type_name -> weir.v1.File
-	7,  // 8: weir.v1.UpgradeRequest.job:type_name -> weir.v1.SubmitRequest
-	0,  // 9: weir.v1.UpgradeResponse.action:type_name -> weir.v1.UpgradeResponse.Action
-	24, // 10: weir.v1.UpgradeResponse.states:type_name -> weir.v1.UpgradeResponse.StateChange
-	32, // 11: weir.v1.ListJobsResponse.jobs:type_name -> weir.v1.JobStatus
-	25, // 12: weir.v1.LogsRequest.cursors:type_name -> weir.v1.LogsRequest.CursorsEntry
-	26, // 13: weir.v1.LogsResponse.logs:type_name -> weir.v1.LogsResponse.Log
-	29, // 14: weir.v1.ProfileRequest.duration:type_name -> google.protobuf.Duration
-	33, // 15: weir.v1.LogsResponse.Log.answer:type_name -> weir.v1.Answer
-	34, // 16: weir.v1.JobManager.Control:input_type -> weir.v1.Report
-	2,  // 17: weir.v1.JobManager.OpenTransfer:input_type -> weir.v1.OpenTransferRequest
-	3,  // 18: weir.v1.JobManager.CloseTransfer:input_type -> weir.v1.Transfer
-	7,  // 19: weir.v1.JobManager.Submit:input_type -> weir.v1.SubmitRequest
-	8,  // 20: weir.v1.JobManager.Savepoint:input_type -> weir.v1.SavepointRequest
-	10, // 21: weir.v1.JobManager.Rescale:input_type -> weir.v1.RescaleRequest
-	11, // 22: weir.v1.JobManager.Upgrade:input_type -> weir.v1.UpgradeRequest
-	6,  // 23: weir.v1.JobManager.Cancel:input_type -> weir.v1.JobRequest
-	13, // 24: weir.v1.JobManager.Resume:input_type -> weir.v1.ResumeRequest
-	6,  // 25: weir.v1.JobManager.Delete:input_type -> weir.v1.JobRequest
-	15, // 26: weir.v1.JobManager.GetCluster:input_type -> weir.v1.GetClusterRequest
-	16, // 27: weir.v1.JobManager.ListJobs:input_type -> weir.v1.ListJobsRequest
-	6,  // 28: weir.v1.JobManager.GetJob:input_type -> weir.v1.JobRequest
-	6,  // 29: weir.v1.JobManager.WatchJob:input_type -> weir.v1.JobRequest
-	18, // 30: weir.v1.JobManager.Logs:input_type -> weir.v1.LogsRequest
-	20, // 31: weir.v1.JobManager.Profile:input_type -> weir.v1.ProfileRequest
-	22, // 32: weir.v1.JobManager.GetDashboard:input_type -> weir.v1.GetDashboardRequest
-	35, // 33: weir.v1.JobManager.Control:output_type -> weir.v1.Order
-	3,  // 34: weir.v1.JobManager.OpenTransfer:output_type -> weir.v1.Transfer
-	4,  // 35: weir.v1.JobManager.CloseTransfer:output_type -> weir.v1.CloseTransferResponse
-	32, // 36: weir.v1.JobManager.Submit:output_type -> weir.v1.JobStatus
-	9,  // 37: weir.v1.JobManager.Savepoint:output_type -> weir.v1.SavepointResponse
-	32, // 38: weir.v1.JobManager.Rescale:output_type -> weir.v1.JobStatus
-	12, // 39: weir.v1.JobManager.Upgrade:output_type -> weir.v1.UpgradeResponse
-	32, // 40: weir.v1.JobManager.Cancel:output_type -> weir.v1.JobStatus
-	32, // 41: weir.v1.JobManager.Resume:output_type -> weir.v1.JobStatus
-	14, // 42: weir.v1.JobManager.Delete:output_type -> weir.v1.DeleteResponse
-	36, // 43: weir.v1.JobManager.GetCluster:output_type -> weir.v1.ClusterStatus
-	17, // 44: weir.v1.JobManager.ListJobs:output_type -> weir.v1.ListJobsResponse
-	32, // 45: weir.v1.JobManager.GetJob:output_type -> weir.v1.JobStatus
-	32, // 46: weir.v1.JobManager.WatchJob:output_type -> weir.v1.JobStatus
-	19, // 47: weir.v1.JobManager.Logs:output_type -> weir.v1.LogsResponse
-	21, // 48: weir.v1.JobManager.Profile:output_type -> weir.v1.ProfileResponse
-	23, // 49: weir.v1.JobManager.GetDashboard:output_type -> weir.v1.Dashboard
-	33, // [33:50] is the sub-list for method output_type
-	16, // [16:33] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	29, // 7: weir.v1.SavepointRequest.patience:type_name -> google.protobuf.Duration
+	27, // 8: weir.v1.SavepointResponse.manifest:type_name -> weir.v1.File
+	29, // 9: weir.v1.RescaleRequest.patience:type_name -> google.protobuf.Duration
+	7,  // 10: weir.v1.UpgradeRequest.job:type_name -> weir.v1.SubmitRequest
+	29, // 11: weir.v1.UpgradeRequest.patience:type_name -> google.protobuf.Duration
+	0,  // 12: weir.v1.UpgradeResponse.action:type_name -> weir.v1.UpgradeResponse.Action
+	24, // 13: weir.v1.UpgradeResponse.states:type_name -> weir.v1.UpgradeResponse.StateChange
+	32, // 14: weir.v1.ListJobsResponse.jobs:type_name -> weir.v1.JobStatus
+	25, // 15: weir.v1.LogsRequest.cursors:type_name -> weir.v1.LogsRequest.CursorsEntry
+	26, // 16: weir.v1.LogsResponse.logs:type_name -> weir.v1.LogsResponse.Log
+	29, // 17: weir.v1.ProfileRequest.duration:type_name -> google.protobuf.Duration
+	33, // 18: weir.v1.LogsResponse.Log.answer:type_name -> weir.v1.Answer
+	34, // 19: weir.v1.JobManager.Control:input_type -> weir.v1.Report
+	2,  // 20: weir.v1.JobManager.OpenTransfer:input_type -> weir.v1.OpenTransferRequest
+	3,  // 21: weir.v1.JobManager.CloseTransfer:input_type -> weir.v1.Transfer
+	7,  // 22: weir.v1.JobManager.Submit:input_type -> weir.v1.SubmitRequest
+	8,  // 23: weir.v1.JobManager.Savepoint:input_type -> weir.v1.SavepointRequest
+	10, // 24: weir.v1.JobManager.Rescale:input_type -> weir.v1.RescaleRequest
+	11, // 25: weir.v1.JobManager.Upgrade:input_type -> weir.v1.UpgradeRequest
+	6,  // 26: weir.v1.JobManager.Cancel:input_type -> weir.v1.JobRequest
+	13, // 27: weir.v1.JobManager.Resume:input_type -> weir.v1.ResumeRequest
+	6,  // 28: weir.v1.JobManager.Delete:input_type -> weir.v1.JobRequest
+	15, // 29: weir.v1.JobManager.GetCluster:input_type -> weir.v1.GetClusterRequest
+	16, // 30: weir.v1.JobManager.ListJobs:input_type -> weir.v1.ListJobsRequest
+	6,  // 31: weir.v1.JobManager.GetJob:input_type -> weir.v1.JobRequest
+	6,  // 32: weir.v1.JobManager.WatchJob:input_type -> weir.v1.JobRequest
+	18, // 33: weir.v1.JobManager.Logs:input_type -> weir.v1.LogsRequest
+	20, // 34: weir.v1.JobManager.Profile:input_type -> weir.v1.ProfileRequest
+	22, // 35: weir.v1.JobManager.GetDashboard:input_type -> weir.v1.GetDashboardRequest
+	35, // 36: weir.v1.JobManager.Control:output_type -> weir.v1.Order
+	3,  // 37: weir.v1.JobManager.OpenTransfer:output_type -> weir.v1.Transfer
+	4,  // 38: weir.v1.JobManager.CloseTransfer:output_type -> weir.v1.CloseTransferResponse
+	32, // 39: weir.v1.JobManager.Submit:output_type -> weir.v1.JobStatus
+	9,  // 40: weir.v1.JobManager.Savepoint:output_type -> weir.v1.SavepointResponse
+	32, // 41: weir.v1.JobManager.Rescale:output_type -> weir.v1.JobStatus
+	12, // 42: weir.v1.JobManager.Upgrade:output_type -> weir.v1.UpgradeResponse
+	32, // 43: weir.v1.JobManager.Cancel:output_type -> weir.v1.JobStatus
+	32, // 44: weir.v1.JobManager.Resume:output_type -> weir.v1.JobStatus
+	14, // 45: weir.v1.JobManager.Delete:output_type -> weir.v1.DeleteResponse
+	36, // 46: weir.v1.JobManager.GetCluster:output_type -> weir.v1.ClusterStatus
+	17, // 47: weir.v1.JobManager.ListJobs:output_type -> weir.v1.ListJobsResponse
+	32, // 48: weir.v1.JobManager.GetJob:output_type -> weir.v1.JobStatus
+	32, // 49: weir.v1.JobManager.WatchJob:output_type -> weir.v1.JobStatus
+	19, // 50: weir.v1.JobManager.Logs:output_type -> weir.v1.LogsResponse
+	21, // 51: weir.v1.JobManager.Profile:output_type -> weir.v1.ProfileResponse
+	23, // 52: weir.v1.JobManager.GetDashboard:output_type -> weir.v1.Dashboard
+	36, // [36:53] is the sub-list for method output_type
+	19, // [19:36] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_weir_v1_jobmanager_proto_init() }

@@ -163,10 +163,13 @@ type Plan struct {
 	// The name that the job passed to stream.Main.
 	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	// Every operator comes after the ones that feed it.
-	Operators     []*Operator `protobuf:"bytes,2,rep,name=operators,proto3" json:"operators,omitempty"`
-	Edges         []*Edge     `protobuf:"bytes,3,rep,name=edges,proto3" json:"edges,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Operators []*Operator `protobuf:"bytes,2,rep,name=operators,proto3" json:"operators,omitempty"`
+	Edges     []*Edge     `protobuf:"bytes,3,rep,name=edges,proto3" json:"edges,omitempty"`
+	// Whether the operators give the schemas of their inputs, commits and staged
+	// output. Jobs built with the first release do not.
+	DescribesRecords bool `protobuf:"varint,4,opt,name=describes_records,json=describesRecords,proto3" json:"describes_records,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Plan) Reset() {
@@ -220,6 +223,13 @@ func (x *Plan) GetEdges() []*Edge {
 	return nil
 }
 
+func (x *Plan) GetDescribesRecords() bool {
+	if x != nil {
+		return x.DescribesRecords
+	}
+	return false
+}
+
 // Operator is one step of a job.
 type Operator struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -234,6 +244,12 @@ type Operator struct {
 	// The key's schema as JSON. Empty for an operator with no key.
 	KeySchema string   `protobuf:"bytes,5,opt,name=key_schema,json=keySchema,proto3" json:"key_schema,omitempty"`
 	States    []*State `protobuf:"bytes,6,rep,name=states,proto3" json:"states,omitempty"`
+	// The schema of the records of each input, as JSON. Empty or missing for an input that is not keyed.
+	InputSchemas []string `protobuf:"bytes,7,rep,name=input_schemas,json=inputSchemas,proto3" json:"input_schemas,omitempty"`
+	// The schema of its commits' data. Empty if it commits nothing.
+	CommitSchema string `protobuf:"bytes,8,opt,name=commit_schema,json=commitSchema,proto3" json:"commit_schema,omitempty"`
+	// The schema of the records that it stages. Empty unless it is a staged sink.
+	StagedSchema string `protobuf:"bytes,9,opt,name=staged_schema,json=stagedSchema,proto3" json:"staged_schema,omitempty"`
 	// Set on a source whose records have event time. Jobs built with the first release leave it unset.
 	EventTime     *EventTime `protobuf:"bytes,16,opt,name=event_time,json=eventTime,proto3" json:"event_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -310,6 +326,27 @@ func (x *Operator) GetStates() []*State {
 		return x.States
 	}
 	return nil
+}
+
+func (x *Operator) GetInputSchemas() []string {
+	if x != nil {
+		return x.InputSchemas
+	}
+	return nil
+}
+
+func (x *Operator) GetCommitSchema() string {
+	if x != nil {
+		return x.CommitSchema
+	}
+	return ""
+}
+
+func (x *Operator) GetStagedSchema() string {
+	if x != nil {
+		return x.StagedSchema
+	}
+	return ""
 }
 
 func (x *Operator) GetEventTime() *EventTime {
@@ -564,11 +601,12 @@ var File_weir_v1_plan_proto protoreflect.FileDescriptor
 
 const file_weir_v1_plan_proto_rawDesc = "" +
 	"\n" +
-	"\x12weir/v1/plan.proto\x12\aweir.v1\"p\n" +
+	"\x12weir/v1/plan.proto\x12\aweir.v1\"\x9d\x01\n" +
 	"\x04Plan\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12/\n" +
 	"\toperators\x18\x02 \x03(\v2\x11.weir.v1.OperatorR\toperators\x12#\n" +
-	"\x05edges\x18\x03 \x03(\v2\r.weir.v1.EdgeR\x05edges\"\xd0\x01\n" +
+	"\x05edges\x18\x03 \x03(\v2\r.weir.v1.EdgeR\x05edges\x12+\n" +
+	"\x11describes_records\x18\x04 \x01(\bR\x10describesRecords\"\xbf\x02\n" +
 	"\bOperator\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x12\n" +
@@ -576,7 +614,10 @@ const file_weir_v1_plan_proto_rawDesc = "" +
 	"\x04task\x18\x04 \x01(\rR\x04task\x12\x1d\n" +
 	"\n" +
 	"key_schema\x18\x05 \x01(\tR\tkeySchema\x12&\n" +
-	"\x06states\x18\x06 \x03(\v2\x0e.weir.v1.StateR\x06states\x121\n" +
+	"\x06states\x18\x06 \x03(\v2\x0e.weir.v1.StateR\x06states\x12#\n" +
+	"\rinput_schemas\x18\a \x03(\tR\finputSchemas\x12#\n" +
+	"\rcommit_schema\x18\b \x01(\tR\fcommitSchema\x12#\n" +
+	"\rstaged_schema\x18\t \x01(\tR\fstagedSchema\x121\n" +
 	"\n" +
 	"event_time\x18\x10 \x01(\v2\x12.weir.v1.EventTimeR\teventTime\"e\n" +
 	"\tEventTime\x12.\n" +

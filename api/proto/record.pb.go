@@ -74,6 +74,8 @@ type JobRecord struct {
 	EarlierRuns []string `protobuf:"bytes,27,rep,name=earlier_runs,json=earlierRuns,proto3" json:"earlier_runs,omitempty"`
 	// The id of the latest request that resumed it.
 	ResumeRequest string `protobuf:"bytes,28,opt,name=resume_request,json=resumeRequest,proto3" json:"resume_request,omitempty"`
+	// The patience that the latest savepoint, rescale or upgrade asked for. Unset means the default.
+	Patience      *durationpb.Duration `protobuf:"bytes,40,opt,name=patience,proto3" json:"patience,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -304,6 +306,13 @@ func (x *JobRecord) GetResumeRequest() string {
 	return ""
 }
 
+func (x *JobRecord) GetPatience() *durationpb.Duration {
+	if x != nil {
+		return x.Patience
+	}
+	return nil
+}
+
 // JobSpec is one version of a job.
 type JobSpec struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -315,6 +324,8 @@ type JobSpec struct {
 	CheckpointInterval *durationpb.Duration `protobuf:"bytes,5,opt,name=checkpoint_interval,json=checkpointInterval,proto3" json:"checkpoint_interval,omitempty"`
 	// States to leave behind. Cleared by this version's first checkpoint.
 	DropState []string `protobuf:"bytes,6,rep,name=drop_state,json=dropState,proto3" json:"drop_state,omitempty"`
+	// Stored fields that may be lost. Cleared with `drop_state`.
+	DropField []string `protobuf:"bytes,7,rep,name=drop_field,json=dropField,proto3" json:"drop_field,omitempty"`
 	// The time to set stored watermarks back to. Cleared by this version's first checkpoint.
 	RewindTime    *timestamppb.Timestamp `protobuf:"bytes,16,opt,name=rewind_time,json=rewindTime,proto3" json:"rewind_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -389,6 +400,13 @@ func (x *JobSpec) GetCheckpointInterval() *durationpb.Duration {
 func (x *JobSpec) GetDropState() []string {
 	if x != nil {
 		return x.DropState
+	}
+	return nil
+}
+
+func (x *JobSpec) GetDropField() []string {
+	if x != nil {
+		return x.DropField
 	}
 	return nil
 }
@@ -642,8 +660,10 @@ func (x *Operation_Savepoint) GetPinned() *Completed {
 
 // Upgrade waits for the old version to stop.
 type Operation_Upgrade struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Next          *JobSpec               `protobuf:"bytes,1,opt,name=next,proto3" json:"next,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Next  *JobSpec               `protobuf:"bytes,1,opt,name=next,proto3" json:"next,omitempty"`
+	// Set once it has waited too long, and will switch from the last checkpoint.
+	Overdue       bool `protobuf:"varint,2,opt,name=overdue,proto3" json:"overdue,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -685,11 +705,20 @@ func (x *Operation_Upgrade) GetNext() *JobSpec {
 	return nil
 }
 
+func (x *Operation_Upgrade) GetOverdue() bool {
+	if x != nil {
+		return x.Overdue
+	}
+	return false
+}
+
 // Trial lasts from the switch to the new version's first checkpoint.
 type Operation_Trial struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Previous      *JobSpec               `protobuf:"bytes,1,opt,name=previous,proto3" json:"previous,omitempty"`
 	PreviousState JobState               `protobuf:"varint,2,opt,name=previous_state,json=previousState,proto3,enum=weir.v1.JobState" json:"previous_state,omitempty"`
+	// Whether only the parallelism is new, in a rescale of a job that could not stop.
+	Rescale       bool `protobuf:"varint,3,opt,name=rescale,proto3" json:"rescale,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -738,11 +767,18 @@ func (x *Operation_Trial) GetPreviousState() JobState {
 	return JobState_JOB_STATE_UNSPECIFIED
 }
 
+func (x *Operation_Trial) GetRescale() bool {
+	if x != nil {
+		return x.Rescale
+	}
+	return false
+}
+
 var File_weir_v1_record_proto protoreflect.FileDescriptor
 
 const file_weir_v1_record_proto_rawDesc = "" +
 	"\n" +
-	"\x14weir/v1/record.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18weir/v1/jobmanager.proto\x1a\x12weir/v1/plan.proto\x1a\x16weir/v1/snapshot.proto\x1a\x14weir/v1/status.proto\x1a\x14weir/v1/worker.proto\"\x93\b\n" +
+	"\x14weir/v1/record.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18weir/v1/jobmanager.proto\x1a\x12weir/v1/plan.proto\x1a\x16weir/v1/snapshot.proto\x1a\x14weir/v1/status.proto\x1a\x14weir/v1/worker.proto\"\xca\b\n" +
 	"\tJobRecord\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x10\n" +
@@ -773,7 +809,8 @@ const file_weir_v1_record_proto_rawDesc = "" +
 	"formerRuns\x12\x1a\n" +
 	"\bdeleting\x18\x19 \x01(\bR\bdeleting\x12!\n" +
 	"\fearlier_runs\x18\x1b \x03(\tR\vearlierRuns\x12%\n" +
-	"\x0eresume_request\x18\x1c \x01(\tR\rresumeRequest\"\xce\x02\n" +
+	"\x0eresume_request\x18\x1c \x01(\tR\rresumeRequest\x125\n" +
+	"\bpatience\x18( \x01(\v2\x19.google.protobuf.DurationR\bpatience\"\xed\x02\n" +
 	"\aJobSpec\x12*\n" +
 	"\aprogram\x18\x01 \x01(\v2\x10.weir.v1.ProgramR\aprogram\x12!\n" +
 	"\x04plan\x18\x02 \x01(\v2\r.weir.v1.PlanR\x04plan\x12 \n" +
@@ -781,9 +818,11 @@ const file_weir_v1_record_proto_rawDesc = "" +
 	"\abackend\x18\x04 \x01(\x0e2\x10.weir.v1.BackendR\abackend\x12J\n" +
 	"\x13checkpoint_interval\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\x12checkpointInterval\x12\x1d\n" +
 	"\n" +
-	"drop_state\x18\x06 \x03(\tR\tdropState\x12;\n" +
+	"drop_state\x18\x06 \x03(\tR\tdropState\x12\x1d\n" +
+	"\n" +
+	"drop_field\x18\a \x03(\tR\tdropField\x12;\n" +
 	"\vrewind_time\x18\x10 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"rewindTime\"\xfb\x03\n" +
+	"rewindTime\"\xb0\x04\n" +
 	"\tOperation\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12<\n" +
 	"\tsavepoint\x18\x02 \x01(\v2\x1c.weir.v1.Operation.SavepointH\x00R\tsavepoint\x126\n" +
@@ -792,12 +831,14 @@ const file_weir_v1_record_proto_rawDesc = "" +
 	"\tSavepoint\x12!\n" +
 	"\x02to\x18\x01 \x01(\v2\x11.weir.v1.LocationR\x02to\x12/\n" +
 	"\abarrier\x18\x02 \x01(\x0e2\x15.weir.v1.Barrier.KindR\abarrier\x12*\n" +
-	"\x06pinned\x18\x03 \x01(\v2\x12.weir.v1.CompletedR\x06pinned\x1a/\n" +
+	"\x06pinned\x18\x03 \x01(\v2\x12.weir.v1.CompletedR\x06pinned\x1aI\n" +
 	"\aUpgrade\x12$\n" +
-	"\x04next\x18\x01 \x01(\v2\x10.weir.v1.JobSpecR\x04next\x1ao\n" +
+	"\x04next\x18\x01 \x01(\v2\x10.weir.v1.JobSpecR\x04next\x12\x18\n" +
+	"\aoverdue\x18\x02 \x01(\bR\aoverdue\x1a\x89\x01\n" +
 	"\x05Trial\x12,\n" +
 	"\bprevious\x18\x01 \x01(\v2\x10.weir.v1.JobSpecR\bprevious\x128\n" +
-	"\x0eprevious_state\x18\x02 \x01(\x0e2\x11.weir.v1.JobStateR\rpreviousStateB\x06\n" +
+	"\x0eprevious_state\x18\x02 \x01(\x0e2\x11.weir.v1.JobStateR\rpreviousState\x12\x18\n" +
+	"\arescale\x18\x03 \x01(\bR\arescaleB\x06\n" +
 	"\x04step\"\x8b\x01\n" +
 	"\aOutcome\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
@@ -832,10 +873,10 @@ var file_weir_v1_record_proto_goTypes = []any{
 	(*File)(nil),                  // 10: weir.v1.File
 	(*Completed)(nil),             // 11: weir.v1.Completed
 	(*Incident)(nil),              // 12: weir.v1.Incident
-	(*Program)(nil),               // 13: weir.v1.Program
-	(*Plan)(nil),                  // 14: weir.v1.Plan
-	(Backend)(0),                  // 15: weir.v1.Backend
-	(*durationpb.Duration)(nil),   // 16: google.protobuf.Duration
+	(*durationpb.Duration)(nil),   // 13: google.protobuf.Duration
+	(*Program)(nil),               // 14: weir.v1.Program
+	(*Plan)(nil),                  // 15: weir.v1.Plan
+	(Backend)(0),                  // 16: weir.v1.Backend
 	(*Location)(nil),              // 17: weir.v1.Location
 	(Barrier_Kind)(0),             // 18: weir.v1.Barrier.Kind
 }
@@ -851,27 +892,28 @@ var file_weir_v1_record_proto_depIdxs = []int32{
 	2,  // 8: weir.v1.JobRecord.operation:type_name -> weir.v1.Operation
 	3,  // 9: weir.v1.JobRecord.outcomes:type_name -> weir.v1.Outcome
 	0,  // 10: weir.v1.JobRecord.replaced:type_name -> weir.v1.JobRecord
-	13, // 11: weir.v1.JobSpec.program:type_name -> weir.v1.Program
-	14, // 12: weir.v1.JobSpec.plan:type_name -> weir.v1.Plan
-	15, // 13: weir.v1.JobSpec.backend:type_name -> weir.v1.Backend
-	16, // 14: weir.v1.JobSpec.checkpoint_interval:type_name -> google.protobuf.Duration
-	7,  // 15: weir.v1.JobSpec.rewind_time:type_name -> google.protobuf.Timestamp
-	4,  // 16: weir.v1.Operation.savepoint:type_name -> weir.v1.Operation.Savepoint
-	5,  // 17: weir.v1.Operation.upgrade:type_name -> weir.v1.Operation.Upgrade
-	6,  // 18: weir.v1.Operation.trial:type_name -> weir.v1.Operation.Trial
-	17, // 19: weir.v1.Outcome.savepoint:type_name -> weir.v1.Location
-	10, // 20: weir.v1.Outcome.manifest:type_name -> weir.v1.File
-	17, // 21: weir.v1.Operation.Savepoint.to:type_name -> weir.v1.Location
-	18, // 22: weir.v1.Operation.Savepoint.barrier:type_name -> weir.v1.Barrier.Kind
-	11, // 23: weir.v1.Operation.Savepoint.pinned:type_name -> weir.v1.Completed
-	1,  // 24: weir.v1.Operation.Upgrade.next:type_name -> weir.v1.JobSpec
-	1,  // 25: weir.v1.Operation.Trial.previous:type_name -> weir.v1.JobSpec
-	8,  // 26: weir.v1.Operation.Trial.previous_state:type_name -> weir.v1.JobState
-	27, // [27:27] is the sub-list for method output_type
-	27, // [27:27] is the sub-list for method input_type
-	27, // [27:27] is the sub-list for extension type_name
-	27, // [27:27] is the sub-list for extension extendee
-	0,  // [0:27] is the sub-list for field type_name
+	13, // 11: weir.v1.JobRecord.patience:type_name -> google.protobuf.Duration
+	14, // 12: weir.v1.JobSpec.program:type_name -> weir.v1.Program
+	15, // 13: weir.v1.JobSpec.plan:type_name -> weir.v1.Plan
+	16, // 14: weir.v1.JobSpec.backend:type_name -> weir.v1.Backend
+	13, // 15: weir.v1.JobSpec.checkpoint_interval:type_name -> google.protobuf.Duration
+	7,  // 16: weir.v1.JobSpec.rewind_time:type_name -> google.protobuf.Timestamp
+	4,  // 17: weir.v1.Operation.savepoint:type_name -> weir.v1.Operation.Savepoint
+	5,  // 18: weir.v1.Operation.upgrade:type_name -> weir.v1.Operation.Upgrade
+	6,  // 19: weir.v1.Operation.trial:type_name -> weir.v1.Operation.Trial
+	17, // 20: weir.v1.Outcome.savepoint:type_name -> weir.v1.Location
+	10, // 21: weir.v1.Outcome.manifest:type_name -> weir.v1.File
+	17, // 22: weir.v1.Operation.Savepoint.to:type_name -> weir.v1.Location
+	18, // 23: weir.v1.Operation.Savepoint.barrier:type_name -> weir.v1.Barrier.Kind
+	11, // 24: weir.v1.Operation.Savepoint.pinned:type_name -> weir.v1.Completed
+	1,  // 25: weir.v1.Operation.Upgrade.next:type_name -> weir.v1.JobSpec
+	1,  // 26: weir.v1.Operation.Trial.previous:type_name -> weir.v1.JobSpec
+	8,  // 27: weir.v1.Operation.Trial.previous_state:type_name -> weir.v1.JobState
+	28, // [28:28] is the sub-list for method output_type
+	28, // [28:28] is the sub-list for method input_type
+	28, // [28:28] is the sub-list for extension type_name
+	28, // [28:28] is the sub-list for extension extendee
+	0,  // [0:28] is the sub-list for field type_name
 }
 
 func init() { file_weir_v1_record_proto_init() }

@@ -12,6 +12,7 @@ package weirpb
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
@@ -24,6 +25,56 @@ const (
 	// Verify that runtime/protoimpl is sufficiently up-to-date.
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
+
+// Backend says where keyed state lives while a job runs.
+type Backend int32
+
+const (
+	Backend_BACKEND_UNSPECIFIED Backend = 0
+	Backend_HEAP                Backend = 1
+	Backend_PEBBLE              Backend = 2
+)
+
+// Enum value maps for Backend.
+var (
+	Backend_name = map[int32]string{
+		0: "BACKEND_UNSPECIFIED",
+		1: "HEAP",
+		2: "PEBBLE",
+	}
+	Backend_value = map[string]int32{
+		"BACKEND_UNSPECIFIED": 0,
+		"HEAP":                1,
+		"PEBBLE":              2,
+	}
+)
+
+func (x Backend) Enum() *Backend {
+	p := new(Backend)
+	*p = x
+	return p
+}
+
+func (x Backend) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Backend) Descriptor() protoreflect.EnumDescriptor {
+	return file_weir_v1_snapshot_proto_enumTypes[0].Descriptor()
+}
+
+func (Backend) Type() protoreflect.EnumType {
+	return &file_weir_v1_snapshot_proto_enumTypes[0]
+}
+
+func (x Backend) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Backend.Descriptor instead.
+func (Backend) EnumDescriptor() ([]byte, []int) {
+	return file_weir_v1_snapshot_proto_rawDescGZIP(), []int{0}
+}
 
 type Barrier_Kind int32
 
@@ -72,11 +123,11 @@ func (x Barrier_Kind) String() string {
 }
 
 func (Barrier_Kind) Descriptor() protoreflect.EnumDescriptor {
-	return file_weir_v1_snapshot_proto_enumTypes[0].Descriptor()
+	return file_weir_v1_snapshot_proto_enumTypes[1].Descriptor()
 }
 
 func (Barrier_Kind) Type() protoreflect.EnumType {
-	return &file_weir_v1_snapshot_proto_enumTypes[0]
+	return &file_weir_v1_snapshot_proto_enumTypes[1]
 }
 
 func (x Barrier_Kind) Number() protoreflect.EnumNumber {
@@ -123,11 +174,11 @@ func (x KeyedSnapshot_Format) String() string {
 }
 
 func (KeyedSnapshot_Format) Descriptor() protoreflect.EnumDescriptor {
-	return file_weir_v1_snapshot_proto_enumTypes[1].Descriptor()
+	return file_weir_v1_snapshot_proto_enumTypes[2].Descriptor()
 }
 
 func (KeyedSnapshot_Format) Type() protoreflect.EnumType {
-	return &file_weir_v1_snapshot_proto_enumTypes[1]
+	return &file_weir_v1_snapshot_proto_enumTypes[2]
 }
 
 func (x KeyedSnapshot_Format) Number() protoreflect.EnumNumber {
@@ -264,10 +315,13 @@ type Manifest struct {
 	Parallelism uint32                 `protobuf:"varint,5,opt,name=parallelism,proto3" json:"parallelism,omitempty"`
 	Plan        *Plan                  `protobuf:"bytes,6,opt,name=plan,proto3" json:"plan,omitempty"`
 	// One Part for each subtask of each task.
-	Parts         []*File                `protobuf:"bytes,7,rep,name=parts,proto3" json:"parts,omitempty"`
-	Taken         *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=taken,proto3" json:"taken,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Parts []*File                `protobuf:"bytes,7,rep,name=parts,proto3" json:"parts,omitempty"`
+	Taken *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=taken,proto3" json:"taken,omitempty"`
+	// The job's settings. The first release leaves them unset.
+	Backend            Backend              `protobuf:"varint,9,opt,name=backend,proto3,enum=weir.v1.Backend" json:"backend,omitempty"`
+	CheckpointInterval *durationpb.Duration `protobuf:"bytes,10,opt,name=checkpoint_interval,json=checkpointInterval,proto3" json:"checkpoint_interval,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
 }
 
 func (x *Manifest) Reset() {
@@ -352,6 +406,20 @@ func (x *Manifest) GetParts() []*File {
 func (x *Manifest) GetTaken() *timestamppb.Timestamp {
 	if x != nil {
 		return x.Taken
+	}
+	return nil
+}
+
+func (x *Manifest) GetBackend() Backend {
+	if x != nil {
+		return x.Backend
+	}
+	return Backend_BACKEND_UNSPECIFIED
+}
+
+func (x *Manifest) GetCheckpointInterval() *durationpb.Duration {
+	if x != nil {
+		return x.CheckpointInterval
 	}
 	return nil
 }
@@ -989,7 +1057,7 @@ var File_weir_v1_snapshot_proto protoreflect.FileDescriptor
 
 const file_weir_v1_snapshot_proto_rawDesc = "" +
 	"\n" +
-	"\x16weir/v1/snapshot.proto\x12\aweir.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x12weir/v1/plan.proto\"F\n" +
+	"\x16weir/v1/snapshot.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x12weir/v1/plan.proto\"F\n" +
 	"\x04File\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04size\x18\x02 \x01(\x03R\x04size\x12\x16\n" +
@@ -1005,7 +1073,7 @@ const file_weir_v1_snapshot_proto_rawDesc = "" +
 	"\aSETTLED\x10\x02\x12\b\n" +
 	"\x04STOP\x10\x03\x12\t\n" +
 	"\x05FINAL\x10\x04\x12\v\n" +
-	"\aALIGNED\x10\x05\"\x90\x02\n" +
+	"\aALIGNED\x10\x05\"\x88\x03\n" +
 	"\bManifest\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12\x18\n" +
@@ -1014,7 +1082,10 @@ const file_weir_v1_snapshot_proto_rawDesc = "" +
 	"\vparallelism\x18\x05 \x01(\rR\vparallelism\x12!\n" +
 	"\x04plan\x18\x06 \x01(\v2\r.weir.v1.PlanR\x04plan\x12#\n" +
 	"\x05parts\x18\a \x03(\v2\r.weir.v1.FileR\x05parts\x120\n" +
-	"\x05taken\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\x05taken\"Y\n" +
+	"\x05taken\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\x05taken\x12*\n" +
+	"\abackend\x18\t \x01(\x0e2\x10.weir.v1.BackendR\abackend\x12J\n" +
+	"\x13checkpoint_interval\x18\n" +
+	" \x01(\v2\x19.google.protobuf.DurationR\x12checkpointInterval\"Y\n" +
 	"\x04Part\x12\x18\n" +
 	"\asubtask\x18\x01 \x01(\rR\asubtask\x127\n" +
 	"\toperators\x18\x02 \x03(\v2\x19.weir.v1.OperatorSnapshotR\toperators\"\xe7\x01\n" +
@@ -1069,7 +1140,12 @@ const file_weir_v1_snapshot_proto_rawDesc = "" +
 	"checkpoint\x12\x12\n" +
 	"\x04data\x18\x02 \x01(\fR\x04data\x12#\n" +
 	"\x05files\x18\x03 \x03(\v2\r.weir.v1.FileR\x05files\x12\x16\n" +
-	"\x06schema\x18\x04 \x01(\tR\x06schemaB-Z+github.com/weirstream/weir/api/proto;weirpbb\x06proto3"
+	"\x06schema\x18\x04 \x01(\tR\x06schema*8\n" +
+	"\aBackend\x12\x17\n" +
+	"\x13BACKEND_UNSPECIFIED\x10\x00\x12\b\n" +
+	"\x04HEAP\x10\x01\x12\n" +
+	"\n" +
+	"\x06PEBBLE\x10\x02B-Z+github.com/weirstream/weir/api/proto;weirpbb\x06proto3"
 
 var (
 	file_weir_v1_snapshot_proto_rawDescOnce sync.Once
@@ -1083,49 +1159,53 @@ func file_weir_v1_snapshot_proto_rawDescGZIP() []byte {
 	return file_weir_v1_snapshot_proto_rawDescData
 }
 
-var file_weir_v1_snapshot_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_weir_v1_snapshot_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
 var file_weir_v1_snapshot_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_weir_v1_snapshot_proto_goTypes = []any{
-	(Barrier_Kind)(0),               // 0: weir.v1.Barrier.Kind
-	(KeyedSnapshot_Format)(0),       // 1: weir.v1.KeyedSnapshot.Format
-	(*File)(nil),                    // 2: weir.v1.File
-	(*Barrier)(nil),                 // 3: weir.v1.Barrier
-	(*Manifest)(nil),                // 4: weir.v1.Manifest
-	(*Part)(nil),                    // 5: weir.v1.Part
-	(*OperatorSnapshot)(nil),        // 6: weir.v1.OperatorSnapshot
-	(*InFlight)(nil),                // 7: weir.v1.InFlight
-	(*KeyGroups)(nil),               // 8: weir.v1.KeyGroups
-	(*KeyedSnapshot)(nil),           // 9: weir.v1.KeyedSnapshot
-	(*OperatorState)(nil),           // 10: weir.v1.OperatorState
-	(*Commit)(nil),                  // 11: weir.v1.Commit
-	(*KeyedSnapshot_Watermark)(nil), // 12: weir.v1.KeyedSnapshot.Watermark
-	(*OperatorState_Item)(nil),      // 13: weir.v1.OperatorState.Item
-	(*Plan)(nil),                    // 14: weir.v1.Plan
-	(*timestamppb.Timestamp)(nil),   // 15: google.protobuf.Timestamp
+	(Backend)(0),                    // 0: weir.v1.Backend
+	(Barrier_Kind)(0),               // 1: weir.v1.Barrier.Kind
+	(KeyedSnapshot_Format)(0),       // 2: weir.v1.KeyedSnapshot.Format
+	(*File)(nil),                    // 3: weir.v1.File
+	(*Barrier)(nil),                 // 4: weir.v1.Barrier
+	(*Manifest)(nil),                // 5: weir.v1.Manifest
+	(*Part)(nil),                    // 6: weir.v1.Part
+	(*OperatorSnapshot)(nil),        // 7: weir.v1.OperatorSnapshot
+	(*InFlight)(nil),                // 8: weir.v1.InFlight
+	(*KeyGroups)(nil),               // 9: weir.v1.KeyGroups
+	(*KeyedSnapshot)(nil),           // 10: weir.v1.KeyedSnapshot
+	(*OperatorState)(nil),           // 11: weir.v1.OperatorState
+	(*Commit)(nil),                  // 12: weir.v1.Commit
+	(*KeyedSnapshot_Watermark)(nil), // 13: weir.v1.KeyedSnapshot.Watermark
+	(*OperatorState_Item)(nil),      // 14: weir.v1.OperatorState.Item
+	(*Plan)(nil),                    // 15: weir.v1.Plan
+	(*timestamppb.Timestamp)(nil),   // 16: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),     // 17: google.protobuf.Duration
 }
 var file_weir_v1_snapshot_proto_depIdxs = []int32{
-	0,  // 0: weir.v1.Barrier.kind:type_name -> weir.v1.Barrier.Kind
-	3,  // 1: weir.v1.Manifest.barrier:type_name -> weir.v1.Barrier
-	14, // 2: weir.v1.Manifest.plan:type_name -> weir.v1.Plan
-	2,  // 3: weir.v1.Manifest.parts:type_name -> weir.v1.File
-	15, // 4: weir.v1.Manifest.taken:type_name -> google.protobuf.Timestamp
-	6,  // 5: weir.v1.Part.operators:type_name -> weir.v1.OperatorSnapshot
-	9,  // 6: weir.v1.OperatorSnapshot.keyed:type_name -> weir.v1.KeyedSnapshot
-	10, // 7: weir.v1.OperatorSnapshot.states:type_name -> weir.v1.OperatorState
-	11, // 8: weir.v1.OperatorSnapshot.commits:type_name -> weir.v1.Commit
-	7,  // 9: weir.v1.OperatorSnapshot.in_flight:type_name -> weir.v1.InFlight
-	8,  // 10: weir.v1.KeyedSnapshot.groups:type_name -> weir.v1.KeyGroups
-	1,  // 11: weir.v1.KeyedSnapshot.format:type_name -> weir.v1.KeyedSnapshot.Format
-	2,  // 12: weir.v1.KeyedSnapshot.files:type_name -> weir.v1.File
-	12, // 13: weir.v1.KeyedSnapshot.watermarks:type_name -> weir.v1.KeyedSnapshot.Watermark
-	13, // 14: weir.v1.OperatorState.items:type_name -> weir.v1.OperatorState.Item
-	2,  // 15: weir.v1.Commit.files:type_name -> weir.v1.File
-	8,  // 16: weir.v1.KeyedSnapshot.Watermark.groups:type_name -> weir.v1.KeyGroups
-	17, // [17:17] is the sub-list for method output_type
-	17, // [17:17] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	1,  // 0: weir.v1.Barrier.kind:type_name -> weir.v1.Barrier.Kind
+	4,  // 1: weir.v1.Manifest.barrier:type_name -> weir.v1.Barrier
+	15, // 2: weir.v1.Manifest.plan:type_name -> weir.v1.Plan
+	3,  // 3: weir.v1.Manifest.parts:type_name -> weir.v1.File
+	16, // 4: weir.v1.Manifest.taken:type_name -> google.protobuf.Timestamp
+	0,  // 5: weir.v1.Manifest.backend:type_name -> weir.v1.Backend
+	17, // 6: weir.v1.Manifest.checkpoint_interval:type_name -> google.protobuf.Duration
+	7,  // 7: weir.v1.Part.operators:type_name -> weir.v1.OperatorSnapshot
+	10, // 8: weir.v1.OperatorSnapshot.keyed:type_name -> weir.v1.KeyedSnapshot
+	11, // 9: weir.v1.OperatorSnapshot.states:type_name -> weir.v1.OperatorState
+	12, // 10: weir.v1.OperatorSnapshot.commits:type_name -> weir.v1.Commit
+	8,  // 11: weir.v1.OperatorSnapshot.in_flight:type_name -> weir.v1.InFlight
+	9,  // 12: weir.v1.KeyedSnapshot.groups:type_name -> weir.v1.KeyGroups
+	2,  // 13: weir.v1.KeyedSnapshot.format:type_name -> weir.v1.KeyedSnapshot.Format
+	3,  // 14: weir.v1.KeyedSnapshot.files:type_name -> weir.v1.File
+	13, // 15: weir.v1.KeyedSnapshot.watermarks:type_name -> weir.v1.KeyedSnapshot.Watermark
+	14, // 16: weir.v1.OperatorState.items:type_name -> weir.v1.OperatorState.Item
+	3,  // 17: weir.v1.Commit.files:type_name -> weir.v1.File
+	9,  // 18: weir.v1.KeyedSnapshot.Watermark.groups:type_name -> weir.v1.KeyGroups
+	19, // [19:19] is the sub-list for method output_type
+	19, // [19:19] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_weir_v1_snapshot_proto_init() }
@@ -1140,7 +1220,7 @@ func file_weir_v1_snapshot_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weir_v1_snapshot_proto_rawDesc), len(file_weir_v1_snapshot_proto_rawDesc)),
-			NumEnums:      2,
+			NumEnums:      3,
 			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,

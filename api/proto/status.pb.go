@@ -171,7 +171,7 @@ type JobStatus struct {
 	Shortage Shortage `protobuf:"varint,32,opt,name=shortage,proto3,enum=weir.v1.Shortage" json:"shortage,omitempty"`
 	// Whether it shares slots, because there are too few since a loss.
 	Degraded bool `protobuf:"varint,17,opt,name=degraded,proto3" json:"degraded,omitempty"`
-	// What is under way: "savepoint", "stop", "rescale", "upgrade", "upgrade on trial" or "move".
+	// What is under way: "savepoint", "stop", "rescale", "upgrade", "upgrade on trial", "rescale on trial" or "move".
 	Operation string `protobuf:"bytes,18,opt,name=operation,proto3" json:"operation,omitempty"`
 	// What the JobManager and the workers are retrying right now, and why.
 	Troubles []string `protobuf:"bytes,19,rep,name=troubles,proto3" json:"troubles,omitempty"`
@@ -196,7 +196,9 @@ type JobStatus struct {
 	Folder    string `protobuf:"bytes,29,opt,name=folder,proto3" json:"folder,omitempty"`
 	FolderUrl string `protobuf:"bytes,30,opt,name=folder_url,json=folderUrl,proto3" json:"folder_url,omitempty"`
 	// The URL of the latest savepoint.
-	Savepoint     string `protobuf:"bytes,31,opt,name=savepoint,proto3" json:"savepoint,omitempty"`
+	Savepoint string `protobuf:"bytes,31,opt,name=savepoint,proto3" json:"savepoint,omitempty"`
+	// What the operation is waiting for right now, if anything.
+	OperationWait *OperationWait `protobuf:"bytes,40,opt,name=operation_wait,json=operationWait,proto3" json:"operation_wait,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -455,6 +457,76 @@ func (x *JobStatus) GetSavepoint() string {
 	return ""
 }
 
+func (x *JobStatus) GetOperationWait() *OperationWait {
+	if x != nil {
+		return x.OperationWait
+	}
+	return nil
+}
+
+// OperationWait is a wait of a savepoint, stop, rescale, upgrade or move.
+type OperationWait struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In plain words that follow "waits for".
+	What string `protobuf:"bytes,1,opt,name=what,proto3" json:"what,omitempty"`
+	// What happens if the job makes no headway for `left` more, as a clause. Both are unset if the wait has no limit.
+	Then          string               `protobuf:"bytes,2,opt,name=then,proto3" json:"then,omitempty"`
+	Left          *durationpb.Duration `protobuf:"bytes,3,opt,name=left,proto3" json:"left,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OperationWait) Reset() {
+	*x = OperationWait{}
+	mi := &file_weir_v1_status_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OperationWait) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OperationWait) ProtoMessage() {}
+
+func (x *OperationWait) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_status_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OperationWait.ProtoReflect.Descriptor instead.
+func (*OperationWait) Descriptor() ([]byte, []int) {
+	return file_weir_v1_status_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *OperationWait) GetWhat() string {
+	if x != nil {
+		return x.What
+	}
+	return ""
+}
+
+func (x *OperationWait) GetThen() string {
+	if x != nil {
+		return x.Then
+	}
+	return ""
+}
+
+func (x *OperationWait) GetLeft() *durationpb.Duration {
+	if x != nil {
+		return x.Left
+	}
+	return nil
+}
+
 type WorkerStatus struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
 	Taskmanager string                 `protobuf:"bytes,1,opt,name=taskmanager,proto3" json:"taskmanager,omitempty"`
@@ -477,7 +549,7 @@ type WorkerStatus struct {
 
 func (x *WorkerStatus) Reset() {
 	*x = WorkerStatus{}
-	mi := &file_weir_v1_status_proto_msgTypes[1]
+	mi := &file_weir_v1_status_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -489,7 +561,7 @@ func (x *WorkerStatus) String() string {
 func (*WorkerStatus) ProtoMessage() {}
 
 func (x *WorkerStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_status_proto_msgTypes[1]
+	mi := &file_weir_v1_status_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -502,7 +574,7 @@ func (x *WorkerStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerStatus.ProtoReflect.Descriptor instead.
 func (*WorkerStatus) Descriptor() ([]byte, []int) {
-	return file_weir_v1_status_proto_rawDescGZIP(), []int{1}
+	return file_weir_v1_status_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *WorkerStatus) GetTaskmanager() string {
@@ -584,7 +656,7 @@ type Completed struct {
 
 func (x *Completed) Reset() {
 	*x = Completed{}
-	mi := &file_weir_v1_status_proto_msgTypes[2]
+	mi := &file_weir_v1_status_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -596,7 +668,7 @@ func (x *Completed) String() string {
 func (*Completed) ProtoMessage() {}
 
 func (x *Completed) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_status_proto_msgTypes[2]
+	mi := &file_weir_v1_status_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -609,7 +681,7 @@ func (x *Completed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Completed.ProtoReflect.Descriptor instead.
 func (*Completed) Descriptor() ([]byte, []int) {
-	return file_weir_v1_status_proto_rawDescGZIP(), []int{2}
+	return file_weir_v1_status_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Completed) GetBarrier() *Barrier {
@@ -675,7 +747,7 @@ type CheckpointStatus struct {
 
 func (x *CheckpointStatus) Reset() {
 	*x = CheckpointStatus{}
-	mi := &file_weir_v1_status_proto_msgTypes[3]
+	mi := &file_weir_v1_status_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -687,7 +759,7 @@ func (x *CheckpointStatus) String() string {
 func (*CheckpointStatus) ProtoMessage() {}
 
 func (x *CheckpointStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_status_proto_msgTypes[3]
+	mi := &file_weir_v1_status_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -700,7 +772,7 @@ func (x *CheckpointStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckpointStatus.ProtoReflect.Descriptor instead.
 func (*CheckpointStatus) Descriptor() ([]byte, []int) {
-	return file_weir_v1_status_proto_rawDescGZIP(), []int{3}
+	return file_weir_v1_status_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *CheckpointStatus) GetBarrier() *Barrier {
@@ -780,7 +852,7 @@ type Incident struct {
 
 func (x *Incident) Reset() {
 	*x = Incident{}
-	mi := &file_weir_v1_status_proto_msgTypes[4]
+	mi := &file_weir_v1_status_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -792,7 +864,7 @@ func (x *Incident) String() string {
 func (*Incident) ProtoMessage() {}
 
 func (x *Incident) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_status_proto_msgTypes[4]
+	mi := &file_weir_v1_status_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -805,7 +877,7 @@ func (x *Incident) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Incident.ProtoReflect.Descriptor instead.
 func (*Incident) Descriptor() ([]byte, []int) {
-	return file_weir_v1_status_proto_rawDescGZIP(), []int{4}
+	return file_weir_v1_status_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Incident) GetTime() *timestamppb.Timestamp {
@@ -856,7 +928,7 @@ type ClusterStatus struct {
 
 func (x *ClusterStatus) Reset() {
 	*x = ClusterStatus{}
-	mi := &file_weir_v1_status_proto_msgTypes[5]
+	mi := &file_weir_v1_status_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -868,7 +940,7 @@ func (x *ClusterStatus) String() string {
 func (*ClusterStatus) ProtoMessage() {}
 
 func (x *ClusterStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_status_proto_msgTypes[5]
+	mi := &file_weir_v1_status_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -881,7 +953,7 @@ func (x *ClusterStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClusterStatus.ProtoReflect.Descriptor instead.
 func (*ClusterStatus) Descriptor() ([]byte, []int) {
-	return file_weir_v1_status_proto_rawDescGZIP(), []int{5}
+	return file_weir_v1_status_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ClusterStatus) GetLeader() string {
@@ -961,7 +1033,7 @@ type TaskManagerStatus struct {
 
 func (x *TaskManagerStatus) Reset() {
 	*x = TaskManagerStatus{}
-	mi := &file_weir_v1_status_proto_msgTypes[6]
+	mi := &file_weir_v1_status_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -973,7 +1045,7 @@ func (x *TaskManagerStatus) String() string {
 func (*TaskManagerStatus) ProtoMessage() {}
 
 func (x *TaskManagerStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_status_proto_msgTypes[6]
+	mi := &file_weir_v1_status_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -986,7 +1058,7 @@ func (x *TaskManagerStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskManagerStatus.ProtoReflect.Descriptor instead.
 func (*TaskManagerStatus) Descriptor() ([]byte, []int) {
-	return file_weir_v1_status_proto_rawDescGZIP(), []int{6}
+	return file_weir_v1_status_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *TaskManagerStatus) GetId() string {
@@ -1076,7 +1148,7 @@ type CheckpointStatus_Subtask struct {
 
 func (x *CheckpointStatus_Subtask) Reset() {
 	*x = CheckpointStatus_Subtask{}
-	mi := &file_weir_v1_status_proto_msgTypes[7]
+	mi := &file_weir_v1_status_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1088,7 +1160,7 @@ func (x *CheckpointStatus_Subtask) String() string {
 func (*CheckpointStatus_Subtask) ProtoMessage() {}
 
 func (x *CheckpointStatus_Subtask) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_status_proto_msgTypes[7]
+	mi := &file_weir_v1_status_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1101,7 +1173,7 @@ func (x *CheckpointStatus_Subtask) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckpointStatus_Subtask.ProtoReflect.Descriptor instead.
 func (*CheckpointStatus_Subtask) Descriptor() ([]byte, []int) {
-	return file_weir_v1_status_proto_rawDescGZIP(), []int{3, 0}
+	return file_weir_v1_status_proto_rawDescGZIP(), []int{4, 0}
 }
 
 func (x *CheckpointStatus_Subtask) GetTask() uint32 {
@@ -1122,8 +1194,7 @@ var File_weir_v1_status_proto protoreflect.FileDescriptor
 
 const file_weir_v1_status_proto_rawDesc = "" +
 	"\n" +
-	"\x14weir/v1/status.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x12weir/v1/plan.proto\x1a\x16weir/v1/snapshot.proto\x1a\x14weir/v1/worker.proto\"\xf3\n" +
-	"\n" +
+	"\x14weir/v1/status.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x12weir/v1/plan.proto\x1a\x16weir/v1/snapshot.proto\x1a\x14weir/v1/worker.proto\"\xb2\v\n" +
 	"\tJobStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12'\n" +
@@ -1159,7 +1230,12 @@ const file_weir_v1_status_proto_rawDesc = "" +
 	"\x06folder\x18\x1d \x01(\tR\x06folder\x12\x1d\n" +
 	"\n" +
 	"folder_url\x18\x1e \x01(\tR\tfolderUrl\x12\x1c\n" +
-	"\tsavepoint\x18\x1f \x01(\tR\tsavepoint\"\xbd\x02\n" +
+	"\tsavepoint\x18\x1f \x01(\tR\tsavepoint\x12=\n" +
+	"\x0eoperation_wait\x18( \x01(\v2\x16.weir.v1.OperationWaitR\roperationWait\"f\n" +
+	"\rOperationWait\x12\x12\n" +
+	"\x04what\x18\x01 \x01(\tR\x04what\x12\x12\n" +
+	"\x04then\x18\x02 \x01(\tR\x04then\x12-\n" +
+	"\x04left\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x04left\"\xbd\x02\n" +
 	"\fWorkerStatus\x12 \n" +
 	"\vtaskmanager\x18\x01 \x01(\tR\vtaskmanager\x12\x10\n" +
 	"\x03pid\x18\x02 \x01(\x03R\x03pid\x12\x1a\n" +
@@ -1250,67 +1326,70 @@ func file_weir_v1_status_proto_rawDescGZIP() []byte {
 }
 
 var file_weir_v1_status_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_weir_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_weir_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_weir_v1_status_proto_goTypes = []any{
 	(JobState)(0),                    // 0: weir.v1.JobState
 	(Shortage)(0),                    // 1: weir.v1.Shortage
 	(*JobStatus)(nil),                // 2: weir.v1.JobStatus
-	(*WorkerStatus)(nil),             // 3: weir.v1.WorkerStatus
-	(*Completed)(nil),                // 4: weir.v1.Completed
-	(*CheckpointStatus)(nil),         // 5: weir.v1.CheckpointStatus
-	(*Incident)(nil),                 // 6: weir.v1.Incident
-	(*ClusterStatus)(nil),            // 7: weir.v1.ClusterStatus
-	(*TaskManagerStatus)(nil),        // 8: weir.v1.TaskManagerStatus
-	(*CheckpointStatus_Subtask)(nil), // 9: weir.v1.CheckpointStatus.Subtask
-	(Backend)(0),                     // 10: weir.v1.Backend
-	(*durationpb.Duration)(nil),      // 11: google.protobuf.Duration
-	(*Plan)(nil),                     // 12: weir.v1.Plan
-	(*timestamppb.Timestamp)(nil),    // 13: google.protobuf.Timestamp
-	(*Stats)(nil),                    // 14: weir.v1.Stats
-	(*Barrier)(nil),                  // 15: weir.v1.Barrier
-	(*File)(nil),                     // 16: weir.v1.File
-	(*Ack)(nil),                      // 17: weir.v1.Ack
-	(*Failure)(nil),                  // 18: weir.v1.Failure
+	(*OperationWait)(nil),            // 3: weir.v1.OperationWait
+	(*WorkerStatus)(nil),             // 4: weir.v1.WorkerStatus
+	(*Completed)(nil),                // 5: weir.v1.Completed
+	(*CheckpointStatus)(nil),         // 6: weir.v1.CheckpointStatus
+	(*Incident)(nil),                 // 7: weir.v1.Incident
+	(*ClusterStatus)(nil),            // 8: weir.v1.ClusterStatus
+	(*TaskManagerStatus)(nil),        // 9: weir.v1.TaskManagerStatus
+	(*CheckpointStatus_Subtask)(nil), // 10: weir.v1.CheckpointStatus.Subtask
+	(Backend)(0),                     // 11: weir.v1.Backend
+	(*durationpb.Duration)(nil),      // 12: google.protobuf.Duration
+	(*Plan)(nil),                     // 13: weir.v1.Plan
+	(*timestamppb.Timestamp)(nil),    // 14: google.protobuf.Timestamp
+	(*Stats)(nil),                    // 15: weir.v1.Stats
+	(*Barrier)(nil),                  // 16: weir.v1.Barrier
+	(*File)(nil),                     // 17: weir.v1.File
+	(*Ack)(nil),                      // 18: weir.v1.Ack
+	(*Failure)(nil),                  // 19: weir.v1.Failure
 }
 var file_weir_v1_status_proto_depIdxs = []int32{
 	0,  // 0: weir.v1.JobStatus.state:type_name -> weir.v1.JobState
-	10, // 1: weir.v1.JobStatus.backend:type_name -> weir.v1.Backend
-	11, // 2: weir.v1.JobStatus.checkpoint_interval:type_name -> google.protobuf.Duration
-	12, // 3: weir.v1.JobStatus.plan:type_name -> weir.v1.Plan
-	13, // 4: weir.v1.JobStatus.now:type_name -> google.protobuf.Timestamp
-	13, // 5: weir.v1.JobStatus.submitted:type_name -> google.protobuf.Timestamp
-	13, // 6: weir.v1.JobStatus.running_since:type_name -> google.protobuf.Timestamp
-	13, // 7: weir.v1.JobStatus.ended:type_name -> google.protobuf.Timestamp
+	11, // 1: weir.v1.JobStatus.backend:type_name -> weir.v1.Backend
+	12, // 2: weir.v1.JobStatus.checkpoint_interval:type_name -> google.protobuf.Duration
+	13, // 3: weir.v1.JobStatus.plan:type_name -> weir.v1.Plan
+	14, // 4: weir.v1.JobStatus.now:type_name -> google.protobuf.Timestamp
+	14, // 5: weir.v1.JobStatus.submitted:type_name -> google.protobuf.Timestamp
+	14, // 6: weir.v1.JobStatus.running_since:type_name -> google.protobuf.Timestamp
+	14, // 7: weir.v1.JobStatus.ended:type_name -> google.protobuf.Timestamp
 	1,  // 8: weir.v1.JobStatus.shortage:type_name -> weir.v1.Shortage
-	6,  // 9: weir.v1.JobStatus.failures:type_name -> weir.v1.Incident
-	3,  // 10: weir.v1.JobStatus.workers:type_name -> weir.v1.WorkerStatus
-	4,  // 11: weir.v1.JobStatus.retained:type_name -> weir.v1.Completed
-	5,  // 12: weir.v1.JobStatus.history:type_name -> weir.v1.CheckpointStatus
-	5,  // 13: weir.v1.JobStatus.in_flight:type_name -> weir.v1.CheckpointStatus
-	13, // 14: weir.v1.JobStatus.last_checkpoint:type_name -> google.protobuf.Timestamp
-	13, // 15: weir.v1.JobStatus.uncommitted_since:type_name -> google.protobuf.Timestamp
-	14, // 16: weir.v1.WorkerStatus.stats:type_name -> weir.v1.Stats
-	13, // 17: weir.v1.WorkerStatus.reported:type_name -> google.protobuf.Timestamp
-	14, // 18: weir.v1.WorkerStatus.earlier:type_name -> weir.v1.Stats
-	15, // 19: weir.v1.Completed.barrier:type_name -> weir.v1.Barrier
-	16, // 20: weir.v1.Completed.manifest:type_name -> weir.v1.File
-	13, // 21: weir.v1.Completed.triggered:type_name -> google.protobuf.Timestamp
-	11, // 22: weir.v1.Completed.duration:type_name -> google.protobuf.Duration
-	15, // 23: weir.v1.CheckpointStatus.barrier:type_name -> weir.v1.Barrier
-	13, // 24: weir.v1.CheckpointStatus.triggered:type_name -> google.protobuf.Timestamp
-	13, // 25: weir.v1.CheckpointStatus.completed:type_name -> google.protobuf.Timestamp
-	13, // 26: weir.v1.CheckpointStatus.committed:type_name -> google.protobuf.Timestamp
-	17, // 27: weir.v1.CheckpointStatus.acks:type_name -> weir.v1.Ack
-	9,  // 28: weir.v1.CheckpointStatus.missing:type_name -> weir.v1.CheckpointStatus.Subtask
-	13, // 29: weir.v1.Incident.time:type_name -> google.protobuf.Timestamp
-	18, // 30: weir.v1.Incident.failure:type_name -> weir.v1.Failure
-	8,  // 31: weir.v1.ClusterStatus.taskmanagers:type_name -> weir.v1.TaskManagerStatus
-	13, // 32: weir.v1.TaskManagerStatus.joined:type_name -> google.protobuf.Timestamp
-	33, // [33:33] is the sub-list for method output_type
-	33, // [33:33] is the sub-list for method input_type
-	33, // [33:33] is the sub-list for extension type_name
-	33, // [33:33] is the sub-list for extension extendee
-	0,  // [0:33] is the sub-list for field type_name
+	7,  // 9: weir.v1.JobStatus.failures:type_name -> weir.v1.Incident
+	4,  // 10: weir.v1.JobStatus.workers:type_name -> weir.v1.WorkerStatus
+	5,  // 11: weir.v1.JobStatus.retained:type_name -> weir.v1.Completed
+	6,  // 12: weir.v1.JobStatus.history:type_name -> weir.v1.CheckpointStatus
+	6,  // 13: weir.v1.JobStatus.in_flight:type_name -> weir.v1.CheckpointStatus
+	14, // 14: weir.v1.JobStatus.last_checkpoint:type_name -> google.protobuf.Timestamp
+	14, // 15: weir.v1.JobStatus.uncommitted_since:type_name -> google.protobuf.Timestamp
+	3,  // 16: weir.v1.JobStatus.operation_wait:type_name -> weir.v1.OperationWait
+	12, // 17: weir.v1.OperationWait.left:type_name -> google.protobuf.Duration
+	15, // 18: weir.v1.WorkerStatus.stats:type_name -> weir.v1.Stats
+	14, // 19: weir.v1.WorkerStatus.reported:type_name -> google.protobuf.Timestamp
+	15, // 20: weir.v1.WorkerStatus.earlier:type_name -> weir.v1.Stats
+	16, // 21: weir.v1.Completed.barrier:type_name -> weir.v1.Barrier
+	17, // 22: weir.v1.Completed.manifest:type_name -> weir.v1.File
+	14, // 23: weir.v1.Completed.triggered:type_name -> google.protobuf.Timestamp
+	12, // 24: weir.v1.Completed.duration:type_name -> google.protobuf.Duration
+	16, // 25: weir.v1.CheckpointStatus.barrier:type_name -> weir.v1.Barrier
+	14, // 26: weir.v1.CheckpointStatus.triggered:type_name -> google.protobuf.Timestamp
+	14, // 27: weir.v1.CheckpointStatus.completed:type_name -> google.protobuf.Timestamp
+	14, // 28: weir.v1.CheckpointStatus.committed:type_name -> google.protobuf.Timestamp
+	18, // 29: weir.v1.CheckpointStatus.acks:type_name -> weir.v1.Ack
+	10, // 30: weir.v1.CheckpointStatus.missing:type_name -> weir.v1.CheckpointStatus.Subtask
+	14, // 31: weir.v1.Incident.time:type_name -> google.protobuf.Timestamp
+	19, // 32: weir.v1.Incident.failure:type_name -> weir.v1.Failure
+	9,  // 33: weir.v1.ClusterStatus.taskmanagers:type_name -> weir.v1.TaskManagerStatus
+	14, // 34: weir.v1.TaskManagerStatus.joined:type_name -> google.protobuf.Timestamp
+	35, // [35:35] is the sub-list for method output_type
+	35, // [35:35] is the sub-list for method input_type
+	35, // [35:35] is the sub-list for extension type_name
+	35, // [35:35] is the sub-list for extension extendee
+	0,  // [0:35] is the sub-list for field type_name
 }
 
 func init() { file_weir_v1_status_proto_init() }
@@ -1327,7 +1406,7 @@ func file_weir_v1_status_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weir_v1_status_proto_rawDesc), len(file_weir_v1_status_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   8,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

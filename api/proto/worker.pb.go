@@ -28,56 +28,6 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Backend says where keyed state lives while a job runs.
-type Backend int32
-
-const (
-	Backend_BACKEND_UNSPECIFIED Backend = 0
-	Backend_HEAP                Backend = 1
-	Backend_PEBBLE              Backend = 2
-)
-
-// Enum value maps for Backend.
-var (
-	Backend_name = map[int32]string{
-		0: "BACKEND_UNSPECIFIED",
-		1: "HEAP",
-		2: "PEBBLE",
-	}
-	Backend_value = map[string]int32{
-		"BACKEND_UNSPECIFIED": 0,
-		"HEAP":                1,
-		"PEBBLE":              2,
-	}
-)
-
-func (x Backend) Enum() *Backend {
-	p := new(Backend)
-	*p = x
-	return p
-}
-
-func (x Backend) String() string {
-	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
-}
-
-func (Backend) Descriptor() protoreflect.EnumDescriptor {
-	return file_weir_v1_worker_proto_enumTypes[0].Descriptor()
-}
-
-func (Backend) Type() protoreflect.EnumType {
-	return &file_weir_v1_worker_proto_enumTypes[0]
-}
-
-func (x Backend) Number() protoreflect.EnumNumber {
-	return protoreflect.EnumNumber(x)
-}
-
-// Deprecated: Use Backend.Descriptor instead.
-func (Backend) EnumDescriptor() ([]byte, []int) {
-	return file_weir_v1_worker_proto_rawDescGZIP(), []int{0}
-}
-
 type Failure_Kind int32
 
 const (
@@ -121,11 +71,11 @@ func (x Failure_Kind) String() string {
 }
 
 func (Failure_Kind) Descriptor() protoreflect.EnumDescriptor {
-	return file_weir_v1_worker_proto_enumTypes[1].Descriptor()
+	return file_weir_v1_worker_proto_enumTypes[0].Descriptor()
 }
 
 func (Failure_Kind) Type() protoreflect.EnumType {
-	return &file_weir_v1_worker_proto_enumTypes[1]
+	return &file_weir_v1_worker_proto_enumTypes[0]
 }
 
 func (x Failure_Kind) Number() protoreflect.EnumNumber {
@@ -596,7 +546,9 @@ type Deploy struct {
 	// If set, restored watermarks that are later are set back to this time.
 	RewindTime *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=rewind_time,json=rewindTime,proto3" json:"rewind_time,omitempty"`
 	// The JobManager's clock, for the worker to check its own against.
-	Now           *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=now,proto3" json:"now,omitempty"`
+	Now *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=now,proto3" json:"now,omitempty"`
+	// Stored fields that the restore may lose, as "operator/state/Field".
+	DropField     []string `protobuf:"bytes,20,rep,name=drop_field,json=dropField,proto3" json:"drop_field,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -718,6 +670,13 @@ func (x *Deploy) GetRewindTime() *timestamppb.Timestamp {
 func (x *Deploy) GetNow() *timestamppb.Timestamp {
 	if x != nil {
 		return x.Now
+	}
+	return nil
+}
+
+func (x *Deploy) GetDropField() []string {
+	if x != nil {
+		return x.DropField
 	}
 	return nil
 }
@@ -1596,8 +1555,12 @@ type Stats_Task struct {
 	NextTimerMicros *int64 `protobuf:"zigzag64,21,opt,name=next_timer_micros,json=nextTimerMicros,proto3,oneof" json:"next_timer_micros,omitempty"`
 	// The time by which its wall-clock TTLs go, if it has any.
 	TtlClockMicros *int64 `protobuf:"zigzag64,22,opt,name=ttl_clock_micros,json=ttlClockMicros,proto3,oneof" json:"ttl_clock_micros,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Set if the task has got on, since the last report, with work that takes as long as the job
+	// is large: loading or uploading state, committing output, or firing timers in a drain.
+	// It is the oldest checkpoint that such work was for, or zero for the restored one.
+	Headway       *uint64 `protobuf:"varint,30,opt,name=headway,proto3,oneof" json:"headway,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Stats_Task) Reset() {
@@ -1784,6 +1747,13 @@ func (x *Stats_Task) GetTtlClockMicros() int64 {
 	return 0
 }
 
+func (x *Stats_Task) GetHeadway() uint64 {
+	if x != nil && x.Headway != nil {
+		return *x.Headway
+	}
+	return 0
+}
+
 // SplitSpan is a length of time that was measured in one split.
 type Stats_SplitSpan struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1947,7 +1917,7 @@ const file_weir_v1_worker_proto_rawDesc = "" +
 	"\x05error\x18\x02 \x01(\tR\x05error\"4\n" +
 	"\bLocation\x12\x10\n" +
 	"\x03url\x18\x01 \x01(\tR\x03url\x12\x16\n" +
-	"\x06folder\x18\x02 \x01(\tR\x06folder\"\xe6\x04\n" +
+	"\x06folder\x18\x02 \x01(\tR\x06folder\"\x85\x05\n" +
 	"\x06Deploy\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12\x18\n" +
@@ -1964,7 +1934,9 @@ const file_weir_v1_worker_proto_rawDesc = "" +
 	"\bon_trial\x18\v \x01(\bR\aonTrial\x12;\n" +
 	"\vrewind_time\x18\f \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"rewindTime\x12,\n" +
-	"\x03now\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\x03now\x1a\x97\x01\n" +
+	"\x03now\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\x03now\x12\x1d\n" +
+	"\n" +
+	"drop_field\x18\x14 \x03(\tR\tdropField\x1a\x97\x01\n" +
 	"\aRestore\x12-\n" +
 	"\blocation\x18\x01 \x01(\v2\x11.weir.v1.LocationR\blocation\x12)\n" +
 	"\bmanifest\x18\x02 \x01(\v2\r.weir.v1.FileR\bmanifest\x12\x1c\n" +
@@ -2021,13 +1993,12 @@ const file_weir_v1_worker_proto_rawDesc = "" +
 	"\x03JOB\x10\x01\x12\r\n" +
 	"\tRETRYABLE\x10\x02\x12\b\n" +
 	"\x04PEER\x10\x03\x12\t\n" +
-	"\x05FATAL\x10\x04\"\xf2\n" +
-	"\n" +
+	"\x05FATAL\x10\x04\"\x9d\v\n" +
 	"\x05Stats\x12)\n" +
 	"\x05tasks\x18\x01 \x03(\v2\x13.weir.v1.Stats.TaskR\x05tasks\x12\x1a\n" +
 	"\btroubles\x18\x02 \x03(\tR\btroubles\x121\n" +
 	"\x06uptime\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x06uptime\x12:\n" +
-	"\rmemory_excess\x18\b \x01(\v2\x15.weir.v1.MemoryExcessR\fmemoryExcess\x1a\x90\b\n" +
+	"\rmemory_excess\x18\b \x01(\v2\x15.weir.v1.MemoryExcessR\fmemoryExcess\x1a\xbb\b\n" +
 	"\x04Task\x12\x12\n" +
 	"\x04task\x18\x01 \x01(\rR\x04task\x12\x18\n" +
 	"\asubtask\x18\x02 \x01(\rR\asubtask\x12\x16\n" +
@@ -2053,13 +2024,16 @@ const file_weir_v1_worker_proto_rawDesc = "" +
 	"\x04woke\x18\x13 \x01(\v2\x18.weir.v1.Stats.SplitSpanR\x04woke\x121\n" +
 	"\x12late_before_micros\x18\x14 \x01(\x12H\x03R\x10lateBeforeMicros\x88\x01\x01\x12/\n" +
 	"\x11next_timer_micros\x18\x15 \x01(\x12H\x04R\x0fnextTimerMicros\x88\x01\x01\x12-\n" +
-	"\x10ttl_clock_micros\x18\x16 \x01(\x12H\x05R\x0ettlClockMicros\x88\x01\x01B\x13\n" +
+	"\x10ttl_clock_micros\x18\x16 \x01(\x12H\x05R\x0ettlClockMicros\x88\x01\x01\x12\x1d\n" +
+	"\aheadway\x18\x1e \x01(\x04H\x06R\aheadway\x88\x01\x01B\x13\n" +
 	"\x11_watermark_microsB\x17\n" +
 	"\x15_slowest_split_microsB\x10\n" +
 	"\x0e_latest_microsB\x15\n" +
 	"\x13_late_before_microsB\x14\n" +
 	"\x12_next_timer_microsB\x13\n" +
-	"\x11_ttl_clock_micros\x1a9\n" +
+	"\x11_ttl_clock_microsB\n" +
+	"\n" +
+	"\b_headway\x1a9\n" +
 	"\tSplitSpan\x12\x14\n" +
 	"\x05split\x18\x01 \x01(\tR\x05split\x12\x16\n" +
 	"\x06micros\x18\x02 \x01(\x03R\x06micros\x1ae\n" +
@@ -2073,12 +2047,7 @@ const file_weir_v1_worker_proto_rawDesc = "" +
 	"\x05share\x18\x02 \x01(\x03R\x05share\x12\x1b\n" +
 	"\thost_used\x18\x03 \x01(\x03R\bhostUsed\x12\x1d\n" +
 	"\n" +
-	"host_limit\x18\x04 \x01(\x03R\thostLimit*8\n" +
-	"\aBackend\x12\x17\n" +
-	"\x13BACKEND_UNSPECIFIED\x10\x00\x12\b\n" +
-	"\x04HEAP\x10\x01\x12\n" +
-	"\n" +
-	"\x06PEBBLE\x10\x02B-Z+github.com/weirstream/weir/api/proto;weirpbb\x06proto3"
+	"host_limit\x18\x04 \x01(\x03R\thostLimitB-Z+github.com/weirstream/weir/api/proto;weirpbb\x06proto3"
 
 var (
 	file_weir_v1_worker_proto_rawDescOnce sync.Once
@@ -2092,74 +2061,74 @@ func file_weir_v1_worker_proto_rawDescGZIP() []byte {
 	return file_weir_v1_worker_proto_rawDescData
 }
 
-var file_weir_v1_worker_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_weir_v1_worker_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
 var file_weir_v1_worker_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
 var file_weir_v1_worker_proto_goTypes = []any{
-	(Backend)(0),                  // 0: weir.v1.Backend
-	(Failure_Kind)(0),             // 1: weir.v1.Failure.Kind
-	(*Init)(nil),                  // 2: weir.v1.Init
-	(*Command)(nil),               // 3: weir.v1.Command
-	(*TakeProfile)(nil),           // 4: weir.v1.TakeProfile
-	(*Profiled)(nil),              // 5: weir.v1.Profiled
-	(*Location)(nil),              // 6: weir.v1.Location
-	(*Deploy)(nil),                // 7: weir.v1.Deploy
-	(*Event)(nil),                 // 8: weir.v1.Event
-	(*Ready)(nil),                 // 9: weir.v1.Ready
-	(*Running)(nil),               // 10: weir.v1.Running
-	(*Drained)(nil),               // 11: weir.v1.Drained
-	(*OutputWaits)(nil),           // 12: weir.v1.OutputWaits
-	(*Ack)(nil),                   // 13: weir.v1.Ack
-	(*Failure)(nil),               // 14: weir.v1.Failure
-	(*Stats)(nil),                 // 15: weir.v1.Stats
-	(*MemoryExcess)(nil),          // 16: weir.v1.MemoryExcess
-	(*Deploy_Restore)(nil),        // 17: weir.v1.Deploy.Restore
-	(*Stats_Task)(nil),            // 18: weir.v1.Stats.Task
-	(*Stats_SplitSpan)(nil),       // 19: weir.v1.Stats.SplitSpan
-	(*Stats_Counter)(nil),         // 20: weir.v1.Stats.Counter
-	(*Barrier)(nil),               // 21: weir.v1.Barrier
-	(*durationpb.Duration)(nil),   // 22: google.protobuf.Duration
+	(Failure_Kind)(0),             // 0: weir.v1.Failure.Kind
+	(*Init)(nil),                  // 1: weir.v1.Init
+	(*Command)(nil),               // 2: weir.v1.Command
+	(*TakeProfile)(nil),           // 3: weir.v1.TakeProfile
+	(*Profiled)(nil),              // 4: weir.v1.Profiled
+	(*Location)(nil),              // 5: weir.v1.Location
+	(*Deploy)(nil),                // 6: weir.v1.Deploy
+	(*Event)(nil),                 // 7: weir.v1.Event
+	(*Ready)(nil),                 // 8: weir.v1.Ready
+	(*Running)(nil),               // 9: weir.v1.Running
+	(*Drained)(nil),               // 10: weir.v1.Drained
+	(*OutputWaits)(nil),           // 11: weir.v1.OutputWaits
+	(*Ack)(nil),                   // 12: weir.v1.Ack
+	(*Failure)(nil),               // 13: weir.v1.Failure
+	(*Stats)(nil),                 // 14: weir.v1.Stats
+	(*MemoryExcess)(nil),          // 15: weir.v1.MemoryExcess
+	(*Deploy_Restore)(nil),        // 16: weir.v1.Deploy.Restore
+	(*Stats_Task)(nil),            // 17: weir.v1.Stats.Task
+	(*Stats_SplitSpan)(nil),       // 18: weir.v1.Stats.SplitSpan
+	(*Stats_Counter)(nil),         // 19: weir.v1.Stats.Counter
+	(*Barrier)(nil),               // 20: weir.v1.Barrier
+	(*durationpb.Duration)(nil),   // 21: google.protobuf.Duration
+	(Backend)(0),                  // 22: weir.v1.Backend
 	(*File)(nil),                  // 23: weir.v1.File
 	(*timestamppb.Timestamp)(nil), // 24: google.protobuf.Timestamp
 	(*Plan)(nil),                  // 25: weir.v1.Plan
 }
 var file_weir_v1_worker_proto_depIdxs = []int32{
-	7,  // 0: weir.v1.Command.deploy:type_name -> weir.v1.Deploy
-	21, // 1: weir.v1.Command.trigger:type_name -> weir.v1.Barrier
-	4,  // 2: weir.v1.Command.profile:type_name -> weir.v1.TakeProfile
-	22, // 3: weir.v1.TakeProfile.duration:type_name -> google.protobuf.Duration
-	0,  // 4: weir.v1.Deploy.backend:type_name -> weir.v1.Backend
-	6,  // 5: weir.v1.Deploy.storage:type_name -> weir.v1.Location
+	6,  // 0: weir.v1.Command.deploy:type_name -> weir.v1.Deploy
+	20, // 1: weir.v1.Command.trigger:type_name -> weir.v1.Barrier
+	3,  // 2: weir.v1.Command.profile:type_name -> weir.v1.TakeProfile
+	21, // 3: weir.v1.TakeProfile.duration:type_name -> google.protobuf.Duration
+	22, // 4: weir.v1.Deploy.backend:type_name -> weir.v1.Backend
+	5,  // 5: weir.v1.Deploy.storage:type_name -> weir.v1.Location
 	23, // 6: weir.v1.Deploy.marker:type_name -> weir.v1.File
-	17, // 7: weir.v1.Deploy.restore:type_name -> weir.v1.Deploy.Restore
+	16, // 7: weir.v1.Deploy.restore:type_name -> weir.v1.Deploy.Restore
 	24, // 8: weir.v1.Deploy.rewind_time:type_name -> google.protobuf.Timestamp
 	24, // 9: weir.v1.Deploy.now:type_name -> google.protobuf.Timestamp
-	9,  // 10: weir.v1.Event.ready:type_name -> weir.v1.Ready
-	10, // 11: weir.v1.Event.running:type_name -> weir.v1.Running
-	13, // 12: weir.v1.Event.ack:type_name -> weir.v1.Ack
-	11, // 13: weir.v1.Event.drained:type_name -> weir.v1.Drained
-	14, // 14: weir.v1.Event.failure:type_name -> weir.v1.Failure
-	15, // 15: weir.v1.Event.stats:type_name -> weir.v1.Stats
-	5,  // 16: weir.v1.Event.profiled:type_name -> weir.v1.Profiled
-	12, // 17: weir.v1.Event.output_waits:type_name -> weir.v1.OutputWaits
+	8,  // 10: weir.v1.Event.ready:type_name -> weir.v1.Ready
+	9,  // 11: weir.v1.Event.running:type_name -> weir.v1.Running
+	12, // 12: weir.v1.Event.ack:type_name -> weir.v1.Ack
+	10, // 13: weir.v1.Event.drained:type_name -> weir.v1.Drained
+	13, // 14: weir.v1.Event.failure:type_name -> weir.v1.Failure
+	14, // 15: weir.v1.Event.stats:type_name -> weir.v1.Stats
+	4,  // 16: weir.v1.Event.profiled:type_name -> weir.v1.Profiled
+	11, // 17: weir.v1.Event.output_waits:type_name -> weir.v1.OutputWaits
 	25, // 18: weir.v1.Ready.plan:type_name -> weir.v1.Plan
 	23, // 19: weir.v1.Ack.part:type_name -> weir.v1.File
-	22, // 20: weir.v1.Ack.delay:type_name -> google.protobuf.Duration
-	22, // 21: weir.v1.Ack.alignment:type_name -> google.protobuf.Duration
-	22, // 22: weir.v1.Ack.freeze:type_name -> google.protobuf.Duration
-	22, // 23: weir.v1.Ack.upload:type_name -> google.protobuf.Duration
-	1,  // 24: weir.v1.Failure.kind:type_name -> weir.v1.Failure.Kind
-	18, // 25: weir.v1.Stats.tasks:type_name -> weir.v1.Stats.Task
-	22, // 26: weir.v1.Stats.uptime:type_name -> google.protobuf.Duration
-	16, // 27: weir.v1.Stats.memory_excess:type_name -> weir.v1.MemoryExcess
-	6,  // 28: weir.v1.Deploy.Restore.location:type_name -> weir.v1.Location
+	21, // 20: weir.v1.Ack.delay:type_name -> google.protobuf.Duration
+	21, // 21: weir.v1.Ack.alignment:type_name -> google.protobuf.Duration
+	21, // 22: weir.v1.Ack.freeze:type_name -> google.protobuf.Duration
+	21, // 23: weir.v1.Ack.upload:type_name -> google.protobuf.Duration
+	0,  // 24: weir.v1.Failure.kind:type_name -> weir.v1.Failure.Kind
+	17, // 25: weir.v1.Stats.tasks:type_name -> weir.v1.Stats.Task
+	21, // 26: weir.v1.Stats.uptime:type_name -> google.protobuf.Duration
+	15, // 27: weir.v1.Stats.memory_excess:type_name -> weir.v1.MemoryExcess
+	5,  // 28: weir.v1.Deploy.Restore.location:type_name -> weir.v1.Location
 	23, // 29: weir.v1.Deploy.Restore.manifest:type_name -> weir.v1.File
-	22, // 30: weir.v1.Stats.Task.idle:type_name -> google.protobuf.Duration
-	22, // 31: weir.v1.Stats.Task.backpressured:type_name -> google.protobuf.Duration
-	20, // 32: weir.v1.Stats.Task.counters:type_name -> weir.v1.Stats.Counter
-	19, // 33: weir.v1.Stats.Task.ahead:type_name -> weir.v1.Stats.SplitSpan
-	19, // 34: weir.v1.Stats.Task.disorder:type_name -> weir.v1.Stats.SplitSpan
-	19, // 35: weir.v1.Stats.Task.quiet:type_name -> weir.v1.Stats.SplitSpan
-	19, // 36: weir.v1.Stats.Task.woke:type_name -> weir.v1.Stats.SplitSpan
+	21, // 30: weir.v1.Stats.Task.idle:type_name -> google.protobuf.Duration
+	21, // 31: weir.v1.Stats.Task.backpressured:type_name -> google.protobuf.Duration
+	19, // 32: weir.v1.Stats.Task.counters:type_name -> weir.v1.Stats.Counter
+	18, // 33: weir.v1.Stats.Task.ahead:type_name -> weir.v1.Stats.SplitSpan
+	18, // 34: weir.v1.Stats.Task.disorder:type_name -> weir.v1.Stats.SplitSpan
+	18, // 35: weir.v1.Stats.Task.quiet:type_name -> weir.v1.Stats.SplitSpan
+	18, // 36: weir.v1.Stats.Task.woke:type_name -> weir.v1.Stats.SplitSpan
 	37, // [37:37] is the sub-list for method output_type
 	37, // [37:37] is the sub-list for method input_type
 	37, // [37:37] is the sub-list for extension type_name
@@ -2199,7 +2168,7 @@ func file_weir_v1_worker_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weir_v1_worker_proto_rawDesc), len(file_weir_v1_worker_proto_rawDesc)),
-			NumEnums:      2,
+			NumEnums:      1,
 			NumMessages:   19,
 			NumExtensions: 0,
 			NumServices:   0,
