@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"hash"
 	"io"
+	"sync"
 	"time"
 
 	weirpb "github.com/weirstream/weir/api/proto"
@@ -55,7 +56,7 @@ func WriteObject(ctx context.Context, s storage.Storage, name string, data []byt
 		return nil, retry.Permanent(fmt.Errorf("write %s: %d bytes is over the limit of %d: keep large state in keyed state, or raise the parallelism",
 			name, len(data), maxObjectSize))
 	}
-	return WriteFile(ctx, s, name, bytes.NewReader(data), int64(len(data)))
+	return WriteFile(ctx, s, name, io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))), int64(len(data)))
 }
 
 // ReadObject returns the verified contents of f, in one try.
@@ -78,7 +79,12 @@ func WriteFile(ctx context.Context, s storage.Storage, name string, r io.Reader,
 	stall := time.AfterFunc(stallTimeout, func() { cancel(errStalled) })
 	defer stall.Stop()
 	sum := sha256.New()
-	if err := s.Put(ctx, name, io.TeeReader(r, progress{sum, stall}), size); err != nil {
+	hashing := io.TeeReader(r, progress{sum, stall})
+	if section, ok := r.(*io.SectionReader); ok {
+		// S3 reads such a source twice, and so needs no copy of it in memory.
+		hashing = io.NewSectionReader(&hashingSection{section: section, sum: sum, stall: stall}, 0, section.Size())
+	}
+	if err := s.Put(ctx, name, hashing, size); err != nil {
 		return nil, explainStall(ctx, err)
 	}
 	return &weirpb.File{Name: name, Size: size, Sha256: sum.Sum(nil)}, nil
@@ -93,6 +99,29 @@ type progress struct {
 func (p progress) Write(data []byte) (int, error) {
 	p.stall.Reset(stallTimeout)
 	return p.Writer.Write(data)
+}
+
+// hashingSection hashes each byte once, though storage may read from the start
+// several times. It puts off a stall timer with each read.
+type hashingSection struct {
+	section *io.SectionReader
+	stall   *time.Timer
+
+	mu     sync.Mutex // An HTTP request that has failed may still be reading.
+	sum    hash.Hash
+	hashed int64
+}
+
+func (h *hashingSection) ReadAt(p []byte, offset int64) (int, error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.stall.Reset(stallTimeout)
+	n, err := h.section.ReadAt(p, offset)
+	if end := offset + int64(n); offset <= h.hashed && h.hashed < end {
+		h.sum.Write(p[h.hashed-offset : n])
+		h.hashed = end
+	}
+	return n, err
 }
 
 // OpenFile opens f for reading, in one try. Unless the object is exactly what f

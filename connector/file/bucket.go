@@ -11,7 +11,6 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/minio/minio-go/v7"
@@ -23,8 +22,9 @@ import (
 
 // bucket is an S3 bucket. It takes its endpoint and keys from the usual AWS settings.
 type bucket struct {
-	client minio.Core
+	client storage.S3Client
 	name   string
+	login  *stream.Login
 }
 
 func openBucket(url string) (store, error) {
@@ -33,7 +33,16 @@ func openBucket(url string) (store, error) {
 		return nil, fmt.Errorf("%s: %w", url, err)
 	}
 	client, err := storage.NewS3Client()
-	return bucket{minio.Core{Client: client}, name}, err
+	return bucket{client, name, &stream.Login{}}, err
+}
+
+// loggedIn gives a bucket the login of a subtask, which knows whether the keys worked in earlier attempts.
+func loggedIn(files store, s *stream.Subtask) store {
+	if b, ok := files.(bucket); ok {
+		b.login = stream.NewLogin(s)
+		return b
+	}
+	return files
 }
 
 func (b bucket) key(url string) string {
@@ -55,7 +64,7 @@ func (b bucket) list(ctx context.Context, prefix string, recursive bool, take fu
 		}
 	}
 	// The iterator ends quietly when the context does.
-	return explainS3("list", s3Scheme+b.name+"/"+prefix, cmp.Or(err, ctx.Err()))
+	return b.explain("list", s3Scheme+b.name+"/"+prefix, cmp.Or(err, ctx.Err()))
 }
 
 func (b bucket) find(ctx context.Context, url string) (found []entry, err error) {
@@ -78,8 +87,8 @@ func (b bucket) find(ctx context.Context, url string) (found []entry, err error)
 }
 
 func (b bucket) stat(ctx context.Context, name string) (entry, error) {
-	o, err := b.client.StatObject(ctx, b.name, b.key(name), minio.StatObjectOptions{})
-	return b.entryOf(o), explainS3("find", name, err)
+	o, err := b.client.Stat(ctx, b.name, b.key(name))
+	return b.entryOf(o), b.explain("find", name, err)
 }
 
 func (b bucket) open(ctx context.Context, file entry, offset int64) (io.ReadCloser, error) {
@@ -95,23 +104,24 @@ func (b bucket) open(ctx context.Context, file entry, offset int64) (io.ReadClos
 	case minio.ToErrorResponse(err).StatusCode == http.StatusRequestedRangeNotSatisfiable:
 		return nil, errChanged
 	case err != nil:
-		return nil, explainS3("read", file.name, err)
+		return nil, b.explain("read", file.name, err)
 	case b.entryOf(o).stamp != Stamp{Size: file.stamp.Size - offset, ETag: file.stamp.ETag}:
 		return nil, errors.Join(errChanged, body.Close())
 	}
-	return download{body, file.name}, nil
+	return download{body, b, file.name}, nil
 }
 
 // download is an object's body. After a broken connection, reading goes on from the split's position.
 type download struct {
 	io.ReadCloser
+	from bucket
 	name string
 }
 
 func (d download) Read(p []byte) (int, error) {
 	n, err := d.ReadCloser.Read(p)
 	if err != io.EOF {
-		err = explainS3("read", d.name, err)
+		err = d.from.explain("read", d.name, err)
 	}
 	return n, err
 }
@@ -143,14 +153,8 @@ func (b bucket) touch(ctx context.Context, name string) error {
 	return b.put(ctx, name, http.NoBody, 0)
 }
 
-// put uses one request, which leaves no invisible parts behind if its process dies.
 func (b bucket) put(ctx context.Context, name string, r io.Reader, size int64) error {
-	_, err := b.client.Client.PutObject(ctx, b.name, b.key(name), r, size, minio.PutObjectOptions{
-		DisableMultipart: true,
-		// Signing an empty body over plain HTTP would send it with no Content-Length.
-		DisableContentSha256: size == 0,
-	})
-	return explainS3("write", name, err)
+	return b.explain("write", name, b.client.Put(ctx, b.name, b.key(name), r, size))
 }
 
 // move copies on the server, and then deletes. A copy can fail after its answer
@@ -164,7 +168,7 @@ func (b bucket) move(ctx context.Context, from entry, to string) error {
 			if _, gone := b.stat(ctx, from.name); errors.Is(gone, fs.ErrNotExist) {
 				return gone
 			}
-			return explainS3("copy to", to, err)
+			return b.explain("copy to", to, err)
 		}
 		if copied, err = b.stat(ctx, to); errors.Is(err, fs.ErrNotExist) {
 			return stream.Retryable(fmt.Errorf("%s is missing after it was copied", to))
@@ -180,28 +184,28 @@ func (b bucket) move(ctx context.Context, from entry, to string) error {
 }
 
 func (b bucket) remove(ctx context.Context, name string) error {
-	err := explainS3("delete", name, b.client.RemoveObject(ctx, b.name, b.key(name), minio.RemoveObjectOptions{}))
+	err := b.explain("delete", name, b.client.RemoveObject(ctx, b.name, b.key(name), minio.RemoveObjectOptions{}))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
 	return err
 }
 
-// explainS3 tells an absent object from a refusal, and both from an outage.
-func explainS3(verb, name string, err error) error {
+// explain tells an absent object from a refusal, and both from an outage.
+func (b bucket) explain(verb, name string, err error) error {
 	if err == nil {
+		b.login.Worked()
 		return nil
 	}
-	response := minio.ToErrorResponse(err)
-	if response.Code == minio.NoSuchKey {
-		err = fs.ErrNotExist
+	explained := fmt.Errorf("%s %s: %w", verb, name, err)
+	switch storage.S3FaultOf(err) {
+	case storage.S3NoObject:
+		return fmt.Errorf("%s %s: %w", verb, name, fs.ErrNotExist)
+	case storage.S3Denied:
+		return b.login.Refused(explained)
+	case storage.S3Refused:
+		return explained
+	default:
+		return stream.Retryable(explained)
 	}
-	err = fmt.Errorf("%s %s: %w", verb, name, err)
-	refused := response.StatusCode >= 300 && response.StatusCode < 500
-	passing := slices.Contains([]int{http.StatusRequestTimeout, http.StatusConflict, http.StatusTooManyRequests}, response.StatusCode) ||
-		slices.Contains([]string{"RequestTimeout", "ExpiredToken", "IncompleteBody", "RequestTimeTooSkewed"}, response.Code)
-	if refused && !passing {
-		return err
-	}
-	return stream.Retryable(err)
 }

@@ -59,6 +59,7 @@ func (w *writer) commit(ctx context.Context, b batch) (err error) {
 		if files, _, err = storeOf(b.Root); err != nil {
 			return err
 		}
+		files = loggedIn(files, w.s)
 	}
 	var group errgroup.Group
 	group.SetLimit(parallelRequests)

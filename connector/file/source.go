@@ -166,7 +166,7 @@ func newSource[T any](path string, options []Option, format func(sourceConfig) (
 		if err = errors.Join(config.err, formatErr, err); err != nil {
 			s.Refuse(err)
 		}
-		l := &lister{sourceConfig: config, s: s, files: files, pattern: pattern, seen: map[string]sighting{}, savedRanges: map[string]int64{}}
+		l := &lister{sourceConfig: config, s: s, files: loggedIn(files, s), pattern: pattern, seen: map[string]sighting{}, savedRanges: map[string]int64{}}
 		if config.perSecond > 0 {
 			// A burst of 20 ms makes up for sleeps that last too long.
 			l.limiter = rate.NewLimiter(rate.Limit(config.perSecond), int(min(max(config.perSecond/50, 1), math.MaxInt32)))
