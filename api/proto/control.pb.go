@@ -220,6 +220,7 @@ type Order struct {
 	//	*Order_Released
 	//	*Order_Runs
 	//	*Order_Query
+	//	*Order_Leftovers
 	Order         isOrder_Order `protobuf_oneof:"order"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -341,6 +342,15 @@ func (x *Order) GetQuery() *Query {
 	return nil
 }
 
+func (x *Order) GetLeftovers() *Leftovers {
+	if x != nil {
+		if x, ok := x.Order.(*Order_Leftovers); ok {
+			return x.Leftovers
+		}
+	}
+	return nil
+}
+
 type isOrder_Order interface {
 	isOrder_Order()
 }
@@ -377,6 +387,10 @@ type Order_Query struct {
 	Query *Query `protobuf:"bytes,9,opt,name=query,proto3,oneof"`
 }
 
+type Order_Leftovers struct {
+	Leftovers *Leftovers `protobuf:"bytes,10,opt,name=leftovers,proto3,oneof"`
+}
+
 func (*Order_Welcome) isOrder_Order() {}
 
 func (*Order_Heartbeat) isOrder_Order() {}
@@ -392,6 +406,8 @@ func (*Order_Released) isOrder_Order() {}
 func (*Order_Runs) isOrder_Order() {}
 
 func (*Order_Query) isOrder_Order() {}
+
+func (*Order_Leftovers) isOrder_Order() {}
 
 type Register struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -990,6 +1006,68 @@ func (x *Runs) GetResumable() []string {
 	return nil
 }
 
+// Leftovers names the hidden files that a sink of a deleted job may have left, for the TaskManager to remove.
+type Leftovers struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// An absolute path or an s3:// URL.
+	Folder        string   `protobuf:"bytes,1,opt,name=folder,proto3" json:"folder,omitempty"`
+	Operator      string   `protobuf:"bytes,2,opt,name=operator,proto3" json:"operator,omitempty"`
+	Runs          []string `protobuf:"bytes,3,rep,name=runs,proto3" json:"runs,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Leftovers) Reset() {
+	*x = Leftovers{}
+	mi := &file_weir_v1_control_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Leftovers) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Leftovers) ProtoMessage() {}
+
+func (x *Leftovers) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_control_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Leftovers.ProtoReflect.Descriptor instead.
+func (*Leftovers) Descriptor() ([]byte, []int) {
+	return file_weir_v1_control_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *Leftovers) GetFolder() string {
+	if x != nil {
+		return x.Folder
+	}
+	return ""
+}
+
+func (x *Leftovers) GetOperator() string {
+	if x != nil {
+		return x.Operator
+	}
+	return ""
+}
+
+func (x *Leftovers) GetRuns() []string {
+	if x != nil {
+		return x.Runs
+	}
+	return nil
+}
+
 // Query gets one Answer.
 type Query struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1005,7 +1083,7 @@ type Query struct {
 
 func (x *Query) Reset() {
 	*x = Query{}
-	mi := &file_weir_v1_control_proto_msgTypes[12]
+	mi := &file_weir_v1_control_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1017,7 +1095,7 @@ func (x *Query) String() string {
 func (*Query) ProtoMessage() {}
 
 func (x *Query) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_control_proto_msgTypes[12]
+	mi := &file_weir_v1_control_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1030,7 +1108,7 @@ func (x *Query) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Query.ProtoReflect.Descriptor instead.
 func (*Query) Descriptor() ([]byte, []int) {
-	return file_weir_v1_control_proto_rawDescGZIP(), []int{12}
+	return file_weir_v1_control_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Query) GetId() uint64 {
@@ -1095,7 +1173,7 @@ type Answer struct {
 
 func (x *Answer) Reset() {
 	*x = Answer{}
-	mi := &file_weir_v1_control_proto_msgTypes[13]
+	mi := &file_weir_v1_control_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1107,7 +1185,7 @@ func (x *Answer) String() string {
 func (*Answer) ProtoMessage() {}
 
 func (x *Answer) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_control_proto_msgTypes[13]
+	mi := &file_weir_v1_control_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1120,7 +1198,7 @@ func (x *Answer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Answer.ProtoReflect.Descriptor instead.
 func (*Answer) Descriptor() ([]byte, []int) {
-	return file_weir_v1_control_proto_rawDescGZIP(), []int{13}
+	return file_weir_v1_control_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Answer) GetId() uint64 {
@@ -1163,7 +1241,7 @@ type Query_Log struct {
 
 func (x *Query_Log) Reset() {
 	*x = Query_Log{}
-	mi := &file_weir_v1_control_proto_msgTypes[14]
+	mi := &file_weir_v1_control_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1175,7 +1253,7 @@ func (x *Query_Log) String() string {
 func (*Query_Log) ProtoMessage() {}
 
 func (x *Query_Log) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_control_proto_msgTypes[14]
+	mi := &file_weir_v1_control_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1188,7 +1266,7 @@ func (x *Query_Log) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Query_Log.ProtoReflect.Descriptor instead.
 func (*Query_Log) Descriptor() ([]byte, []int) {
-	return file_weir_v1_control_proto_rawDescGZIP(), []int{12, 0}
+	return file_weir_v1_control_proto_rawDescGZIP(), []int{13, 0}
 }
 
 func (x *Query_Log) GetRun() string {
@@ -1217,7 +1295,7 @@ type Query_Profile struct {
 
 func (x *Query_Profile) Reset() {
 	*x = Query_Profile{}
-	mi := &file_weir_v1_control_proto_msgTypes[15]
+	mi := &file_weir_v1_control_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1229,7 +1307,7 @@ func (x *Query_Profile) String() string {
 func (*Query_Profile) ProtoMessage() {}
 
 func (x *Query_Profile) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_control_proto_msgTypes[15]
+	mi := &file_weir_v1_control_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1242,7 +1320,7 @@ func (x *Query_Profile) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Query_Profile.ProtoReflect.Descriptor instead.
 func (*Query_Profile) Descriptor() ([]byte, []int) {
-	return file_weir_v1_control_proto_rawDescGZIP(), []int{12, 1}
+	return file_weir_v1_control_proto_rawDescGZIP(), []int{13, 1}
 }
 
 func (x *Query_Profile) GetWorker() uint64 {
@@ -1280,7 +1358,7 @@ const file_weir_v1_control_proto_rawDesc = "" +
 	"\x06exited\x18\x06 \x01(\v2\x0f.weir.v1.ExitedH\x00R\x06exited\x12,\n" +
 	"\aleaving\x18\a \x01(\v2\x10.weir.v1.LeavingH\x00R\aleaving\x12)\n" +
 	"\x06answer\x18\b \x01(\v2\x0f.weir.v1.AnswerH\x00R\x06answerB\b\n" +
-	"\x06report\"\x83\x03\n" +
+	"\x06report\"\xb7\x03\n" +
 	"\x05Order\x12\x16\n" +
 	"\x06worker\x18\x01 \x01(\x04R\x06worker\x12,\n" +
 	"\awelcome\x18\x02 \x01(\v2\x10.weir.v1.WelcomeH\x00R\awelcome\x122\n" +
@@ -1290,7 +1368,9 @@ const file_weir_v1_control_proto_rawDesc = "" +
 	"\x04stop\x18\x06 \x01(\v2\r.weir.v1.StopH\x00R\x04stop\x12/\n" +
 	"\breleased\x18\a \x01(\v2\x11.weir.v1.ReleasedH\x00R\breleased\x12#\n" +
 	"\x04runs\x18\b \x01(\v2\r.weir.v1.RunsH\x00R\x04runs\x12&\n" +
-	"\x05query\x18\t \x01(\v2\x0e.weir.v1.QueryH\x00R\x05queryB\a\n" +
+	"\x05query\x18\t \x01(\v2\x0e.weir.v1.QueryH\x00R\x05query\x122\n" +
+	"\tleftovers\x18\n" +
+	" \x01(\v2\x12.weir.v1.LeftoversH\x00R\tleftoversB\a\n" +
 	"\x05order\"\xc2\x01\n" +
 	"\bRegister\x12\x1a\n" +
 	"\bprotocol\x18\x01 \x01(\rR\bprotocol\x12\x0e\n" +
@@ -1329,7 +1409,11 @@ const file_weir_v1_control_proto_rawDesc = "" +
 	"\bReleased\":\n" +
 	"\x04Runs\x12\x14\n" +
 	"\x05known\x18\x01 \x03(\tR\x05known\x12\x1c\n" +
-	"\tresumable\x18\x02 \x03(\tR\tresumable\"\x9b\x02\n" +
+	"\tresumable\x18\x02 \x03(\tR\tresumable\"S\n" +
+	"\tLeftovers\x12\x16\n" +
+	"\x06folder\x18\x01 \x01(\tR\x06folder\x12\x1a\n" +
+	"\boperator\x18\x02 \x01(\tR\boperator\x12\x12\n" +
+	"\x04runs\x18\x03 \x03(\tR\x04runs\"\x9b\x02\n" +
 	"\x05Query\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12&\n" +
 	"\x03log\x18\x02 \x01(\v2\x12.weir.v1.Query.LogH\x00R\x03log\x122\n" +
@@ -1360,7 +1444,7 @@ func file_weir_v1_control_proto_rawDescGZIP() []byte {
 	return file_weir_v1_control_proto_rawDescData
 }
 
-var file_weir_v1_control_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_weir_v1_control_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_weir_v1_control_proto_goTypes = []any{
 	(*Report)(nil),              // 0: weir.v1.Report
 	(*Order)(nil),               // 1: weir.v1.Order
@@ -1374,40 +1458,42 @@ var file_weir_v1_control_proto_goTypes = []any{
 	(*Leaving)(nil),             // 9: weir.v1.Leaving
 	(*Released)(nil),            // 10: weir.v1.Released
 	(*Runs)(nil),                // 11: weir.v1.Runs
-	(*Query)(nil),               // 12: weir.v1.Query
-	(*Answer)(nil),              // 13: weir.v1.Answer
-	(*Query_Log)(nil),           // 14: weir.v1.Query.Log
-	(*Query_Profile)(nil),       // 15: weir.v1.Query.Profile
-	(*Event)(nil),               // 16: weir.v1.Event
-	(*Command)(nil),             // 17: weir.v1.Command
-	(*File)(nil),                // 18: weir.v1.File
-	(*durationpb.Duration)(nil), // 19: google.protobuf.Duration
+	(*Leftovers)(nil),           // 12: weir.v1.Leftovers
+	(*Query)(nil),               // 13: weir.v1.Query
+	(*Answer)(nil),              // 14: weir.v1.Answer
+	(*Query_Log)(nil),           // 15: weir.v1.Query.Log
+	(*Query_Profile)(nil),       // 16: weir.v1.Query.Profile
+	(*Event)(nil),               // 17: weir.v1.Event
+	(*Command)(nil),             // 18: weir.v1.Command
+	(*File)(nil),                // 19: weir.v1.File
+	(*durationpb.Duration)(nil), // 20: google.protobuf.Duration
 }
 var file_weir_v1_control_proto_depIdxs = []int32{
 	2,  // 0: weir.v1.Report.register:type_name -> weir.v1.Register
 	4,  // 1: weir.v1.Report.heartbeat:type_name -> weir.v1.Heartbeat
 	6,  // 2: weir.v1.Report.started:type_name -> weir.v1.Started
-	16, // 3: weir.v1.Report.event:type_name -> weir.v1.Event
+	17, // 3: weir.v1.Report.event:type_name -> weir.v1.Event
 	8,  // 4: weir.v1.Report.exited:type_name -> weir.v1.Exited
 	9,  // 5: weir.v1.Report.leaving:type_name -> weir.v1.Leaving
-	13, // 6: weir.v1.Report.answer:type_name -> weir.v1.Answer
+	14, // 6: weir.v1.Report.answer:type_name -> weir.v1.Answer
 	3,  // 7: weir.v1.Order.welcome:type_name -> weir.v1.Welcome
 	4,  // 8: weir.v1.Order.heartbeat:type_name -> weir.v1.Heartbeat
 	5,  // 9: weir.v1.Order.start:type_name -> weir.v1.Start
-	17, // 10: weir.v1.Order.command:type_name -> weir.v1.Command
+	18, // 10: weir.v1.Order.command:type_name -> weir.v1.Command
 	7,  // 11: weir.v1.Order.stop:type_name -> weir.v1.Stop
 	10, // 12: weir.v1.Order.released:type_name -> weir.v1.Released
 	11, // 13: weir.v1.Order.runs:type_name -> weir.v1.Runs
-	12, // 14: weir.v1.Order.query:type_name -> weir.v1.Query
-	18, // 15: weir.v1.Start.binary:type_name -> weir.v1.File
-	14, // 16: weir.v1.Query.log:type_name -> weir.v1.Query.Log
-	15, // 17: weir.v1.Query.profile:type_name -> weir.v1.Query.Profile
-	19, // 18: weir.v1.Query.Profile.duration:type_name -> google.protobuf.Duration
-	19, // [19:19] is the sub-list for method output_type
-	19, // [19:19] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	13, // 14: weir.v1.Order.query:type_name -> weir.v1.Query
+	12, // 15: weir.v1.Order.leftovers:type_name -> weir.v1.Leftovers
+	19, // 16: weir.v1.Start.binary:type_name -> weir.v1.File
+	15, // 17: weir.v1.Query.log:type_name -> weir.v1.Query.Log
+	16, // 18: weir.v1.Query.profile:type_name -> weir.v1.Query.Profile
+	20, // 19: weir.v1.Query.Profile.duration:type_name -> google.protobuf.Duration
+	20, // [20:20] is the sub-list for method output_type
+	20, // [20:20] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_weir_v1_control_proto_init() }
@@ -1435,8 +1521,9 @@ func file_weir_v1_control_proto_init() {
 		(*Order_Released)(nil),
 		(*Order_Runs)(nil),
 		(*Order_Query)(nil),
+		(*Order_Leftovers)(nil),
 	}
-	file_weir_v1_control_proto_msgTypes[12].OneofWrappers = []any{
+	file_weir_v1_control_proto_msgTypes[13].OneofWrappers = []any{
 		(*Query_Log_)(nil),
 		(*Query_Profile_)(nil),
 	}
@@ -1446,7 +1533,7 @@ func file_weir_v1_control_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weir_v1_control_proto_rawDesc), len(file_weir_v1_control_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   16,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -486,7 +486,9 @@ type OperatorSnapshot struct {
 	// Commits not known to be finished, oldest first. A savepoint has none.
 	Commits []*Commit `protobuf:"bytes,4,rep,name=commits,proto3" json:"commits,omitempty"`
 	// Records that the barrier overtook, to be handled before any others. A savepoint has none.
-	InFlight      []*InFlight `protobuf:"bytes,5,rep,name=in_flight,json=inFlight,proto3" json:"in_flight,omitempty"`
+	InFlight []*InFlight `protobuf:"bytes,5,rep,name=in_flight,json=inFlight,proto3" json:"in_flight,omitempty"`
+	// The folder or s3:// URL in which the operator keeps hidden files, if it has one.
+	OutputFolder  string `protobuf:"bytes,6,opt,name=output_folder,json=outputFolder,proto3" json:"output_folder,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -554,6 +556,13 @@ func (x *OperatorSnapshot) GetInFlight() []*InFlight {
 		return x.InFlight
 	}
 	return nil
+}
+
+func (x *OperatorSnapshot) GetOutputFolder() string {
+	if x != nil {
+		return x.OutputFolder
+	}
+	return ""
 }
 
 // InFlight holds records that were on their way to one input of a keyed operator, in order.
@@ -1088,13 +1097,14 @@ const file_weir_v1_snapshot_proto_rawDesc = "" +
 	" \x01(\v2\x19.google.protobuf.DurationR\x12checkpointInterval\"Y\n" +
 	"\x04Part\x12\x18\n" +
 	"\asubtask\x18\x01 \x01(\rR\asubtask\x127\n" +
-	"\toperators\x18\x02 \x03(\v2\x19.weir.v1.OperatorSnapshotR\toperators\"\xe7\x01\n" +
+	"\toperators\x18\x02 \x03(\v2\x19.weir.v1.OperatorSnapshotR\toperators\"\x8c\x02\n" +
 	"\x10OperatorSnapshot\x12\x1a\n" +
 	"\boperator\x18\x01 \x01(\tR\boperator\x12,\n" +
 	"\x05keyed\x18\x02 \x01(\v2\x16.weir.v1.KeyedSnapshotR\x05keyed\x12.\n" +
 	"\x06states\x18\x03 \x03(\v2\x16.weir.v1.OperatorStateR\x06states\x12)\n" +
 	"\acommits\x18\x04 \x03(\v2\x0f.weir.v1.CommitR\acommits\x12.\n" +
-	"\tin_flight\x18\x05 \x03(\v2\x11.weir.v1.InFlightR\binFlight\"h\n" +
+	"\tin_flight\x18\x05 \x03(\v2\x11.weir.v1.InFlightR\binFlight\x12#\n" +
+	"\routput_folder\x18\x06 \x01(\tR\foutputFolder\"h\n" +
 	"\bInFlight\x12\x14\n" +
 	"\x05input\x18\x01 \x01(\rR\x05input\x12\x16\n" +
 	"\x06schema\x18\x02 \x01(\tR\x06schema\x12\x18\n" +
