@@ -52,4 +52,6 @@ type Source struct {
 	Dropped []string
 	// SameRun says that later checkpoints may refer to the snapshot's files.
 	SameRun bool
+	// RewindTo, unless nil, is the time that later watermarks go back to. Wall-clock TTLs then go by the wall clock again.
+	RewindTo *int64
 }

@@ -23,15 +23,17 @@ func (t *Table) Resume(from Source) (unchanged *weirpb.KeyedSnapshot, err error)
 	}
 	covered := t.groups.Start
 	for _, s := range t.overlapping(from) {
-		t.wall = max(t.wall, s.WallMicros)
+		if from.RewindTo == nil {
+			t.wall = max(t.wall, s.WallMicros)
+		}
 		t.position = max(t.position, s.NextPosition)
-		if entries.GroupsOf(s.Groups) == t.groups && t.keepsEntriesOf(from) {
+		if entries.GroupsOf(s.Groups) == t.groups && t.keepsEntriesOf(from) && !from.rewindsTTL() {
 			unchanged = s
 		}
 		for _, mark := range s.Watermarks {
 			if groups := entries.GroupsOf(mark.Groups).Intersect(t.groups); groups.End > covered {
 				t.restoreWatermark(covered, groups.Start, math.MinInt64)
-				t.restoreWatermark(groups.Start, groups.End, mark.Micros)
+				t.restoreWatermark(groups.Start, groups.End, from.Watermark(mark.Micros))
 				covered = groups.End
 			}
 		}
@@ -117,7 +119,7 @@ func (t *Table) Convert(ctx context.Context, from Source, scratch string, visit 
 		if err != nil {
 			return err
 		}
-		conversions[stored] = c
+		c.rewinds, conversions[stored] = from.RewindTo != nil, c
 	}
 	var c *conversion
 	for _, q.Snapshot = range t.overlapping(from) {
@@ -153,6 +155,8 @@ type conversion struct {
 	stored *weirpb.State
 	value  func(dst, src []byte) ([]byte, error)
 	buf    []byte
+	// rewinds says that the wall clock may have been ahead when an entry was written.
+	rewinds bool
 }
 
 func newConversion(stored *weirpb.State, d *declaration) (c *conversion, err error) {
@@ -174,6 +178,9 @@ func (c *conversion) apply(e *entries.Live, visit func(*entries.Live) error) (er
 		return nil // It expired after the snapshot was taken.
 	}
 	e.Expires = c.expires(e)
+	if c.rewinds && c.ttl != 0 && !c.TtlByEventTime {
+		e.Expires = min(e.Expires, later(c.t.wallTime(), c.ttl))
+	}
 	if c.value != nil {
 		if c.buf, err = c.value(c.buf[:0], e.Value); err != nil {
 			return c.restoreError(e.Address.Key, err)

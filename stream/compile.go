@@ -11,7 +11,6 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	weirpb "github.com/weirstream/weir/api/proto"
-	"github.com/weirstream/weir/network"
 	"github.com/weirstream/weir/taskmanager/task"
 )
 
@@ -63,6 +62,7 @@ func (j *Job) plan(name string) *weirpb.Plan {
 	for _, n := range j.nodes {
 		plan.Operators = append(plan.Operators, &weirpb.Operator{
 			Id: n.id, Kind: n.kind, Site: n.site, Task: uint32(n.task), KeySchema: n.keySchema, States: n.states,
+			EventTime: n.eventTime.describe(),
 		})
 	}
 	for _, e := range j.edges {
@@ -76,8 +76,7 @@ type chain struct {
 	task *task.Task
 	// planning says that the task will never run: its set-up only shows what an operator declares.
 	planning bool
-	// latest is the latest timestamp in the split that the chain's source is emitting.
-	latest int64
+	stamps   stamps
 	// emitting holds, for each MapAsync, the lane of the result that it is emitting.
 	emitting map[*node]*task.Lane
 }
@@ -88,7 +87,7 @@ func (n *node) rehearse() {
 	n.job.closed = true
 	defer func() { n.job.closed = false }()
 	err := task.Protect(func() error {
-		n.head(&chain{task: task.New(env, 0, 0), planning: true, latest: network.NoWatermark})
+		n.head(&chain{task: task.New(env, 0, 0), planning: true})
 		return nil
 	})
 	if err != nil {

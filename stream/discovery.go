@@ -52,6 +52,7 @@ type heldWatermark struct {
 // outset is how things stood when a listing began.
 type outset struct {
 	at        time.Time
+	wall      int64
 	watermark int64
 	barriers  int
 	// opening says that the attempt's first checkpoint waits for the listing.

@@ -44,6 +44,12 @@ type reading[T, P any] struct {
 	saved    []Split[P]       // of all subtasks, from the restore to the first listing
 	finished network.Progress // of all finished splits
 	unloaded int              // splits of the first listing that have not caught up
+	// hadEnded says that all subtasks had ended in the snapshot, and that this one has given no record since.
+	hadEnded bool
+
+	quiet    time.Duration // since the last record, while all splits had caught up
+	lastTick int64         // by the wall clock
+	report   timeReport[T, P]
 }
 
 type split[T, P any] struct {
@@ -93,7 +99,10 @@ func startReading[T, P any](s *Subtask, reader Reader[T, P], emit func(T)) {
 		return
 	}
 	r := &reading[T, P]{s: s, reader: reader, emit: emit, splits: map[splitID]*split[T, P]{}, finished: network.Nothing()}
-	if r.timed = s.node.eventTime != nil; r.timed {
+	r.timed, r.report.latest = s.node.eventTime != nil, network.NoWatermark
+	if r.timed {
+		// A hook of the source runs before any step of its chain can emit.
+		s.op.OnOpen = append(s.op.OnOpen, func(context.Context) error { r.watchStamps(); return nil })
 		series, ok := reader.(Series)
 		r.time, r.alone = *s.node.eventTime, ok && series.IsSeries()
 		if !r.alone {
@@ -133,7 +142,8 @@ func (r *reading[T, P]) collect() {
 	r.inbox.drain(func(sp *split[T, P]) {
 		r.ready, sp.offering = append(r.ready, sp), true
 		if sp.offer.change == nil {
-			sp.caughtUp, sp.quiet = false, 0
+			r.noteRecords(sp)
+			sp.caughtUp, sp.quiet, r.quiet = false, 0, 0
 		}
 	})
 }
@@ -141,8 +151,9 @@ func (r *reading[T, P]) collect() {
 // emitRun emits the offered records, until the task is interrupted.
 func (r *reading[T, P]) emitRun(sp *split[T, P], now time.Time) {
 	t, o, emit := r.s.op.Task, &sp.offer, r.emit
-	first := o.next
-	r.current, r.s.chain.latest = sp, sp.latest
+	first, run := o.next, &r.s.chain.stamps
+	r.current, r.hadEnded = sp, false
+	run.latest, run.disorder, run.ahead = sp.latest, 0, 0
 	for o.next < len(o.records) {
 		emit(o.records[o.next])
 		if o.next++; t.Interrupted() {
@@ -150,7 +161,8 @@ func (r *reading[T, P]) emitRun(sp *split[T, P], now time.Time) {
 		}
 	}
 	r.current, sp.Position = nil, o.after(o.next-1)
-	sp.reach(r.s.chain.latest, now)
+	r.noteRun(sp, run)
+	sp.reach(run.latest, now)
 	t.CountIn(o.next - first)
 }
 
@@ -158,12 +170,20 @@ func (r *reading[T, P]) where() string {
 	if r.current == nil {
 		return ""
 	}
+	return "at " + r.locate()
+}
+
+// locate returns the position of the record that the source is emitting. It is the same on every attempt.
+func (r *reading[T, P]) locate() string {
+	if r.current == nil {
+		return "a hook before WithEventTime"
+	}
 	at := r.current.Split
 	at.Position = r.current.offer.after(r.current.offer.next)
 	if locator, ok := r.reader.(Locator[P]); ok {
-		return "at " + locator.Locate(at)
+		return locator.Locate(at)
 	}
-	return fmt.Sprintf("in split %s before position %+v", r.current.describe(), at.Position)
+	return fmt.Sprintf("split %s before position %+v", r.current.describe(), at.Position)
 }
 
 func (sp *split[T, P]) describe() string {

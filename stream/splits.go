@@ -23,6 +23,8 @@ type listingState struct {
 	listed   bool
 	again    bool
 	due      time.Time
+	// began is the wall time at which the last listing that has ended began.
+	began    int64
 	underWay bool
 	results  inbox[func()]
 }
@@ -35,7 +37,7 @@ func (r *reading[T, P]) Open() error {
 		r.listInBackground(r.applyFirst)
 		return nil
 	}
-	from := outset{at: time.Now(), watermark: network.NoWatermark, opening: true}
+	from := outset{at: time.Now(), wall: r.s.op.Clock.Wall, watermark: network.NoWatermark, opening: true}
 	listing, err := r.list(r.s.Context(), !r.listing.restored, r.known(), from)
 	if err == nil {
 		r.applyFirst(listing, time.Now())
@@ -86,7 +88,7 @@ func (r *reading[T, P]) relist(now time.Time) {
 func (r *reading[T, P]) listInBackground(apply func(*Listing[P], time.Time)) {
 	l, known := &r.listing, r.known()
 	l.underWay = true
-	from := outset{at: time.Now()}
+	from := outset{at: time.Now(), wall: r.s.op.Clock.Wall}
 	if r.discovery != nil {
 		from.watermark, from.barriers = r.progressOfSplits().Watermark, r.discovery.barriers
 	}
@@ -136,6 +138,7 @@ func (r *reading[T, P]) apply(listing *Listing[P], now time.Time) {
 	// An endless split never waits for its turn.
 	slices.SortStableFunc(r.waiting, func(a, b *split[T, P]) int { return cmp.Compare(a.turn(), b.turn()) })
 	r.listing.again, r.listing.due, r.listing.underWay = listing.again, now.Add(listing.after), false
+	r.listing.began = listing.outset.wall
 	if r.discovery != nil {
 		r.discovery.note(listing.outset, listing.others, listing.again, now)
 		r.hastenBarrier()
@@ -179,10 +182,11 @@ func (r *reading[T, P]) declareSplits() {
 		State: spec.Describe(weirpb.State_SPLITS),
 		Restore: func(declared *weirpb.State, subtasks []*weirpb.OperatorState) error {
 			r.listing.restored = true
+			r.hadEnded = !slices.ContainsFunc(subtasks, func(saved *weirpb.OperatorState) bool { return !saved.GetEnded() })
 			return decodeItems(spec, declared, allItems(subtasks), r.restoreSplit)
 		},
 		Save: func() (*weirpb.OperatorState, error) {
-			saved := &weirpb.OperatorState{}
+			saved := &weirpb.OperatorState{Ended: r.hadEnded || r.progressOfSplits().Activity == network.Ended}
 			for _, sp := range r.splits {
 				position, err := spec.Codec.Append(nil, &sp.Position)
 				if err != nil {
@@ -190,7 +194,7 @@ func (r *reading[T, P]) declareSplits() {
 				}
 				stored := &item{Key: []byte(sp.Name), Index: uint32(sp.Index), Value: position, Finished: sp.Finished}
 				if sp.latest != network.NoWatermark {
-					stored.Latest = new(sp.latest)
+					stored.Latest, stored.LatestChecked = new(sp.latest), true
 				}
 				saved.Items = append(saved.Items, stored)
 			}
@@ -207,9 +211,7 @@ func (r *reading[T, P]) restoreSplit(saved *item, position P) error {
 		}
 		return nil
 	}
-	if saved.Latest != nil {
-		sp.latest = *saved.Latest
-	}
+	sp.latest = r.restoredLatest(saved)
 	if saved.Finished {
 		r.finish(sp)
 	}

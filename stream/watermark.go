@@ -4,9 +4,7 @@ import (
 	"slices"
 	"time"
 
-	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/network"
-	"github.com/weirstream/weir/taskmanager/task"
 )
 
 // Progress implements [task.Source].
@@ -44,7 +42,7 @@ func (r *reading[T, P]) progressOf(sp *split[T, P]) network.Progress {
 	}
 	if sp.Finished {
 		p.Activity = network.Ended
-	} else if r.time.idleAfter > 0 && sp.quiet >= r.time.idleAfter {
+	} else if r.time.idle(sp.quiet) {
 		p.Activity = network.Idle
 	}
 	return p
@@ -65,39 +63,4 @@ func (r *reading[T, P]) choose(now time.Time) int {
 		watermark := r.progressOf(sp).Watermark
 		return sp.offer.change != nil || pace.Allows(watermark) || network.Live(watermark, now)
 	})
-}
-
-// tick counts quiet time in ticks rather than by the clock, so that a process
-// that was frozen does not wake to find all its splits idle.
-func (r *reading[T, P]) tick(stats *weirpb.Stats_Task) {
-	if !r.timed {
-		return
-	}
-	r.collect()
-	var slowest *split[T, P]
-	latest := int64(network.NoWatermark)
-	for _, sp := range r.open {
-		latest = max(latest, sp.latest)
-		// A reader that waits for the task cannot look for records.
-		if sp.caughtUp && !sp.offering {
-			sp.quiet += task.TickInterval
-		}
-		if r.progressOf(sp).Activity == network.Active && (slowest == nil || sp.latest < slowest.latest) {
-			slowest = sp
-		}
-	}
-	if len(r.waiting) > 0 {
-		slowest = r.waiting[0]
-	}
-	if slowest != nil {
-		stats.SlowestSplit, stats.SlowestSplitMicros = slowest.describe(), knownTime(slowest.latest)
-	}
-	stats.LatestMicros = knownTime(latest)
-}
-
-func knownTime(t int64) *int64 {
-	if t == network.NoWatermark {
-		return nil
-	}
-	return &t
 }

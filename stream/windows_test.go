@@ -180,7 +180,7 @@ func TestASecondWindowCanFollow(t *testing.T) {
 
 func TestTheEndsOfTimeOverflowNoWindow(t *testing.T) {
 	const longest = time.Duration(1<<63-1) / time.Microsecond * time.Microsecond
-	earliest, latest := time.Time{}, time.Date(9999, time.December, 31, 23, 59, 59, 999999000, time.UTC)
+	earliest, latest := time.Time{}.Add(time.Microsecond), time.Date(9999, time.December, 31, 23, 59, 59, 999999000, time.UTC)
 	for _, c := range []struct {
 		windows stream.Windows
 		results int
@@ -199,7 +199,7 @@ func TestTheEndsOfTimeOverflowNoWindow(t *testing.T) {
 			job.ExpectNoState()
 			results := out.Take()
 			for _, w := range results {
-				if w.Value != 1 || w.Start.Before(earliest) || w.End.Before(w.Start) || w.End.After(latest) {
+				if w.Value != 1 || w.Start.Before(time.Time{}) || w.End.Before(w.Start) || w.End.After(latest) {
 					t.Errorf("%v: got %+v", c.windows, w)
 				}
 			}

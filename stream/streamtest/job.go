@@ -59,13 +59,25 @@ func newJob(t testing.TB, build func(*stream.Job), s scenario, first *Job) *Job 
 	j.wall.Store(time.Date(2000, time.January, 1, 0, 0, 0, 0, time.UTC).UnixMicro())
 	j.run = local.NewRun(local.Options{
 		Dir: t.TempDir(), SecretsDir: t.TempDir(), Storage: j.storage, Memory: memory,
-		Interval: 365 * 24 * time.Hour, Now: j.Now, Log: zap.NewNop(),
+		Interval: 365 * 24 * time.Hour, Now: j.Now, TrustsTimestamps: true, Log: zap.NewNop(),
 	})
 	return j
 }
 
-// Now returns the job's wall clock. It starts at midnight UTC on 1 January 2000, and only [Job.AdvanceClock] moves it.
+// Now returns the job's wall clock. It starts at midnight UTC on 1 January 2000, or where
+// [Job.SetClock] says, and only [Job.AdvanceClock] moves it.
 func (j *Job) Now() time.Time { return time.UnixMicro(j.wall.Load()).UTC() }
+
+// SetClock sets the wall clock, before the first step. Timestamps are then checked against the clock as in
+// production: see [stream.MaxAhead]. In a test that does not set the clock, every timestamp moves the watermark.
+func (j *Job) SetClock(t time.Time) {
+	j.t.Helper()
+	if j.starts > 0 {
+		j.t.Fatalf("SetClock(%v): call it before the first step, and AdvanceClock after", t)
+	}
+	j.wall.Store(t.UnixMicro())
+	j.run.TrustsTimestamps = false
+}
 
 // AdvanceClock is a step that moves the wall clock, which wall timers and [stream.TTL] follow.
 func (j *Job) AdvanceClock(d time.Duration) {

@@ -18,6 +18,7 @@ import (
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint/storage"
 	"github.com/weirstream/weir/internal/retry"
+	"github.com/weirstream/weir/internal/wallclock"
 	"github.com/weirstream/weir/taskmanager/task"
 )
 
@@ -49,7 +50,7 @@ func Direct(graph *task.Graph, log *zap.Logger) error {
 	defer os.RemoveAll(dir)
 	run := NewRun(Options{
 		Dir: dir, Storage: storage.Dir(filepath.Join(dir, "storage")), SecretsDir: os.Getenv("WEIR_SECRETS"),
-		Memory: directMemory, Interval: directInterval, Now: time.Now, Log: log,
+		Memory: directMemory, Interval: directInterval, Now: wallclock.New(wallclock.Always).Now, Log: log,
 	})
 
 	ctx, restoreSignals := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint"
@@ -32,6 +33,10 @@ type Options struct {
 	Skip     []string
 	Now      func() time.Time
 	Log      *zap.Logger
+	// TrustsTimestamps is as in [task.Env].
+	TrustsTimestamps bool
+	// RewindTime, if set, is the time that the next attempt's restored watermarks go back to.
+	RewindTime *timestamppb.Timestamp
 }
 
 // Run is a series of attempts, each of which starts from the last checkpoint of those before it.
@@ -58,7 +63,7 @@ func (r *Run) Start(graph *task.Graph, parallelism int, backend weirpb.Backend) 
 	r.attempts++
 	deploy := &weirpb.Deploy{
 		Job: graph.Plan.Name, Run: r.id, Attempt: r.attempts, Workers: make([]string, parallelism),
-		Backend: backend, Storage: &weirpb.Location{}, Skip: r.Skip,
+		Backend: backend, Storage: &weirpb.Location{}, Skip: r.Skip, RewindTime: r.RewindTime,
 	}
 	if r.last != nil {
 		deploy.Restore = &weirpb.Deploy_Restore{Location: deploy.Storage, Manifest: r.last}
@@ -75,7 +80,7 @@ func (r *Run) Start(graph *task.Graph, parallelism int, backend weirpb.Backend) 
 	a.worker = worker.NewAttempt(worker.Config{
 		Graph: graph, Deploy: deploy, Served: r.Storage,
 		ScratchDir: scratch, CopiesDir: filepath.Join(r.Dir, "copies"), SecretsDir: r.SecretsDir, Memory: r.Memory,
-		Now: r.Now, Log: r.Log,
+		Now: r.Now, TrustsTimestamps: r.TrustsTimestamps, Log: r.Log,
 		Send: func(event *weirpb.Event) {
 			select {
 			case a.events <- event:

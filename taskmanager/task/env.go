@@ -41,7 +41,10 @@ type Env struct {
 	Skip []string
 
 	// Now is the clock that wall timers and TTLs follow.
-	Now      func() time.Time
+	Now func() time.Time
+	// TrustsTimestamps lets timestamps move the watermark however far they are ahead of that clock.
+	TrustsTimestamps bool
+
 	Log      *zap.Logger
 	Troubles *retry.Troubles
 	// Report takes each task's own events, from any goroutine.
@@ -58,6 +61,8 @@ type Restore struct {
 	Committed bool
 	// Dropped names the states to leave out, as "operator/state".
 	Dropped []string
+	// RewindTo, unless nil, is the time that later watermarks go back to.
+	RewindTo *int64
 }
 
 // final reports whether the run has ended but for its last commits.

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	weirpb "github.com/weirstream/weir/api/proto"
-	"github.com/weirstream/weir/network"
 	"github.com/weirstream/weir/state"
 )
 
@@ -26,34 +25,11 @@ func (t *Task) restore() {
 	}
 }
 
-// highestRestoredWatermark looks at all subtasks of this task, and of those that its timestamps reach.
-func (t *Task) highestRestoredWatermark() int64 {
-	highest, reached := int64(network.NoWatermark), map[string]bool{}
-	for _, operator := range t.Graph.Plan.Operators {
-		reached[operator.Id] = int(operator.Task) == t.Number || slices.ContainsFunc(t.Graph.Plan.Edges, func(e *weirpb.Edge) bool {
-			return e.To == operator.Id && e.Timed && reached[e.From]
-		})
-		if !reached[operator.Id] {
-			continue
-		}
-		_, subtasks := t.Restore.Snapshot.Operator(operator.Id)
-		for _, saved := range subtasks {
-			for _, mark := range saved.GetKeyed().GetWatermarks() {
-				// An operator whose time has run out passes no such watermark on.
-				if mark.Micros != EndOfTime {
-					highest = max(highest, mark.Micros)
-				}
-			}
-		}
-	}
-	return highest
-}
-
 func (o *Operator) restoreTable(stored *weirpb.Operator, subtasks []*weirpb.OperatorSnapshot) error {
 	if o.Table == nil {
 		return nil
 	}
-	from := state.Source{Operator: stored, Copies: o.Restore.Copies, SameRun: o.Restore.SameRun}
+	from := state.Source{Operator: stored, Copies: o.Restore.Copies, SameRun: o.Restore.SameRun, RewindTo: o.Restore.RewindTo}
 	for _, s := range stored.GetStates() {
 		if o.dropped(s.Name) {
 			from.Dropped = append(from.Dropped, s.Name)

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/state"
 )
 
 // meters is what other goroutines may read of a task, even while it is stuck in the user's code.
@@ -58,12 +59,26 @@ func (t *Task) tick() {
 	for _, o := range t.operators {
 		if o.Table != nil {
 			o.Table.Tick()
+			t.describeClocks(o.Table, remarks)
 		}
 		for _, hook := range o.OnTick {
 			hook(remarks)
 		}
 	}
 	t.meters.remarks.Store(remarks)
+}
+
+// describeClocks tells the times that keyed state goes by.
+func (t *Task) describeClocks(table *state.Table, remarks *weirpb.Stats_Task) {
+	if watermark := t.Clock.Watermark; MinTime <= watermark && watermark != EndOfTime {
+		remarks.LateBeforeMicros = &watermark
+	}
+	if _, at, ok := earliest(t.time.eventTimers); ok {
+		remarks.NextTimerMicros = &at
+	}
+	if wall, ok := table.TTLClock(); ok {
+		remarks.TtlClockMicros = &wall
+	}
 }
 
 // Stats describes the task.

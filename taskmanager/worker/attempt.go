@@ -40,6 +40,9 @@ type Config struct {
 	Memory                            int64
 
 	Now func() time.Time
+	// TrustsTimestamps is as in [task.Env].
+	TrustsTimestamps bool
+
 	Log *zap.Logger
 	// Send takes the events, one at a time.
 	Send func(*weirpb.Event)
@@ -168,7 +171,7 @@ func (a *Attempt) prepare(ctx context.Context) error {
 		Graph: a.Graph, Job: d.Job, Run: d.Run, Attempt: d.Attempt, Parallelism: len(d.Workers), OnTrial: d.OnTrial,
 		Storage: store, Copies: checkpoint.NewCopies(store, a.CopiesDir, &a.troubles),
 		NewBackend: heap.New, ScratchDir: a.ScratchDir, SecretsDir: a.SecretsDir, Skip: d.Skip,
-		Now: a.Now, Log: a.Log, Troubles: &a.troubles, Report: a.tally.add,
+		Now: a.Now, TrustsTimestamps: a.TrustsTimestamps, Log: a.Log, Troubles: &a.troubles, Report: a.tally.add,
 	}
 	a.tasks = slices.Concat(a.wire()...)
 	a.tally.expect(a.tasks)

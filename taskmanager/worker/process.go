@@ -120,13 +120,17 @@ func (p *Process) serve(ctx context.Context, plan func() (*task.Graph, error), c
 			if request := command.GetProfile(); request != nil {
 				running.Go(func() { p.send(profile(ctx, request)) })
 			} else if deploy := command.GetDeploy(); deploy != nil && attempt == nil {
+				clock, err := startClock(deploy, func(err error) { attempt.tally.fail(failureOf(err)) })
+				if err != nil {
+					return err
+				}
 				if deploy.Backend == weirpb.Backend_PEBBLE {
 					debug.SetMemoryLimit(p.init.Memory)
 				}
 				attempt = NewAttempt(Config{
 					Graph: graph, Deploy: deploy, Mesh: mesh, Served: storage.Remote(conn),
 					ScratchDir: p.init.ScratchDir, CopiesDir: p.init.CopiesDir, SecretsDir: p.init.SecretsDir, Memory: p.init.Memory,
-					Now: time.Now, Log: log, Send: p.send,
+					Now: clock.Now, Log: log, Send: p.send,
 				})
 				running.Go(func() { attempt.Run(ctx) })
 			} else if attempt != nil {

@@ -45,6 +45,9 @@ func (a *Attempt) loadRestore(ctx context.Context) error {
 		return task.Fatal(err)
 	}
 	restore := task.Restore{Committed: from.Committed, Dropped: a.Deploy.DropState}
+	if to := a.Deploy.RewindTime; to != nil {
+		restore.RewindTo = new(to.AsTime().UnixMicro())
+	}
 	err = checkpoint.Retry(ctx, &a.troubles, "read the snapshot", func(ctx context.Context) (err error) {
 		restore.Snapshot, err = checkpoint.Load(ctx, store, from.Manifest)
 		return err
