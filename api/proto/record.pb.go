@@ -26,7 +26,10 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// JobRecord is all that a new leader needs to take a job over. It is always written whole.
+// JobRecord is all that a new leader needs to take a job over.
+//
+// From format 2 on, a write that changes only retained, checkpoints_completed and
+// committed stores a JobRecord with just those three, under a key of its own.
 type JobRecord struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A release refuses a format that is newer than its own.
@@ -68,6 +71,8 @@ type JobRecord struct {
 	Replaced *JobRecord `protobuf:"bytes,23,opt,name=replaced,proto3" json:"replaced,omitempty"`
 	// The runs that had this name before, whose folders go when the job is deleted.
 	FormerRuns []string `protobuf:"bytes,24,rep,name=former_runs,json=formerRuns,proto3" json:"former_runs,omitempty"`
+	// Those of them whose folders go sooner: as soon as no job starts from them.
+	ObsoleteRuns []string `protobuf:"bytes,29,rep,name=obsolete_runs,json=obsoleteRuns,proto3" json:"obsolete_runs,omitempty"`
 	// Set before the first file is deleted. The record goes after the last.
 	Deleting bool `protobuf:"varint,25,opt,name=deleting,proto3" json:"deleting,omitempty"`
 	// The runs that storage held under this name when this one was submitted. Any other came later.
@@ -281,6 +286,13 @@ func (x *JobRecord) GetReplaced() *JobRecord {
 func (x *JobRecord) GetFormerRuns() []string {
 	if x != nil {
 		return x.FormerRuns
+	}
+	return nil
+}
+
+func (x *JobRecord) GetObsoleteRuns() []string {
+	if x != nil {
+		return x.ObsoleteRuns
 	}
 	return nil
 }
@@ -778,7 +790,7 @@ var File_weir_v1_record_proto protoreflect.FileDescriptor
 
 const file_weir_v1_record_proto_rawDesc = "" +
 	"\n" +
-	"\x14weir/v1/record.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18weir/v1/jobmanager.proto\x1a\x12weir/v1/plan.proto\x1a\x16weir/v1/snapshot.proto\x1a\x14weir/v1/status.proto\x1a\x14weir/v1/worker.proto\"\xca\b\n" +
+	"\x14weir/v1/record.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18weir/v1/jobmanager.proto\x1a\x12weir/v1/plan.proto\x1a\x16weir/v1/snapshot.proto\x1a\x14weir/v1/status.proto\x1a\x14weir/v1/worker.proto\"\xef\b\n" +
 	"\tJobRecord\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x10\n" +
@@ -806,7 +818,8 @@ const file_weir_v1_record_proto_rawDesc = "" +
 	"\boutcomes\x18\x16 \x03(\v2\x10.weir.v1.OutcomeR\boutcomes\x12.\n" +
 	"\breplaced\x18\x17 \x01(\v2\x12.weir.v1.JobRecordR\breplaced\x12\x1f\n" +
 	"\vformer_runs\x18\x18 \x03(\tR\n" +
-	"formerRuns\x12\x1a\n" +
+	"formerRuns\x12#\n" +
+	"\robsolete_runs\x18\x1d \x03(\tR\fobsoleteRuns\x12\x1a\n" +
 	"\bdeleting\x18\x19 \x01(\bR\bdeleting\x12!\n" +
 	"\fearlier_runs\x18\x1b \x03(\tR\vearlierRuns\x12%\n" +
 	"\x0eresume_request\x18\x1c \x01(\tR\rresumeRequest\x125\n" +

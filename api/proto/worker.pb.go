@@ -84,7 +84,7 @@ func (x Failure_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Failure_Kind.Descriptor instead.
 func (Failure_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_weir_v1_worker_proto_rawDescGZIP(), []int{12, 0}
+	return file_weir_v1_worker_proto_rawDescGZIP(), []int{13, 0}
 }
 
 // Init is what a worker needs from its own TaskManager.
@@ -231,6 +231,7 @@ type Command struct {
 	//	*Command_Complete
 	//	*Command_Pause
 	//	*Command_Profile
+	//	*Command_Lost
 	Command       isCommand_Command `protobuf_oneof:"command"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -318,6 +319,15 @@ func (x *Command) GetProfile() *TakeProfile {
 	return nil
 }
 
+func (x *Command) GetLost() *LostFiles {
+	if x != nil {
+		if x, ok := x.Command.(*Command_Lost); ok {
+			return x.Lost
+		}
+	}
+	return nil
+}
+
 type isCommand_Command interface {
 	isCommand_Command()
 }
@@ -348,6 +358,11 @@ type Command_Profile struct {
 	Profile *TakeProfile `protobuf:"bytes,5,opt,name=profile,proto3,oneof"`
 }
 
+type Command_Lost struct {
+	// Storage has lost these files of the latest checkpoint. The next one stores them again.
+	Lost *LostFiles `protobuf:"bytes,12,opt,name=lost,proto3,oneof"`
+}
+
 func (*Command_Deploy) isCommand_Command() {}
 
 func (*Command_Trigger) isCommand_Command() {}
@@ -357,6 +372,8 @@ func (*Command_Complete) isCommand_Command() {}
 func (*Command_Pause) isCommand_Command() {}
 
 func (*Command_Profile) isCommand_Command() {}
+
+func (*Command_Lost) isCommand_Command() {}
 
 // TakeProfile asks for a pprof profile.
 type TakeProfile struct {
@@ -1085,8 +1102,11 @@ type Ack struct {
 	// From the first barrier to the last.
 	Alignment *durationpb.Duration `protobuf:"bytes,8,opt,name=alignment,proto3" json:"alignment,omitempty"`
 	// How long freezing the state paused the task.
-	Freeze        *durationpb.Duration `protobuf:"bytes,9,opt,name=freeze,proto3" json:"freeze,omitempty"`
-	Upload        *durationpb.Duration `protobuf:"bytes,10,opt,name=upload,proto3" json:"upload,omitempty"`
+	Freeze *durationpb.Duration `protobuf:"bytes,9,opt,name=freeze,proto3" json:"freeze,omitempty"`
+	Upload *durationpb.Duration `protobuf:"bytes,10,opt,name=upload,proto3" json:"upload,omitempty"`
+	// The names and sizes of the part and of all files that it needs, so that the JobManager
+	// need not read it. Empty if there are very many, and from the first release's workers.
+	Needs         []*File `protobuf:"bytes,16,rep,name=needs,proto3" json:"needs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1191,6 +1211,58 @@ func (x *Ack) GetUpload() *durationpb.Duration {
 	return nil
 }
 
+func (x *Ack) GetNeeds() []*File {
+	if x != nil {
+		return x.Needs
+	}
+	return nil
+}
+
+// LostFiles names objects in the run's folder that are missing or of the wrong size.
+type LostFiles struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Names         []string               `protobuf:"bytes,1,rep,name=names,proto3" json:"names,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LostFiles) Reset() {
+	*x = LostFiles{}
+	mi := &file_weir_v1_worker_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LostFiles) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LostFiles) ProtoMessage() {}
+
+func (x *LostFiles) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_worker_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LostFiles.ProtoReflect.Descriptor instead.
+func (*LostFiles) Descriptor() ([]byte, []int) {
+	return file_weir_v1_worker_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *LostFiles) GetNames() []string {
+	if x != nil {
+		return x.Names
+	}
+	return nil
+}
+
 // Failure ends an attempt.
 type Failure struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1215,7 +1287,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_weir_v1_worker_proto_msgTypes[12]
+	mi := &file_weir_v1_worker_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1227,7 +1299,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_worker_proto_msgTypes[12]
+	mi := &file_weir_v1_worker_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1240,7 +1312,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_weir_v1_worker_proto_rawDescGZIP(), []int{12}
+	return file_weir_v1_worker_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Failure) GetKind() Failure_Kind {
@@ -1315,7 +1387,7 @@ type Stats struct {
 
 func (x *Stats) Reset() {
 	*x = Stats{}
-	mi := &file_weir_v1_worker_proto_msgTypes[13]
+	mi := &file_weir_v1_worker_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1327,7 +1399,7 @@ func (x *Stats) String() string {
 func (*Stats) ProtoMessage() {}
 
 func (x *Stats) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_worker_proto_msgTypes[13]
+	mi := &file_weir_v1_worker_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1340,7 +1412,7 @@ func (x *Stats) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stats.ProtoReflect.Descriptor instead.
 func (*Stats) Descriptor() ([]byte, []int) {
-	return file_weir_v1_worker_proto_rawDescGZIP(), []int{13}
+	return file_weir_v1_worker_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Stats) GetTasks() []*Stats_Task {
@@ -1386,7 +1458,7 @@ type MemoryExcess struct {
 
 func (x *MemoryExcess) Reset() {
 	*x = MemoryExcess{}
-	mi := &file_weir_v1_worker_proto_msgTypes[14]
+	mi := &file_weir_v1_worker_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1398,7 +1470,7 @@ func (x *MemoryExcess) String() string {
 func (*MemoryExcess) ProtoMessage() {}
 
 func (x *MemoryExcess) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_worker_proto_msgTypes[14]
+	mi := &file_weir_v1_worker_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1411,7 +1483,7 @@ func (x *MemoryExcess) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MemoryExcess.ProtoReflect.Descriptor instead.
 func (*MemoryExcess) Descriptor() ([]byte, []int) {
-	return file_weir_v1_worker_proto_rawDescGZIP(), []int{14}
+	return file_weir_v1_worker_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *MemoryExcess) GetUsed() int64 {
@@ -1459,7 +1531,7 @@ type Deploy_Restore struct {
 
 func (x *Deploy_Restore) Reset() {
 	*x = Deploy_Restore{}
-	mi := &file_weir_v1_worker_proto_msgTypes[15]
+	mi := &file_weir_v1_worker_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1471,7 +1543,7 @@ func (x *Deploy_Restore) String() string {
 func (*Deploy_Restore) ProtoMessage() {}
 
 func (x *Deploy_Restore) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_worker_proto_msgTypes[15]
+	mi := &file_weir_v1_worker_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1565,7 +1637,7 @@ type Stats_Task struct {
 
 func (x *Stats_Task) Reset() {
 	*x = Stats_Task{}
-	mi := &file_weir_v1_worker_proto_msgTypes[16]
+	mi := &file_weir_v1_worker_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1577,7 +1649,7 @@ func (x *Stats_Task) String() string {
 func (*Stats_Task) ProtoMessage() {}
 
 func (x *Stats_Task) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_worker_proto_msgTypes[16]
+	mi := &file_weir_v1_worker_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1590,7 +1662,7 @@ func (x *Stats_Task) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stats_Task.ProtoReflect.Descriptor instead.
 func (*Stats_Task) Descriptor() ([]byte, []int) {
-	return file_weir_v1_worker_proto_rawDescGZIP(), []int{13, 0}
+	return file_weir_v1_worker_proto_rawDescGZIP(), []int{14, 0}
 }
 
 func (x *Stats_Task) GetTask() uint32 {
@@ -1765,7 +1837,7 @@ type Stats_SplitSpan struct {
 
 func (x *Stats_SplitSpan) Reset() {
 	*x = Stats_SplitSpan{}
-	mi := &file_weir_v1_worker_proto_msgTypes[17]
+	mi := &file_weir_v1_worker_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1777,7 +1849,7 @@ func (x *Stats_SplitSpan) String() string {
 func (*Stats_SplitSpan) ProtoMessage() {}
 
 func (x *Stats_SplitSpan) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_worker_proto_msgTypes[17]
+	mi := &file_weir_v1_worker_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1790,7 +1862,7 @@ func (x *Stats_SplitSpan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stats_SplitSpan.ProtoReflect.Descriptor instead.
 func (*Stats_SplitSpan) Descriptor() ([]byte, []int) {
-	return file_weir_v1_worker_proto_rawDescGZIP(), []int{13, 1}
+	return file_weir_v1_worker_proto_rawDescGZIP(), []int{14, 1}
 }
 
 func (x *Stats_SplitSpan) GetSplit() string {
@@ -1821,7 +1893,7 @@ type Stats_Counter struct {
 
 func (x *Stats_Counter) Reset() {
 	*x = Stats_Counter{}
-	mi := &file_weir_v1_worker_proto_msgTypes[18]
+	mi := &file_weir_v1_worker_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1833,7 +1905,7 @@ func (x *Stats_Counter) String() string {
 func (*Stats_Counter) ProtoMessage() {}
 
 func (x *Stats_Counter) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_worker_proto_msgTypes[18]
+	mi := &file_weir_v1_worker_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1846,7 +1918,7 @@ func (x *Stats_Counter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stats_Counter.ProtoReflect.Descriptor instead.
 func (*Stats_Counter) Descriptor() ([]byte, []int) {
-	return file_weir_v1_worker_proto_rawDescGZIP(), []int{13, 2}
+	return file_weir_v1_worker_proto_rawDescGZIP(), []int{14, 2}
 }
 
 func (x *Stats_Counter) GetOperator() string {
@@ -1901,13 +1973,14 @@ const file_weir_v1_worker_proto_rawDesc = "" +
 	"\x06memory\x18\n" +
 	" \x01(\x03R\x06memory\x12\x1d\n" +
 	"\n" +
-	"host_limit\x18\v \x01(\x03R\thostLimit\"\xd5\x01\n" +
+	"host_limit\x18\v \x01(\x03R\thostLimit\"\xff\x01\n" +
 	"\aCommand\x12)\n" +
 	"\x06deploy\x18\x01 \x01(\v2\x0f.weir.v1.DeployH\x00R\x06deploy\x12,\n" +
 	"\atrigger\x18\x02 \x01(\v2\x10.weir.v1.BarrierH\x00R\atrigger\x12\x1c\n" +
 	"\bcomplete\x18\x03 \x01(\x04H\x00R\bcomplete\x12\x16\n" +
 	"\x05pause\x18\x04 \x01(\bH\x00R\x05pause\x120\n" +
-	"\aprofile\x18\x05 \x01(\v2\x14.weir.v1.TakeProfileH\x00R\aprofileB\t\n" +
+	"\aprofile\x18\x05 \x01(\v2\x14.weir.v1.TakeProfileH\x00R\aprofile\x12(\n" +
+	"\x04lost\x18\f \x01(\v2\x12.weir.v1.LostFilesH\x00R\x04lostB\t\n" +
 	"\acommand\"X\n" +
 	"\vTakeProfile\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x125\n" +
@@ -1962,7 +2035,7 @@ const file_weir_v1_worker_proto_rawDesc = "" +
 	"\aaddress\x18\x03 \x01(\tR\aaddress\"\t\n" +
 	"\aRunning\"\t\n" +
 	"\aDrained\"\r\n" +
-	"\vOutputWaits\"\x8e\x03\n" +
+	"\vOutputWaits\"\xb3\x03\n" +
 	"\x03Ack\x12\x1e\n" +
 	"\n" +
 	"checkpoint\x18\x01 \x01(\x04R\n" +
@@ -1977,7 +2050,10 @@ const file_weir_v1_worker_proto_rawDesc = "" +
 	"\talignment\x18\b \x01(\v2\x19.google.protobuf.DurationR\talignment\x121\n" +
 	"\x06freeze\x18\t \x01(\v2\x19.google.protobuf.DurationR\x06freeze\x121\n" +
 	"\x06upload\x18\n" +
-	" \x01(\v2\x19.google.protobuf.DurationR\x06upload\"\xaf\x02\n" +
+	" \x01(\v2\x19.google.protobuf.DurationR\x06upload\x12#\n" +
+	"\x05needs\x18\x10 \x03(\v2\r.weir.v1.FileR\x05needs\"!\n" +
+	"\tLostFiles\x12\x14\n" +
+	"\x05names\x18\x01 \x03(\tR\x05names\"\xaf\x02\n" +
 	"\aFailure\x12)\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x15.weir.v1.Failure.KindR\x04kind\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x1a\n" +
@@ -2062,7 +2138,7 @@ func file_weir_v1_worker_proto_rawDescGZIP() []byte {
 }
 
 var file_weir_v1_worker_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_weir_v1_worker_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_weir_v1_worker_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_weir_v1_worker_proto_goTypes = []any{
 	(Failure_Kind)(0),             // 0: weir.v1.Failure.Kind
 	(*Init)(nil),                  // 1: weir.v1.Init
@@ -2077,63 +2153,66 @@ var file_weir_v1_worker_proto_goTypes = []any{
 	(*Drained)(nil),               // 10: weir.v1.Drained
 	(*OutputWaits)(nil),           // 11: weir.v1.OutputWaits
 	(*Ack)(nil),                   // 12: weir.v1.Ack
-	(*Failure)(nil),               // 13: weir.v1.Failure
-	(*Stats)(nil),                 // 14: weir.v1.Stats
-	(*MemoryExcess)(nil),          // 15: weir.v1.MemoryExcess
-	(*Deploy_Restore)(nil),        // 16: weir.v1.Deploy.Restore
-	(*Stats_Task)(nil),            // 17: weir.v1.Stats.Task
-	(*Stats_SplitSpan)(nil),       // 18: weir.v1.Stats.SplitSpan
-	(*Stats_Counter)(nil),         // 19: weir.v1.Stats.Counter
-	(*Barrier)(nil),               // 20: weir.v1.Barrier
-	(*durationpb.Duration)(nil),   // 21: google.protobuf.Duration
-	(Backend)(0),                  // 22: weir.v1.Backend
-	(*File)(nil),                  // 23: weir.v1.File
-	(*timestamppb.Timestamp)(nil), // 24: google.protobuf.Timestamp
-	(*Plan)(nil),                  // 25: weir.v1.Plan
+	(*LostFiles)(nil),             // 13: weir.v1.LostFiles
+	(*Failure)(nil),               // 14: weir.v1.Failure
+	(*Stats)(nil),                 // 15: weir.v1.Stats
+	(*MemoryExcess)(nil),          // 16: weir.v1.MemoryExcess
+	(*Deploy_Restore)(nil),        // 17: weir.v1.Deploy.Restore
+	(*Stats_Task)(nil),            // 18: weir.v1.Stats.Task
+	(*Stats_SplitSpan)(nil),       // 19: weir.v1.Stats.SplitSpan
+	(*Stats_Counter)(nil),         // 20: weir.v1.Stats.Counter
+	(*Barrier)(nil),               // 21: weir.v1.Barrier
+	(*durationpb.Duration)(nil),   // 22: google.protobuf.Duration
+	(Backend)(0),                  // 23: weir.v1.Backend
+	(*File)(nil),                  // 24: weir.v1.File
+	(*timestamppb.Timestamp)(nil), // 25: google.protobuf.Timestamp
+	(*Plan)(nil),                  // 26: weir.v1.Plan
 }
 var file_weir_v1_worker_proto_depIdxs = []int32{
 	6,  // 0: weir.v1.Command.deploy:type_name -> weir.v1.Deploy
-	20, // 1: weir.v1.Command.trigger:type_name -> weir.v1.Barrier
+	21, // 1: weir.v1.Command.trigger:type_name -> weir.v1.Barrier
 	3,  // 2: weir.v1.Command.profile:type_name -> weir.v1.TakeProfile
-	21, // 3: weir.v1.TakeProfile.duration:type_name -> google.protobuf.Duration
-	22, // 4: weir.v1.Deploy.backend:type_name -> weir.v1.Backend
-	5,  // 5: weir.v1.Deploy.storage:type_name -> weir.v1.Location
-	23, // 6: weir.v1.Deploy.marker:type_name -> weir.v1.File
-	16, // 7: weir.v1.Deploy.restore:type_name -> weir.v1.Deploy.Restore
-	24, // 8: weir.v1.Deploy.rewind_time:type_name -> google.protobuf.Timestamp
-	24, // 9: weir.v1.Deploy.now:type_name -> google.protobuf.Timestamp
-	8,  // 10: weir.v1.Event.ready:type_name -> weir.v1.Ready
-	9,  // 11: weir.v1.Event.running:type_name -> weir.v1.Running
-	12, // 12: weir.v1.Event.ack:type_name -> weir.v1.Ack
-	10, // 13: weir.v1.Event.drained:type_name -> weir.v1.Drained
-	13, // 14: weir.v1.Event.failure:type_name -> weir.v1.Failure
-	14, // 15: weir.v1.Event.stats:type_name -> weir.v1.Stats
-	4,  // 16: weir.v1.Event.profiled:type_name -> weir.v1.Profiled
-	11, // 17: weir.v1.Event.output_waits:type_name -> weir.v1.OutputWaits
-	25, // 18: weir.v1.Ready.plan:type_name -> weir.v1.Plan
-	23, // 19: weir.v1.Ack.part:type_name -> weir.v1.File
-	21, // 20: weir.v1.Ack.delay:type_name -> google.protobuf.Duration
-	21, // 21: weir.v1.Ack.alignment:type_name -> google.protobuf.Duration
-	21, // 22: weir.v1.Ack.freeze:type_name -> google.protobuf.Duration
-	21, // 23: weir.v1.Ack.upload:type_name -> google.protobuf.Duration
-	0,  // 24: weir.v1.Failure.kind:type_name -> weir.v1.Failure.Kind
-	17, // 25: weir.v1.Stats.tasks:type_name -> weir.v1.Stats.Task
-	21, // 26: weir.v1.Stats.uptime:type_name -> google.protobuf.Duration
-	15, // 27: weir.v1.Stats.memory_excess:type_name -> weir.v1.MemoryExcess
-	5,  // 28: weir.v1.Deploy.Restore.location:type_name -> weir.v1.Location
-	23, // 29: weir.v1.Deploy.Restore.manifest:type_name -> weir.v1.File
-	21, // 30: weir.v1.Stats.Task.idle:type_name -> google.protobuf.Duration
-	21, // 31: weir.v1.Stats.Task.backpressured:type_name -> google.protobuf.Duration
-	19, // 32: weir.v1.Stats.Task.counters:type_name -> weir.v1.Stats.Counter
-	18, // 33: weir.v1.Stats.Task.ahead:type_name -> weir.v1.Stats.SplitSpan
-	18, // 34: weir.v1.Stats.Task.disorder:type_name -> weir.v1.Stats.SplitSpan
-	18, // 35: weir.v1.Stats.Task.quiet:type_name -> weir.v1.Stats.SplitSpan
-	18, // 36: weir.v1.Stats.Task.woke:type_name -> weir.v1.Stats.SplitSpan
-	37, // [37:37] is the sub-list for method output_type
-	37, // [37:37] is the sub-list for method input_type
-	37, // [37:37] is the sub-list for extension type_name
-	37, // [37:37] is the sub-list for extension extendee
-	0,  // [0:37] is the sub-list for field type_name
+	13, // 3: weir.v1.Command.lost:type_name -> weir.v1.LostFiles
+	22, // 4: weir.v1.TakeProfile.duration:type_name -> google.protobuf.Duration
+	23, // 5: weir.v1.Deploy.backend:type_name -> weir.v1.Backend
+	5,  // 6: weir.v1.Deploy.storage:type_name -> weir.v1.Location
+	24, // 7: weir.v1.Deploy.marker:type_name -> weir.v1.File
+	17, // 8: weir.v1.Deploy.restore:type_name -> weir.v1.Deploy.Restore
+	25, // 9: weir.v1.Deploy.rewind_time:type_name -> google.protobuf.Timestamp
+	25, // 10: weir.v1.Deploy.now:type_name -> google.protobuf.Timestamp
+	8,  // 11: weir.v1.Event.ready:type_name -> weir.v1.Ready
+	9,  // 12: weir.v1.Event.running:type_name -> weir.v1.Running
+	12, // 13: weir.v1.Event.ack:type_name -> weir.v1.Ack
+	10, // 14: weir.v1.Event.drained:type_name -> weir.v1.Drained
+	14, // 15: weir.v1.Event.failure:type_name -> weir.v1.Failure
+	15, // 16: weir.v1.Event.stats:type_name -> weir.v1.Stats
+	4,  // 17: weir.v1.Event.profiled:type_name -> weir.v1.Profiled
+	11, // 18: weir.v1.Event.output_waits:type_name -> weir.v1.OutputWaits
+	26, // 19: weir.v1.Ready.plan:type_name -> weir.v1.Plan
+	24, // 20: weir.v1.Ack.part:type_name -> weir.v1.File
+	22, // 21: weir.v1.Ack.delay:type_name -> google.protobuf.Duration
+	22, // 22: weir.v1.Ack.alignment:type_name -> google.protobuf.Duration
+	22, // 23: weir.v1.Ack.freeze:type_name -> google.protobuf.Duration
+	22, // 24: weir.v1.Ack.upload:type_name -> google.protobuf.Duration
+	24, // 25: weir.v1.Ack.needs:type_name -> weir.v1.File
+	0,  // 26: weir.v1.Failure.kind:type_name -> weir.v1.Failure.Kind
+	18, // 27: weir.v1.Stats.tasks:type_name -> weir.v1.Stats.Task
+	22, // 28: weir.v1.Stats.uptime:type_name -> google.protobuf.Duration
+	16, // 29: weir.v1.Stats.memory_excess:type_name -> weir.v1.MemoryExcess
+	5,  // 30: weir.v1.Deploy.Restore.location:type_name -> weir.v1.Location
+	24, // 31: weir.v1.Deploy.Restore.manifest:type_name -> weir.v1.File
+	22, // 32: weir.v1.Stats.Task.idle:type_name -> google.protobuf.Duration
+	22, // 33: weir.v1.Stats.Task.backpressured:type_name -> google.protobuf.Duration
+	20, // 34: weir.v1.Stats.Task.counters:type_name -> weir.v1.Stats.Counter
+	19, // 35: weir.v1.Stats.Task.ahead:type_name -> weir.v1.Stats.SplitSpan
+	19, // 36: weir.v1.Stats.Task.disorder:type_name -> weir.v1.Stats.SplitSpan
+	19, // 37: weir.v1.Stats.Task.quiet:type_name -> weir.v1.Stats.SplitSpan
+	19, // 38: weir.v1.Stats.Task.woke:type_name -> weir.v1.Stats.SplitSpan
+	39, // [39:39] is the sub-list for method output_type
+	39, // [39:39] is the sub-list for method input_type
+	39, // [39:39] is the sub-list for extension type_name
+	39, // [39:39] is the sub-list for extension extendee
+	0,  // [0:39] is the sub-list for field type_name
 }
 
 func init() { file_weir_v1_worker_proto_init() }
@@ -2149,6 +2228,7 @@ func file_weir_v1_worker_proto_init() {
 		(*Command_Complete)(nil),
 		(*Command_Pause)(nil),
 		(*Command_Profile)(nil),
+		(*Command_Lost)(nil),
 	}
 	file_weir_v1_worker_proto_msgTypes[6].OneofWrappers = []any{
 		(*Event_Ready)(nil),
@@ -2162,14 +2242,14 @@ func file_weir_v1_worker_proto_init() {
 		(*Event_Profiled)(nil),
 		(*Event_OutputWaits)(nil),
 	}
-	file_weir_v1_worker_proto_msgTypes[16].OneofWrappers = []any{}
+	file_weir_v1_worker_proto_msgTypes[17].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weir_v1_worker_proto_rawDesc), len(file_weir_v1_worker_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   19,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
