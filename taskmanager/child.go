@@ -64,7 +64,6 @@ func startWith(template *exec.Cmd, descriptors []*os.File) (cmd *exec.Cmd, err e
 
 // wait returns how the worker exited. When ctx ends, it tells the worker to exit, and soon makes it.
 func (c *child) wait(ctx context.Context) string {
-	killGroup := func() { _ = syscall.Kill(-c.cmd.Process.Pid, syscall.SIGKILL) }
 	exited := make(chan struct{})
 	go func() {
 		defer close(exited)
@@ -79,12 +78,21 @@ func (c *child) wait(ctx context.Context) string {
 	case <-exited:
 	case <-time.After(exitGrace):
 	}
-	killGroup() // Programs that the job started go too.
+	c.kill()
 	<-exited
 	for _, o := range []*outlet{c.stdout, c.stderr, c.events} {
 		o.drain()
 	}
 	return c.cmd.ProcessState.String()
+}
+
+// kill ends the worker at once, and the programs that it started.
+func (c *child) kill() { _ = syscall.Kill(-c.cmd.Process.Pid, syscall.SIGKILL) }
+
+// wasKilled reports whether SIGKILL ended a worker that has been waited for.
+func (c *child) wasKilled() bool {
+	status, ok := c.cmd.ProcessState.Sys().(syscall.WaitStatus)
+	return ok && status.Signal() == syscall.SIGKILL
 }
 
 func (c *child) close() {

@@ -3,6 +3,7 @@ package taskmanager
 import (
 	"bufio"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -12,7 +13,6 @@ import (
 	"runtime"
 	"strings"
 	"sync"
-	"syscall"
 	"time"
 
 	"go.uber.org/zap"
@@ -50,7 +50,7 @@ type process struct {
 	profiles  chan *weirpb.Profiled
 }
 
-// misconduct is a reason to end a worker that breaks the protocol.
+// misconduct is a reason to end a worker that breaks the protocol, or takes too much memory.
 type misconduct struct{ error }
 
 func newProcess(ctx context.Context, daemon *TaskManager, l *leader, start *weirpb.Start, report func(*weirpb.Report)) *process {
@@ -88,7 +88,8 @@ func (p *process) run() {
 	if err != nil {
 		_, damaged := errors.AsType[*checkpoint.DamageError](err)
 		exited.Reason = validText("could not start: " + err.Error())
-		exited.Retryable = !damaged && !errors.Is(err, syscall.ENOEXEC)
+		_, exited.NotExecutable = errors.AsType[notExecutable](err)
+		exited.Retryable = !damaged && !exited.NotExecutable
 	}
 	p.log.Info("worker ended", zap.String("reason", exited.Reason))
 	p.report(&weirpb.Report{Report: &weirpb.Report_Exited{Exited: exited}})
@@ -99,7 +100,8 @@ func (p *process) setup() *weirpb.Init {
 	share := c.Memory / int64(max(uint32(c.Slots), p.start.Load)) * int64(max(p.start.Subtasks, 1))
 	return &weirpb.Init{
 		Args: p.start.Args, Credentials: c.Credentials.PEM(), Jobmanager: p.leader.address,
-		Host: c.Host, FirstPort: uint32(c.FirstPort), LastPort: uint32(c.LastPort), SecretsDir: c.SecretsDir, Memory: share,
+		Host: c.Host, FirstPort: uint32(c.FirstPort), LastPort: uint32(c.LastPort), SecretsDir: c.SecretsDir,
+		Memory: share, HostLimit: p.daemon.memory.limit,
 	}
 }
 
@@ -109,11 +111,9 @@ func (p *process) execute(setup *weirpb.Init) (reason string, err error) {
 	if err != nil {
 		return "", fmt.Errorf("fetch the job's binary: %w", err)
 	}
-	scratch := filepath.Join(p.daemon.config.DataDir, "scratch")
-	if err := os.MkdirAll(scratch, 0o700); err != nil {
-		return "", err
-	}
-	if setup.ScratchDir, err = os.MkdirTemp(scratch, "worker-"); err != nil {
+	// A worker that a bad disk has crashed would crash again, and the job be blamed for it.
+	setup.ScratchDir = filepath.Join(p.daemon.config.DataDir, "scratch", "worker-"+rand.Text())
+	if err := checkDisk(setup.ScratchDir); err != nil {
 		return "", err
 	}
 	output := io.Discard
@@ -127,7 +127,7 @@ func (p *process) execute(setup *weirpb.Init) (reason string, err error) {
 	}
 	child, err := spawn(p.cmd(binary))
 	if err != nil {
-		return "", err
+		return "", explainExec(binary, err)
 	}
 	defer child.close()
 	fmt.Fprintf(output, "--- attempt %d started at %s\n", p.start.Attempt, time.Now().Format(time.RFC3339))
@@ -150,12 +150,22 @@ func (p *process) cmd(binary string) *exec.Cmd {
 
 // supervise relays commands, events and output until the worker has exited and all it said is passed on.
 func (p *process) supervise(c *child, setup *weirpb.Init, log io.Writer) (reason string) {
+	guard := p.daemon.memory
+	t := &tenant{pid: c.cmd.Process.Pid, share: setup.Memory, kill: func(reason error) {
+		p.stop(misconduct{reason})
+		c.kill()
+	}}
+	guard.add(t)
 	var relays sync.WaitGroup
 	relays.Go(func() { p.writeCommands(c.commands, setup) })
-	relays.Go(func() { p.readEvents(c.events) })
+	relays.Go(func() { p.readEvents(c.events, t) })
 	relays.Go(func() { _, _ = io.Copy(p.withEcho(log, p.daemon.config.Stdout), c.stdout) })
 	relays.Go(func() { _, _ = io.Copy(p.withEcho(io.MultiWriter(log, &p.stderr), p.daemon.config.Stderr), c.stderr) })
 	reason = c.wait(p.ctx)
+	guard.remove(t)
+	if p.ctx.Err() == nil && c.wasKilled() && t.used > t.share {
+		reason += ", perhaps for lack of memory, since " + t.describeUse()
+	}
 	p.stop(nil)
 	relays.Wait()
 	if m, ok := errors.AsType[misconduct](context.Cause(p.ctx)); ok {
@@ -182,7 +192,7 @@ func (p *process) writeCommands(pipe io.Writer, setup *weirpb.Init) {
 	}
 }
 
-func (p *process) readEvents(pipe io.Reader) {
+func (p *process) readEvents(pipe io.Reader, t *tenant) {
 	reader := bufio.NewReader(pipe)
 	for {
 		event := &weirpb.Event{}
@@ -199,6 +209,9 @@ func (p *process) readEvents(pipe io.Reader) {
 			default: // Nobody asked.
 			}
 		default:
+			if stats := event.GetStats(); stats != nil {
+				stats.MemoryExcess = p.daemon.memory.excessOf(t)
+			}
 			p.report(&weirpb.Report{Report: &weirpb.Report_Event{Event: event}})
 		}
 	}

@@ -6,7 +6,9 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -17,19 +19,24 @@ import (
 const (
 	// Local copies are worth little once their job has run elsewhere, or not at all, for this long.
 	copiesLifetime = time.Hour
-	cleanInterval  = time.Minute
+	// On a disk that is full, they may be what keeps every job away.
+	copiesLifetimeWhenFull = time.Minute
+	cleanInterval          = time.Minute
+	// trashPrefix marks a folder that is being deleted. No run's id starts with it.
+	trashPrefix = ".trash-"
 )
 
 // runFolders holds what a run leaves on this machine between attempts: its log and its local copies.
 type runFolders struct {
 	logs, copies string
+	disk         *diskWatch
 	log          *zap.Logger
 	changed      chan struct{}
-
-	mu sync.Mutex
 	// wanted is the leader's latest list. Nothing is removed before there is one.
-	wanted *weirpb.Runs
-	live   map[string]*liveRun
+	wanted atomic.Pointer[weirpb.Runs]
+
+	mu   sync.Mutex
+	live map[string]*liveRun
 }
 
 // liveRun is a run with workers here. Those of two attempts may overlap.
@@ -40,9 +47,9 @@ type liveRun struct {
 	workers int
 }
 
-func newRunFolders(dataDir string, log *zap.Logger) *runFolders {
+func newRunFolders(dataDir string, disk *diskWatch, log *zap.Logger) *runFolders {
 	return &runFolders{
-		logs: filepath.Join(dataDir, "logs"), copies: filepath.Join(dataDir, "copies"), log: log,
+		logs: filepath.Join(dataDir, "logs"), copies: filepath.Join(dataDir, "copies"), disk: disk, log: log,
 		changed: make(chan struct{}, 1), live: make(map[string]*liveRun),
 	}
 }
@@ -83,11 +90,9 @@ func (f *runFolders) leave(run *liveRun) {
 	}
 }
 
-// keep has everything removed that belongs to no run in the list.
+// keep has everything removed that belongs to no run in the list. It never waits for the disk.
 func (f *runFolders) keep(runs *weirpb.Runs) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.wanted = runs
+	f.wanted.Store(runs)
 	f.wake()
 }
 
@@ -109,8 +114,6 @@ func (f *runFolders) readLog(id string, cursor int64) (data []byte, next int64, 
 func (f *runFolders) clean(ctx context.Context) {
 	ticker := time.NewTicker(cleanInterval)
 	defer ticker.Stop()
-	// Deleting gigabytes takes a while, so folders are first moved aside, under the lock.
-	trash := filepath.Join(filepath.Dir(f.copies), "scratch", "trash")
 	for {
 		select {
 		case <-ctx.Done():
@@ -118,29 +121,39 @@ func (f *runFolders) clean(ctx context.Context) {
 		case <-ticker.C:
 		case <-f.changed:
 		}
-		f.discard(trash)
-		if err := os.RemoveAll(trash); err != nil {
-			f.log.Warn("could not remove the files of old runs", zap.Error(err))
+		for _, path := range f.discard() {
+			if err := os.RemoveAll(path); err != nil {
+				f.log.Warn("could not remove the files of an old run", zap.Error(err))
+			}
 		}
 	}
 }
 
-// discard moves unwanted folders into trash. What it cannot move waits for the next round.
-func (f *runFolders) discard(trash string) {
+// discard renames the unwanted folders, and returns their paths. Deleting gigabytes takes too long
+// to do under the lock, and a full disk may have no room for a new folder to move them into.
+func (f *runFolders) discard() (trash []string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.wanted == nil {
-		return
+	runs, lifetime := f.wanted.Load(), copiesLifetime
+	if runs == nil {
+		return nil
 	}
-	for parent, wanted := range map[string][]string{f.logs: f.wanted.Known, f.copies: f.wanted.Resumable} {
+	if f.disk.trouble() != "" {
+		lifetime = copiesLifetimeWhenFull
+	}
+	for parent, wanted := range map[string][]string{f.logs: runs.Known, f.copies: runs.Resumable} {
 		entries, _ := os.ReadDir(parent)
 		for _, entry := range entries {
 			id := entry.Name()
 			info, err := entry.Info()
-			stale := err == nil && parent == f.copies && time.Since(info.ModTime()) > copiesLifetime
-			if f.live[id] == nil && (stale || !slices.Contains(wanted, id)) && os.MkdirAll(trash, 0o700) == nil {
-				_ = os.Rename(filepath.Join(parent, id), filepath.Join(trash, filepath.Base(parent)+"-"+id))
+			stale := err == nil && parent == f.copies && time.Since(info.ModTime()) > lifetime
+			if f.live[id] != nil || !stale && slices.Contains(wanted, id) {
+				continue
 			}
+			path := filepath.Join(parent, trashPrefix+strings.TrimPrefix(id, trashPrefix))
+			_ = os.Rename(filepath.Join(parent, id), path) // What cannot be renamed waits for the next round.
+			trash = append(trash, path)
 		}
 	}
+	return trash
 }

@@ -82,7 +82,7 @@ func (s *session) send() {
 		select {
 		case report = <-s.reports:
 		case <-heartbeat.C:
-			report = &weirpb.Report{Report: &weirpb.Report_Heartbeat{Heartbeat: &weirpb.Heartbeat{}}}
+			report = &weirpb.Report{Report: &weirpb.Report_Heartbeat{Heartbeat: &weirpb.Heartbeat{DiskError: s.daemon.disk.trouble()}}}
 		case <-s.ctx.Done():
 			return
 		}

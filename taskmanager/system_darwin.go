@@ -10,8 +10,13 @@ import (
 // Ctrl-C does not reach. When its daemon dies, it sees its pipe close and exits.
 func workerAttributes() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: true} }
 
-// machineMemory returns the memory of the machine.
-func machineMemory() (int64, error) {
-	total, err := unix.SysctlUint64("hw.memsize")
-	return int64(total), err
+// mountedNoExec reports whether the file system that holds path forbids running programs.
+func mountedNoExec(path string) bool {
+	var fs unix.Statfs_t
+	return unix.Statfs(path, &fs) == nil && fs.Flags&unix.MNT_NOEXEC != 0
 }
+
+// privateMemory is not measured on macOS, which swaps when memory runs out.
+func privateMemory(int) int64 { return 0 }
+
+func rankForOOMKiller(int, bool) {}

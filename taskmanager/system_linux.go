@@ -1,10 +1,11 @@
 package taskmanager
 
 import (
+	"fmt"
 	"os"
-	"strconv"
-	"strings"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 )
 
 // workerAttributes gives a worker a process group of its own, which a terminal's
@@ -13,18 +14,27 @@ func workerAttributes() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 }
 
-// machineMemory returns the memory of the machine, or of the container if that is less.
-func machineMemory() (int64, error) {
-	var info syscall.Sysinfo_t
-	if err := syscall.Sysinfo(&info); err != nil {
-		return 0, err
+// mountedNoExec reports whether the file system that holds path forbids running programs.
+func mountedNoExec(path string) bool {
+	var fs unix.Statfs_t
+	return unix.Statfs(path, &fs) == nil && fs.Flags&unix.ST_NOEXEC != 0
+}
+
+// privateMemory returns the resident bytes of a process that no file backs, or zero if it has exited.
+func privateMemory(pid int) int64 {
+	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/statm", pid))
+	var size, resident, shared int64
+	_, _ = fmt.Sscan(string(text), &size, &resident, &shared)
+	return (resident - shared) * int64(os.Getpagesize())
+}
+
+// rankForOOMKiller has the kernel, when memory runs out, end a worker before its
+// daemon, and one that is past its share before the others.
+func rankForOOMKiller(pid int, pastShare bool) {
+	score := "100"
+	if pastShare {
+		score = "1000"
 	}
-	total := int64(info.Totalram) * int64(info.Unit)
-	for _, path := range []string{"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"} {
-		text, _ := os.ReadFile(path)
-		if limit, err := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64); err == nil {
-			total = min(total, limit)
-		}
-	}
-	return total, nil
+	// If this is refused, the kernel goes by size alone.
+	_ = os.WriteFile(fmt.Sprintf("/proc/%d/oom_score_adj", pid), []byte(score), 0)
 }

@@ -1,9 +1,10 @@
 // Package taskmanager is the daemon that offers a machine's slots to a cluster.
 //
 // It keeps one control stream to the leading JobManager, and for each attempt of
-// a job starts that job's binary as a worker process. It runs no user code and
-// makes no decisions: it relays commands and events, and workers never outlast
-// the stream that started them.
+// a job starts that job's binary as a worker process. It runs no user code: it
+// relays commands and events, and workers never outlast the stream that started
+// them. It reports a disk that cannot be written, and ends a worker that would
+// use up the machine's memory.
 //
 // Everything in its data folder can be lost at any time it is not running:
 //
@@ -31,6 +32,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/google/renameio/v2"
 	"go.uber.org/zap"
 
@@ -53,12 +55,15 @@ type Config struct {
 	Host string
 	// FirstPort and LastPort limit the ports that workers listen on. Zero means any.
 	FirstPort, LastPort uint16
-	// Memory is shared among the slots, in bytes. Zero means half of the machine's.
+	// Memory is shared among the slots, in bytes. Zero means half of the machine's or cgroup's.
 	Memory     int64
 	SecretsDir string
 	// Stdout and Stderr, if set, get a copy of what workers write to theirs.
 	Stdout, Stderr io.Writer
 	Log            *zap.Logger
+
+	// hostMemory is the machine's memory, or the limit of the daemon's cgroup if that is less.
+	hostMemory int64
 }
 
 // TaskManager is a daemon that holds its data folder.
@@ -68,6 +73,8 @@ type TaskManager struct {
 	claim    io.Closer
 	binaries *binaryCache
 	runs     *runFolders
+	disk     *diskWatch
+	memory   *memoryGuard
 	joined   atomic.Bool
 }
 
@@ -86,10 +93,12 @@ func Open(config Config) (*TaskManager, error) {
 		claim.Close()
 		return nil, fmt.Errorf("data folder %s: %w", config.DataDir, err)
 	}
+	disk := &diskWatch{dir: config.DataDir, patience: diskPatience}
 	return &TaskManager{
-		config: config, id: id, claim: claim,
+		config: config, id: id, claim: claim, disk: disk,
 		binaries: newBinaryCache(filepath.Join(config.DataDir, "binaries"), maxCachedBytes),
-		runs:     newRunFolders(config.DataDir, config.Log),
+		runs:     newRunFolders(config.DataDir, disk, config.Log),
+		memory:   newMemoryGuard(config.Memory, config.hostMemory),
 	}, nil
 }
 
@@ -97,11 +106,14 @@ func Open(config Config) (*TaskManager, error) {
 // ends its workers, and gives up the data folder.
 func (t *TaskManager) Run(ctx context.Context) error {
 	defer t.claim.Close()
-	ctx, cancel := context.WithCancel(ctx)
-	var cleaner sync.WaitGroup
-	defer cleaner.Wait()
+	// The watches go on while the work is handed over.
+	lifetime, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	var background sync.WaitGroup
+	defer background.Wait()
 	defer cancel()
-	cleaner.Go(func() { t.runs.clean(ctx) })
+	background.Go(func() { t.runs.clean(lifetime) })
+	background.Go(func() { t.disk.run(lifetime) })
+	background.Go(func() { t.memory.run(lifetime) })
 
 	log := t.config.Log
 	log.Info("TaskManager started", zap.String("id", t.id), zap.Int("slots", t.config.Slots),
@@ -134,14 +146,8 @@ func (c *Config) complete() (err error) {
 	if c.Slots < 1 {
 		return fmt.Errorf("--slots is %d: want 1 or more", c.Slots)
 	}
-	if c.Memory == 0 {
-		if c.Memory, err = machineMemory(); err != nil {
-			return fmt.Errorf("measure the machine's memory (set --memory): %w", err)
-		}
-		c.Memory /= 2
-	}
-	if c.Memory/int64(c.Slots) < minSlotMemory {
-		return fmt.Errorf("%d MiB of memory is too little for %d slots: give --memory %d MiB for each", c.Memory>>20, c.Slots, minSlotMemory>>20)
+	if err := c.completeMemory(); err != nil {
+		return err
 	}
 	// Workers run in other folders than the daemon.
 	if c.DataDir, err = filepath.Abs(c.DataDir); err != nil {
@@ -163,6 +169,29 @@ func (c *Config) complete() (err error) {
 		return fmt.Errorf("--host %s is not a name or address of this machine: %w", c.Host, err)
 	}
 	return probe.Close()
+}
+
+func (c *Config) completeMemory() error {
+	if c.hostMemory == 0 {
+		machine, err := memlimit.FromSystem()
+		if err != nil {
+			return fmt.Errorf("measure the machine's memory: %w", err)
+		}
+		c.hostMemory = int64(machine)
+		if limit, err := memlimit.FromCgroup(); err == nil {
+			c.hostMemory = int64(min(machine, limit))
+		}
+	}
+	c.Memory = cmp.Or(c.Memory, c.hostMemory/2)
+	if most := c.hostMemory / 100 * maxBudgetPercent; c.Memory > most {
+		c.Log.Warn("--memory is more than this machine or cgroup can spare, so less is used",
+			zap.Int64("host_mib", c.hostMemory>>20), zap.Int64("memory_mib", most>>20))
+		c.Memory = most
+	}
+	if c.Memory/int64(c.Slots) < minSlotMemory {
+		return fmt.Errorf("%d MiB of memory is too little for %d slots: give --memory %d MiB for each", c.Memory>>20, c.Slots, minSlotMemory>>20)
+	}
+	return nil
 }
 
 // prepare returns the id kept in a data folder, and clears what an earlier daemon's workers left.

@@ -26,6 +26,7 @@ const (
 	Commit      Cause = "commit"
 	Retrying    Cause = "retrying"
 	Barrier     Cause = "barrier"
+	Memory      Cause = "memory"
 	Table       Cause = "broadcast-table"
 	HotKey      Cause = "hot-key"
 	Slow        Cause = "slow-operator"
@@ -67,6 +68,7 @@ func Explain(job *weirpb.JobStatus) Answer {
 		q.retries()
 	}
 	if job.State == weirpb.JobState_RUNNING {
+		q.memory()
 		q.barrier()
 		q.tables()
 		q.bottleneck()
