@@ -15,6 +15,7 @@ import (
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint/storage"
+	"github.com/weirstream/weir/internal/datadir"
 	"github.com/weirstream/weir/internal/retry"
 )
 
@@ -46,7 +47,7 @@ func (c *Copies) Upload(ctx context.Context, name, path string) (f *weirpb.File,
 	if err != nil {
 		return nil, err
 	}
-	err = Retry(ctx, c.troubles, "upload "+name, func(ctx context.Context) (err error) {
+	err = c.retry(ctx, "upload "+name, path, func(ctx context.Context) (err error) {
 		if f, err = WriteFile(ctx, c.storage, name, io.NewSectionReader(local, 0, info.Size()), info.Size()); err != nil {
 			return err
 		}
@@ -72,10 +73,21 @@ func (c *Copies) Fetch(ctx context.Context, f *weirpb.File) (path string, err er
 	if holds(path, f) {
 		return path, nil
 	}
-	if err := Retry(ctx, c.troubles, "download "+f.Name, func(ctx context.Context) error { return c.download(ctx, f, path) }); err != nil {
+	if err := c.retry(ctx, "download "+f.Name, path, func(ctx context.Context) error { return c.download(ctx, f, path) }); err != nil {
 		return "", err
 	}
 	return path, nil
+}
+
+// retry is [Retry] for moving the local file at path. It gives up when the local disk is at fault, so that the job can move.
+func (c *Copies) retry(ctx context.Context, what, path string, try func(context.Context) error) error {
+	return Retry(ctx, c.troubles, what, func(ctx context.Context) error {
+		err := try(ctx)
+		if datadir.IsDiskFault(err, c.dir, path) {
+			return retry.Permanent(err)
+		}
+		return err
+	})
 }
 
 // Prune drops the copies that are not in keep. It spares those of checkpoints

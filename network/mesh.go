@@ -39,6 +39,17 @@ func channelID(c *weirpb.Channel) ChannelID {
 	return ChannelID{int(c.GetEdge()), int(c.GetFrom()), int(c.GetTo())}
 }
 
+// A LinkError says that the link to another worker has broken.
+type LinkError struct {
+	// Peer is the other worker's address.
+	Peer string
+	// Unreachable says that the link never opened.
+	Unreachable bool
+	message     string
+}
+
+func (e *LinkError) Error() string { return e.message }
+
 // Mesh carries one worker's channels to and from the other workers of one
 // attempt. There is one stream for each direction between two workers. It never
 // reconnects, since batches may have been lost: a broken stream ends the attempt.
@@ -58,7 +69,7 @@ type Mesh struct {
 	// Streams from peers that were deployed first wait until Connect closes this.
 	connected chan struct{}
 	attempt   string
-	broken    func(error)
+	broken    func(*LinkError)
 }
 
 // Listen serves the other workers, which reach the listener at address.
@@ -100,7 +111,7 @@ func (m *Mesh) Export(peer string, id ChannelID, from *Outlet) {
 
 // Connect opens the streams, which last until ctx ends. If one breaks, now or
 // later, it calls broken, from any goroutine.
-func (m *Mesh) Connect(ctx context.Context, attempt string, broken func(error)) {
+func (m *Mesh) Connect(ctx context.Context, attempt string, broken func(*LinkError)) {
 	m.attempt, m.broken = attempt, broken
 	close(m.connected)
 
@@ -111,7 +122,8 @@ func (m *Mesh) Connect(ctx context.Context, attempt string, broken func(error)) 
 		opened := sync.OnceFunc(opening.Done)
 		m.goroutines.Go(func() {
 			defer opened()
-			broken(fmt.Errorf("lost the link to the worker at %s: %w", peer, m.export(ctx, peer, e, opened)))
+			err := m.export(ctx, peer, e, opened)
+			broken(&LinkError{Peer: peer, Unreachable: e.stream == nil, message: fmt.Sprintf("lost the link to the worker at %s: %v", peer, err)})
 		})
 	}
 	opening.Wait()
@@ -157,7 +169,7 @@ func (m *Mesh) Send(stream weirpb.Exchange_SendServer) error {
 		return status.Error(codes.FailedPrecondition, "that worker expects no such stream")
 	}
 	err := i.readFrames()
-	m.broken(fmt.Errorf("lost the link from the worker at %s: %s", sender[0], status.Convert(err).Message()))
+	m.broken(&LinkError{Peer: sender[0], message: fmt.Sprintf("lost the link from the worker at %s: %s", sender[0], status.Convert(err).Message())})
 	return err
 }
 

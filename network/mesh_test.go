@@ -67,7 +67,7 @@ func (p *peer) wake() {
 }
 
 func (p *peer) connect(attempt string) {
-	p.Connect(p.ctx, attempt, func(err error) { p.faults <- err })
+	p.Connect(p.ctx, attempt, func(err *LinkError) { p.faults <- err })
 }
 
 func (p *peer) gateFrom(address string, channels int) *Gate {

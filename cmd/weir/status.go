@@ -211,6 +211,11 @@ func printCluster(cluster *weirpb.ClusterStatus) {
 	for _, trouble := range cluster.Troubles {
 		t.row("Retrying", trouble)
 	}
+	for _, m := range cluster.Taskmanagers {
+		for _, trouble := range m.Troubles {
+			t.row("Avoiding", m.Id+": "+trouble)
+		}
+	}
 	t.flush()
 	if len(cluster.Taskmanagers) == 0 {
 		notef("there is no TaskManager yet: start one with `weir taskmanager start`")

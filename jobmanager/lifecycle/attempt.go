@@ -22,8 +22,10 @@ type attempt struct {
 	// store is the manifest that the coordinator waits to hear of.
 	store *Store
 
-	failure   *failure
-	dismissed bool
+	failure *failure
+	// brokenLinks are the pairs of hosts between which a cut may have caused the failure.
+	brokenLinks [][2]*host
+	dismissed   bool
 }
 
 // launch starts one worker on each host of a placement.

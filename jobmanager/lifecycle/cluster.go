@@ -40,6 +40,7 @@ type Cluster struct {
 	journal           journal
 	hosts             []*host // sorted by id
 	jobs              []*job  // sorted by name
+	cuts              cuts
 	probes            int
 	chores            map[uint64]*chore
 	lastID            uint64

@@ -65,6 +65,9 @@ func (j *job) recover() {
 	if f.source == echo && now.Sub(f.incident.Time.AsTime()) < echoGrace {
 		return
 	}
+	if f.source == echo {
+		j.noteCuts()
+	}
 	j.retire()
 	j.starting = false
 	j.update(func(r *weirpb.JobRecord) {

@@ -17,12 +17,13 @@ type Session uint64
 // A host is a TaskManager, for as long as its stream lasts.
 type host struct {
 	*weirpb.Register
-	session       Session
-	joined, heard time.Time
-	workers       []*worker // until they exit
-	// After it fails to run a worker, others are preferred until this time.
-	shunned           time.Time
+	session           Session
+	joined, heard     time.Time
+	workers           []*worker // until they exit
 	leaving, released bool
+	// diskError and flaws, which is by binary, are the reasons to avoid it.
+	diskError string
+	flaws     map[string]flaw
 }
 
 // CheckJoin says whether a TaskManager that has waited since the given time may
@@ -48,7 +49,7 @@ func (c *Cluster) Join(register *weirpb.Register) Session {
 	if known {
 		c.lose(c.hosts[i], "connected again")
 	}
-	h := &host{Register: register, session: Session(c.newID()), joined: c.now(), heard: c.now()}
+	h := &host{Register: register, session: Session(c.newID()), joined: c.now(), heard: c.now(), flaws: make(map[string]flaw)}
 	c.hosts = slices.Insert(c.hosts, i, h)
 	c.announceRuns(h)
 	c.advance()
@@ -70,6 +71,9 @@ func (c *Cluster) Report(session Session, report *weirpb.Report) {
 		return
 	}
 	h.heard = c.now()
+	if beat := report.GetHeartbeat(); beat != nil {
+		c.noteDisk(h, beat.DiskError)
+	}
 	if report.GetLeaving() != nil {
 		h.leaving = true
 		c.advance()
@@ -99,14 +103,13 @@ func (c *Cluster) hostOf(session Session) *host {
 
 func (c *Cluster) lose(h *host, how string) {
 	c.hosts = slices.DeleteFunc(c.hosts, func(other *host) bool { return other == h })
+	c.cuts.forget(h)
 	c.emit(HangUp{Session: h.session, Reason: how})
 	for _, w := range h.workers {
 		w.fail(lostMachine, &weirpb.Failure{Kind: weirpb.Failure_PEER, Message: "TaskManager " + h.Id + " " + how})
 	}
 	h.workers = nil
 }
-
-func (h *host) shun() { h.shunned = h.heard.Add(shunFor) }
 
 func (h *host) couldNotRun(reason string) *weirpb.Failure {
 	return &weirpb.Failure{Kind: weirpb.Failure_PEER, Message: "TaskManager " + h.Id + " could not run the worker: " + reason}

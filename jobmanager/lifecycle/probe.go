@@ -22,7 +22,7 @@ type Probe struct{ attempt *attempt }
 
 // StartProbe runs a program to get its plan. Close the result when done with it.
 func (c *Cluster) StartProbe(program *weirpb.Program) (Probe, error) {
-	hosts := c.preferred(c.hostsFor(program.Platform))
+	hosts := c.preferred(program)
 	if len(hosts) == 0 {
 		return Probe{}, c.whyNoHost(program.Platform)
 	}

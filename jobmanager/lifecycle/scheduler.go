@@ -27,8 +27,7 @@ type obstacle struct {
 // there is, since falling behind is better than standing still.
 func (c *Cluster) place(j *job, spec *weirpb.JobSpec) (placement []*host, waitingFor obstacle) {
 	r, platform := j.record, spec.Program.Platform
-	hosts := c.hostsFor(platform)
-	if len(hosts) == 0 {
+	if len(c.hostsFor(platform)) == 0 {
 		return nil, obstacle{"a TaskManager for " + platform + ": start one with `weir taskmanager start`", weirpb.Shortage_NO_TASKMANAGER}
 	}
 	if r.State == weirpb.JobState_PENDING {
@@ -38,7 +37,7 @@ func (c *Cluster) place(j *job, spec *weirpb.JobSpec) (placement []*host, waitin
 	} else if j.lastAttempt == nil && c.now().Sub(c.elected) < rejoinGrace && slices.ContainsFunc(r.Placement, c.absent) {
 		return nil, obstacle{words: "its TaskManagers to find the new leader"}
 	}
-	return assign(j, c.preferred(hosts), int(spec.Parallelism)), obstacle{}
+	return assign(j, j.usable(spec), int(spec.Parallelism)), obstacle{}
 }
 
 // assign keeps subtasks where their local copies are, and spreads the rest.
@@ -95,30 +94,6 @@ func (c *Cluster) hostsFor(platform string) (hosts []*host) {
 	return hosts
 }
 
-// sound leaves out the hosts that have lately failed to run a worker.
-func (c *Cluster) sound(hosts []*host) []*host {
-	now := c.now()
-	return slices.DeleteFunc(slices.Clone(hosts), func(h *host) bool { return now.Before(h.shunned) })
-}
-
-// preferred returns the sound hosts, or all if none is.
-func (c *Cluster) preferred(hosts []*host) []*host {
-	if sound := c.sound(hosts); len(sound) > 0 {
-		return sound
-	}
-	return hosts
-}
-
-// canAvoidShunned reports whether the sound hosts alone could take an attempt.
-// Only a job that has never run needs slots of its own for that.
-func (a *attempt) canAvoidShunned() bool {
-	hosts := a.cluster.sound(a.cluster.hostsFor(a.program.Platform))
-	if j := a.job; j != nil && newest(j.record) == nil {
-		return j.freeSlots(hosts) >= len(a.placement)
-	}
-	return len(hosts) > 0
-}
-
 // freeSlots counts the slots that no other job takes.
 func (j *job) freeSlots(hosts []*host) (free int) {
 	for _, h := range hosts {
@@ -159,7 +134,7 @@ func (j *job) degraded() bool {
 func (j *job) watchForRoom() {
 	free := 0
 	if j.degraded() {
-		free = j.freeSlots(j.cluster.preferred(j.cluster.hostsFor(j.record.Spec.Program.Platform)))
+		free = j.freeSlots(j.usable(j.record.Spec))
 	}
 	if free < int(j.record.Spec.Parallelism) {
 		j.roomSince = time.Time{}

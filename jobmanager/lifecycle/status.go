@@ -191,7 +191,7 @@ func (c *Cluster) TaskManagers() (all []*weirpb.TaskManagerStatus) {
 	for _, h := range c.hosts {
 		s := &weirpb.TaskManagerStatus{
 			Id: h.Id, Host: h.Host, Platform: h.Platform, Slots: h.Slots, SlotsUsed: uint32(h.load(nil)),
-			Memory: h.Memory, Pid: h.Pid, Leaving: h.leaving, Joined: timestamppb.New(h.joined),
+			Memory: h.Memory, Pid: h.Pid, Leaving: h.leaving, Joined: timestamppb.New(h.joined), Troubles: c.troublesOf(h),
 		}
 		for _, w := range h.workers {
 			if j := w.attempt.job; j != nil && j.attempt == w.attempt {

@@ -13,8 +13,6 @@ import (
 const (
 	// planTimeout is how long a started process has to make its plan.
 	planTimeout = 20 * time.Second
-	// shunFor is how long a TaskManager that could not run a worker is avoided.
-	shunFor = 30 * time.Second
 	// maxPlanSize keeps a record, which may hold three plans, within what etcd accepts.
 	maxPlanSize = 192 << 10
 )
@@ -84,20 +82,16 @@ func (w *worker) observeEvent(event *weirpb.Event) {
 	}
 }
 
-// failed takes in a worker's own account of a failure. A flaw of its machine does
-// not count against a job that can go elsewhere.
+// failed takes in a worker's own account of a failure.
 func (w *worker) failed(cause *weirpb.Failure) {
-	if cause.Kind == weirpb.Failure_PEER {
-		w.fail(echo, cause)
-		return
+	switch {
+	case cause.Kind == weirpb.Failure_PEER:
+		w.loseLink(cause)
+	case cause.Host:
+		w.failOnHost(cause)
+	default:
+		w.fail(ownFault, cause)
 	}
-	if cause.Host {
-		w.host.shun()
-		if w.attempt.canAvoidShunned() {
-			cause = w.host.couldNotRun(cause.Message)
-		}
-	}
-	w.fail(ownFault, cause)
 }
 
 // checkAddress refuses the address of another worker, since each runs the subtasks that have its address.
@@ -129,8 +123,11 @@ func (a *attempt) acceptPlan(ready *weirpb.Ready) error {
 func (w *worker) exited(e *weirpb.Exited) {
 	failure := &weirpb.Failure{Kind: weirpb.Failure_JOB, Message: "the worker crashed (" + e.Reason + ")"}
 	switch {
+	case e.NotExecutable:
+		w.cannotExecute(e.Reason)
+		return
 	case e.Retryable:
-		w.host.shun()
+		w.blameHost(e.Reason)
 		failure = w.host.couldNotRun(e.Reason)
 	case w.host.leaving:
 		failure = &weirpb.Failure{Kind: weirpb.Failure_PEER, Message: "TaskManager " + w.host.Id + " shut down"}

@@ -27,6 +27,8 @@ var disturbances = []disturbance{
 		t.diskFull = true
 		t.w.after(t.w.upTo(longFault), nil, func() { t.diskFull = false })
 	})},
+	{"leave a disk too small for good", toTaskManager((*taskmanager).tightenDisk)},
+	{"cut two TaskManagers apart for good", toTaskManager(func(t *taskmanager) { t.cutFrom(pick(t.w, t.w.taskmanagers).id) })},
 	{"cut a stream one way", toTaskManager(func(t *taskmanager) {
 		if s := t.stream; s != nil {
 			pick(t.w, []*pipe{&s.up, &s.down}).cut = true

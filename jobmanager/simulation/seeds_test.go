@@ -35,6 +35,7 @@ func TestSeeds(t *testing.T) {
 	expected := []string{
 		"write lost", "answer lost", "write repeated", "write fenced", "commit repeated", "zombie worker", "file deleted", "handover done",
 		"TaskManager released", "savepoint written", "stop done", "upgrade passed", "upgrade rolled back", "rescale", "cancel", "resume",
+		"worker met a bad disk", "worker met a cut",
 	}
 	for _, d := range disturbances {
 		expected = append(expected, d.name)

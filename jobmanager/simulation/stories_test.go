@@ -123,6 +123,10 @@ func (w *world) inject(fault string, args []string) {
 		t.freeze(time.Hour)
 	case "fill-disk":
 		t.diskFull = true
+	case "tighten-disk":
+		t.tightenDisk()
+	case "cut":
+		t.cutFrom(args[1])
 	case "crash-worker":
 		t.workers[0].crash()
 	case "freeze-worker":

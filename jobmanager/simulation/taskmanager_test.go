@@ -43,7 +43,7 @@ func (w *world) startTaskManager(id string, slots uint32) {
 		case w.elapsed-t.stream.heard > 5*time.Second:
 			t.disconnect()
 		default:
-			t.report(&weirpb.Report{Report: &weirpb.Report_Heartbeat{}})
+			t.report(t.heartbeat())
 		}
 	})
 }

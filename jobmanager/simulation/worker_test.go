@@ -95,7 +95,11 @@ func (w *worker) send(event *weirpb.Event) {
 }
 
 func (w *worker) fail(kind weirpb.Failure_Kind, message string) {
-	w.send(&weirpb.Event{Event: &weirpb.Event_Failure{Failure: &weirpb.Failure{Kind: kind, Message: message}}})
+	w.failWith(&weirpb.Failure{Kind: kind, Message: message})
+}
+
+func (w *worker) failWith(failure *weirpb.Failure) {
+	w.send(&weirpb.Event{Event: &weirpb.Event_Failure{Failure: failure}})
 	w.failed = true
 }
 
@@ -114,7 +118,9 @@ func (w *worker) crash() {
 	w.dead = true
 	for _, peer := range w.w.workers() {
 		if peer != w && peer.job == w.job && w.deploy != nil && peer.deploy.GetAttempt() == w.deploy.Attempt {
-			w.w.after(0, &peer.process, func() { peer.fail(weirpb.Failure_PEER, "a link broke") })
+			w.w.after(0, &peer.process, func() {
+				peer.failWith(&weirpb.Failure{Kind: weirpb.Failure_PEER, Message: "a link broke", Peer: w.address})
+			})
 		}
 	}
 	w.w.after(w.w.delay(), &w.host.process, func() { w.host.exited(w, "signal: killed") })
@@ -142,6 +148,9 @@ func (w *worker) obey(command *weirpb.Command) {
 }
 
 func (w *worker) restore() {
+	if w.meetsCut(true) {
+		return
+	}
 	var restored []*part
 	if from := w.deploy.Restore; from != nil {
 		var err error
@@ -215,6 +224,9 @@ func (w *worker) snapshot(barrier *weirpb.Barrier) {
 	w.job.triggered(id, attempt)
 	if w.halted || !w.recovered {
 		violated("barrier %d comes to a worker that has halted, or not yet recovered", id)
+	}
+	if w.meetsBadDisk() || w.meetsCut(false) {
+		return
 	}
 	w.halted = barrier.Kind == weirpb.Barrier_STOP || barrier.Kind == weirpb.Barrier_FINAL
 	for subtask, live := range w.parts {

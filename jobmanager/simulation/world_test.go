@@ -32,6 +32,7 @@ type world struct {
 
 	leaders      []*leader
 	taskmanagers []*taskmanager
+	machines     machines
 	jobs         map[string]*job // by run
 	requests     int
 }
