@@ -12,9 +12,19 @@ import (
 // farBehind is the distance in event time at which a split is worth a word even while it advances.
 const farBehind = 5 * time.Minute
 
-// watermarks finds splits that keep event time from following the rest of the input.
+// watermarks finds all that is wrong with the job's time.
 func (q *inquiry) watermarks() {
-	var blamed []*flow.Subtask
+	if q.futureTime() {
+		return // Every split would seem to be at fault.
+	}
+	ahead := q.aheadRecords()
+	q.lateRecords()
+	q.slowSplits(slices.DeleteFunc(ahead, func(s *flow.Subtask) bool { return s.Ahead.Split != s.SlowestSplit }))
+	q.quietInput()
+}
+
+// slowSplits finds splits that keep event time from following the rest of the input, but for those of subtasks that are already blamed.
+func (q *inquiry) slowSplits(blamed []*flow.Subtask) {
 	for _, t := range q.tasks {
 		if len(t.Outputs) > 0 {
 			continue
