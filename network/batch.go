@@ -61,19 +61,27 @@ func (t Times) Append(micros int64) Times {
 	return binary.LittleEndian.AppendUint64(t, uint64(micros))
 }
 
-var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
+// buffers holds free buffers of bufferSize, and of a half, a quarter and an eighth of that.
+var buffers [4]sync.Pool
 
-// newBuffer returns an empty buffer for size bytes. A small batch gets one of
-// its own size, since it may wait in a queue with thousands of others.
+// newBuffer returns an empty buffer for size bytes, and at most twice as large. A small
+// batch gets one of its own size, since it may wait in a queue with thousands of others.
 func newBuffer(size int) []byte {
-	if size < bufferSize/8 || size > bufferSize {
-		return make([]byte, 0, size)
+	for class := range buffers {
+		if capacity := bufferSize >> class; size <= capacity && size > capacity/2 {
+			if free, ok := buffers[class].Get().(*[]byte); ok {
+				return (*free)[:0]
+			}
+			return make([]byte, 0, capacity)
+		}
 	}
-	return buffers.Get().(*[bufferSize]byte)[:0]
+	return make([]byte, 0, size)
 }
 
 func recycle(buffer []byte) {
-	if cap(buffer) == bufferSize {
-		buffers.Put((*[bufferSize]byte)(buffer[:bufferSize]))
+	for class := range buffers {
+		if cap(buffer) == bufferSize>>class {
+			buffers[class].Put(new(buffer))
+		}
 	}
 }

@@ -11,6 +11,8 @@ const (
 	gateBytes       = 32 << 20
 	minChannelBytes = 256 << 10
 	maxChannelBytes = 2 << 20
+	// scarceChannelBytes is the least that a lack of memory leaves a channel.
+	scarceChannelBytes = 8 << 10
 
 	// A window is sent in this many batches, and renewed as often.
 	batchesPerWindow = 4
@@ -86,5 +88,7 @@ func (l *ledger) consume(channel int, cost amount) (grant, bool) {
 	a.window = max(int64(min(float64(l.work)/l.perRecord, float64(2*a.window), float64(l.bytes))), 1)
 	step := max(a.window/batchesPerWindow, 1)
 	a.renewAt = a.consumed.plus(amount{step, l.bytes / batchesPerWindow})
-	return grant{limit: a.consumed.plus(amount{a.window, l.bytes}), batch: int(min(step, maxBatchRecords))}, true
+	// However few bytes a window has, it holds two batches of records like the last.
+	fitting := max(l.bytes/2*cost.records/max(cost.bytes-batchOverhead, 1), 1)
+	return grant{limit: a.consumed.plus(amount{a.window, l.bytes}), batch: int(min(step, fitting, maxBatchRecords))}, true
 }

@@ -76,6 +76,15 @@ func NewGate(inlets []Inlet, wake func()) *Gate {
 	return g
 }
 
+// Channels returns the number of channels.
+func (g *Gate) Channels() int { return len(g.channels) }
+
+// LimitChannels keeps each channel within about so many bytes. Half of them are
+// credit, and the rest is for the batch that passes it and the one being filled.
+func (g *Gate) LimitChannels(bytes int64) {
+	g.ledger.bytes = min(g.ledger.bytes, max(bytes/2, scarceChannelBytes))
+}
+
 // SetLineages gives each channel its lineage, in order. Without it, none follows another.
 func (g *Gate) SetLineages(lineages []Lineage) {
 	count := 1

@@ -25,7 +25,7 @@ func scanDatabase(q Query, paths []string, visit func(*checkpoint.Entry) bool) (
 	}
 	defer os.RemoveAll(scratch)
 	db, err := lsm.Open(lsm.Config{
-		Dir: filepath.Join(scratch, "db"), Cache: readCache, Log: zap.NewNop(),
+		Dir: filepath.Join(scratch, "db"), Shared: lsm.NewShared(readCache), Log: zap.NewNop(),
 		Files: q.Snapshot.Files, Paths: paths, ReadOnly: true,
 	})
 	if err != nil {

@@ -14,7 +14,6 @@ import (
 	"path/filepath"
 	"slices"
 
-	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
 	weirpb "github.com/weirstream/weir/api/proto"
@@ -24,32 +23,15 @@ import (
 	"github.com/weirstream/weir/state/internal/lsm"
 )
 
-// Shares of the backend's memory, in percent. The rest is for pages that are
-// copied or sorted while an image is written, and for compactions.
-const (
-	tableShare  = 35
-	blockShare  = 25
-	filterShare = 10
-	// leastBlocks keeps Pebble from reading a filter again for every lookup.
-	leastBlocks = 4 << 20
-)
-
 const parallelUploads = 4
 
 type backend struct {
+	pool  *Pool
 	table *state.Table
 	env   state.Env
 	store *store
 	// uploaded has the tables of the last snapshot, by their names in the database.
 	uploaded map[string]*weirpb.File
-}
-
-// New returns a backend for t.
-func New(t *state.Table, env state.Env) state.Backend {
-	if env.Log == nil {
-		env.Log = zap.NewNop()
-	}
-	return &backend{table: t, env: env}
 }
 
 // Restore opens the snapshot's own files if it can. Otherwise it copies the live
@@ -59,7 +41,7 @@ func (b *backend) Restore(ctx context.Context, from state.Source) error {
 	if err != nil {
 		return err
 	}
-	config := lsm.Config{Dir: filepath.Join(b.env.Dir, "db"), Cache: max(b.share(blockShare), leastBlocks), Log: b.env.Log}
+	config := lsm.Config{Dir: filepath.Join(b.env.Dir, "db"), Shared: b.pool.shared, Log: b.env.Log}
 	if unchanged.GetFormat() == weirpb.KeyedSnapshot_PEBBLE {
 		config.Files = unchanged.Files
 		if config.Paths, err = entries.Fetch(ctx, from.Copies, config.Files); err != nil {
@@ -73,10 +55,13 @@ func (b *backend) Restore(ctx context.Context, from state.Source) error {
 	if err != nil {
 		return err
 	}
-	b.store = newStore(db, b.table, b.share(filterShare))
+	b.store = newStore(b.pool, db, b.table, b.share(filterShare))
 	if config.Files != nil {
 		b.store.prime()
-	} else if err := b.store.copyFrom(ctx, from, b.env.Dir, int(b.share(tableShare))); err != nil {
+	} else {
+		err = b.pool.inTurn(ctx, func() error { return b.store.copyFrom(ctx, from, b.env.Dir, int(b.share(tableShare))) })
+	}
+	if err != nil {
 		return err
 	}
 	b.table.Attach(b.store, int(b.share(tableShare)), db.Empty())

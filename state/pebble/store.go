@@ -15,6 +15,7 @@ import (
 
 // store is the database as a table sees it. The task reads, and jobs write.
 type store struct {
+	pool   *Pool
 	db     *lsm.DB
 	view   *lsm.View
 	table  *state.Table
@@ -45,8 +46,8 @@ func (j *job) wait(ctx context.Context) error {
 	}
 }
 
-func newStore(db *lsm.DB, t *state.Table, filterBytes int64) *store {
-	s := &store{db: db, table: t, filter: newFilter(filterBytes), last: &job{done: make(chan struct{})}}
+func newStore(pool *Pool, db *lsm.DB, t *state.Table, filterBytes int64) *store {
+	s := &store{pool: pool, db: db, table: t, filter: newFilter(filterBytes), last: &job{done: make(chan struct{})}}
 	s.view = db.NewView(s.filter.sharp)
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	close(s.last.done)
@@ -69,7 +70,7 @@ func (s *store) save(image *state.Image, then func(*lsm.DB) error) *job {
 		defer close(j.done)
 		<-previous.done
 		if j.err = previous.err; j.err == nil {
-			j.err = s.write(image)
+			j.err = s.pool.inTurn(s.ctx, func() error { return s.write(image) })
 		}
 		if j.err == nil && then != nil {
 			j.err = then(s.db)

@@ -36,6 +36,8 @@ type Env struct {
 	// Memory is the budget of each backend, in bytes.
 	Memory     int64
 	ScratchDir string
+	// CopiesDir is where Copies keeps its files.
+	CopiesDir  string
 	SecretsDir string
 	// Skip holds the positions of records that the user has given up.
 	Skip []string
@@ -53,6 +55,7 @@ type Env struct {
 
 // Restore is the snapshot that an attempt starts from. The zero value is none.
 type Restore struct {
+	// Snapshot loses its parts once every task has restored and opened.
 	Snapshot *checkpoint.Snapshot
 	Copies   *checkpoint.Copies
 	// SameRun says that it is a checkpoint of this run, whose files later ones may share.

@@ -12,6 +12,7 @@ import (
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/internal/datadir"
 	"github.com/weirstream/weir/internal/retry"
 	"github.com/weirstream/weir/network"
 )
@@ -125,6 +126,9 @@ func (t *Task) report(o *Operator, where string, err error) {
 	}
 	failure := FailureOf(fmt.Errorf("operator %q (%s)%s: %w", o.ID, o.Site, where, err))
 	failure.Operator = o.ID
+	if datadir.IsDiskFault(err, t.ScratchDir, t.CopiesDir) {
+		failure = &weirpb.Failure{Kind: weirpb.Failure_RETRYABLE, Host: true, Message: failure.Message, Operator: o.ID}
+	}
 	t.Report(t, &weirpb.Event{Event: &weirpb.Event_Failure{Failure: failure}})
 	t.cancel()
 	t.Interrupt()

@@ -16,16 +16,10 @@ import (
 	"github.com/weirstream/weir/internal/retry"
 	"github.com/weirstream/weir/network"
 	"github.com/weirstream/weir/state/heap"
-	"github.com/weirstream/weir/state/pebble"
 	"github.com/weirstream/weir/taskmanager/task"
 )
 
-const (
-	statsInterval = 500 * time.Millisecond
-	// pebbleShare is how much of a worker's memory its Pebble backends get, in percent.
-	// The rest is for records, operators and the garbage collector.
-	pebbleShare = 60
-)
+const statsInterval = 500 * time.Millisecond
 
 // Config describes a share of an attempt.
 type Config struct {
@@ -57,6 +51,8 @@ type Attempt struct {
 	troubles retry.Troubles
 	commands chan *weirpb.Command
 	done     chan struct{}
+	// reporting keeps older statistics from being sent after newer ones.
+	reporting sync.Mutex
 }
 
 // NewAttempt returns an attempt that is ready to run.
@@ -94,29 +90,40 @@ func (a *Attempt) Run(ctx context.Context) {
 		for _, t := range a.tasks {
 			goroutines.Go(func() { t.Execute(ctx) })
 		}
+		a.serve(ctx)
 	})
-	a.serve(ctx, ready)
+	a.beat(ctx, ready)
 }
 
-// serve passes commands and ticks to the tasks, once they are ready.
-func (a *Attempt) serve(ctx context.Context, ready <-chan struct{}) {
+// beat sends statistics, and ticks to the tasks once they are ready. The JobManager
+// takes a worker that sends none for dead, so nothing here may wait for a disk.
+func (a *Attempt) beat(ctx context.Context, ready <-chan struct{}) {
 	ticks, stats := time.NewTicker(task.TickInterval), time.NewTicker(statsInterval)
 	defer ticks.Stop()
 	defer stats.Stop()
 	var tasks []*task.Task
-	var commands <-chan *weirpb.Command
 	for {
 		select {
 		case <-ready:
-			tasks, commands, ready = a.tasks, a.commands, nil
-		case command := <-commands:
-			a.obey(command)
+			tasks, ready = a.tasks, nil
 		case <-ticks.C:
 			for _, t := range tasks {
 				t.Tick()
 			}
 		case <-stats.C:
-			a.tally.send(&weirpb.Event{Event: &weirpb.Event_Stats{Stats: a.stats(tasks)}})
+			a.sendStats(tasks)
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// serve passes commands to the tasks.
+func (a *Attempt) serve(ctx context.Context) {
+	for {
+		select {
+		case command := <-a.commands:
+			a.obey(command)
 		case <-ctx.Done():
 			return
 		}
@@ -138,9 +145,10 @@ func (a *Attempt) obey(command *weirpb.Command) {
 		for _, t := range a.tasks {
 			keep = append(keep, t.Files()...)
 		}
+		// This comes before the commits, after which the next attempt may be using the same folder.
 		a.prune(keep)
 		// The last figures of a job are sent before it is known to have ended.
-		a.tally.send(&weirpb.Event{Event: &weirpb.Event_Stats{Stats: a.stats(a.tasks)}})
+		a.sendStats(a.tasks)
 		for _, t := range a.tasks {
 			t.Complete(c.Complete)
 		}
@@ -149,7 +157,9 @@ func (a *Attempt) obey(command *weirpb.Command) {
 
 var processStart = time.Now()
 
-func (a *Attempt) stats(tasks []*task.Task) *weirpb.Stats {
+func (a *Attempt) sendStats(tasks []*task.Task) {
+	a.reporting.Lock()
+	defer a.reporting.Unlock()
 	stats := &weirpb.Stats{Uptime: durationpb.New(time.Since(processStart))}
 	for _, trouble := range a.troubles.List() {
 		stats.Troubles = append(stats.Troubles, task.ValidText(trouble))
@@ -157,7 +167,14 @@ func (a *Attempt) stats(tasks []*task.Task) *weirpb.Stats {
 	for _, t := range tasks {
 		stats.Tasks = append(stats.Tasks, t.Stats())
 	}
-	return stats
+	a.tally.send(&weirpb.Event{Event: &weirpb.Event_Stats{Stats: stats}})
+}
+
+// dropParts frees what all subtasks of the job saved, once this worker's tasks have taken their shares of it.
+func (a *Attempt) dropParts() {
+	if snapshot := a.env.Restore.Snapshot; snapshot != nil {
+		snapshot.Parts = nil
+	}
 }
 
 // prepare makes the tasks, connects them and sets them up.
@@ -170,21 +187,21 @@ func (a *Attempt) prepare(ctx context.Context) error {
 	a.env = &task.Env{
 		Graph: a.Graph, Job: d.Job, Run: d.Run, Attempt: d.Attempt, Parallelism: len(d.Workers), OnTrial: d.OnTrial,
 		Storage: store, Copies: checkpoint.NewCopies(store, a.CopiesDir, &a.troubles),
-		NewBackend: heap.New, ScratchDir: a.ScratchDir, SecretsDir: a.SecretsDir, Skip: d.Skip,
+		NewBackend: heap.New, ScratchDir: a.ScratchDir, CopiesDir: a.CopiesDir, SecretsDir: a.SecretsDir, Skip: d.Skip,
 		Now: a.Now, TrustsTimestamps: a.TrustsTimestamps, Log: a.Log, Troubles: &a.troubles, Report: a.tally.add,
 	}
 	a.tasks = slices.Concat(a.wire()...)
-	a.tally.expect(a.tasks)
+	a.tally.expect(a.tasks, a.dropParts)
 	if d.Backend == weirpb.Backend_PEBBLE {
-		a.env.NewBackend, a.env.Memory = pebble.New, a.Memory/100*pebbleShare/max(a.keyedTasks(), 1)
+		a.usePebble()
 	}
 
 	var connecting sync.WaitGroup
 	defer connecting.Wait()
 	if a.Mesh != nil {
 		connecting.Go(func() {
-			a.Mesh.Connect(ctx, fmt.Sprintf("%s/%d", d.Run, d.Attempt), func(err error) {
-				a.tally.fail(&weirpb.Failure{Kind: weirpb.Failure_PEER, Message: err.Error()})
+			a.Mesh.Connect(ctx, fmt.Sprintf("%s/%d", d.Run, d.Attempt), func(err *network.LinkError) {
+				a.tally.fail(&weirpb.Failure{Kind: weirpb.Failure_PEER, Message: err.Error(), Peer: err.Peer, Unreachable: err.Unreachable})
 			})
 		})
 	}
@@ -200,13 +217,4 @@ func (a *Attempt) prepare(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-func (a *Attempt) keyedTasks() (n int64) {
-	for _, t := range a.tasks {
-		if slices.ContainsFunc(a.Graph.Plan.Operators, func(o *weirpb.Operator) bool { return int(o.Task) == t.Number && o.KeySchema != "" }) {
-			n++
-		}
-	}
-	return n
 }

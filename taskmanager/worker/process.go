@@ -124,8 +124,8 @@ func (p *Process) serve(ctx context.Context, plan func() (*task.Graph, error), c
 				if err != nil {
 					return err
 				}
-				if deploy.Backend == weirpb.Backend_PEBBLE {
-					debug.SetMemoryLimit(p.init.Memory)
+				if limit := softLimit(p.init, deploy.Backend); limit > 0 {
+					debug.SetMemoryLimit(limit)
 				}
 				attempt = NewAttempt(Config{
 					Graph: graph, Deploy: deploy, Mesh: mesh, Served: storage.Remote(conn),

@@ -17,6 +17,8 @@ type tally struct {
 	ctx    context.Context
 	cancel context.CancelFunc
 	out    func(*weirpb.Event)
+	// restored is called when the last task has its state.
+	restored func()
 
 	tasks, starting, reading, fullStages int
 	drained                              bool
@@ -27,10 +29,10 @@ func (t *tally) begin(ctx context.Context, cancel context.CancelFunc, out func(*
 	t.ctx, t.cancel, t.out, t.committed = ctx, cancel, out, map[*task.Task]uint64{}
 }
 
-func (t *tally) expect(tasks []*task.Task) {
+func (t *tally) expect(tasks []*task.Task, restored func()) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.tasks, t.starting = len(tasks), len(tasks)
+	t.tasks, t.starting, t.restored = len(tasks), len(tasks), restored
 	for _, each := range tasks {
 		if each.IsSource() {
 			t.reading++
@@ -44,7 +46,9 @@ func (t *tally) add(from *task.Task, event *weirpb.Event) {
 	defer t.mu.Unlock()
 	switch e := event.Event.(type) {
 	case *weirpb.Event_Running:
-		if t.starting--; t.starting == 0 {
+		t.starting--
+		if t.starting == 0 {
+			t.restored()
 			t.emit(event)
 		}
 	case *weirpb.Event_Drained:

@@ -26,10 +26,9 @@ import (
 // Config says how to open a database.
 type Config struct {
 	// Dir is emptied first.
-	Dir string
-	// Cache is the size of the block cache in bytes.
-	Cache int64
-	Log   *zap.Logger
+	Dir    string
+	Shared *Shared
+	Log    *zap.Logger
 	// Files are those of a snapshot to start from, and Paths their local copies.
 	Files    []*weirpb.File
 	Paths    []string
@@ -40,6 +39,7 @@ type Config struct {
 type DB struct {
 	db      *pebble.DB
 	options *pebble.Options
+	shared  *Shared
 	dir     string
 	empty   bool
 	staged  int // tables written for ingestion
@@ -63,10 +63,13 @@ func Open(c Config) (*DB, error) {
 			return nil, err
 		}
 	}
-	d := &DB{dir: c.Dir, compacted: make(chan struct{}, 1)}
+	d := &DB{shared: c.Shared, dir: c.Dir, compacted: make(chan struct{}, 1)}
 	d.options = d.newOptions(c)
+	d.shared.join(d.options)
 	var err error
-	if d.db, err = pebble.Open(c.Dir, d.options); err != nil {
+	d.db, err = pebble.Open(c.Dir, d.options)
+	if err != nil {
+		d.shared.leave()
 		return nil, fmt.Errorf("open the state database in %s: %w", c.Dir, err)
 	}
 	d.empty = d.db.Metrics().Total().TablesCount == 0
@@ -100,7 +103,10 @@ func (d *DB) Err() error {
 func (d *DB) fail(err error) { d.failure.CompareAndSwap(nil, &err) }
 
 // Close closes the database and deletes its folder.
-func (d *DB) Close() error { return errors.Join(d.db.Close(), os.RemoveAll(d.dir)) }
+func (d *DB) Close() error {
+	defer d.shared.leave()
+	return errors.Join(d.db.Close(), os.RemoveAll(d.dir))
+}
 
 // Empty reports whether the database is known to have no entries. Nothing may be writing.
 func (d *DB) Empty() bool { return d.empty }

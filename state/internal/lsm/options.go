@@ -20,7 +20,8 @@ const (
 	// A compaction can only go by bytes. Its tables start at this size, and double with each level.
 	firstTableBytes = 2 << 20
 	bloomBits       = 10
-	openFiles       = 512
+	// openFiles is for all the databases that share a cache.
+	openFiles = 4096
 	// Each checkpoint adds a sublevel of fresh tables, which spans all keys, so compacting them rewrites the
 	// whole level below. Pebble lets half of maxSublevels gather for that. At maxSublevels, writers wait.
 	maxSublevels = 32
@@ -46,7 +47,6 @@ func Owner(key []byte) []byte {
 
 func (d *DB) newOptions(c Config) *pebble.Options {
 	o := &pebble.Options{
-		CacheSize:             c.Cache,
 		Comparer:              comparer,
 		DisableWAL:            true,
 		ErrorIfNotExists:      len(c.Files) > 0,
@@ -57,7 +57,6 @@ func (d *DB) newOptions(c Config) *pebble.Options {
 		LBaseMaxBytes:         128 << 20,
 		Logger:                logger{c.Log.Sugar()},
 		MaxManifestFileSize:   256 << 10, // every checkpoint uploads it
-		MaxOpenFiles:          openFiles,
 		MemTableSize:          64 << 10,
 		ReadOnly:              c.ReadOnly,
 		EventListener: &pebble.EventListener{

@@ -1,0 +1,62 @@
+package pebble
+
+import (
+	"context"
+
+	"go.uber.org/zap"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/weirstream/weir/state"
+	"github.com/weirstream/weir/state/internal/lsm"
+)
+
+// Shares of a pool's memory, in percent. Its backends divide the first and the last equally.
+// The rest is for pages that are copied or sorted while an image is written, and for compactions.
+const (
+	tableShare  = 35
+	blockShare  = 25
+	filterShare = 10
+	// leastBlocks keeps Pebble from reading a filter again for every lookup.
+	leastBlocks = 4 << 20
+)
+
+// A pool lets one backend restore or write for each writerBytes of its memory, and at least leastWriters.
+const (
+	writerBytes  = 32 << 20
+	leastWriters = 2
+)
+
+// A Pool is the memory that the backends of one process have together. They share one block
+// cache, and take turns at the work whose buffers do not shrink with a backend's share.
+type Pool struct {
+	shared  *lsm.Shared
+	writers *semaphore.Weighted
+}
+
+// NewPool returns a pool of so many bytes. Each of its backends gets its part of them as [state.Env.Memory].
+func NewPool(memory int64) *Pool {
+	return &Pool{
+		shared:  lsm.NewShared(max(memory/100*blockShare, leastBlocks)),
+		writers: semaphore.NewWeighted(max(memory/writerBytes, leastWriters)),
+	}
+}
+
+// New returns a backend for t.
+func (p *Pool) New(t *state.Table, env state.Env) state.Backend {
+	if env.Log == nil {
+		env.Log = zap.NewNop()
+	}
+	return &backend{pool: p, table: t, env: env}
+}
+
+// New returns a backend for t that has a pool to itself.
+func New(t *state.Table, env state.Env) state.Backend { return NewPool(env.Memory).New(t, env) }
+
+// inTurn calls write once few enough others are writing.
+func (p *Pool) inTurn(ctx context.Context, write func() error) error {
+	if err := p.writers.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer p.writers.Release(1)
+	return write()
+}
