@@ -16,20 +16,26 @@ import (
 type Database struct {
 	URL string
 
-	t    testing.TB
-	conn *pgx.Conn
+	t      testing.TB
+	server *Server
+	name   string
+	conn   *pgx.Conn
 }
 
 // NewDatabase makes a database, and runs statements in it.
 func (s *Server) NewDatabase(t testing.TB, setUp string) *Database {
 	t.Helper()
 	name := fmt.Sprint("test_", rand.Uint64())
-	if err := s.administer("create database " + name + " owner weir"); err != nil {
-		t.Fatal(err)
-	}
-	d := &Database{URL: s.url("weir", name), t: t}
+	s.Administer(t, "create database "+name+" owner weir")
+	d := &Database{URL: urlOf("weir", s.address, name), t: t, server: s, name: name}
 	d.Exec(setUp)
 	return d
+}
+
+// Set gives a setting a default for the database's new connections.
+func (d *Database) Set(setting, value string) {
+	d.t.Helper()
+	d.server.Administer(d.t, fmt.Sprintf("alter database %s set %s = '%s'", d.name, setting, value))
 }
 
 // Connect returns a new connection, which is closed with the test.

@@ -1,6 +1,6 @@
 //go:build connectors
 
-// Package pgtest runs a private PostgreSQL server for tests.
+// Package pgtest runs private PostgreSQL servers, standbys and PgBouncers for tests.
 package pgtest
 
 import (
@@ -45,17 +45,31 @@ type Server struct {
 func New() (*Server, error) {
 	programs, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb")
 	if path, err := exec.LookPath("initdb"); err == nil {
+		// The other programs lie beside initdb itself, not beside a link to it.
+		path, err := filepath.EvalSymlinks(path)
+		if err != nil {
+			return nil, err
+		}
 		programs = append(programs, path)
 	}
 	if len(programs) == 0 {
 		return nil, errors.New("PostgreSQL is not installed: install Debian's package postgresql, or put initdb on the PATH")
 	}
+	return newServer(filepath.Dir(programs[len(programs)-1]), (*Server).create)
+}
+
+// newServer makes a folder with the password in it, where create makes the data and starts the server.
+func newServer(bin string, create func(*Server) error) (*Server, error) {
 	dir, err := os.MkdirTemp("", "weir-postgres-")
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{SecretsDir: dir, bin: filepath.Dir(programs[len(programs)-1]), dir: dir}
-	if err := s.create(); err != nil {
+	s := &Server{SecretsDir: dir, bin: bin, dir: dir}
+	err = errors.Join(os.WriteFile(filepath.Join(dir, Secret), []byte(Password+"\n"), 0o644), s.findOwner())
+	if err == nil {
+		err = create(s)
+	}
+	if err != nil {
 		s.Close()
 		return nil, err
 	}
@@ -73,11 +87,8 @@ func Start(t testing.TB) *Server {
 	return s
 }
 
-func (s *Server) create() (err error) {
+func (s *Server) create() error {
 	password := filepath.Join(s.dir, Secret)
-	if err := errors.Join(os.WriteFile(password, []byte(Password+"\n"), 0o644), s.findOwner()); err != nil {
-		return err
-	}
 	initdb := s.command("initdb", "--no-sync", "--auth=scram-sha-256", "--username=admin", "--pwfile="+password, "--encoding=UTF8", "--locale=C")
 	if output, err := initdb.CombinedOutput(); err != nil {
 		return fmt.Errorf("initdb: %w\n%s", err, output)
@@ -103,10 +114,12 @@ func (s *Server) findOwner() error {
 	return os.Chown(s.dir, uid, gid)
 }
 
-// startOnAFreePort looks below the ports that the system hands out, so that it stays free while the server is down.
+// randomAddress has a port below those that the system hands out, so that it stays free while its server is down.
+func randomAddress() string { return fmt.Sprint("127.0.0.1:", 10000+rand.IntN(9000)) }
+
 func (s *Server) startOnAFreePort() (err error) {
 	for range 5 {
-		s.address = fmt.Sprint("127.0.0.1:", 10000+rand.IntN(9000))
+		s.address = randomAddress()
 		if err = s.Resume(); err == nil {
 			break
 		}
@@ -174,8 +187,8 @@ func (s *Server) Close() {
 	_ = os.RemoveAll(s.dir)
 }
 
-func (s *Server) url(user, database string) string {
-	return fmt.Sprintf("postgres://%s@%s/%s?sslmode=disable", user, s.address, database)
+func urlOf(user, address, database string) string {
+	return fmt.Sprintf("postgres://%s@%s/%s?sslmode=disable", user, address, database)
 }
 
 func connect(url string) (*pgx.Conn, error) {
@@ -184,11 +197,12 @@ func connect(url string) (*pgx.Conn, error) {
 		return nil, err
 	}
 	config.Password, config.ConnectTimeout = Password, patience
+	config.DefaultQueryExecMode = pgx.QueryExecModeExec // It works through PgBouncer.
 	return pgx.ConnectConfig(context.Background(), config)
 }
 
 func (s *Server) administer(sql string) error {
-	conn, err := connect(s.url("admin", "postgres"))
+	conn, err := connect(urlOf("admin", s.address, "postgres"))
 	if err != nil {
 		return err
 	}
@@ -197,10 +211,18 @@ func (s *Server) administer(sql string) error {
 	return err
 }
 
+// Administer runs statements as the superuser, each by itself.
+func (s *Server) Administer(t testing.TB, statements ...string) {
+	t.Helper()
+	for _, sql := range statements {
+		if err := s.administer(sql); err != nil {
+			t.Fatalf("%s: %v", sql, err)
+		}
+	}
+}
+
 // ResetPassword undoes a test's change of the user's password.
 func (s *Server) ResetPassword(t testing.TB) {
 	t.Helper()
-	if err := s.administer("alter role weir password $$" + Password + "$$"); err != nil {
-		t.Fatal(err)
-	}
+	s.Administer(t, "alter role weir password $$"+Password+"$$")
 }
