@@ -506,7 +506,9 @@ type State struct {
 	MigratesFrom []string `protobuf:"bytes,7,rep,name=migrates_from,json=migratesFrom,proto3" json:"migrates_from,omitempty"`
 	// The settings that give the entries their meaning, such as a window's size.
 	// A restore under other settings is refused.
-	Settings      string `protobuf:"bytes,8,opt,name=settings,proto3" json:"settings,omitempty"`
+	Settings string `protobuf:"bytes,8,opt,name=settings,proto3" json:"settings,omitempty"`
+	// Whether no result depends on it, so that a new version may leave it behind unasked.
+	Notes         bool `protobuf:"varint,9,opt,name=notes,proto3" json:"notes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -597,6 +599,13 @@ func (x *State) GetSettings() string {
 	return ""
 }
 
+func (x *State) GetNotes() bool {
+	if x != nil {
+		return x.Notes
+	}
+	return false
+}
+
 var File_weir_v1_plan_proto protoreflect.FileDescriptor
 
 const file_weir_v1_plan_proto_rawDesc = "" +
@@ -634,7 +643,7 @@ const file_weir_v1_plan_proto_rawDesc = "" +
 	"\aFORWARD\x10\x01\x12\r\n" +
 	"\tREBALANCE\x10\x02\x12\t\n" +
 	"\x05KEYED\x10\x03\x12\r\n" +
-	"\tBROADCAST\x10\x04\"\xcc\x03\n" +
+	"\tBROADCAST\x10\x04\"\xe2\x03\n" +
 	"\x05State\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12'\n" +
 	"\x04kind\x18\x02 \x01(\x0e2\x13.weir.v1.State.KindR\x04kind\x12!\n" +
@@ -644,7 +653,8 @@ const file_weir_v1_plan_proto_rawDesc = "" +
 	"ttl_micros\x18\x05 \x01(\x03R\tttlMicros\x12)\n" +
 	"\x11ttl_by_event_time\x18\x06 \x01(\bR\x0ettlByEventTime\x12#\n" +
 	"\rmigrates_from\x18\a \x03(\tR\fmigratesFrom\x12\x1a\n" +
-	"\bsettings\x18\b \x01(\tR\bsettings\"\xb1\x01\n" +
+	"\bsettings\x18\b \x01(\tR\bsettings\x12\x14\n" +
+	"\x05notes\x18\t \x01(\bR\x05notes\"\xb1\x01\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\t\n" +
 	"\x05VALUE\x10\x01\x12\b\n" +

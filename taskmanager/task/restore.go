@@ -17,6 +17,7 @@ func (t *Task) restore() {
 		stored, subtasks := t.Restore.Snapshot.Operator(o.ID)
 		o.Call(func() error { return o.restoreCommits(subtasks) })
 		if t.stopped {
+			o.Call(func() error { return o.restoreStates(stored, subtasks) })
 			continue
 		}
 		o.Call(func() error { return o.restoreTable(stored, subtasks) })
@@ -55,7 +56,8 @@ func (o *Operator) restoreTable(stored *weirpb.Operator, subtasks []*weirpb.Oper
 func (o *Operator) restoreStates(stored *weirpb.Operator, subtasks []*weirpb.OperatorSnapshot) error {
 	for _, s := range o.States {
 		i := slices.IndexFunc(stored.GetStates(), func(d *weirpb.State) bool { return d.Name == s.Name && d.Kind == s.Kind })
-		if i < 0 || o.dropped(s.Name) {
+		// A run that has ended only finishes its commits, which may read notes.
+		if i < 0 || o.dropped(s.Name) || o.stopped && !s.Notes {
 			continue
 		}
 		shares := make([]*weirpb.OperatorState, len(subtasks))
