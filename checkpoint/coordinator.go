@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	weirpb "github.com/weirstream/weir/api/proto"
@@ -16,6 +17,7 @@ type Attempt struct {
 	Number      uint32
 	Plan        *weirpb.Plan
 	Parallelism int
+	Backend     weirpb.Backend
 	// Workers is the number of processes, which are numbered from zero.
 	Workers int
 	// First is the id of the first checkpoint, greater than any that the run has used.
@@ -185,7 +187,7 @@ func (c *Coordinator) manifest() *weirpb.Manifest {
 	a, status := c.attempt, c.flight.status
 	m := &weirpb.Manifest{
 		Job: a.Job, Run: a.Run, Attempt: a.Number, Parallelism: uint32(a.Parallelism), Plan: a.Plan,
-		Barrier: status.Barrier, Taken: status.Triggered,
+		Barrier: status.Barrier, Taken: status.Triggered, Backend: a.Backend, CheckpointInterval: durationpb.New(a.Interval),
 	}
 	for _, ack := range slices.SortedFunc(slices.Values(status.Acks), func(a, b *weirpb.Ack) int {
 		return cmp.Or(cmp.Compare(a.Task, b.Task), cmp.Compare(a.Subtask, b.Subtask))

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/checkpoint"
 	"github.com/weirstream/weir/internal/datadir"
 )
 
@@ -142,7 +143,11 @@ func (p *Private) Launch(ctx context.Context, job Job, skip []string) (*weirpb.J
 		return nil, err
 	}
 	if len(jobs) == 0 {
-		if err := p.addSlots(ctx, max(job.Parallelism, 1)); err != nil {
+		slots, err := slotsFor(ctx, job)
+		if err != nil {
+			return nil, err
+		}
+		if err := p.addSlots(ctx, slots); err != nil {
 			return nil, err
 		}
 		return p.Submit(ctx, job)
@@ -168,6 +173,19 @@ func (p *Private) Launch(ctx context.Context, job Job, skip []string) (*weirpb.J
 		return p.Resume(ctx, job.Name)
 	}
 	return p.Status(ctx, job.Name)
+}
+
+// slotsFor returns the parallelism that a new job will have.
+func slotsFor(ctx context.Context, job Job) (uint32, error) {
+	if job.Parallelism > 0 || job.From == "" {
+		return max(job.Parallelism, 1), nil
+	}
+	folder, file, err := LocateSnapshot(ctx, job.From)
+	if err != nil {
+		return 0, err
+	}
+	manifest, err := checkpoint.ReadManifest(ctx, folder, file)
+	return manifest.GetParallelism(), err
 }
 
 func (p *Private) addSlots(ctx context.Context, slots uint32) error {

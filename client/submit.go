@@ -16,7 +16,7 @@ import (
 )
 
 // Job describes a job to submit, or the next version of one. Zero values mean
-// the defaults, or in an upgrade what the job has now.
+// the defaults, or what the snapshot in From was taken with, or in an upgrade what the job has now.
 type Job struct {
 	// Program is a Go package, a Go file or a binary.
 	Program string
@@ -30,6 +30,8 @@ type Job struct {
 	From string
 	// DropState names stored states to leave behind, as "operator/state".
 	DropState []string
+	// DropField names stored fields that the job's types may lack, as "operator/state/Field".
+	DropField []string
 }
 
 // Submit builds and uploads a job, and returns once it has its first checkpoint
@@ -154,7 +156,7 @@ var notInName = regexp.MustCompile(`[^A-Za-z0-9_-]+`)
 func (job Job) request() *weirpb.SubmitRequest {
 	path, _ := filepath.Abs(job.Program)
 	request := &weirpb.SubmitRequest{
-		Id: rand.Text(), Name: job.Name, Parallelism: job.Parallelism, Backend: job.Backend, DropState: job.DropState,
+		Id: rand.Text(), Name: job.Name, Parallelism: job.Parallelism, Backend: job.Backend, DropState: job.DropState, DropField: job.DropField,
 		FallbackName: notInName.ReplaceAllString(strings.TrimSuffix(filepath.Base(path), ".go"), "-"),
 	}
 	if job.CheckpointInterval != 0 {

@@ -151,12 +151,3 @@ func (s *Server) load(ctx context.Context, from *weirpb.Deploy_Restore) (storage
 	snap, err := checkpoint.Load(ctx, folder, from.Manifest)
 	return folder, snap, err
 }
-
-// checkRestore says why a version of a job cannot start from a snapshot.
-func checkRestore(snap *checkpoint.Snapshot, next *weirpb.JobSpec, committed bool) error {
-	err := errors.Join(snapshot.Compare(snap.Manifest.Plan, next.Plan, next.DropState).Err(), snapshot.CheckInFlight(snap, next.Plan))
-	if err != nil || committed {
-		return err
-	}
-	return snapshot.CheckCommits(snap, next.Plan)
-}

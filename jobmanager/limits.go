@@ -16,7 +16,7 @@ import (
 
 const (
 	maxParallelism = 512
-	// maxSpecSize limits a job's arguments and the names of states to drop, taken together.
+	// maxSpecSize limits a job's arguments and the names of states and fields to drop, taken together.
 	maxSpecSize     = 64 << 10
 	maxLocationSize = 2 << 10
 	minInterval     = 10 * time.Millisecond
@@ -62,7 +62,7 @@ func checkParallelism(n uint32) error {
 func specOf(request *weirpb.SubmitRequest, base *weirpb.JobSpec) (*weirpb.JobSpec, error) {
 	interval := cmp.Or(request.GetCheckpointInterval().AsDuration(), base.CheckpointInterval.AsDuration())
 	spec := &weirpb.JobSpec{
-		Program: request.GetProgram(), DropState: request.GetDropState(), CheckpointInterval: durationpb.New(interval),
+		Program: request.GetProgram(), DropState: request.GetDropState(), DropField: request.GetDropField(), CheckpointInterval: durationpb.New(interval),
 		Parallelism: cmp.Or(request.GetParallelism(), base.Parallelism), Backend: cmp.Or(request.GetBackend(), base.Backend),
 	}
 	switch binary := spec.Program.GetBinary(); {

@@ -15,6 +15,7 @@ import (
 	"github.com/weirstream/weir/checkpoint"
 	"github.com/weirstream/weir/checkpoint/storage"
 	"github.com/weirstream/weir/jobmanager/lifecycle"
+	"github.com/weirstream/weir/snapshot"
 )
 
 const (
@@ -45,6 +46,9 @@ func (l *leader) submit(ctx context.Context, request *weirpb.SubmitRequest, prep
 	}
 	if len(spec.DropState) > 0 && request.From == nil {
 		return nil, invalid("--drop-state needs a snapshot to drop it from: pass --from")
+	}
+	if len(spec.DropField) > 0 && request.From == nil {
+		return nil, invalid("--drop-field needs a snapshot to drop it from: pass --from")
 	}
 	var record *weirpb.JobRecord
 	err = l.ask(ctx, func(c *lifecycle.Cluster) error {
@@ -91,6 +95,9 @@ func (l *leader) prepare(ctx context.Context, request *weirpb.SubmitRequest, spe
 		return err
 	})
 	if err == nil {
+		err = takeSettings(spec, request, snap)
+	}
+	if err == nil {
 		r.Origin.Committed = l.committed(ctx, snap.Manifest)
 		err = checkRestore(snap, spec, r.Origin.Committed)
 	}
@@ -103,6 +110,20 @@ func (l *leader) prepare(ctx context.Context, request *weirpb.SubmitRequest, spe
 		return nil, status.Errorf(codes.FailedPrecondition, "the job cannot start from that snapshot: %v", err)
 	}
 	return r, nil
+}
+
+// takeSettings gives a spec the snapshot's settings, where the request has none and the snapshot knows them.
+func takeSettings(spec *weirpb.JobSpec, request *weirpb.SubmitRequest, snap *checkpoint.Snapshot) error {
+	taken, err := specOf(request, &weirpb.JobSpec{
+		Parallelism:        cmp.Or(snap.Manifest.Parallelism, spec.Parallelism),
+		Backend:            cmp.Or(snapshot.BackendOf(snap), spec.Backend),
+		CheckpointInterval: cmp.Or(snap.Manifest.CheckpointInterval, spec.CheckpointInterval),
+	})
+	if err != nil {
+		return errors.New(status.Convert(err).Message())
+	}
+	spec.Parallelism, spec.Backend, spec.CheckpointInterval = taken.Parallelism, taken.Backend, taken.CheckpointInterval
+	return nil
 }
 
 var errOutOfTime = errors.New("it was taken after event time had run to its end, by `stop --drain` or the end of the input, " +

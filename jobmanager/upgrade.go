@@ -10,9 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	weirpb "github.com/weirstream/weir/api/proto"
-	"github.com/weirstream/weir/checkpoint"
 	"github.com/weirstream/weir/jobmanager/lifecycle"
-	"github.com/weirstream/weir/snapshot"
 )
 
 // Upgrade compares a new version of a job with its state, and switches to it.
@@ -37,7 +35,7 @@ func (s *Server) Upgrade(ctx context.Context, request *weirpb.UpgradeRequest) (*
 		if request.Install && record.Operation.GetTrial() == nil && sameVersion(record.Spec, next) {
 			return &weirpb.UpgradeResponse{Action: weirpb.UpgradeResponse_UNCHANGED}, nil
 		}
-		if err := l.compare(ctx, name, next, request.DryRun, response); err != nil {
+		if err := l.compare(ctx, request, next, response); err != nil {
 			return nil, err
 		}
 		if request.DryRun {
@@ -59,7 +57,7 @@ func (s *Server) Upgrade(ctx context.Context, request *weirpb.UpgradeRequest) (*
 func (l *leader) install(ctx context.Context, request *weirpb.UpgradeRequest) (*weirpb.UpgradeResponse, error) {
 	job := proto.CloneOf(request.Job)
 	if job.From == nil {
-		job.DropState = nil // It is meant for the upgrade that the same command does elsewhere.
+		job.DropState, job.DropField = nil, nil // They are meant for the upgrade that the same command does elsewhere.
 	}
 	response := &weirpb.UpgradeResponse{Action: weirpb.UpgradeResponse_INSTALLED}
 	if !request.DryRun {
@@ -105,65 +103,4 @@ func nextSpec(request *weirpb.UpgradeRequest, current *weirpb.JobSpec) (*weirpb.
 func sameVersion(a, b *weirpb.JobSpec) bool {
 	return bytes.Equal(a.Program.Binary.Sha256, b.Program.Binary.Sha256) && slices.Equal(a.Program.Args, b.Program.Args) &&
 		a.Parallelism == b.Parallelism && a.Backend == b.Backend && proto.Equal(a.CheckpointInterval, b.CheckpointInterval)
-}
-
-// compare plans the next version, and fills in what it would do to the job's states.
-func (l *leader) compare(ctx context.Context, name string, next *weirpb.JobSpec, measure bool, response *weirpb.UpgradeResponse) (err error) {
-	if next.Plan, err = l.plan(ctx, next.Program); err != nil {
-		return needTaskManager(err)
-	}
-	var record *weirpb.JobRecord
-	var from *weirpb.Deploy_Restore
-	var release func()
-	err = l.ask(ctx, func(c *lifecycle.Cluster) error {
-		if err := c.CheckUpgrade(name, next); err != nil {
-			return err
-		}
-		record, release = c.Record(name), c.Borrow(name)
-		from = c.RestorePoint(record)
-		return nil
-	})
-	if err != nil {
-		return err
-	}
-	defer l.tell(func(*lifecycle.Cluster) { release() })
-
-	snap, sizes, err := l.server.inspect(ctx, from, measure)
-	if err != nil {
-		return status.Errorf(codes.FailedPrecondition, "the job's last checkpoint cannot be read: %v", err)
-	}
-	// An active job will stop at a new checkpoint, with nothing in flight or uncommitted.
-	comparison := snapshot.Compare(record.Spec.Plan, next.Plan, next.DropState)
-	refusal := comparison.Err()
-	if !lifecycle.Active(record) {
-		if comparison, refusal = snapshot.Compare(nil, next.Plan, nil), nil; snap != nil {
-			comparison = snapshot.Compare(snap.Manifest.Plan, next.Plan, next.DropState)
-			refusal = checkRestore(snap, next, from.Committed)
-		}
-	}
-	if refusal != nil {
-		response.Refusal = refusal.Error()
-	}
-	for _, row := range comparison.Rows {
-		size := sizes[row.Name()]
-		response.States = append(response.States, &weirpb.UpgradeResponse_StateChange{
-			Operator: row.Operator, State: row.State, Fate: string(row.Fate), Detail: row.Detail, Entries: size.Entries, Bytes: size.Bytes,
-		})
-	}
-	return nil
-}
-
-// inspect loads a snapshot, if there is one, and measures its states if asked to.
-func (s *Server) inspect(ctx context.Context, from *weirpb.Deploy_Restore, measure bool) (snap *checkpoint.Snapshot, sizes map[string]snapshot.Size, err error) {
-	if from == nil {
-		return nil, nil, nil
-	}
-	err = briefly(ctx, func(ctx context.Context) error {
-		folder, loaded, err := s.load(ctx, from)
-		if snap = loaded; err == nil && measure {
-			sizes, err = snapshot.Sizes(ctx, folder, snap, s.config.Scratch)
-		}
-		return err
-	})
-	return snap, sizes, err
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/checkpoint"
 	"github.com/weirstream/weir/internal/codec"
 )
 
@@ -21,15 +22,21 @@ const (
 	Migrated Fate = "migrated" // converted, by field names or by a function
 	Dropped  Fate = "dropped"  // left behind, as the user asked
 	Refused  Fate = "refused"  // stands in the way of the restore
+	// FinishedFirst is unfinished work that the new version could not take, and that the running job finishes before it stops.
+	FinishedFirst Fate = "finished first"
 )
 
-// Row is the fate of one state.
+// Row is the fate of one state, or of one kind of unfinished work.
 type Row struct {
 	Operator string `json:"operator"`
 	State    string `json:"state"`
 	Fate     Fate   `json:"fate"`
 	// Detail lists the changes, or says why the state is refused.
 	Detail string `json:"detail,omitempty"`
+	// Unnamed holds the fields that the row is refused for, as [Drops.Fields] would name them.
+	Unnamed []string `json:"-"`
+	// lost holds all the fields that the new type lacks, named in the same way.
+	lost []string
 }
 
 // Name returns "operator/state".
@@ -38,40 +45,41 @@ func (r Row) Name() string { return nameOf(r.Operator, r.State) }
 func nameOf(operator, state string) string { return operator + "/" + state }
 
 // Comparison holds a row for each stored state, then one for each new state,
-// and a refused one for each name to drop that matches nothing.
+// a refused one for each name to drop that matches nothing, and those of [ComparePending].
 type Comparison struct{ Rows []Row }
 
 // Err returns nil if the restore can go ahead, and else every refusal, one to a line.
 func (c Comparison) Err() error {
 	var refusals []error
 	for _, row := range c.Rows {
-		if row.Fate == Refused {
+		switch {
+		case row.Fate != Refused:
+		case isPending(row.State):
+			refusals = append(refusals, fmt.Errorf("operator %q: %s", row.Operator, row.Detail))
+		default:
 			refusals = append(refusals, fmt.Errorf("operator %q, state %q: %s", row.Operator, row.State, row.Detail))
 		}
 	}
 	return errors.Join(refusals...)
 }
 
-// Compare says what a restore under the next plan does to each stored state.
-// Drop holds the "operator/state" names of those to leave behind; one that the
-// next plan declares too starts empty.
-func Compare(stored, next *weirpb.Plan, drop []string) Comparison {
+// CompareAll says what a restore under the next plan does to all that a snapshot
+// holds. It is the one check that every restore must pass: [Compare] and [ComparePending].
+func CompareAll(snap *checkpoint.Snapshot, next *weirpb.Plan, drop Drops, committed bool) Comparison {
+	states := Compare(snap.Manifest.Plan, next, drop)
+	return Comparison{append(states.Rows, ComparePending(snap, next, drop, committed)...)}
+}
+
+// Compare says what a restore under the next plan does to each stored state. A
+// state that is dropped, and that the next plan declares too, starts empty.
+func Compare(stored, next *weirpb.Plan, drop Drops) Comparison {
 	var rows []Row
-	var names []string
 	for _, operator := range stored.GetOperators() {
 		for _, state := range operator.GetStates() {
-			row := Row{Operator: operator.Id, State: state.GetName(), Fate: Dropped}
-			if !slices.Contains(drop, row.Name()) {
-				row.Fate, row.Detail = fateOf(operator, state, operatorIn(next, operator.Id))
-			} else if stateIn(operatorIn(next, operator.Id), row.State) != nil {
-				row.Detail = "starts again empty"
-			}
-			if row.Fate == Refused {
-				row.Detail += ", or pass --drop-state " + row.Name() + " to lose its data"
-			}
-			rows, names = append(rows, row), append(names, row.Name())
+			rows = append(rows, compareState(operator, state, operatorIn(next, operator.Id), drop))
 		}
 	}
+	unmatched := drop.unmatched(rows)
 	for _, operator := range next.GetOperators() {
 		for _, state := range operator.GetStates() {
 			if stateIn(operatorIn(stored, operator.Id), state.GetName()) == nil {
@@ -79,20 +87,37 @@ func Compare(stored, next *weirpb.Plan, drop []string) Comparison {
 			}
 		}
 	}
-	for _, name := range drop {
-		if !slices.Contains(names, name) {
-			operator, state, _ := strings.Cut(name, "/")
-			rows = append(rows, Row{operator, state, Refused, "--drop-state " + name + " matches nothing; " + holding(names)})
-		}
-	}
-	return Comparison{rows}
+	return Comparison{append(rows, unmatched...)}
 }
 
-func holding(names []string) string {
-	if len(names) == 0 {
-		return "the snapshot holds no state"
+func compareState(operator *weirpb.Operator, stored *weirpb.State, nextOperator *weirpb.Operator, drop Drops) Row {
+	row := Row{Operator: operator.Id, State: stored.GetName(), Fate: Kept}
+	next := stateIn(nextOperator, row.State)
+	if slices.Contains(drop.States, row.Name()) {
+		row.Fate = Dropped
+		if next != nil {
+			row.Detail = "starts again empty"
+		}
+		return row
 	}
-	return "the snapshot holds " + strings.Join(names, ", ")
+	var changes, removed []string
+	err := sameDeclaration(operator, stored, nextOperator)
+	if err == nil {
+		changes, removed, err = valueChanges(stored, next)
+	}
+	if err != nil {
+		row.Fate, row.Detail = Refused, fmt.Sprintf("%v, or pass --drop-state %s to lose its data", err, row.Name())
+		return row
+	}
+	if len(changes) > 0 {
+		row.Fate = Migrated
+	}
+	if before, after := describeTTL(stored), describeTTL(next); before != after {
+		changes = append(changes, fmt.Sprintf("TTL was %s and is now %s", before, after))
+	}
+	row.Detail = strings.Join(changes, ", ")
+	drop.judgeLoss(&row, removed)
+	return row
 }
 
 func operatorIn(plan *weirpb.Plan, id string) *weirpb.Operator {
@@ -109,38 +134,27 @@ func stateIn(operator *weirpb.Operator, name string) *weirpb.State {
 	return nil
 }
 
-// fateOf returns a refusal's detail with its first remedy, for the caller to add the last.
-func fateOf(operator *weirpb.Operator, stored *weirpb.State, nextOperator *weirpb.Operator) (Fate, string) {
+// sameDeclaration checks all of a state but its values. Its error ends in the first remedy.
+func sameDeclaration(operator *weirpb.Operator, stored *weirpb.State, nextOperator *weirpb.Operator) error {
 	next := stateIn(nextOperator, stored.GetName())
 	switch {
 	case nextOperator == nil:
-		return Refused, "the job has no operator with this id; give the id back"
+		return errors.New("the job has no operator with this id; give the id back")
 	case next == nil:
-		return Refused, "the operator no longer declares this state; declare it again"
+		return errors.New("the operator no longer declares this state; declare it again")
 	case stored.Kind != next.Kind:
-		return Refused, fmt.Sprintf("its kind was %s and is now %s; change it back", kindName(stored.Kind), kindName(next.Kind))
+		return fmt.Errorf("its kind was %s and is now %s; change it back", kindName(stored.Kind), kindName(next.Kind))
 	case stored.Settings != next.Settings:
-		return Refused, fmt.Sprintf("it was kept for %q and is now for %q; change that back", stored.Settings, next.Settings)
+		return fmt.Errorf("it was kept for %q and is now for %q; change that back", stored.Settings, next.Settings)
 	}
 	err := sameKey("the key of its rows", stored.MapKeySchema, next.MapKeySchema)
 	if err == nil && byOperatorKey(stored.Kind) {
 		err = sameKey("the operator's key", operator.KeySchema, nextOperator.KeySchema)
 	}
 	if err != nil {
-		return Refused, err.Error() + "; change it back"
+		return fmt.Errorf("%w; change it back", err)
 	}
-	changes, err := valueChanges(stored, next)
-	if err != nil {
-		return Refused, err.Error() + "; change it back, or add a migration function"
-	}
-	fate := Kept
-	if len(changes) > 0 {
-		fate = Migrated
-	}
-	if before, after := describeTTL(stored), describeTTL(next); before != after {
-		changes = append(changes, fmt.Sprintf("TTL was %s and is now %s", before, after))
-	}
-	return fate, strings.Join(changes, ", ")
+	return nil
 }
 
 // inBackend reports whether states of a kind are entries of a KeyedSnapshot.
@@ -176,24 +190,36 @@ func sameKey(what, stored, next string) error {
 	return err
 }
 
-// valueChanges lists what a restore does to each value. It is empty if the bytes stay.
-func valueChanges(stored, next *weirpb.State) ([]string, error) {
+// valueChanges lists what a restore does to each value, which is nothing if the
+// bytes stay, and the fields that it loses. Its error ends in the first remedies.
+func valueChanges(stored, next *weirpb.State) (changes, removed []string, err error) {
 	if stored.ValueSchema == next.ValueSchema {
-		return nil, nil
+		return nil, nil, nil
 	}
-	schemas, err := parseSchemas(append([]string{stored.ValueSchema, next.ValueSchema}, next.MigratesFrom...)...)
+	conversion, via, err := route(stored.ValueSchema, next.ValueSchema, next.MigratesFrom)
 	if err != nil {
-		return nil, err
+		return nil, nil, fmt.Errorf("%w; change it back, or add a migration function", err)
+	}
+	changes = conversion.Changes()
+	if via != nil {
+		changes = append(changes, "by the function from "+via.Describe())
+	}
+	return changes, conversion.Removed(), nil
+}
+
+// route is [codec.Route] for schemas as they are stored. Via is the old type of
+// the migration function that the conversion leads to, or nil.
+func route(stored, next string, migratesFrom []string) (conversion *codec.Conversion, via *codec.Schema, err error) {
+	schemas, err := parseSchemas(append([]string{stored, next}, migratesFrom...)...)
+	if err != nil {
+		return nil, nil, err
 	}
 	olds := schemas[2:]
-	via, conversion, err := codec.Route(schemas[0], schemas[1], olds)
-	if err != nil {
-		return nil, err
+	i, conversion, err := codec.Route(schemas[0], schemas[1], olds)
+	if i != codec.Direct {
+		via = olds[i]
 	}
-	if via == codec.Direct {
-		return conversion.Changes(), nil
-	}
-	return append(conversion.Changes(), "by the function from "+olds[via].Describe()), nil
+	return conversion, via, err
 }
 
 func parseSchemas(texts ...string) (schemas []*codec.Schema, err error) {

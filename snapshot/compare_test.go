@@ -24,15 +24,29 @@ func TestCompare(t *testing.T) {
 	type priced struct{ Owner, Cents string }
 	toPriced := func(o *weirpb.Operator) { o.States[0].ValueSchema = schema[priced]() }
 	for name, c := range map[string]struct {
-		change func(users *weirpb.Operator)
-		drop   []string
-		want   []string // the start of each row that is not plainly kept
+		change       func(users *weirpb.Operator)
+		drop, fields []string
+		want         []string // the start of each row that is not plainly kept
 	}{
 		"nothing":          {change: func(o *weirpb.Operator) { o.Site, o.Task = "moved.go:1", 9 }},
 		"states reordered": {change: func(o *weirpb.Operator) { slices.Reverse(o.States) }},
 		"map key widened":  {change: func(o *weirpb.Operator) { o.States[2].MapKeySchema = keySchema[int64]() }},
-		"fields": {change: func(o *weirpb.Operator) { o.States[0].ValueSchema = schema[grown]() }, want: []string{
+		"fields": {change: func(o *weirpb.Operator) { o.States[0].ValueSchema = schema[grown]() }, fields: []string{"users/cart/Owner"}, want: []string{
 			"users/cart migrated: field Cents renamed to Total, field Total widened from int32 to int64, field Items added, field Owner removed"}},
+		"field removed": {change: func(o *weirpb.Operator) { o.States[0].ValueSchema = schema[grown]() }, want: []string{
+			"users/cart refused: the new type lacks the stored field Owner; tag a renamed field with its old name, as in `weir:\"was=Owner\"`, " +
+				"or pass --drop-field users/cart/Owner to lose the data"}},
+		"one of two fields named": {change: func(o *weirpb.Operator) { o.States[0].ValueSchema = schema[struct{ Name string }]() }, fields: []string{"users/cart/Owner"},
+			want: []string{"users/cart refused: the new type lacks the stored field Cents;"}},
+		"field removed, state dropped": {change: func(o *weirpb.Operator) { o.States[0].ValueSchema = schema[grown]() }, drop: []string{"users/cart"}, want: []string{"users/cart dropped"}},
+		"a field that is not lost": {change: func(*weirpb.Operator) {}, fields: []string{"users/cart/Owner"}, want: []string{
+			"users/cart refused: --drop-field users/cart/Owner matches nothing; the new version loses no stored field"}},
+		"a field without its state": {change: func(o *weirpb.Operator) { o.States[0].ValueSchema = schema[grown]() }, fields: []string{"Owner"}, want: []string{
+			"users/cart refused: the new type lacks", "Owner/ refused: --drop-field Owner matches nothing; the new version loses users/cart/Owner"}},
+		"function whose old type lacks a field": {change: func(o *weirpb.Operator) {
+			toPriced(o)
+			o.States[0].MigratesFrom = []string{schema[struct{ Cents int32 }]()}
+		}, want: []string{"users/cart refused: the new type lacks the stored field Owner;"}},
 		"TTL": {change: func(o *weirpb.Operator) { o.States[0].TtlMicros, o.States[1].TtlMicros = 0, second }, want: []string{
 			"users/cart kept: TTL was 1m0s and is now none", "users/log kept: TTL was none and is now 1s"}},
 		"field type": {change: toPriced, want: []string{
@@ -63,7 +77,7 @@ func TestCompare(t *testing.T) {
 			"users/carts refused: --drop-state users/carts matches nothing; the snapshot holds orders/splits, users/cart,", "users/ refused"}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			comparison := Compare(shopPlan(), changed(c.change), c.drop)
+			comparison := Compare(shopPlan(), changed(c.change), Drops{c.drop, c.fields})
 			var got []string
 			for _, row := range comparison.Rows {
 				if row.Fate != Kept || row.Detail != "" {
@@ -83,7 +97,7 @@ func TestCompare(t *testing.T) {
 func TestRefusalNamesOperatorStateAndField(t *testing.T) {
 	next := changed(func(o *weirpb.Operator) { o.States[0].ValueSchema = schema[struct{ Cents int8 }]() })
 	next.Operators[0].Id = "purchases"
-	wantError(t, Compare(shopPlan(), next, nil).Err(),
+	wantError(t, Compare(shopPlan(), next, Drops{}).Err(),
 		`operator "users", state "cart": field Cents`, `operator "orders", state "splits": the job has no operator with this id`)
 }
 
@@ -91,17 +105,83 @@ func TestCommitsAndRecordsInFlightNeedATaker(t *testing.T) {
 	f := shop(t, 2, nil)
 	f.parts[1].Operators[1].InFlight = []*weirpb.InFlight{{Records: [][]byte{value("order")}}}
 	snap := must(checkpoint.Load(t.Context(), f.storage, f.seal()))
-	if a, b := CheckCommits(snap, shopPlan()), CheckInFlight(snap, shopPlan()); a != nil || b != nil {
-		t.Errorf("the same plan is refused: %v, %v", a, b)
+	refusal := func(next *weirpb.Plan, committed bool) error {
+		return Comparison{ComparePending(snap, next, Drops{}, committed)}.Err()
+	}
+	if err := refusal(shopPlan(), false); err != nil {
+		t.Errorf("the same plan is refused: %v", err)
 	}
 
 	next := shopPlan()
 	next.Operators[2].Kind = "Process"
-	wantError(t, CheckCommits(snap, next), `operator "out"`, "committed")
+	wantError(t, refusal(next, false), `operator "out"`, "committed")
 	next.Operators = next.Operators[:2]
-	wantError(t, CheckCommits(snap, next), `operator "out"`, "committed")
+	wantError(t, refusal(next, false), `operator "out"`, "committed")
+	if err := refusal(next, true); err != nil {
+		t.Errorf("finished commits need a sink: %v", err)
+	}
 	next.Edges[0].Input = 1
-	wantError(t, CheckInFlight(snap, next), `operator "users"`, "input 1")
+	wantError(t, refusal(next, true), `operator "users"`, "input 1")
 	next.Operators = next.Operators[:1]
-	wantError(t, CheckInFlight(snap, next), `operator "users"`, "no operator with this id")
+	wantError(t, refusal(next, true), `operator "users"`, "no operator with this id")
+}
+
+// The stored plan gives no schemas for this work, as in a checkpoint of the first release.
+func TestUnfinishedWorkKeepsItsFields(t *testing.T) {
+	type stagedCommit struct {
+		First  struct{ Run string }
+		Schema string
+	}
+	f := shop(t, 2, nil)
+	users, out := f.parts[1].Operators[1], f.parts[0].Operators[2]
+	users.InFlight = []*weirpb.InFlight{{Schema: schema[cart](), Records: [][]byte{value(cart{})}}}
+	users.Commits = []*weirpb.Commit{{Schema: schema[[]cart](), Data: value([]cart{})}}
+	out.Commits[0].Schema, out.Commits[0].Data = schema[stagedCommit](), value(stagedCommit{Schema: schema[*cart]()})
+	snap := must(checkpoint.Load(t.Context(), f.storage, f.seal()))
+
+	type renamed struct {
+		Owner string
+		Total int32
+	}
+	next := shopPlan()
+	next.DescribesRecords = true
+	describe := func(record, commit, staged string) {
+		next.Operators[1].InputSchemas, next.Operators[1].CommitSchema = []string{record}, commit
+		next.Operators[2].CommitSchema, next.Operators[2].StagedSchema = schema[stagedCommit](), staged
+	}
+	describe(schema[cart](), schema[[]cart](), schema[*cart]())
+	if rows := ComparePending(snap, next, Drops{}, false); len(rows) > 0 {
+		t.Errorf("the same types give %+v", rows)
+	}
+
+	describe(schema[renamed](), schema[[]renamed](), schema[*renamed]())
+	fields := []string{"users/@input1/Cents", "users/@commits/Cents", "out/@staged/Cents"}
+	for i, field := range fields {
+		wantError(t, CompareAll(snap, next, Drops{Fields: fields[:i]}, false).Err(), "pass --drop-field "+field+" to")
+	}
+	if err := CompareAll(snap, next, Drops{Fields: fields}, false).Err(); err != nil {
+		t.Error(err)
+	}
+	if err := CompareAll(snap, next, Drops{Fields: fields[:2]}, true).Err(); err != nil {
+		t.Errorf("finished commits count: %v", err)
+	}
+
+	describe(schema[string](), "", "")
+	wantError(t, CompareAll(snap, next, Drops{Fields: fields}, false).Err(), "is now string", "no sink with this id", "another kind")
+}
+
+func TestBackendOfASnapshot(t *testing.T) {
+	f := shop(t, 2, nil)
+	backend := func() weirpb.Backend { return BackendOf(must(checkpoint.Load(t.Context(), f.storage, f.seal()))) }
+	if got := backend(); got != weirpb.Backend_BACKEND_UNSPECIFIED {
+		t.Errorf("entry files alone give %v", got)
+	}
+	f.manifest.Backend = weirpb.Backend_PEBBLE
+	if got := backend(); got != weirpb.Backend_PEBBLE {
+		t.Errorf("a savepoint of a Pebble job gives %v", got)
+	}
+	f.manifest.Backend, f.parts[1].Operators[1].Keyed.Format = 0, weirpb.KeyedSnapshot_PEBBLE
+	if got := backend(); got != weirpb.Backend_PEBBLE {
+		t.Errorf("a Pebble checkpoint of the first release gives %v", got)
+	}
 }

@@ -116,7 +116,7 @@ func FuzzRead(f *testing.F) {
 		_, _ = r.Summarize(t.Context())
 		_, _ = r.Top(t.Context(), "", "value", 2)
 		_, _ = lines(r.Lookup(t.Context(), "", "ann"))
-		_, _ = Compare(s.manifest.Plan, shopPlan(), nil), CheckInFlight(r.snap, shopPlan())
+		_ = CompareAll(r.snap, shopPlan(), Drops{}, false)
 		if count, err := r.Check(t.Context()); err == nil {
 			if all, err := lines(r.Entries(t.Context(), "")); err != nil || int64(len(all)) != count {
 				t.Fatalf("%d entries passed the check, and %d can be read: %v", count, len(all), err)

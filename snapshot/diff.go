@@ -42,7 +42,7 @@ func Diff(ctx context.Context, before, after *Reader, selector string) iter.Seq2
 // A pair is one state in two snapshots. Either side may be nil.
 type pair struct {
 	before, after *view
-	// conversion is nil if the values have no schemas, or cannot be converted.
+	// conversion is nil if the values have no schemas, or cannot be converted whole.
 	conversion *codec.Conversion
 }
 
@@ -56,7 +56,9 @@ func pairUp(olds, news []*view) (pairs []pair) {
 		}); i >= 0 {
 			p.after, news = news[i], slices.Delete(slices.Clone(news), i, i+1)
 			if old.value != nil && p.after.value != nil {
-				p.conversion, _ = codec.NewConversion(old.value, p.after.value)
+				if c, err := codec.NewConversion(old.value, p.after.value); err == nil && len(c.Removed()) == 0 {
+					p.conversion = c
+				}
 			}
 		}
 		pairs = append(pairs, p)

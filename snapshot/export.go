@@ -32,6 +32,7 @@ func Export(ctx context.Context, from storage.Storage, manifest *weirpb.File, to
 		return done, err
 	}
 	exported := proto.CloneOf(r.snap.Manifest)
+	exported.Backend = BackendOf(r.snap)
 	for i, part := range r.snap.Parts {
 		if exported.Parts[i], err = r.exportPart(ctx, part, to, fmt.Sprint("part-", i)); err != nil {
 			return nil, err

@@ -59,7 +59,7 @@ func TestKeptSnapshotsStillOpen(t *testing.T) {
 			wantLines(t, r.Entries(t.Context(), ""), want...)
 			for backend := range backends {
 				j := startJob(t, backend, r)
-				must(0, Compare(r.snap.Manifest.Plan, j.manifest.Plan, nil).Err())
+				must(0, Compare(r.snap.Manifest.Plan, j.manifest.Plan, Drops{}).Err())
 				wantLines(t, open(t, j.storage, j.checkpoint()).Entries(t.Context(), ""), want...)
 			}
 		}

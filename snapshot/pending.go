@@ -4,65 +4,185 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/internal/codec"
 )
 
-const takeSavepoint = "resume the job as it was, stop it, and restore the savepoint"
+// Beside its states, a checkpoint may hold an operator's unfinished work. Each
+// kind has a row, under a name that no state can have.
+const (
+	pendingPrefix = "@"
+	inputPrefix   = pendingPrefix + "input" // followed by the input's number, from 1
+	commitsName   = pendingPrefix + "commits"
+	stagedName    = pendingPrefix + "staged"
+)
 
-// CheckCommits refuses a plan that could not finish the output that a checkpoint
-// has prepared, because a sink is gone. A checkpoint lists its commits even
-// after they are finished, so skip this check if they are known to be.
-func CheckCommits(snap *checkpoint.Snapshot, next *weirpb.Plan) error {
-	return checkOperators(snap, func(stored *weirpb.Operator, saved *weirpb.OperatorSnapshot) error {
-		if len(saved.GetCommits()) == 0 || operatorIn(next, stored.Id).GetKind() == stored.Kind {
-			return nil
-		}
-		return fmt.Errorf("the checkpoint holds output that may not be committed yet, and the job has no sink "+
-			"with this id to commit it; keep the sink, or %s", takeSavepoint)
-	})
+const finishFirst = "To have the old version finish that work instead, run it and `weir stop` it first"
+
+func isPending(state string) bool { return strings.HasPrefix(state, pendingPrefix) }
+
+// pending is one kind of unfinished work of one operator.
+type pending struct {
+	name string
+	// what describes the work, after "the checkpoint holds".
+	what string
+	// stored holds each schema that some of the work was saved under.
+	stored []string
+	// next is the schema that the new version reads it as.
+	next string
+	// obstacle says why the new version cannot take the work, whatever its schema.
+	obstacle error
 }
 
-// CheckInFlight refuses a plan that could not handle the records that an
-// unaligned checkpoint saved on their way to an operator.
-func CheckInFlight(snap *checkpoint.Snapshot, next *weirpb.Plan) error {
-	return checkOperators(snap, func(stored *weirpb.Operator, saved *weirpb.OperatorSnapshot) error {
-		for _, records := range saved.GetInFlight() {
-			if err := takesRecords(next, stored, records); err != nil {
-				return fmt.Errorf("the checkpoint holds records that were on their way to it, but %w; change it back, or %s", err, takeSavepoint)
-			}
-		}
-		return nil
-	})
-}
-
-func takesRecords(next *weirpb.Plan, stored *weirpb.Operator, records *weirpb.InFlight) error {
-	feeds := func(e *weirpb.Edge) bool {
-		return e.To == stored.Id && e.Input == records.Input && e.Routing == weirpb.Edge_KEYED
-	}
-	switch {
-	case len(records.Records) == 0:
-		return nil
-	case operatorIn(next, stored.Id) == nil:
-		return errors.New("the job has no operator with this id")
-	case !slices.ContainsFunc(next.Edges, feeds):
-		return fmt.Errorf("its input %d is gone or no longer keyed", records.Input+1)
-	}
-	return nil
-}
-
-// checkOperators returns the first error among the subtasks of each operator.
-func checkOperators(snap *checkpoint.Snapshot, check func(*weirpb.Operator, *weirpb.OperatorSnapshot) error) error {
-	var refusals []error
+// ComparePending says what a restore under the next plan does to the records in
+// flight, the commits and the staged output of a checkpoint. It has no row for
+// what stays as it is. A checkpoint lists its commits even after they are
+// finished, so pass committed if they are known to be.
+func ComparePending(snap *checkpoint.Snapshot, next *weirpb.Plan, drop Drops, committed bool) (rows []Row) {
 	for _, operator := range snap.Manifest.GetPlan().GetOperators() {
 		_, subtasks := snap.Operator(operator.Id)
-		for _, saved := range subtasks {
-			if err := check(operator, saved); err != nil {
-				refusals = append(refusals, fmt.Errorf("operator %q: %w", operator.Id, err))
-				break
+		work := recordsInFlight(operator, subtasks, next)
+		if !committed {
+			work = append(work, uncommitted(operator, subtasks, next)...)
+		}
+		for _, p := range work {
+			if row := p.judge(operator.Id, next.DescribesRecords, drop); row.Fate != Kept {
+				rows = append(rows, row)
 			}
 		}
 	}
-	return errors.Join(refusals...)
+	return rows
+}
+
+// judge compares schemas only if the next plan describes them. A job that was
+// built with the first release does not.
+func (p *pending) judge(operator string, described bool, drop Drops) Row {
+	row := Row{Operator: operator, State: p.name, Fate: Kept}
+	var changes, removed []string
+	err := p.obstacle
+	if err == nil && described {
+		changes, removed, err = p.changes()
+	}
+	switch {
+	case err != nil:
+		row.Fate, row.Detail = Refused, err.Error()+"; change it back"
+	case len(changes) > 0:
+		row.Fate, row.Detail = Migrated, strings.Join(changes, ", ")
+		drop.judgeLoss(&row, removed)
+	}
+	if row.Fate == Refused {
+		row.Detail = fmt.Sprintf("the checkpoint holds %s, but %s. %s", p.what, row.Detail, finishFirst)
+	}
+	return row
+}
+
+func (p *pending) changes() (changes, removed []string, err error) {
+	for _, stored := range p.stored {
+		conversion, _, err := route(stored, p.next, nil)
+		if err != nil {
+			return nil, nil, err
+		}
+		changes, removed = appendNew(changes, conversion.Changes()...), appendNew(removed, conversion.Removed()...)
+	}
+	return changes, removed, nil
+}
+
+func appendNew(to []string, items ...string) []string {
+	for _, item := range items {
+		if !slices.Contains(to, item) {
+			to = append(to, item)
+		}
+	}
+	return to
+}
+
+// recordsInFlight returns the records that an unaligned checkpoint saved on their way to each input of an operator.
+func recordsInFlight(operator *weirpb.Operator, subtasks []*weirpb.OperatorSnapshot, next *weirpb.Plan) (work []*pending) {
+	byInput := map[uint32]*pending{}
+	for _, saved := range subtasks {
+		for _, records := range saved.GetInFlight() {
+			if len(records.Records) == 0 {
+				continue
+			}
+			p := byInput[records.Input]
+			if p == nil {
+				p = pendingInput(operator.Id, records.Input, next)
+				byInput[records.Input], work = p, append(work, p)
+			}
+			p.stored = appendNew(p.stored, records.Schema)
+		}
+	}
+	return work
+}
+
+func pendingInput(id string, input uint32, next *weirpb.Plan) *pending {
+	p := &pending{name: fmt.Sprint(inputPrefix, input+1), what: fmt.Sprintf("records in flight to its input %d", input+1)}
+	feeds := func(e *weirpb.Edge) bool { return e.To == id && e.Input == input && e.Routing == weirpb.Edge_KEYED }
+	switch operator := operatorIn(next, id); {
+	case operator == nil:
+		p.obstacle = errors.New("the job has no operator with this id")
+	case !slices.ContainsFunc(next.Edges, feeds):
+		p.obstacle = errors.New("that input is gone or no longer keyed")
+	case int(input) < len(operator.InputSchemas):
+		p.next = operator.InputSchemas[input]
+	}
+	return p
+}
+
+// uncommitted returns the data of an operator's commits, and the records that they have staged.
+func uncommitted(operator *weirpb.Operator, subtasks []*weirpb.OperatorSnapshot, next *weirpb.Plan) []*pending {
+	taker := operatorIn(next, operator.Id)
+	commits := &pending{name: commitsName, what: "output that may not be committed yet", next: taker.GetCommitSchema()}
+	staged := &pending{name: stagedName, what: "staged output that may not be committed yet", next: taker.GetStagedSchema()}
+	for _, saved := range subtasks {
+		for _, commit := range saved.GetCommits() {
+			commits.stored = appendNew(commits.stored, commit.Schema)
+			if len(commit.Files) > 0 && next.DescribesRecords {
+				staged.addSchemaOf(commit)
+			}
+		}
+	}
+	wasStaged := len(staged.stored) > 0 || staged.obstacle != nil
+	switch {
+	case len(commits.stored) == 0:
+		return nil
+	case taker.GetKind() != operator.Kind || next.DescribesRecords && commits.next == "":
+		commits.obstacle = errors.New("the job has no sink with this id to commit it")
+	case next.DescribesRecords && wasStaged != (staged.next != ""):
+		commits.obstacle = errors.New("the sink with this id is now of another kind")
+	default:
+		return []*pending{commits, staged}
+	}
+	return []*pending{commits}
+}
+
+// stagedOutput is the part of a staged sink's commit that describes its file. Only such commits have files.
+type stagedOutput struct{ Schema string }
+
+func (p *pending) addSchemaOf(commit *weirpb.Commit) {
+	output, err := readStagedOutput(commit)
+	if err != nil {
+		p.obstacle = fmt.Errorf("its description cannot be read: %w", err)
+		return
+	}
+	p.stored = appendNew(p.stored, output.Schema)
+}
+
+func readStagedOutput(commit *weirpb.Commit) (output stagedOutput, err error) {
+	c, err := codec.For[stagedOutput]()
+	if err != nil {
+		return output, err
+	}
+	conversion, _, err := route(commit.Schema, c.Schema().String(), nil)
+	if err != nil {
+		return output, err
+	}
+	data, err := conversion.Append(nil, commit.Data)
+	if err == nil {
+		err = c.Decode(data, &output)
+	}
+	return output, err
 }

@@ -58,10 +58,11 @@ func (j *Job) assignTasks() (heads []*node) {
 }
 
 func (j *Job) plan(name string) *weirpb.Plan {
-	plan := &weirpb.Plan{Name: name}
+	plan := &weirpb.Plan{Name: name, DescribesRecords: true}
 	for _, n := range j.nodes {
 		plan.Operators = append(plan.Operators, &weirpb.Operator{
 			Id: n.id, Kind: n.kind, Site: n.site, Task: uint32(n.task), KeySchema: n.keySchema, States: n.states,
+			InputSchemas: n.inputSchemas, CommitSchema: n.commitSchema, StagedSchema: n.stagedSchema,
 			EventTime: n.eventTime.describe(),
 		})
 	}

@@ -34,6 +34,9 @@ type node struct {
 	keySchema      string
 	states         []*weirpb.State
 	inputs         []*edge
+	// These describe what a checkpoint may hold beside the states: see [weirpb.Operator].
+	inputSchemas               []string
+	commitSchema, stagedSchema string
 	// timed says that the operator's output has event time.
 	timed bool
 	// delays says that the operator emits a record's result later than it handles the record.

@@ -78,6 +78,8 @@ func newCommits[C any](s *Subtask, commit func(context.Context, C, task.Commit) 
 	}
 	if err != nil {
 		s.refuseHere(err)
+	} else if s.chain.planning {
+		s.node.commitSchema = c.Schema().String()
 	}
 	s.op.Commit = func(ctx context.Context, stored task.Commit) error {
 		decode, err := decoderFrom(stored.Schema, c)

@@ -3,10 +3,8 @@ package stream
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"os"
-	"strings"
 	"sync"
 
 	"github.com/weirstream/weir/internal/codec"
@@ -68,6 +66,8 @@ func staged[T any](setUp func(*Subtask) BatchWriter[T], limit stageLoad) Sink[T]
 		c, err := codec.For[T]()
 		if err != nil {
 			s.Refuse(err)
+		} else if s.chain.planning {
+			s.node.stagedSchema = c.Schema().String()
 		}
 		st := &stage[T]{s: s, codec: c, write: setUp(s), limit: limit, waiting: s.Gauge("staged_bytes")}
 		st.commits = newCommits(s, st.commit)
@@ -78,6 +78,7 @@ func staged[T any](setUp func(*Subtask) BatchWriter[T], limit stageLoad) Sink[T]
 }
 
 // stagedOutput is the commit of a staged sink. Its one file holds the batches.
+// Package snapshot reads Schema by that name.
 type stagedOutput struct {
 	First  Marker
 	Schema string
@@ -163,13 +164,8 @@ func (st *stage[T]) seal(c Checkpoint) error {
 // commit writes the batches of one file. It retries each by itself, so an outage costs no reading.
 func (st *stage[T]) commit(ctx context.Context, output stagedOutput, stored task.Commit) error {
 	conversion, err := conversionFrom(output.Schema, st.codec)
-	if err == nil && conversion.Removed() > 0 {
-		// The checkpoint promised these records whole.
-		err = errors.New(strings.Join(conversion.Changes(), ", "))
-	}
 	if err != nil || len(stored.Files) != 1 {
-		return task.Fatal(fmt.Errorf("the staged output does not fit this version of the sink, so let the earlier version commit it: %w",
-			cmp.Or(err, errBadStage)))
+		return task.Fatal(fmt.Errorf("read the staged output: %w", cmp.Or(err, errBadStage)))
 	}
 	path, err := stored.Fetch(ctx, 0)
 	if err != nil {

@@ -234,9 +234,9 @@ func TestStagedOutputIsConvertedForALaterVersionOrKept(t *testing.T) {
 	r.until("the commit begins", outage.reached)
 
 	r.start(1, copyTo(closedTopic[misfit](1), (&book[misfit]{}).sink()))
-	mentions(t, r.attempt.Wait(), `operator "out"`, "staged output does not fit", "ID")
+	mentions(t, r.attempt.Wait(), `operator "out"`, "staged output", "ID")
 	r.start(1, copyTo(closedTopic[renamedWithNoTag](1), (&book[renamedWithNoTag]{}).sink()))
-	mentions(t, r.attempt.Wait(), "staged output does not fit", "Name removed")
+	mentions(t, r.attempt.Wait(), "staged output", "--drop-field out/@staged/Name")
 
 	out := &book[v2]{}
 	r.start(2, copyTo(closedTopic[v2](1), out.sink()))

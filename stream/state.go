@@ -123,7 +123,7 @@ func EventTimeTTL(d time.Duration) StateOption {
 }
 
 // MigrateFrom converts values that an earlier version of the job stored as Old,
-// as they are restored. Adding, removing, reordering and widening fields needs none.
+// as they are restored. Adding, reordering and widening fields needs none.
 func MigrateFrom[Old, T any](convert func(Old) (T, error)) StateOption {
 	m, err := state.Migrate(convert)
 	return func(c *stateConfig) { c.migrations = append(c.migrations, migration[T]{m, err}) }

@@ -88,6 +88,10 @@ func (p *port[T]) mustBeRead(n *node) Stream[T] {
 // connect makes the stream one of an operator's inputs.
 func (s Stream[T]) connect(to *node, input int, group func(T) uint16, start func(*chain) func(T)) {
 	j := s.owner()
+	if c := codecOf[T](); group != nil && c != nil {
+		to.inputSchemas = append(to.inputSchemas, make([]string, input+1-len(to.inputSchemas))...)
+		to.inputSchemas[input] = c.Schema().String()
+	}
 	for _, f := range s.feeds {
 		// A table's updates are applied as they come, so they hold no watermark back.
 		timed := f.port.node.timed && f.routing != weirpb.Edge_BROADCAST

@@ -24,11 +24,12 @@ func jobFlags(cmd *cobra.Command, names ...string) *client.Job {
 	if len(names) == 1 {
 		flags.StringVar(&job.Name, "name", "", "the job's `name` (default: the one it passes to stream.Main)")
 	}
-	flags.VarP((*count)(&job.Parallelism), "parallelism", "p", "how many slots the job runs in (default 1)")
-	flags.Var((*backend)(&job.Backend), "backend", "where keyed state lives: in memory, or on disk (default heap)")
-	flags.DurationVar(&job.CheckpointInterval, "checkpoint-interval", 0, "the time between checkpoints (default 5s)")
+	flags.VarP((*count)(&job.Parallelism), "parallelism", "p", "how many slots the job runs in (default: the snapshot's, or 1)")
+	flags.Var((*backend)(&job.Backend), "backend", "where keyed state lives: in memory, or on disk (default: the snapshot's, or heap)")
+	flags.DurationVar(&job.CheckpointInterval, "checkpoint-interval", 0, "the time between checkpoints (default: the snapshot's, or 5s)")
 	flags.StringVar(&job.From, "from", "", "start from a `snapshot`: the path or URL of a savepoint, a checkpoint or a job's folder in storage")
 	flags.StringArrayVar(&job.DropState, "drop-state", nil, "leave a stored state behind, named as `operator/state`; may be repeated")
+	flags.StringArrayVar(&job.DropField, "drop-field", nil, "lose a stored field that the new type lacks, named as `operator/state/Field`; may be repeated")
 	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
 		if _, unknown := errors.AsType[*pflag.NotExistError](err); unknown {
 			return fmt.Errorf("%w: the job's own flags go after --", err)
@@ -69,6 +70,9 @@ func submitCommand(g *globals) *cobra.Command {
 		if len(job.DropState) > 0 && job.From == "" {
 			return wrongCallf("--drop-state needs --from")
 		}
+		if len(job.DropField) > 0 && job.From == "" {
+			return wrongCallf("--drop-field needs --from")
+		}
 		console.draw("starting " + job.Program)
 		status, err := c.Submit(ctx, *job)
 		console.draw("")
@@ -77,6 +81,10 @@ func submitCommand(g *globals) *cobra.Command {
 		}
 		if !*asJSON {
 			fmt.Println(status.Name)
+		}
+		if job.From != "" && !*asJSON {
+			notef("%s has parallelism %d, backend %s and checkpoint interval %v",
+				status.Name, status.Parallelism, (*backend)(&status.Backend), status.CheckpointInterval.AsDuration())
 		}
 		if *wait {
 			return waitFor(ctx, c, status.Name, *asJSON)

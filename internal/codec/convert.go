@@ -86,6 +86,9 @@ func (s *step) convertFields(dst []byte, r *reader) []byte {
 		bounds = append(bounds, len(dst))
 	}
 	end := len(dst)
+	if s.to.hollow() {
+		dst = appendZero(dst, s.to)
+	}
 	for i, source := range s.sources {
 		if source == added {
 			dst = appendZero(dst, s.to.Fields[i].Type)

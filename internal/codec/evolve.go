@@ -3,13 +3,21 @@ package codec
 import (
 	"fmt"
 	"slices"
+	"strings"
 )
 
 // Conversion rewrites values stored under one schema for another. It is safe for concurrent use.
 type Conversion struct {
 	root    *step
 	changes []string
-	removed int
+	loss    loss
+}
+
+// A loss is the stored fields that a conversion leaves out.
+type loss struct {
+	fields []string
+	// parts counts the numbers, strings and other values with no parts that are in those fields' types.
+	parts int
 }
 
 // A step converts one shape.
@@ -24,14 +32,15 @@ const added = -1
 
 // NewConversion plans a conversion. Fields match by name, and can be added,
 // reordered, widened, renamed by a tag and removed. Any other difference is an
-// error that names the field and both types.
+// error that names the field and both types. A removal loses data, so a caller
+// that stores the result must have asked the user about [Conversion.Removed].
 func NewConversion(from, to *Schema) (*Conversion, error) {
 	p := planner{steps: map[[2]*shape]*step{}}
 	root, err := p.step(from.root, to.root, "")
 	if err != nil {
 		return nil, err
 	}
-	return &Conversion{root, p.changes, p.removed}, nil
+	return &Conversion{root, p.changes, p.loss}, nil
 }
 
 // Identical reports whether neither the bytes nor their meaning need to change.
@@ -40,13 +49,14 @@ func (c *Conversion) Identical() bool { return len(c.changes) == 0 }
 // Changes lists the differences, such as "field Total added".
 func (c *Conversion) Changes() []string { return slices.Clone(c.changes) }
 
-// Removed returns the number of fields whose data is lost.
-func (c *Conversion) Removed() int { return c.removed }
+// Removed returns the stored fields whose data is lost. Each is a path of names,
+// such as Items.Price, which passes through pointers, slices, arrays and maps.
+func (c *Conversion) Removed() []string { return slices.Clone(c.loss.fields) }
 
 type planner struct {
 	steps   map[[2]*shape]*step // so that recursive types lead back to a step
 	changes []string
-	removed int
+	loss    loss
 }
 
 func (p *planner) note(format string, args ...any) {
@@ -83,11 +93,11 @@ func widens(from, to kind) bool {
 
 func (p *planner) elements(s *step, at path) (err error) {
 	if s.from.Kind == kindMap {
-		before := p.removed
+		before := len(p.loss.fields)
 		if s.key, err = p.step(s.from.Key, s.to.Key, at.key()); err != nil {
 			return err
 		}
-		if p.removed > before {
+		if len(p.loss.fields) > before {
 			return fmt.Errorf("%s was %s and is now %s, which would merge the map's entries",
 				at.key(), s.from.Key.describe(), s.to.Key.describe())
 		}
@@ -101,10 +111,6 @@ func (p *planner) fields(s *step, at path) (err error) {
 		return err
 	}
 	kept := slices.DeleteFunc(slices.Clone(s.sources), func(source int) bool { return source == added })
-	if len(kept) == 0 && len(s.from.Fields) > 0 {
-		return fmt.Errorf("%s was %s and is now %s, which keeps no field; tag renamed fields `weir:\"was=OldName\"`",
-			at, s.from.describe(), s.to.describe())
-	}
 	if !slices.IsSorted(kept) {
 		p.note("fields of %s reordered", at)
 	}
@@ -125,14 +131,28 @@ func (p *planner) fields(s *step, at path) (err error) {
 	}
 	for i, old := range s.from.Fields {
 		if s.fields[i] == nil {
-			p.note("%s removed", at.field(old.Name))
-			p.removed++
+			p.remove(old, at.field(old.Name))
 			if s.fields[i], err = p.step(old.Type, old.Type, at.field(old.Name)); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+func (p *planner) remove(f field, at path) {
+	p.note("%s removed", at)
+	// Brackets would need quotes in a shell, and the names alone are unique.
+	p.loss.fields = append(p.loss.fields, strings.TrimPrefix(strings.ReplaceAll(string(at), "[]", ""), "."))
+	p.loss.parts += f.Type.leaves()
+}
+
+// leaves counts the shapes in the tree that have no children.
+func (s *shape) leaves() (n int) {
+	for _, child := range s.children() {
+		n += child.leaves()
+	}
+	return max(n, 1)
 }
 
 // matchFields returns, for each new field, the index of the stored field that has its data, or added.

@@ -60,6 +60,35 @@ func TestFieldsMatchByName(t *testing.T) {
 	converts(t, tree{"a", []tree{{Name: "b"}}, nil}, pruned{"a"}, "field Children removed, field ByName removed")
 }
 
+func TestEveryFieldCanBeRemoved(t *testing.T) {
+	converts(t, struct{ A int }{1}, struct{ B int }{}, "field B added, field A removed")
+	converts(t, []struct{ A string }{{"a"}, {"b"}}, []struct{}{{}, {}}, "field [].A removed")
+}
+
+func TestRemovedNamesFieldsAtEveryDepth(t *testing.T) {
+	type holder[T any] struct {
+		Plain   T
+		Pointer *T
+		Lists   [][2]T
+		Map     map[string][]*T
+	}
+	type before struct{ ID, Cents int }
+	type after struct{ ID, Total int }
+	for _, c := range []struct {
+		from, to *Schema
+		want     string
+	}{
+		{schemaOf[holder[before]](), schemaOf[holder[after]](), "Plain.Cents Pointer.Cents Lists.Cents Map.Cents"},
+		{schemaOf[[]map[int]before](), schemaOf[[]map[int]after](), "Cents"},
+		{schemaOf[holder[before]](), schemaOf[struct{ Plain before }](), "Pointer Lists Map"},
+		{schemaOf[tree](), schemaOf[tree](), ""},
+	} {
+		if got := strings.Join(must(NewConversion(c.from, c.to)).Removed(), " "); got != c.want {
+			t.Errorf("from %s it removes %q, want %q", c.from.Describe(), got, c.want)
+		}
+	}
+}
+
 func TestARenameHappensOnce(t *testing.T) {
 	type plain struct{ A, B int }
 	type swapped struct {
@@ -104,7 +133,6 @@ func TestOtherChangesAreRefused(t *testing.T) {
 	wantError(t, misfit[big.Int, netip.Addr](), "was big.Int and is now netip.Addr")
 	wantError(t, misfit[code, ticket](), "was code and is now ticket")
 	wantError(t, misfit[*timestamppb.Timestamp, *durationpb.Duration](), "google.protobuf.Duration")
-	wantError(t, misfit[struct{ A int }, struct{ B int }](), "keeps no field", "was=")
 	wantError(t, misfit[map[struct{ A, B int }]int, map[struct{ A int }]int](), "merge")
 }
 
@@ -136,6 +164,11 @@ func TestRouteTakesTheClosestSchema(t *testing.T) {
 	}
 	if via, _, _ := Route(schemaOf[v1](), schemaOf[v1](), olds); via != Direct {
 		t.Error("a function that keeps the type would run at every restore")
+	}
+	type whole struct{ Sums struct{ A, B, C int } }
+	type some struct{ Sums struct{ A int } }
+	if via, _, _ := Route(schemaOf[whole](), schemaOf[struct{ Total int }](), []*Schema{schemaOf[some]()}); via != 0 {
+		t.Error("losing a whole struct passes for less than losing two of its fields")
 	}
 	_, _, err := Route(schemaOf[bool](), schemaOf[int](), olds)
 	wantError(t, err, "was bool and is now int64")

@@ -9,9 +9,9 @@ const Direct = -1
 // through the migration function that takes one of olds. It returns that one's
 // index or [Direct], and the conversion to its schema.
 //
-// The closest schema wins: the one that loses the fewest fields, then the one
-// with the fewest changes, then the direct way. If none fits, the error says
-// why the direct way does not.
+// The closest schema wins: the one that loses the fewest fields, counting those
+// within a lost field too, then the one with the fewest changes, then the direct
+// way. If none fits, the error says why the direct way does not.
 func Route(stored, next *Schema, olds []*Schema) (via int, c *Conversion, err error) {
 	via = Direct
 	c, err = NewConversion(stored, next)
@@ -24,5 +24,5 @@ func Route(stored, next *Schema, olds []*Schema) (via int, c *Conversion, err er
 }
 
 func (c *Conversion) closerThan(o *Conversion) bool {
-	return cmp.Or(cmp.Compare(c.removed, o.removed), cmp.Compare(len(c.changes), len(o.changes))) < 0
+	return cmp.Or(cmp.Compare(c.loss.parts, o.loss.parts), cmp.Compare(len(c.changes), len(o.changes))) < 0
 }

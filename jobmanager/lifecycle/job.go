@@ -180,14 +180,14 @@ func (j *job) deploy(a *attempt) {
 	a.broadcast(&weirpb.Command{Command: &weirpb.Command_Deploy{Deploy: &weirpb.Deploy{
 		Job: r.Name, Run: r.Run, Attempt: r.Attempt, Workers: a.addresses(), Backend: r.Spec.Backend,
 		Storage: c.location(r), Marker: r.Marker, Restore: c.RestorePoint(r), Skip: r.Skip, DropState: r.Spec.DropState,
-		OnTrial: r.Operation.GetTrial() != nil,
+		DropField: r.Spec.DropField, OnTrial: r.Operation.GetTrial() != nil,
 	}}})
 	for _, w := range a.workers {
 		w.heard = c.now()
 	}
 	config := checkpoint.Attempt{
 		Job: r.Name, Run: r.Run, Number: r.Attempt, Plan: a.plan, Parallelism: len(a.placement), Workers: len(a.workers),
-		First: r.FirstCheckpoint, Restored: newest(r).GetBarrier(), Interval: r.Spec.CheckpointInterval.AsDuration(),
+		First: r.FirstCheckpoint, Restored: newest(r).GetBarrier(), Interval: r.Spec.CheckpointInterval.AsDuration(), Backend: r.Spec.Backend,
 	}
 	if r.Operation.GetTrial() != nil {
 		config.FirstInterval = min(config.Interval, maxTrial)

@@ -80,10 +80,8 @@ func (j *job) upgrade() bool {
 		return true
 	}
 	next := r.Operation.GetUpgrade().Next
-	if from := j.cluster.RestorePoint(r); from != nil {
-		if r.Origin == nil {
-			from.Committed = j.quiet() // The switch will record it.
-		}
+	// The switch will record what is known of the commits.
+	if from := j.lastCheckpoint(); from != nil {
 		vet := j.await(subject{idOf(newest(r)), r.Operation.Id}, Vet{From: from, Next: next})
 		if vet.err != nil {
 			j.update(func(r *weirpb.JobRecord) { conclude(r, &weirpb.Outcome{Error: clip(vet.err.Error())}) })

@@ -14,7 +14,6 @@ import (
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint/storage"
-	"github.com/weirstream/weir/snapshot"
 	"github.com/weirstream/weir/stream"
 	"github.com/weirstream/weir/taskmanager/local"
 	"github.com/weirstream/weir/taskmanager/task"
@@ -107,25 +106,6 @@ func (j *Job) End() {
 
 // Crash kills the job. The next step restores it from the checkpoint of the step before.
 func (j *Job) Crash() { j.kill() }
-
-// Upgrade replaces the job with another version that has the same sources and
-// sinks, as `weir upgrade` does. If the state does not fit the new version, it
-// returns the refusal and the old one goes on.
-func (j *Job) Upgrade(build func(*stream.Job)) error {
-	j.t.Helper()
-	if j.graph == nil {
-		j.compile()
-	}
-	next, err := stream.Compile(j.t.Name(), build, j.swaps...)
-	if err == nil {
-		err = snapshot.Compare(j.graph.Plan, next.Plan, nil).Err()
-	}
-	if err == nil {
-		j.kill()
-		j.build, j.graph = build, next
-	}
-	return err
-}
 
 // SetSecret gives a [stream.Secret] its value.
 func (j *Job) SetSecret(name stream.Secret, value string) {

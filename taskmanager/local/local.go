@@ -17,6 +17,7 @@ import (
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint"
 	"github.com/weirstream/weir/checkpoint/storage"
+	"github.com/weirstream/weir/snapshot"
 	"github.com/weirstream/weir/taskmanager/task"
 	"github.com/weirstream/weir/taskmanager/worker"
 )
@@ -47,6 +48,8 @@ type Run struct {
 	nextID   uint64
 	last     *weirpb.File
 	barrier  *weirpb.Barrier
+	// trial is what a new version may drop. It is set from an upgrade until the next checkpoint.
+	trial *snapshot.Drops
 }
 
 // NewRun returns a run with no state.
@@ -58,6 +61,17 @@ func NewRun(options Options) *Run {
 // after [Attempt.Checkpoint], or when no attempt is running.
 func (r *Run) Last() *weirpb.File { return r.last }
 
+// Upgrade says that the next attempts are of a new version, which may drop these states and fields. No
+// attempt may be running, and the output of the last checkpoint must be committed.
+func (r *Run) Upgrade(drop snapshot.Drops) {
+	if r.last != nil {
+		r.trial = &drop
+	}
+}
+
+// OnTrial reports whether no checkpoint has followed the last upgrade. Call it as you would [Run.Last].
+func (r *Run) OnTrial() bool { return r.trial != nil }
+
 // Start starts an attempt. The one before it must be done.
 func (r *Run) Start(graph *task.Graph, parallelism int, backend weirpb.Backend) *Attempt {
 	r.attempts++
@@ -68,12 +82,15 @@ func (r *Run) Start(graph *task.Graph, parallelism int, backend weirpb.Backend) 
 	if r.last != nil {
 		deploy.Restore = &weirpb.Deploy_Restore{Location: deploy.Storage, Manifest: r.last}
 	}
+	if r.trial != nil {
+		deploy.Restore.Committed, deploy.DropState, deploy.DropField = true, r.trial.States, r.trial.Fields
+	}
 	ctx, cancel := context.WithCancel(context.Background())
 	a := &Attempt{
 		run: r, cancel: cancel, done: make(chan struct{}), events: make(chan *weirpb.Event, 64), requests: make(chan *request),
 		coordinator: checkpoint.NewCoordinator(checkpoint.Attempt{
 			Job: deploy.Job, Run: r.id, Number: r.attempts, Plan: graph.Plan, Parallelism: parallelism, Workers: 1,
-			First: r.nextID, Restored: r.barrier, Interval: r.Interval,
+			First: r.nextID, Restored: r.barrier, Interval: r.Interval, Backend: backend,
 		}),
 	}
 	scratch := filepath.Join(r.Dir, "scratch")
@@ -104,14 +121,14 @@ func (r *Run) record(ctx context.Context, name string, manifest *weirpb.Manifest
 	if err != nil {
 		return err
 	}
-	r.last, r.barrier = file, manifest.Barrier
+	r.last, r.barrier, r.trial = file, manifest.Barrier, nil
 
-	snapshot, err := checkpoint.Load(ctx, r.Storage, file)
+	snap, err := checkpoint.Load(ctx, r.Storage, file)
 	if err != nil {
 		return err
 	}
 	needed := map[string]bool{}
-	for _, part := range snapshot.Parts {
+	for _, part := range snap.Parts {
 		for _, f := range checkpoint.FilesOf(part) {
 			needed[f.Name] = true
 		}

@@ -13,6 +13,7 @@ import (
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint"
 	"github.com/weirstream/weir/checkpoint/storage"
+	"github.com/weirstream/weir/snapshot"
 	"github.com/weirstream/weir/taskmanager/task"
 )
 
@@ -54,6 +55,10 @@ func (a *Attempt) loadRestore(ctx context.Context) error {
 	})
 	if err != nil {
 		return err
+	}
+	drop := snapshot.Drops{States: a.Deploy.DropState, Fields: a.Deploy.DropField}
+	if err := snapshot.CompareAll(restore.Snapshot, a.Graph.Plan, drop, from.Committed).Err(); err != nil {
+		return task.Fatal(err)
 	}
 	own := proto.Equal(from.Location, a.Deploy.Storage)
 	// A run that completes another stands in for it, and so does no more than it had left to do.

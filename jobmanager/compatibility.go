@@ -1,0 +1,105 @@
+package jobmanager
+
+import (
+	"context"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/jobmanager/lifecycle"
+	"github.com/weirstream/weir/snapshot"
+)
+
+func dropsOf(spec *weirpb.JobSpec) snapshot.Drops {
+	return snapshot.Drops{States: spec.DropState, Fields: spec.DropField}
+}
+
+// checkRestore says why a version of a job cannot start from a snapshot.
+func checkRestore(snap *checkpoint.Snapshot, next *weirpb.JobSpec, committed bool) error {
+	return snapshot.CompareAll(snap, next.Plan, dropsOf(next), committed).Err()
+}
+
+// A predecessor is a job as an upgrade finds it.
+type predecessor struct {
+	record *weirpb.JobRecord
+	// from is its last checkpoint, if it has one.
+	from *weirpb.Deploy_Restore
+	// canStop says that it is likely to stop at a new checkpoint, with nothing in flight or uncommitted.
+	canStop bool
+}
+
+// compare plans the next version, and fills in what it would do to the job's states.
+func (l *leader) compare(ctx context.Context, request *weirpb.UpgradeRequest, next *weirpb.JobSpec, response *weirpb.UpgradeResponse) (err error) {
+	if next.Plan, err = l.plan(ctx, next.Program); err != nil {
+		return needTaskManager(err)
+	}
+	name := request.Job.Name
+	var old predecessor
+	var release func()
+	err = l.ask(ctx, func(c *lifecycle.Cluster) error {
+		if err := c.CheckUpgrade(name, next); err != nil {
+			return err
+		}
+		old = predecessor{c.Record(name), c.LastCheckpoint(name), c.CanStop(name, request.Patience.AsDuration())}
+		release = c.Borrow(name)
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	defer l.tell(func(*lifecycle.Cluster) { release() })
+
+	snap, sizes, err := l.server.inspect(ctx, old.from, request.DryRun)
+	if err != nil {
+		return status.Errorf(codes.FailedPrecondition, "the job's last checkpoint cannot be read: %v", err)
+	}
+	comparison := old.compare(snap, next)
+	if refusal := comparison.Err(); refusal != nil {
+		response.Refusal = refusal.Error()
+	}
+	for _, row := range comparison.Rows {
+		size := sizes[row.Name()]
+		response.States = append(response.States, &weirpb.UpgradeResponse_StateChange{
+			Operator: row.Operator, State: row.State, Fate: string(row.Fate), Detail: row.Detail, Entries: size.Entries, Bytes: size.Bytes,
+		})
+	}
+	return nil
+}
+
+// compare foretells the check that the switch will make. Snap is the last checkpoint, or nil.
+func (p predecessor) compare(snap *checkpoint.Snapshot, next *weirpb.JobSpec) snapshot.Comparison {
+	drop := dropsOf(next)
+	switch {
+	case snap == nil && lifecycle.Active(p.record):
+		return snapshot.Compare(p.record.Spec.Plan, next.Plan, drop)
+	case snap == nil:
+		return snapshot.Compare(nil, next.Plan, drop)
+	case !p.canStop:
+		return snapshot.CompareAll(snap, next.Plan, drop, p.from.Committed)
+	}
+	comparison := snapshot.Compare(p.record.Spec.Plan, next.Plan, drop)
+	for _, row := range snapshot.ComparePending(snap, next.Plan, drop, p.from.Committed) {
+		if row.Fate == snapshot.Refused {
+			row.Fate, row.Detail = snapshot.FinishedFirst, "refused if the old version cannot stop: "+row.Detail
+			comparison.Rows = append(comparison.Rows, row)
+		}
+	}
+	return comparison
+}
+
+// inspect loads a snapshot, if there is one, and measures its states if asked to.
+func (s *Server) inspect(ctx context.Context, from *weirpb.Deploy_Restore, measure bool) (snap *checkpoint.Snapshot, sizes map[string]snapshot.Size, err error) {
+	if from == nil {
+		return nil, nil, nil
+	}
+	err = briefly(ctx, func(ctx context.Context) error {
+		folder, loaded, err := s.load(ctx, from)
+		if snap = loaded; err == nil && measure {
+			sizes, err = snapshot.Sizes(ctx, folder, snap, s.config.Scratch)
+		}
+		return err
+	})
+	return snap, sizes, err
+}
