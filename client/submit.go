@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	weirpb "github.com/weirstream/weir/api/proto"
 )
@@ -32,6 +33,8 @@ type Job struct {
 	DropState []string
 	// DropField names stored fields that the job's types may lack, as "operator/state/Field".
 	DropField []string
+	// RewindTime, unless it is zero, is the time that later stored watermarks go back to.
+	RewindTime time.Time
 }
 
 // Submit builds and uploads a job, and returns once it has its first checkpoint
@@ -158,6 +161,9 @@ func (job Job) request() *weirpb.SubmitRequest {
 	request := &weirpb.SubmitRequest{
 		Id: rand.Text(), Name: job.Name, Parallelism: job.Parallelism, Backend: job.Backend, DropState: job.DropState, DropField: job.DropField,
 		FallbackName: notInName.ReplaceAllString(strings.TrimSuffix(filepath.Base(path), ".go"), "-"),
+	}
+	if !job.RewindTime.IsZero() {
+		request.RewindTime = timestamppb.New(job.RewindTime)
 	}
 	if job.CheckpointInterval != 0 {
 		request.CheckpointInterval = durationpb.New(job.CheckpointInterval)

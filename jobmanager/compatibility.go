@@ -2,6 +2,7 @@ package jobmanager
 
 import (
 	"context"
+	"errors"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -18,7 +19,7 @@ func dropsOf(spec *weirpb.JobSpec) snapshot.Drops {
 
 // checkRestore says why a version of a job cannot start from a snapshot.
 func checkRestore(snap *checkpoint.Snapshot, next *weirpb.JobSpec, committed bool) error {
-	return snapshot.CompareAll(snap, next.Plan, dropsOf(next), committed).Err()
+	return errors.Join(snapshot.CompareAll(snap, next.Plan, dropsOf(next), committed).Err(), checkRewind(next))
 }
 
 // A predecessor is a job as an upgrade finds it.
@@ -56,7 +57,8 @@ func (l *leader) compare(ctx context.Context, request *weirpb.UpgradeRequest, ne
 		return status.Errorf(codes.FailedPrecondition, "the job's last checkpoint cannot be read: %v", err)
 	}
 	comparison := old.compare(snap, next)
-	if refusal := comparison.Err(); refusal != nil {
+	response.Rewinds = describeRewind(snap, next)
+	if refusal := errors.Join(comparison.Err(), checkRewind(next)); refusal != nil {
 		response.Refusal = refusal.Error()
 	}
 	for _, row := range comparison.Rows {

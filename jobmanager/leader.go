@@ -12,6 +12,7 @@ import (
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/internal/retry"
+	"github.com/weirstream/weir/internal/wallclock"
 	"github.com/weirstream/weir/jobmanager/lifecycle"
 )
 
@@ -43,7 +44,7 @@ type leader struct {
 func newLeader(ctx context.Context, s *Server, term uint64, cluster string, records []*weirpb.JobRecord) *leader {
 	l := &leader{
 		server: s, term: term, transfers: transfers{s, clusterFolder(cluster) + "/transfers/"},
-		cluster:  lifecycle.New(lifecycle.Config{Term: term, Storage: s.workerStorage(), Now: time.Now}, records),
+		cluster:  lifecycle.New(lifecycle.Config{Term: term, Storage: s.workerStorage(), Now: wallclock.New(wallclock.Always).Now}, records),
 		sessions: make(map[lifecycle.Session]*session), chores: make(map[uint64]context.CancelFunc), runs: make(map[string]*run),
 	}
 	l.ctx, l.cancel = context.WithCancelCause(ctx)

@@ -64,6 +64,7 @@ func specOf(request *weirpb.SubmitRequest, base *weirpb.JobSpec) (*weirpb.JobSpe
 	spec := &weirpb.JobSpec{
 		Program: request.GetProgram(), DropState: request.GetDropState(), DropField: request.GetDropField(), CheckpointInterval: durationpb.New(interval),
 		Parallelism: cmp.Or(request.GetParallelism(), base.Parallelism), Backend: cmp.Or(request.GetBackend(), base.Backend),
+		RewindTime: request.GetRewindTime(),
 	}
 	switch binary := spec.Program.GetBinary(); {
 	case len(binary.GetSha256()) != sha256.Size || spec.Program.Platform == "":
@@ -74,6 +75,8 @@ func specOf(request *weirpb.SubmitRequest, base *weirpb.JobSpec) (*weirpb.JobSpe
 		return nil, invalid("the job's arguments are over the limit of %d KiB: put them in a file", maxSpecSize>>10)
 	case interval < minInterval || interval > maxInterval:
 		return nil, invalid("the checkpoint interval must be from %v to %v, not %v", minInterval, maxInterval, interval)
+	case spec.RewindTime != nil && !spec.RewindTime.IsValid():
+		return nil, invalid("--rewind-time must be in the years 1 to 9999")
 	case spec.Backend != weirpb.Backend_HEAP && spec.Backend != weirpb.Backend_PEBBLE:
 		return nil, invalid("the backend must be heap or pebble")
 	}

@@ -44,11 +44,8 @@ func (l *leader) submit(ctx context.Context, request *weirpb.SubmitRequest, prep
 	if err != nil {
 		return nil, err
 	}
-	if len(spec.DropState) > 0 && request.From == nil {
-		return nil, invalid("--drop-state needs a snapshot to drop it from: pass --from")
-	}
-	if len(spec.DropField) > 0 && request.From == nil {
-		return nil, invalid("--drop-field needs a snapshot to drop it from: pass --from")
+	if request.From == nil && (len(spec.DropState) > 0 || len(spec.DropField) > 0 || spec.RewindTime != nil) {
+		return nil, invalid("--drop-state, --drop-field and --rewind-time need a snapshot to change: pass --from")
 	}
 	var record *weirpb.JobRecord
 	err = l.ask(ctx, func(c *lifecycle.Cluster) error {
@@ -101,7 +98,7 @@ func (l *leader) prepare(ctx context.Context, request *weirpb.SubmitRequest, spe
 		r.Origin.Committed = l.committed(ctx, snap.Manifest)
 		err = checkRestore(snap, spec, r.Origin.Committed)
 	}
-	if err == nil && outOfTime(snap.Manifest, spec.Plan) {
+	if err == nil && spec.RewindTime == nil && outOfTime(snap.Manifest, spec.Plan) {
 		if r.Origin.Ended = !r.Origin.Committed && holdsCommits(snap); !r.Origin.Ended {
 			err = errOutOfTime
 		}
@@ -127,7 +124,7 @@ func takeSettings(spec *weirpb.JobSpec, request *weirpb.SubmitRequest, snap *che
 }
 
 var errOutOfTime = errors.New("it was taken after event time had run to its end, by `stop --drain` or the end of the input, " +
-	"so every new record would be late: pass an earlier snapshot, or start without --from")
+	"so every new record would be late: pass an earlier snapshot or --rewind-time, or start without --from")
 
 // outOfTime reports whether a plan would judge records by a watermark that has run to its end.
 func outOfTime(m *weirpb.Manifest, next *weirpb.Plan) bool {

@@ -32,7 +32,7 @@ func (s *Server) Upgrade(ctx context.Context, request *weirpb.UpgradeRequest) (*
 	}
 	response := &weirpb.UpgradeResponse{Action: weirpb.UpgradeResponse_UPGRADED}
 	if !lifecycle.Knows(record, id) {
-		if request.Install && record.Operation.GetTrial() == nil && sameVersion(record.Spec, next) {
+		if request.Install && record.Operation.GetTrial() == nil && next.RewindTime == nil && sameVersion(record.Spec, next) {
 			return &weirpb.UpgradeResponse{Action: weirpb.UpgradeResponse_UNCHANGED}, nil
 		}
 		if err := l.compare(ctx, request, next, response); err != nil {
@@ -57,7 +57,7 @@ func (s *Server) Upgrade(ctx context.Context, request *weirpb.UpgradeRequest) (*
 func (l *leader) install(ctx context.Context, request *weirpb.UpgradeRequest) (*weirpb.UpgradeResponse, error) {
 	job := proto.CloneOf(request.Job)
 	if job.From == nil {
-		job.DropState, job.DropField = nil, nil // They are meant for the upgrade that the same command does elsewhere.
+		job.DropState, job.DropField, job.RewindTime = nil, nil, nil // They are meant for the upgrade that the same command does elsewhere.
 	}
 	response := &weirpb.UpgradeResponse{Action: weirpb.UpgradeResponse_INSTALLED}
 	if !request.DryRun {

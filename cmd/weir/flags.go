@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -172,4 +173,28 @@ func (b *backend) Set(text string) error {
 		return errors.New("want heap or pebble")
 	}
 	return nil
+}
+
+// instant is a flag that is a time with its zone, or a date, which begins at midnight UTC.
+type instant time.Time
+
+const exampleInstant = "2026-03-14T08:30:00Z"
+
+func (*instant) Type() string { return "time" }
+
+func (i *instant) String() string {
+	if time.Time(*i).IsZero() {
+		return ""
+	}
+	return time.Time(*i).Format(time.RFC3339Nano)
+}
+
+func (i *instant) Set(text string) error {
+	for _, layout := range []string{time.RFC3339, "2006-01-02 15:04:05Z07:00", time.DateOnly} {
+		if t, err := time.Parse(layout, text); err == nil && !t.IsZero() {
+			*i = instant(t)
+			return nil
+		}
+	}
+	return errors.New("want a date, or a time with its zone, such as " + exampleInstant)
 }

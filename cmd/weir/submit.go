@@ -30,6 +30,7 @@ func jobFlags(cmd *cobra.Command, names ...string) *client.Job {
 	flags.StringVar(&job.From, "from", "", "start from a `snapshot`: the path or URL of a savepoint, a checkpoint or a job's folder in storage")
 	flags.StringArrayVar(&job.DropState, "drop-state", nil, "leave a stored state behind, named as `operator/state`; may be repeated")
 	flags.StringArrayVar(&job.DropField, "drop-field", nil, "lose a stored field that the new type lacks, named as `operator/state/Field`; may be repeated")
+	flags.Var((*instant)(&job.RewindTime), "rewind-time", "set stored watermarks back to this time, such as "+exampleInstant)
 	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
 		if _, unknown := errors.AsType[*pflag.NotExistError](err); unknown {
 			return fmt.Errorf("%w: the job's own flags go after --", err)
@@ -67,11 +68,10 @@ func submitCommand(g *globals) *cobra.Command {
 	wait := cmd.Flags().Bool("wait", false, "show progress until the job ends, and exit 0 only if it finished")
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = g.withClient(func(ctx context.Context, c *client.Client, _ []string) error {
-		if len(job.DropState) > 0 && job.From == "" {
-			return wrongCallf("--drop-state needs --from")
-		}
-		if len(job.DropField) > 0 && job.From == "" {
-			return wrongCallf("--drop-field needs --from")
+		for _, name := range []string{"drop-state", "drop-field", "rewind-time"} {
+			if cmd.Flags().Changed(name) && job.From == "" {
+				return wrongCallf("--%s needs --from", name)
+			}
 		}
 		console.draw("starting " + job.Program)
 		status, err := c.Submit(ctx, *job)

@@ -35,6 +35,9 @@ func upgradeCommand(g *globals) *cobra.Command {
 			Review: func(r *weirpb.UpgradeResponse) bool {
 				if preview = r; !*asJSON {
 					printStateChanges(r.States)
+					for _, sentence := range r.Rewinds {
+						fmt.Println(printable(sentence))
+					}
 				}
 				return !*dryRun && mismatch(r) == nil
 			},

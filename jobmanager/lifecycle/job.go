@@ -4,6 +4,8 @@ import (
 	"slices"
 	"time"
 
+	"google.golang.org/protobuf/types/known/timestamppb"
+
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint"
 )
@@ -180,7 +182,7 @@ func (j *job) deploy(a *attempt) {
 	a.broadcast(&weirpb.Command{Command: &weirpb.Command_Deploy{Deploy: &weirpb.Deploy{
 		Job: r.Name, Run: r.Run, Attempt: r.Attempt, Workers: a.addresses(), Backend: r.Spec.Backend,
 		Storage: c.location(r), Marker: r.Marker, Restore: c.RestorePoint(r), Skip: r.Skip, DropState: r.Spec.DropState,
-		DropField: r.Spec.DropField, OnTrial: r.Operation.GetTrial() != nil,
+		DropField: r.Spec.DropField, OnTrial: r.Operation.GetTrial() != nil, RewindTime: r.Spec.RewindTime, Now: timestamppb.New(c.now()),
 	}}})
 	for _, w := range a.workers {
 		w.heard = c.now()
