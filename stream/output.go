@@ -59,6 +59,17 @@ func (o *Output[T, P]) CaughtUp() error {
 	}})
 }
 
+// StepAside lets other splits be read while this one waits for the rest of its data.
+// Unlike CaughtUp, it leaves the split holding the watermark and the first load of a table.
+func (o *Output[T, P]) StepAside() error {
+	return o.offer(offer[T, P]{change: func() {
+		if !o.split.Endless {
+			o.split.Endless = true
+			o.reading.bounded--
+		}
+	}})
+}
+
 // Behind takes back CaughtUp when there may be records that cannot be read yet,
 // as in an outage, so that the split is not idle. Emitting takes it back too.
 func (o *Output[T, P]) Behind() error {

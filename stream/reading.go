@@ -109,6 +109,9 @@ func startReading[T, P any](s *Subtask, reader Reader[T, P], emit func(T)) {
 			r.discovery = newDiscovery()
 		}
 	}
+	if solo, ok := reader.(Solo); ok && solo.IsSolo() {
+		r.alone = true
+	}
 	r.declareSplits()
 	s.op.Where = r.where
 	s.op.OnTick = append(s.op.OnTick, r.tick)

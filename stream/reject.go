@@ -43,6 +43,9 @@ func (s *Subtask) Reject(r Reject) error {
 	return nil
 }
 
+// TakesRejects reports whether the job has a stream for the operator's rejects.
+func (s *Subtask) TakesRejects() bool { return s.reject != nil }
+
 // SkipOrFail is Reject for a record that is refused as it is committed, when no
 // stream can take it any more. It is safe to call from any goroutine.
 func (s *Subtask) SkipOrFail(r Reject) error {

@@ -38,6 +38,13 @@ type Series interface {
 	IsSeries() bool
 }
 
+// Solo is a [Reader] whose splits may all have to be read by one subtask, with or
+// without event time, because it must know of one split to read another.
+type Solo interface {
+	// IsSolo is called once, at set-up.
+	IsSolo() bool
+}
+
 // CheckpointListener is a [Reader] that wants to know which positions are safe.
 type CheckpointListener[P any] interface {
 	// Checkpointed gets the subtask's splits as a checkpoint that is now complete

@@ -58,6 +58,14 @@ func (s *Subtask) Attempt() int { return int(s.op.Attempt) }
 // a process share. It is removed after the attempt.
 func (s *Subtask) ScratchDir() string { return s.op.ScratchDir }
 
+// NotesDir returns a local folder, which may not exist yet, for hints to the run's later
+// attempts on this host. It is in no checkpoint, so an operator must be right without it.
+func (s *Subtask) NotesDir() string { return s.op.Copies.NotesDir() }
+
+// AskForCheckpoint has the job take a checkpoint before the next is due, because a
+// source could not read its last records again. It is safe to call from any goroutine.
+func (s *Subtask) AskForCheckpoint() { s.op.AskForCheckpoint() }
+
 // Context ends when the subtask must stop.
 func (s *Subtask) Context() context.Context { return s.op.Context() }
 

@@ -179,6 +179,14 @@ func TestAFileThatGrewOrWasCopiedWhileTheJobWasDownGoesOn(t *testing.T) {
 	same(t, r.committed(), append(want, "more", "third", "new"))
 }
 
+func TestAFileThatWasRenamedWhileTheJobWasDownGoesOn(t *testing.T) {
+	r, want := stopHalfway(t)
+	r.rename("done", "done.1")
+	r.rename("half", "done")
+	r.start(3).finish()
+	same(t, r.committed(), want)
+}
+
 func TestAPathMayBeGoneOnceItIsReadButANewOneMustExist(t *testing.T) {
 	r := newRig(t)
 	r.drop("a", "1\n")
@@ -204,7 +212,6 @@ func TestAFileThatChangedWhileTheJobWasDownIsNamed(t *testing.T) {
 		"read and replaced": {func(r *rig) { r.drop("done", "FIRST\nSECOND") }, "done", "truncated, replaced or rewritten"},
 		"last line grew":    {func(r *rig) { r.append("done", "ary\n") }, "done", "use Follow"},
 		"removed":           {func(r *rig) { must(r, os.Remove(r.path("half"))) }, "half", "it is gone"},
-		"renamed":           {func(r *rig) { must(r, os.Rename(r.path("done"), r.path("done.1"))) }, "done.1", "would be read twice"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r, _ := stopHalfway(t)

@@ -61,7 +61,7 @@ func (d disk) walk(ctx context.Context, found []entry, path string) ([]entry, er
 	case err != nil:
 		return nil, err
 	case info.Mode().IsRegular():
-		return append(found, entry{path, stampOf(info)}), ctx.Err()
+		return append(found, entry{path, stampOf(path, info)}), ctx.Err()
 	case !info.IsDir():
 		return nil, fmt.Errorf("%s is a pipe, socket or device, which could not be read again after a crash: save its data to a file", path)
 	}
@@ -70,7 +70,7 @@ func (d disk) walk(ctx context.Context, found []entry, path string) ([]entry, er
 		return found, nil
 	}
 	for i := 0; i < len(children) && err == nil; i++ {
-		if name := children[i].Name(); !hidden(name) {
+		if name := children[i].Name(); !leftOut(name) {
 			found, err = d.walk(ctx, found, filepath.Join(path, name))
 		}
 	}
@@ -79,16 +79,12 @@ func (d disk) walk(ctx context.Context, found []entry, path string) ([]entry, er
 
 func absent(err error) bool { return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) }
 
-func stampOf(info fs.FileInfo) Stamp {
-	return Stamp{Size: info.Size(), Modified: info.ModTime().UnixNano(), Inode: info.Sys().(*syscall.Stat_t).Ino}
-}
-
 func (disk) stat(_ context.Context, name string) (entry, error) {
 	info, err := os.Stat(name)
 	if err != nil {
 		return entry{}, err
 	}
-	return entry{name, stampOf(info)}, nil
+	return entry{name, stampOf(name, info)}, nil
 }
 
 func (disk) open(_ context.Context, file entry, offset int64) (io.ReadCloser, error) {
@@ -96,7 +92,7 @@ func (disk) open(_ context.Context, file entry, offset int64) (io.ReadCloser, er
 	if err != nil {
 		return nil, err
 	}
-	if info, err := f.Stat(); err != nil || stampOf(info) != file.stamp {
+	if info, err := f.Stat(); err != nil || !stampOf(file.name, info).sameWriting(file.stamp) {
 		return nil, errors.Join(cmp.Or(err, errChanged), f.Close())
 	}
 	return &section{f, offset, file.stamp.Size}, nil

@@ -6,10 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
-	"path"
+	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -17,33 +15,20 @@ import (
 	"github.com/weirstream/weir/stream"
 )
 
-// forgetAfter is how long a file that was read is remembered once it is gone,
-// so that a folder that is briefly unmounted is not read twice.
-const forgetAfter = 24 * time.Hour
-
-// lister turns files into splits. Every subtask lists all files, and the splits
-// of a file depend on nothing but its name and size, so they agree.
+// lister turns files into splits. Where subtasks share the files, each lists them all, and
+// they agree because the splits of a file depend on nothing but its name and size.
 type lister struct {
 	sourceConfig
 	s       *stream.Subtask
 	files   store
 	pattern string
 	limiter *rate.Limiter // nil with no rate
-	listed  bool
+	// listed says that the attempt has had a listing, and afresh that this one is the source's very first.
+	listed, afresh bool
 	// savedRanges holds how restored files were cut, in case the job's options have changed.
 	savedRanges map[string]int64
-
-	mu sync.Mutex
-	// seen holds the files of all subtasks, by split name. Only List changes it.
-	seen map[string]sighting
-}
-
-type sighting struct {
-	entry
-	// missed is when the file was first found missing, or zero.
-	missed time.Time
-	// returned says that it was missing before it got its present stamp.
-	returned bool
+	seen        *sightings
+	arrivals    arrivals
 }
 
 type split = stream.Split[Position]
@@ -56,8 +41,16 @@ type splitKey struct {
 // IsSeries implements [stream.Series].
 func (l *lister) IsSeries() bool { return l.mode == watch }
 
+// IsSolo implements [stream.Solo]. Only the subtask that has read a file can tell that a new name is the same file.
+func (l *lister) IsSolo() bool { return l.mode == watch && !l.spread }
+
 // List implements [stream.Reader].
 func (l *lister) List(ctx context.Context, listing *stream.Listing[Position]) error {
+	if l.IsSolo() && !listing.Owns("", 0) {
+		listing.Again(l.every)
+		return nil
+	}
+	l.afresh = listing.First
 	if err := l.recall(listing.Restored); err != nil {
 		return err
 	}
@@ -65,15 +58,27 @@ func (l *lister) List(ctx context.Context, listing *stream.Listing[Position]) er
 	if err != nil {
 		return err
 	}
-	if err := l.observe(found); err != nil {
-		return err
+	now := time.Now()
+	named := l.name(found, now)
+	inDoubt := l.seen.update(named, now)
+	l.shareRate(listing, l.addSplits(listing, named))
+	l.listed = true
+	switch {
+	case l.mode == watch && (inDoubt || len(l.arrivals.held) > 0):
+		listing.Again(min(l.every, time.Second))
+	case l.mode != once:
+		listing.Again(l.every)
 	}
-	known := map[splitKey]split{}
+	return nil
+}
+
+// addSplits adds the splits of new files, revisits the known ones, and returns the splits of all the files.
+func (l *lister) addSplits(listing *stream.Listing[Position], files []namedFile) (all []split) {
+	known := make(map[splitKey]split, len(listing.Known))
 	for _, sp := range listing.Known {
 		known[splitKey{sp.Name, sp.Index}] = sp
 	}
-	var all []split
-	for _, file := range found {
+	for _, file := range files {
 		for _, sp := range l.splitsOf(file) {
 			key := splitKey{sp.Name, sp.Index}
 			if old, ok := known[key]; ok {
@@ -88,11 +93,7 @@ func (l *lister) List(ctx context.Context, listing *stream.Listing[Position]) er
 	for _, old := range known {
 		l.revisit(listing, old)
 	}
-	l.shareRate(listing, all)
-	if l.listed = true; l.mode != once {
-		listing.Again(l.every)
-	}
-	return nil
+	return all
 }
 
 // find lists the files. A path with nothing at it is a mistake, unless the job has read from it before.
@@ -105,7 +106,7 @@ func (l *lister) find(ctx context.Context) ([]entry, error) {
 	case missing:
 		return nil, nil
 	case err == nil && len(found) == 0 && first && l.mode == once:
-		return nil, stream.Fatal(fmt.Errorf("no file is at %s: check the path. Names that start with a dot are left out", l.pattern))
+		return nil, stream.Fatal(fmt.Errorf("no file is at %s: check the path. Names that start with a dot or an underscore are left out", l.pattern))
 	case err == nil && l.mode == follow:
 		err = checkFollowable(found)
 	}
@@ -113,7 +114,7 @@ func (l *lister) find(ctx context.Context) ([]entry, error) {
 }
 
 func (l *lister) hasReadFromPath() bool {
-	for _, file := range l.seen {
+	for _, file := range l.seen.byName {
 		if matches, _ := matchPath(strings.Split(l.pattern, "/"), strings.Split(file.name, "/")); matches {
 			return true
 		}
@@ -121,35 +122,56 @@ func (l *lister) hasReadFromPath() bool {
 	return false
 }
 
-// nameOf returns the name of a file's splits.
-func (l *lister) nameOf(file entry) string {
+// followedPrefix starts the name of a followed file's split. No path starts with it.
+const followedPrefix = "inode "
+
+// name gives each file that is to be read the name of its splits, and keeps the files in the order of the listing.
+func (l *lister) name(found []entry, now time.Time) (named []namedFile) {
 	if l.mode == follow {
-		return fmt.Sprint("inode ", file.stamp.Inode)
+		for _, file := range found {
+			named = append(named, namedFile{file, fmt.Sprint(followedPrefix, file.stamp.Inode)})
+		}
+		return named
 	}
-	return file.name
+	named, unknown := l.seen.recognize(found)
+	if l.mode == watch {
+		unknown = l.admit(named, unknown, now)
+	}
+	for _, file := range unknown {
+		named = append(named, namedFile{file, l.seen.nameFor(file)})
+	}
+	order := make(map[string]int, len(found))
+	for i, file := range found {
+		order[file.name] = i
+	}
+	slices.SortFunc(named, func(a, b namedFile) int { return order[a.name] - order[b.name] })
+	return named
 }
 
-func (l *lister) splitsOf(file entry) (splits []split) {
-	size := cmp.Or(l.savedRanges[file.name], l.rangeBytes)
+func (l *lister) splitsOf(file namedFile) (splits []split) {
+	size := cmp.Or(l.savedRanges[file.split], l.rangeBytes)
 	if packedName(file.name) {
 		size = wholeFile
 	}
 	for i := range max(file.stamp.Size-1, 0)/size + 1 {
-		at := Position{Path: file.name, Stamp: file.stamp, From: max(i*size-1, 0), Until: (i + 1) * size}
-		splits = append(splits, split{Name: l.nameOf(file), Index: int(i), Position: at.rewound(), Endless: l.mode == follow})
+		at := startOf(file.entry, max(i*size-1, 0), (i+1)*size)
+		splits = append(splits, split{Name: file.split, Index: int(i), Position: at, Endless: l.mode == follow})
 	}
 	return splits
 }
 
-func packedName(name string) bool { return path.Ext(name) == ".gz" || path.Ext(name) == ".zst" }
-
 // recall notes the files of a snapshot. Nothing is being read yet.
 func (l *lister) recall(restored []split) error {
+	now := time.Now()
 	for _, sp := range restored {
-		if followed := sp.Name != sp.Position.Path; followed != (l.mode == follow) {
+		if strings.HasPrefix(sp.Name, followedPrefix) != (l.mode == follow) {
 			return stream.Fatal(errors.New("a source cannot change to or from Follow and keep its positions: give it a new id, and drop the old one's state"))
 		}
-		l.seen[sp.Name] = sighting{entry: entry{sp.Position.Path, sp.Position.Stamp}}
+		seen := sighting{entry: sp.Position.file(), since: now}
+		if sp.Position.Done && sp.Position.Returned {
+			seen.misses, seen.missed = goneAfter, now
+		}
+		l.seen.byName[sp.Name] = seen
 		if sp.Index == 0 {
 			l.savedRanges[sp.Name] = sp.Position.Until
 		}
@@ -157,95 +179,47 @@ func (l *lister) recall(restored []split) error {
 	return nil
 }
 
-// observe brings seen up to date.
-func (l *lister) observe(found []entry) error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	present := make(map[string]entry, len(found))
-	for _, file := range found {
-		present[l.nameOf(file)] = file
-	}
-	now, gone := time.Now(), map[Stamp]string{}
-	for name, old := range l.seen {
-		if _, ok := present[name]; ok {
-			continue
-		}
-		if gone[old.stamp] = old.name; old.missed.IsZero() {
-			old.missed = now
-			l.seen[name] = old
-		}
-	}
-	for name, file := range present {
-		old, known := l.seen[name]
-		if was, renamed := gone[file.stamp]; renamed && file.stamp.Inode != 0 && (!known || old.stamp != file.stamp) {
-			reason := fmt.Sprintf("it was listed before as %s, and would be read twice: move it out of the input, or skip this to read it again", was)
-			if err := l.s.SkipOrFail(stream.Reject{Position: file.name, Reason: reason}); err != nil {
-				return err
-			}
-		}
-		l.seen[name] = sighting{entry: file, returned: !old.missed.IsZero() || old.returned && old.stamp == file.stamp}
-	}
-	maps.DeleteFunc(l.seen, func(_ string, s sighting) bool { return !s.missed.IsZero() && now.Sub(s.missed) > forgetAfter })
-	return nil
-}
-
 // revisit deals with a known split. If its file has changed, it is opened again
 // at its position, where Read finds out whether the file has only grown.
 func (l *lister) revisit(listing *stream.Listing[Position], sp split) {
-	at := &sp.Position
-	now, remembered := l.seen[sp.Name]
-	// The reader of a followed file knows it better than the last listing that had it.
-	changed := remembered && now.stamp != at.Stamp && (l.mode != follow || now.missed.IsZero())
+	at := sp.Position
+	now, remembered := l.seen.byName[sp.Name]
+	present := remembered && now.misses == 0
 	sp.Endless = l.mode == follow
 	switch {
-	case !sp.Finished && (l.listed || l.mode == follow || !changed):
+	case !sp.Finished && (l.listed || l.mode == follow):
 		// It may be moving on just now, so its position is not this listing's to set.
 		listing.Add(sp)
-	case changed || !at.Done:
-		if changed {
-			at.Path, at.Stamp, at.Returned = now.name, now.stamp, now.returned && at.Done
-		}
-		at.Done = false
-		listing.Forget(sp.Name, sp.Index)
-		listing.Add(sp)
+		return
 	case !remembered:
 		listing.Forget(sp.Name, sp.Index)
-	}
-}
-
-// shareRate gives the subtask the part of the job's rate that it has of the work, so that all end together.
-func (l *lister) shareRate(listing *stream.Listing[Position], all []split) {
-	if l.limiter == nil {
 		return
+	case present && now.entry != at.file():
+		sp.Position = l.reopened(at, now)
+	case at.Done && l.mode == watch:
+		// The position keeps the fact that the file has gone, so that a crash does not lose it.
+		sp.Position.Returned = !present
 	}
-	saved := map[splitKey]Position{}
-	for _, sp := range listing.Restored {
-		saved[splitKey{sp.Name, sp.Index}] = sp.Position
+	if sp.Position != at || sp.Finished && !at.Done {
+		listing.Forget(sp.Name, sp.Index)
 	}
-	var own, total float64
-	for _, sp := range all {
-		work := 1.0
-		if l.mode == once {
-			work = bytesLeft(sp.Position, saved[splitKey{sp.Name, sp.Index}])
-		}
-		if total += work; listing.Owns(sp.Name, sp.Index) {
-			own += work
-		}
-	}
-	share := 1 / float64(l.s.Parallelism())
-	if own > 0 {
-		share = own / total
-	}
-	l.limiter.SetLimit(rate.Limit(l.perSecond * share))
+	listing.Add(sp)
 }
 
-func bytesLeft(start, saved Position) float64 {
-	end := min(start.Until, start.Stamp.Size)
+// reopened returns where to go on in a file that has been renamed, changed or replaced.
+func (l *lister) reopened(at Position, now sighting) Position {
+	next := at.in(now.entry)
+	sameInode := at.Stamp.Inode != 0 && at.Stamp.Inode == now.stamp.Inode
+	reused := sameInode && !at.Stamp.mayBeSameFile(now.stamp)
+	maybeReused := sameInode && at.Path != now.name && !at.Stamp.isSameFile(now.stamp)
+	wasAway := at.Returned || now.returned || reused && l.mode != once
+	next.Returned = at.Done && next.Unverified && (wasAway || maybeReused)
 	switch {
-	case saved.Done && saved.Stamp.Size == start.Stamp.Size:
-		return 0
-	case packedName(start.Path) || saved.Offset >= end:
-		return float64(end - start.From)
+	case l.mode == follow && reused:
+		return next.rewound()
+	case next.Returned && wasAway && !at.sumsAll() && !now.stamp.isSameFile(at.Stamp):
+		// Nothing can show that it has the old contents, so it is a new file.
+		return next.rewound()
 	}
-	return float64(end - max(start.From, saved.Offset))
+	return next
 }

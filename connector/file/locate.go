@@ -24,17 +24,22 @@ type lineCounter struct {
 func (r *reader[T]) Locate(sp split) string {
 	ctx, cancel := context.WithTimeout(context.Background(), locateTimeout)
 	defer cancel()
-	where, err := r.locate(ctx, sp.Position, sp.Position.Lines)
+	where, err := r.locate(ctx, sp.Name, sp.Position, sp.Position.Lines)
 	if err != nil {
 		return fmt.Sprintf("%s, before byte %d", sp.Position.Path, sp.Position.Offset)
 	}
 	return where
 }
 
-// locate returns the file and line of a split's line of that number.
-func (r *reader[T]) locate(ctx context.Context, at Position, number int64) (string, error) {
+// locate returns the file and line of a split's line of that number. Where other files may have
+// the same path, before or after this one, it adds a mark, so that a skip does not cover their lines too.
+func (r *reader[T]) locate(ctx context.Context, name string, at Position, number int64) (string, error) {
 	before, err := r.counter.before(ctx, r.files, entry{at.Path, at.Stamp}, at.From)
-	return fmt.Sprintf("%s:%d", at.Path, before+number), err
+	where := fmt.Sprintf("%s:%d", at.Path, before+number)
+	if (name != at.Path || at.Rewinds > 0) && !r.s.TakesRejects() {
+		where += "@" + at.generation()
+	}
+	return where, err
 }
 
 func (c *lineCounter) before(ctx context.Context, files store, file entry, offset int64) (int64, error) {

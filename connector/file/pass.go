@@ -27,11 +27,15 @@ var (
 // pass is one reading of a split.
 type pass[T any] struct {
 	*reader[T]
+	name    string // of the split
 	out     *stream.Output[T, Position]
 	open    opener
 	decoder decoder[T]
 	// at is the end of a line that left no record open. All before it has been emitted.
 	at Position
+	// mayGrow says that the file's end may be only where its writer has stalled.
+	mayGrow bool
+	sum     runningSum
 
 	chunk   chunk
 	lines   int64
@@ -72,6 +76,10 @@ func (p *pass[T]) read(ctx context.Context) error {
 		until = wholeFile
 	}
 	s, err := t.scanFrom(p.at)
+	if err == nil {
+		err = p.verify(ctx)
+	}
+	p.sum.start(p.at)
 	if err == nil && p.at.Offset > 0 && !p.decoder.primed() {
 		err = p.prime()
 	}
@@ -82,13 +90,29 @@ func (p *pass[T]) read(ctx context.Context) error {
 		}
 		var c chunk
 		if c, err = s.scan(limit); err == nil {
-			p.chunk = c
-			err = p.readChunk(ctx, until)
+			// An archive that can be read to its end is whole.
+			err = p.readWholeLines(ctx, c, until, p.mayGrow && !t.packed)
 		} else if err == io.EOF {
 			return p.end(ctx)
 		}
 	}
 	return err
+}
+
+// readWholeLines reads a chunk. If the file may grow, it stops with errUnfinished at a line that has no end.
+func (p *pass[T]) readWholeLines(ctx context.Context, c chunk, until int64, mayGrow bool) error {
+	var unfinished error
+	if mayGrow {
+		if end := max(strings.LastIndexAny(c.text, "\r\n")+1, c.next); end < len(c.text) {
+			c.text, c.cut, unfinished = c.text[:end], false, errUnfinished
+		}
+	}
+	p.chunk = c
+	if err := p.readChunk(ctx, until); err != nil {
+		return err
+	}
+	p.sum.pass(&p.chunk)
+	return unfinished
 }
 
 // prime shows the decoder the start of the file again, for its header.
@@ -183,6 +207,9 @@ func (p *pass[T]) decodeLine(ctx context.Context, number int64, line string) err
 // end deals with what the decoder still has at the end of the file.
 func (p *pass[T]) end(ctx context.Context) error {
 	err := p.decoder.end()
+	if err != nil && p.mayGrow {
+		return errUnfinished
+	}
 	if err == nil || errors.As(err, new(unreadableError)) {
 		return err
 	}
@@ -193,6 +220,7 @@ func (p *pass[T]) positionAt(m mark) Position {
 	at, text := p.at, p.chunk.text[:m.index]
 	at.Offset, at.Lines, at.MidLine, at.Returned = p.chunk.base+int64(m.index), m.lines, p.chunk.cut, false
 	at.Tail = xxh3.HashString(text[max(len(text)-tailBytes, 0):])
+	at.Sum, at.Summed, at.Done = p.sum.upTo(&p.chunk, m.index), p.at.Summed+at.Offset-p.at.Offset, false
 	return at
 }
 
@@ -217,7 +245,7 @@ func (p *pass[T]) reject(ctx context.Context, number int64, data string, reason 
 	if err := p.emit(ctx); err != nil {
 		return err
 	}
-	where, err := p.locate(ctx, p.at, number)
+	where, err := p.locate(ctx, p.name, p.at, number)
 	if err != nil {
 		return err
 	}

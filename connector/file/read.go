@@ -1,12 +1,15 @@
 package file
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"time"
+
+	"go.uber.org/zap"
 
 	"github.com/weirstream/weir/stream"
 )
@@ -16,21 +19,17 @@ var errChanged = errors.New("it changed after it was listed")
 
 // Read implements [stream.Reader].
 func (r *reader[T]) Read(ctx context.Context, sp split, out *stream.Output[T, Position]) error {
-	if sp.Position.Done {
+	if sp.Position.Done && !sp.Position.Unverified {
 		return nil
 	}
-	p := &pass[T]{reader: r, out: out, at: sp.Position}
+	p := &pass[T]{reader: r, name: sp.Name, out: out, at: sp.Position}
 	if r.mode == follow {
-		return p.follow(ctx, sp.Name)
+		return p.follow(ctx)
 	}
-	file := entry{p.at.Path, p.at.Stamp}
+	p.open = func(offset int64) (io.ReadCloser, error) { return r.files.open(ctx, p.at.file(), offset) }
 	if r.mode == watch {
-		// A file that is being copied into place changes meanwhile.
-		if err := sleep(ctx, min(r.settle, r.settle-time.Since(time.Unix(0, file.stamp.Modified)))); err != nil {
-			return err
-		}
+		return p.conclude(p.watch(ctx))
 	}
-	p.open = func(offset int64) (io.ReadCloser, error) { return r.files.open(ctx, file, offset) }
 	return p.conclude(p.readOrRewind(ctx))
 }
 
@@ -38,11 +37,14 @@ func (r *reader[T]) Read(ctx context.Context, sp split, out *stream.Output[T, Po
 func (p *pass[T]) readOrRewind(ctx context.Context) error {
 	for {
 		err := p.read(ctx)
-		if !errors.Is(err, errMismatch) {
+		switch {
+		case !errors.Is(err, errMismatch):
 			return err
-		}
-		if !p.at.Returned {
-			if err := p.skipOrFail(p.revision(), "%v. Put it back, or skip this to read it from its start", err); err != nil {
+		case p.at.Returned:
+		case p.rereadTruncated:
+			p.s.Logger().Warn("reading a file from its start", zap.String("file", p.at.Path), zap.Error(err))
+		default:
+			if err := p.skipOrFail("%v. Put it back, or skip this to read it from its start", err); err != nil {
 				return err
 			}
 		}
@@ -56,33 +58,29 @@ func (p *pass[T]) readOrRewind(ctx context.Context) error {
 // conclude ends a split, unless the error is the user's to deal with.
 func (p *pass[T]) conclude(err error) error {
 	switch {
-	case errors.Is(err, errChanged) && p.mode == watch:
-		return nil // it is not Done, so the next listing opens it again
 	case errors.Is(err, errChanged):
-		return fmt.Errorf("%s: %w: read files that are still being written with Follow", p.at.Path, err)
+		return fmt.Errorf("%s: %w: read files that are still being written with Watch or Follow", p.at.Path, err)
+	case errors.Is(err, fs.ErrNotExist) && p.at.Done:
+		err = nil // It was only to be verified.
 	case errors.Is(err, fs.ErrNotExist):
-		err = p.skipOrFail(p.at.Path, "it is gone, and was not read to its end. Put it back, or skip this to go on without it")
+		err = p.skipOrFail("it is gone, and was not read to its end. Put it back, or skip this to go on without it")
 	case errors.As(err, new(unreadableError)):
-		err = p.skipOrFail(p.at.Path, "%v", err)
+		err = p.skipOrFail("%v", err)
 	}
 	if err != nil {
 		return err
 	}
-	p.at.Done, p.at.Returned = true, false
+	p.at.Done, p.at.Returned, p.at.Unverified = true, false, false
 	return p.out.Advance(p.at)
 }
 
-// revision names a file as it is now, so that an order to skip it does not cover
-// the next mishap. A file that keeps growing has no such name.
-func (p *pass[T]) revision() string {
-	if p.mode == follow {
-		return p.at.Path
+// skipOrFail reports a fault of the whole file. It names the file as it is now, so that an order to skip does not cover the next fault.
+func (p *pass[T]) skipOrFail(format string, args ...any) error {
+	mark := p.at.generation()
+	if p.mode != follow { // A followed file's date changes while the job waits to be resumed.
+		mark = fmt.Sprint(p.at.Stamp.ETag, cmp.Or(p.at.Stamp.Changed, p.at.Stamp.Modified))
 	}
-	return fmt.Sprintf("%s@%s%d", p.at.Path, p.at.Stamp.ETag, p.at.Stamp.Modified)
-}
-
-func (p *pass[T]) skipOrFail(position, format string, args ...any) error {
-	return p.s.SkipOrFail(stream.Reject{Position: position, Reason: fmt.Sprintf(format, args...)})
+	return p.s.SkipOrFail(stream.Reject{Position: p.at.Path + "@" + mark, Reason: fmt.Sprintf(format, args...)})
 }
 
 func sleep(ctx context.Context, d time.Duration) error {

@@ -25,8 +25,13 @@ type sourceConfig struct {
 	rangeBytes int64
 	// settle is how long a watched file must be unchanged before it is read.
 	settle time.Duration
+	// uploadWait is how long a watched file that looks unfinished must be unchanged before it counts as whole.
+	uploadWait time.Duration
 	// retire is how long a followed file must be out of the path, and quiet, before it is closed.
-	retire    time.Duration
+	retire time.Duration
+	// spread and rereadTruncated say that the options of those names were given.
+	spread, rereadTruncated bool
+
 	perSecond float64
 	encoding  encoding.Encoding
 	spelling  spelling
@@ -44,8 +49,8 @@ const (
 // wholeFile is a range that no file outgrows.
 const wholeFile = math.MaxInt64
 
-// Watch keeps looking for new files, at the given interval, so the source never
-// ends. Each file should be whole when it appears, as it is after a rename.
+// Watch keeps looking for new files, at the given interval, so the source never ends.
+// A file stays the same file when it is renamed. One subtask reads all files, unless [Spread] is given.
 func Watch(every time.Duration) Option { return endless(watch, every) }
 
 // Follow keeps reading local files as they grow, and looks for new ones, at the
@@ -58,9 +63,29 @@ func endless(m mode, every time.Duration) Option {
 		if c.mode != once || every <= 0 {
 			c.err = errors.New("give one of Watch and Follow, with an interval above zero")
 		}
-		c.mode, c.every = m, every
+		c.mode, c.every, c.rangeBytes = m, every, wholeFile
 	}
 }
+
+// Spread has all subtasks share the files that [Watch] finds, if the source has no event time.
+// It is a promise that no file is renamed once it is in the path: one that is may be read twice.
+func Spread() Option { return func(c *sourceConfig) { c.spread = true } }
+
+// UploadWait says how long [Watch] waits for a file that looks unfinished to change, before it
+// takes the file as it is. Such a file has a last line with no end, is a part of an archive, or has a
+// name such as day.csv.part. The default is 30 s.
+func UploadWait(d time.Duration) Option {
+	return func(c *sourceConfig) {
+		c.uploadWait = d
+		if d < 0 {
+			c.err = errors.New("UploadWait cannot be negative")
+		}
+	}
+}
+
+// RereadTruncated reads a file from its start when it has been truncated or rewritten, and
+// logs a warning where the job would otherwise fail. Lines that were not yet read are lost.
+func RereadTruncated() Option { return func(c *sourceConfig) { c.rereadTruncated = true } }
 
 // InOrder has one subtask read each file from start to end. Without it, a large file is read by several at once.
 func InOrder() Option { return func(c *sourceConfig) { c.rangeBytes = wholeFile } }
@@ -76,32 +101,6 @@ func Rate(perSecond float64) Option {
 
 // Encoding names the encoding of files that have no byte order mark, such as charmap.Windows1252. Without it they are UTF-8.
 func Encoding(e encoding.Encoding) Option { return func(c *sourceConfig) { c.encoding = e } }
-
-// Position is how far a part of a file has been read.
-type Position struct {
-	// Path and Stamp are the file's as it was listed.
-	Path  string
-	Stamp Stamp
-	// From and Until bound the part: it has the lines that start after From, or at zero, and before Until.
-	From, Until int64
-	// Offset counts bytes of text, which are the file's own unless it is compressed or in another encoding.
-	Offset int64
-	// Lines counts the lines between From and Offset.
-	Lines int64
-	// Tail is a hash of the text just before Offset, to tell whether the file is still the same.
-	Tail uint64
-	// MidLine says that the rest of the line at Offset is to be passed over.
-	MidLine bool
-	// Done says that all was read that the file had at Stamp.
-	Done bool
-	// Returned says that the file was away for a while, so that this may well be another.
-	Returned bool
-}
-
-// rewound returns the position at the start of the part.
-func (p Position) rewound() Position {
-	return Position{Path: p.Path, Stamp: p.Stamp, From: p.From, Until: p.Until, Offset: p.From, MidLine: p.From > 0}
-}
 
 // Lines reads each line of the files at path, without its line end.
 func Lines(path string, options ...Option) stream.Source[string, Position] {
@@ -147,10 +146,12 @@ type reader[T any] struct {
 	*lister
 	newDecoder func() decoder[T]
 	counter    lineCounter
+	// resumed has an element for each watched file that is being read again after it has stepped aside.
+	resumed chan struct{}
 }
 
 func newSource[T any](path string, options []Option, format func(sourceConfig) (func() decoder[T], error)) stream.Source[T, Position] {
-	config := sourceConfig{rangeBytes: 16 << 20, settle: time.Second, retire: time.Minute, spelling: spelling{zone: time.UTC}}
+	config := sourceConfig{rangeBytes: 16 << 20, settle: time.Second, uploadWait: 30 * time.Second, retire: time.Minute, spelling: spelling{zone: time.UTC}}
 	for _, option := range options {
 		option(&config)
 	}
@@ -166,11 +167,11 @@ func newSource[T any](path string, options []Option, format func(sourceConfig) (
 		if err = errors.Join(config.err, formatErr, err); err != nil {
 			s.Refuse(err)
 		}
-		l := &lister{sourceConfig: config, s: s, files: loggedIn(files, s), pattern: pattern, seen: map[string]sighting{}, savedRanges: map[string]int64{}}
+		l := &lister{sourceConfig: config, s: s, files: loggedIn(files, s), pattern: pattern, seen: newSightings(), savedRanges: map[string]int64{}}
 		if config.perSecond > 0 {
 			// A burst of 20 ms makes up for sleeps that last too long.
 			l.limiter = rate.NewLimiter(rate.Limit(config.perSecond), int(min(max(config.perSecond/50, 1), math.MaxInt32)))
 		}
-		return &reader[T]{lister: l, newDecoder: newDecoder}
+		return &reader[T]{lister: l, newDecoder: newDecoder, resumed: make(chan struct{}, maxResumed)}
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"path/filepath"
-	"slices"
 	"strings"
 )
 
@@ -39,15 +38,6 @@ type entry struct {
 	stamp Stamp
 }
 
-// Stamp tells one state of a file from another.
-type Stamp struct {
-	Size int64
-	// ETag is set for an object, and the others for a local file. Modified is in nanoseconds.
-	ETag     string
-	Modified int64
-	Inode    uint64
-}
-
 const s3Scheme = "s3://"
 
 // storeOf returns the store that holds a path, and the path's name there, without touching it.
@@ -64,26 +54,4 @@ func storeOf(path string) (store, string, error) {
 	}
 	name, err := filepath.Abs(path)
 	return disk{}, name, err
-}
-
-func hidden(name string) bool { return strings.HasPrefix(name, ".") }
-
-const globCharacters = "*?["
-
-func matchName(pattern, name string) (bool, error) {
-	matches, err := filepath.Match(pattern, name)
-	return name == pattern || matches && (!hidden(name) || hidden(pattern)), err
-}
-
-// matchPath reports whether a path, or a folder that it is in, matches a pattern. Both are cut at their slashes.
-func matchPath(pattern, path []string) (bool, error) {
-	if len(path) < len(pattern) {
-		return false, nil
-	}
-	for i := range pattern {
-		if matches, err := matchName(pattern[i], path[i]); !matches {
-			return false, err
-		}
-	}
-	return !slices.ContainsFunc(path[len(pattern):], hidden), nil
 }

@@ -12,7 +12,7 @@ func TestWatchedFilesThatComeInOrderAreNeverLate(t *testing.T) {
 	r := newRig(t)
 	r.build = func(job *stream.Job) {
 		seconds := stream.Read(job, "in", JSON[int64](r.in, Watch(time.Millisecond))).WithEventTime(func(n int64) time.Time { return time.Unix(n, 0) })
-		stream.Process(stream.KeyBy(seconds, identity), "check", func(s *stream.Scope[int64], emit func(string)) func(int64) error {
+		stream.Process(stream.KeyBy(seconds, itself), "check", func(s *stream.Scope[int64], emit func(string)) func(int64) error {
 			timer := stream.NewTimer(s, "due", func(time.Time) error {
 				emit(fmt.Sprint(s.Key()))
 				return nil
@@ -39,4 +39,4 @@ func TestWatchedFilesThatComeInOrderAreNeverLate(t *testing.T) {
 	}
 }
 
-func identity(n int64) int64 { return n }
+func itself(n int64) int64 { return n }

@@ -1,0 +1,106 @@
+package file
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"testing"
+
+	"github.com/zeebo/xxh3"
+
+	"github.com/weirstream/weir/stream"
+)
+
+// firstPosition and firstStamp are the types that the first release stored. Never change them.
+type firstPosition struct {
+	Path                       string
+	Stamp                      firstStamp
+	From, Until, Offset, Lines int64
+	Tail                       uint64
+	MidLine, Done, Returned    bool
+}
+
+type firstStamp struct {
+	Size     int64
+	ETag     string
+	Modified int64
+	Inode    uint64
+}
+
+// firstReader leaves its splits in a snapshot, as the first release would have.
+type firstReader []stream.Split[firstPosition]
+
+func (f firstReader) List(_ context.Context, listing *stream.Listing[firstPosition]) error {
+	for _, sp := range f {
+		listing.Add(sp)
+	}
+	return nil
+}
+
+func (firstReader) Read(ctx context.Context, sp stream.Split[firstPosition], _ *stream.Output[string, firstPosition]) error {
+	if !sp.Position.Done {
+		<-ctx.Done()
+	}
+	return nil
+}
+
+// firstSplit writes a file, and returns the first release's split of a part of it, read up to an offset.
+func (r *rig) firstSplit(name, text string, index int, size, offset int64) stream.Split[firstPosition] {
+	info, err := os.Stat(r.path(name))
+	if err != nil {
+		r.drop(name, text)
+		info, err = os.Stat(r.path(name))
+	}
+	must(r, err)
+	stamp, from := stampOf(r.path(name), info), max(int64(index)*size-1, 0)
+	until := int64(index+1) * size
+	return stream.Split[firstPosition]{Name: r.path(name), Index: index, Endless: true, Position: firstPosition{
+		Path: r.path(name), Stamp: firstStamp{Size: stamp.Size, Modified: stamp.Modified, Inode: stamp.Inode},
+		From: from, Until: until, Offset: offset, Tail: xxh3.HashString(text[max(from, offset-256):offset]),
+		Done: offset >= min(until, stamp.Size),
+	}}
+}
+
+func TestPositionsOfTheFirstReleaseGoOn(t *testing.T) {
+	for name, options := range map[string][]Option{"once": nil, "Watch": {Watch(often), impatient}, "Follow": {Follow(often)}} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t)
+			splits := firstReader{
+				r.firstSplit("half", "h1\nh2\n", 0, wholeFile, 3),
+				r.firstSplit("grown", "g1\n", 0, wholeFile, 3),
+				r.firstSplit("renamed", "r1\nr2\n", 0, wholeFile, 3),
+			}
+			want := []string{"h2", "g2", "r2"}
+			if name == "Follow" {
+				for i := range splits {
+					splits[i].Name, splits[i].Position.Done = fmt.Sprint("inode ", splits[i].Position.Stamp.Inode), false
+				}
+			} else {
+				const ranges = "a1\na2\na3\na4\n"
+				splits = append(splits, r.firstSplit("done", "d1\n", 0, wholeFile, 3), r.firstSplit("copied", "c1\n", 0, wholeFile, 3),
+					r.firstSplit("ranges", ranges, 0, 6, 3), r.firstSplit("ranges", ranges, 1, 6, 9))
+				want = append(want, "a2", "a4")
+			}
+			r.build = func(job *stream.Job) {
+				stream.Read(job, "in", func(*stream.Subtask) stream.Reader[string, firstPosition] { return splits }).Write("out", LineSink(r.out))
+			}
+			r.start(2).checkpoint()
+			r.stop()
+
+			r.append("grown", "g2\n")
+			r.rename("renamed", "renamed.1")
+			if name != "Follow" {
+				r.drop("copied", "c1\n")
+			}
+			r.copyLines(r.in, options...)
+			if name == "once" {
+				r.start(3).finish()
+				same(t, r.committed(), want)
+				return
+			}
+			r.start(3).settlesOn(want...)
+			r.append("half", "h3\n")
+			r.start(1).settlesOn(append(want, "h3")...)
+		})
+	}
+}
