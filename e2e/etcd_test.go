@@ -24,7 +24,7 @@ type etcdServer struct {
 	running *embed.Etcd
 }
 
-func startEtcd(t *testing.T) *etcdServer {
+func startEtcd(t *testing.T, change ...func(*embed.Config)) *etcdServer {
 	files, err := transport.SelfCert(zap.NewNop(), t.TempDir(), []string{"127.0.0.1:0"}, 1, x509.ExtKeyUsageClientAuth)
 	check(t, err)
 	files.TrustedCAFile, files.ClientCertAuth = files.CertFile, true
@@ -32,6 +32,9 @@ func startEtcd(t *testing.T) *etcdServer {
 	config.Dir, config.ClientTLSInfo, config.TickMs, config.ElectionMs, config.BcryptCost = t.TempDir(), files, 20, 100, 4
 	config.ListenPeerUrls, config.ListenClientUrls = nil, []url.URL{{Scheme: "https", Host: cluster.FreeAddress(t)}}
 	config.EnableGRPCGateway, config.ZapLoggerBuilder = false, embed.NewZapLoggerBuilder(zap.NewNop())
+	for _, c := range change {
+		c(config)
+	}
 	e := &etcdServer{t: t, config: config}
 	e.start()
 	t.Cleanup(e.stop)
@@ -70,8 +73,8 @@ type standbys struct {
 	etcd *etcdServer
 }
 
-func startStandbys(t *testing.T, taskManagers, slots int) standbys {
-	etcd := startEtcd(t)
+func startStandbys(t *testing.T, taskManagers, slots int, change ...func(*embed.Config)) standbys {
+	etcd := startEtcd(t, change...)
 	files := etcd.config.ClientTLSInfo
 	c := standbys{t: t, etcd: etcd, Cluster: cluster.Start(t, cluster.Options{
 		JobManagers: 2, TaskManagers: taskManagers, Slots: slots, Env: []string{"WEIR_ETCD_PASSWORD=weir-password", "WEIR_ETCD_USER=weir"},

@@ -155,11 +155,18 @@ func (l *leader) handOver() {
 func (s *Server) resign(ctx context.Context) {
 	v, err := s.etcd.poll(ctx, false)
 	if err == nil {
-		err = s.etcd.resign(ctx, v)
+		_ = s.etcd.resign(ctx, v) // It logs its error, and a standby takes over soon anyway.
 	}
-	if err != nil {
-		s.log.Warn("could not resign in etcd", zap.Error(err))
+}
+
+// Ready reports whether this JobManager leads and etcd takes its writes, or
+// whether it stands by for a leader that etcd shows to be alive.
+func (s *Server) Ready() bool {
+	v := s.view.Load()
+	if l := s.leader.Load(); l != nil {
+		return len(l.troubles.List()) == 0 && (s.config.Embedded || time.Since(v.time) < leaderSilence)
 	}
+	return s.rival() != "" && time.Since(v.members[v.claim.Instance].heard) < leaderSilence
 }
 
 // standbys returns the addresses of the other JobManagers that have beaten lately.

@@ -3,11 +3,13 @@ package jobmanager
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/mvccpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"google.golang.org/protobuf/proto"
 
@@ -28,8 +30,12 @@ const (
 	memberPrefix   = electionPrefix + "members/"
 	// jobPrefix is followed by a job's name, and holds its JobRecord.
 	jobPrefix = "/weir/jobs/"
+	// progressPrefix is followed by a job's name too. It holds what checkpoints have
+	// changed since the record was last written, so that they need not write the plan again.
+	progressPrefix = "/weir/progress/"
 
-	recordFormat = 1
+	recordFormat = lifecycle.RecordFormat
+	claimFormat  = 1
 
 	// A call to a member that has hung is given up soon, since the next may reach another.
 	pollTimeout = time.Second
@@ -41,6 +47,44 @@ type etcd struct {
 	client *clientv3.Client
 	// instance tells this process from others, even at the same address.
 	instance, address string
+	log               etcdLog
+	// full holds a value once a call has found etcd out of space.
+	full chan struct{}
+}
+
+// call makes a call to etcd, and logs its error.
+func (e *etcd) call(ctx context.Context, what string, timeout time.Duration, do func(context.Context) error) error {
+	limited, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	err := do(limited)
+	if !errors.Is(ctx.Err(), context.Canceled) {
+		e.log.note(what, err)
+	}
+	if errors.Is(err, rpctypes.ErrNoSpace) {
+		select {
+		case e.full <- struct{}{}:
+		default:
+		}
+	}
+	return err
+}
+
+// A transaction does then if all its conditions hold, and otherwise if not.
+type transaction struct {
+	conditions      []clientv3.Cmp
+	then, otherwise []clientv3.Op
+}
+
+func (e *etcd) commit(ctx context.Context, what string, timeout time.Duration, t transaction) (response *clientv3.TxnResponse, err error) {
+	err = e.call(ctx, what, timeout, func(ctx context.Context) (err error) {
+		response, err = e.client.Txn(ctx).If(t.conditions...).Then(t.then...).Else(t.otherwise...).Commit()
+		return err
+	})
+	return response, err
+}
+
+func unchangedSince(key string, revision int64) clientv3.Cmp {
+	return clientv3.Compare(clientv3.ModRevision(key), "=", revision)
 }
 
 // A claim is the stored form of a [lifecycle.Fence]. One with no instance was resigned.
@@ -57,7 +101,7 @@ func (e *etcd) claimOf(f lifecycle.Fence) string {
 }
 
 func (c claim) encode() string {
-	c.Format = recordFormat
+	c.Format = claimFormat
 	text, _ := json.Marshal(c) // Numbers and strings cannot fail.
 	return string(text)
 }
@@ -81,13 +125,11 @@ type member struct {
 
 // poll reads the election, after giving a sign of life if beat is set.
 func (e *etcd) poll(ctx context.Context, beat bool) (*view, error) {
-	ctx, cancel := context.WithTimeout(ctx, pollTimeout)
-	defer cancel()
 	var ops []clientv3.Op
 	if beat {
 		ops = append(ops, clientv3.OpPut(memberPrefix+e.instance, e.address))
 	}
-	response, err := e.client.Txn(ctx).Then(append(ops, clientv3.OpGet(electionPrefix, clientv3.WithPrefix()))...).Commit()
+	response, err := e.commit(ctx, "read the election", pollTimeout, transaction{then: append(ops, clientv3.OpGet(electionPrefix, clientv3.WithPrefix()))})
 	if err != nil {
 		return nil, err
 	}
@@ -98,7 +140,9 @@ func (e *etcd) poll(ctx context.Context, beat bool) (*view, error) {
 		} else if string(kv.Key) == leaderKey {
 			v.claimed = kv.ModRevision
 			if err := json.Unmarshal(kv.Value, &v.claim); err != nil {
-				return nil, fmt.Errorf("etcd key %s: %w", leaderKey, err)
+				err = fmt.Errorf("etcd key %s: %w", leaderKey, err)
+				e.log.note("decode the election", err)
+				return nil, err
 			}
 		}
 	}
@@ -109,50 +153,43 @@ func (e *etcd) poll(ctx context.Context, beat bool) (*view, error) {
 func (e *etcd) campaign(ctx context.Context, v *view) (term uint64, won bool, err error) {
 	// By the clock, so that terms grow even if etcd is emptied or restored from a backup.
 	term = max(v.claim.Term+1, uint64(time.Now().UnixMilli()))
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
 	old := memberPrefix + v.claim.Instance
 	ops := []clientv3.Op{clientv3.OpPut(leaderKey, e.claimOf(lifecycle.Fence{Term: term}))}
 	if v.claim.Instance != e.instance {
 		ops = append(ops, clientv3.OpDelete(old))
 	}
-	response, err := e.client.Txn(ctx).If(
-		clientv3.Compare(clientv3.ModRevision(leaderKey), "=", v.claimed),
-		clientv3.Compare(clientv3.ModRevision(old), "=", v.members[v.claim.Instance].beat),
-	).Then(ops...).Commit()
+	response, err := e.commit(ctx, "take the lead", callTimeout, transaction{
+		conditions: []clientv3.Cmp{unchangedSince(leaderKey, v.claimed), unchangedSince(old, v.members[v.claim.Instance].beat)},
+		then:       ops,
+	})
 	return term, err == nil && response.Succeeded, err
 }
 
 // resign withdraws this JobManager, and gives up its claim if it has the one in v.
 func (e *etcd) resign(ctx context.Context, v *view) error {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
 	leave := clientv3.OpDelete(memberPrefix + e.instance)
 	ops := []clientv3.Op{leave}
 	if v.claim.Instance == e.instance {
 		ops = append(ops, clientv3.OpPut(leaderKey, claim{Term: v.claim.Term}.encode()))
 	}
-	_, err := e.client.Txn(ctx).If(clientv3.Compare(clientv3.ModRevision(leaderKey), "=", v.claimed)).Then(ops...).Else(leave).Commit()
+	_, err := e.commit(ctx, "resign", callTimeout, transaction{
+		conditions: []clientv3.Cmp{unchangedSince(leaderKey, v.claimed)}, then: ops, otherwise: []clientv3.Op{leave},
+	})
 	return err
 }
 
 // write does what [lifecycle.Write] describes.
 func (e *etcd) write(ctx context.Context, w lifecycle.Write) (found lifecycle.Fence, err error) {
-	op := clientv3.OpDelete(jobPrefix + w.Name)
-	if w.Record != nil {
-		data, err := proto.Marshal(w.Record)
-		if err != nil {
-			return found, err
-		}
-		op = clientv3.OpPut(jobPrefix+w.Name, string(data))
+	ops, err := opsOf(w)
+	if err != nil {
+		return found, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
 	next := e.claimOf(w.Expect.Next())
-	response, err := e.client.Txn(ctx).
-		If(clientv3.Compare(clientv3.Value(leaderKey), "=", e.claimOf(w.Expect))).
-		Then(clientv3.OpPut(leaderKey, next), op).
-		Else(clientv3.OpGet(leaderKey)).Commit()
+	response, err := e.commit(ctx, "write a job's record", callTimeout, transaction{
+		conditions: []clientv3.Cmp{clientv3.Compare(clientv3.Value(leaderKey), "=", e.claimOf(w.Expect))},
+		then:       append(ops, clientv3.OpPut(leaderKey, next)),
+		otherwise:  []clientv3.Op{clientv3.OpGet(leaderKey)},
+	})
 	if err != nil {
 		return found, err
 	}
@@ -166,19 +203,48 @@ func (e *etcd) write(ctx context.Context, w lifecycle.Write) (found lifecycle.Fe
 	return found, nil
 }
 
+// opsOf returns the changes to a job's two keys.
+func opsOf(w lifecycle.Write) ([]clientv3.Op, error) {
+	recordKey, progressKey := jobPrefix+w.Name, progressPrefix+w.Name
+	switch {
+	case w.Record == nil:
+		return []clientv3.Op{clientv3.OpDelete(recordKey), clientv3.OpDelete(progressKey)}, nil
+	case w.OnlyProgress:
+		data, err := proto.Marshal(lifecycle.ProgressOf(w.Record))
+		return []clientv3.Op{clientv3.OpPut(progressKey, string(data))}, err
+	default:
+		data, err := proto.Marshal(w.Record)
+		return []clientv3.Op{clientv3.OpPut(recordKey, string(data)), clientv3.OpDelete(progressKey)}, err
+	}
+}
+
 // records reads every job's record. An error that is no use retrying is marked so.
 func (e *etcd) records(ctx context.Context) ([]*weirpb.JobRecord, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	response, err := e.client.Get(ctx, jobPrefix, clientv3.WithPrefix())
+	response, err := e.commit(ctx, "read the jobs", callTimeout, transaction{
+		then: []clientv3.Op{clientv3.OpGet(jobPrefix, clientv3.WithPrefix()), clientv3.OpGet(progressPrefix, clientv3.WithPrefix())},
+	})
 	if err != nil {
 		return nil, err
 	}
-	records := make([]*weirpb.JobRecord, len(response.Kvs))
-	for i, kv := range response.Kvs {
-		if records[i], err = decodeRecord(kv); err != nil {
+	progress := make(map[string]*mvccpb.KeyValue)
+	for _, kv := range response.Responses[1].GetResponseRange().Kvs {
+		progress[strings.TrimPrefix(string(kv.Key), progressPrefix)] = kv
+	}
+	var records []*weirpb.JobRecord
+	for _, kv := range response.Responses[0].GetResponseRange().Kvs {
+		r, err := decodeRecord(kv)
+		if err != nil {
 			return nil, retry.Permanent(fmt.Errorf("etcd key %s: %w", kv.Key, err))
 		}
+		// Progress belongs only to the record that it followed, and not to one that was put back by hand.
+		if later := progress[r.Name]; later != nil && later.ModRevision > kv.ModRevision {
+			p := &weirpb.JobRecord{}
+			if err := proto.Unmarshal(later.Value, p); err != nil {
+				return nil, retry.Permanent(fmt.Errorf("etcd key %s: %w", later.Key, err))
+			}
+			r = lifecycle.WithProgress(r, p)
+		}
+		records = append(records, r)
 	}
 	return records, nil
 }
@@ -198,13 +264,14 @@ func decodeRecord(kv *mvccpb.KeyValue) (*weirpb.JobRecord, error) {
 
 // clusterID returns the cluster's id. If it has none, candidate becomes its id, which may be empty.
 func (e *etcd) clusterID(ctx context.Context, candidate string) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	txn := e.client.Txn(ctx).If(clientv3.Compare(clientv3.CreateRevision(clusterKey), ">", 0)).Then(clientv3.OpGet(clusterKey))
-	if candidate != "" {
-		txn = txn.Else(clientv3.OpPut(clusterKey, candidate))
+	t := transaction{
+		conditions: []clientv3.Cmp{clientv3.Compare(clientv3.CreateRevision(clusterKey), ">", 0)},
+		then:       []clientv3.Op{clientv3.OpGet(clusterKey)},
 	}
-	response, err := txn.Commit()
+	if candidate != "" {
+		t.otherwise = []clientv3.Op{clientv3.OpPut(clusterKey, candidate)}
+	}
+	response, err := e.commit(ctx, "read the cluster's id", callTimeout, t)
 	if err != nil {
 		return "", fmt.Errorf("etcd at %s: %w", strings.Join(e.client.Endpoints(), ","), err)
 	}
@@ -216,14 +283,15 @@ func (e *etcd) clusterID(ctx context.Context, candidate string) (string, error) 
 
 // tidy forgets the history before the view old, and the members that have been silent since.
 func (e *etcd) tidy(ctx context.Context, old *view) error {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
 	for instance, m := range old.members {
 		key := memberPrefix + instance
-		if _, err := e.client.Txn(ctx).If(clientv3.Compare(clientv3.ModRevision(key), "=", m.beat)).Then(clientv3.OpDelete(key)).Commit(); err != nil {
+		forget := transaction{conditions: []clientv3.Cmp{unchangedSince(key, m.beat)}, then: []clientv3.Op{clientv3.OpDelete(key)}}
+		if _, err := e.commit(ctx, "forget a JobManager", callTimeout, forget); err != nil {
 			return err
 		}
 	}
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
 	if _, err := e.client.Compact(ctx, old.revision); err != nil {
 		return fmt.Errorf("compact etcd's history, which may take its root role: %w", err)
 	}

@@ -79,8 +79,9 @@ func New(config Config) (*Server, error) {
 	config.Advertise = cmp.Or(config.Advertise, config.Listener.Addr().String())
 	s := &Server{
 		config: config, log: cmp.Or(config.Log, zap.NewNop()), storage: root,
-		etcd: &etcd{client: config.Etcd, instance: rand.Text(), address: config.Advertise},
+		etcd: &etcd{client: config.Etcd, instance: rand.Text(), address: config.Advertise, full: make(chan struct{}, 1)},
 	}
+	s.etcd.log.log = s.log
 	s.view.Store(&view{})
 	return s, nil
 }
@@ -100,7 +101,12 @@ func (s *Server) Run(ctx context.Context) error {
 		cancel()
 	}()
 
+	var keeping sync.WaitGroup
+	keeping.Go(func() { s.keepRoom(ctx) })
+
 	err := s.takePart(ctx)
+	cancel()
+	keeping.Wait()
 	server.Stop()
 	s.receives.Wait()
 	if serveErr := <-served; !errors.Is(serveErr, grpc.ErrServerStopped) {
@@ -131,12 +137,9 @@ func (s *Server) takePart(ctx context.Context) error {
 	}
 }
 
-// Ready reports whether this JobManager leads, or knows which one does.
-func (s *Server) Ready() bool { return s.leader.Load() != nil || s.rival() != "" }
-
 // rival returns the leader's address, if that is another JobManager.
 func (s *Server) rival() string {
-	if v := s.view.Load(); v.claim.Instance != s.etcd.instance && time.Since(v.time) < etcdPatience {
+	if v := s.view.Load(); !s.config.Embedded && v.claim.Instance != s.etcd.instance && time.Since(v.time) < etcdPatience {
 		return v.claim.Address
 	}
 	return ""

@@ -12,9 +12,12 @@ import (
 	"go.etcd.io/etcd/client/pkg/v3/transport"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.etcd.io/etcd/server/v3/embed"
+	"go.etcd.io/etcd/server/v3/etcdserver"
 	"go.etcd.io/etcd/server/v3/etcdserver/api/v3client"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
 )
 
 // etcdPatience is how long a JobManager waits for etcd when it starts.
@@ -61,27 +64,46 @@ func (f *etcdFlags) open(ctx context.Context, dir string, log *zap.Logger) (_ *c
 		return embedEtcd(ctx, dir, log)
 	}
 	config := clientv3.Config{
-		Endpoints: f.urls, Username: f.user, Password: f.password, Logger: zap.NewNop(),
-		DialTimeout: etcdPatience, DialKeepAliveTime: 10 * time.Second, DialKeepAliveTimeout: 3 * time.Second,
+		Endpoints: f.urls, Logger: zap.NewNop(),
+		DialKeepAliveTime: 10 * time.Second, DialKeepAliveTimeout: 3 * time.Second,
+		// By default, gRPC would find an etcd that was long away only minutes after it is back.
+		DialOptions: []grpc.DialOption{grpc.WithConnectParams(grpc.ConnectParams{
+			Backoff:           backoff.Config{BaseDelay: 250 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 3 * time.Second},
+			MinConnectTimeout: 10 * time.Second,
+		})},
 	}
 	if f.hasTLSFiles() {
 		if config.TLS, err = f.tls.ClientConfig(); err != nil {
 			return nil, nil, fmt.Errorf("read the TLS files for etcd: %w", err)
 		}
 	}
-	// The client must outlast ctx, to resign with. Only the wait for it ends with ctx.
-	lifetime, end := context.WithCancel(context.WithoutCancel(ctx))
-	defer context.AfterFunc(ctx, end)()
-	config.Context = lifetime
+	login := &etcdLogin{user: f.user, password: f.password}
+	if f.user != "" {
+		config.DialOptions = append(config.DialOptions, grpc.WithChainUnaryInterceptor(login.intercept))
+	}
 	c, err := clientv3.New(config)
-	if errors.Is(err, context.DeadlineExceeded) {
-		err = fmt.Errorf("no connection in %v: check that it is up, and the --etcd-* flags for TLS", etcdPatience)
+	if err == nil && f.user != "" {
+		err = checkLogin(ctx, c, login)
 	}
 	if err != nil {
-		end()
 		return nil, nil, fmt.Errorf("etcd at %s: %w", strings.Join(f.urls, ","), err)
 	}
-	return c, func() { c.Close(); end() }, nil
+	return c, func() { c.Close() }, nil
+}
+
+// checkLogin refuses a password that is wrong from the start, and then closes c. Later logins are retried.
+func checkLogin(ctx context.Context, c *clientv3.Client, login *etcdLogin) error {
+	ctx, cancel := context.WithTimeout(ctx, etcdPatience)
+	defer cancel()
+	_, err := login.logIn(ctx, c.ActiveConnection())
+	if err == nil {
+		return nil
+	}
+	c.Close()
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return fmt.Errorf("no connection in %v: check that it is up, and the --etcd-* flags for TLS", etcdPatience)
+	}
+	return clientv3.ContextError(ctx, err)
 }
 
 // embedEtcd runs a one-member etcd that listens nowhere.
@@ -104,6 +126,7 @@ func embedEtcd(ctx context.Context, dir string, log *zap.Logger) (_ *clientv3.Cl
 	select {
 	case <-etcd.Server.ReadyNotify():
 		c := v3client.New(etcd.Server)
+		c.Maintenance = embeddedMaintenance{c.Maintenance, etcd.Server}
 		return c, func() { c.Close(); etcd.Close() }, nil
 	case <-ctx.Done():
 		err = context.Cause(ctx)
@@ -112,6 +135,16 @@ func embedEtcd(ctx context.Context, dir string, log *zap.Logger) (_ *clientv3.Cl
 	}
 	etcd.Close()
 	return nil, nil, err
+}
+
+// embeddedMaintenance defragments through the server itself, since v3client's Defragment panics.
+type embeddedMaintenance struct {
+	clientv3.Maintenance
+	server *etcdserver.EtcdServer
+}
+
+func (m embeddedMaintenance) Defragment(context.Context, string) (*clientv3.DefragmentResponse, error) {
+	return &clientv3.DefragmentResponse{}, m.server.Defragment()
 }
 
 // startEtcd returns as an error the panic with which etcd refuses damaged files.

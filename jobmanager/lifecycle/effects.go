@@ -27,6 +27,8 @@ type Write struct {
 	Name   string
 	// Record is nil if the job is to be forgotten.
 	Record *weirpb.JobRecord
+	// OnlyProgress says that the stored record needs only [ProgressOf] this one.
+	OnlyProgress bool
 }
 
 // Recorded tells of a [Write] that has taken effect. Before or After may be nil.

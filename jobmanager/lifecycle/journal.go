@@ -64,13 +64,17 @@ func (c *Cluster) Durable(ticket uint64) bool { return c.journal.fence.Sequence 
 func (c *Cluster) flush() {
 	if len(c.journal.queue) > 0 {
 		e := c.journal.queue[0]
-		c.emit(Write{Expect: c.journal.fence, Name: e.job.name, Record: e.record})
+		c.emit(Write{Expect: c.journal.fence, Name: e.job.name, Record: e.record, OnlyProgress: onlyProgress(e.job.record, e.record)})
 	}
 }
 
 // put replaces the job's record. The job takes no further step until that is durable.
 func (j *job) put(record *weirpb.JobRecord) {
 	c := j.cluster
+	if record != nil && record.Format != RecordFormat {
+		record = proto.CloneOf(record)
+		record.Format = RecordFormat
+	}
 	j.writing = true
 	c.journal.queue = append(c.journal.queue, entry{j, record})
 	if len(c.journal.queue) == 1 {

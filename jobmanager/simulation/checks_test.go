@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	"google.golang.org/protobuf/proto"
+
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint"
 	"github.com/weirstream/weir/jobmanager/lifecycle"
@@ -76,6 +78,12 @@ func (j *job) commit(c commit) {
 // apply changes etcd, and checks the change.
 func (w *world) apply(write lifecycle.Write) {
 	before, after := w.records[write.Name], write.Record
+	if write.OnlyProgress {
+		w.tally["only progress written"]++
+		if !proto.Equal(lifecycle.WithProgress(before, lifecycle.ProgressOf(after)), after) {
+			violated("only the progress of %s is written, though more has changed", write.Name)
+		}
+	}
 	if before != nil && before.Run != after.GetRun() && !before.Deleting && after.GetReplaced().GetRun() != before.Run {
 		violated("the record of %s is dropped, though the job was not deleted", write.Name)
 	}
