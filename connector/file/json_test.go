@@ -1,9 +1,7 @@
 package file
 
 import (
-	"encoding/json"
 	"errors"
-	"math"
 	"testing"
 	"time"
 
@@ -37,7 +35,7 @@ func TestBadJSONLinesAreRejectedWithTheirLineAndCause(t *testing.T) {
 		`{"count":null}`:      "would be read as zero",
 		`{"count":1.5}`:       "count",
 		`{"count":"1"}`:       "count",
-		`{"the word":"a"}`:    "none of the line's names",
+		`{"the word":"a"}`:    "shares no name",
 		"{\"word\":\"\xe9\"}": "not UTF-8",
 	} {
 		got, rejects, err := readAll(t, JSON[tally], "{\"count\":1}\n"+line+"\n{\"count\":3}")
@@ -58,83 +56,8 @@ func TestJSONTakesOtherSpellingsOfTimesAndIntegers(t *testing.T) {
 	wantError(t, errors.New(rejects[0].Reason), `"placed": "01/02/2026" could have its day or its month first`)
 }
 
-// What the decoder takes, package json either refuses or reads alike.
-func FuzzJSONDecoder(f *testing.F) {
-	f.Add(`{"OrderID":1.0,"Placed":"2026-03-14","Paid":null}`)
-	f.Add(`{"OrderID":1,"Placed":"2026-03-14T00:00:00Z","Note":null}`)
-	f.Fuzz(func(t *testing.T, line string) {
-		var got, want order
-		_, err := newJSONDecoder[order](spelling{zone: time.UTC}).decode(line, &got)
-		if err == nil && json.Unmarshal([]byte(line), &want) == nil {
-			equal(t, []order{got}, []order{want})
-		}
-	})
-}
-
 func TestAStructThatJSONCannotSeeIsRefused(t *testing.T) {
 	type shy struct{ _ int }
 	_, err := stream.Compile("test", func(job *stream.Job) { stream.Read(job, "in", JSON[shy]("in")).Write("out", JSONSink[shy]("out")) })
 	wantError(t, err, `"in": file.shy has no exported field`, `"out": file.shy has no exported field`)
-}
-
-type shouted string
-
-func (s *shouted) MarshalText() ([]byte, error) { return []byte(*s + "!"), nil }
-
-func sameAsPackageJSON[T any](t *testing.T, record T) {
-	t.Helper()
-	want, wantErr := json.Marshal(&record)
-	got, err := newJSONAppender[T]()([]byte("before"), record)
-	if (err != nil) != (wantErr != nil) || err == nil && string(got) != "before"+string(want)+"\n" {
-		t.Fatalf("got %s, %v; want %s, %v", got, err, want, wantErr)
-	}
-}
-
-func FuzzJSONSink(f *testing.F) {
-	f.Add("a\"\\<é\u2028\xff\ufffd\b\x7f", int64(-5), 0.1)
-	for _, x := range []float64{0, math.Copysign(0, -1), 1e-7, 1e-6, 1e21, 1e20, math.NaN(), math.Inf(1)} {
-		f.Add("", int64(math.MaxInt64), x)
-	}
-	f.Fuzz(func(t *testing.T, s string, n int64, x float64) {
-		type named string
-		sameAsPackageJSON(t, struct {
-			S named `json:"the-s"`
-			N int64
-			U uint8
-			B bool
-			F float64
-			G float32
-			I string `json:"-"`
-			i string
-		}{named(s), n, uint8(n), n > 0, x, float32(x), s, s})
-		sameAsPackageJSON(t, struct{ At time.Time }{time.Unix(n, n).In(time.FixedZone("", int(n%100_000)))})
-		sameAsPackageJSON(t, struct {
-			N int64 `json:",omitempty"`
-		}{n})
-		sameAsPackageJSON(t, struct {
-			A string `json:"B"`
-			B int64
-		}{s, n})
-		sameAsPackageJSON(t, struct{ tally }{tally{s, n}})
-		sameAsPackageJSON(t, struct{ T tally }{tally{s, n}})
-		sameAsPackageJSON(t, struct{ S shouted }{shouted(s)})
-		sameAsPackageJSON(t, struct{ N json.Number }{json.Number(s)})
-		sameAsPackageJSON(t, struct{ B []byte }{[]byte(s)})
-		sameAsPackageJSON(t, s)
-	})
-}
-
-func BenchmarkJSONLine(b *testing.B) {
-	record := tally{"stream", 123456}
-	b.Run("sink", func(b *testing.B) {
-		appendLine, line := newJSONAppender[tally](), make([]byte, 0, 100)
-		for b.Loop() {
-			_, _ = appendLine(line, record)
-		}
-	})
-	b.Run("encoding/json", func(b *testing.B) {
-		for b.Loop() {
-			_, _ = json.Marshal(&record)
-		}
-	})
 }

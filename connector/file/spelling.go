@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/weirstream/weir/format"
 )
 
 // spelling is how a file writes numbers and times.
@@ -17,6 +19,7 @@ type spelling struct {
 	pointLikely bool
 	layout      string
 	zone        *time.Location
+	options     []format.Option
 }
 
 // Decimal names the decimal mark of a CSV source's numbers: '.' or ','. The other then groups thousands.
@@ -30,11 +33,16 @@ func Decimal(mark byte) Option {
 
 // TimeLayout names the layout of a source's times, as for [time.Parse], such
 // as "2/1/2006" for dates with the day first. The usual spellings are tried after it.
-func TimeLayout(layout string) Option { return func(c *sourceConfig) { c.spelling.layout = layout } }
+func TimeLayout(layout string) Option {
+	return func(c *sourceConfig) {
+		c.spelling.layout, c.spelling.options = layout, append(c.spelling.options, format.TimeLayout(layout))
+	}
+}
 
 // TimeZone names the zone of a source's times that give none. Without it they are in UTC.
 func TimeZone(zone *time.Location) Option {
 	return func(c *sourceConfig) {
+		c.spelling.options = append(c.spelling.options, format.TimeZone(zone))
 		if c.spelling.zone = zone; zone == nil {
 			c.err = errors.New("the time zone is nil")
 		}
@@ -142,4 +150,9 @@ func (s spelling) setNumber(field reflect.Value, cell string) error {
 		return fmt.Errorf("does not fit in %v", field.Type())
 	}
 	return nil
+}
+
+// EpochUnit has numbers read into times as counts of a unit since 1970. See [format.EpochUnit].
+func EpochUnit(unit time.Duration) Option {
+	return func(c *sourceConfig) { c.spelling.options = append(c.spelling.options, format.EpochUnit(unit)) }
 }

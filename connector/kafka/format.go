@@ -1,18 +1,21 @@
 package kafka
 
 import (
-	"bytes"
-	"encoding/json"
+	"context"
 	"errors"
+	"sync"
 	"time"
-	"unicode/utf8"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"google.golang.org/protobuf/proto"
+
+	"github.com/weirstream/weir/format"
+	"github.com/weirstream/weir/stream"
 )
 
 // Format turns Kafka's records into values of type T and back. A source needs
-// only Decode, and a sink only Encode. An error from either makes the record a reject.
+// only Decode, and a sink only Encode. An error from either makes the record a
+// reject, but after a [stream.Retryable] one the call is repeated, and a [stream.Fatal] one fails the job.
 type Format[T any] struct {
 	// Decode may keep the record's slices. It runs for several partitions at once.
 	Decode func(*kgo.Record) (T, error)
@@ -23,28 +26,83 @@ type Format[T any] struct {
 
 var errTombstone = errors.New("it is a tombstone, which has no value: wrap the format in kafka.Messages to read those")
 
-// JSON is the format of values that are JSON, as encoding/json reads and writes it.
-func JSON[T any]() Format[T] {
-	return Format[T]{
-		Decode: func(r *kgo.Record) (value T, err error) {
-			text := bytes.TrimSpace(bytes.TrimPrefix(r.Value, []byte("\uFEFF")))
-			switch {
-			case r.Value == nil:
+// JSON is the format of values that are JSON, as [format.JSON] reads and writes it.
+func JSON[T any](options ...format.Option) Format[T] { return Values(format.JSON[T](options...)) }
+
+// Values is the format of values that package format reads and writes. A tombstone is a reject.
+// A mistake in the options or in the type T fails the job at its first record.
+func Values[T any](f format.Format[T]) (values Format[T]) {
+	if f.NewDecoder != nil {
+		decoders := coders[format.Decoder[T], T]{newCode: f.NewDecoder}
+		values.Decode = func(r *kgo.Record) (value T, err error) {
+			if r.Value == nil {
 				return value, errTombstone
-			// encoding/json would read each of these as something else, with no error.
-			case string(text) == "null":
-				return value, errors.New("its value is null")
-			case !utf8.Valid(text):
-				return value, errors.New("its value is not UTF-8")
 			}
-			err = json.Unmarshal(text, &value)
+			c, err := decoders.take()
+			if err != nil {
+				return value, err
+			}
+			err = c.code(r.Value, &c.value)
+			value = c.value
+			decoders.put(c)
 			return value, err
-		},
-		Encode: func(value T, r *kgo.Record) (err error) {
-			r.Value, err = json.Marshal(value)
-			return err
-		},
+		}
 	}
+	if f.NewEncoder != nil {
+		encoders := coders[format.Encoder[T], T]{newCode: f.NewEncoder}
+		values.Encode = func(value T, r *kgo.Record) error {
+			c, err := encoders.take()
+			if err != nil {
+				return err
+			}
+			c.value = value
+			c.buffer, err = c.code(c.buffer[:0], &c.value)
+			r.Value = append([]byte{}, c.buffer...) // An empty value is not a tombstone.
+			encoders.put(c)
+			return err
+		}
+	}
+	return values
+}
+
+// coders lends decoders or encoders, since each serves one goroutine at a time and a [Format] serves many.
+type coders[C, T any] struct {
+	newCode func() (C, error)
+	idle    sync.Pool
+}
+
+type coder[C, T any] struct {
+	code C
+	// value is here so that each record need not move to the heap. It is zero while the coder is idle.
+	value  T
+	buffer []byte
+}
+
+func (p *coders[C, T]) take() (*coder[C, T], error) {
+	if c, ok := p.idle.Get().(*coder[C, T]); ok {
+		return c, nil
+	}
+	code, err := p.newCode()
+	return &coder[C, T]{code: code}, stream.Fatal(err)
+}
+
+func (p *coders[C, T]) put(c *coder[C, T]) {
+	var zero T
+	c.value = zero
+	p.idle.Put(c)
+}
+
+// tryAgain repeats a Decode or an Encode for as long as its error is [stream.Retryable].
+// It returns why the job must stop, if it must, and why the record is a reject, if it is one.
+func tryAgain(ctx context.Context, s *stream.Subtask, what string, try func() error) (refusal, err error) {
+	err = s.Retry(ctx, what, func(context.Context) error {
+		refusal = try()
+		if stream.BlamesRecord(refusal) {
+			return nil
+		}
+		return refusal
+	})
+	return refusal, err
 }
 
 // Proto is the format of values that are protobuf messages, with no prefix. M is a generated pointer type.

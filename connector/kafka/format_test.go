@@ -21,7 +21,7 @@ func TestJSON(t *testing.T) {
 		}
 	}
 	for value, phrase := range map[string]string{
-		"": "unexpected end", " null": "null", "{\"payer\":\"\xe9\"}": "not UTF-8", `{"payer":1}`: "Payer", "{}{}": "after top-level",
+		"": "unexpected end", " null": "null", "{\"payer\":\"\xe9\"}": "not UTF-8", `{"payer":1}`: `"payer": 1 is not a string`, "{}{}": "after top-level",
 	} {
 		_, err := decode(&kgo.Record{Value: []byte(value)})
 		says(t, err, phrase)

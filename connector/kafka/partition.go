@@ -49,7 +49,7 @@ func (r *reader[T]) Read(ctx context.Context, split stream.Split[Position], out 
 		if err := p.check(next); err != nil {
 			return err
 		}
-		if err := p.emit(next.Records); err != nil {
+		if err := p.emit(ctx, next.Records); err != nil {
 			return err
 		}
 		if err := p.reportEnd(next); err != nil {
@@ -104,7 +104,7 @@ func (p *partition[T]) after(record *kgo.Record) Position {
 	return at
 }
 
-func (p *partition[T]) emit(records []*kgo.Record) error {
+func (p *partition[T]) emit(ctx context.Context, records []*kgo.Record) error {
 	reached := p.at
 	for _, record := range records {
 		if p.at.End != noOffset && record.Offset >= p.at.End {
@@ -114,7 +114,7 @@ func (p *partition[T]) emit(records []*kgo.Record) error {
 		if reached = p.after(record); record.Attrs.IsControl() {
 			continue
 		}
-		if err := p.decode(record); err != nil {
+		if err := p.decode(ctx, record); err != nil {
 			return err
 		}
 	}
@@ -125,8 +125,14 @@ func (p *partition[T]) emit(records []*kgo.Record) error {
 	return p.out.Advance(reached)
 }
 
-func (p *partition[T]) decode(record *kgo.Record) error {
+func (p *partition[T]) decode(ctx context.Context, record *kgo.Record) (err error) {
 	value, refusal := p.format.Decode(record)
+	if refusal != nil && !stream.BlamesRecord(refusal) {
+		value, refusal, err = p.decodeAgain(ctx, record)
+		if err != nil {
+			return err
+		}
+	}
 	if refusal == nil {
 		if p.values, p.records = append(p.values, value), append(p.records, record); len(p.values) < maxRun {
 			return nil
@@ -138,6 +144,19 @@ func (p *partition[T]) decode(record *kgo.Record) error {
 	}
 	p.moveTo(p.after(record))
 	return p.out.Reject(stream.Reject{Position: p.feed.id.at(record.Offset), Reason: refusal.Error(), Data: record.Value}, p.at)
+}
+
+// decodeAgain waits until the format can say what a record is. Meanwhile the records before it go on, and the partition is not idle.
+func (p *partition[T]) decodeAgain(ctx context.Context, record *kgo.Record) (value T, refusal, err error) {
+	p.caughtUp = false
+	if err := errors.Join(p.flush(), p.out.Behind()); err != nil {
+		return value, nil, err
+	}
+	refusal, err = tryAgain(ctx, p.s, "decode "+p.feed.id.at(record.Offset), func() (err error) {
+		value, err = p.format.Decode(record)
+		return err
+	})
+	return value, refusal, err
 }
 
 func (p *partition[T]) flush() error {

@@ -151,9 +151,23 @@ func (d *destination) missing(err error) error {
 // encoding returns a sink's handler. It rejects what the topic is known to refuse, while a stream can still take it.
 func encoding[T any](d *destination, format Format[T], write func(record) error) func(T) error {
 	var encoded kgo.Record
-	return func(value T) error {
+	encode := func(value T) error {
 		encoded.Key, encoded.Value, encoded.Headers, encoded.Timestamp = nil, nil, nil, time.Time{}
-		if err := format.Encode(value, &encoded); err != nil {
+		return format.Encode(value, &encoded)
+	}
+	encodeAgain := func(value T) (refusal, err error) {
+		return tryAgain(d.s.Context(), d.s, "encode a record for topic "+d.Topic, func() error { return encode(value) })
+	}
+	return func(value T) error {
+		err := encode(value)
+		if err != nil && !stream.BlamesRecord(err) {
+			var failure error
+			err, failure = encodeAgain(value)
+			if failure != nil {
+				return failure
+			}
+		}
+		if err != nil {
 			// The value has no bytes to know it by, and its printed form may hold addresses.
 			position := fmt.Sprintf("topic %s error %016x", d.Topic, xxh3.HashString(err.Error()))
 			return d.s.Reject(stream.Reject{Position: position, Reason: err.Error(), Data: fmt.Appendf(nil, "%+v", value)})
