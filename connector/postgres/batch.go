@@ -6,6 +6,8 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/weirstream/weir/stream"
 )
 
 // siftSize is how many rows are few enough to try one by one.
@@ -17,16 +19,31 @@ type batch struct {
 	rows reflect.Value
 	// refused holds the reason for each row that is left out, by its index.
 	refused map[int]string
+	// inboxUsed says that an upsert's inbox may hold rows.
+	inboxUsed bool
+}
+
+// startBatch moves the marker, and makes the transaction ready for the rows.
+func (s *session) startBatch(ctx context.Context, marker stream.Marker, run string, rows reflect.Value) (*batch, error) {
+	err := s.moveMarker(ctx, marker, run)
+	if err == nil {
+		err = s.holdLayout(ctx)
+	}
+	if err == nil && s.isUpsert() {
+		_, err = s.conn.Exec(ctx, s.makeInbox)
+	}
+	return &batch{session: s, rows: rows, refused: map[int]string{}}, err
 }
 
 // load writes a range of rows, but for those that are refused. The server names
 // at most one bad row of a COPY, and not reliably, so a range that fails is halved.
+// That also gets rows through that fail only together, as when a trigger makes their keys equal.
 func (b *batch) load(ctx context.Context, from, to int) error {
 	if _, err := b.conn.Exec(ctx, "savepoint good"); err != nil {
 		return err
 	}
 	err := b.copyIn(ctx, from, to)
-	if _, refused := refusal(err); !refused {
+	if !isRefusal(err) && codeOf(err) != limitExceeded {
 		if err == nil {
 			_, err = b.conn.Exec(ctx, "release good")
 		}
@@ -36,7 +53,11 @@ func (b *batch) load(ctx context.Context, from, to int) error {
 		return err
 	}
 	if to-from <= siftSize {
-		return b.sift(ctx, from, to)
+		refusals, err := b.sift(ctx, from, to)
+		if err != nil {
+			return err
+		}
+		return b.findTableFault(ctx, refusals)
 	}
 	middle := (from + to) / 2
 	if err := b.load(ctx, from, middle); err != nil {
@@ -47,29 +68,43 @@ func (b *batch) load(ctx context.Context, from, to int) error {
 
 // copyIn writes a range of rows in bulk, but for those that cannot be encoded.
 func (b *batch) copyIn(ctx context.Context, from, to int) error {
+	if b.inboxUsed {
+		if _, err := b.conn.Exec(ctx, emptyInbox); err != nil {
+			return err
+		}
+	}
 	data := newCopyData(from, to, func(dst []byte, i int) []byte {
-		dst, err := appendRow(dst, b.bindings, b.rows.Index(i))
+		dst, err := appendRow(dst, b.bindings, b.rows.Index(i), b.arrival(i))
 		if err != nil {
 			b.refused[i] = err.Error()
 		}
 		return dst
 	})
 	_, err := b.conn.PgConn().CopyFrom(ctx, data, b.copy)
-	if err == nil && b.merge != "" {
+	if err == nil && b.isUpsert() {
+		b.inboxUsed = true
 		_, err = b.conn.Exec(ctx, b.merge)
 	}
 	return err
 }
 
-// sift writes a range of rows one by one, in a single round trip.
+// arrival returns the number that orders a row in an upsert's inbox. An append has none.
+func (b *batch) arrival(row int) int {
+	if b.isUpsert() {
+		return row
+	}
+	return -1
+}
+
+// sift writes a range of rows one by one, in a single round trip, and returns the server's refusals.
 //
 // After an error the server skips to the next sync. So each row is followed by
 // moving the savepoint, a sync, and a return to the savepoint, which undoes a
 // bad row and nothing else.
-func (b *batch) sift(ctx context.Context, from, to int) error {
-	insert, err := b.conn.Prepare(ctx, "insert one", b.insertOne)
-	if err != nil {
-		return err
+func (b *batch) sift(ctx context.Context, from, to int) ([]*pgconn.PgError, error) {
+	var types []uint32
+	for _, binding := range b.bindings {
+		types = append(types, binding.column.Type)
 	}
 	pipeline := b.conn.PgConn().StartPipeline(ctx)
 	defer pipeline.Close()
@@ -88,35 +123,37 @@ func (b *batch) sift(ctx context.Context, from, to int) error {
 			continue
 		}
 		sent = append(sent, i)
-		pipeline.SendQueryPrepared(insert.Name, values, []int16{pgtype.BinaryFormatCode}, nil)
+		// A statement with a name would stay behind on a pooler's connection.
+		pipeline.SendQueryParams(b.insertOne, values, types, []int16{pgtype.BinaryFormatCode}, nil)
 		send("release good", "savepoint good")
 		send("rollback to good")
 	}
 	send("release good")
 	if err := pipeline.Flush(); err != nil {
-		return err
+		return nil, err
 	}
 	return b.readVerdicts(pipeline, sent)
 }
 
-func (b *batch) readVerdicts(pipeline *pgconn.Pipeline, sent []int) error {
+func (b *batch) readVerdicts(pipeline *pgconn.Pipeline, sent []int) (refusals []*pgconn.PgError, err error) {
 	if err := untilSync(pipeline); err != nil {
-		return err
+		return nil, err
 	}
 	for _, i := range sent {
 		err := untilSync(pipeline)
-		if reason, refused := refusal(err); refused {
-			b.refused[i] = reason
+		if isRefusal(err) {
+			refusal := serverError(err)
+			b.refused[i], refusals = reasonOf(refusal), append(refusals, refusal)
 			err = untilSync(pipeline)
 		}
 		if err == nil {
 			err = untilSync(pipeline)
 		}
 		if err != nil {
-			return err
+			return nil, err
 		}
 	}
-	return untilSync(pipeline)
+	return refusals, untilSync(pipeline)
 }
 
 // untilSync reads results up to the next sync, or the first error.
@@ -136,8 +173,11 @@ func untilSync(pipeline *pgconn.Pipeline) error {
 // values returns a row as parameters.
 func (b *batch) values(row int) (values [][]byte, err error) {
 	values = make([][]byte, len(b.bindings))
-	for i := 0; i < len(values) && err == nil; i++ {
-		values[i], err = b.bindings[i].value([]byte{}, b.rows.Index(row))
+	for i, binding := range b.bindings {
+		values[i], err = binding.encode([]byte{}, b.rows.Index(row).FieldByIndex(binding.field.Index))
+		if err != nil {
+			return nil, binding.blame(err)
+		}
 	}
-	return values, err
+	return values, nil
 }

@@ -1,10 +1,12 @@
 package postgres
 
 import (
+	"database/sql/driver"
 	"encoding/binary"
 	"fmt"
 	"io"
 	"reflect"
+	"slices"
 
 	"github.com/jackc/pgx/v5/pgtype"
 )
@@ -12,36 +14,50 @@ import (
 // encoder appends an addressable value in PostgreSQL's binary format. It returns nil for NULL.
 type encoder func(dst []byte, v reflect.Value) ([]byte, error)
 
+// floatTypes are those that keep a float's fraction.
+var floatTypes = []uint32{pgtype.Float4OID, pgtype.Float8OID, pgtype.NumericOID, pgtype.JSONOID, pgtype.JSONBOID}
+
 // encoderOf returns nil if the column cannot take the type, or only by losing a part of it.
 func encoderOf(types *pgtype.Map, t reflect.Type, c column) encoder {
-	if t.Kind() == reflect.Pointer {
+	oid, isValuer := c.Type, t.Implements(reflect.TypeFor[driver.Valuer]())
+	switch {
+	case t.Kind() == reflect.Pointer:
 		return nullable(encoderOf(types, t.Elem(), c))
-	}
-	oid := c.Type
-	if c.Textual {
+	case c.ElementType != 0 && isList(t) && !isValuer:
+		return arrayEncoderOf(types, t, c)
+	case c.ElementType == 0 && c.Textual:
 		oid = pgtype.TextOID
 	}
 	zero := reflect.Zero(t)
-	_, known := types.TypeForOID(oid)
-	switch {
-	case !known, zero.CanFloat() && (oid == pgtype.Int2OID || oid == pgtype.Int4OID || oid == pgtype.Int8OID):
+	known, ok := types.TypeForOID(oid)
+	if !ok || zero.CanFloat() && !isValuer && !slices.Contains(floatTypes, oid) {
 		return nil
-	case t.Kind() == reflect.String && oid == pgtype.UUIDOID:
-		return parsing[pgtype.UUID](types, oid)
-	case t.Kind() == reflect.String && oid == pgtype.NumericOID:
-		return parsing[pgtype.Numeric](types, oid)
+	}
+	// pgx drops elements of slices that differ in length, so it gets no plain slice for an array.
+	if _, isArray := known.Codec.(*pgtype.ArrayCodec); isArray && isList(t) && !isValuer {
+		return nil
 	}
 	plan := types.PlanEncode(oid, pgtype.BinaryFormatCode, zero.Interface())
 	if plan == nil {
 		return nil
 	}
+	return direct(t, oid, planned(plan, t))
+}
+
+// planned encodes by a plan of pgx's, which may call the type's own methods. A panic there refuses only that value.
+func planned(plan pgtype.EncodePlan, t reflect.Type) encoder {
 	nilable := t.Kind() == reflect.Slice || t.Kind() == reflect.Map
-	return direct(t, oid, func(dst []byte, v reflect.Value) ([]byte, error) {
+	return func(dst []byte, v reflect.Value) (_ []byte, err error) {
 		if nilable && v.IsNil() {
 			return nil, nil
 		}
+		defer func() {
+			if cause := recover(); cause != nil {
+				err = fmt.Errorf("encoding the %s panicked: %v", t, cause)
+			}
+		}()
 		return plan.Encode(v.Interface(), dst)
-	})
+	}
 }
 
 func nullable(encode encoder) encoder {
@@ -56,42 +72,37 @@ func nullable(encode encoder) encoder {
 	}
 }
 
-// parsing encodes a string that spells a value of type V.
-func parsing[V any](types *pgtype.Map, oid uint32) encoder {
-	return func(dst []byte, v reflect.Value) ([]byte, error) {
-		var value V
-		if err := types.Scan(oid, pgtype.TextFormatCode, []byte(v.String()), &value); err != nil {
-			return nil, err
-		}
-		return types.Encode(oid, pgtype.BinaryFormatCode, value, dst)
+// appendWithLength appends a value after its length, as in a row or an array.
+func appendWithLength(dst []byte, encode encoder, v reflect.Value) ([]byte, error) {
+	dst = append(dst, 0xff, 0xff, 0xff, 0xff) // the length of NULL
+	encoded, err := encode(dst, v)
+	if encoded == nil || err != nil {
+		return dst, err
 	}
-}
-
-// value appends the binding's part of a row.
-func (b *binding) value(dst []byte, row reflect.Value) ([]byte, error) {
-	encoded, err := b.encode(dst, row.FieldByIndex(b.field.Index))
-	if err != nil {
-		return nil, fmt.Errorf("column %q: %w", b.column.Name, err)
-	}
+	binary.BigEndian.PutUint32(encoded[len(dst)-4:], uint32(len(encoded)-len(dst)))
 	return encoded, nil
 }
 
 // appendRow appends a row of a binary COPY. On error it returns dst as it was.
-func appendRow(dst []byte, bindings []binding, row reflect.Value) ([]byte, error) {
-	out := binary.BigEndian.AppendUint16(dst, uint16(len(bindings)))
+// If arrival is not negative, it follows as one more column.
+func appendRow(dst []byte, bindings []binding, row reflect.Value, arrival int) (out []byte, err error) {
+	out = binary.BigEndian.AppendUint16(dst, uint16(len(bindings)))
 	for i := range bindings {
-		out = append(out, 0xff, 0xff, 0xff, 0xff) // the length of NULL
-		encoded, err := bindings[i].value(out, row)
+		b := &bindings[i]
+		out, err = appendWithLength(out, b.encode, row.FieldByIndex(b.field.Index))
 		if err != nil {
-			return dst, err
+			return dst, b.blame(err)
 		}
-		if encoded != nil {
-			binary.BigEndian.PutUint32(encoded[len(out)-4:], uint32(len(encoded)-len(out)))
-			out = encoded
-		}
+	}
+	if arrival >= 0 {
+		binary.BigEndian.PutUint16(out[len(dst):], uint16(len(bindings)+1))
+		out = binary.BigEndian.AppendUint32(out, 4)
+		out = binary.BigEndian.AppendUint32(out, uint32(arrival))
 	}
 	return out, nil
 }
+
+func (b *binding) blame(err error) error { return fmt.Errorf("column %q: %w", b.column.Name, err) }
 
 const copyHeader = "PGCOPY\n\xff\r\n\x00" + "\x00\x00\x00\x00" + "\x00\x00\x00\x00"
 

@@ -19,8 +19,13 @@ func fatal(err error) error { return lasting{stream.Fatal(err)} }
 
 // SQLSTATE codes, from appendix A of PostgreSQL's manual.
 const (
-	lockNotAvailable = "55P03"
-	noConflictTarget = "42P10"
+	// protocolViolation is what PgBouncer calls every error of its own, such as a wrong password.
+	protocolViolation = "08P01"
+	sequenceUsedUp    = "2200H"
+	notPermitted      = "42501"
+	noConflictTarget  = "42P10"
+	limitExceeded     = "53400"
+	lockNotAvailable  = "55P03"
 )
 
 var (
@@ -36,19 +41,27 @@ var (
 		"57", // shutting down, starting up or cancelled
 		"58", // I/O
 	}
-	// refusalCodes begin the codes that blame a row.
+	// refusalCodes begin the codes that may be a row's fault.
 	refusalCodes = []string{
+		"21",    // a key that comes twice in one statement
 		"22",    // a bad value
 		"23",    // a constraint
+		"27",    // a row that a trigger has changed in the same statement
 		"44",    // a view's check
 		"54000", // too large for an index
 		"P0",    // raised by a trigger
 	}
 )
 
+// serverError returns nil unless the server sent the error.
+func serverError(err error) *pgconn.PgError {
+	server, _ := errors.AsType[*pgconn.PgError](err)
+	return server
+}
+
 // codeOf returns the SQLSTATE of an error, which is empty unless the server sent it.
 func codeOf(err error) string {
-	if server, ok := errors.AsType[*pgconn.PgError](err); ok {
+	if server := serverError(err); server != nil {
 		return server.Code
 	}
 	return ""
@@ -67,15 +80,32 @@ func passing(err error) bool {
 	return codeOf(err) == "" || hasCode(err, passingCodes)
 }
 
-// refusal returns why the server refused a row, if that is what the error says.
-func refusal(err error) (reason string, ok bool) {
-	server, ok := errors.AsType[*pgconn.PgError](err)
-	if !ok || !hasCode(err, refusalCodes) {
-		return "", false
+// unreadableSecret is the error of a password that could not be read.
+type unreadableSecret struct{ error }
+
+// isRefusedLogin reports whether the server, or a pooler before it, would not let the user in.
+func isRefusedLogin(err error) bool {
+	_, noSecret := errors.AsType[unreadableSecret](err)
+	_, connecting := errors.AsType[*pgconn.ConnectError](err)
+	return noSecret || connecting && !passing(err) || codeOf(err) == protocolViolation
+}
+
+// isRefusal reports whether the server has refused what a statement would write.
+func isRefusal(err error) bool {
+	switch codeOf(err) {
+	case sequenceUsedUp:
+		return false
+	case notPermitted:
+		// Only the routine tells a row that a security policy forbids from a missing right.
+		return serverError(err).Routine == "ExecWithCheckOptions"
 	}
-	reason = server.Message + " (SQLSTATE " + server.Code + ")"
-	if server.Detail != "" {
-		reason += ": " + server.Detail
+	return hasCode(err, refusalCodes)
+}
+
+func reasonOf(refusal *pgconn.PgError) string {
+	reason := refusal.Message + " (SQLSTATE " + refusal.Code + ")"
+	if refusal.Detail != "" {
+		reason += ": " + refusal.Detail
 	}
-	return reason, true
+	return reason
 }

@@ -112,6 +112,42 @@ func TestAnOutageLosesNothing(t *testing.T) {
 	r.expectIDs(300)
 }
 
+func TestALoginThatHasWorkedIsRetried(t *testing.T) {
+	t.Parallel()
+	own := pgtest.Start(t)
+	r, in := newRigOn(t, own, plainTable), &feed[row]{}
+	secret := filepath.Join(own.SecretsDir, pgtest.Secret)
+	r.run.Interval = 10 * time.Millisecond
+	r.start(1, in.appendTo(r.table))
+	written := 0
+	send := func() {
+		in.add(rows(written, written+10)...)
+		written += 10
+	}
+	send()
+	r.untilRows(written)
+	for _, fault := range []struct {
+		phrase string
+		cause  func()
+	}{
+		{"password authentication failed", func() { r.must(os.WriteFile(secret, []byte("not yet"), 0o600)) }},
+		{`secret "postgres"`, func() { r.must(os.Remove(secret)) }},
+		{"not permitted to log in", func() { own.Administer(t, "alter role weir nologin") }},
+	} {
+		fault.cause()
+		r.Exec("select pg_terminate_backend(pid) from pg_stat_activity where application_name = 'weir t'")
+		send()
+		r.untilRetrying(fault.phrase)
+		// The next attempt has never logged in itself.
+		r.start(2, in.appendTo(r.table))
+		r.untilRetrying(fault.phrase)
+		r.must(os.WriteFile(secret, []byte(pgtest.Password), 0o600))
+		own.Administer(t, "alter role weir login")
+		r.untilRows(written)
+	}
+	r.expectIDs(written)
+}
+
 func TestASilentServerIsLeftAndASlowOneGetsItsTime(t *testing.T) {
 	r := newRig(t, plainTable+`; create function slow() returns trigger language plpgsql as $$ begin perform pg_sleep(0.5); return new; end $$;
 		create trigger slow before insert on t for each row execute function slow()`)

@@ -4,6 +4,7 @@ package postgres_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -91,6 +92,12 @@ func (r *rig) wait() error {
 		r.Fatalf("the job does not end: %q", r.attempt.Stats().GetTroubles())
 	}
 	return r.attempt.Wait()
+}
+
+// failureOf returns nil unless a failure ended the attempt.
+func failureOf(err error) *weirpb.Failure {
+	failure, _ := errors.AsType[local.FailureError](err)
+	return failure.Failure
 }
 
 func (r *rig) must(err error) {
@@ -203,4 +210,13 @@ func (r *rig) newRun() {
 	options := r.run.Options
 	options.Storage = storage.Memory()
 	r.run = local.NewRun(options)
+}
+
+func (r *rig) ended() bool {
+	select {
+	case <-r.attempt.Done():
+		return true
+	default:
+		return false
+	}
 }

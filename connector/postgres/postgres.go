@@ -58,18 +58,25 @@ func Upsert[T any](in stream.Stream[T], id string, table Table, key ...string) {
 }
 
 func sink[T any](table Table, fields []field, mistake error, patience time.Duration) stream.Sink[T] {
-	return stream.Staged(func(s *stream.Subtask) stream.BatchWriter[T] {
+	return func(s *stream.Subtask) func(T) error {
 		config, err := table.parse()
 		for _, err := range []error{err, mistake} {
 			if err != nil {
 				s.Refuse(err)
 			}
 		}
-		w := &writer{s: s, table: table, config: config, fields: fields, patience: patience}
+		w := &writer{
+			s: s, table: table, config: config, fields: fields, patience: patience,
+			login: stream.NewLogin(s), history: newHistory(s, table),
+		}
 		s.OnOpen(w.open)
 		s.OnClose(w.close)
-		return writeTo[T](w)
-	})
+		stage := stream.Staged(func(*stream.Subtask) stream.BatchWriter[T] { return writeTo[T](w) })(s)
+		return func(record T) error {
+			w.history.staging = true
+			return stage(record)
+		}
+	}
 }
 
 // hasPassword errs on the safe side, since a password that is not escaped can

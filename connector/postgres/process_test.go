@@ -5,6 +5,8 @@ package postgres_test
 import (
 	"flag"
 	"fmt"
+	"os"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -202,6 +204,30 @@ func TestProcessesOutlastAnOutage(t *testing.T) {
 			t.Fatal(err)
 		}
 	})
+	b.finish()
+}
+
+func TestProcessesOutlastAChangeOfPasswordButAWrongOneFailsAtOnce(t *testing.T) {
+	t.Parallel()
+	own := pgtest.Start(t)
+	b := startBank(t, own)
+	const refused = "password authentication failed"
+	own.Administer(t, "alter role weir password 'new'")
+	b.killWorkers(func() {
+		cluster.Eventually(t, "the new workers to wait", func() bool {
+			status := b.Must("status", "balances")
+			return strings.Contains(status, refused) && strings.Contains(status, ": open")
+		})
+		own.ResetPassword(t)
+	})
+
+	if err := os.WriteFile(filepath.Join(own.SecretsDir, "wrong"), []byte("hunter2"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	upgrade := append(b.args(b.db, "upgrade", "balances", cluster.Binary(t, "e2e/jobs/balances")), "--password", "wrong")
+	if result := b.Begin(upgrade...).Result(); result.Code != 1 || !strings.Contains(fmt.Sprint(result), refused) {
+		t.Errorf("the upgrade was not rolled back for its password: %v", result)
+	}
 	b.finish()
 }
 

@@ -1,34 +1,90 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/jackc/pgx/v5"
-
-	"github.com/weirstream/weir/stream"
+	"github.com/jackc/pgx/v5/pgconn"
 )
 
+const connectTimeout = 10 * time.Second
+
 // session is a connection, and what it has found out about the table.
+//
+// No setting, prepared statement or temporary table outlasts a transaction,
+// since a pooler may then give the server's connection to another program.
 type session struct {
 	conn *pgx.Conn
+	// name is the application_name, by which [evictStalled] knows the table's other sessions.
+	name string
+	// waitCancelled says that the server has stopped waiting for a standby to confirm a commit.
+	waitCancelled bool
 	// The tables' names are quoted and qualified. rejects is empty if there is no such table.
 	table, markers, rejects string
 	columns                 []column
 	bindings                []binding
+	// defaulted are the columns that no field goes to, and that the server does not generate.
+	defaulted []column
 	statements
 }
 
-// settings make a session wait for nobody for long, keep no lock for a process
-// that has gone silent, and take no commit for done that a crash could undo.
-const settings = `
-select set_config('application_name', 'weir ' || $1::text, false),
-	set_config('client_encoding', 'UTF8', false),
-	set_config('lock_timeout', '2s', false),
-	set_config('idle_in_transaction_session_timeout', '30s', false),
-	set_config('synchronous_commit', coalesce(nullif(current_setting('synchronous_commit'), 'off'), 'on'), false)`
+func dial(ctx context.Context, config *pgx.ConnConfig, table string) (_ *session, err error) {
+	s := &session{name: "weir " + table}
+	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, connectTimeout)
+	// This mode names no statement. The simple protocol, which a URL can ask for, would splice values into them.
+	config.DefaultQueryExecMode = pgx.QueryExecModeExec
+	config.RuntimeParams["client_encoding"] = "UTF8"
+	config.OnNotice = func(_ *pgconn.PgConn, notice *pgconn.Notice) {
+		// This warning has no code of its own, and its text is translated.
+		s.waitCancelled = s.waitCancelled || notice.Routine == "SyncRepWaitForLSN"
+	}
+	s.conn, err = pgx.ConnectConfig(ctx, config)
+	if err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// begin starts a transaction that
+//   - has no time limit but the writer's own, which grows until the batch gets through;
+//   - waits for nobody for long, and keeps no lock for a process that has gone silent;
+//   - fails at the statement with the bad row, and not at the commit;
+//   - takes no commit for done that a crash could undo, and hears the warning that [session.commit] needs.
+func (s *session) begin(ctx context.Context) error {
+	_, err := s.conn.Exec(ctx, `begin isolation level read committed;
+		set local statement_timeout = 0;
+		select set_config('transaction_timeout', '0', true) where current_setting('transaction_timeout', true) is not null;
+		set local lock_timeout = '2s';
+		set local idle_in_transaction_session_timeout = '30s';
+		set constraints all immediate;
+		select set_config('synchronous_commit', 'on', true) where current_setting('synchronous_commit') = 'off';
+		set local client_min_messages = warning`)
+	if err != nil {
+		return err
+	}
+	// The name stays on a connection that is the sink's own. A pooler gives its clients made-up process ids.
+	_, err = s.conn.Exec(ctx, `select set_config('application_name', $1, pg_backend_pid() <> $2::bigint)`, s.name, s.conn.PgConn().PID())
+	return err
+}
+
+// commit succeeds only if the synchronous standbys have the transaction too. When
+// its wait for them is cancelled, the server reports success and adds a warning.
+func (s *session) commit(ctx context.Context) error {
+	_, err := s.conn.Exec(ctx, "commit")
+	switch {
+	case s.waitCancelled:
+		return errors.New("a commit's wait for the synchronous standby was cancelled")
+	case pgconn.Timeout(err):
+		return fmt.Errorf("a commit was not confirmed in time, so check that the server and any synchronous standby are up: %w", err)
+	}
+	return err
+}
 
 // evictStalled ends the table's other sessions that are in a transaction and have
 // left the server waiting. No timeout of the server's interrupts a COPY that waits
@@ -39,33 +95,23 @@ select pg_terminate_backend(pid) from pg_stat_activity
 where application_name = current_setting('application_name') and datname = current_database() and usename = session_user
 	and xact_start is not null and wait_event = 'ClientRead' and state_change < now() - interval '3 seconds'`
 
-func (s *session) configure(ctx context.Context, table string, evict bool) error {
-	_, err := s.conn.Exec(ctx, settings, table)
-	if err == nil && evict {
-		_, err = s.conn.Exec(ctx, evictStalled)
-	}
-	return err
-}
-
 // prepare finds the table, checks that the fields fit it, and makes Weir's own tables.
 func (s *session) prepare(ctx context.Context, table Table, fields []field) error {
-	schema, err := s.find(ctx, table)
+	schema, partitioned, err := s.find(ctx, table)
 	if err != nil {
 		return err
 	}
 	s.table, s.markers = quote(schema, table.Name), quote(schema, markersTable)
-	if s.columns, err = columnsOf(ctx, s.conn, s.table); err != nil {
+	s.columns, err = columnsOf(ctx, s.conn, s.table)
+	if err != nil {
 		return err
 	}
-	if s.bindings, err = bind(s.conn.TypeMap(), fields, s.columns); err != nil {
+	s.bindings, err = bind(exactTypes(), fields, s.columns)
+	if err != nil {
 		return fatal(fmt.Errorf("the record does not fit: %w", err))
 	}
-	s.statements = statementsFor(s.table, s.bindings)
-	if s.makeInbox != "" {
-		if _, err := s.conn.Exec(ctx, s.makeInbox); err != nil {
-			return err
-		}
-	}
+	s.defaulted = leftToTheTable(s.columns, s.bindings)
+	s.statements = statementsFor(s.table, partitioned, s.bindings, s.defaulted)
 	if table.Rejects != "" {
 		s.rejects = quote(schema, table.Rejects)
 		if err := s.ensure(ctx, s.rejects, rejectsColumns); err != nil {
@@ -75,16 +121,16 @@ func (s *session) prepare(ctx context.Context, table Table, fields []field) erro
 	return s.ensure(ctx, s.markers, markersColumns)
 }
 
-// find returns the table's schema.
-func (s *session) find(ctx context.Context, table Table) (schema string, err error) {
+// find returns the table's schema, and whether the table has partitions.
+func (s *session) find(ctx context.Context, table Table) (schema string, partitioned bool, err error) {
 	name := quote(table.Name)
 	if table.Schema != "" {
 		name = quote(table.Schema, table.Name)
 	}
-	err = s.conn.QueryRow(ctx, `select nspname from pg_class c join pg_namespace n on n.oid = relnamespace where c.oid = to_regclass($1)`,
-		name).Scan(&schema)
+	err = s.conn.QueryRow(ctx, `select nspname, relkind = 'p' from pg_class c join pg_namespace n on n.oid = relnamespace where c.oid = to_regclass($1)`,
+		name).Scan(&schema, &partitioned)
 	if !errors.Is(err, pgx.ErrNoRows) {
-		return schema, err
+		return schema, partitioned, err
 	}
 	advice := "create it first"
 	if strings.Contains(table.Name, ".") {
@@ -92,7 +138,7 @@ func (s *session) find(ctx context.Context, table Table) (schema string, err err
 	} else if table.Name != strings.ToLower(table.Name) {
 		advice = "create it first, or check the name's letter case"
 	}
-	return "", fatal(fmt.Errorf("database %q has no such table: %s", s.conn.Config().Database, advice))
+	return "", false, fatal(fmt.Errorf("database %q has no such table: %s", s.conn.Config().Database, advice))
 }
 
 // ensure creates a table that is missing. "If not exists" alone would need the
@@ -110,27 +156,44 @@ func (s *session) ensure(ctx context.Context, table, columns string) error {
 	return nil
 }
 
-const (
-	markersTable   = "weir_markers_v1"
-	markersColumns = `run text, sink text, subtask integer, target text, checkpoint bigint not null, chunk integer not null,
-		written_by text not null, written_at timestamptz not null default now(), primary key (run, sink, subtask, target)`
-)
+// holdLayout keeps the table from being altered, and checks that it has not
+// been. The server would read a binary value as whatever its column now is.
+func (s *session) holdLayout(ctx context.Context) error {
+	// Parsing an insert takes its lock. LOCK TABLE would need a right to the whole table.
+	if _, err := s.conn.PgConn().Prepare(ctx, "", "insert into "+s.table+" default values", nil); err != nil {
+		return err
+	}
+	columns, err := columnsOf(ctx, s.conn, s.table)
+	if err == nil && !slices.Equal(columns, s.columns) {
+		return errors.New("its columns have changed")
+	}
+	return err
+}
 
-// claim moves a sequence's marker forward, and reports false if it is that far
-// already. The row stays locked, so of two processes with the same batch the
-// second waits for the first one's outcome.
-//
-// A job that starts from another's checkpoint gets that one's batches too, so each
-// target table has its own marker. But what a run has written itself counts under
-// any name, since the table may have been renamed.
-func (s *session) claim(ctx context.Context, m stream.Marker, run string) (bool, error) {
-	tag, err := s.conn.Exec(ctx, `insert into `+s.markers+` as last (run, sink, subtask, target, checkpoint, chunk, written_by)
-		select $1::text, $2::text, $3::integer, $4::text, $5::bigint, $6::integer, $7::text
-		where not exists (select from `+s.markers+` where (run, sink, subtask, written_by) = ($1, $2, $3, $7)
-			and target <> $4 and (checkpoint, chunk) >= ($5, $6))
-		on conflict (run, sink, subtask, target) do update
-		set checkpoint = excluded.checkpoint, chunk = excluded.chunk, written_by = excluded.written_by, written_at = now()
-		where (last.checkpoint, last.chunk) < (excluded.checkpoint, excluded.chunk)`,
-		m.Run, m.Sink, m.Subtask, s.table, m.Checkpoint, m.Chunk, run)
-	return tag.RowsAffected() == 1, err
+// forbiddenSequencesQuery lists the sequences that a column's default needs, and the user may not use.
+const forbiddenSequencesQuery = `
+select array(select refobjid::regclass::text
+	from pg_attribute join pg_attrdef def on (adrelid, adnum) = (attrelid, attnum)
+		join pg_depend on (classid, objid, refclassid) = ('pg_attrdef'::regclass, def.oid, 'pg_class'::regclass)
+		join pg_class used on used.oid = refobjid
+	where attrelid = $1::text::regclass and attname = $2::text
+		and case relkind when 'S' then not has_sequence_privilege(refobjid, 'usage, update') end),
+	has_column_privilege($1::text, $2::text, 'select') and has_column_privilege($1::text, $2::text, 'insert')`
+
+// checkRightsToNumbers checks the rights to the columns that the table numbers. A
+// statement with no rows draws from no sequence, and the server's error names no column.
+func (s *session) checkRightsToNumbers(ctx context.Context) error {
+	for _, c := range numbered(s.defaulted) {
+		var forbidden []string
+		var mayCopy bool
+		switch err := s.conn.QueryRow(ctx, forbiddenSequencesQuery, s.table, c.Name).Scan(&forbidden, &mayCopy); {
+		case err != nil:
+			return err
+		case len(forbidden) > 0:
+			return fatal(fmt.Errorf("the default of column %q needs a sequence: grant the user USAGE on %s", c.Name, strings.Join(forbidden, ", ")))
+		case s.isUpsert() && !mayCopy:
+			return fatal(fmt.Errorf("grant the user SELECT and INSERT on column %q, so that updates can keep its number and draw no new one", c.Name))
+		}
+	}
+	return nil
 }

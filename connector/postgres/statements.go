@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
@@ -12,43 +13,97 @@ import (
 type statements struct {
 	// copy takes rows in bulk, and insertOne one row as parameters.
 	copy, insertOne string
-	// An upsert copies into a temporary table, which makeInbox makes, and merge empties.
+	// An upsert copies into a temporary table, which makeInbox makes for one transaction, and merge reads.
 	makeInbox, merge string
 }
 
+const emptyInbox = "truncate pg_temp.weir_inbox"
+
+func (s statements) isUpsert() bool { return s.merge != "" }
+
 func quote(name ...string) string { return pgx.Identifier(name).Sanitize() }
 
-func statementsFor(table string, bindings []binding) statements {
-	var columns, parameters, inbox, definitions, key, inboxKey, updates []string
+func list(items ...[]string) string { return strings.Join(slices.Concat(items...), ", ") }
+
+func numbered(columns []column) []column {
+	return slices.DeleteFunc(slices.Clone(columns), func(c column) bool { return !c.Numbered })
+}
+
+func statementsFor(table string, partitioned bool, bindings []binding, defaulted []column) statements {
+	u := upsert{table: table, partitioned: partitioned, numbered: numbered(defaulted)}
+	var parameters, definitions []string
 	for i, b := range bindings {
 		name, alias := quote(b.column.Name), fmt.Sprint("c", i)
-		columns, inbox = append(columns, name), append(inbox, alias)
-		parameters = append(parameters, fmt.Sprint("$", i+1))
+		u.columns, u.aliases = append(u.columns, name), append(u.aliases, alias)
+		parameters = append(parameters, fmt.Sprintf("$%d as %s", i+1, alias))
 		definitions = append(definitions, fmt.Sprintf("(null::%s).%s as %s", table, name, alias))
 		if b.field.key {
-			key, inboxKey = append(key, name), append(inboxKey, alias)
+			u.key, u.keyAliases = append(u.key, name), append(u.keyAliases, alias)
+			u.sameKey = append(u.sameKey, fmt.Sprintf("target.%s::%s = batch.%s::%[2]s", name, b.column.BaseTypeName, alias))
 		} else {
-			updates = append(updates, fmt.Sprintf("%s = excluded.%[1]s", name))
+			u.updates = append(u.updates, fmt.Sprintf("%s = excluded.%[1]s", name))
 		}
 	}
-	list := func(items []string) string { return strings.Join(items, ", ") }
-	insert := fmt.Sprintf("insert into %s as target (%s) overriding system value", table, list(columns))
-	insertOne := fmt.Sprintf("%s values (%s)", insert, list(parameters))
-	if len(key) == 0 {
-		return statements{copy: fmt.Sprintf("copy %s (%s) from stdin binary", table, list(columns)), insertOne: insertOne}
-	}
-
-	onConflict := fmt.Sprintf(" on conflict (%s) do nothing", list(key))
-	if len(updates) > 0 {
-		onConflict = fmt.Sprintf(" on conflict (%s) do update set %s", list(key), list(updates))
+	one := "select " + list(parameters)
+	if len(u.key) == 0 {
+		return statements{copy: fmt.Sprintf("copy %s (%s) from stdin binary", table, list(u.columns)), insertOne: insert(table, list(u.columns), one)}
 	}
 	return statements{
-		copy:      fmt.Sprintf("copy pg_temp.weir_inbox (%s) from stdin binary", list(inbox)),
-		insertOne: insertOne + onConflict,
-		makeInbox: fmt.Sprintf(`create temporary table weir_inbox as select %s with no data;
-			alter table pg_temp.weir_inbox add arrival bigint generated always as identity (cache 1000)`, list(definitions)),
+		copy:      "copy pg_temp.weir_inbox from stdin binary",
+		insertOne: u.of(one),
+		makeInbox: fmt.Sprintf("create temporary table weir_inbox on commit drop as select %s, 0 as arrival with no data", list(definitions)),
 		// The server picks the last row of each key, since it alone knows which keys are equal.
-		merge: fmt.Sprintf("%s select distinct on (%s) %s from pg_temp.weir_inbox order by %[2]s, arrival desc%[4]s; truncate pg_temp.weir_inbox",
-			insert, list(inboxKey), list(inbox), onConflict),
+		merge: u.of(fmt.Sprintf("select distinct on (%s) %s from pg_temp.weir_inbox order by %[1]s, arrival desc", list(u.keyAliases), list(u.aliases))),
 	}
+}
+
+func insert(table, columns, query string) string {
+	return fmt.Sprintf("insert into %s as target (%s) overriding system value %s", table, columns, query)
+}
+
+// upsert holds the parts of a statement that adds or replaces rows.
+type upsert struct {
+	table       string
+	partitioned bool
+	// The query that gives the rows calls the columns by their aliases.
+	columns, aliases, key, keyAliases []string
+	// sameKey are the conditions under which a row of the batch has the key of one in the table.
+	sameKey, updates []string
+	// numbered are the columns that no field goes to, and whose defaults draw numbers.
+	numbered []column
+}
+
+// of returns the statement that upserts a query's rows.
+//
+// An insert works out its defaults before it finds a conflict, so each update
+// would use up a number. A row that is in the table is therefore inserted with
+// the numbers that it has. An UPDATE would draw none either, but would go past
+// the triggers that tidy inserted rows.
+func (u upsert) of(query string) string {
+	if len(u.numbered) == 0 {
+		return u.onConflict(list(u.columns), query)
+	}
+	var names, aliases, kept []string
+	for i, c := range u.numbered {
+		name, alias := quote(c.Name), fmt.Sprint("n", i)
+		names, aliases, kept = append(names, name), append(aliases, alias), append(kept, "target."+name+" as "+alias)
+	}
+	stored := "only " + u.table // A table that inherits from this one is no part of its index.
+	if u.partitioned {
+		stored = u.table
+	}
+	// The sort finishes all lookups before the first insert. A table that was planned as empty would get slower with each.
+	matched := fmt.Sprintf(`select * from (%s) batch left join lateral (select true as found, %s from %s target where %s limit 1) stored on true
+		order by found, %s`, query, list(kept), stored, strings.Join(u.sameKey, " and "), list(u.keyAliases))
+	return fmt.Sprintf("with matched as (%s), updated as (%s) %s", matched,
+		u.onConflict(list(u.columns, names), "select "+list(u.aliases, aliases)+" from matched where found"),
+		u.onConflict(list(u.columns), "select "+list(u.aliases)+" from matched where found is null"))
+}
+
+func (u upsert) onConflict(columns, query string) string {
+	action := "nothing"
+	if len(u.updates) > 0 {
+		action = "update set " + list(u.updates)
+	}
+	return fmt.Sprintf("%s on conflict (%s) do %s", insert(u.table, columns, query), list(u.key), action)
 }

@@ -157,6 +157,47 @@ func TestTheRightToInsertIsEnoughOnceTheMarkersExist(t *testing.T) {
 	r.expectIDs(2)
 }
 
+func TestRightsByColumnAreEnoughAndAMissingOneIsNamedAtTheStart(t *testing.T) {
+	r := newRig(t, "create table t (id bigint primary key, note text, n serial, hidden text); revoke all on t, t_n_seq from weir")
+	needs := func(build func(*stream.Job), phrase, grant string) {
+		t.Helper()
+		r.newRun()
+		if wantError(t, r.try(build), phrase); r.run.Last() != nil {
+			t.Errorf("the job began before it found that it needs %s", grant)
+		}
+		r.Exec("grant " + grant + " to weir")
+	}
+	appends, upserts := feedOf(rows(0, 2)...).appendTo(r.table), feedOf(rows(1, 3)...).upsertInto(r.table, "id")
+	needs(appends, "t_n_seq", "usage on t_n_seq")
+	needs(appends, "permission denied for table t", "insert (id, note) on t")
+	r.newRun()
+	r.must(r.try(appends))
+	needs(upserts, `SELECT and INSERT on column "n"`, "select (n), insert (n) on t")
+	needs(upserts, "permission denied for table t", "select (id, note), update (note) on t")
+	r.newRun()
+	r.must(r.try(upserts))
+	r.expect("select id, n from t order by 1", "0|1", "1|2", "2|3")
+}
+
+func TestTheDatabasesOwnLimitsDoNotHoldABatchBack(t *testing.T) {
+	for setting, value := range map[string]string{"statement_timeout": "200ms", "temp_file_limit": "0"} {
+		t.Run(setting, func(t *testing.T) {
+			r := newRig(t, `create table t (id bigint primary key, note text);
+				create function slow() returns trigger language plpgsql as $$ begin perform pg_sleep(0.3); return new; end $$;
+				create trigger slow before insert on t for each row when (new.id = 2999) execute function slow()`)
+			r.Set("work_mem", "64kB")
+			r.Set(setting, value)
+			r.start(1, feedOf(rows(0, 3000)...).upsertInto(r.table, "id"))
+			r.until("all is written", func() bool {
+				if troubles := r.attempt.Stats().GetTroubles(); len(troubles) > 0 {
+					t.Fatal(troubles)
+				}
+				return r.Int("select count(*) from t") == 3000
+			})
+		})
+	}
+}
+
 func TestATableThatIsAlteredIsReadAgain(t *testing.T) {
 	r := newRig(t, "create table t (id bigint, note text)")
 	in := &feed[row]{records: rows(0, 10)}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -14,8 +13,7 @@ import (
 )
 
 const (
-	connectTimeout = 10 * time.Second
-	closeTimeout   = time.Second
+	closeTimeout = time.Second
 	// firstPatience limits a transaction. It doubles whenever it runs out, so a batch that is only slow gets through.
 	firstPatience = time.Minute
 )
@@ -27,6 +25,8 @@ type writer struct {
 	config   *pgx.ConnConfig
 	fields   []field
 	patience time.Duration
+	login    *stream.Login
+	history  *history
 	// session is nil after any error, which leaves nothing to clean up on it.
 	session *session
 	// blocked says that the last try gave up waiting for a lock.
@@ -49,15 +49,22 @@ func (w *writer) try(ctx context.Context, work func(context.Context) error) erro
 	if err == nil {
 		err = work(ctx)
 	}
-	if w.blocked = codeOf(err) == lockNotAvailable; err == nil {
+	w.blocked = codeOf(err) == lockNotAvailable
+	if err == nil {
 		return nil
 	}
 	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		w.patience *= 2
 	}
 	_ = w.close() // The error at hand is the one to tell.
+	if codeOf(err) == sequenceUsedUp {
+		err = tableFault(err)
+	}
 	err = fmt.Errorf("table %q: %w", w.table.Name, err)
-	if passing(err) {
+	switch {
+	case isRefusedLogin(err):
+		return w.login.Refused(err)
+	case passing(err):
 		return stream.Retryable(err)
 	}
 	return err
@@ -68,25 +75,29 @@ func (w *writer) connect(ctx context.Context) (err error) {
 		return nil
 	}
 	config := w.config.Copy()
-	if config.ConnectTimeout == 0 {
-		config.ConnectTimeout = connectTimeout
-	}
-	// The simple protocol, which a URL can ask for, would splice values into statements.
-	config.DefaultQueryExecMode = pgx.QueryExecModeDescribeExec
 	if w.table.Password != "" {
-		if config.Password, err = w.table.Password.Read(w.s); err != nil {
-			return fatal(err)
+		config.Password, err = w.table.Password.Read(w.s)
+		if err != nil {
+			return unreadableSecret{err}
 		}
 	}
-	conn, err := pgx.ConnectConfig(ctx, config)
+	w.session, err = dial(ctx, config, w.table.Name)
 	if err != nil {
 		return err
 	}
-	w.session = &session{conn: conn}
-	if err := w.session.configure(ctx, w.table.Name, w.blocked); err != nil {
+	if err := w.session.begin(ctx); err != nil {
 		return err
 	}
-	return w.session.prepare(ctx, w.table, w.fields)
+	w.login.Worked()
+	if w.blocked {
+		if _, err := w.session.conn.Exec(ctx, evictStalled); err != nil {
+			return err
+		}
+	}
+	if err := w.session.prepare(ctx, w.table, w.fields); err != nil {
+		return err
+	}
+	return w.session.commit(ctx)
 }
 
 func (w *writer) close() error {
@@ -100,76 +111,69 @@ func (w *writer) close() error {
 	return conn.Close(ctx)
 }
 
-// begin starts a transaction in which a statement fails for its own rows, and not the commit.
-const begin = "begin isolation level read committed; set constraints all immediate"
-
 // rehearse runs every statement with no rows and undoes that, so that a missing
 // right or index shows before the job reads anything.
 func (w *writer) rehearse(ctx context.Context) error {
-	s := w.session
-	if _, err := s.conn.Exec(ctx, begin); err != nil {
+	s, marker := w.session, stream.Marker{Run: w.s.Run(), Sink: w.s.ID(), Subtask: -1 - w.s.Index()}
+	if _, err := s.beginAtMarker(ctx, marker, w.s.Run()); err != nil {
 		return err
 	}
-	if _, err := s.claim(ctx, stream.Marker{Run: w.s.Run(), Sink: w.s.ID(), Subtask: -1 - w.s.Index()}, w.s.Run()); err != nil {
-		return err
+	nothing, err := s.startBatch(ctx, marker, w.s.Run(), reflect.Value{})
+	if err == nil {
+		err = s.checkRightsToNumbers(ctx)
 	}
-	nothing := &batch{session: s}
-	if err := nothing.copyIn(ctx, 0, 0); codeOf(err) == noConflictTarget {
+	if err == nil {
+		err = nothing.copyIn(ctx, 0, 0)
+	}
+	if err == nil && s.rejects != "" {
+		err = s.keepRejects(ctx, w.s, nil)
+	}
+	if err == nil {
+		_, err = s.conn.Exec(ctx, "rollback")
+	}
+	if codeOf(err) == noConflictTarget {
 		return fatal(errors.New("it has no primary key or unique index on exactly the key columns that Upsert names"))
-	} else if err != nil {
-		return err
 	}
-	if s.rejects != "" {
-		if err := s.keepRejects(ctx, w.s, nil); err != nil {
-			return err
-		}
-	}
-	_, err := s.conn.Exec(ctx, "rollback")
 	return err
 }
 
+// write writes a batch unless its marker is there. It commits either way: the
+// marker may come from a commit that stands on the primary alone, and only a
+// later commit's wait shows that a synchronous standby has that one too.
 func (w *writer) write(ctx context.Context, marker stream.Marker, rows reflect.Value) error {
-	s := w.session
-	if _, err := s.conn.Exec(ctx, begin); err != nil {
-		return err
-	}
-	claimed, err := s.claim(ctx, marker, w.s.Run())
+	stored, err := w.session.beginAtMarker(ctx, marker, w.s.Run())
 	if err != nil {
 		return err
 	}
-	if !claimed {
-		_, err := s.conn.Exec(ctx, "rollback")
+	var written, refused int
+	if marker.After(stored.Marker) {
+		if err := w.history.check(marker, stored); err != nil {
+			return err
+		}
+		refused, err = w.load(ctx, marker, rows)
+		if err != nil {
+			return err
+		}
+		written = rows.Len() - refused
+	}
+	if err := w.session.commit(ctx); err != nil {
 		return err
 	}
-	if err := s.holdLayout(ctx); err != nil {
-		return err
-	}
-	b := &batch{session: s, rows: rows, refused: map[int]string{}}
-	if err := b.load(ctx, 0, rows.Len()); err != nil {
-		return err
-	}
-	if err := w.reject(ctx, b.rejects(marker)); err != nil {
-		return err
-	}
-	if _, err := s.conn.Exec(ctx, "commit"); err != nil {
-		return err
-	}
-	w.s.Counter("written").Add(int64(rows.Len() - len(b.refused)))
-	if s.rejects != "" {
-		w.s.Counter("rejected").Add(int64(len(b.refused)))
+	w.history.confirm(marker)
+	w.s.Counter("written").Add(int64(written))
+	if w.session.rejects != "" {
+		w.s.Counter("rejected").Add(int64(refused))
 	}
 	return nil
 }
 
-// holdLayout keeps the table from being altered, and checks that it has not
-// been. The server would read a binary value as whatever its column now is.
-func (s *session) holdLayout(ctx context.Context) error {
-	if _, err := s.conn.Exec(ctx, "lock table only "+s.table+" in row exclusive mode"); err != nil {
-		return err
+func (w *writer) load(ctx context.Context, marker stream.Marker, rows reflect.Value) (refused int, err error) {
+	b, err := w.session.startBatch(ctx, marker, w.s.Run(), rows)
+	if err != nil {
+		return 0, err
 	}
-	columns, err := columnsOf(ctx, s.conn, s.table)
-	if err == nil && !slices.Equal(columns, s.columns) {
-		return errors.New("its columns have changed")
+	if err := b.load(ctx, 0, rows.Len()); err != nil {
+		return 0, err
 	}
-	return err
+	return len(b.refused), w.reject(ctx, b.rejects(marker))
 }
