@@ -23,7 +23,7 @@ test-s3: $(WEED)
 $(TOOLS)/seaweedfs/bin/weed:
 	micromamba create -y -q -p $(TOOLS)/seaweedfs -c conda-forge seaweedfs
 
-# The connectors against servers that the tests start. It needs Debian's postgresql, kcat and maven, and Java 17.
+# The connectors against servers that the tests start. It needs Debian's postgresql, pgbouncer, kcat and maven, and Java 17.
 # The tests mostly wait, so more run at once than there are cores.
 .PHONY: test-connectors
 WITH_KAFKA = go run ./internal/kafkatest/apache/run

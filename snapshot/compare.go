@@ -72,17 +72,20 @@ func CompareAll(snap *checkpoint.Snapshot, next *weirpb.Plan, drop Drops, commit
 
 // Compare says what a restore under the next plan does to each stored state. A
 // state that is dropped, and that the next plan declares too, starts empty.
+// A connector's notes get no row, since no result depends on them.
 func Compare(stored, next *weirpb.Plan, drop Drops) Comparison {
 	var rows []Row
 	for _, operator := range stored.GetOperators() {
 		for _, state := range operator.GetStates() {
-			rows = append(rows, compareState(operator, state, operatorIn(next, operator.Id), drop))
+			if !state.GetNotes() {
+				rows = append(rows, compareState(operator, state, operatorIn(next, operator.Id), drop))
+			}
 		}
 	}
 	unmatched := drop.unmatched(rows)
 	for _, operator := range next.GetOperators() {
 		for _, state := range operator.GetStates() {
-			if stateIn(operatorIn(stored, operator.Id), state.GetName()) == nil {
+			if !state.GetNotes() && stateIn(operatorIn(stored, operator.Id), state.GetName()) == nil {
 				rows = append(rows, Row{Operator: operator.Id, State: state.GetName(), Fate: New})
 			}
 		}
