@@ -227,6 +227,14 @@ func (c *Coordinator) Ended() bool { return c.halted && c.flight == nil && c.Com
 // Worker returns what a worker has reported.
 func (c *Coordinator) Worker(i int) Progress { return c.workers[i] }
 
+// Barrier returns the barrier of the checkpoint in flight, or nil.
+func (c *Coordinator) Barrier() *weirpb.Barrier {
+	if c.flight == nil {
+		return nil
+	}
+	return c.flight.status.Barrier
+}
+
 // InFlight describes the checkpoint in flight. It returns nil if there is none.
 func (c *Coordinator) InFlight() *weirpb.CheckpointStatus {
 	if c.flight == nil {

@@ -76,9 +76,13 @@ func (c *Client) Resume(ctx context.Context, name string, skip ...string) (*weir
 
 // Rescale returns when a job runs at another parallelism.
 func (c *Client) Rescale(ctx context.Context, name string, parallelism uint32) (*weirpb.JobStatus, error) {
-	return call(ctx, c, func(l *leader) (*weirpb.JobStatus, error) {
-		return l.Rescale(ctx, &weirpb.RescaleRequest{Name: name, Parallelism: parallelism})
-	})
+	return c.RescaleWithPatience(ctx, name, parallelism, 0)
+}
+
+// RescaleWithPatience is [Client.Rescale] with the patience of [SavepointOptions].
+func (c *Client) RescaleWithPatience(ctx context.Context, name string, parallelism uint32, patience time.Duration) (*weirpb.JobStatus, error) {
+	request := &weirpb.RescaleRequest{Name: name, Parallelism: parallelism, Patience: durationpb.New(patience)}
+	return call(ctx, c, func(l *leader) (*weirpb.JobStatus, error) { return l.Rescale(ctx, request) })
 }
 
 // Delete removes a job that has ended, with its checkpoints but not its savepoints.

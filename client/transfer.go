@@ -8,6 +8,9 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint"
@@ -109,11 +112,13 @@ type SavepointOptions struct {
 	To string
 	// Stop ends the job at the savepoint. Drain first runs event time to its end.
 	Stop, Drain bool
+	// Patience is how long to wait for a job that makes no headway. Zero means 30 s.
+	Patience time.Duration
 }
 
 // Savepoint returns the path or URL of a new savepoint of a job.
 func (c *Client) Savepoint(ctx context.Context, name string, options SavepointOptions) (string, error) {
-	request := &weirpb.SavepointRequest{Id: rand.Text(), Name: name, Stop: options.Stop, Drain: options.Drain}
+	request := &weirpb.SavepointRequest{Id: rand.Text(), Name: name, Stop: options.Stop, Drain: options.Drain, Patience: durationpb.New(options.Patience)}
 	if options.To != "" && !isURL(options.To) {
 		return c.savepointHere(ctx, request, options.To)
 	}

@@ -20,7 +20,9 @@ const (
 	maxSpecSize     = 64 << 10
 	maxLocationSize = 2 << 10
 	minInterval     = 10 * time.Millisecond
-	maxInterval     = 24 * time.Hour
+	// Workers report their headway twice a second.
+	minPatience = time.Second
+	maxInterval = 24 * time.Hour
 )
 
 var (
@@ -54,6 +56,13 @@ func checkRequest(id string, loc *weirpb.Location) error {
 func checkParallelism(n uint32) error {
 	if n < 1 || n > maxParallelism {
 		return invalid("the parallelism must be from 1 to %d, not %d", maxParallelism, n)
+	}
+	return nil
+}
+
+func checkPatience(patience *durationpb.Duration) error {
+	if d := patience.AsDuration(); d != 0 && d < minPatience {
+		return invalid("the patience must be at least %v, not %v", minPatience, d)
 	}
 	return nil
 }

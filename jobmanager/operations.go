@@ -17,6 +17,9 @@ import (
 
 // Savepoint writes a savepoint, and stops the job there if asked to.
 func (s *Server) Savepoint(ctx context.Context, request *weirpb.SavepointRequest) (*weirpb.SavepointResponse, error) {
+	if err := checkPatience(request.Patience); err != nil {
+		return nil, err
+	}
 	l, record, err := s.recordOf(ctx, request.Name)
 	if err != nil {
 		return nil, err
@@ -26,7 +29,10 @@ func (s *Server) Savepoint(ctx context.Context, request *weirpb.SavepointRequest
 		if err != nil {
 			return nil, err
 		}
-		if err := l.change(ctx, func(c *lifecycle.Cluster) error { return c.Savepoint(request.Name, request.Id, to, barrierOf(request)) }); err != nil {
+		err = l.change(ctx, func(c *lifecycle.Cluster) error {
+			return c.Savepoint(request.Name, request.Id, to, barrierOf(request), request.Patience)
+		})
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -86,33 +92,6 @@ func (l *leader) awaitOutcome(ctx context.Context, name, id string) (outcome *we
 		return outcome != nil, nil
 	})
 	return outcome, err
-}
-
-// Rescale changes a job's parallelism.
-func (s *Server) Rescale(ctx context.Context, request *weirpb.RescaleRequest) (job *weirpb.JobStatus, err error) {
-	name, n := request.Name, request.Parallelism
-	if err := checkParallelism(n); err != nil {
-		return nil, err
-	}
-	l, before, err := s.recordOf(ctx, name)
-	if err != nil {
-		return nil, err
-	}
-	if err := l.change(ctx, func(c *lifecycle.Cluster) error { return c.Rescale(name, n) }); err != nil {
-		return nil, err
-	}
-	err = l.wait(ctx, func(c *lifecycle.Cluster) (done bool, err error) {
-		switch job, err = l.status(c, name); {
-		case err != nil:
-			return false, err
-		case c.Record(name).Spec.Parallelism != n:
-			return false, status.Errorf(codes.Aborted, "job %q was given another parallelism meanwhile", name)
-		case job.State == weirpb.JobState_FAILED && lifecycle.Active(before):
-			return false, status.Errorf(codes.Aborted, "job %q failed: %s", name, lastFailure(job).GetMessage())
-		}
-		return job.Ended != nil || c.Unplaced(name) || job.State == weirpb.JobState_RUNNING && job.Parallelism == n, nil
-	})
-	return job, err
 }
 
 // Cancel ends a job at once.

@@ -2,6 +2,7 @@ package jobmanager
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"slices"
 
@@ -16,7 +17,7 @@ import (
 // Upgrade compares a new version of a job with its state, and switches to it.
 func (s *Server) Upgrade(ctx context.Context, request *weirpb.UpgradeRequest) (*weirpb.UpgradeResponse, error) {
 	name, id := request.Job.GetName(), request.Job.GetId()
-	if err := checkName(name); err != nil {
+	if err := cmp.Or(checkName(name), checkPatience(request.Patience)); err != nil {
 		return nil, err
 	}
 	l, record, err := s.recordOf(ctx, name)
@@ -44,7 +45,7 @@ func (s *Server) Upgrade(ctx context.Context, request *weirpb.UpgradeRequest) (*
 		if response.Refusal != "" {
 			return nil, status.Errorf(codes.FailedPrecondition, "job %q stays as it is: %s", name, response.Refusal)
 		}
-		if err := l.change(ctx, func(c *lifecycle.Cluster) error { return c.Upgrade(name, id, next) }); err != nil {
+		if err := l.change(ctx, func(c *lifecycle.Cluster) error { return c.Upgrade(name, id, next, request.Patience) }); err != nil {
 			return nil, err
 		}
 	}

@@ -43,6 +43,14 @@ func Migrate[Old, T any](f func(Old) (T, error)) (Migration[T], error) {
 	}}, nil
 }
 
+// Through returns the migration with each of its calls made by run.
+func (m Migration[T]) Through(run func(call func())) Migration[T] {
+	return Migration[T]{m.from, func(stored []byte) (next T, err error) {
+		run(func() { next, err = m.apply(stored) })
+		return next, err
+	}}
+}
+
 // Describe returns the state as a plan lists it.
 func (s Spec[T]) Describe(kind weirpb.State_Kind) *weirpb.State {
 	d := &weirpb.State{Name: s.Name, Kind: kind, ValueSchema: s.Codec.Schema().String(), Settings: s.Settings}

@@ -194,6 +194,7 @@ func (st *stage[T]) commit(ctx context.Context, output stagedOutput, stored task
 			return err
 		}
 		marker.Chunk++
+		stored.NoteHeadway()
 		release(stageLoad{bytes: -batch.size})
 	}
 	release(stageLoad{files: -1})

@@ -160,7 +160,7 @@ func newSpec[T any](s *Subtask, name string, options []StateOption) (spec state.
 		} else if m.err != nil {
 			refuse(m.err)
 		} else {
-			spec.Migrations = append(spec.Migrations, m.migrate)
+			spec.Migrations = append(spec.Migrations, m.migrate.Through(s.op.Migrate))
 		}
 	}
 	return spec, ok

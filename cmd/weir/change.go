@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -31,9 +32,12 @@ func stopCommand(g *globals) *cobra.Command {
 func takeSavepoint(g *globals, options *client.SavepointOptions, cmd *cobra.Command) *cobra.Command {
 	cmd.Args = arguments("NAME")
 	cmd.Flags().StringVar(&options.To, "to", "", "the `folder` to make the savepoint in: a path on this machine, or a URL (default: the cluster's storage)")
+	patienceFlag(cmd, &options.Patience)
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = g.withClient(func(ctx context.Context, c *client.Client, args []string) error {
+		stop := showWaits(ctx, c, args[0])
 		location, err := c.Savepoint(ctx, args[0], *options)
+		stop()
 		if err != nil {
 			return err
 		}
@@ -76,7 +80,8 @@ func resumeCommand(g *globals) *cobra.Command {
 
 func rescaleCommand(g *globals) *cobra.Command {
 	var parallelism count
-	return &cobra.Command{
+	var patience time.Duration
+	cmd := &cobra.Command{
 		Use:   "rescale NAME N",
 		Short: "Change a job's parallelism, at a checkpoint",
 		Args: cobra.MatchAll(arguments("NAME", "N"), func(_ *cobra.Command, args []string) error {
@@ -86,9 +91,14 @@ func rescaleCommand(g *globals) *cobra.Command {
 			return nil
 		}),
 		RunE: g.withClient(func(ctx context.Context, c *client.Client, args []string) error {
-			return noteStatus(c.Rescale(ctx, args[0], uint32(parallelism)))
+			stop := showWaits(ctx, c, args[0])
+			job, err := c.RescaleWithPatience(ctx, args[0], uint32(parallelism), patience)
+			stop()
+			return noteStatus(job, err)
 		}),
 	}
+	patienceFlag(cmd, &patience)
+	return cmd
 }
 
 func deleteCommand(g *globals) *cobra.Command {

@@ -96,11 +96,8 @@ func (p *progress) show(job *weirpb.JobStatus) {
 }
 
 func (p *progress) changes(job *weirpb.JobStatus) (lines []string) {
-	if p.last != nil && job.FailuresTotal > p.last.FailuresTotal {
-		fresh := min(int(job.FailuresTotal-p.last.FailuresTotal), len(job.Failures))
-		for _, incident := range job.Failures[len(job.Failures)-fresh:] {
-			lines = append(lines, fmt.Sprintf("%s: attempt %d ended: %s", job.Name, incident.Attempt, incident.Failure.GetMessage()))
-		}
+	if p.last != nil {
+		lines = newFailures(p.last, job)
 	}
 	line := headline(job)
 	if p.last == nil || line != headline(p.last) {
@@ -110,10 +107,27 @@ func (p *progress) changes(job *weirpb.JobStatus) (lines []string) {
 	if moved || line != p.headline && job.Now.AsTime().Sub(p.unchanged) >= settled {
 		lines, p.headline = append(lines, line), line
 	}
+	return append(lines, newTroubles(p.last, job)...)
+}
+
+// newFailures returns a line for each attempt that has failed since the last status.
+func newFailures(last, job *weirpb.JobStatus) (lines []string) {
+	if job.FailuresTotal <= last.FailuresTotal {
+		return nil
+	}
+	fresh := min(int(job.FailuresTotal-last.FailuresTotal), len(job.Failures))
+	for _, incident := range job.Failures[len(job.Failures)-fresh:] {
+		lines = append(lines, fmt.Sprintf("%s: attempt %d ended: %s", job.Name, incident.Attempt, incident.Failure.GetMessage()))
+	}
+	return lines
+}
+
+// newTroubles returns a line for each thing that is being retried, and was not at the last status.
+func newTroubles(last, job *weirpb.JobStatus) (lines []string) {
 	for _, trouble := range job.Troubles {
 		// The error in a trouble may differ with each try.
 		what, _, _ := strings.Cut(trouble, ": ")
-		if !slices.ContainsFunc(p.last.GetTroubles(), func(old string) bool { return strings.HasPrefix(old, what) }) {
+		if !slices.ContainsFunc(last.GetTroubles(), func(old string) bool { return strings.HasPrefix(old, what) }) {
 			lines = append(lines, fmt.Sprintf("%s: retrying %s", job.Name, trouble))
 		}
 	}

@@ -72,6 +72,9 @@ func printStatus(job *weirpb.JobStatus) {
 		t.row("Records read", number(recordsRead(job))+" in this attempt")
 	}
 	t.rowIf("Storage", job.FolderUrl)
+	if wait := job.OperationWait; wait != nil {
+		t.row("Waits for", wait.What+describeLimit(wait))
+	}
 	t.rowIf("Savepoint", job.Savepoint)
 	for _, trouble := range job.Troubles {
 		t.row("Retrying", trouble)

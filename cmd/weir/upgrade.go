@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -17,12 +18,14 @@ func upgradeCommand(g *globals) *cobra.Command {
 		Use:   "upgrade NAME JOB [flags] [-- JOB ARGS]",
 		Short: "Replace a job's code and keep its state",
 		Long: "Show what becomes of each state, then switch the job to new code at a checkpoint. If the new version\n" +
-			"fails before its first checkpoint, the old one comes back. Settings that are not given stay as they are,\n" +
-			"and so do the job's arguments unless there is a -- or --install.\n" + jobHelp,
+			"fails or is stuck before its first checkpoint, the old one comes back. Settings that are not given stay as\n" +
+			"they are, and so do the job's arguments unless there is a -- or --install.\n" + jobHelp,
 	}
 	job := jobFlags(cmd, "NAME", "JOB")
 	dryRun := cmd.Flags().Bool("dry-run", false, "only show what would happen, and exit 1 on a mismatch")
 	install := cmd.Flags().Bool("install", false, "submit the job if there is none, and do nothing if it has not changed")
+	var patience time.Duration
+	patienceFlag(cmd, &patience)
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = g.withClient(func(ctx context.Context, c *client.Client, args []string) error {
 		if job.From != "" && !*install {
@@ -30,8 +33,9 @@ func upgradeCommand(g *globals) *cobra.Command {
 		}
 		job.Name = args[0]
 		var preview *weirpb.UpgradeResponse
+		stop := func() {}
 		result, err := c.Upgrade(ctx, *job, client.UpgradeOptions{
-			KeepArgs: cmd.ArgsLenAtDash() < 0 && !*install, Install: *install,
+			KeepArgs: cmd.ArgsLenAtDash() < 0 && !*install, Install: *install, Patience: patience,
 			Review: func(r *weirpb.UpgradeResponse) bool {
 				if preview = r; !*asJSON {
 					printStateChanges(r.States)
@@ -39,9 +43,14 @@ func upgradeCommand(g *globals) *cobra.Command {
 						fmt.Println(printable(sentence))
 					}
 				}
-				return !*dryRun && mismatch(r) == nil
+				if *dryRun || mismatch(r) != nil {
+					return false
+				}
+				stop = showWaits(ctx, c, job.Name)
+				return true
 			},
 		})
+		stop()
 		if err != nil {
 			return err
 		}

@@ -32,6 +32,7 @@ type job struct {
 	roomSince time.Time // since when a degraded job has had room to spread out
 	// committed is the latest checkpoint whose output is known to be committed. Each write takes it along.
 	committed uint64
+	wait      wait
 	// borrowed holds the manifests that requests are reading.
 	borrowed []*weirpb.File
 
@@ -69,7 +70,7 @@ func (j *job) advance() {
 	if j.record == nil {
 		return
 	}
-	for _, step := range [...]func(*job) bool{(*job).purge, (*job).supervise, (*job).audit, (*job).saveCheckpoint, (*job).operate, (*job).run} {
+	for _, step := range [...]func(*job) bool{(*job).purge, (*job).supervise, (*job).audit, (*job).saveCheckpoint, (*job).limitWait, (*job).operate, (*job).run} {
 		if j.writing || !step(j) {
 			break
 		}

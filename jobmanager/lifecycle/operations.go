@@ -71,12 +71,34 @@ func (j *job) export(s *weirpb.Operation_Savepoint) {
 	})
 }
 
-// upgrade switches versions between two attempts. It reports whether the old
-// version must run first, as it should to finish its own commits, unless it
-// has ended or keeps failing.
+// maySwitch reports whether an upgrade can do without another attempt of the old version. That
+// version should finish its own commits, unless it has ended, keeps failing or has taken too long.
+func (j *job) maySwitch() bool {
+	r := j.record
+	return j.quiet() || !Active(r) || r.Setbacks >= maxStrikes || r.Operation.GetUpgrade().GetOverdue()
+}
+
+// LastCheckpoint is [Cluster.RestorePoint] with all that this leader knows of the commits, which may be more than is recorded.
+func (c *Cluster) LastCheckpoint(name string) *weirpb.Deploy_Restore {
+	j, err := c.find(name)
+	if err != nil {
+		return nil
+	}
+	return j.lastCheckpoint()
+}
+
+func (j *job) lastCheckpoint() *weirpb.Deploy_Restore {
+	from := j.cluster.RestorePoint(j.record)
+	if last := newest(j.record); last != nil {
+		from.Committed = j.committed >= idOf(last)
+	}
+	return from
+}
+
+// upgrade switches versions between two attempts. It reports whether the old version must run first.
 func (j *job) upgrade() bool {
 	r := j.record
-	if !j.quiet() && Active(r) && r.Setbacks < maxStrikes {
+	if !j.maySwitch() {
 		return true
 	}
 	next := r.Operation.GetUpgrade().Next

@@ -2,30 +2,202 @@ package lifecycle
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"time"
+
+	"google.golang.org/protobuf/proto"
 
 	weirpb "github.com/weirstream/weir/api/proto"
 )
 
+// An operation depends on the job's own code, which may block for ever. So each
+// of its waits runs out once the job has made no headway for a time, its patience.
+// Workers report headway while they load or upload state or commit output, so a
+// large job is not taken for a stuck one.
+//
+// A barrier cannot be called back. A wait that runs out with the operation's
+// barrier under way therefore ends the attempt, and the next one starts from the
+// last checkpoint, as after a crash.
+
 // DefaultPatience is how long an operation waits for a job that makes no headway, unless its request says otherwise.
 const DefaultPatience = 30 * time.Second
 
-// LastCheckpoint is [Cluster.RestorePoint] with all that this leader knows of the commits, which may be more than is recorded.
-func (c *Cluster) LastCheckpoint(name string) *weirpb.Deploy_Restore {
-	j, err := c.find(name)
-	if err != nil {
-		return nil
-	}
-	return j.lastCheckpoint()
+type waitKind int
+
+const (
+	noWait waitKind = iota
+	// A savepoint or a stop waits for its checkpoint, and then for that checkpoint's commits. If either wait runs out, it fails.
+	forCheckpoint
+	forCommits
+	// An upgrade waits for the old version to stop, or else switches from the last checkpoint.
+	forOldVersion
+	// A trial waits for its first checkpoint, or else rolls back.
+	forTrial
+	// A rescale or a move waits for the job to stop, or else restarts it from the last checkpoint.
+	forStop
+)
+
+// A wait is measured by one leader. The next one starts it again.
+type wait struct {
+	kind      waitKind
+	operation string
+	// idle is how long the job has made no headway, as of checked.
+	idle    time.Duration
+	checked time.Time
+	// failures is the job's total when the wait began.
+	failures uint64
 }
 
-func (j *job) lastCheckpoint() *weirpb.Deploy_Restore {
-	from := j.cluster.RestorePoint(j.record)
-	if last := newest(j.record); last != nil {
-		from.Committed = j.committed >= idOf(last)
+func (j *job) waitKind() waitKind {
+	op, a := j.record.Operation, j.attempt
+	switch s := op.GetSavepoint(); {
+	case !Active(j.record) || j.finished():
+		return noWait
+	case s != nil && s.Pinned == nil:
+		return forCheckpoint
+	case s != nil && j.committed < idOf(s.Pinned):
+		return forCommits
+	case op.GetTrial() != nil:
+		return forTrial
+	case op.GetUpgrade() != nil && (a != nil || !j.maySwitch()):
+		return forOldVersion
+	case a == nil || a.coordinator == nil:
+		return noWait
 	}
-	return from
+	if next, _ := j.nextSpec(); next != nil || j.heldByBarrier() {
+		return forStop
+	}
+	return noWait
+}
+
+// heldByBarrier reports whether the barrier of an operation keeps the attempt from taking periodic checkpoints.
+func (j *job) heldByBarrier() bool {
+	a, last := j.attempt, newest(j.record)
+	if a == nil || a.coordinator == nil {
+		return false
+	}
+	if barrier := a.coordinator.Barrier(); barrier != nil {
+		return barrier.Kind == weirpb.Barrier_STOP || barrier.Kind == weirpb.Barrier_ALIGNED || barrier.Kind == j.wantedBarrier()
+	}
+	return last.GetBarrier().GetKind() == weirpb.Barrier_STOP && (idOf(last) >= j.record.FirstCheckpoint || j.stopping())
+}
+
+func (j *job) patience() time.Duration {
+	if _, why := j.nextSpec(); j.record.Operation == nil && why != "rescale" {
+		return DefaultPatience // No request is behind this wait.
+	}
+	return cmp.Or(j.record.Patience.AsDuration(), DefaultPatience)
+}
+
+// limitWait measures the wait that is under way, and ends it if it has run out.
+func (j *job) limitWait() bool {
+	r, now, kind := j.record, j.cluster.now(), j.waitKind()
+	w := &j.wait
+	if w.kind != kind || w.operation != r.Operation.GetId() {
+		*w = wait{kind: kind, operation: r.Operation.GetId(), checked: now, failures: r.FailuresTotal}
+	}
+	if kind == noWait {
+		return true
+	}
+	// A longer gap means that etcd, storage or this process held the job up, which is not its fault.
+	w.idle += min(now.Sub(w.checked), stall)
+	w.checked = now
+	// Each new attempt makes headway as it starts, so that of a restart loop does not count.
+	if r.FailuresTotal-w.failures < maxStrikes && j.makesHeadway() {
+		w.idle = 0
+	}
+	if w.idle >= j.patience() {
+		j.giveUp()
+	}
+	return !j.writing
+}
+
+func (j *job) makesHeadway() bool {
+	a := j.attempt
+	switch {
+	case a == nil:
+		return false
+	case a.coordinator == nil, j.successor != nil && !j.successor.ready():
+		return true // The start of a worker has limits of its own.
+	case j.wait.kind == forTrial && !a.coordinator.Due().IsZero():
+		return true // The checkpoint that ends the trial is not due yet.
+	}
+	for _, w := range a.workers {
+		for _, task := range w.stats.GetTasks() {
+			// The job goes on after a savepoint's barrier, and its later checkpoints do not help.
+			if task.Headway != nil && (j.wait.kind != forCommits || *task.Headway <= idOf(j.record.Operation.GetSavepoint().Pinned)) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// giveUp ends a wait that has run out.
+func (j *job) giveUp() {
+	kind, now := j.wait.kind, j.cluster.now()
+	why := fmt.Sprintf("the %s waited %v for %s", j.operationName(), j.patience(), j.awaited())
+	if troubles := j.troubles(); len(troubles) > 0 {
+		why += " (" + troubles[0] + ")"
+	}
+	restart := kind != forCheckpoint && kind != forCommits || j.heldByBarrier()
+	var parallelism uint32
+	if restart && j.attempt != nil {
+		parallelism = uint32(len(j.attempt.placement))
+		j.retire()
+		j.starting = false
+	}
+	j.wait = wait{}
+	j.update(func(r *weirpb.JobRecord) {
+		switch kind {
+		case forCheckpoint, forCommits:
+			conclude(r, &weirpb.Outcome{Error: clip(why + savepointAdvice(r))})
+		case forOldVersion:
+			r.Operation.GetUpgrade().Overdue = true
+		case forTrial:
+			why += "; if it needs longer, pass --patience"
+		}
+		if restart {
+			// This is also what rolls a trial back.
+			addFailure(r, newIncident(now, "", &weirpb.Failure{Kind: weirpb.Failure_RETRYABLE, Message: why}), now)
+		}
+		if kind != forTrial && r.Operation == nil && parallelism != 0 && parallelism != r.Spec.Parallelism {
+			tryParallelism(r, parallelism)
+		}
+	})
+}
+
+func savepointAdvice(r *weirpb.JobRecord) string {
+	if isFinal(newest(r)) {
+		return ". No savepoint was written. The job has drained, and finishes once its output is committed"
+	}
+	return fmt.Sprintf(". No savepoint was written, and the job goes on. Pass a longer --patience, mend the job with `weir upgrade`, "+
+		"or end it at its last checkpoint with `weir cancel %s`", r.Name)
+}
+
+// tryParallelism puts a rescale on trial if it must start from a periodic
+// checkpoint, since the calls of a MapAsync in one may restore only at the old parallelism.
+func tryParallelism(r *weirpb.JobRecord, old uint32) {
+	if newest(r).GetBarrier().GetKind() != weirpb.Barrier_PERIODIC {
+		return
+	}
+	trial := &weirpb.Operation_Trial{Previous: proto.CloneOf(r.Spec), PreviousState: r.State, Rescale: true}
+	trial.Previous.Parallelism = old
+	r.Operation = &weirpb.Operation{Id: rescaleID(r.Attempt), Step: &weirpb.Operation_Trial_{Trial: trial}}
+}
+
+// rescaleID names the trial of a rescale that ended an attempt. No request's id has a dash.
+func rescaleID(attempt uint32) string { return fmt.Sprint("rescale-", attempt) }
+
+// RescaleUndone reports whether a rescale has failed its trial since a record was read.
+func RescaleUndone(before, now *weirpb.JobRecord) bool {
+	for attempt := before.Attempt; attempt <= now.Attempt; attempt++ {
+		if OutcomeOf(now, rescaleID(attempt)).GetError() != "" {
+			return true
+		}
+	}
+	return false
 }
 
 // CanStop reports whether a job is likely to stop at a new checkpoint within the

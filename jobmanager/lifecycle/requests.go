@@ -7,12 +7,14 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	weirpb "github.com/weirstream/weir/api/proto"
 )
 
 // Each request either is refused, with a gRPC status for the user, or changes a
-// record. [Cluster.Ticket] tells when that change is durable.
+// record. [Cluster.Ticket] tells when that change is durable. A patience of nil
+// means [DefaultPatience].
 
 const (
 	maxJobs = 1000
@@ -182,7 +184,7 @@ func (j *job) finished() bool {
 }
 
 // Rescale sets a job's parallelism.
-func (c *Cluster) Rescale(name string, parallelism uint32) error {
+func (c *Cluster) Rescale(name string, parallelism uint32, patience *durationpb.Duration) error {
 	j, err := c.findFree(name)
 	if err != nil {
 		return err
@@ -194,7 +196,7 @@ func (c *Cluster) Rescale(name string, parallelism uint32) error {
 	if err := j.checkGrowth(spec); err != nil {
 		return err
 	}
-	j.update(func(r *weirpb.JobRecord) { r.Spec.Parallelism = parallelism })
+	j.update(func(r *weirpb.JobRecord) { r.Spec.Parallelism, r.Patience = parallelism, patience })
 	return nil
 }
 
@@ -215,7 +217,7 @@ func Knows(r *weirpb.JobRecord, id string) bool {
 }
 
 // Savepoint starts a savepoint, at which the job stops if the barrier is STOP or FINAL.
-func (c *Cluster) Savepoint(name, id string, to *weirpb.Location, barrier weirpb.Barrier_Kind) error {
+func (c *Cluster) Savepoint(name, id string, to *weirpb.Location, barrier weirpb.Barrier_Kind, patience *durationpb.Duration) error {
 	if Knows(c.Record(name), id) {
 		return nil
 	}
@@ -237,6 +239,7 @@ func (c *Cluster) Savepoint(name, id string, to *weirpb.Location, barrier weirpb
 		s.Pinned = last
 	}
 	j.update(func(r *weirpb.JobRecord) {
+		r.Patience = patience
 		r.Operation = &weirpb.Operation{Id: id, Step: &weirpb.Operation_Savepoint_{Savepoint: s}}
 	})
 	return nil
@@ -255,7 +258,7 @@ func (c *Cluster) CheckUpgrade(name string, next *weirpb.JobSpec) error {
 }
 
 // Upgrade starts the switch to another version, which must have its plan.
-func (c *Cluster) Upgrade(name, id string, next *weirpb.JobSpec) error {
+func (c *Cluster) Upgrade(name, id string, next *weirpb.JobSpec, patience *durationpb.Duration) error {
 	if Knows(c.Record(name), id) {
 		return nil
 	}
@@ -267,6 +270,7 @@ func (c *Cluster) Upgrade(name, id string, next *weirpb.JobSpec) error {
 		j.abandon(auditing, marking)
 	}
 	j.update(func(r *weirpb.JobRecord) {
+		r.Patience = patience
 		r.Operation = &weirpb.Operation{Id: id, Step: &weirpb.Operation_Upgrade_{Upgrade: &weirpb.Operation_Upgrade{Next: next}}}
 	})
 	return nil

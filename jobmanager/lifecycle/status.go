@@ -43,7 +43,7 @@ func (c *Cluster) Summary(name string) (*weirpb.JobStatus, error) {
 		Parallelism: r.Spec.Parallelism, Backend: r.Spec.Backend, CheckpointInterval: r.Spec.CheckpointInterval,
 		BinarySha256: r.Spec.Program.Binary.GetSha256(), Folder: Folder(r.Name, r.Run),
 		Now: timestamppb.New(c.now()), Submitted: r.Submitted, RunningSince: stamp(j.runningSince), Ended: r.Ended,
-		WaitingFor: waitingFor.words, Shortage: waitingFor.shortage, Degraded: j.degraded(), Operation: j.operation(), Troubles: j.troubles(),
+		WaitingFor: waitingFor.words, Shortage: waitingFor.shortage, Degraded: j.degraded(), Operation: j.operation(), OperationWait: j.operationWait(), Troubles: j.troubles(),
 		Failures: r.Failures, FailuresSinceCheckpoint: r.Setbacks, FailuresTotal: r.FailuresTotal,
 	}
 	if a := j.attempt; a != nil {
@@ -124,6 +124,8 @@ func (j *job) operation() string {
 		return "stop"
 	case op.GetUpgrade() != nil:
 		return "upgrade"
+	case op.GetTrial().GetRescale():
+		return "rescale on trial"
 	case op.GetTrial() != nil:
 		return "upgrade on trial"
 	}

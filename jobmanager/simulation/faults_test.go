@@ -40,6 +40,7 @@ var disturbances = []disturbance{
 	{"fail a worker", toWorker(func(w *worker) {
 		w.fail(pick(w.w, []weirpb.Failure_Kind{weirpb.Failure_JOB, weirpb.Failure_RETRYABLE, weirpb.Failure_PEER}), "injected")
 	})},
+	{"block a worker", toWorker(func(w *worker) { w.blocked = pick(w.w, blockages) })},
 	{"fill a stage", toWorker(func(w *worker) {
 		w.send(&weirpb.Event{Event: &weirpb.Event_OutputWaits{}})
 		w.send(&weirpb.Event{Event: &weirpb.Event_StageFull{StageFull: true}})
@@ -61,7 +62,7 @@ var disturbances = []disturbance{
 	})},
 	{"ask to rescale", always(func(w *world, job string) { w.rescale(job, 1+w.rng.IntN(3)) })},
 	{"ask to upgrade", always(func(w *world, job string) {
-		w.upgrade(job, pick(w, []string{"sound", "sound", "buggy", "incompatible"}))
+		w.upgrade(job, pick(w, []string{"sound", "sound", "buggy", "incompatible", "blocks-in-" + string(pick(w, blockages))}))
 	})},
 	{"ask to cancel", always((*world).cancel)},
 	{"ask to resume", always(func(w *world, job string) { w.resume(job) })},

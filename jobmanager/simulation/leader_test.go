@@ -134,6 +134,7 @@ func (l *leader) write(write lifecycle.Write, answered *bool) {
 	w.step("etcd", nil, func() {
 		if w.fence == write.Expect {
 			w.fence = w.fence.Next()
+			w.tallyWaits(w.records[write.Name], write.Record)
 			w.apply(write)
 		} else if w.fence.Term != l.term {
 			w.tally["write fenced"]++

@@ -112,6 +112,7 @@ func describeChange(before, after *weirpb.JobRecord) string {
 	was, is := before.Operation, after.Operation
 	note(was == nil && is != nil, is.GetId(), "begins")
 	note(was.GetSavepoint().GetPinned() == nil && is.GetSavepoint().GetPinned() != nil, "pinned")
+	note(!was.GetUpgrade().GetOverdue() && is.GetUpgrade().GetOverdue(), "overdue")
 	note(was.GetTrial() == nil && is.GetTrial() != nil, "on trial")
 	if outcome := lifecycle.OutcomeOf(after, was.GetId()); outcome != nil {
 		note(outcome.Error == "", outcome.Id, "succeeds")
@@ -132,6 +133,7 @@ func describeStatus(s *weirpb.JobStatus) string {
 	add(s.WaitingFor != "", "waits for "+s.WaitingFor)
 	add(s.Degraded, "degraded")
 	add(s.Operation != "", s.Operation)
+	add(s.OperationWait.GetLeft() != nil, fmt.Sprintf("waits %v more for %s", s.OperationWait.GetLeft().AsDuration().Round(1e9), s.OperationWait.GetWhat()))
 	add(s.InFlight != nil, fmt.Sprintf("checkpoint %d lacks %d parts", s.InFlight.GetBarrier().GetCheckpoint(), len(s.InFlight.GetMissing())))
 	add(s.UncommittedSince != nil, fmt.Sprint("uncommitted for ", s.Now.AsTime().Sub(s.UncommittedSince.AsTime()).Round(1e9)))
 	return line

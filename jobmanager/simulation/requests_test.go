@@ -45,7 +45,7 @@ func (w *world) submit(name string, length int, spec *weirpb.JobSpec) {
 func (w *world) savepoint(name, to string, barrier weirpb.Barrier_Kind) {
 	id := w.newID("savepoint-")
 	w.ask("savepoint", func(c *lifecycle.Cluster) error {
-		err := c.Savepoint(name, id, &weirpb.Location{Folder: to}, barrier)
+		err := c.Savepoint(name, id, &weirpb.Location{Folder: to}, barrier, w.patience())
 		if err == nil && barrier == weirpb.Barrier_FINAL {
 			w.jobs[c.Record(name).Run].drained = true
 		}
@@ -77,13 +77,13 @@ func (w *world) upgrade(name string, traits ...string) {
 			if r := c.Record(name); r != nil && versionOf(r.Spec.Program).number > versionOf(next.Program).number {
 				return fmt.Errorf("a later version has overtaken this one")
 			}
-			return c.Upgrade(name, id, next)
+			return c.Upgrade(name, id, next, w.patience())
 		})
 	}
 }
 
 func (w *world) rescale(name string, n int) {
-	w.ask("rescale", func(c *lifecycle.Cluster) error { return c.Rescale(name, uint32(n)) })
+	w.ask("rescale", func(c *lifecycle.Cluster) error { return c.Rescale(name, uint32(n), w.patience()) })
 }
 
 func (w *world) cancel(name string) {

@@ -35,7 +35,7 @@ func TestSeeds(t *testing.T) {
 	expected := []string{
 		"write lost", "answer lost", "write repeated", "write fenced", "commit repeated", "zombie worker", "file deleted", "handover done",
 		"TaskManager released", "savepoint written", "stop done", "upgrade passed", "upgrade rolled back", "rescale", "cancel", "resume",
-		"worker met a bad disk", "worker met a cut",
+		"upgrade overdue", "rescale overdue", "worker met a bad disk", "worker met a cut",
 	}
 	for _, d := range disturbances {
 		expected = append(expected, d.name)
@@ -131,6 +131,8 @@ func (w *world) finish(names []string) {
 			case r.Operation == nil && !lifecycle.Active(r) && newest(r).GetBarrier().GetKind() == weirpb.Barrier_FINAL &&
 				(r.State == weirpb.JobState_FINISHED || r.State == weirpb.JobState_STOPPED || r.State == weirpb.JobState_CANCELED && w.committed(r)):
 				continue
+			case r.Operation == nil && w.blocked(r):
+				w.upgrade(name)
 			case r.Operation != nil || lifecycle.Active(r):
 			case versionOf(r.Spec.Program).buggy:
 				w.upgrade(name)
@@ -171,7 +173,7 @@ func (w *world) committed(r *weirpb.JobRecord) bool {
 }
 
 func (w *world) await(complaint string, done func() bool) {
-	for deadline := w.elapsed + 2*time.Minute; !done(); w.run(time.Second) {
+	for deadline := w.elapsed + 3*time.Minute; !done(); w.run(time.Second) {
 		if w.elapsed > deadline {
 			violated("%s", complaint)
 		}

@@ -129,6 +129,8 @@ func (w *world) inject(fault string, args []string) {
 		t.cutFrom(args[1])
 	case "crash-worker":
 		t.workers[0].crash()
+	case "block-worker":
+		t.workers[0].blocked = blockage(args[1])
 	case "freeze-worker":
 		w.pause(&t.workers[0].process, time.Hour)
 	case "fail-restored-record":

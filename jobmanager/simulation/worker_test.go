@@ -66,6 +66,7 @@ type worker struct {
 	id       uint64
 	address  string
 	version  version
+	blocked  blockage
 	commands pipe
 
 	deploy                  *weirpb.Deploy
@@ -81,6 +82,7 @@ type worker struct {
 
 func startWorker(t *taskmanager, id uint64, start *weirpb.Start) *worker {
 	w := &worker{w: t.w, host: t, id: id, address: fmt.Sprint(t.id, ":", id), version: versionOf(&weirpb.Program{Args: start.Args})}
+	w.blocked = blockageOf(start.Args)
 	t.report(&weirpb.Report{Worker: id, Report: &weirpb.Report_Started{Started: &weirpb.Started{}}})
 	w.w.step("plans", &w.process, func() {
 		w.send(&weirpb.Event{Event: &weirpb.Event_Ready{Ready: &weirpb.Ready{Protocol: weirpb.Protocol, Plan: plan, Address: w.address}}})
@@ -148,7 +150,7 @@ func (w *worker) obey(command *weirpb.Command) {
 }
 
 func (w *worker) restore() {
-	if w.meetsCut(true) {
+	if w.meetsCut(true) || w.blocked == inOpen {
 		return
 	}
 	var restored []*part
@@ -207,7 +209,7 @@ func (w *worker) catchUp() {
 
 func (w *worker) beat() {
 	w.catchUp()
-	w.send(&weirpb.Event{Event: &weirpb.Event_Stats{Stats: &weirpb.Stats{}}})
+	w.send(&weirpb.Event{Event: &weirpb.Event_Stats{Stats: w.stats()}})
 	drained := w.parts != nil
 	for p := 0; drained && p < partitions; p++ {
 		part := w.parts[p%len(w.parts)]
@@ -225,7 +227,7 @@ func (w *worker) snapshot(barrier *weirpb.Barrier) {
 	if w.halted || !w.recovered {
 		violated("barrier %d comes to a worker that has halted, or not yet recovered", id)
 	}
-	if w.meetsBadDisk() || w.meetsCut(false) {
+	if w.meetsBadDisk() || w.meetsCut(false) || w.holdsUp(barrier) {
 		return
 	}
 	w.halted = barrier.Kind == weirpb.Barrier_STOP || barrier.Kind == weirpb.Barrier_FINAL
@@ -255,7 +257,7 @@ func (w *worker) snapshot(barrier *weirpb.Barrier) {
 
 // commit finishes the commits of the oldest complete checkpoint that has any, and goes on to the next.
 func (w *worker) commit() {
-	if w.committing {
+	if w.committing || w.blocked == inCommit {
 		return
 	}
 	w.committing = true

@@ -110,7 +110,13 @@ func (t *Task) end() {
 
 // settle fires all timers that are due by the given wall time, and empties the backlogs.
 func (t *Task) settle(wall int64) {
-	t.finish(func() bool { return t.fireEventTimers() || t.fireWallTimers(wall) })
+	t.finish(func() bool {
+		fired := t.fireEventTimers() || t.fireWallTimers(wall)
+		if fired {
+			t.noteHeadway(t.lastBarrier + 1)
+		}
+		return fired
+	})
 	t.empty(t.backlogs)
 }
 

@@ -75,7 +75,10 @@ func (t *Task) checkpoint(barrier *weirpb.Barrier, overtaken []*network.Delivery
 	var frozen state.Frozen
 	if t.backend != nil {
 		var err error
-		if frozen, err = t.backend.Freeze(barrier.Checkpoint); err != nil {
+		end := t.beginTransfer(barrier.Checkpoint)
+		frozen, err = t.backend.Freeze(barrier.Checkpoint)
+		end()
+		if err != nil {
 			t.fail(err)
 		}
 	}
@@ -104,6 +107,7 @@ func (t *Task) upload(ctx context.Context, ack *weirpb.Ack, shares []*Checkpoint
 	var group errgroup.Group
 	if frozen != nil {
 		group.Go(func() error {
+			defer t.beginTransfer(ack.Checkpoint)()
 			// Encoding may call the user's marshalers.
 			return t.blame(t.head(), Protect(func() (err error) {
 				shares[0].saved.Keyed, ack.UploadedBytes, err = frozen.Upload(ctx)
@@ -152,6 +156,7 @@ func (c *Checkpoint) prepare(ctx context.Context, prefix string) error {
 			return err
 		}
 	}
+	defer c.operator.beginTransfer(c.Checkpoint)()
 	for i, commit := range c.commits {
 		for j, path := range commit.paths {
 			f, err := c.operator.Copies.Upload(ctx, fmt.Sprintf("%s-%d-%d", prefix, i, j), path)

@@ -24,6 +24,15 @@ func (c Commit) Fetch(ctx context.Context, i int) (string, error) {
 	return c.copies.Fetch(ctx, c.Files[i])
 }
 
+// NoteHeadway says that a piece of the commit is finished.
+func (c Commit) NoteHeadway() {
+	if c.Restored {
+		c.operator.noteHeadway(0)
+	} else {
+		c.operator.noteHeadway(c.Checkpoint)
+	}
+}
+
 // commitLog holds the commits that are not known to be finished, oldest first.
 // Every snapshot holds them all, so closing a task loses none.
 type commitLog struct {
@@ -126,6 +135,7 @@ func (t *Task) commit(ctx context.Context, complete uint64) error {
 			return t.blame(c.operator, fmt.Errorf("commit checkpoint %d: %w", c.Checkpoint, err))
 		}
 		t.commits.finished()
+		c.NoteHeadway()
 	}
 	for _, call := range t.commits.calls(complete) {
 		call()

@@ -45,6 +45,7 @@ func (o *Operator) restoreTable(stored *weirpb.Operator, subtasks []*weirpb.Oper
 		Copies: o.Copies, Name: o.name(), Attempt: o.Attempt,
 		Dir: filepath.Join(o.ScratchDir, o.name()), Memory: o.Memory, Log: o.Logger(),
 	})
+	defer o.beginTransfer(0)()
 	if err := o.backend.Restore(o.ctx, from); err != nil {
 		return fmt.Errorf("restore: %w", err)
 	}

@@ -19,6 +19,7 @@ type meters struct {
 	// remarks is the part of the statistics that the task itself works out, at each tick.
 	remarks atomic.Pointer[weirpb.Stats_Task]
 	files   atomic.Pointer[[]*weirpb.File]
+	headway headway
 
 	mu       sync.Mutex
 	counters []*counter
@@ -88,6 +89,7 @@ func (t *Task) Stats() *weirpb.Stats_Task {
 		RecordsIn: t.meters.recordsIn.Load(), RecordsOut: t.meters.recordsOut.Load(),
 		Idle:          durationpb.New(time.Duration(t.meters.idle.Load())),
 		Backpressured: durationpb.New(time.Duration(t.meters.backpressured.Load())),
+		Headway:       t.reportHeadway(),
 	}
 	if remarks := t.meters.remarks.Load(); remarks != nil {
 		proto.Merge(stats, remarks)
