@@ -7,7 +7,7 @@ import (
 
 // Output takes what a [Reader] finds in one split. Each call waits until the
 // subtask has dealt with it, which is how backpressure reaches the source, and
-// fails only when the subtask has stopped.
+// fails only when Read must return: the subtask has stopped, or a [Split] that is Reopenable must wait for its turn.
 type Output[T, P any] struct {
 	reading *reading[T, P]
 	split   *split[T, P]
@@ -84,13 +84,22 @@ func (o *Output[T, P]) Promise(t time.Time) error {
 }
 
 func (o *Output[T, P]) offer(offer offer[T, P]) error {
+	if !o.split.parking {
+		o.post(offer)
+		select {
+		case <-o.split.taken:
+		case <-o.reading.s.op.Ended():
+			return context.Canceled
+		}
+	}
+	if o.split.parking {
+		return errParked
+	}
+	return nil
+}
+
+func (o *Output[T, P]) post(offer offer[T, P]) {
 	o.split.offer = offer
 	o.reading.inbox.add(o.split)
 	o.reading.s.op.Wake()
-	select {
-	case <-o.split.taken:
-		return nil
-	case <-o.reading.s.op.Ended():
-		return context.Canceled
-	}
 }

@@ -38,7 +38,7 @@ func (sp *split[T, P]) looking() bool { return sp.caughtUp && !sp.offering }
 
 // caughtUp reports whether the subtask has had splits, has read all that they hold, and waits for more.
 func (r *reading[T, P]) caughtUp() bool {
-	return r.listing.listed && len(r.splits) > 0 && len(r.waiting) == 0 && (len(r.open) > 0 || r.listing.again) &&
+	return r.listing.listed && len(r.splits) > 0 && len(r.waiting)+len(r.parked) == 0 && (len(r.open) > 0 || r.listing.again) &&
 		!slices.ContainsFunc(r.open, func(sp *split[T, P]) bool { return !sp.caughtUp })
 }
 

@@ -12,10 +12,6 @@ import (
 	"github.com/weirstream/weir/taskmanager/task"
 )
 
-// maxTimedSplits is how many splits that will end are read at once when they have
-// event time. Those still unread hold the watermark. Without it they go one by one.
-const maxTimedSplits = 64
-
 // reading drives a source's reader for the task.
 //
 // Each open split has a goroutine, which offers a run of records and waits while
@@ -30,15 +26,17 @@ type reading[T, P any] struct {
 	alone  bool // whether one subtask reads all splits
 
 	splits  map[splitID]*split[T, P]
-	waiting []*split[T, P] // to be opened, in order
+	waiting []*split[T, P]     // to be opened, in order
+	parked  parkedSplits[T, P] // to be opened after those, by their timestamps
 	open    []*split[T, P]
 	bounded int // open splits that are not endless
 	ready   []*split[T, P]
 	current *split[T, P] // whose records are being emitted
 	inbox   inbox[*split[T, P]]
 
-	// discovery is nil without event time, and for a series.
+	// With event time, one of these keeps the watermark from passing splits that are not found yet.
 	discovery *discovery
+	series    *series
 
 	listing  listingState
 	saved    []Split[P]       // of all subtasks, from the restore to the first listing
@@ -61,6 +59,8 @@ type split[T, P any] struct {
 	advanced time.Time
 	// offering is set while the task knows of an offer.
 	offering bool
+	// parking tells the reader to return, so that the split can wait for its turn.
+	parking  bool
 	caughtUp bool
 	quiet    time.Duration // since it caught up
 	unloaded bool
@@ -103,9 +103,11 @@ func startReading[T, P any](s *Subtask, reader Reader[T, P], emit func(T)) {
 	if r.timed {
 		// A hook of the source runs before any step of its chain can emit.
 		s.op.OnOpen = append(s.op.OnOpen, func(context.Context) error { r.watchStamps(); return nil })
-		series, ok := reader.(Series)
-		r.time, r.alone = *s.node.eventTime, ok && series.IsSeries()
-		if !r.alone {
+		serial, ok := reader.(Series)
+		r.time, r.alone = *s.node.eventTime, ok && serial.IsSeries()
+		if r.alone {
+			r.series = &series{cleared: network.NoWatermark}
+		} else {
 			r.discovery = newDiscovery()
 		}
 	}
@@ -132,7 +134,7 @@ func (r *reading[T, P]) Step(now time.Time) bool {
 	sp := r.ready[i]
 	if sp.offer.change != nil {
 		sp.offer.change()
-	} else if r.emitRun(sp, now); sp.offer.next < len(sp.offer.records) {
+	} else if !r.emitOffer(sp, now) {
 		return true
 	}
 	r.ready = slices.Delete(r.ready, i, i+1)
@@ -151,13 +153,26 @@ func (r *reading[T, P]) collect() {
 	})
 }
 
-// emitRun emits the offered records, until the task is interrupted.
-func (r *reading[T, P]) emitRun(sp *split[T, P], now time.Time) {
+// emitOffer emits some of the offered records, and reports whether it is done with the offer.
+func (r *reading[T, P]) emitOffer(sp *split[T, P], now time.Time) bool {
+	o := &sp.offer
+	if !r.firstLook(sp) {
+		r.emitRun(sp, len(o.records), now)
+		return o.next == len(o.records)
+	}
+	// The runs double in length, in case many records have no timestamp that counts.
+	r.emitRun(sp, min(2*o.next+1, len(o.records)), now)
+	sp.parking = r.mustPark(sp)
+	return sp.parking || o.next == len(o.records)
+}
+
+// emitRun emits the offered records before end, until the task is interrupted.
+func (r *reading[T, P]) emitRun(sp *split[T, P], end int, now time.Time) {
 	t, o, emit := r.s.op.Task, &sp.offer, r.emit
 	first, run := o.next, &r.s.chain.stamps
 	r.current, r.hadEnded = sp, false
 	run.latest, run.disorder, run.ahead = sp.latest, 0, 0
-	for o.next < len(o.records) {
+	for o.next < end {
 		emit(o.records[o.next])
 		if o.next++; t.Interrupted() {
 			break
@@ -193,36 +208,23 @@ func (sp *split[T, P]) describe() string {
 	return task.ValidText(fmt.Sprintf("%s#%d", sp.Name, sp.Index))
 }
 
-// openSplits starts as many of the waiting splits as may be read at once.
-func (r *reading[T, P]) openSplits(now time.Time) {
-	limit := 1
-	if r.timed {
-		limit = maxTimedSplits
-	}
-	for len(r.waiting) > 0 && (r.waiting[0].Endless || r.bounded < limit) {
-		sp := r.waiting[0]
-		r.waiting, r.open = r.waiting[1:], append(r.open, sp)
-		if sp.taken, sp.advanced = make(chan struct{}, 1), now; !sp.Endless {
-			r.bounded++
-		}
-		r.s.Go(func(ctx context.Context) error { return r.read(ctx, sp) })
-	}
-}
-
 // read is a split's goroutine.
 func (r *reading[T, P]) read(ctx context.Context, sp *split[T, P]) error {
 	out := &Output[T, P]{r, sp}
-	err := r.s.Retry(ctx, "read "+sp.describe(), func(ctx context.Context) error { return r.reader.Read(ctx, sp.Split, out) })
+	err := r.s.Retry(ctx, "read "+sp.describe(), func(ctx context.Context) error {
+		if err := r.reader.Read(ctx, sp.Split, out); !sp.parking {
+			return err
+		}
+		return nil
+	})
 	if err != nil || ctx.Err() != nil {
 		return err
 	}
-	return out.offer(offer[T, P]{change: func() {
-		r.open = slices.DeleteFunc(r.open, func(other *split[T, P]) bool { return other == sp })
-		if !sp.Endless {
-			r.bounded--
-		}
-		r.finish(sp)
-	}})
+	parked := sp.parking
+	sp.parking = false
+	// Once it has closed the split, the task may open it again, so this goroutine must not wait for the answer.
+	out.post(offer[T, P]{change: func() { r.closeSplit(sp, parked) }})
+	return nil
 }
 
 func (r *reading[T, P]) finish(sp *split[T, P]) {

@@ -32,7 +32,7 @@ type Locator[P any] interface {
 
 // Series is a [Reader] that may keep finding splits which end, each later in
 // event time than the last. With event time, one subtask reads them all, so its
-// watermark need not wait for listings.
+// watermark waits for no other subtask's listings.
 type Series interface {
 	// IsSeries is called once, at set-up.
 	IsSeries() bool
@@ -62,6 +62,9 @@ type Split[P any] struct {
 	Position P
 	// Endless says that Read may wait for new data. All such splits are read at once, and others in turn.
 	Endless bool
+	// Reopenable says that Read costs little to end and to call again from the position reached. With event
+	// time and many splits, Weir then finds out where each begins, so that those still unread hold time back no further.
+	Reopenable bool
 	// Finished says that the split was read to its end. Weir sets it.
 	Finished bool
 }

@@ -58,7 +58,7 @@ func (r *reading[T, P]) applyFirst(listing *Listing[P], now time.Time) {
 	for _, listed := range listing.added {
 		id := splitID{listed.Name, listed.Index}
 		if sp := unlisted[id]; sp != nil && !slices.Contains(listing.forgets, id) {
-			sp.Endless = listed.Endless
+			sp.Endless, sp.Reopenable = listed.Endless, listed.Reopenable
 			r.enqueue(sp)
 			delete(unlisted, id)
 		}
@@ -68,10 +68,10 @@ func (r *reading[T, P]) applyFirst(listing *Listing[P], now time.Time) {
 		r.enqueue(sp)
 	}
 	r.apply(listing, now)
-	for _, sp := range r.waiting {
+	for _, sp := range slices.Concat(r.waiting, r.parked) {
 		sp.unloaded = true
 	}
-	r.unloaded, r.listing.listed = len(r.waiting), true
+	r.unloaded, r.listing.listed = len(r.waiting)+len(r.parked), true
 }
 
 // relist takes the result of the last listing, and starts the next when it is due.
@@ -121,16 +121,19 @@ func (r *reading[T, P]) list(ctx context.Context, first bool, known []Split[P], 
 }
 
 func (r *reading[T, P]) apply(listing *Listing[P], now time.Time) {
+	before, foundNew := r.progressOfSplits(), !r.listing.listed
 	for _, id := range listing.forgets {
 		if sp := r.splits[id]; sp != nil && !slices.Contains(r.open, sp) {
 			r.markLoaded(sp)
 			delete(r.splits, id)
 		}
 	}
-	r.waiting = slices.DeleteFunc(r.waiting, func(sp *split[T, P]) bool { return r.splits[splitID{sp.Name, sp.Index}] != sp })
+	if len(listing.forgets) > 0 {
+		r.dequeueForgotten()
+	}
 	for _, added := range listing.added {
 		if id := (splitID{added.Name, added.Index}); r.splits[id] == nil {
-			added.Finished = false
+			added.Finished, foundNew = false, true
 			r.splits[id] = &split[T, P]{Split: added, latest: network.NoWatermark}
 			r.enqueue(r.splits[id])
 		}
@@ -139,6 +142,11 @@ func (r *reading[T, P]) apply(listing *Listing[P], now time.Time) {
 	slices.SortStableFunc(r.waiting, func(a, b *split[T, P]) int { return cmp.Compare(a.turn(), b.turn()) })
 	r.listing.again, r.listing.due, r.listing.underWay = listing.again, now.Add(listing.after), false
 	r.listing.began = listing.outset.wall
+	if r.series != nil {
+		if pause := r.series.note(before, foundNew && listing.again, now.Sub(listing.outset.at)); pause > 0 {
+			r.listing.due = now.Add(min(pause, listing.after))
+		}
+	}
 	if r.discovery != nil {
 		r.discovery.note(listing.outset, listing.others, listing.again, now)
 		r.hastenBarrier()
@@ -150,12 +158,6 @@ func (sp *split[T, P]) turn() int {
 		return 0
 	}
 	return 1
-}
-
-func (r *reading[T, P]) enqueue(sp *split[T, P]) {
-	if !sp.Finished {
-		r.waiting = append(r.waiting, sp)
-	}
 }
 
 func (r *reading[T, P]) known() []Split[P] {

@@ -63,6 +63,9 @@ func (r *reading[T, P]) tick(stats *weirpb.Stats_Task) {
 			slowest = sp
 		}
 	}
+	if len(r.parked) > 0 && (slowest == nil || r.parked[0].latest < slowest.latest) {
+		slowest = r.parked[0]
+	}
 	if len(r.waiting) > 0 {
 		slowest = r.waiting[0]
 	}

@@ -9,8 +9,11 @@ import (
 
 // Progress implements [task.Source].
 func (r *reading[T, P]) Progress() network.Progress {
-	if r.discovering() {
+	switch {
+	case r.discovering():
 		return r.discovery.limit(r.progressOfSplits())
+	case r.series != nil:
+		return r.series.limit(r.progressOfSplits())
 	}
 	return r.progressOfSplits()
 }
@@ -29,6 +32,9 @@ func (r *reading[T, P]) progressOfSplits() network.Progress {
 	default:
 		for _, sp := range r.open {
 			p = p.Merge(r.progressOf(sp))
+		}
+		if len(r.parked) > 0 {
+			p = p.Merge(r.progressOf(r.parked[0]))
 		}
 	}
 	p.Loaded = r.unloaded == 0

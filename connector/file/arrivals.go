@@ -2,6 +2,7 @@ package file
 
 import (
 	"cmp"
+	"slices"
 	"time"
 )
 
@@ -45,9 +46,10 @@ func (l *lister) admit(known []namedFile, unknown []entry, now time.Time) (admit
 	}
 	// A file that is still changing must hold the watermark if one that came after it is read. If
 	// all such files held it, it would stand still for as long as a new one comes every second.
+	slices.SortFunc(settling, func(x, y sighting) int { return cmp.Compare(x.began(), y.began()) })
 	for _, seen := range settling {
-		if cmp.Or(seen.stamp.Born, seen.stamp.Changed) <= a.latest {
-			admitted = append(admitted, seen.entry)
+		if seen.began() <= a.latest {
+			admitted, a.latest = append(admitted, seen.entry), max(a.latest, seen.stamp.Changed)
 		} else {
 			held[seen.name] = seen
 		}
@@ -55,3 +57,6 @@ func (l *lister) admit(known []namedFile, unknown []entry, now time.Time) (admit
 	a.held = held
 	return admitted
 }
+
+// began returns the earliest time at which a local file is known to have been there.
+func (s sighting) began() int64 { return cmp.Or(s.stamp.Born, s.stamp.Changed) }

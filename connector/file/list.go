@@ -155,7 +155,7 @@ func (l *lister) splitsOf(file namedFile) (splits []split) {
 	}
 	for i := range max(file.stamp.Size-1, 0)/size + 1 {
 		at := startOf(file.entry, max(i*size-1, 0), (i+1)*size)
-		splits = append(splits, split{Name: file.split, Index: int(i), Position: at, Endless: l.mode == follow})
+		splits = append(splits, split{Name: file.split, Index: int(i), Position: at, Endless: l.mode == follow, Reopenable: true})
 	}
 	return splits
 }
@@ -185,7 +185,7 @@ func (l *lister) revisit(listing *stream.Listing[Position], sp split) {
 	at := sp.Position
 	now, remembered := l.seen.byName[sp.Name]
 	present := remembered && now.misses == 0
-	sp.Endless = l.mode == follow
+	sp.Endless, sp.Reopenable = l.mode == follow, true
 	switch {
 	case !sp.Finished && (l.listed || l.mode == follow):
 		// It may be moving on just now, so its position is not this listing's to set.

@@ -140,8 +140,9 @@ func (p *pass[T]) readChunk(ctx context.Context, until int64) (err error) {
 		batch = min(max(p.limiter.Burst()/8, 1), maxBatch)
 	}
 	p.last = mark{}
+	// A split's first record goes alone, since it may be all that the subtask wants for now.
 	for err == nil && c.more() && c.offset() < until {
-		if err = p.readLine(ctx, c.line()); err == nil && len(p.records) >= batch {
+		if err = p.readLine(ctx, c.line()); err == nil && (len(p.records) >= batch || len(p.records) > 0 && p.at.Offset == p.at.From) {
 			err = p.emit(ctx)
 		}
 	}
