@@ -56,9 +56,10 @@ type Coordinator struct {
 	// last is the latest complete checkpoint, which may be the restored one.
 	last *weirpb.Barrier
 	// completed and announced are ids of this attempt's own checkpoints, or zero.
-	completed, announced uint64
-	halted               bool
-	held, paused         bool
+	// completedBefore is the one that was complete before the latest.
+	completed, completedBefore, announced uint64
+	halted                                bool
+	held, paused                          bool
 	// outputWaits says that a sink has asked for a checkpoint since the last began.
 	outputWaits bool
 }
@@ -165,7 +166,10 @@ func (c *Coordinator) kindDue(now time.Time, want weirpb.Barrier_Kind) weirpb.Ba
 	case c.all(func(w Progress) bool { return w.Drained }):
 		return weirpb.Barrier_FINAL
 	// While a commit is outstanding, it is that and not a checkpoint that empties a stage.
-	case !now.Before(c.due), (c.outputWaits || c.stageFull()) && c.Committed(c.completed):
+	case !now.Before(c.due), c.stageFull() && c.Committed(c.completed):
+		return weirpb.Barrier_PERIODIC
+	// New output is uploaded while the last checkpoint's is written, so that a sink never waits for it.
+	case c.outputWaits && c.Committed(c.completedBefore):
 		return weirpb.Barrier_PERIODIC
 	}
 	return weirpb.Barrier_KIND_UNSPECIFIED
@@ -199,6 +203,7 @@ func (c *Coordinator) manifest() *weirpb.Manifest {
 
 // Complete says that the manifest of the last [Action] is written, recorded and marked.
 func (c *Coordinator) Complete() {
+	c.completedBefore = c.completed
 	c.last, c.completed = c.flight.status.Barrier, c.flight.status.Barrier.Checkpoint
 	c.flight = nil
 }

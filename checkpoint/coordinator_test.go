@@ -70,16 +70,18 @@ var coordinatorStories = []struct {
 		full 0
 		empty 1
 		empty 0       => pause false`},
-	{"waiting output gets one checkpoint, once the sinks have nothing else to write", weirpb.Barrier_PERIODIC, `
+	{"waiting output gets one checkpoint, once the sinks have only the last one's to write", weirpb.Barrier_PERIODIC, `
 		recover
 		output 1      => barrier 10 PERIODIC
 		output 0
-		save 10       => complete 10
-		committed 0 10
-		committed 1 10 => barrier 11 PERIODIC
+		save 10       => complete 10, barrier 11 PERIODIC
+		output 0
 		save 11       => complete 11
-		committed 0 11
-		committed 1 11`},
+		committed 0 10
+		committed 1 10 => barrier 12 PERIODIC
+		save 12       => complete 12
+		committed 0 12
+		committed 1 12`},
 	{"a held attempt reads nothing and takes no checkpoint", weirpb.Barrier_STOP, `
 		hold          => pause true
 		want ALIGNED
