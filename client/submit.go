@@ -33,6 +33,8 @@ type Job struct {
 	DropState []string
 	// DropField names stored fields that the job's types may lack, as "operator/state/Field".
 	DropField []string
+	// Patience is how long an upgrade waits for a version that makes no headway. Zero means 30 s.
+	Patience time.Duration
 	// RewindTime, unless it is zero, is the time that later stored watermarks go back to.
 	RewindTime time.Time
 }
@@ -54,8 +56,6 @@ type UpgradeOptions struct {
 	KeepArgs bool
 	// Install submits the job if there is none, and does nothing if it already is as asked.
 	Install bool
-	// Patience is how long to wait for a version that makes no headway. Zero means 30 s.
-	Patience time.Duration
 	// Review, if set, sees what the upgrade would do to each state before anything
 	// changes. If it returns false, Upgrade returns that same response.
 	Review func(*weirpb.UpgradeResponse) bool
@@ -76,7 +76,7 @@ func (c *Client) Upgrade(ctx context.Context, job Job, options UpgradeOptions) (
 	}
 	upgrade := func(dryRun bool) (*weirpb.UpgradeResponse, error) {
 		submit.Id = rand.Text()
-		request := &weirpb.UpgradeRequest{Job: submit, KeepArgs: options.KeepArgs, Install: options.Install, DryRun: dryRun, Patience: durationpb.New(options.Patience)}
+		request := &weirpb.UpgradeRequest{Job: submit, KeepArgs: options.KeepArgs, Install: options.Install, DryRun: dryRun, Patience: durationpb.New(job.Patience)}
 		return call(ctx, c, func(l *leader) (*weirpb.UpgradeResponse, error) { return l.Upgrade(ctx, request) })
 	}
 	if options.Review != nil {

@@ -113,6 +113,7 @@ func runCommand() *cobra.Command {
 	flags.Var(new(byteSize), "memory", "the memory that the job's slots share (default: half of the machine's)")
 	flags.String("secrets", "", "the `folder` that stream.Secret reads from")
 	skip := skipFlag(cmd)
+	patienceFlag(cmd, &job.Patience)
 	logs := flags.Bool("logs", false, "show the logs of the job and of the daemons on stderr")
 	flags.Bool("wait", true, "")
 	flags.Lookup("wait").Hidden = true // It always waits, but takes all the flags of submit.
@@ -141,7 +142,12 @@ func runPrivately(interrupt context.Context, config client.PrivateConfig, job cl
 	}
 	defer func() { err = errors.Join(err, private.Close()) }()
 	console.draw("starting " + job.Program)
+	stop := func() {}
+	if earlier, _ := private.Jobs(ctx); len(earlier) > 0 {
+		stop = showWaits(ctx, private.Client, earlier[0].Name)
+	}
 	status, err := private.Launch(ctx, job, skip)
+	stop()
 	console.draw("")
 	if err == nil {
 		status, err = follow(ctx, private.Client, status.Name)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -24,8 +23,7 @@ func upgradeCommand(g *globals) *cobra.Command {
 	job := jobFlags(cmd, "NAME", "JOB")
 	dryRun := cmd.Flags().Bool("dry-run", false, "only show what would happen, and exit 1 on a mismatch")
 	install := cmd.Flags().Bool("install", false, "submit the job if there is none, and do nothing if it has not changed")
-	var patience time.Duration
-	patienceFlag(cmd, &patience)
+	patienceFlag(cmd, &job.Patience)
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = g.withClient(func(ctx context.Context, c *client.Client, args []string) error {
 		if job.From != "" && !*install {
@@ -35,7 +33,7 @@ func upgradeCommand(g *globals) *cobra.Command {
 		var preview *weirpb.UpgradeResponse
 		stop := func() {}
 		result, err := c.Upgrade(ctx, *job, client.UpgradeOptions{
-			KeepArgs: cmd.ArgsLenAtDash() < 0 && !*install, Install: *install, Patience: patience,
+			KeepArgs: cmd.ArgsLenAtDash() < 0 && !*install, Install: *install,
 			Review: func(r *weirpb.UpgradeResponse) bool {
 				if preview = r; !*asJSON {
 					printStateChanges(r.States)

@@ -119,7 +119,7 @@ func (j *job) makesHeadway() bool {
 	case a == nil:
 		return false
 	case a.coordinator == nil, j.successor != nil && !j.successor.ready():
-		return true // The start of a worker has limits of its own.
+		return true // A worker that cannot get its binary or make its plan fails the attempt.
 	case j.wait.kind == forTrial && !a.coordinator.Due().IsZero():
 		return true // The checkpoint that ends the trial is not due yet.
 	}
