@@ -16,7 +16,7 @@ import (
 )
 
 // flink makes runs of flink/flink.py. The zero value makes nil ones.
-type flink struct{ script, jar string }
+type flink struct{ script, jars string }
 
 func findFlink(t cluster.T) flink {
 	if *alone {
@@ -28,11 +28,26 @@ func findFlink(t cluster.T) flink {
 			return flink{}
 		}
 	}
-	return flink{filepath.Join(cluster.Root(t), "bench", "flink", "flink.py"), filepath.Join(t.TempDir(), "workloads.jar")}
+	return flink{filepath.Join(cluster.Root(t), "bench", "flink", "flink.py"), t.TempDir()}
 }
 
 func (f flink) speed(l load) run {
-	var args []string
+	return f.run(l, backendArgs(l), results.Rate, seconds, peakMemory)
+}
+
+func (f flink) pipeline(p pipeline, in *inputs) run {
+	if f.script == "" {
+		return nil
+	}
+	return func(t cluster.T) results.Figures {
+		args, verify := p.prepare(t, in)
+		output := f.call(t, p.scaled(), append(args, backendArgs(p.load)...))
+		verify()
+		return printedFigures(t, output, results.Rate, seconds, peakMemory)
+	}
+}
+
+func backendArgs(l load) (args []string) {
 	if l.diskMiB > 0 {
 		args = []string{"--backend", "rocksdb", "--set", fmt.Sprintf("taskmanager.memory.managed.size=%dm", l.diskMiB)}
 		if l.diskMiB < 1024 {
@@ -40,7 +55,7 @@ func (f flink) speed(l load) run {
 			args = append(args, "--set", "state.backend.rocksdb.memory.partitioned-index-filters=true")
 		}
 	}
-	return f.run(l, args, results.Rate, seconds, peakMemory)
+	return args
 }
 
 func (f flink) checkpoints(l load, tuning ...string) run {
@@ -63,29 +78,34 @@ func (f flink) run(l load, args []string, names ...string) run {
 		return nil
 	}
 	return func(t cluster.T) results.Figures {
-		output := f.call(t, slices.Concat([]string{l.workload, "--records", fmt.Sprint(l.records), "--keys", fmt.Sprint(l.keys)}, args))
+		output := f.call(t, l, args)
 		if l.records != endless {
 			var got expected.Answer
 			check(t, got.Add(output))
 			l.verify(t, got)
 		}
-		var printed map[string]any
-		check(t, json.Unmarshal(output, &printed))
-		figures := results.Figures{}
-		for _, name := range names {
-			value, ok := printed[name].(float64)
-			if !ok {
-				t.Fatalf("flink.py gave no %s: %s", name, output)
-			}
-			figures[name] = value
-		}
-		return figures
+		return printedFigures(t, output, names...)
 	}
 }
 
-func (f flink) call(t cluster.T, args []string) []byte {
+func printedFigures(t cluster.T, output []byte, names ...string) results.Figures {
+	var printed map[string]any
+	check(t, json.Unmarshal(output, &printed))
+	figures := results.Figures{}
+	for _, name := range names {
+		value, ok := printed[name].(float64)
+		if !ok {
+			t.Fatalf("flink.py gave no %s: %s", name, output)
+		}
+		figures[name] = value
+	}
+	return figures
+}
+
+func (f flink) call(t cluster.T, l load, args []string) []byte {
 	var stdout, stderr bytes.Buffer
-	cmd := exec.Command("python3", slices.Concat([]string{f.script, "--jar", f.jar}, args)...)
+	size := []string{"--records", fmt.Sprint(l.records), "--keys", fmt.Sprint(l.keys)}
+	cmd := exec.Command("python3", slices.Concat([]string{f.script, l.workload, "--jars", f.jars}, size, args)...)
 	// In a group of its own it misses Ctrl-C, which would look like a failed run.
 	cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = &stdout, &stderr, &syscall.SysProcAttr{Setpgid: true}
 	check(t, cmd.Start())

@@ -24,32 +24,44 @@ type job struct {
 	load
 	t           cluster.T
 	parallelism int
-	output      string
+	// program is the job's package, and args are its arguments after the workload's name.
+	program string
+	args    []string
+	// verifyOutput fails the run unless what the job has committed is right.
+	verifyOutput func()
+	// output is the folder that a job on generated records writes to.
+	output string
 }
 
-// newJob starts a cluster, on which the job will fill two TaskManagers.
+// newJob starts a cluster for a job on generated records.
 func newJob(t cluster.T, l load, options cluster.Options) *job {
+	j := newCluster(t, l, options)
+	j.program, j.output, j.verifyOutput = jobPackage, t.TempDir(), j.verifyTotals
+	j.args = []string{"--records", fmt.Sprint(l.records), "--keys", fmt.Sprint(l.keys), "--output", j.output}
+	return j
+}
+
+// newCluster starts a cluster, on which the job will fill two TaskManagers. The caller gives the job its program.
+func newCluster(t cluster.T, l load, options cluster.Options) *job {
 	options.JobManagerFlags = append(options.JobManagerFlags, "--log-json")
 	if l.diskMiB > 0 {
 		options.TaskManagerFlags = []string{"--memory", fmt.Sprintf("%dMiB", l.diskMiB)}
 	}
-	return &job{Cluster: cluster.Start(t, options), load: l, t: t, parallelism: 2 * cmp.Or(options.Slots, 1), output: t.TempDir()}
+	return &job{Cluster: cluster.Start(t, options), load: l, t: t, parallelism: 2 * cmp.Or(options.Slots, 1)}
 }
 
 // defaultInterval leaves the time between checkpoints to Weir.
 const defaultInterval = 0
 
 func (j *job) submit(interval time.Duration, jobArgs ...string) {
-	args := []string{"submit", cluster.Binary(j.t, jobPackage), "--parallelism", fmt.Sprint(j.parallelism)}
+	args := []string{"submit", cluster.Binary(j.t, j.program), "--name", jobName, "--parallelism", fmt.Sprint(j.parallelism)}
 	if interval != defaultInterval {
 		args = append(args, "--checkpoint-interval", interval.String())
 	}
 	if j.diskMiB > 0 {
 		args = append(args, "--backend", "pebble")
 	}
-	j.Must(slices.Concat(args, []string{
-		"--", "--workload", j.workload, "--records", fmt.Sprint(j.records), "--keys", fmt.Sprint(j.keys), "--output", j.output,
-	}, jobArgs)...)
+	j.Must(slices.Concat(args, []string{"--", "--workload", j.workload}, j.args, jobArgs)...)
 }
 
 // finish waits for the job's end, and checks its answer.
@@ -59,7 +71,7 @@ func (j *job) finish() *weirpb.JobStatus {
 	return status
 }
 
-func (j *job) verifyOutput() {
+func (j *job) verifyTotals() {
 	var got expected.Answer
 	for _, line := range cluster.Committed(j.t, j.output) {
 		check(j.t, got.Add([]byte(line)))

@@ -24,7 +24,7 @@ var (
 	scale   = flag.Float64("scale", 1, "multiply every count of records by this")
 	alone   = flag.Bool("alone", false, "leave Flink out")
 	growth  = flag.Bool("growth", false, "measure how costs grow, in place of the other rows")
-	profile = flag.String("profile", "", "only save a CPU profile of a worker in this `row` of the speed table")
+	profile = flag.String("profile", "", "only save a CPU profile of a worker in this `row` of a speed table")
 	report  = flag.Bool("report", false, "measure nothing: merge the JSON files given as arguments")
 	out     = flag.String("out", "", "the `path` of the results, less .json, .md and .svg (default: bin/bench/DATE-TIME)")
 )
@@ -67,7 +67,7 @@ func chosenRows(t cluster.T) []row {
 	check(t, err)
 	all := growthRows()
 	if !*growth {
-		all = rows(findFlink(t))
+		all = rows(findFlink(t), newInputs(t))
 	}
 	var names []string
 	chosen := slices.DeleteFunc(all, func(r row) bool {

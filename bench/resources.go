@@ -1,10 +1,12 @@
 package main
 
 import (
+	"bytes"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -108,6 +110,24 @@ func cpuTime(t cluster.T, pids []int) (sum time.Duration) {
 			_, err = fmt.Sscan(string(text), &ran)
 			check(t, err)
 			sum += ran
+		}
+	}
+	return sum
+}
+
+// endedWorkersCPU waits for the workers to end, and returns the CPU time that Linux has added to their TaskManagers' accounts.
+func endedWorkersCPU(t cluster.T, c *cluster.Cluster) (sum time.Duration) {
+	// The children's user and system times are fields 16 and 17 of stat, and field 3 is the first after the program's name.
+	const childTimes, tick = 16 - 3, 10 * time.Millisecond
+	cluster.Eventually(t, "the workers to end", func() bool { return len(workers(c)) == 0 })
+	for _, d := range c.TaskManagers {
+		stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", d.PID()))
+		check(t, err)
+		fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
+		for _, field := range fields[childTimes : childTimes+2] {
+			ticks, err := strconv.Atoi(field)
+			check(t, err)
+			sum += time.Duration(ticks) * tick
 		}
 	}
 	return sum

@@ -16,6 +16,7 @@ const (
 	startTime      = "startup_s"
 	idleMemory     = "idle_rss_mib"
 	idleCPU        = "idle_cpu_percent"
+	recordCPU      = "cpu_us_per_record"
 	latencyP50     = "p50_ms"
 	latencyP99     = "p99_ms"
 	latencyMax     = "max_ms"
@@ -44,9 +45,30 @@ var races = []race{
 	{"visits-disk", "`visits`, disk", load{workload: "visits", records: 10 * million, keys: 200_000, diskMiB: 1024}, 8},
 }
 
-func rows(f flink) (all []row) {
+var (
+	orders       = load{workload: "orders", records: 6 * million, keys: 500_000}
+	ordersOnDisk = load{workload: "orders", records: 6 * million, keys: 500_000, diskMiB: 1024}
+	readings     = load{workload: "readings", records: 3 * million, keys: 100_000}
+)
+
+var pipelines = []pipeline{
+	{race{"orders-files-heap", "`orders`, files, heap", orders, 6}, (*inputs).files},
+	{race{"orders-files-disk", "`orders`, files, disk", ordersOnDisk, 6}, (*inputs).files},
+	{race{"orders-kafka-heap", "`orders`, Kafka, heap", orders, 4}, (*inputs).kafka},
+	{race{"orders-kafka-disk", "`orders`, Kafka, disk", ordersOnDisk, 4}, (*inputs).kafka},
+	{race{"readings-files-heap", "`readings`, files, heap", readings, 6}, (*inputs).files},
+}
+
+func (r race) tableRow() results.Speed {
+	return results.Speed{Row: r.name, Label: r.label, Records: r.records, Keys: r.keys, Target: r.target}
+}
+
+func rows(f flink, in *inputs) (all []row) {
 	for _, r := range races {
 		all = append(all, row{name: r.name, weir: r.scaled().speed, flink: f.speed(r.scaled())})
+	}
+	for _, p := range pipelines {
+		all = append(all, row{name: p.name, weir: p.speed(in), flink: f.pipeline(p, in)})
 	}
 	slow := load{workload: "slow", records: 1_200_000, keys: million}.scaled()
 	return slices.Concat(all, []row{
@@ -92,7 +114,11 @@ func sheet() results.Sheet {
 		},
 	}
 	for _, r := range races {
-		s.Speeds = append(s.Speeds, results.Speed{Row: r.name, Label: r.label, Records: r.records, Keys: r.keys, Target: r.target})
+		s.Speeds = append(s.Speeds, r.tableRow())
+	}
+	for _, p := range pipelines {
+		s.Pipelines = append(s.Pipelines, p.tableRow())
+		s.Alone = append(s.Alone, limit(p.name, recordCPU, "Workers' CPU time for a record in "+p.label, 0, " µs"))
 	}
 	for _, c := range growthCases {
 		s.Growth = append(s.Growth, results.Case{Row: c.name, Label: c.label})

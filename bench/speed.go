@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"slices"
 	"time"
 
 	weirpb "github.com/weirstream/weir/api/proto"
@@ -44,19 +43,32 @@ func (l load) checkpoints(t cluster.T) results.Figures {
 	return results.Figures{checkpointTime: times.Median(), "checkpoints": float64(len(times))}
 }
 
+// jobOfRow returns what starts the cluster for a row of a speed table, and the row's checkpoint interval.
+func jobOfRow(t cluster.T, name string) (start func(cluster.T) *job, interval time.Duration) {
+	for _, r := range races {
+		if r.name == name {
+			return func(t cluster.T) *job { return newJob(t, r.scaled(), twoTaskManagers) }, speedInterval
+		}
+	}
+	for _, p := range pipelines {
+		if p.name == name {
+			in := newInputs(t)
+			return func(t cluster.T) *job { return p.newJob(t, in) }, defaultInterval
+		}
+	}
+	t.Fatalf("-profile takes a row of a speed table, such as %s", races[0].name)
+	return nil, 0
+}
+
 // saveProfile runs a row twice, first to learn how long a profile fits into it.
 func saveProfile(t cluster.T, name, path string) {
-	i := slices.IndexFunc(races, func(r race) bool { return r.name == name })
-	if i < 0 {
-		t.Fatalf("-profile takes a row of the speed table, such as %s", races[0].name)
-	}
-	l := races[i].scaled()
-	trial := row{name: name, weir: l.speed}.try(t)
+	start, interval := jobOfRow(t, name)
+	trial := row{name: name, weir: func(t cluster.T) results.Figures { return start(t).timeToFinish(interval) }}.try(t)
 	if t.Failed() {
 		return
 	}
-	j := newJob(t, l, twoTaskManagers)
-	j.submit(speedInterval)
+	j := start(t)
+	j.submit(interval)
 	left := time.Duration(trial.Runs[results.Weir][seconds]*float64(time.Second)) - time.Since(j.deployed())
 	data, err := j.Client.Profile(context.Background(), jobName, 0, "cpu", max(left*7/10, 100*time.Millisecond))
 	if err != nil && j.Status(jobName).State == weirpb.JobState_FINISHED {

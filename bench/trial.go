@@ -34,7 +34,7 @@ func (r row) try(t cluster.T) results.Trial {
 		}
 		var figures results.Figures
 		if failure := within(t, func(t cluster.T) { figures = measure(t) }); failure != "" {
-			t.Errorf("%-18s %-12s FAILED: %s", r.name, engines[i], failure)
+			t.Errorf("%-20s %-12s FAILED: %s", r.name, engines[i], failure)
 			summary, _, _ := strings.Cut(failure, "\n")
 			trial.Failures = append(trial.Failures, fmt.Sprintf("%s: %s", engines[i], summary))
 			continue
@@ -44,10 +44,10 @@ func (r row) try(t cluster.T) results.Trial {
 		for _, name := range slices.Sorted(maps.Keys(figures)) {
 			line = append(line, name+" "+results.Number(figures[name]))
 		}
-		t.Logf("%-18s %-12s %s", r.name, engines[i], strings.Join(line, ", "))
+		t.Logf("%-20s %-12s %s", r.name, engines[i], strings.Join(line, ", "))
 	}
 	if weir, flink := trial.Runs[results.Weir][results.Rate], trial.Runs[results.Flink][results.Rate]; weir > 0 && flink > 0 {
-		t.Logf("%-18s %-12s %s×", r.name, "ratio", results.Number(weir/flink))
+		t.Logf("%-20s %-12s %s×", r.name, "ratio", results.Number(weir/flink))
 	}
 	return trial
 }

@@ -2,6 +2,7 @@
 """Runs one workload of ../README.md on a real Apache Flink cluster on loopback and prints its figures as JSON."""
 
 import argparse
+import hashlib
 import json
 import os
 import signal
@@ -18,6 +19,7 @@ from typing import Any
 
 VERSION = "2.2.0"
 HERE = Path(__file__).resolve().parent
+PIPELINES = ["orders", "readings"]
 OPENS = [
     f"--add-opens=java.base/{p}=ALL-UNNAMED"
     for p in "java.lang java.net java.io java.nio sun.nio.ch java.lang.reflect java.time java.util "
@@ -60,6 +62,18 @@ def flink_home() -> Path:
     return next(prefix.rglob("flink-dist-*.jar")).parent.parent
 
 
+def pipeline_libraries() -> Path:
+    """Returns a folder with the jars that pom.xml names. Maven fetches them the first time."""
+    pom = HERE / "pom.xml"
+    jars = Path.home() / ".cache" / f"flink-libraries-{hashlib.sha256(pom.read_bytes()).hexdigest()[:12]}"
+    if not jars.exists():
+        partial = jars.with_suffix(".partial")
+        subprocess.run(["mvn", "--batch-mode", "--quiet", "--file", pom, "dependency:copy-dependencies",
+                        "-DincludeScope=runtime", f"-DoutputDirectory={partial}"], check=True, stdout=sys.stderr)
+        partial.rename(jars)
+    return jars
+
+
 def free_port() -> int:
     with socket.socket() as s:
         s.bind(("127.0.0.1", 0))
@@ -81,9 +95,9 @@ def wait_for(what: str, ready: Callable[[], Any], seconds: float = 900, pause: f
 class Cluster:
     """One JobManager and one-slot TaskManagers, each its own JVM."""
 
-    def __init__(self, root: Path, gc: str, settings: dict[str, Any]) -> None:
+    def __init__(self, root: Path, gc: str, libraries: list[Path], settings: dict[str, Any]) -> None:
         self.root, self.gc = root, gc
-        self.classpath = f"{flink_home()}/lib/*"
+        self.classpath = os.pathsep.join(f"{folder}/*" for folder in [flink_home() / "lib", *libraries])
         self.port = free_port()
         self.processes: list[subprocess.Popen[bytes]] = []
         config = {
@@ -116,7 +130,7 @@ class Cluster:
         self.processes.append(subprocess.Popen([*command, "--configDir", str(self.root)], stdout=sys.stderr))
 
     def submit(self, jar: Path, *args: Any) -> str:
-        subprocess.run(self.java("org.apache.flink.client.cli.CliFrontend", "run", "-d", "-c", "Workloads", jar, *args),
+        subprocess.run(self.java("org.apache.flink.client.cli.CliFrontend", "run", "-d", "-c", jar.stem, jar, *args),
                        env={**os.environ, "FLINK_CONF_DIR": str(self.root)}, check=True, stdout=subprocess.DEVNULL)
         return "jobs/" + self.get("jobs")["jobs"][0]["id"]
 
@@ -136,7 +150,8 @@ class Cluster:
 
 
 def build_jar(jar: Path, root: Path, classpath: str) -> None:
-    subprocess.run(["javac", "-proc:none", "-cp", classpath, "-d", root / "classes", HERE / "Workloads.java"], check=True)
+    """Compiles the class that the jar is named after."""
+    subprocess.run(["javac", "-proc:none", "-cp", classpath, "-d", root / "classes", HERE / f"{jar.stem}.java"], check=True)
     subprocess.run(["jar", "cf", jar, "-C", root / "classes", "."], check=True)
 
 
@@ -157,7 +172,11 @@ def inject(cluster: Cluster, job: str, fault: signal.Signals) -> float:
 
 
 def measure(cluster: Cluster, args: argparse.Namespace) -> dict[str, Any]:
-    jar = args.jar or cluster.root / "workloads.jar"
+    if args.workload in PIPELINES:
+        main_class, job_args = "Pipelines", [args.input, args.output, *([args.brokers] if args.brokers else [])]
+    else:
+        main_class, job_args = "Workloads", [args.records, args.keys]
+    jar = (args.jars or cluster.root) / f"{main_class}.jar"
     if not jar.exists():
         build_jar(jar, cluster.root, cluster.classpath)
     began = time.monotonic()
@@ -165,7 +184,7 @@ def measure(cluster: Cluster, args: argparse.Namespace) -> dict[str, Any]:
     figures: dict[str, Any] = {"startup_s": round(time.monotonic() - began, 2), "idle_rss_mib": cluster.peak_rss_mib()}
     if args.until == "started":
         return figures
-    job = cluster.submit(jar, args.workload, args.records, args.keys)
+    job = cluster.submit(jar, args.workload, *job_args)
     if args.fault:
         figures["recovery_s"] = inject(cluster, job, signal.SIGKILL if args.fault == "kill" else signal.SIGSTOP)
         if args.until == "recovered":
@@ -176,12 +195,13 @@ def measure(cluster: Cluster, args: argparse.Namespace) -> dict[str, Any]:
     if detail["state"] != "FINISHED":
         raise SystemExit(json.dumps(cluster.get(f"{job}/exceptions"))[:4000])
     seconds = (detail["end-time"] - min(v["start-time"] for v in detail["vertices"])) / 1000
-    totals = {a["name"]: int(a["value"]) for a in cluster.get(f"{job}/accumulators")["user-task-accumulators"]}
+    if args.workload not in PIPELINES:
+        totals = {a["name"]: int(a["value"]) for a in cluster.get(f"{job}/accumulators")["user-task-accumulators"]}
+        figures |= {"outputs": totals["outputs"], "checksum": f"{totals['checksum'] % 2**64:016x}"}
     done = [c for c in cluster.get(f"{job}/checkpoints")["history"] if c["status"] == "COMPLETED"]
     if not args.fault:
         figures |= {"seconds": seconds, "records_per_s": round(args.records / seconds)}
     return figures | {
-        "outputs": totals["outputs"], "checksum": f"{totals['checksum'] % 2**64:016x}",
         "checkpoints": len(done),
         "checkpoint_ms_median": statistics.median(c["end_to_end_duration"] for c in done) if done else None,
         "checkpoint_mib_median": round(statistics.median(c["checkpointed_size"] for c in done) / 2**20, 2) if done else None,
@@ -191,9 +211,12 @@ def measure(cluster: Cluster, args: argparse.Namespace) -> dict[str, Any]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workload", choices=["count", "words", "sliding", "session", "visits", "slow"])
+    parser.add_argument("workload", choices=["count", "words", "sliding", "session", "visits", "slow", *PIPELINES])
     parser.add_argument("--records", type=int, required=True, help="an even number")
     parser.add_argument("--keys", type=int, default=1_000_000)
+    parser.add_argument("--input", help="the folder or topic that a pipeline reads")
+    parser.add_argument("--output", help="the folder or topic that a pipeline writes")
+    parser.add_argument("--brokers", help="Kafka's addresses, if those are topics")
     parser.add_argument("--backend", choices=["hashmap", "rocksdb"], default="hashmap")
     parser.add_argument("--interval", default="10s", help="between checkpoints")
     parser.add_argument("--gc", default="ParallelGC", help="the JVM's collector")
@@ -201,7 +224,7 @@ def main() -> None:
     parser.add_argument("--fast-failover", action="store_true", help="tune heartbeats and restarts for recovery time")
     parser.add_argument("--until", choices=["started", "recovered", "finished"], default="finished",
                         help="stop once the cluster has started, the job has recovered, or the job has finished")
-    parser.add_argument("--jar", type=Path, help="where to keep the compiled workloads from run to run")
+    parser.add_argument("--jars", type=Path, help="a folder that keeps the compiled jobs from run to run")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="any other Flink setting")
     args = parser.parse_args()
     settings = {
@@ -214,7 +237,8 @@ def main() -> None:
     }
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(143))
     with tempfile.TemporaryDirectory(prefix="flink-peer-") as root:
-        cluster = Cluster(Path(root), args.gc, settings)
+        libraries = [pipeline_libraries()] if args.workload in PIPELINES else []
+        cluster = Cluster(Path(root), args.gc, libraries, settings)
         try:
             figures = measure(cluster, args)
         finally:

@@ -31,7 +31,7 @@ text { font: 13px system-ui, sans-serif; fill: #1f2328 }
 func (sheet Sheet) Chart(s *Session) string {
 	var rows []Speed
 	var longest float64
-	for _, row := range sheet.Speeds {
+	for _, row := range slices.Concat(sheet.Speeds, sheet.Pipelines) {
 		if ratios := s.speedups(row.Row); len(ratios) > 0 {
 			rows, longest = append(rows, row), max(longest, row.Target, slices.Max(ratios))
 		}

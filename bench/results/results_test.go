@@ -65,6 +65,21 @@ func TestTables(t *testing.T) {
 	}
 }
 
+func TestPipelinesStayOutOfTheMean(t *testing.T) {
+	withPipeline, s := sheet, session()
+	withPipeline.Pipelines = []Speed{{"p", "P", 600, 50, 4}}
+	s.Trials = append(s.Trials, Trial{Row: "p", Runs: map[Engine]Figures{Weir: {Rate: 50}, Flink: {Rate: 10}}})
+	const want = `| Geometric mean |  |  |  |  |  | 12.0× | 15× | **no** |
+
+| Pipeline | Records | Keys | Runs | Flink, records/s | Weir, records/s | Ratio | Target | Met |
+|---|---|---|---|---|---|---|---|---|
+| P | 600 | 50.0 | 1 | 10.0 | 50.0 | 5.00× | 4× | yes |
+`
+	if got := withPipeline.Markdown(s); !strings.Contains(got, want) {
+		t.Errorf("got:\n%s", got)
+	}
+}
+
 func TestScaledAndPartialSessionsSaySo(t *testing.T) {
 	s := session()
 	s.Scale, s.Trials = 0.5, s.Trials[:1]

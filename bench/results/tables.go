@@ -11,8 +11,10 @@ const Rate = "records_per_s"
 // Sheet says what the tables show, and the targets.
 type Sheet struct {
 	Speeds []Speed
-	// MeanTarget is for the geometric mean of all speed-ups.
+	// MeanTarget is for the geometric mean of the speed-ups in Speeds.
 	MeanTarget float64
+	// Pipelines have a table of their own, and are no part of that mean.
+	Pipelines []Speed
 	// Compared are measured on Flink too, and Alone on Weir only.
 	Compared, Alone []Limit
 	// Growth starts with the case that the others are divided by.
@@ -46,7 +48,10 @@ func (sheet Sheet) Markdown(s *Session) string {
 		parts = append(parts, ScaleWarning(s.Scale)+"\n")
 	}
 	parts = append(parts, "Medians, with the least and the greatest run in brackets. "+strings.Join(s.Setups, "; ")+".\n")
-	for _, t := range []table{sheet.speeds(s), limits(s, sheet.Compared, Flink, Tuned, Weir), limits(s, sheet.Alone, Weir), sheet.growth(s)} {
+	pipelines, _ := speeds(s, "Pipeline", sheet.Pipelines)
+	for _, t := range []table{
+		sheet.speedsWithMean(s), pipelines, limits(s, sheet.Compared, Flink, Tuned, Weir), limits(s, sheet.Alone, Weir), sheet.growth(s),
+	} {
 		if len(t) > 1 {
 			parts = append(parts, t.String())
 		}
@@ -85,10 +90,10 @@ func verdict(met bool) string {
 	return "**no**"
 }
 
-func (sheet Sheet) speeds(s *Session) table {
-	t := table{{"Workload", "Records", "Keys", "Runs", "Flink, records/s", "Weir, records/s", "Ratio", "Target", "Met"}}
-	var medians Samples
-	for _, row := range sheet.Speeds {
+// speeds also returns the median speed-up of each row that has one.
+func speeds(s *Session, heading string, rows []Speed) (t table, medians Samples) {
+	t = table{{heading, "Records", "Keys", "Runs", "Flink, records/s", "Weir, records/s", "Ratio", "Target", "Met"}}
+	for _, row := range rows {
 		weir, ratios, met := s.values(row.Row, Weir, Rate), s.speedups(row.Row), ""
 		if len(weir) == 0 {
 			continue
@@ -105,6 +110,11 @@ func (sheet Sheet) speeds(s *Session) table {
 			s.values(row.Row, Flink, Rate).spread(""), weir.spread(""), ratios.spread("×"), fmt.Sprintf("%g×", row.Target), met,
 		})
 	}
+	return t, medians
+}
+
+func (sheet Sheet) speedsWithMean(s *Session) table {
+	t, medians := speeds(s, "Workload", sheet.Speeds)
 	if len(medians) == 0 {
 		return t
 	}

@@ -1,0 +1,110 @@
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"iter"
+	"os"
+	"path/filepath"
+	"runtime"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/weirstream/weir/bench/expected"
+	"github.com/weirstream/weir/e2e/cluster"
+)
+
+// parts is how many files or partitions an input has, and how many partitions an output has.
+const parts = 4
+
+// inputs makes each input when a run first needs it, and keeps it until the command ends.
+type inputs struct {
+	// command outlives the runs.
+	command cluster.T
+	// folders and topics are by workload.
+	folders, topics map[string]string
+	broker          *broker
+}
+
+func newInputs(command cluster.T) *inputs {
+	return &inputs{command: command, folders: map[string]string{}, topics: map[string]string{}}
+}
+
+// files returns a folder of input, and an empty folder for the output.
+func (in *inputs) files(t cluster.T, l load) ends {
+	output := t.TempDir()
+	return ends{[]string{"--input", in.folder(t, l), "--output", output}, committedLines(t, output)}
+}
+
+func (in *inputs) folder(t cluster.T, l load) string {
+	if in.folders[l.workload] == "" {
+		dir := in.command.TempDir()
+		var group errgroup.Group
+		group.SetLimit(runtime.GOMAXPROCS(0))
+		for part := range uint64(parts) {
+			group.Go(func() error { return writePart(dir, l, part) })
+		}
+		check(t, group.Wait())
+		in.folders[l.workload] = dir
+	}
+	return in.folders[l.workload]
+}
+
+func writePart(dir string, l load, part uint64) error {
+	file, err := os.Create(filepath.Join(dir, fmt.Sprintf("part-%d.jsonl", part)))
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	w := bufio.NewWriterSize(file, 1<<20)
+	for i := part; i < l.records; i += parts {
+		line, err := expected.Pipelines[l.workload].Input(i, l.keys)
+		if err != nil {
+			return err
+		}
+		if _, err := w.Write(append(line, '\n')); err != nil {
+			return err
+		}
+	}
+	return errors.Join(w.Flush(), file.Close())
+}
+
+// committedLines holds one file in memory at a time. Both engines start the name of an uncommitted file with a dot.
+func committedLines(t cluster.T, dir string) iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		paths, err := filepath.Glob(filepath.Join(dir, "[^.]*"))
+		check(t, err)
+		for _, path := range paths {
+			text, err := os.ReadFile(path)
+			check(t, err)
+			for line := range bytes.Lines(text) {
+				if !yield(bytes.TrimSuffix(line, []byte("\n"))) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// kafka returns a topic with the lines of the input's files, and an empty topic for the output.
+func (in *inputs) kafka(t cluster.T, l load) ends {
+	if in.broker == nil {
+		b, err := startBroker()
+		check(t, err)
+		in.command.Cleanup(b.close)
+		in.broker = b
+	}
+	if in.topics[l.workload] == "" {
+		topic := in.broker.newTopic(t)
+		in.broker.fill(t, topic, committedLines(t, in.folder(t, l)))
+		in.topics[l.workload] = topic
+	}
+	output := in.broker.newTopic(t)
+	t.Cleanup(func() { in.broker.deleteTopic(t, output) })
+	return ends{
+		[]string{"--input", in.topics[l.workload], "--output", output, "--brokers", in.broker.address},
+		in.broker.committedValues(t, output),
+	}
+}
