@@ -1,9 +1,11 @@
 package checkpoint
 
 import (
+	"cmp"
 	"context"
 	"path"
 	"slices"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 
@@ -46,73 +48,124 @@ func isMark(name string) bool {
 	return path.Base(name) == markName && path.Dir(path.Dir(name)) == "."
 }
 
-// A Collector deletes the [Garbage] of one run. It serves one call at a time.
+// rememberedManifests is more than a run retains, pins and lends out at a time.
+const rememberedManifests = 8
+
+// A Collector deletes the [Garbage] of one run, and notices what storage has lost. It is safe for concurrent use.
 type Collector struct {
 	run storage.Storage
-	// files remembers what each manifest needs, so that it is read only once.
-	files map[string][]string
+
+	mu sync.Mutex
+	// known holds what the manifests that were used last need, oldest first.
+	known []manifestNeeds
+}
+
+type manifestNeeds struct {
+	manifest string
+	files    []*weirpb.File
 }
 
 // NewCollector returns the collector of a run's folder.
 func NewCollector(run storage.Storage) *Collector { return &Collector{run: run} }
 
+// Learn tells the collector of a manifest's parts and their files, so that it need not read them.
+func (c *Collector) Learn(manifest *weirpb.File, files []*weirpb.File) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.known = slices.DeleteFunc(c.known, func(n manifestNeeds) bool { return n.manifest == manifest.Name })
+	c.known = slices.Delete(c.known, 0, max(0, len(c.known)+1-rememberedManifests))
+	c.known = append(c.known, manifestNeeds{manifest.Name, files})
+}
+
 // Collect deletes what is named for a checkpoint below floor and is needed by no
 // manifest in keep. If it cannot read one of those, it deletes nothing.
-func (c *Collector) Collect(ctx context.Context, floor uint64, keep []*weirpb.File) error {
-	files, needed := make(map[string][]string), make(map[string]bool)
+//
+// It returns a [LostError] if storage lacks a file of the newest manifest in keep, or one of others.
+func (c *Collector) Collect(ctx context.Context, floor uint64, keep []*weirpb.File, others ...*weirpb.File) error {
+	needed := make(map[string]bool)
+	var newestID uint64
+	var newestFiles []*weirpb.File
 	for _, manifest := range keep {
-		names, err := c.filesOf(ctx, manifest)
+		files, err := c.filesOf(ctx, manifest)
 		if err != nil {
 			return err
 		}
-		files[manifest.Name] = names
-		for _, name := range names {
-			needed[name] = true
+		c.Learn(manifest, files)
+		needed[manifest.Name], needed[MarkName(manifest)] = true, true
+		for _, f := range files {
+			needed[f.Name] = true
+		}
+		if id, _ := IDOf(manifest.Name); id >= newestID {
+			newestID, newestFiles = id, append(slices.Clip(files), manifest)
 		}
 	}
-	c.files = files
-	names, err := Names(ctx, c.run)
+	listing, err := list(ctx, c.run)
 	if err != nil {
 		return err
 	}
-	return remove(ctx, c.run, Garbage(names, floor, needed))
+	removeErr := remove(ctx, c.run, Garbage(namesOf(listing), floor, needed))
+	return cmp.Or(findLost(listing, slices.Concat(newestFiles, others)), removeErr)
 }
 
-func (c *Collector) filesOf(ctx context.Context, manifest *weirpb.File) ([]string, error) {
-	if names, ok := c.files[manifest.Name]; ok {
-		return names, nil
+// filesOf returns a manifest's parts and their files.
+func (c *Collector) filesOf(ctx context.Context, manifest *weirpb.File) ([]*weirpb.File, error) {
+	if files, ok := c.recall(manifest); ok {
+		return files, nil
 	}
 	m, err := ReadManifest(ctx, c.run, manifest)
 	if err != nil {
 		return nil, err
 	}
-	// A part holds operator state and records in flight, so only its names are kept.
-	names := make([][]string, len(m.Parts))
-	err = eachPart(ctx, c.run, manifest, m, func(i int, part *weirpb.Part) {
-		names[i] = []string{m.Parts[i].Name}
-		for _, f := range FilesOf(part) {
-			names[i] = append(names[i], f.Name)
+	// A part holds operator state and records in flight, so only its files are kept.
+	files := make([][]*weirpb.File, len(m.Parts))
+	err = eachPart(ctx, c.run, manifest, m, func(i int, part *weirpb.Part) { files[i] = append(FilesOf(part), m.Parts[i]) })
+	return slices.Concat(files...), err
+}
+
+func (c *Collector) recall(manifest *weirpb.File) ([]*weirpb.File, bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, n := range c.known {
+		if n.manifest == manifest.Name {
+			return n.files, true
 		}
-	})
-	return append(slices.Concat(names...), manifest.Name, MarkName(manifest)), err
+	}
+	return nil, false
 }
 
 // Names lists every object of a folder.
 func Names(ctx context.Context, folder storage.Storage) ([]string, error) {
+	objects, err := list(ctx, folder)
+	return namesOf(objects), err
+}
+
+func list(ctx context.Context, folder storage.Storage) ([]storage.Object, error) {
 	ctx, cancel := context.WithTimeout(ctx, stallTimeout)
 	defer cancel()
-	objects, err := folder.List(ctx, "")
+	return folder.List(ctx, "")
+}
+
+func namesOf(objects []storage.Object) []string {
 	names := make([]string, len(objects))
 	for i, object := range objects {
 		names[i] = object.Name
 	}
-	return names, err
+	return names
 }
 
 // Purge deletes every object of a folder.
 func Purge(ctx context.Context, folder storage.Storage) error {
 	names, err := Names(ctx, folder)
 	if err != nil {
+		return err
+	}
+	return remove(ctx, folder, names)
+}
+
+// PurgeUnfinished deletes what there is of a savepoint, unless it is marked as completed.
+func PurgeUnfinished(ctx context.Context, folder storage.Storage) error {
+	names, err := Names(ctx, folder)
+	if err != nil || slices.Contains(names, markName) {
 		return err
 	}
 	return remove(ctx, folder, names)

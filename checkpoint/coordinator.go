@@ -38,6 +38,8 @@ type Action struct {
 	// all three, call [Coordinator.Complete].
 	Manifest *weirpb.Manifest
 	Name     string
+	// Needs holds the manifest's parts and their files, unless a worker did not name them.
+	Needs []*weirpb.File
 }
 
 // A Coordinator takes the checkpoints of one attempt. It only computes: tell it
@@ -78,6 +80,9 @@ type flight struct {
 	status  *weirpb.CheckpointStatus
 	acked   []bool // by task, then subtask
 	storing bool
+	// needs gathers the acknowledgements' Needs, which are kept out of the status. It is whole unless unnamed is set.
+	needs   []*weirpb.File
+	unnamed bool
 }
 
 // NewCoordinator returns the coordinator of an attempt whose workers have been sent their Deploy.
@@ -90,7 +95,7 @@ func NewCoordinator(a Attempt) *Coordinator {
 	return c
 }
 
-// Observe takes in an event of a worker. It ignores those that do not bear on checkpoints.
+// Observe takes over an event of a worker. It ignores those that do not bear on checkpoints.
 func (c *Coordinator) Observe(worker int, event *weirpb.Event) {
 	w := &c.workers[worker]
 	switch e := event.Event.(type) {
@@ -116,6 +121,8 @@ func (c *Coordinator) acknowledge(ack *weirpb.Ack) {
 	}
 	if acked := &f.acked[int(ack.Task)*c.attempt.Parallelism+int(ack.Subtask)]; !*acked {
 		*acked = true
+		f.needs, f.unnamed = append(f.needs, ack.Needs...), f.unnamed || len(ack.Needs) == 0
+		ack.Needs = nil
 		f.status.Acks = append(f.status.Acks, ack)
 		f.status.StateBytes += ack.StateBytes
 		f.status.UploadedBytes += ack.UploadedBytes
@@ -143,7 +150,10 @@ func (c *Coordinator) Next(now time.Time, want weirpb.Barrier_Kind) (Action, boo
 			return Action{}, false
 		}
 		f.storing = true
-		return Action{Manifest: c.manifest(), Name: FileName(f.status.Barrier.Checkpoint, c.attempt.Number, "manifest")}, true
+		if f.unnamed {
+			f.needs = nil
+		}
+		return Action{Manifest: c.manifest(), Name: FileName(f.status.Barrier.Checkpoint, c.attempt.Number, "manifest"), Needs: f.needs}, true
 	}
 	if c.halted || !c.Running() || !c.recovered() {
 		return Action{}, false

@@ -28,11 +28,12 @@ type Copies struct {
 	storage  storage.Storage
 	dir      string
 	troubles *retry.Troubles
+	lost     lostFiles
 }
 
 // NewCopies keeps copies of the files of s in dir, and reports retries to troubles.
 func NewCopies(s storage.Storage, dir string, troubles *retry.Troubles) *Copies {
-	return &Copies{s, dir, troubles}
+	return &Copies{storage: s, dir: dir, troubles: troubles}
 }
 
 // Upload stores the local file at path under name, and then takes the file over

@@ -27,6 +27,7 @@ type run struct {
 	folder    storage.Storage
 	collector *checkpoint.Collector
 	troubles  retry.Troubles
+	losses    losses
 }
 
 func (l *leader) startChore(c lifecycle.Chore) {
@@ -66,10 +67,13 @@ func (s *Server) doChore(ctx context.Context, r *run, c lifecycle.Chore) (file *
 			file, err = checkpoint.WriteManifest(ctx, r.folder, task.Name, task.Manifest)
 			return err
 		})
+		if err == nil && task.Needs != nil {
+			r.collector.Learn(file, task.Needs)
+		}
 	case lifecycle.Mark:
 		err = persist("mark a checkpoint", func(ctx context.Context) error { return checkpoint.MarkCompleted(ctx, r.folder, task.Manifest) })
 	case lifecycle.Collect:
-		err = persist("delete old checkpoints", func(ctx context.Context) error { return r.collector.Collect(ctx, task.Floor, task.Keep) })
+		err = persist("delete old checkpoints", func(ctx context.Context) error { return s.collect(ctx, r, c.Record, task) })
 	case lifecycle.Export:
 		err = briefly(ctx, func(ctx context.Context) (err error) {
 			file, err = s.export(ctx, r.folder, task)
@@ -107,11 +111,6 @@ func isDamage(err error) bool {
 
 func (s *Server) audit(ctx context.Context, folder storage.Storage, r *weirpb.JobRecord, task lifecycle.Audit) error {
 	url := s.urlOf(&weirpb.Location{Folder: lifecycle.Folder(r.Name, r.Run)})
-	if _, err := checkpoint.ReadObject(ctx, folder, r.Marker); isDamage(err) {
-		return retry.Permanent(fmt.Errorf("the job's folder %s is gone, or is not the one that it ran in: bring it back, and resume the job", url))
-	} else if err != nil {
-		return err
-	}
 	switch runs, err := s.storedRuns(ctx, r.Name); {
 	case err != nil:
 		return err
@@ -122,7 +121,12 @@ func (s *Server) audit(ctx context.Context, folder storage.Storage, r *weirpb.Jo
 		return retry.Permanent(fmt.Errorf("storage has checkpoint %d, but etcd knows only of %d, as if restored from a backup: "+
 			"to go on from the newer one, submit the job again with --from %s", runs[r.Run], task.Newest, url))
 	}
-	return nil
+	// This comes last, since a later run deletes the folders of earlier ones.
+	_, err := checkpoint.ReadObject(ctx, folder, r.Marker)
+	if isDamage(err) {
+		return retry.Permanent(fmt.Errorf("the job's folder %s is gone, or is not the one that it ran in: bring it back, and resume the job", url))
+	}
+	return err
 }
 
 func (s *Server) export(ctx context.Context, from storage.Storage, task lifecycle.Export) (*weirpb.File, error) {

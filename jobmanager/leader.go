@@ -191,6 +191,10 @@ func (l *leader) recorded(before, after *weirpb.JobRecord) {
 	if unused := l.transfers.dropped(before, after); len(unused) > 0 {
 		l.tasks.Go(func() { _ = l.transfers.discard(l.ctx, unused...) }) // What stays is swept later.
 	}
+	// Only now that etcd has the failure can no leader be finishing that savepoint.
+	if op := before.GetOperation(); op.GetSavepoint() != nil && lifecycle.OutcomeOf(after, op.Id).GetError() != "" {
+		l.tasks.Go(func() { l.server.discardSavepoint(l.ctx, op.GetSavepoint().To) })
+	}
 }
 
 // tidy keeps etcd's history and abandoned transfers from piling up.

@@ -54,7 +54,7 @@ func (l *leader) status(c *lifecycle.Cluster, name string) (*weirpb.JobStatus, e
 func (l *leader) annotate(s *weirpb.JobStatus, record *weirpb.JobRecord) {
 	s.FolderUrl = l.server.urlOf(&weirpb.Location{Folder: s.Folder})
 	if r := l.runs[s.Run]; r != nil {
-		s.Troubles = append(s.Troubles, r.troubles.List()...)
+		s.Troubles = slices.Concat(s.Troubles, r.troubles.List(), r.losses.list())
 	}
 	if lifecycle.Active(record) {
 		s.Troubles = append(s.Troubles, l.troubles.List()...)

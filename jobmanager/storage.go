@@ -10,6 +10,8 @@ import (
 	"path"
 	"strings"
 
+	"go.uber.org/zap"
+
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint"
 	"github.com/weirstream/weir/checkpoint/storage"
@@ -114,6 +116,20 @@ func (s *Server) locate(ctx context.Context, loc *weirpb.Location) (from *weirpb
 		err = fmt.Errorf("%s: %w", s.urlOf(loc), err)
 	}
 	return from, err
+}
+
+// discardSavepoint removes what a failed savepoint has written to its own folder.
+func (s *Server) discardSavepoint(ctx context.Context, loc *weirpb.Location) {
+	err := briefly(ctx, func(ctx context.Context) error {
+		folder, err := storage.At(loc, s.storage)
+		if err != nil {
+			return err
+		}
+		return checkpoint.PurgeUnfinished(ctx, folder)
+	})
+	if err != nil {
+		s.log.Warn("could not remove the folder of a failed savepoint", zap.String("folder", s.urlOf(loc)), zap.Error(err))
+	}
 }
 
 // guardedStorage is the storage as other processes see it.

@@ -219,7 +219,7 @@ func (l *leader) admit(ctx context.Context, r *weirpb.JobRecord) (err error) {
 	}
 	accepted := false
 	if r.EarlierRuns, err = l.server.earlierRuns(ctx, r); err == nil {
-		err = l.change(ctx, func(c *lifecycle.Cluster) error {
+		err = l.changeSharing(ctx, r.Spec.Program, func(c *lifecycle.Cluster) error {
 			err := c.Submit(r)
 			accepted = err == nil
 			return err

@@ -45,7 +45,7 @@ func (s *Server) Upgrade(ctx context.Context, request *weirpb.UpgradeRequest) (*
 		if response.Refusal != "" {
 			return nil, status.Errorf(codes.FailedPrecondition, "job %q stays as it is: %s", name, response.Refusal)
 		}
-		if err := l.change(ctx, func(c *lifecycle.Cluster) error { return c.Upgrade(name, id, next, request.Patience) }); err != nil {
+		if err := l.changeSharing(ctx, next.Program, func(c *lifecycle.Cluster) error { return c.Upgrade(name, id, next, request.Patience) }); err != nil {
 			return nil, err
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/url"
 	"testing"
+	"time"
 
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
@@ -38,7 +39,9 @@ func TestAForgottenTokenIsReplaced(t *testing.T) {
 	done(nil, err)
 	defer server.Close()
 	<-server.Server.ReadyNotify()
-	ctx, urls := t.Context(), []string{"http://" + server.Clients[0].Addr().String()}
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	urls := []string{"http://" + server.Clients[0].Addr().String()}
 
 	// Both connect before etcd asks for passwords.
 	root, closeRoot, err := (&etcdFlags{urls: urls, user: "root", password: "right"}).open(ctx, "", zap.NewNop())

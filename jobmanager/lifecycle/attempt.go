@@ -21,6 +21,8 @@ type attempt struct {
 	coordinator *checkpoint.Coordinator // nil until deployed
 	// store is the manifest that the coordinator waits to hear of.
 	store *Store
+	// lossyPasses counts the collector's latest passes in a row that found files to be lost.
+	lossyPasses int
 
 	failure *failure
 	// brokenLinks are the pairs of hosts between which a cut may have caused the failure.

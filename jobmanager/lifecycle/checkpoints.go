@@ -1,12 +1,14 @@
 package lifecycle
 
 import (
+	"errors"
 	"slices"
 
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/checkpoint"
 )
 
 // A job's history has this many checkpoints, and this many acknowledgements before the latest one's.
@@ -14,6 +16,9 @@ const (
 	keptHistory = 50
 	keptAcks    = 2000
 )
+
+// auditAfterLosses is far more passes of the collector than the workers need to store lost files again.
+const auditAfterLosses = 10
 
 // coordinate does what the coordinator asks. It needs no write, so it goes on while etcd is away.
 func (j *job) coordinate() {
@@ -33,7 +38,7 @@ func (j *job) coordinate() {
 		case action.Command != nil:
 			a.broadcast(action.Command)
 		default:
-			a.store = &Store{Name: action.Name, Manifest: action.Manifest}
+			a.store = &Store{Name: action.Name, Manifest: action.Manifest, Needs: action.Needs}
 			j.awaitStore()
 		}
 	}
@@ -76,6 +81,7 @@ func (j *job) saveCheckpoint() bool {
 		a.store = nil
 	}
 	j.collect()
+	j.purgeObsolete()
 	return true
 }
 
@@ -104,7 +110,11 @@ func (j *job) collect() {
 	if pinned != nil {
 		about.operation = r.Operation.Id
 	}
-	if pass := j.chores[collecting]; pass != nil && (!pass.done || pass.subject == about) {
+	pass := j.chores[collecting]
+	if pass != nil && pass.done {
+		j.reportLoss(pass)
+	}
+	if pass != nil && (!pass.done || pass.subject == about) {
 		return
 	}
 	task := Collect{Floor: max(last, r.FirstCheckpoint), Keep: slices.Clone(j.borrowed)}
@@ -120,6 +130,26 @@ func (j *job) collect() {
 		}
 	}
 	j.await(about, task)
+}
+
+// reportLoss tells the workers which files a pass of the collector found to be lost.
+func (j *job) reportLoss(pass *chore) {
+	a := j.attempt
+	if pass.reported || a == nil || a.coordinator == nil || a.failure != nil {
+		return
+	}
+	pass.reported = true
+	lost, found := errors.AsType[*checkpoint.LostError](pass.err)
+	if !found {
+		a.lossyPasses = 0
+		return
+	}
+	a.broadcast(&weirpb.Command{Command: &weirpb.Command_Lost{Lost: &weirpb.LostFiles{Names: lost.Names}}})
+	a.lossyPasses++
+	if a.lossyPasses%auditAfterLosses == 0 {
+		// The workers may be writing to a folder that this JobManager no longer sees.
+		j.abandon(auditing)
+	}
 }
 
 // Borrow keeps the collector from a job's newest checkpoint until release is called.

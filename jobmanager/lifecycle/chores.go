@@ -31,6 +31,8 @@ type chore struct {
 	done    bool
 	file    *weirpb.File
 	err     error
+	// reported is set once the result of a collector's pass has been acted on.
+	reported bool
 }
 
 // Done gives the result of a [Chore]. An error is final.

@@ -63,12 +63,15 @@ type Audit struct{ Newest uint64 }
 type Store struct {
 	Name     string
 	Manifest *weirpb.Manifest
+	// Needs holds its parts and their files, if the workers named them all.
+	Needs []*weirpb.File
 }
 
 // Mark marks a recorded manifest as completed.
 type Mark struct{ Manifest *weirpb.File }
 
 // Collect deletes what is older than Floor and needed by no manifest in Keep.
+// It ends with a [checkpoint.LostError] if the newest of those lacks files.
 type Collect struct {
 	Floor uint64
 	Keep  []*weirpb.File

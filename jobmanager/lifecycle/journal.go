@@ -82,6 +82,15 @@ func (j *job) put(record *weirpb.JobRecord) {
 	}
 }
 
+// latest returns the job's record as it will be once its write, if any, is through.
+func (j *job) latest() *weirpb.JobRecord {
+	if j.writing {
+		queue := j.cluster.journal.queue
+		return queue[slices.IndexFunc(queue, func(e entry) bool { return e.job == j })].record
+	}
+	return j.record
+}
+
 // update puts a changed copy of the record. Records themselves never change, so they can be shared.
 func (j *job) update(change func(*weirpb.JobRecord)) {
 	record := proto.CloneOf(j.record)

@@ -81,6 +81,7 @@ func addCheckpoint(r *weirpb.JobRecord, c *weirpb.Completed) {
 	r.Retained = appendLatest(r.Retained, c, keptCheckpoints)
 	r.CheckpointsCompleted++
 	r.Setbacks, r.Strikes = 0, 0
+	condemnReplaced(r)
 	r.Origin, r.Spec.DropState, r.Spec.DropField, r.Spec.RewindTime = nil, nil, nil, nil
 	forgetReplaced(r)
 	if r.Operation.GetTrial() != nil {

@@ -47,6 +47,7 @@ var disturbances = []disturbance{
 		w.w.after(w.w.upTo(300*time.Millisecond), &w.process, func() { w.send(&weirpb.Event{Event: &weirpb.Event_StageFull{}}) })
 	})},
 
+	{"lose files of a checkpoint", (*world).loseState},
 	{"stall etcd", stall("etcd", "answers")},
 	{"stall storage", stall("uploads", "manifests", "marks", "restores", "audits", "vets")},
 	{"stall deletes", stall("deletes")},
@@ -64,6 +65,7 @@ var disturbances = []disturbance{
 	{"ask to upgrade", always(func(w *world, job string) {
 		w.upgrade(job, pick(w, []string{"sound", "sound", "buggy", "incompatible", "blocks-in-" + string(pick(w, blockages))}))
 	})},
+	{"ask to resubmit", always((*world).resubmit)},
 	{"ask to cancel", always((*world).cancel)},
 	{"ask to resume", always(func(w *world, job string) { w.resume(job) })},
 }

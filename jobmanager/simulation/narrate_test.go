@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"google.golang.org/grpc/status"
@@ -61,6 +62,8 @@ func describeOrder(order *weirpb.Order) string {
 		return fmt.Sprint("barrier ", c.Trigger.Checkpoint, " ", c.Trigger.Kind)
 	case *weirpb.Command_Complete:
 		return fmt.Sprint("complete ", c.Complete)
+	case *weirpb.Command_Lost:
+		return fmt.Sprint("lost ", c.Lost.Names)
 	case *weirpb.Command_Pause:
 		return fmt.Sprint("pause ", c.Pause)
 	}
@@ -99,7 +102,7 @@ func describeChange(before, after *weirpb.JobRecord) string {
 			changes = append(changes, strings.TrimSpace(fmt.Sprintln(words...)))
 		}
 	}
-	if before == nil {
+	if before.GetRun() != after.Run {
 		return after.State.String()
 	}
 	if after.FailuresTotal > before.FailuresTotal {
@@ -119,6 +122,7 @@ func describeChange(before, after *weirpb.JobRecord) string {
 		note(outcome.Error != "", outcome.Id, fmt.Sprintf("fails: %q", outcome.Error))
 	}
 	note(after.State != before.State, after.State)
+	note(!slices.Equal(after.ObsoleteRuns, before.ObsoleteRuns), "obsolete runs", after.ObsoleteRuns)
 	note(after.Deleting, "deleting")
 	return strings.Join(changes, ", ")
 }

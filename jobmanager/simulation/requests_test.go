@@ -31,13 +31,17 @@ func (w *world) newSpec(parallelism int, interval time.Duration, traits ...strin
 	}
 }
 
-func (w *world) submit(name string, length int, spec *weirpb.JobSpec) {
-	run := fmt.Sprint("run", len(w.jobs)+1)
-	w.jobs[run] = &job{
+func (w *world) newJob(name, run string, length int) *job {
+	return &job{
 		w: w, name: name, run: run, length: length,
 		markers: make(map[[2]uint64]commit), deployments: make(map[uint32]*weirpb.Deploy), attemptOf: make(map[uint64]uint32),
 		recorded: make(map[uint64]bool), marked: make(map[uint64]bool), savepoints: make(map[string]positions),
 	}
+}
+
+func (w *world) submit(name string, length int, spec *weirpb.JobSpec) {
+	run := fmt.Sprint("run", len(w.jobs)+1)
+	w.jobs[run] = w.newJob(name, run, length)
 	record := &weirpb.JobRecord{Name: name, Run: run, Request: run, State: weirpb.JobState_PENDING, Spec: spec}
 	w.ask("submit", func(c *lifecycle.Cluster) error { return c.Submit(record) })
 }

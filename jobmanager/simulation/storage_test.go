@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -15,6 +16,8 @@ import (
 type object struct {
 	manifest *weirpb.Manifest
 	part     *part
+	// lost hides the object from listings.
+	lost bool
 }
 
 func (w *world) put(run, name string, o *object) {
@@ -108,7 +111,7 @@ func (l *leader) work(c lifecycle.Chore) {
 			if err == nil {
 				w.delete(run, checkpoint.Garbage(w.names(run), task.Floor, needed))
 			}
-			return nil, err
+			return nil, cmp.Or(err, w.findLost(c.Record))
 		})
 	case lifecycle.Export:
 		step("exports", func() (*weirpb.File, error) { return w.export(c.Record, task) })
@@ -120,6 +123,7 @@ func (l *leader) work(c lifecycle.Chore) {
 			return nil, nil
 		})
 	case lifecycle.Purge:
+		w.checkPurge(c.Record)
 		step("deletes", func() (*weirpb.File, error) {
 			for _, run := range task.Runs {
 				w.delete(run, w.names(run))

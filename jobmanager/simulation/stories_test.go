@@ -101,6 +101,10 @@ func (w *world) perform(command string, args []string) {
 		w.resume(args[0], args[1:]...)
 	case "delete":
 		w.remove(args[0])
+	case "resubmit":
+		w.resubmit(args[0])
+	case "lose-state":
+		w.loseState(args[0])
 	case "elect":
 		w.elect()
 	default:

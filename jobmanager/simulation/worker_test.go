@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"fmt"
+	"path"
 	"slices"
 	"strconv"
 	"time"
@@ -78,6 +79,7 @@ type worker struct {
 	failed, drained         bool
 	committing, recovered   bool
 	complete                uint64
+	lost                    []string
 }
 
 func startWorker(t *taskmanager, id uint64, start *weirpb.Start) *worker {
@@ -144,6 +146,8 @@ func (w *worker) obey(command *weirpb.Command) {
 	case *weirpb.Command_Complete:
 		w.complete, w.reading = c.Complete, true
 		w.commit()
+	case *weirpb.Command_Lost:
+		w.lost = c.Lost.Names
 	case *weirpb.Command_Pause:
 		w.paused = c.Pause
 	}
@@ -156,12 +160,15 @@ func (w *worker) restore() {
 	var restored []*part
 	if from := w.deploy.Restore; from != nil {
 		var err error
-		if restored, _, err = w.w.load(w.deploy.Run, from.Manifest); err != nil {
+		run := path.Base(from.Location.Folder)
+		if restored, _, err = w.w.load(run, from.Manifest); err != nil {
 			w.fail(weirpb.Failure_FATAL, err.Error()) // Only an attempt that has been overtaken can get here.
 			return
 		}
-		barrier := w.w.storage[w.deploy.Run][from.Manifest.Name].manifest.Barrier
-		w.complete, w.reading, w.halted = barrier.Checkpoint, true, barrier.Kind == weirpb.Barrier_FINAL
+		if run == w.deploy.Run {
+			barrier := w.w.storage[run][from.Manifest.Name].manifest.Barrier
+			w.complete, w.reading, w.halted = barrier.Checkpoint, true, barrier.Kind == weirpb.Barrier_FINAL
+		}
 	}
 	w.parts = make([]*part, len(w.deploy.Workers))
 	for subtask, address := range w.deploy.Workers {
@@ -192,7 +199,7 @@ func (w *worker) share(restored []*part, subtask int) *part {
 			}
 		}
 	}
-	if len(restored) == len(w.parts) {
+	if len(restored) == len(w.parts) && path.Base(w.deploy.Restore.Location.Folder) == w.deploy.Run {
 		mine.files = restored[subtask].files
 	}
 	return mine
@@ -246,6 +253,7 @@ func (w *worker) snapshot(barrier *weirpb.Barrier) {
 		frozen := *live
 		frozen.commits = slices.Clone(live.commits)
 		w.w.step("uploads", &w.process, func() {
+			w.storeAgain(&frozen)
 			w.w.put(w.deploy.Run, state, &object{})
 			w.w.put(w.deploy.Run, staged, &object{})
 			w.w.put(w.deploy.Run, name, &object{part: &frozen})

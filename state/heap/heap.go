@@ -61,10 +61,18 @@ type frozen struct {
 
 func (f *frozen) Upload(ctx context.Context) (*weirpb.KeyedSnapshot, int64, error) {
 	chain, written := f.chain, f.written
+	f.chain = nil // If this upload fails, its changes are in no chain.
 	if len(chain) >= maxChain || written > f.image.Size*3/2 {
 		chain, written = nil, 0
 	}
-	f.chain = nil // If this upload fails, its changes are in no chain.
+	stored, err := f.env.Copies.Reuse(ctx, chain...)
+	if err != nil {
+		f.image.Release()
+		return nil, 0, err
+	}
+	if !stored {
+		chain, written = nil, 0
+	}
 	file, err := f.writeFile(ctx, len(chain) == 0, &written)
 	if err != nil {
 		return nil, 0, err

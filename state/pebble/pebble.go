@@ -6,6 +6,7 @@
 package pebble
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -124,24 +125,37 @@ func (f *frozen) Upload(ctx context.Context) (_ *weirpb.KeyedSnapshot, uploaded 
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelUploads)
 	for i, entry := range local {
-		if files[i] = f.uploaded[entry.Name()]; files[i] == nil {
-			group.Go(func() (err error) {
-				// Pebble reuses its file numbers after a restore, but no checkpoint and attempt come twice.
-				name := checkpoint.FileName(f.id, f.env.Attempt, f.env.Name+"/"+entry.Name())
-				files[i], err = f.env.Copies.Upload(ctx, name, filepath.Join(f.dir, entry.Name()))
-				return err
-			})
-		}
+		group.Go(func() (err error) {
+			files[i], err = f.storeFile(ctx, entry.Name())
+			return err
+		})
 	}
 	if err := group.Wait(); err != nil {
 		return nil, 0, err
 	}
 	for i, entry := range local {
-		if f.uploaded[entry.Name()] == nil {
+		if f.uploaded[entry.Name()] != files[i] {
 			uploaded += files[i].Size
 		}
 	}
 	f.remember(files)
 	f.snapshot.Format, f.snapshot.Files = weirpb.KeyedSnapshot_PEBBLE, files
 	return f.snapshot, uploaded, nil
+}
+
+// storeFile uploads a file of the database, unless storage has it from an earlier checkpoint.
+func (f *frozen) storeFile(ctx context.Context, base string) (*weirpb.File, error) {
+	earlier := f.uploaded[base]
+	if earlier != nil {
+		if stored, err := f.env.Copies.Reuse(ctx, earlier); stored || err != nil {
+			return earlier, err
+		}
+	}
+	// Pebble reuses its file numbers after a restore, but no checkpoint and attempt come twice.
+	name := checkpoint.FileName(f.id, f.env.Attempt, f.env.Name+"/"+base)
+	file, err := f.env.Copies.Upload(ctx, name, filepath.Join(f.dir, base))
+	if err == nil && earlier != nil && !bytes.Equal(file.Sha256, earlier.Sha256) {
+		return nil, &checkpoint.DamageError{Name: earlier.Name, Reason: "lost by storage, and damaged on this host's disk"}
+	}
+	return file, err
 }

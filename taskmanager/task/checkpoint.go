@@ -128,6 +128,12 @@ func (t *Task) upload(ctx context.Context, ack *weirpb.Ack, shares []*Checkpoint
 	for _, share := range shares {
 		share.saved.Commits = t.commits.add(share)
 		part.Operators = append(part.Operators, share.saved)
+		for _, commit := range share.saved.Commits {
+			// Staged output that is lost here too has no other source, and its commit will say so.
+			if _, err := t.Copies.Reuse(ctx, commit.Files...); err != nil {
+				return err
+			}
+		}
 	}
 	name := t.fileName(ack.Checkpoint, "part")
 	err := retry.Do(ctx, t.Troubles, "upload "+name, func(ctx context.Context) (err error) {
@@ -140,6 +146,7 @@ func (t *Task) upload(ctx context.Context, ack *weirpb.Ack, shares []*Checkpoint
 
 	files := append(checkpoint.FilesOf(part), ack.Part)
 	t.meters.files.Store(&files)
+	ack.Needs = checkpoint.NeedsOf(files)
 	for _, f := range files {
 		ack.StateBytes += f.Size
 	}

@@ -140,6 +140,8 @@ func (a *Attempt) obey(command *weirpb.Command) {
 		for _, t := range a.tasks {
 			t.Pause(c.Pause)
 		}
+	case *weirpb.Command_Lost:
+		a.env.Copies.NoteLost(c.Lost.Names)
 	case *weirpb.Command_Complete:
 		var keep []*weirpb.File
 		for _, t := range a.tasks {

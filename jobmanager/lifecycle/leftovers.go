@@ -1,0 +1,69 @@
+package lifecycle
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+
+	"google.golang.org/protobuf/proto"
+
+	weirpb "github.com/weirstream/weir/api/proto"
+)
+
+// condemnReplaced decides, at a run's first checkpoint, which earlier runs of its
+// name can go. All can, except that the latest to have any state is spared if
+// its last checkpoint was neither saved by a stop nor taken up by this run.
+func condemnReplaced(r *weirpb.JobRecord) {
+	old := r.Replaced
+	if old == nil {
+		return
+	}
+	last := newest(old)
+	if last == nil {
+		r.ObsoleteRuns = append(slices.Clone(old.ObsoleteRuns), old.Run)
+		return
+	}
+	r.ObsoleteRuns = slices.Clone(old.FormerRuns)
+	if old.State == weirpb.JobState_STOPPED || proto.Equal(last.Manifest, r.Origin.GetManifest()) {
+		r.ObsoleteRuns = append(r.ObsoleteRuns, old.Run)
+	}
+}
+
+// purgeObsolete deletes the folders of obsolete runs, but for those that another
+// job starts from. The job's last checkpoint must be marked, so that storage alone can bring the job back.
+func (j *job) purgeObsolete() {
+	if len(j.record.ObsoleteRuns) == 0 {
+		return
+	}
+	runs := slices.DeleteFunc(slices.Clone(j.record.ObsoleteRuns), func(run string) bool {
+		return slices.ContainsFunc(j.cluster.jobs, func(other *job) bool {
+			r := other.latest()
+			return resumable(r) && j.cluster.startsFrom(r, j.name, run)
+		})
+	})
+	if len(runs) == 0 || !j.await(subject{operation: strings.Join(runs, " ")}, Purge{Runs: runs}).done {
+		return
+	}
+	j.update(func(r *weirpb.JobRecord) {
+		purged := func(run string) bool { return slices.Contains(runs, run) }
+		r.ObsoleteRuns = slices.DeleteFunc(r.ObsoleteRuns, purged)
+		// The latest stays a former run, to be purged once more: a worker that was frozen may yet write to it.
+		latest := r.FormerRuns[len(r.FormerRuns)-1]
+		r.FormerRuns = slices.DeleteFunc(r.FormerRuns, func(run string) bool { return run != latest && purged(run) })
+	})
+}
+
+// Binaries returns the stored copies of a binary that jobs use. A request that is
+// made before the next event may use any of them: it is recorded before any write that could drop one.
+func (c *Cluster) Binaries(like *weirpb.File) (copies []*weirpb.File) {
+	for _, j := range c.jobs {
+		r := j.latest()
+		for _, spec := range []*weirpb.JobSpec{r.GetSpec(), r.GetOperation().GetUpgrade().GetNext()} {
+			f := spec.GetProgram().GetBinary()
+			if f != nil && bytes.Equal(f.Sha256, like.Sha256) && !slices.ContainsFunc(copies, func(seen *weirpb.File) bool { return seen.Name == f.Name }) {
+				copies = append(copies, f)
+			}
+		}
+	}
+	return copies
+}

@@ -1,0 +1,49 @@
+package jobmanager
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync/atomic"
+
+	"go.uber.org/zap"
+
+	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/internal/retry"
+	"github.com/weirstream/weir/jobmanager/lifecycle"
+)
+
+// losses holds what the collector's latest pass found missing from a run's folder, if anything.
+type losses struct {
+	latest atomic.Pointer[checkpoint.LostError]
+}
+
+// list describes it for the job's status.
+func (l *losses) list() []string {
+	if lost := l.latest.Load(); lost != nil {
+		return []string{lost.Error() + ": a running job stores them again with its next checkpoints, and otherwise you must bring them back"}
+	}
+	return nil
+}
+
+// collect makes one pass of a run's collector.
+func (s *Server) collect(ctx context.Context, r *run, record *weirpb.JobRecord, task lifecycle.Collect) error {
+	err := r.collector.Collect(ctx, task.Floor, task.Keep, record.Marker)
+	lost, found := errors.AsType[*checkpoint.LostError](err)
+	if err != nil && !found {
+		return err
+	}
+	if before := r.losses.latest.Swap(lost); found && before == nil {
+		s.log.Warn("storage has lost files of a job: see that nothing else deletes or expires them", zap.String("job", record.Name), zap.Error(lost))
+	}
+	if found && len(task.Keep) > 0 && slices.Equal(lost.Names, []string{markerName}) {
+		// A whole checkpoint proves what the marker does: the workers and this JobManager share the folder.
+		if _, err := writeMarker(ctx, r.folder, record.Run); err != nil {
+			return err
+		}
+		r.losses.latest.Store(nil)
+		return nil
+	}
+	return retry.Permanent(err)
+}
