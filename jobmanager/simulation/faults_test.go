@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"cmp"
 	"time"
 
 	weirpb "github.com/weirstream/weir/api/proto"
@@ -40,7 +41,7 @@ var disturbances = []disturbance{
 	{"fail a worker", toWorker(func(w *worker) {
 		w.fail(pick(w.w, []weirpb.Failure_Kind{weirpb.Failure_JOB, weirpb.Failure_RETRYABLE, weirpb.Failure_PEER}), "injected")
 	})},
-	{"block a worker", toWorker(func(w *worker) { w.blocked = pick(w.w, blockages) })},
+	{"block a worker", toWorker(func(w *worker) { w.blocked = cmp.Or(w.blocked, pick(w.w, blockages)) })},
 	{"fill a stage", toWorker(func(w *worker) {
 		w.send(&weirpb.Event{Event: &weirpb.Event_OutputWaits{}})
 		w.send(&weirpb.Event{Event: &weirpb.Event_StageFull{StageFull: true}})
