@@ -34,9 +34,9 @@ func TestFilesToS3AreExactThroughEveryFault(t *testing.T) {
 	a := startArchive(t)
 	for _, moment := range []s3Moment{
 		{name: "before the commit", matches: isUpload, applied: true},
-		{name: "as the commit begins", matches: isCopy},
-		{name: "between the copy and the delete", matches: isCopy, applied: true},
-		{name: "after the commit", matches: isReceipt, applied: true},
+		{name: "after the receipt", matches: isReceipt, applied: true},
+		{name: "as the upload is completed", matches: isCompletion},
+		{name: "between that and the delete", matches: isCompletion, applied: true},
 	} {
 		t.Log("kill the workers", moment.name)
 		job := a.AwaitCheckpoints("archive", 1)
@@ -50,7 +50,7 @@ func TestFilesToS3AreExactThroughEveryFault(t *testing.T) {
 	}
 
 	t.Log("stop the server in a commit, with more input to come")
-	release := a.gate.catch(t, s3Moment{name: "a copy", matches: isCopy}, a.feed)
+	release := a.gate.catch(t, s3Moment{name: "a completion", matches: isCompletion}, a.feed)
 	a.gate.stop()
 	release()
 	a.feed()
@@ -65,7 +65,7 @@ func TestFilesToS3AreExactThroughEveryFault(t *testing.T) {
 		a.awaitExact()
 	}
 
-	for _, moment := range []s3Moment{{name: "in an upload", matches: isUpload}, {name: "in a commit", matches: isCopy}} {
+	for _, moment := range []s3Moment{{name: "in an upload", matches: isUpload}, {name: "in a commit", matches: isCompletion}} {
 		t.Log("freeze the worker", moment.name)
 		a.freezeAt(moment)
 	}
@@ -197,7 +197,9 @@ type s3Trap struct {
 	released, done chan struct{}
 }
 
-func isCopy(r *http.Request) bool { return r.Header.Get("X-Amz-Copy-Source") != "" }
+func isCompletion(r *http.Request) bool {
+	return r.Method == http.MethodPost && r.URL.Query().Has("uploadId")
+}
 
 func isUpload(r *http.Request) bool {
 	return r.Method == http.MethodPut && strings.HasSuffix(r.URL.Path, ".pending")

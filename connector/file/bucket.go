@@ -8,9 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"net/http"
-	"os"
 	"path"
-	"path/filepath"
 	"strings"
 
 	"github.com/minio/minio-go/v7"
@@ -129,66 +127,6 @@ func (d download) Read(p []byte) (int, error) {
 func (b bucket) names(ctx context.Context, folder, prefix string) (names []string, err error) {
 	err = b.list(ctx, b.key(folder+"/"+prefix), false, func(o minio.ObjectInfo) { names = append(names, path.Base(o.Key)) })
 	return names, err
-}
-
-func (bucket) draft(name, scratch string) string { return filepath.Join(scratch, path.Base(name)) }
-
-func (b bucket) keep(ctx context.Context, draft, name string) error {
-	f, err := os.Open(draft)
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	info, err := f.Stat()
-	if err == nil {
-		err = b.put(ctx, name, f, info.Size())
-	}
-	if err != nil {
-		return err
-	}
-	return os.Remove(draft)
-}
-
-func (b bucket) touch(ctx context.Context, name string) error {
-	return b.put(ctx, name, http.NoBody, 0)
-}
-
-func (b bucket) put(ctx context.Context, name string, r io.Reader, size int64) error {
-	return b.explain("write", name, b.client.Put(ctx, b.name, b.key(name), r, size))
-}
-
-// move copies on the server, and then deletes. A copy can fail after its answer
-// has begun with 200, so it counts only once it is seen to be there.
-func (b bucket) move(ctx context.Context, from entry, to string) error {
-	copied, err := b.stat(ctx, to)
-	if errors.Is(err, fs.ErrNotExist) {
-		_, err = b.client.Client.CopyObject(ctx, minio.CopyDestOptions{Bucket: b.name, Object: b.key(to)}, minio.CopySrcOptions{Bucket: b.name, Object: b.key(from.name)})
-		if err != nil {
-			// Servers differ in how they say that the source is gone.
-			if _, gone := b.stat(ctx, from.name); errors.Is(gone, fs.ErrNotExist) {
-				return gone
-			}
-			return b.explain("copy to", to, err)
-		}
-		if copied, err = b.stat(ctx, to); errors.Is(err, fs.ErrNotExist) {
-			return stream.Retryable(fmt.Errorf("%s is missing after it was copied", to))
-		}
-	}
-	if err != nil {
-		return err
-	}
-	if copied.stamp.Size != from.stamp.Size {
-		return fmt.Errorf("%s has %d bytes, and should be a copy of the %d in %s: remove it", to, copied.stamp.Size, from.stamp.Size, from.name)
-	}
-	return b.remove(ctx, from.name)
-}
-
-func (b bucket) remove(ctx context.Context, name string) error {
-	err := b.explain("delete", name, b.client.RemoveObject(ctx, b.name, b.key(name), minio.RemoveObjectOptions{}))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	return err
 }
 
 // explain tells an absent object from a refusal, and both from an outage.

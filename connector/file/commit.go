@@ -9,25 +9,36 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/weirstream/weir/checkpoint/leftovers"
 	"github.com/weirstream/weir/stream"
 )
 
-// batch is the commit of one subtask and checkpoint.
+// batch is the commit of one subtask and checkpoint. Snapshots hold it, so its fields may be added to, and never changed.
 //
-// Each subtask keeps one empty, hidden receipt, named after its last committed
-// batch. It tells a file that was lost from one that was committed and then
-// taken away by its reader. Receipt zero shows that the subtask sees the folder.
+// A commit may be repeated after any crash, and a reader may take a file away as soon as it has its name.
+// So the commit has four steps:
+//
+//  1. Check that every pending file is there.
+//  2. Write an empty, hidden receipt, named after the batch.
+//  3. Give each file its name, by an operation that can succeed only once.
+//  4. Remove the subtask's receipt before, and in S3 the pending objects.
+//
+// A file that is no longer pending was therefore committed if the batch or a later one has a
+// receipt, and is lost if not. Receipt zero shows that the subtask sees the folder.
 type batch struct {
 	Root string
 	// Writer starts the names of the files, and holds the sink, run, attempt and subtask.
 	Writer string
 	Number int
 	Files  []output
-	// Final says that the job ends with this batch, which therefore leaves no receipt.
+	// Final says that the job ends with this batch, which therefore removes its own receipt too.
 	Final bool
+	// Folder tells the root from a folder of the same path on another disk. It is nil in the batches of the first release.
+	Folder *Stamp
 }
 
 // output is a file to commit. Its name is relative to the root.
@@ -36,109 +47,204 @@ type output struct {
 	Size int64
 }
 
+// pendingFile is an output with its full names, now and once it is committed.
+type pendingFile struct {
+	pending, name string
+	size          int64
+}
+
+func (f pendingFile) checkSize(size int64) error {
+	if size != f.size {
+		return fmt.Errorf("%s has %d bytes where %d were written: something else has changed it", f.pending, size, f.size)
+	}
+	return nil
+}
+
 const receiptSuffix = ".receipt"
 
-func (b batch) pending(o output) string { return b.Root + "/." + path.Base(o.Name) + ".pending" }
+func (b batch) file(o output) pendingFile {
+	return pendingFile{b.Root + "/." + path.Base(o.Name) + leftovers.PendingSuffix, b.Root + "/" + o.Name, o.Size}
+}
 
 func (b batch) receipt(number int) string {
 	return b.Root + "/." + b.Writer + strconv.Itoa(number) + receiptSuffix
 }
 
-// hasReceipt reports whether the batch or a later one was committed in full.
-func (b batch) hasReceipt(ctx context.Context, files store) (bool, error) {
+// receipts returns the numbers of the receipts that the batch's writer has.
+func (b batch) receipts(ctx context.Context, files store) (numbers []int, err error) {
 	names, err := files.names(ctx, b.Root, "."+b.Writer)
-	return slices.ContainsFunc(names, func(name string) bool {
-		number, err := strconv.Atoi(strings.TrimSuffix(name[1+len(b.Writer):], receiptSuffix))
-		return err == nil && number >= b.Number
-	}), err
+	for _, name := range names {
+		if number, err := strconv.Atoi(strings.TrimSuffix(name[1+len(b.Writer):], receiptSuffix)); err == nil {
+			numbers = append(numbers, number)
+		}
+	}
+	return numbers, err
 }
 
-func (w *writer) commit(ctx context.Context, b batch) (err error) {
-	files := w.files
+// committing is one try at committing a batch.
+type committing struct {
+	*writer
+	batch
+	files store
+	// publish holds step 3 for each file, or nil if the file is no longer pending. Then absent says why.
+	publish []func(context.Context) error
+	absent  []error
+	// receipts are the writer's, as far as they are known.
+	receipts []int
+	// over says that the job's final commit has been made, and has removed all receipts.
+	over bool
+}
+
+func (w *writer) commit(ctx context.Context, b batch) error {
+	c := &committing{
+		writer: w, batch: b, files: w.files, receipts: []int{b.Number - 1},
+		publish: make([]func(context.Context) error, len(b.Files)), absent: make([]error, len(b.Files)),
+	}
 	if b.Root != w.root { // an upgrade has changed the folder
-		if files, _, err = storeOf(b.Root); err != nil {
+		files, _, err := storeOf(b.Root)
+		if err != nil {
 			return err
 		}
-		files = loggedIn(files, w.s)
+		c.files = loggedIn(files, w.s)
 	}
+	for _, step := range []func(context.Context) error{c.prepare, c.writeReceipt, c.publishAll, c.cleanUp} {
+		if err := step(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// eachFile calls f for the batch's files, several at once.
+func (c *committing) eachFile(f func(int, pendingFile) error) error {
 	var group errgroup.Group
 	group.SetLimit(parallelRequests)
-	for _, o := range b.Files {
-		group.Go(func() error {
-			err := b.publish(ctx, files, o)
-			if errors.Is(err, fs.ErrNotExist) {
-				return w.accountFor(ctx, files, b, o)
-			}
-			return err
-		})
+	for i, o := range c.Files {
+		group.Go(func() error { return f(i, c.file(o)) })
 	}
-	if err := group.Wait(); err != nil {
-		return err
-	}
-	if !b.Final {
-		if err := files.touch(ctx, b.receipt(b.Number)); err != nil {
-			return err
-		}
-	}
-	return files.remove(ctx, b.receipt(b.Number-1))
+	return group.Wait()
 }
 
-func (b batch) publish(ctx context.Context, files store, o output) error {
-	pending, err := files.stat(ctx, b.pending(o))
+func (c *committing) restored() bool { return c.Writer != c.batchOf(c.s.Index()).Writer }
+
+func (c *committing) prepare(ctx context.Context) error {
+	err := c.eachFile(func(i int, file pendingFile) (err error) {
+		c.publish[i], err = c.files.prepare(ctx, file)
+		if errors.Is(err, fs.ErrNotExist) || errors.As(err, new(spentError)) {
+			c.absent[i], err = err, nil
+		}
+		return err
+	})
+	if err != nil || !c.restored() && errors.Join(c.absent...) == nil {
+		return err
+	}
+	// The receipts are listed after the files, since a paused worker may be making the same commit.
+	c.receipts, err = c.batch.receipts(ctx, c.files)
 	if err != nil {
 		return err
 	}
-	if pending.stamp.Size != o.Size {
-		return fmt.Errorf("%s has %d bytes where %d were written: something else has changed it", pending.name, pending.stamp.Size, o.Size)
+	if len(c.receipts) == 0 && c.earlier.Final && c.Folder != nil {
+		folder, err := c.files.folderStamp(c.Root)
+		c.over = err == nil && folder.mayBeSameFile(*c.Folder)
 	}
-	return files.move(ctx, pending, b.Root+"/"+o.Name)
-}
-
-// accountFor returns nil if a file that is no longer pending was committed.
-func (w *writer) accountFor(ctx context.Context, files store, b batch, o output) error {
-	name := b.Root + "/" + o.Name
-	if _, err := files.stat(ctx, name); !errors.Is(err, fs.ErrNotExist) {
+	return c.eachFile(func(i int, file pendingFile) (err error) {
+		if c.absent[i] != nil {
+			c.publish[i], err = c.accountFor(ctx, file, c.absent[i])
+		}
 		return err
-	}
-	if committed, err := b.hasReceipt(ctx, files); committed || err != nil {
-		return err
-	}
-	verdict := "are lost"
-	if b.Final {
-		// With no receipt, a folder that its reader has emptied looks just like the wrong folder.
-		verdict = "are lost, unless a reader took them as the job was finishing, in which case skip this"
-	}
-	return w.s.SkipOrFail(stream.Reject{Position: name, Reason: fmt.Sprintf(
-		"%d bytes of output %s: neither this file nor %s exists. Restore that, or check that this host has the same folder as the one that wrote it",
-		o.Size, verdict, b.pending(o))})
+	})
 }
 
-// checkShared runs in an attempt's first checkpoint, when all subtasks have
-// opened and none has committed. It looks for the first receipt of the next subtask.
-func (w *writer) checkShared(ctx context.Context) error {
-	next := (w.s.Index() + 1) % w.s.Parallelism()
-	_, err := w.files.stat(ctx, w.batchOf(next).receipt(0))
-	if errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("the output folder %s is not the same on every host, since subtask %d cannot see what subtask %d wrote there: use a shared file system or s3://",
-			w.root, w.s.Index(), next)
-	}
-	return err
+// hasReceipt reports whether the batch of that number, or a later one, has a receipt.
+func (c *committing) hasReceipt(number int) bool {
+	return slices.ContainsFunc(c.receipts, func(n int) bool { return n >= number })
 }
 
-// sweep removes the hidden files of this sink's earlier attempts in this run.
-func (w *writer) sweep(ctx context.Context, before int) error {
-	// An attempt that only repeats the job's final commits takes no checkpoint, and so needs no receipts.
-	ending := before < w.s.Attempt()
-	if w.s.Index() > 0 && !ending {
+// accountFor deals with a file that could not be prepared. It returns nil for one that was committed, or is given up.
+func (c *committing) accountFor(ctx context.Context, file pendingFile, why error) (publish func(context.Context) error, err error) {
+	spent, hasCopy := errors.AsType[spentError](why)
+	mayHaveExpired := hasCopy && time.Since(spent.kept) > c.uploadsLast
+	if c.hasReceipt(c.Number+1) || c.hasReceipt(c.Number) && !mayHaveExpired || c.over && !hasCopy {
+		return nil, nil
+	}
+	if _, err := c.files.stat(ctx, file.name); !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	reason := fmt.Sprintf("%d bytes of output are lost: neither this file nor %s exists. "+
+		"Restore that, or check that this host has the same folder as the one that wrote it", file.size, file.pending)
+	switch {
+	case hasCopy && !c.hasReceipt(c.Number):
+		return spent.renew(ctx, c.s.ScratchDir())
+	case hasCopy:
+		reason = fmt.Sprintf("the job stopped while it committed this file, so long ago that S3 may have dropped the upload. "+
+			"If a reader has taken the file, skip this. If not, copy %s to this name and resume the job", file.pending)
+	case c.Final && c.Folder == nil:
+		reason += ". If a reader took the file as the job was finishing, skip this"
+	}
+	err = c.s.SkipOrFail(stream.Reject{Position: file.name, Reason: reason})
+	if !strings.HasPrefix(c.Root, s3Scheme) {
+		err = stream.OnThisHost(err)
+	}
+	return nil, err
+}
+
+func (c *committing) writeReceipt(ctx context.Context) error {
+	nothingToDo := !slices.ContainsFunc(c.publish, func(publish func(context.Context) error) bool { return publish != nil })
+	// A folder with none of the writer's receipts is not marked as the run's, unless it is given a file.
+	if c.hasReceipt(c.Number) || len(c.receipts) == 0 && nothingToDo {
 		return nil
 	}
-	names, err := w.files.names(ctx, w.root, "."+w.prefix)
-	for i := 0; i < len(names) && err == nil; i++ {
-		digits, _, _ := strings.Cut(names[i][1+len(w.prefix):], "-")
-		attempt, notOurs := strconv.Atoi(digits)
-		if notOurs == nil && (attempt < before || ending && attempt > before && attempt <= w.s.Attempt()) {
-			err = w.files.remove(ctx, w.root+"/"+names[i])
+	c.receipts = append(c.receipts, c.Number)
+	return c.files.touch(ctx, c.receipt(c.Number))
+}
+
+func (c *committing) publishAll(ctx context.Context) error {
+	err := c.eachFile(func(i int, _ pendingFile) error {
+		if c.publish[i] == nil {
+			return nil
+		}
+		return c.publish[i](ctx)
+	})
+	if err != nil {
+		return err
+	}
+	folders := map[string]bool{}
+	for _, o := range c.Files {
+		for folder := o.Name; folder != "."; {
+			folder = path.Dir(folder)
+			folders[c.Root+"/"+folder] = true
 		}
 	}
-	return err
+	return c.files.syncFolders(folders)
+}
+
+// cleanUp removes what the commit has made needless. A store that refuses holds up only the job's end, and not for long.
+func (c *committing) cleanUp(ctx context.Context) error {
+	for _, o := range c.Files {
+		c.litter.add(c.files, c.file(o).pending)
+	}
+	for _, number := range c.receipts {
+		if number < c.Number {
+			c.litter.add(c.files, c.receipt(number))
+		}
+	}
+	c.warnOf(c.litter.remove(ctx))
+	if c.Final {
+		c.insist(ctx, c.removeAll)
+	}
+	return nil
+}
+
+// removeAll removes all the hidden files of a writer that has ended, and those of the attempts before this one.
+func (c *committing) removeAll(ctx context.Context) error {
+	// The last receipt goes last, since without it a repeat of this commit would misread whatever is left.
+	last := strconv.Itoa(c.Number) + receiptSuffix
+	err := leftovers.Remove(ctx, c.Root, c.Writer, func(rest string) bool { return rest != last })
+	if err == nil {
+		err = c.files.remove(ctx, c.receipt(c.Number))
+	}
+	if err != nil || c.restored() {
+		return err
+	}
+	return c.sweepOnce(ctx, c.s.Attempt())
 }

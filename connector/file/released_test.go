@@ -4,10 +4,13 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/zeebo/xxh3"
 
+	"github.com/weirstream/weir/internal/s3test"
 	"github.com/weirstream/weir/stream"
 )
 
@@ -103,4 +106,81 @@ func TestPositionsOfTheFirstReleaseGoOn(t *testing.T) {
 			r.start(1).settlesOn(append(want, "h3")...)
 		})
 	}
+}
+
+// firstBatch is the commit that the first release stored. Never change it.
+type firstBatch struct {
+	Root, Writer string
+	Number       int
+	Files        []struct {
+		Name string
+		Size int64
+	}
+	Final bool
+}
+
+func TestCommitsOfTheFirstReleaseAreFinished(t *testing.T) {
+	// Each case is what a crash of the first release left of the commit of batch 2, whose file is called NAME.
+	for name, test := range map[string]struct {
+		left, want []string
+		failure    string
+	}{
+		"pending":              {left: []string{".WRITER1.receipt", ".NAME.pending"}, want: []string{"old"}},
+		"copied":               {left: []string{".WRITER1.receipt", ".NAME.pending", "NAME"}, want: []string{"old"}},
+		"with no receipt yet":  {left: []string{".WRITER1.receipt", "NAME"}, want: []string{"old"}},
+		"committed, and taken": {left: []string{".WRITER2.receipt"}},
+		"lost":                 {left: []string{".WRITER1.receipt"}, failure: "4 bytes of output are lost"},
+	} {
+		for _, place := range []string{"local", "s3"} {
+			t.Run(name+" "+place, func(t *testing.T) {
+				r := newRig(t)
+				put := func(name, text string) { must(t, os.WriteFile(name, []byte(text), 0o600)) }
+				if place == "s3" {
+					r.out, put = s3test.New(t).Use(t)+"/out", func(name, text string) { upload(t, name, text) }
+				}
+				b := r.crashInFirstReleasesCommit()
+				for _, name := range test.left {
+					text := "old\n"
+					if strings.HasSuffix(name, receiptSuffix) {
+						text = ""
+					}
+					put(r.out+"/"+strings.NewReplacer("WRITER", b.Writer, "NAME", b.Files[0].Name).Replace(name), text)
+				}
+				r.copyLines(r.write("log", "new\n"), Follow(often))
+				if test.failure != "" {
+					r.start(2).fails(test.failure)
+				}
+				r.start(2).commits(append(test.want, "new")...)
+				r.checkpoint()
+				if hidden := hiddenIn(t, r.out); len(hidden) != 2 {
+					t.Errorf("%q are left, where each subtask should have its receipt", hidden)
+				}
+			})
+		}
+	}
+}
+
+func (r *rig) crashInFirstReleasesCommit() firstBatch {
+	var committing atomic.Pointer[firstBatch]
+	r.build = func(job *stream.Job) {
+		stream.Read(job, "in", Lines(r.write("log", ""), Follow(often))).Write("out", func(s *stream.Subtask) func(string) error {
+			commits := stream.NewCommits(s, func(ctx context.Context, b firstBatch) error {
+				committing.Store(&b)
+				<-ctx.Done()
+				return ctx.Err()
+			})
+			b := firstBatch{Root: r.out, Writer: "out-" + s.Run() + "-0001-000-", Number: 2}
+			b.Files = append(b.Files, output{Name: b.Writer + "00000002.txt", Size: 4})
+			s.OnCheckpoint(func(c stream.Checkpoint) error {
+				if c.ID() > 1 {
+					return nil
+				}
+				return commits.Add(c, b)
+			})
+			return func(string) error { return nil }
+		})
+	}
+	r.start(1).until("a commit is under way", func() bool { return committing.Load() != nil })
+	r.crash()
+	return *committing.Load()
 }

@@ -56,7 +56,7 @@ func newSink[T any](dir string, options []SinkOption[T], newEncoder func(sinkCon
 		if err = errors.Join(formatErr, err); err != nil {
 			s.Refuse(err)
 		}
-		w := newWriter(s, loggedIn(files, s), root, format.extension, format.header)
+		w := newWriter(s, loggedIn(files, s), dir, root, format.extension, format.header)
 		var line []byte
 		return func(record T) error {
 			var folder string

@@ -2,6 +2,7 @@ package file
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"os"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/weirstream/weir/connector/generator"
 	"github.com/weirstream/weir/stream"
+	"github.com/weirstream/weir/taskmanager/local"
 )
 
 func from[T any](job *stream.Job, records []T) stream.Stream[T] {
@@ -34,40 +36,75 @@ func writeAll[T any](t *testing.T, records []T, sink func(dir string) stream.Sin
 	return r.committed(), rejects
 }
 
-// hooked is a store that calls a function around each move.
+// hooked is a store that calls functions before it checks a pending file, and around the file's move to its name.
 type hooked struct {
 	store
+	before func(ctx context.Context) error
 	around func(ctx context.Context, move func() error) error
 }
 
-func (h hooked) move(ctx context.Context, from entry, to string) error {
-	return h.around(ctx, func() error { return h.store.move(context.WithoutCancel(ctx), from, to) })
+func (h hooked) prepare(ctx context.Context, file pendingFile) (func(context.Context) error, error) {
+	if h.before != nil {
+		return nil, h.before(ctx)
+	}
+	publish, err := h.store.prepare(ctx, file)
+	if err != nil {
+		return nil, err
+	}
+	return func(ctx context.Context) error {
+		return h.around(ctx, func() error { return publish(context.WithoutCancel(ctx)) })
+	}, nil
+}
+
+// followLog makes the job one that follows the file "log", and lets a test adjust each of the sink's subtasks.
+func (r *rig) followLog(adjust func(*writer)) {
+	r.append("log", "")
+	r.build = func(job *stream.Job) {
+		stream.Read(job, "in", Lines(r.path("log"), Follow(often))).Write("out", adjustedSink(r.out, adjust))
+	}
+}
+
+func adjustedSink(dir string, adjust func(*writer)) stream.Sink[string] {
+	return func(s *stream.Subtask) func(string) error {
+		files, root, _ := storeOf(dir)
+		w := newWriter(s, loggedIn(files, s), dir, root, ".txt", nil)
+		adjust(w)
+		return func(line string) error { return w.write("", []byte(line+"\n")) }
+	}
 }
 
 // hookMoves makes the job one that follows the file "log", with a hook around each commit of a file.
 func (r *rig) hookMoves(around func(ctx context.Context, move func() error) error) {
-	r.append("log", "")
-	r.build = func(job *stream.Job) {
-		stream.Read(job, "in", Lines(r.path("log"), Follow(often))).Write("out", func(s *stream.Subtask) func(string) error {
-			files, root, _ := storeOf(r.out)
-			w := newWriter(s, hooked{files, around}, root, ".txt", nil)
-			return func(line string) error { return w.write("", []byte(line+"\n")) }
-		})
-	}
+	r.followLog(func(w *writer) { w.files = hooked{store: w.files, around: around} })
 }
 
-// crashInCommit adds a line to "log", and crashes the job just before or after it commits a file.
-func (r *rig) crashInCommit(line string, after bool) {
+// A moment is a point in the commit of a file.
+type moment int
+
+const (
+	beforeCommit moment = iota
+	beforeMove
+	afterMove
+)
+
+// crashInCommit adds a line to "log", and crashes the job while it commits a file.
+func (r *rig) crashInCommit(line string, at moment) {
 	r.Helper()
 	var reached atomic.Bool
-	r.hookMoves(func(ctx context.Context, move func() error) error {
-		if after {
-			must(r, move())
-		}
+	hang := func(ctx context.Context) error {
 		reached.Store(true)
 		<-ctx.Done()
 		return ctx.Err()
+	}
+	r.hookMoves(func(ctx context.Context, move func() error) error {
+		if at == afterMove {
+			must(r, move())
+		}
+		return hang(ctx)
 	})
+	if at == beforeCommit {
+		r.followLog(func(w *writer) { w.files = hooked{store: w.files, before: hang} })
+	}
 	r.append("log", line)
 	r.start(2).until("a commit is under way", reached.Load)
 	r.crash()
@@ -90,18 +127,39 @@ func (r *rig) removeAll(pattern string) {
 // commitCases run on a folder here, and on a bucket in TestS3Commits.
 var commitCases = map[string]func(*rig){
 	"a worker dies before it commits, and its successor while committing": func(r *rig) {
-		r.crashInCommit("1\n", false)
+		r.crashInCommit("1\n", beforeMove)
 		same(r, r.committed(), nil)
-		r.crashInCommit("", true)
+		r.crashInCommit("", afterMove)
 		r.start(3).append("log", "2\n")
 		r.commits("1", "2")
 	},
 	"a pending file is lost": func(r *rig) {
-		r.crashInCommit("1\n", false)
+		r.crashInCommit("1\n", beforeCommit)
 		r.removeAll(".*.pending")
 		r.start(1).fails("2 bytes of output are lost", r.out)
 		r.start(1).append("log", "2\n")
 		r.commits("2")
+	},
+	"a worker dies in its commit, and a reader takes the file": func(r *rig) {
+		r.crashInCommit("1\n", afterMove)
+		same(r, r.takeAll(), []string{"1"})
+		r.start(1).append("log", "2\n")
+		r.commits("2")
+	},
+	"a paused attempt wakes after a reader has taken its file": func(r *rig) {
+		paused := make(chan func() error, 1)
+		r.hookMoves(func(ctx context.Context, move func() error) error {
+			paused <- move
+			<-ctx.Done()
+			return ctx.Err()
+		})
+		r.append("log", "1\n")
+		r.start(1).until("a commit is under way", func() bool { return len(paused) > 0 })
+		r.copyLines(r.path("log"), Follow(often))
+		r.start(1).commits("1")
+		r.takeAll()
+		_ = (<-paused)()
+		same(r, r.committed(), nil)
 	},
 	"a reader takes a committed file away": func(r *rig) {
 		r.run.Interval = time.Hour
@@ -118,7 +176,6 @@ var commitCases = map[string]func(*rig){
 		r.copyLines(r.write("log", "1\n"))
 		r.start(1).finish()
 		r.removeAll("*.txt")
-		r.start(1).fails("unless a reader took them")
 		r.start(1).finish()
 		same(r, slices.Concat(r.committed(), hiddenIn(r, r.out)), nil)
 	},
@@ -161,7 +218,7 @@ func TestCommits(t *testing.T) {
 
 func TestAnotherRunInTheSameFolderIsLeftAlone(t *testing.T) {
 	first, second := newRig(t), newRig(t)
-	first.crashInCommit("1\n", false)
+	first.crashInCommit("1\n", beforeCommit)
 
 	second.out = first.out
 	second.copyLines(second.write("log", "1\n"), Follow(often))
@@ -271,4 +328,87 @@ func TestLineSinkRejectsALineEnd(t *testing.T) {
 	if len(rejects) != 2 || string(rejects[0].Data) != "b\nc" {
 		t.Errorf("got the rejects %v", rejects)
 	}
+}
+
+func TestThousandsOfFoldersGetOneFileEach(t *testing.T) {
+	const folders, rounds = manyDrafts + 100, 3
+	var lines []string
+	for i := range folders * rounds {
+		lines = append(lines, fmt.Sprint(i%folders))
+	}
+	var dir string
+	got, _ := writeAll(t, lines, func(out string) stream.Sink[string] {
+		dir = out
+		return LineSink(out, ByFolder(func(line string) string { return line }))
+	})
+	same(t, got, lines)
+	if files, _ := filepath.Glob(dir + "/*/*.txt"); len(files) != folders {
+		t.Errorf("%d folders have %d files", folders, len(files))
+	}
+}
+
+// otherDisk gives the output folder's path another, empty folder, and returns the call that brings the first back.
+func (r *rig) otherDisk() (back func()) {
+	must(r, os.Rename(r.out, r.out+".first"))
+	must(r, os.Mkdir(r.out, 0o700))
+	return func() {
+		must(r, os.Remove(r.out)) // which fails if the job has written there
+		must(r, os.Rename(r.out+".first", r.out))
+	}
+}
+
+func TestAJobDoesNotGoOnInAnotherDisksFolder(t *testing.T) {
+	r := newRig(t)
+	r.copyLines(r.write("log", "1\n"), Follow(often))
+	r.start(2).commits("1")
+	r.checkpoint()
+	r.stop() // with nothing left to commit
+	back := r.otherDisk()
+	r.append("log", "2\n")
+	err := r.start(1).wait()
+	wantError(t, err, r.out, "earlier output")
+	if failure, _ := errors.AsType[local.FailureError](err); !failure.Host {
+		t.Error("the job would not try another host")
+	}
+	back()
+	r.start(1).commits("1", "2")
+
+	for _, line := range []string{"3", "4"} { // A skip covers one move.
+		r.checkpoint()
+		r.stop()
+		must(t, errors.Join(os.RemoveAll(r.out), os.Mkdir(r.out, 0o700)))
+		r.append("log", line+"\n")
+		r.start(1).fails("earlier output")
+		r.start(1).commits(line)
+	}
+}
+
+func TestAJobDoesNotFinishWithItsLastFileOnAnotherDisk(t *testing.T) {
+	r := newRig(t)
+	r.run.Interval = time.Hour
+	r.copyLines(r.write("log", "1\n"))
+	r.start(1).finish()
+	r.otherDisk()
+	r.start(1).fails("2 bytes of output are lost")
+}
+
+func TestWhatAPausedWorkerLeavesIsGoneWhenTheJobFinishes(t *testing.T) {
+	r := newRig(t)
+	r.copyLines(r.write("log", joined(numbered(100))), Rate(200))
+	r.start(1).checkpoint()
+	first := strings.Split(hiddenIn(t, r.out)[0], "-000-")[0]
+	r.start(1).checkpoint()
+	must(t, os.WriteFile(filepath.Join(r.out, first+"-000-00000099.txt.pending"), []byte("late\n"), 0o600))
+	r.finish()
+	equal(t, hiddenIn(t, r.out), nil)
+}
+
+func TestWhatAPausedWorkerLeavesIsSweptWhileTheJobRuns(t *testing.T) {
+	r := newRig(t)
+	r.followLog(func(w *writer) { w.sweepEvery = often })
+	r.start(1).checkpoint()
+	late := filepath.Join(r.out, strings.Split(hiddenIn(t, r.out)[0], "-000-")[0]+"-000-00000099.txt.pending")
+	r.start(1).checkpoint()
+	must(t, os.WriteFile(late, []byte("late\n"), 0o600))
+	r.until("it is swept", func() bool { return len(hiddenIn(t, r.out)) == 1 })
 }

@@ -22,12 +22,17 @@ type store interface {
 
 	// draft returns the local path at which to write a file that is to be kept as name.
 	draft(name, scratch string) string
-	// keep makes a draft durable under its name.
-	keep(ctx context.Context, draft, name string) error
+	// keeper returns the call that makes a draft's contents durable as a pending file. It may be tried again after a retryable error.
+	keeper(draft string, file pendingFile) func(context.Context) error
+	// prepare checks a pending file, and returns the call that gives it its name. However often and in however many
+	// processes that call is made, the file appears once. If the file is no longer pending, the error is ErrNotExist or a spentError.
+	prepare(ctx context.Context, file pendingFile) (publish func(context.Context) error, err error)
+	// syncFolders makes the names in the folders durable.
+	syncFolders(folders map[string]bool) error
+	// folderStamp returns what tells a folder from one of the same path on another disk.
+	folderStamp(folder string) (Stamp, error)
 	// touch durably makes an empty file, and its folder if need be.
 	touch(ctx context.Context, name string) error
-	// move durably renames a file. It is safe to repeat, and to run in two processes at once.
-	move(ctx context.Context, from entry, to string) error
 	// remove removes a file, if it is there.
 	remove(ctx context.Context, name string) error
 }

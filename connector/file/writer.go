@@ -9,7 +9,9 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/time/rate"
 
+	"github.com/weirstream/weir/checkpoint/leftovers"
 	"github.com/weirstream/weir/stream"
 )
 
@@ -19,10 +21,10 @@ const (
 	maxBuffered = 16 << 20
 	// maxOpen files stay open. Any others are opened for each write.
 	maxOpen = 32
-	// A subtask that has maxDrafts files or maxDraftBytes unfinished waits until
-	// they are durable, so that a slow store holds the job back.
-	maxDrafts     = 4096
+	// A slow store holds the job back in two ways. A subtask that has maxDraftBytes unfinished ends its files, and waits until
+	// they are durable. One that has manyDrafts files starts no other until those of the last checkpoint are durable.
 	maxDraftBytes = 1 << 30
+	manyDrafts    = 4096
 
 	parallelRequests = 8
 	closeTimeout     = 2 * time.Second
@@ -34,6 +36,8 @@ type writer struct {
 	s       *stream.Subtask
 	files   store
 	root    string
+	folder  Stamp // of root
+	earlier stream.EarlierOutput
 	commits *stream.Commits[batch]
 	// prefix starts the name of every file of this sink and run.
 	prefix    string
@@ -45,10 +49,21 @@ type writer struct {
 	kept   []output // durable, but in no checkpoint yet
 	// buffered and size count the drafts' bytes: those in memory, and all.
 	buffered, size int
-	open           int
+	openFiles      int
 	made           int
 	batches        int
-	checkpointed   bool
+	// opened says that the subtask has left its first receipt.
+	opened, checkpointed bool
+	// durable is closed when the files of the last checkpoint are. It is nil before the first.
+	durable chan struct{}
+
+	// litter belongs to the goroutine that commits.
+	litter   litter
+	warnings rate.Sometimes
+	// sweepEvery is the time between sweeps, and removalPatience how long the job's end waits for hidden files to be removed.
+	sweepEvery, removalPatience time.Duration
+	// uploadsLast is how long S3 keeps an incomplete upload for certain. No bucket can be set to drop one within a day.
+	uploadsLast time.Duration
 }
 
 // draft is a file that is being written.
@@ -60,18 +75,14 @@ type draft struct {
 	file   *os.File
 }
 
-func newWriter(s *stream.Subtask, files store, root, extension string, header []byte) *writer {
+func newWriter(s *stream.Subtask, files store, dir, root, extension string, header []byte) *writer {
 	w := &writer{
-		s: s, files: files, root: root, prefix: s.ID() + "-" + s.Run() + "-",
+		s: s, files: files, root: root, prefix: leftovers.Prefix(s.ID(), s.Run()), earlier: s.OutputFolder(root),
 		extension: extension, header: header, drafts: map[string]*draft{},
+		warnings: rate.Sometimes{Interval: time.Minute}, sweepEvery: time.Minute, removalPatience: 30 * time.Second, uploadsLast: 23 * time.Hour,
 	}
 	w.commits = stream.NewCommits(s, w.commit)
-	s.OnOpen(func(ctx context.Context) error {
-		if err := files.touch(ctx, w.batchOf(s.Index()).receipt(0)); err != nil {
-			return fmt.Errorf("cannot write to the output folder %s: %w", root, err)
-		}
-		return nil
-	})
+	s.OnOpen(func(ctx context.Context) error { return w.open(ctx, dir) })
 	s.OnCheckpoint(w.checkpoint)
 	s.OnSweep(w.sweep)
 	s.OnClose(w.close)
@@ -86,13 +97,16 @@ func (w *writer) batchOf(subtask int) batch {
 func (w *writer) write(folder string, line []byte) error {
 	d := w.latest
 	if d == nil || d.folder != folder {
+		if err := w.awaitRoom(folder); err != nil {
+			return err
+		}
 		d = w.draftIn(folder)
 	}
 	d.buffer = append(d.buffer, line...)
 	w.buffered += len(line)
 	w.size += len(line)
 	switch {
-	case w.size >= maxDraftBytes || len(w.drafts) >= maxDrafts:
+	case w.size >= maxDraftBytes:
 		return w.keepNow()
 	case len(d.buffer) >= flushBytes:
 		return w.flush(d)
@@ -102,13 +116,26 @@ func (w *writer) write(folder string, line []byte) error {
 	return nil
 }
 
+// awaitRoom waits for the last checkpoint's files, if a folder would add to very many drafts.
+func (w *writer) awaitRoom(folder string) error {
+	if len(w.drafts) < manyDrafts || w.durable == nil || w.drafts[folder] != nil {
+		return nil
+	}
+	select {
+	case <-w.durable:
+		return nil
+	case <-w.s.Context().Done():
+		return w.s.Context().Err()
+	}
+}
+
 func (w *writer) draftIn(folder string) *draft {
 	if w.latest = w.drafts[folder]; w.latest == nil {
 		w.made++
 		b := w.batchOf(w.s.Index())
 		d := &draft{folder: folder, buffer: append([]byte(nil), w.header...)}
 		d.Name = path.Join(folder, fmt.Sprintf("%s%08d%s", b.Writer, w.made, w.extension))
-		d.path = w.files.draft(b.pending(d.output), w.s.ScratchDir())
+		d.path = w.files.draft(b.file(d.output).pending, w.s.ScratchDir())
 		w.buffered += len(w.header)
 		w.latest, w.drafts[folder] = d, d
 	}
@@ -128,15 +155,15 @@ func (w *writer) flush(d *draft) (err error) {
 		if d.file, err = os.OpenFile(d.path, mode, 0o666); err != nil {
 			return err
 		}
-		w.open++
+		w.openFiles++
 	}
 	_, err = d.file.Write(d.buffer)
 	d.Size += int64(len(d.buffer))
 	w.buffered -= len(d.buffer)
-	if d.buffer = d.buffer[:0]; w.open > maxOpen {
+	if d.buffer = d.buffer[:0]; w.openFiles > maxOpen {
 		err = errors.Join(err, d.file.Close())
 		d.file, d.buffer = nil, nil
-		w.open--
+		w.openFiles--
 	}
 	return err
 }
@@ -163,16 +190,19 @@ func (w *writer) seal() (keep func(context.Context) error, err error) {
 		}
 		w.kept = append(w.kept, d.output)
 	}
-	w.drafts, w.latest, w.size, w.open = map[string]*draft{}, nil, 0, 0
+	w.drafts, w.latest, w.size, w.openFiles = map[string]*draft{}, nil, 0, 0
 	return func(ctx context.Context) error {
 		group, ctx := errgroup.WithContext(ctx)
 		group.SetLimit(parallelRequests)
 		for _, d := range drafts {
 			group.Go(func() error {
-				return w.s.Retry(ctx, "save "+d.Name, func(ctx context.Context) error { return w.files.keep(ctx, d.path, b.pending(d.output)) })
+				return w.s.Retry(ctx, "save "+d.Name, w.files.keeper(d.path, b.file(d.output)))
 			})
 		}
-		return group.Wait()
+		if err := group.Wait(); err != nil || len(drafts) == 0 {
+			return err
+		}
+		return w.files.syncFolders(map[string]bool{w.root: true})
 	}, err
 }
 
@@ -193,9 +223,12 @@ func (w *writer) checkpoint(c stream.Checkpoint) error {
 	if err != nil {
 		return err
 	}
+	durable := make(chan struct{})
+	w.durable = durable
 	c.Await(keep)
+	c.Await(func(context.Context) error { close(durable); return nil })
 	b := w.batchOf(w.s.Index())
-	b.Files, b.Final, w.kept = w.kept, c.Last() && w.s.Ended(), nil
+	b.Files, b.Final, b.Folder, w.kept = w.kept, c.Final(), &w.folder, nil
 	if len(b.Files) == 0 && !b.Final {
 		return nil
 	}
@@ -212,7 +245,7 @@ func (w *writer) close() (err error) {
 		}
 		err = errors.Join(err, disk{}.remove(context.Background(), d.path))
 	}
-	if !w.checkpointed {
+	if w.opened && !w.checkpointed {
 		ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 		defer cancel()
 		err = errors.Join(err, w.files.remove(ctx, w.batchOf(w.s.Index()).receipt(0)))

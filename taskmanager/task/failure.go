@@ -30,6 +30,12 @@ type Error struct {
 func (e *Error) Error() string { return e.Err.Error() }
 func (e *Error) Unwrap() error { return e.Err }
 
+// HostError is a flaw of this machine, which the job would not meet on another.
+type HostError struct{ Err error }
+
+func (e HostError) Error() string { return e.Err.Error() }
+func (e HostError) Unwrap() error { return e.Err }
+
 // Fatal marks an error that another attempt would only repeat.
 func Fatal(err error) error { return &Error{Kind: weirpb.Failure_FATAL, Err: err} }
 
@@ -43,6 +49,7 @@ func FailureOf(err error) *weirpb.Failure {
 	} else if errors.Is(err, network.ErrLinkBroken) {
 		failure.Kind = weirpb.Failure_PEER
 	}
+	_, failure.Host = errors.AsType[HostError](err)
 	return failure
 }
 

@@ -24,7 +24,7 @@ func startClock(deploy *weirpb.Deploy, fail func(error)) (*wallclock.Clock, erro
 	})
 	own, theirs := clock.Now(), deploy.Now.AsTime()
 	if deploy.Now != nil && own.Sub(theirs).Abs() > wallclock.MaxSkew {
-		return nil, hostError{&task.Error{Kind: weirpb.Failure_RETRYABLE, Err: fmt.Errorf(
+		return nil, task.HostError{Err: &task.Error{Kind: weirpb.Failure_RETRYABLE, Err: fmt.Errorf(
 			"the clock of host %s reads %s and the JobManager's reads %s: set the one that is wrong",
 			host, own.UTC().Format(time.RFC3339), theirs.Format(time.RFC3339))}}
 	}

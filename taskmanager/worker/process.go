@@ -103,7 +103,7 @@ func (p *Process) serve(ctx context.Context, plan func() (*task.Graph, error), c
 	conn.Connect()
 	listener, address, err := p.listen()
 	if err != nil {
-		return hostError{&task.Error{Kind: weirpb.Failure_RETRYABLE, Err: err}}
+		return task.HostError{Err: &task.Error{Kind: weirpb.Failure_RETRYABLE, Err: err}}
 	}
 	mesh := network.Listen(listener, address, creds)
 	defer mesh.Close()

@@ -29,7 +29,7 @@ func (a *Attempt) checkMarker(ctx context.Context) error {
 	})
 	if _, differs := errors.AsType[*checkpoint.DamageError](err); differs {
 		host, _ := os.Hostname()
-		return hostError{task.Fatal(fmt.Errorf("host %s does not see the JobManager's files in %s: checkpoint storage must be the same on every host (%w)",
+		return task.HostError{Err: task.Fatal(fmt.Errorf("host %s does not see the JobManager's files in %s: checkpoint storage must be the same on every host (%w)",
 			host, a.Deploy.Storage.GetUrl(), err))}
 	}
 	return err
