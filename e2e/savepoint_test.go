@@ -38,7 +38,7 @@ func TestStateOutlivesBackendsSizesAndKills(t *testing.T) {
 	awaitOutput(t, c, books, "ledger")
 	finish(c, books, "ledger")
 	books.Retire()
-	kill(submitLedger(t, c, books, "-p", "4", "--from", savepoint), 4, weirpb.Backend_HEAP)
+	kill(submitLedger(t, c, books, "-p", "4", "--backend", "heap", "--from", savepoint), 4, weirpb.Backend_HEAP)
 	books.End()
 	c.Must("wait", "ledger")
 	books.CheckRest()

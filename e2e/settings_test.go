@@ -29,6 +29,7 @@ func TestSettingsComeFromTheSnapshot(t *testing.T) {
 	kept, err := filepath.Abs("testdata/kept/format-1")
 	check(t, err)
 	const heap, pebble = weirpb.Backend_HEAP, weirpb.Backend_PEBBLE
+	options.Slots = 2
 	c := cluster.Start(t, options)
 	for _, test := range []struct {
 		flags []string
@@ -45,6 +46,9 @@ func TestSettingsComeFromTheSnapshot(t *testing.T) {
 		job := c.Status("ledger")
 		if got := (settings{job.Parallelism, job.Backend, job.CheckpointInterval.AsDuration()}); got != test.want {
 			t.Errorf("%v gives %+v, want %+v", test.flags, got, test.want)
+		}
+		if job.State != weirpb.JobState_RUNNING || job.Degraded != (test.want.parallelism > 2) {
+			t.Errorf("on two slots, %v leaves the job %v, and degraded is %v", test.flags, job.State, job.Degraded)
 		}
 		c.Must("cancel", "ledger")
 	}

@@ -73,7 +73,8 @@ func specOf(request *weirpb.SubmitRequest, base *weirpb.JobSpec) (*weirpb.JobSpe
 	spec := &weirpb.JobSpec{
 		Program: request.GetProgram(), DropState: request.GetDropState(), DropField: request.GetDropField(), CheckpointInterval: durationpb.New(interval),
 		Parallelism: cmp.Or(request.GetParallelism(), base.Parallelism), Backend: cmp.Or(request.GetBackend(), base.Backend),
-		RewindTime: request.GetRewindTime(),
+		ParallelismInherited: base.ParallelismInherited && request.GetParallelism() == 0,
+		RewindTime:           request.GetRewindTime(),
 	}
 	switch binary := spec.Program.GetBinary(); {
 	case len(binary.GetSha256()) != sha256.Size || spec.Program.Platform == "":

@@ -112,14 +112,16 @@ func (l *leader) prepare(ctx context.Context, request *weirpb.SubmitRequest, spe
 // takeSettings gives a spec the snapshot's settings, where the request has none and the snapshot knows them.
 func takeSettings(spec *weirpb.JobSpec, request *weirpb.SubmitRequest, snap *checkpoint.Snapshot) error {
 	taken, err := specOf(request, &weirpb.JobSpec{
-		Parallelism:        cmp.Or(snap.Manifest.Parallelism, spec.Parallelism),
-		Backend:            cmp.Or(snapshot.BackendOf(snap), spec.Backend),
-		CheckpointInterval: cmp.Or(snap.Manifest.CheckpointInterval, spec.CheckpointInterval),
+		Parallelism:          cmp.Or(snap.Manifest.Parallelism, spec.Parallelism),
+		Backend:              cmp.Or(snapshot.BackendOf(snap), spec.Backend),
+		CheckpointInterval:   cmp.Or(snap.Manifest.CheckpointInterval, spec.CheckpointInterval),
+		ParallelismInherited: true,
 	})
 	if err != nil {
 		return errors.New(status.Convert(err).Message())
 	}
 	spec.Parallelism, spec.Backend, spec.CheckpointInterval = taken.Parallelism, taken.Backend, taken.CheckpointInterval
+	spec.ParallelismInherited = taken.ParallelismInherited
 	return nil
 }
 

@@ -338,6 +338,9 @@ type JobSpec struct {
 	DropState []string `protobuf:"bytes,6,rep,name=drop_state,json=dropState,proto3" json:"drop_state,omitempty"`
 	// Stored fields that may be lost. Cleared with `drop_state`.
 	DropField []string `protobuf:"bytes,7,rep,name=drop_field,json=dropField,proto3" json:"drop_field,omitempty"`
+	// Whether the parallelism came from a snapshot and not from the user. Such a job
+	// starts with one free slot, and shares slots until there are enough.
+	ParallelismInherited bool `protobuf:"varint,8,opt,name=parallelism_inherited,json=parallelismInherited,proto3" json:"parallelism_inherited,omitempty"`
 	// The time to set stored watermarks back to. Cleared by this version's first checkpoint.
 	RewindTime    *timestamppb.Timestamp `protobuf:"bytes,16,opt,name=rewind_time,json=rewindTime,proto3" json:"rewind_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -421,6 +424,13 @@ func (x *JobSpec) GetDropField() []string {
 		return x.DropField
 	}
 	return nil
+}
+
+func (x *JobSpec) GetParallelismInherited() bool {
+	if x != nil {
+		return x.ParallelismInherited
+	}
+	return false
 }
 
 func (x *JobSpec) GetRewindTime() *timestamppb.Timestamp {
@@ -823,7 +833,7 @@ const file_weir_v1_record_proto_rawDesc = "" +
 	"\bdeleting\x18\x19 \x01(\bR\bdeleting\x12!\n" +
 	"\fearlier_runs\x18\x1b \x03(\tR\vearlierRuns\x12%\n" +
 	"\x0eresume_request\x18\x1c \x01(\tR\rresumeRequest\x125\n" +
-	"\bpatience\x18( \x01(\v2\x19.google.protobuf.DurationR\bpatience\"\xed\x02\n" +
+	"\bpatience\x18( \x01(\v2\x19.google.protobuf.DurationR\bpatience\"\xa2\x03\n" +
 	"\aJobSpec\x12*\n" +
 	"\aprogram\x18\x01 \x01(\v2\x10.weir.v1.ProgramR\aprogram\x12!\n" +
 	"\x04plan\x18\x02 \x01(\v2\r.weir.v1.PlanR\x04plan\x12 \n" +
@@ -833,7 +843,8 @@ const file_weir_v1_record_proto_rawDesc = "" +
 	"\n" +
 	"drop_state\x18\x06 \x03(\tR\tdropState\x12\x1d\n" +
 	"\n" +
-	"drop_field\x18\a \x03(\tR\tdropField\x12;\n" +
+	"drop_field\x18\a \x03(\tR\tdropField\x123\n" +
+	"\x15parallelism_inherited\x18\b \x01(\bR\x14parallelismInherited\x12;\n" +
 	"\vrewind_time\x18\x10 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"rewindTime\"\xb0\x04\n" +
 	"\tOperation\x12\x0e\n" +

@@ -196,7 +196,9 @@ func (c *Cluster) Rescale(name string, parallelism uint32, patience *durationpb.
 	if err := j.checkGrowth(spec); err != nil {
 		return err
 	}
-	j.update(func(r *weirpb.JobRecord) { r.Spec.Parallelism, r.Patience = parallelism, patience })
+	j.update(func(r *weirpb.JobRecord) {
+		r.Spec.Parallelism, r.Spec.ParallelismInherited, r.Patience = parallelism, false, patience
+	})
 	return nil
 }
 

@@ -23,8 +23,8 @@ type obstacle struct {
 
 // place chooses a TaskManager for each subtask, or says what the job waits for.
 //
-// A pending job waits until it has slots of its own. One that has run takes what
-// there is, since falling behind is better than standing still.
+// A pending job waits until it has slots of its own, or one free slot if its parallelism is
+// a snapshot's. One that has run takes what there is, since falling behind is better than standing still.
 func (c *Cluster) place(j *job, spec *weirpb.JobSpec) (placement []*host, waitingFor obstacle) {
 	r, platform := j.record, spec.Program.Platform
 	if len(c.hostsFor(platform)) == 0 {
@@ -118,7 +118,7 @@ func (c *Cluster) checkRoom(j *job, spec *weirpb.JobSpec) error {
 			taken += int(r.Spec.Parallelism)
 		}
 	}
-	if free := max(total-taken, 0); free < int(spec.Parallelism) {
+	if free := max(total-taken, 0); free == 0 || free < int(spec.Parallelism) && !spec.ParallelismInherited {
 		return fmt.Errorf("slots: it needs %d, and %d of the cluster's %d are free", spec.Parallelism, free, total)
 	}
 	return nil
