@@ -3,7 +3,6 @@ package kafka
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -25,48 +24,6 @@ func byTopic(partitions []partitionID) map[string][]int32 {
 		topics[p.topic] = append(topics[p.topic], p.index)
 	}
 	return topics
-}
-
-// topicInfo is what the cluster says of a topic.
-type topicInfo struct {
-	// id is zero on brokers that have no topic ids.
-	id         [16]byte
-	partitions []partitionID
-	replicas   int
-}
-
-var errNoTopic = errors.New("does not exist")
-
-// errDenied takes the place of errNoTopic for a topic that was there before, and is retried.
-func errDenied(topic string) error {
-	return fmt.Errorf("topic %s does not exist, or the broker has just started and not yet heard of it", topic)
-}
-
-func (c *client) describe(ctx context.Context, topic string) (topicInfo, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	request := kmsg.NewPtrMetadataRequest()
-	request.Topics = []kmsg.MetadataRequestTopic{{Topic: &topic}}
-	response, err := request.RequestWith(ctx, c)
-	if err != nil {
-		return topicInfo{}, fmt.Errorf("look up topic %s: %w", topic, err)
-	}
-	if len(response.Topics) == 0 {
-		return topicInfo{}, fmt.Errorf("look up topic %s: the broker did not mention it", topic)
-	}
-	found := response.Topics[0]
-	if found.ErrorCode == kerr.UnknownTopicOrPartition.Code {
-		return topicInfo{}, mistakef("topic %s %w: create it, or correct its name", topic, errNoTopic)
-	}
-	if err := kerr.ErrorForCode(found.ErrorCode); err != nil {
-		return topicInfo{}, fmt.Errorf("look up topic %s: %w", topic, err)
-	}
-	info := topicInfo{id: found.TopicID}
-	for _, p := range found.Partitions {
-		info.partitions = append(info.partitions, partitionID{topic, p.Partition})
-		info.replicas = max(info.replicas, len(p.Replicas))
-	}
-	return info, nil
 }
 
 // settings returns a topic's configuration.
@@ -101,6 +58,8 @@ type place struct {
 
 var (
 	logStart = place{time: -2}
+	// localStart is before the records that a leader holds itself, and after those that are only in tiered storage.
+	localStart = place{time: -4}
 	// highWatermark is after all records, and lastStable before the first of any open transaction.
 	highWatermark = place{time: -1}
 	lastStable    = place{time: -1, isolation: 1}
@@ -112,6 +71,7 @@ const noOffset = -1
 type offsets map[partitionID]int64
 
 // offsets returns the offset of a place in each partition. With an error, it returns those that were answered.
+// It names each leader's epoch, so that one that was deposed and does not know it gives an error and no old answer.
 func (c *client) offsets(ctx context.Context, partitions []partitionID, at place) (offsets, error) {
 	found := offsets{}
 	if len(partitions) == 0 {
@@ -121,29 +81,45 @@ func (c *client) offsets(ctx context.Context, partitions []partitionID, at place
 	defer cancel()
 	request := kmsg.NewPtrListOffsetsRequest()
 	request.IsolationLevel = at.isolation
+	var failure error
 	for topic, indexes := range byTopic(partitions) {
+		info, err := c.recall(ctx, topic)
+		if err != nil {
+			failure = err
+			continue
+		}
 		asked := kmsg.ListOffsetsRequestTopic{Topic: topic}
 		for _, index := range indexes {
 			p := kmsg.NewListOffsetsRequestTopicPartition()
 			p.Partition, p.Timestamp = index, at.time
+			if l, ok := info.leaders[partitionID{topic, index}]; ok {
+				p.CurrentLeaderEpoch = l.epoch
+			}
 			asked.Partitions = append(asked.Partitions, p)
 		}
 		request.Topics = append(request.Topics, asked)
 	}
+	if len(request.Topics) == 0 {
+		return found, failure
+	}
 	response, err := request.RequestWith(ctx, c)
+	failure = cmp.Or(failure, err)
 	if response != nil {
 		for _, topic := range response.Topics {
 			for _, p := range topic.Partitions {
-				if err = cmp.Or(err, kerr.ErrorForCode(p.ErrorCode)); p.ErrorCode == 0 {
+				failure = cmp.Or(failure, kerr.ErrorForCode(p.ErrorCode))
+				if p.ErrorCode == 0 {
 					found[partitionID{topic.Topic, p.Partition}] = p.Offset
 				}
 			}
 		}
 	}
+	err = nil
 	for _, p := range partitions {
 		if _, ok := found[p]; !ok {
-			return found, fmt.Errorf("list the offsets of %s: %w", p, cmp.Or(err, errors.New("the broker did not mention it")))
+			c.doubt(p.topic)
+			err = fmt.Errorf("list the offsets of %s: %w", p, cmp.Or(failure, errNotMentioned))
 		}
 	}
-	return found, nil
+	return found, err
 }

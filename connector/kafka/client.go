@@ -1,18 +1,17 @@
 package kafka
 
 import (
+	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"slices"
-	"sync/atomic"
+	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
 	"go.uber.org/zap"
 
 	"github.com/weirstream/weir/stream"
@@ -21,35 +20,66 @@ import (
 // requestTimeout bounds one try of a question to the cluster.
 const requestTimeout = 15 * time.Second
 
-// client is a franz-go client that can tell an outage from a mistake.
+// client is a subtask's franz-go client. It can tell an outage from a mistake, and gets away from a frozen broker.
 type client struct {
 	*kgo.Client
-	login *loginWatch
+	login  *loginWatch
+	health *brokerHealth
+
+	mu sync.Mutex
+	// topics holds what describe last found.
+	topics map[string]knownTopic
 }
 
-func newClient(options []kgo.Opt, more ...kgo.Opt) (*client, error) {
-	login := &loginWatch{}
-	inner, err := kgo.NewClient(slices.Concat(options, more, []kgo.Opt{kgo.WithHooks(login)})...)
+type dialFunc = func(ctx context.Context, network, address string) (net.Conn, error)
+
+// connect makes a subtask's client, which the subtask must close. Call it from an OnOpen hook.
+func (c Cluster) connect(s *stream.Subtask, login *stream.Login) (*client, error) {
+	options := append(c.defaults(), kgo.WithLogger(logger{s.Logger().Sugar()}))
+	if c.SASL != nil {
+		options = append(options, kgo.SASL(c.mechanism(s)))
+	}
+	options = append(options, c.Options...)
+	settings, err := resolve(options)
 	if err != nil {
 		return nil, err
 	}
-	return &client{inner, login}, nil
+	dial := settings.OptValue(kgo.Dialer).(dialFunc)
+	if settings.OptValue(kgo.DialTLSConfig).(*tls.Config) == tlsFromSecrets {
+		dial = c.TLS.dialer(s, settings.OptValue(kgo.DialTimeout).(time.Duration))
+	}
+	connected, err := newClient(options, dial, login)
+	if err != nil {
+		return nil, err
+	}
+	s.Go(connected.health.watch)
+	s.Go(func(ctx context.Context) error { return connected.health.report(ctx, s) })
+	return connected, nil
 }
 
-// loginWatch counts how often in a row a broker has answered a login by hanging up, as some do for a wrong password.
-type loginWatch struct{ hangUps atomic.Int32 }
-
-// OnBrokerRead implements [kgo.HookBrokerRead].
-func (w *loginWatch) OnBrokerRead(_ kgo.BrokerMetadata, key int16, _ int, _, _ time.Duration, err error) {
-	switch kmsg.Key(key) {
-	case kmsg.ApiVersions, kmsg.SASLHandshake:
-	case kmsg.SASLAuthenticate:
-		if errors.Is(err, io.EOF) {
-			w.hangUps.Add(1)
-		}
-	default:
-		w.hangUps.Store(0)
+// resolve returns a closed client that has never connected. Its OptValue tells what the options come to.
+func resolve(options []kgo.Opt) (*kgo.Client, error) {
+	ended, cancel := context.WithCancel(context.Background())
+	cancel()
+	settings, err := kgo.NewClient(slices.Concat(options, []kgo.Opt{kgo.WithContext(ended)})...)
+	if err != nil {
+		return nil, err
 	}
+	settings.Close()
+	return settings, nil
+}
+
+// newClient makes a client whose connections, with their encryption, all come from dial.
+func newClient(options []kgo.Opt, dial dialFunc, login *stream.Login) (*client, error) {
+	options = slices.Concat(options, []kgo.Opt{kgo.DialTLSConfig(nil)})
+	c := &client{login: &loginWatch{Login: login}, health: newBrokerHealth(options, dial), topics: map[string]knownTopic{}}
+	var err error
+	c.Client, err = kgo.NewClient(slices.Concat(options, []kgo.Opt{kgo.Dialer(c.health.dial), kgo.WithHooks(c.login)})...)
+	if err != nil {
+		return nil, err
+	}
+	c.health.expect(c.OptValue(kgo.SeedBrokers).([]string), c.OptValue(kgo.FetchMaxWait).(time.Duration))
+	return c, nil
 }
 
 // mistakeError is something that only the user can mend.
@@ -59,36 +89,53 @@ func mistakef(format string, args ...any) error { return mistakeError{fmt.Errorf
 
 func (m mistakeError) Unwrap() error { return m.error }
 
-// startOver are errors that end a producer, and that a new one does not have.
-var startOver = []error{
+// passingAnswers are answers that the protocol calls final, although a later try or a new producer gets past them.
+var passingAnswers = []error{
 	kerr.ProducerFenced, kerr.InvalidProducerEpoch, kerr.InvalidProducerIDMapping, kerr.UnknownProducerID,
 	kerr.InvalidTxnState, kerr.TransactionAbortable, kerr.TransactionCoordinatorFenced, kerr.ConcurrentTransactions,
 	kerr.OutOfOrderSequenceNumber, kerr.OperationNotAttempted, kerr.UnknownServerError, kerr.BrokerNotAvailable,
 }
 
-// explain marks an error as retryable, unless it is a final answer. It leaves nil alone.
-func (c *client) explain(err error) error {
-	if err == nil {
-		return nil
-	}
+// final reports whether another try would only get the same error.
+func final(err error) bool {
 	answer, answered := errors.AsType[*kerr.Error](err)
-	switch {
-	case is[mistakeError](err):
+	return is[mistakeError](err) || answered && !answer.Retriable && !isAny(err, passingAnswers)
+}
+
+// explain marks an error as retryable, unless it is final or comes from a login that has never worked. It leaves nil alone.
+func (c *client) explain(err error) error {
+	if err == nil || is[mistakeError](err) {
 		return err
-	case errors.Is(err, kerr.SaslAuthenticationFailed) || c.login.hangUps.Load() >= 2:
-		return fmt.Errorf("the broker refused the login: check the mechanism, user and password in Cluster.SASL: %w", err)
-	case is[*tls.CertificateVerificationError](err) || is[tls.RecordHeaderError](err) || isTLSAlert(err):
-		return fmt.Errorf("no secure connection to the broker: check Cluster.TLS: %w", err)
-	case answered && !answer.Retriable && !isAny(err, startOver):
+	}
+	if refusal := c.login.refusal(err); refusal != nil {
+		return c.login.Refused(refusal)
+	}
+	if final(err) {
 		return err
 	}
 	return stream.Retryable(err)
 }
 
-// isTLSAlert reports whether the broker ended the handshake, as it does for a certificate that it does not accept.
-func isTLSAlert(err error) bool {
-	op, ok := errors.AsType[*net.OpError](err)
-	return ok && op.Op == "remote error"
+// answerError returns the error for a code, with the broker's own words if it gave any.
+func answerError(code int16, message *string) error {
+	err := kerr.ErrorForCode(code)
+	if err == nil || message == nil || *message == "" {
+		return err
+	}
+	return fmt.Errorf("%w The broker says: %s", err, *message)
+}
+
+// errNotMentioned is for a response that leaves out what was asked about.
+var errNotMentioned = errors.New("the broker did not mention it")
+
+// sleep waits for a time, or until ctx ends.
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 func is[E error](err error) bool {

@@ -1,10 +1,6 @@
 package kafka
 
 import (
-	"context"
-	"crypto/tls"
-	"crypto/x509"
-	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -12,9 +8,6 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/sasl"
-	"github.com/twmb/franz-go/pkg/sasl/plain"
-	"github.com/twmb/franz-go/pkg/sasl/scram"
 
 	"github.com/weirstream/weir/stream"
 )
@@ -44,6 +37,8 @@ type SASL struct {
 	Mechanism Mechanism
 	User      string
 	Password  stream.Secret
+	// AllowCleartext lets [Plain] send the password to other machines without TLS.
+	AllowCleartext bool
 }
 
 // Mechanism is a SASL mechanism.
@@ -95,6 +90,12 @@ func (c Cluster) check() (m mistakes) {
 		m.unless(login.User != "", "Cluster.SASL.User is empty")
 		m.unless(login.Password != "", "Cluster.SASL.Password is empty: name the secret that holds it")
 	}
+	if c.exposesPassword() {
+		for _, broker := range c.brokers() {
+			err := checkLoopback(broker)
+			m.unless(err == nil, "%w", err)
+		}
+	}
 	if len(m) == 0 {
 		return c.checkOptions()
 	}
@@ -109,20 +110,17 @@ var reserved = []string{
 	"DefaultProduceTopicAlways", "AllowAutoTopicCreation",
 }
 
-// checkOptions finds out what the options set, from clients that can never connect.
+// checkOptions finds out what the options set, by comparing with a client that lacks them.
 func (c Cluster) checkOptions() (m mistakes) {
-	ended, cancel := context.WithCancel(context.Background())
-	cancel()
 	var values [2][]string
 	for i, options := range [][]kgo.Opt{nil, c.Options} {
-		client, err := kgo.NewClient(slices.Concat(c.defaults(), options, []kgo.Opt{kgo.WithContext(ended)})...)
+		settings, err := resolve(slices.Concat(c.defaults(), options))
 		if err != nil {
 			return mistakes{fmt.Errorf("Cluster.Brokers or Cluster.Options: %w", err)}
 		}
 		for _, name := range reserved {
-			values[i] = append(values[i], fmt.Sprintf("%#v", client.OptValue(name)))
+			values[i] = append(values[i], fmt.Sprintf("%#v", settings.OptValue(name)))
 		}
-		client.Close()
 	}
 	for i, name := range reserved {
 		m.unless(values[0][i] == values[1][i], "Cluster.Options sets kgo.%s, which the connector must decide: remove it", name)
@@ -131,12 +129,17 @@ func (c Cluster) checkOptions() (m mistakes) {
 }
 
 func (c Cluster) defaults() []kgo.Opt {
-	return []kgo.Opt{
+	options := []kgo.Opt{
 		kgo.SeedBrokers(c.brokers()...),
 		kgo.ClientID("weir"),
 		// Weir does the retrying, so that the job's status can say what is wrong.
 		kgo.RequestRetries(2),
+		// These pauses decide how soon a job goes on after an election.
+		kgo.RetryBackoffFn(func(failures int) time.Duration { return time.Duration(min(failures, 5)) * 100 * time.Millisecond }),
 		kgo.MetadataMinAge(250 * time.Millisecond),
+		kgo.MetadataMaxAge(30 * time.Second),
+		// A sink has seen its topic before it produces, so a broker that denies it is only behind.
+		kgo.UnknownTopicRetries(-1),
 
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
 		kgo.ConsumeResetOffset(kgo.NoResetOffset()),
@@ -146,68 +149,8 @@ func (c Cluster) defaults() []kgo.Opt {
 		kgo.FetchMaxWait(100 * time.Millisecond),
 		kgo.FetchMaxBytes(8 << 20),
 	}
-}
-
-// options reads the secrets, and returns what every client of the subtask is made with.
-func (c Cluster) options(s *stream.Subtask) ([]kgo.Opt, error) {
-	options := append(c.defaults(), kgo.WithLogger(logger{s.Logger().Sugar()}))
 	if c.TLS != nil {
-		config, err := c.TLS.config(s)
-		if err != nil {
-			return nil, err
-		}
-		options = append(options, kgo.DialTLSConfig(config))
+		options = append(options, kgo.DialTLSConfig(tlsFromSecrets))
 	}
-	if c.SASL != nil {
-		mechanism, err := c.SASL.mechanism(s)
-		if err != nil {
-			return nil, err
-		}
-		options = append(options, kgo.SASL(mechanism))
-	}
-	return append(options, c.Options...), nil
-}
-
-func (t *TLS) config(s *stream.Subtask) (*tls.Config, error) {
-	config := &tls.Config{}
-	if t.CA != "" {
-		pem, err := t.CA.Read(s)
-		if err != nil {
-			return nil, err
-		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM([]byte(pem)) {
-			return nil, fmt.Errorf("secret %q holds no certificate in PEM", t.CA)
-		}
-	}
-	if t.Certificate != "" {
-		certificate, certificateErr := t.Certificate.Read(s)
-		key, keyErr := t.Key.Read(s)
-		if err := errors.Join(certificateErr, keyErr); err != nil {
-			return nil, err
-		}
-		pair, err := tls.X509KeyPair([]byte(certificate), []byte(key))
-		if err != nil {
-			return nil, fmt.Errorf("secrets %q and %q: %w", t.Certificate, t.Key, err)
-		}
-		config.Certificates = []tls.Certificate{pair}
-	}
-	return config, nil
-}
-
-func (l *SASL) mechanism(s *stream.Subtask) (sasl.Mechanism, error) {
-	password, err := l.Password.Read(s)
-	if err != nil {
-		return nil, err
-	}
-	if password == "" {
-		return nil, fmt.Errorf("secret %q is empty", l.Password)
-	}
-	switch l.Mechanism {
-	case ScramSHA256:
-		return scram.Auth{User: l.User, Pass: password}.AsSha256Mechanism(), nil
-	case ScramSHA512:
-		return scram.Auth{User: l.User, Pass: password}.AsSha512Mechanism(), nil
-	default:
-		return plain.Auth{User: l.User, Pass: password}.AsMechanism(), nil
-	}
+	return options
 }

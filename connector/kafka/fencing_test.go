@@ -2,7 +2,9 @@ package kafka
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -25,10 +27,10 @@ import (
 type duel struct {
 	*testing.T
 	*kafkatest.Cluster
-	to *destination
+	to Output
 }
 
-// eachProtocol runs a test with the transactions of Kafka 4, which raise the epoch at each end, and those before.
+// eachProtocol runs a test with the requests of Kafka 4, and those of older versions.
 func eachProtocol(t *testing.T, test func(*duel), options ...kfake.Opt) {
 	t.Parallel()
 	for name, versions := range map[string]*kversion.Versions{"2.8": kversion.V2_8_0(), "3.7": kversion.V3_7_0(), "newest": kversion.Stable()} {
@@ -36,15 +38,22 @@ func eachProtocol(t *testing.T, test func(*duel), options ...kfake.Opt) {
 			t.Parallel()
 			c := kafkatest.StartFake(t, append(slices.Clone(options), kfake.MaxVersions(versions))...)
 			out := Output{Topic: c.Topic(2), Markers: c.Topic(1, "cleanup.policy=compact")}
-			test(&duel{t, c, &destination{Output: out, options: append(Cluster{Brokers: c.Brokers}.defaults(),
-				kgo.RecordPartitioner(kgo.RoundRobinPartitioner()), kgo.RetryBackoffFn(func(int) time.Duration { return 10 * time.Millisecond }))}})
+			test(&duel{t, c, out})
 		})
 	}
 }
 
 func (d *duel) writer() *transactor {
-	w := &transactor{destination: d.to}
+	options := append(Cluster{Brokers: d.Brokers}.defaults(), kgo.RecordPartitioner(kgo.RoundRobinPartitioner()), sessionVersions(nil))
+	c, err := newClient(options, new(net.Dialer).DialContext, &stream.Login{})
+	if err != nil {
+		d.Fatal(err)
+	}
+	w := &transactor{destination: &destination{Output: d.to, client: c, maxBytes: maxBatchBytes}}
 	d.Cleanup(func() { w.close() })
+	if err := errors.Join(w.inspect(d.Context()), w.prepare(d.Context())); err != nil {
+		d.Fatal(err)
+	}
 	return w
 }
 
@@ -52,8 +61,8 @@ func markerOf(n int) stream.Marker {
 	return stream.Marker{Run: "run", Sink: "sink", Checkpoint: uint64(1 + n/2), Chunk: n % 2}
 }
 
-func recordsOf(n int) []record {
-	return []record{{Value: fmt.Appendf(nil, "%da", n), Time: noTime}, {Value: fmt.Appendf(nil, "%db", n), Time: noTime}}
+func recordsOf(n int) []staged {
+	return []staged{{Value: fmt.Appendf(nil, "%da", n), Time: noTime}, {Value: fmt.Appendf(nil, "%db", n), Time: noTime}}
 }
 
 // write writes batch n as a job would, and returns how many tries failed.
@@ -86,8 +95,9 @@ func (d *duel) holds(n int) {
 func (d *duel) freeze(w *transactor, n int, at kmsg.Key) (thaw func() error) {
 	frozen, thawed, result := make(chan struct{}), make(chan struct{}), make(chan error, 1)
 	var caught atomic.Bool
-	d.Fake.ControlKey(at.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
-		if !caught.Swap(true) {
+	d.Fake.ControlKey(at.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		produce, isProduce := request.(*kmsg.ProduceRequest)
+		if isProbe := isProduce && produce.TransactionID == nil; !isProbe && !caught.Swap(true) {
 			d.Fake.SleepControl(func() {
 				close(frozen)
 				<-thawed
@@ -105,7 +115,7 @@ func (d *duel) freeze(w *transactor, n int, at kmsg.Key) (thaw func() error) {
 
 func TestZombieWakesAtEachStepOfItsTransaction(t *testing.T) {
 	t.Parallel()
-	for _, step := range []kmsg.Key{kmsg.InitProducerID, kmsg.Fetch, kmsg.Produce, kmsg.EndTxn} {
+	for _, step := range []kmsg.Key{kmsg.InitProducerID, kmsg.Fetch, kmsg.AddPartitionsToTxn, kmsg.Produce, kmsg.EndTxn} {
 		t.Run(step.Name(), func(t *testing.T) {
 			eachProtocol(t, func(d *duel) {
 				d.write(d.writer(), 0)
@@ -114,7 +124,7 @@ func TestZombieWakesAtEachStepOfItsTransaction(t *testing.T) {
 				d.write(successor, 1)
 				d.write(successor, 2)
 				// Only a zombie that has yet to fence can get through its try, by finding the batch written.
-				if err := thaw(); err == nil && (step == kmsg.Produce || step == kmsg.EndTxn) {
+				if err := thaw(); err == nil && step != kmsg.InitProducerID && step != kmsg.Fetch {
 					d.Fatal("the zombie's transaction succeeded")
 				}
 				d.write(zombie, 1)
@@ -177,7 +187,7 @@ func TestPassingAnswersOfARealBroker(t *testing.T) {
 			{Keys: []kmsg.Key{kmsg.InitProducerID}, Err: kerr.ConcurrentTransactions, Count: 4},
 			{Keys: []kmsg.Key{kmsg.InitProducerID}, Err: kerr.CoordinatorLoadInProgress, Count: 4},
 			{Keys: []kmsg.Key{kmsg.AddPartitionsToTxn, kmsg.EndTxn}, Err: kerr.ConcurrentTransactions, Count: 2},
-			{Keys: []kmsg.Key{kmsg.ListOffsets}, Err: kerr.OffsetNotAvailable, Count: 4},
+			{Keys: []kmsg.Key{kmsg.Fetch}, Err: kerr.OffsetNotAvailable, Count: 2},
 			{Keys: []kmsg.Key{kmsg.Produce}, Err: kerr.NotEnoughReplicasAfterAppend, Count: 2},
 			{Keys: []kmsg.Key{kmsg.Produce}, Err: kerr.TransactionAbortable},
 			{Keys: []kmsg.Key{kmsg.Produce}, Err: kerr.UnknownProducerID},
@@ -195,14 +205,14 @@ func TestPassingAnswersOfARealBroker(t *testing.T) {
 	})
 }
 
-// For this answer franz-go gets a new epoch, which aborts the records, and sends the marker again without a word.
-func TestClientRecoversByItselfInMidTransaction(t *testing.T) {
+// A producer that took a new epoch for this answer would abort the records, and commit the marker alone.
+func TestBrokerForgetsTheProducerInMidTransaction(t *testing.T) {
 	eachProtocol(t, func(d *duel) {
-		w, markers := d.writer(), d.Fake.TopicInfo(d.to.Markers)
+		w := d.writer()
 		d.write(w, 0)
 		d.Fake.ControlKey(kmsg.Produce.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
 			topic := request.(*kmsg.ProduceRequest).Topics[0]
-			if topic.Topic != d.to.Markers && topic.TopicID != markers.TopicID {
+			if topic.Topic != d.to.Markers {
 				return nil, nil, false
 			}
 			response := request.ResponseKind().(*kmsg.ProduceResponse)
@@ -249,7 +259,7 @@ func TestMarkerOutlastsCompactionAndItsTransactionalID(t *testing.T) {
 		d.Fake.ApplyRetention()
 		ctx, cancel := context.WithTimeout(d.Context(), time.Minute)
 		defer cancel()
-		for d.knows(transactionalID(d.to.Output, markerOf(0))) && ctx.Err() == nil {
+		for d.knows(transactionalID(d.to, markerOf(0))) && ctx.Err() == nil {
 			time.Sleep(50 * time.Millisecond)
 		}
 		if ctx.Err() != nil {
@@ -270,7 +280,7 @@ func (d *duel) knows(id string) bool {
 
 func TestMarkerOfALaterReleaseIsNotGuessedAt(t *testing.T) {
 	eachProtocol(t, func(d *duel) {
-		d.Produce(d.to.Markers, &kgo.Record{Key: []byte(transactionalID(d.to.Output, markerOf(0))), Value: []byte(`{"version":2}`)})
+		d.Produce(d.to.Markers, &kgo.Record{Key: []byte(transactionalID(d.to, markerOf(0))), Value: []byte(`{"version":2}`)})
 		err := d.writer().write(d.Context(), markerOf(0), recordsOf(0))
 		if err == nil || task.FailureOf(err).Kind == weirpb.Failure_RETRYABLE || !strings.Contains(err.Error(), "not a marker") {
 			d.Fatalf("got %v", err)
@@ -281,9 +291,9 @@ func TestMarkerOfALaterReleaseIsNotGuessedAt(t *testing.T) {
 // A job that starts from another's checkpoint is given that one's pending batches, with their markers.
 func TestACopyOfAJobDoesNotTakeTheOriginalsBatch(t *testing.T) {
 	eachProtocol(t, func(d *duel) {
-		elsewhere := *d.to
+		elsewhere := d.to
 		elsewhere.Topic = d.Topic(2)
-		for _, job := range []*duel{{d.T, d.Cluster, &elsewhere}, d} {
+		for _, job := range []*duel{{d.T, d.Cluster, elsewhere}, d} {
 			job.write(job.writer(), 0)
 			job.holds(1)
 		}

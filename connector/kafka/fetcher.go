@@ -1,7 +1,9 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -68,12 +70,25 @@ type feed struct {
 	// end is the high watermark as last heard. It is stale while its broker does not answer.
 	end   int64
 	stale bool
+	// fetched is the offset after the last record that has arrived. No record lies between it and gapEnd.
+	fetched, gapEnd int64
+}
+
+// reached is how far the partition has been read, counting a gap that follows.
+func (fd *feed) reached() int64 {
+	offset := fd.offset.Load()
+	if offset < fd.fetched {
+		return offset
+	}
+	return max(offset, fd.gapEnd)
 }
 
 // fetch is records or an error. With neither, it is only news of where the partition ends.
 type fetch struct {
 	kgo.FetchPartition
 	topicID [16]byte
+	// gapEnd is only in news. No record lies between those that have been taken and this offset.
+	gapEnd int64
 }
 
 func newFetcher(c *client, s *stream.Subtask) *fetcher {
@@ -86,7 +101,7 @@ func newFetcher(c *client, s *stream.Subtask) *fetcher {
 // add starts to fetch a partition. It must be called only once for each, or a
 // fetch from the first time could be taken for one from the second.
 func (f *fetcher) add(p partitionID, at Position) *feed {
-	fd := &feed{id: p, arrived: newSignal(), stale: true}
+	fd := &feed{id: p, arrived: newSignal(), stale: true, fetched: at.Offset}
 	fd.offset.Store(at.Offset)
 	f.mu.Lock()
 	f.feeds[p] = fd
@@ -128,14 +143,19 @@ func (f *fetcher) next(ctx context.Context, fd *feed) (fetch, error) {
 func (f *fetcher) take(fd *feed, willWait bool) (next fetch, ok bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if ok = len(fd.queue) > 0; ok {
+	ok = len(fd.queue) > 0
+	if ok {
 		next = fd.queue[0]
 		fd.queue = slices.Delete(fd.queue, 0, 1)
+	} else {
+		next.gapEnd = fd.gapEnd
 	}
-	if next.HighWatermark = fd.end; fd.stale {
+	next.HighWatermark = fd.end
+	if fd.stale {
 		next.HighWatermark = noOffset
 	}
-	if fd.dry = !ok && willWait; fd.paused && len(fd.queue) < queuedFetches {
+	fd.dry = !ok && willWait
+	if fd.paused && len(fd.queue) < queuedFetches {
 		fd.paused = false
 		f.client.ResumeFetchPartitions(byTopic([]partitionID{fd.id}))
 	}
@@ -164,13 +184,23 @@ func (f *fetcher) deliver(fetches kgo.Fetches, wanted func(kgo.FetchPartition) b
 		for _, topic := range response.Topics {
 			for _, p := range topic.Partitions {
 				if fd := f.feeds[partitionID{topic.Topic, p.Partition}]; fd != nil && wanted(p) {
-					fd.queue, fd.dry = append(fd.queue, fetch{p, topic.TopicID}), false
-					fd.end, fd.stale = max(fd.end, p.HighWatermark), p.Err != nil
-					fd.arrived.raise()
+					fd.receive(fetch{FetchPartition: p, topicID: topic.TopicID})
 				}
 			}
 		}
 	}
+}
+
+func (fd *feed) receive(next fetch) {
+	fd.queue, fd.dry = append(fd.queue, next), false
+	fd.end, fd.stale = max(fd.end, next.HighWatermark), next.Err != nil
+	if loss, ok := errors.AsType[*kgo.ErrDataLoss](next.Err); ok {
+		fd.end, fd.fetched, fd.gapEnd = loss.ResetTo, loss.ResetTo, 0
+	}
+	if len(next.Records) > 0 {
+		fd.fetched, fd.gapEnd = next.Records[len(next.Records)-1].Offset+1, 0
+	}
+	fd.arrived.raise()
 }
 
 // awaitRoom waits until no partition that is being fetched is full. It reports false if the subtask stops first.
@@ -200,10 +230,12 @@ func (f *fetcher) survey(pause bool) (full, dry bool) {
 	defer f.mu.Unlock()
 	var paused []partitionID
 	for _, fd := range f.feeds {
-		if dry = dry || fd.dry; fd.paused || len(fd.queue) < queuedFetches {
+		dry = dry || fd.dry
+		if fd.paused || len(fd.queue) < queuedFetches {
 			continue
 		}
-		if full = !pause; pause {
+		full = !pause
+		if pause {
 			fd.paused, paused = true, append(paused, fd.id)
 		}
 	}
@@ -216,7 +248,7 @@ func (f *fetcher) survey(pause bool) (full, dry bool) {
 // watchEnds keeps asking where the partitions end, which the client tells only
 // along with records. While Kafka is away, this is what the job's status shows.
 func (f *fetcher) watchEnds(ctx context.Context) error {
-	lag := f.s.Gauge("lag")
+	lag, stalled := f.s.Gauge("lag"), stalls{client: f.client}
 	for {
 		select {
 		case <-f.added:
@@ -229,8 +261,11 @@ func (f *fetcher) watchEnds(ctx context.Context) error {
 			partitions := slices.Collect(maps.Keys(f.feeds))
 			f.mu.Unlock()
 			ends, err := f.client.offsets(ctx, partitions, highWatermark)
-			lag.Set(f.noteEnds(partitions, ends))
-			return f.client.explain(err)
+			behind, waiting := f.noteEnds(partitions, ends)
+			lag.Set(behind)
+			gaps, stallErr := stalled.check(ctx, waiting)
+			f.noteGaps(waiting, gaps)
+			return f.client.explain(cmp.Or(err, stallErr))
 		})
 		if err != nil {
 			return err
@@ -239,16 +274,34 @@ func (f *fetcher) watchEnds(ctx context.Context) error {
 }
 
 // noteEnds passes on the answers for the partitions that were asked about, and returns their lag.
-func (f *fetcher) noteEnds(asked []partitionID, ends offsets) (lag int64) {
+// It also returns the offsets of those that have emitted all that has arrived, and are not at their end.
+func (f *fetcher) noteEnds(asked []partitionID, ends offsets) (lag int64, waiting offsets) {
+	waiting = offsets{}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for _, p := range asked {
 		if fd := f.feeds[p]; fd != nil {
 			end, answered := ends[p]
 			fd.end, fd.stale = max(fd.end, end), !answered
-			lag += max(fd.end-fd.offset.Load(), 0)
+			reached := fd.reached()
+			lag += max(fd.end-reached, 0)
+			if answered && fd.fetched <= reached && reached < end {
+				waiting[p] = reached
+			}
 			fd.arrived.raise()
 		}
 	}
-	return lag
+	return lag, waiting
+}
+
+// noteGaps passes on the gaps that were found after the offsets at which partitions waited, and still do.
+func (f *fetcher) noteGaps(waiting, gaps offsets) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for p, end := range gaps {
+		if fd := f.feeds[p]; fd != nil && fd.fetched <= waiting[p] {
+			fd.gapEnd = end
+			fd.arrived.raise()
+		}
+	}
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/zeebo/xxh3"
 
 	"github.com/weirstream/weir/stream"
@@ -47,7 +48,8 @@ func (r *reader[T]) List(ctx context.Context, listing *stream.Listing[Position])
 			return r.client.explain(err)
 		}
 	}
-	if r.listed = true; r.in.End.kind == unset {
+	r.listed = true
+	if r.in.End.kind == unset {
 		listing.Again(cmp.Or(r.in.Discover, defaultDiscover))
 	}
 	return nil
@@ -55,13 +57,15 @@ func (r *reader[T]) List(ctx context.Context, listing *stream.Listing[Position])
 
 func (r *reader[T]) listTopic(ctx context.Context, topic string, listing *stream.Listing[Position]) error {
 	known, restored := positionsIn(topic, listing.Known), positionsIn(topic, listing.Restored)
-	info, err := r.client.describe(ctx, topic)
-	if errors.Is(err, errNoTopic) && (r.listed || len(restored) > 0) {
-		return errDenied(topic)
-	} else if err != nil {
+	ask := r.client.describe
+	if r.listed || len(restored) > 0 {
+		ask = r.client.describeKnown
+	}
+	info, err := ask(ctx, topic)
+	if err != nil {
 		return err
 	}
-	fresh := slices.DeleteFunc(slices.Clone(info.partitions), func(p partitionID) bool {
+	fresh := slices.DeleteFunc(info.partitions(), func(p partitionID) bool {
 		_, isKnown := known[p]
 		return isKnown || !listing.Owns(topic, int(p.index))
 	})
@@ -97,9 +101,20 @@ func (r *reader[T]) listTopic(ctx context.Context, topic string, listing *stream
 	return nil
 }
 
-func remade(was, is [16]byte) bool { return was != is && was != [16]byte{} && is != [16]byte{} }
-
 func errRemade(topic string) error { return mistakef("topic %s was deleted and made anew", topic) }
+
+// holdsAnother reports whether the record before a position is not the one that was read there.
+// On brokers that have no topic ids, that is the only sign that a topic was made anew.
+func (c *client) holdsAnother(ctx context.Context, p partitionID, at Position) (bool, error) {
+	if at.Time == 0 {
+		return false, nil
+	}
+	got, err := c.fetchAt(ctx, p, at.Offset-1, minPartitionBytes)
+	if errors.Is(err, kerr.OffsetOutOfRange) {
+		return false, nil
+	}
+	return len(got.records) > 0 && got.records[0].Offset == at.Offset-1 && got.records[0].Timestamp.UnixMilli() != at.Time, err
+}
 
 func (r *reader[T]) startingPositions(ctx context.Context, fresh []partitionID, info topicInfo, first bool) (positions, error) {
 	start := Earliest()
@@ -169,7 +184,7 @@ func (r *reader[T]) setEnds(ctx context.Context, all positions) error {
 // stillThere checks that the log holds what comes after each position. A loss fails the job, even
 // one with a stream for rejects, unless it was told to skip this name: then the nearest offset will do.
 func (r *reader[T]) stillThere(ctx context.Context, saved positions, info topicInfo, name string) (positions, error) {
-	existing := slices.DeleteFunc(saved.partitions(), func(p partitionID) bool { return int(p.index) >= len(info.partitions) })
+	existing := slices.DeleteFunc(saved.partitions(), func(p partitionID) bool { return int(p.index) >= len(info.leaders) })
 	starts, err := r.client.offsets(ctx, existing, logStart)
 	if err != nil {
 		return nil, err
@@ -181,11 +196,18 @@ func (r *reader[T]) stillThere(ctx context.Context, saved positions, info topicI
 	good := positions{}
 	for p, at := range saved {
 		start, exists := starts[p]
+		replaced := !exists || remade(at.TopicID, info.id)
+		if !replaced {
+			replaced, err = r.client.holdsAnother(ctx, p, at)
+			if err != nil {
+				return nil, err
+			}
+		}
 		next, loss := Position{Offset: start, End: noOffset, TopicID: info.id, Epoch: -1}, ""
 		switch {
 		case at.ended() && r.in.End.kind != unset:
 			next, exists = at, true
-		case !exists || remade(at.TopicID, info.id):
+		case replaced:
 			loss = "the topic was deleted and made anew"
 		case at.Offset < start:
 			next.End, loss = at.End, fmt.Sprintf("the records before offset %d were deleted before they were read", start)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -13,8 +14,12 @@ import (
 	"github.com/weirstream/weir/stream"
 )
 
-// maxRun is how many records are decoded before they are emitted.
-const maxRun = 1024
+const (
+	// maxRun is how many records are decoded before they are emitted.
+	maxRun = 1024
+	// verifyInterval is how often a topic with no id is checked for having been made anew, while records arrive.
+	verifyInterval = time.Second
+)
 
 // partition is the reading of one split.
 type partition[T any] struct {
@@ -26,6 +31,8 @@ type partition[T any] struct {
 	caughtUp bool
 	// backlog is the first end that was heard of, until it has been reached.
 	backlog int64
+	// verified is when the topic was last known to be the same, if it has no id.
+	verified time.Time
 
 	// values were decoded from records, and are yet to be emitted.
 	values  []T
@@ -46,7 +53,7 @@ func (r *reader[T]) Read(ctx context.Context, split stream.Split[Position], out 
 		if err != nil {
 			return err
 		}
-		if err := p.check(next); err != nil {
+		if err := p.check(ctx, next); err != nil {
 			return err
 		}
 		if err := p.emit(ctx, next.Records); err != nil {
@@ -60,25 +67,33 @@ func (r *reader[T]) Read(ctx context.Context, split stream.Split[Position], out 
 }
 
 // check returns an error unless a fetch goes on from the position.
-func (p *partition[T]) check(next fetch) error {
+func (p *partition[T]) check(ctx context.Context, next fetch) error {
 	id, err := p.feed.id, next.Err
 	if loss, ok := errors.AsType[*kgo.ErrDataLoss](err); ok {
 		reason := fmt.Sprintf("the partition was truncated to offset %d, so records that were read are gone", loss.ResetTo)
 		if err := p.s.SkipOrFail(stream.Reject{Position: fmt.Sprintf("%s from offset %d", id, p.at.Offset), Reason: reason}); err != nil {
 			return err
 		}
-		p.at.Offset, p.at.Epoch = loss.ResetTo, -1
+		p.moveTo(Position{Offset: loss.ResetTo, End: p.at.End, TopicID: p.at.TopicID, Epoch: -1})
 		return p.out.Advance(p.at)
 	}
 	switch {
 	case remade(p.at.TopicID, next.topicID):
 		return errRemade(id.topic)
 	case errors.Is(err, kerr.UnknownTopicID):
-		return fmt.Errorf("topic %s was deleted, or deleted and made anew: %w", id.topic, err)
+		// The topic may also be so new that its leader has not heard of it.
+		p.client.doubt(id.topic)
+		if info, err := p.client.describeKnown(ctx, id.topic); err == nil && remade(p.at.TopicID, info.id) {
+			return errRemade(id.topic)
+		}
+		return sleep(ctx, retryPause)
 	case errors.Is(err, kerr.OffsetOutOfRange):
 		return p.errGone()
-	case err != nil && !passing(err):
+	case err != nil && !passing(err) && p.client.login.refusal(err) == nil:
 		return fmt.Errorf("read %s: %w", id.at(p.at.Offset), err)
+	case err != nil && len(next.Records) == 0:
+		// franz-go asks again as soon as there is room. If the error lasts, the watcher of ends reports it.
+		return sleep(ctx, retryPause)
 	case len(next.Records) == 0:
 		return nil
 	}
@@ -86,7 +101,22 @@ func (p *partition[T]) check(next fetch) error {
 	if first := next.Records[0].Offset; first < p.at.Offset || first > p.at.Offset && next.LogStartOffset > p.at.Offset {
 		return p.errGone()
 	}
-	return nil
+	return p.verify(ctx)
+}
+
+// verify makes sure that records which have arrived are from the same topic as those before, if it has no id to tell that by.
+func (p *partition[T]) verify(ctx context.Context) error {
+	if p.at.Time == 0 || time.Since(p.verified) < verifyInterval {
+		return nil
+	}
+	return p.s.Retry(ctx, "reach Kafka", func(ctx context.Context) error {
+		p.verified = time.Now()
+		replaced, err := p.client.holdsAnother(ctx, p.feed.id, p.at)
+		if replaced {
+			return errRemade(p.feed.id.topic)
+		}
+		return p.client.explain(err)
+	})
 }
 
 func (p *partition[T]) errGone() error {
@@ -95,12 +125,15 @@ func (p *partition[T]) errGone() error {
 
 // passing reports whether the client goes on fetching after an error.
 func passing(err error) bool {
-	return kerr.IsRetriable(err) || kgo.IsRetryableBrokerErr(err) || is[net.Error](err) || errors.Is(err, io.EOF)
+	return kerr.IsRetriable(err) || isAny(err, passingAnswers) || kgo.IsRetryableBrokerErr(err) || is[net.Error](err) || errors.Is(err, io.EOF)
 }
 
 func (p *partition[T]) after(record *kgo.Record) Position {
 	at := p.at
 	at.Offset, at.Epoch = record.Offset+1, record.LeaderEpoch
+	if at.TopicID == [16]byte{} {
+		at.Time = record.Timestamp.UnixMilli()
+	}
 	return at
 }
 
@@ -108,10 +141,11 @@ func (p *partition[T]) emit(ctx context.Context, records []*kgo.Record) error {
 	reached := p.at
 	for _, record := range records {
 		if p.at.End != noOffset && record.Offset >= p.at.End {
-			reached.Offset = p.at.End
+			reached.Offset, reached.Time = p.at.End, 0
 			break
 		}
-		if reached = p.after(record); record.Attrs.IsControl() {
+		reached = p.after(record)
+		if record.Attrs.IsControl() {
 			continue
 		}
 		if err := p.decode(ctx, record); err != nil {
@@ -181,22 +215,29 @@ func (p *partition[T]) moveTo(at Position) {
 // reportEnd says whether the partition is at its end. It is not while a transaction
 // is open in it or its broker is silent, for then records may be waiting.
 func (p *partition[T]) reportEnd(next fetch) error {
+	// A gap does not move the position, unless it ends the split: franz-go goes on fetching from there.
+	reached := max(p.at.Offset, next.gapEnd)
 	if p.at.End != noOffset {
-		return nil
+		if p.at.ended() || reached < p.at.End {
+			return nil
+		}
+		p.at.Offset, p.at.Time = p.at.End, 0
+		return p.out.Advance(p.at)
 	}
 	end := next.HighWatermark
 	if p.backlog == noOffset {
 		p.backlog = end
 	}
 	// Transactions may overlap for ever, so having read the backlog must do for a source to count as loaded.
-	if p.backlog > 0 && p.at.Offset >= max(p.backlog, next.LastStableOffset) {
+	if p.backlog > 0 && reached >= max(p.backlog, next.LastStableOffset) {
 		p.backlog, p.caughtUp = 0, true
 		if err := p.out.CaughtUp(); err != nil {
 			return err
 		}
 	}
 	was := p.caughtUp
-	switch p.caughtUp = end != noOffset && p.at.Offset >= end; {
+	p.caughtUp = end != noOffset && reached >= end
+	switch {
 	case p.caughtUp == was:
 		return nil
 	case p.caughtUp:

@@ -25,7 +25,7 @@ func TestAFetchMustGoOnFromThePosition(t *testing.T) {
 		"the broker refuses an offset": {kgo.FetchPartition{Err: kerr.OffsetOutOfRange}, true},
 	} {
 		p := &partition[string]{feed: &feed{id: partitionID{"orders", 2}}, at: Position{Offset: 5}}
-		err := p.check(fetch{FetchPartition: c.next})
+		err := p.check(t.Context(), fetch{FetchPartition: c.next})
 		if (err != nil) != c.lost || c.lost && !strings.Contains(err.Error(), "topic orders partition 2 offset 5 is no longer in the log") {
 			t.Errorf("%s: got %v", name, err)
 		}

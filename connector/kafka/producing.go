@@ -24,11 +24,7 @@ type producer struct {
 // broker refuses takes its batch with it, and what is queued for the same partition.
 type failures map[*kgo.Record]error
 
-func newProducer(options []kgo.Opt, more ...kgo.Opt) (*producer, error) {
-	c, err := newClient(options, more...)
-	if err != nil {
-		return nil, err
-	}
+func newProducer(c *client) *producer {
 	p := &producer{client: c, failures: failures{}}
 	p.note = func(r *kgo.Record, err error) {
 		defer p.pending.Done()
@@ -38,7 +34,7 @@ func newProducer(options []kgo.Opt, more ...kgo.Opt) (*producer, error) {
 			p.failures[r] = err
 		}
 	}
-	return p, nil
+	return p
 }
 
 func (p *producer) produce(ctx context.Context, r *kgo.Record) {

@@ -1,25 +1,31 @@
 package kafka_test
 
 import (
-	"crypto/ed25519"
+	"crypto/ecdsa"
+	"crypto/elliptic"
 	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
+	"crypto/x509/pkix"
 	"encoding/pem"
 	"fmt"
 	"net"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/google/renameio/v2"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/sasl/scram"
 
+	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/connector/kafka"
 	"github.com/weirstream/weir/internal/kafkatest"
+	"github.com/weirstream/weir/stream"
 	"github.com/weirstream/weir/taskmanager/local"
 )
 
@@ -29,9 +35,14 @@ func secured(t *testing.T, secrets map[string]string, options ...kfake.Opt) *rig
 	r := newRig(t, kafkatest.StartFake(t, append(options, kfake.SeedTopics(1, "in", "out"))...))
 	r.run.SecretsDir = t.TempDir()
 	for name, contents := range secrets {
-		r.check(os.WriteFile(filepath.Join(r.run.SecretsDir, name), []byte(contents), 0o600))
+		r.setSecret(name, contents)
 	}
 	return r
+}
+
+func (r *rig) setSecret(name, contents string) {
+	r.Helper()
+	r.check(renameio.WriteFile(filepath.Join(r.run.SecretsDir, name), []byte(contents), 0o600))
 }
 
 // connect starts a new run of a job that opens a source and a sink, and ends.
@@ -58,6 +69,67 @@ func TestSASL(t *testing.T) {
 			r.connect(kafka.Cluster{SASL: &kafka.SASL{Mechanism: mechanism, User: "weir", Password: "absent"}})
 			r.fails(`secret "absent"`)
 		})
+	}
+}
+
+func TestPasswordThatHasWorkedIsRetriedWhileItIsChanged(t *testing.T) {
+	eachSink(t, func(t *testing.T, sink textSink) {
+		r := secured(t, map[string]string{"password": "right"}, kfake.EnableSASL(), kfake.Superuser("SCRAM-SHA-256", "weir", "right"))
+		producer := r.Client(kgo.SASL(scram.Auth{User: "weir", Pass: "right"}.AsSha256Mechanism()))
+		c := kafka.Cluster{Brokers: r.Brokers, SASL: &kafka.SASL{Mechanism: kafka.ScramSHA256, User: "weir", Password: "password"}}
+		start := func() *seen[string] {
+			return r.write(1, kafka.Input{Cluster: c, Topics: []string{"in"}}, sink(kafka.Output{Cluster: c, Topic: "out"}, text))
+		}
+		passed := start()
+		produce := func(value string) {
+			before := len(passed.all())
+			r.check(producer.ProduceSync(t.Context(), &kgo.Record{Topic: "in", Value: []byte(value)}).FirstErr())
+			r.until(value+" has passed", passed.has(before+1))
+		}
+		produce("a")
+		r.checkpoint()
+
+		// The job must log in again while it has a record to write.
+		produce("b")
+		r.setSecret("password", "wrong")
+		r.Down()
+		r.Up()
+		committed := make(chan error, 1)
+		go func() { committed <- r.attempt.Checkpoint(weirpb.Barrier_SETTLED) }()
+		r.untilTrouble(`"in": reach Kafka: the broker refused the login`)
+		r.setSecret("password", "right")
+		r.check(<-committed)
+
+		// A worker restarts, and finds a wrong password and then none.
+		r.setSecret("password", "wrong")
+		passed = start()
+		r.untilTrouble("refused the login")
+		r.setSecret("password", "")
+		r.untilTrouble("is empty")
+		r.setSecret("password", "right")
+		produce("c")
+		r.checkpoint()
+		if written := r.Fake.PartitionInfo("out", 0).HighWatermark; written < 3 {
+			t.Fatalf("the output ends at offset %d", written)
+		}
+	})
+}
+
+func TestPlainPasswordStaysOnTheMachineUnlessItIsEncrypted(t *testing.T) {
+	// The job is only planned, so nothing connects to the address.
+	plan := func(c kafka.Cluster, allow bool) error {
+		c.Brokers, c.SASL = []string{"kafka.invalid:9092"}, &kafka.SASL{Mechanism: kafka.Plain, User: "weir", Password: "password", AllowCleartext: allow}
+		_, err := stream.Compile("test", func(job *stream.Job) {
+			stream.Read(job, "in", kafka.Source(kafka.Input{Cluster: c, Topics: []string{"in"}}, text)).Write("out", new(seen[string]).sink)
+		})
+		return err
+	}
+	says(t, plan(kafka.Cluster{}, false), "in the clear", "Cluster.TLS", "AllowCleartext")
+	says(t, plan(kafka.Cluster{TLS: &kafka.TLS{}, Options: []kgo.Opt{kgo.Dialer(new(net.Dialer).DialContext)}}, false), "Dialer")
+	for _, err := range []error{plan(kafka.Cluster{}, true), plan(kafka.Cluster{TLS: &kafka.TLS{}}, false), plan(kafka.Cluster{Options: []kgo.Opt{kgo.DialTLS()}}, false)} {
+		if err != nil {
+			t.Error(err)
+		}
 	}
 }
 
@@ -98,9 +170,12 @@ func TestMissingPermissions(t *testing.T) {
 
 // selfSigned returns a certificate for the loopback address, and its key.
 func selfSigned(t *testing.T) (certificate, key string) {
-	public, private, _ := ed25519.GenerateKey(nil)
-	template := &x509.Certificate{IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, NotAfter: time.Now().Add(time.Hour)}
-	signed, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
+	private, _ := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	template := &x509.Certificate{
+		Subject: pkix.Name{CommonName: "weir"}, IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)},
+		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour),
+	}
+	signed, err := x509.CreateCertificate(rand.Reader, template, template, private.Public(), private)
 	if err != nil {
 		t.Fatal(err)
 	}

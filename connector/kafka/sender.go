@@ -32,20 +32,20 @@ type sender struct {
 	bytes int
 }
 
-func (w *sender) open(ctx context.Context) (err error) {
-	if err := w.inspect(ctx, nil); err != nil {
+func (w *sender) open(ctx context.Context) error {
+	if err := w.inspect(ctx); err != nil {
 		return err
 	}
-	w.sent = make([]kgo.Record, 0, maxUnflushedRecords)
-	w.producer, err = newProducer(w.options)
-	return err
+	w.sent, w.producer = make([]kgo.Record, 0, maxUnflushedRecords), newProducer(w.client)
+	return nil
 }
 
-func (w *sender) close() error {
-	if w.producer != nil {
-		w.producer.Close()
+// batchLimit is the size of the batches that franz-go may make. It first matters when a record is sent.
+func (w *sender) batchLimit(string) int32 {
+	if w.settings == nil {
+		return defaultBatchBytes
 	}
-	return nil
+	return int32(max(w.maxBytes, minBatchBytes))
 }
 
 func (w *sender) send(r record) error {
@@ -54,7 +54,7 @@ func (w *sender) send(r record) error {
 		r.Headers[i].Value = w.keep(r.Headers[i].Value)
 	}
 	w.sent = w.sent[:len(w.sent)+1]
-	w.producer.produce(w.s.Context(), w.fill(&w.sent[len(w.sent)-1], &r, w.s.Now()))
+	w.producer.produce(w.s.Context(), r.fill(&w.sent[len(w.sent)-1], w.Topic, w.s.Now()))
 	if w.bytes += r.size(); len(w.sent) < cap(w.sent) && w.bytes < maxUnflushedBytes {
 		return nil
 	}

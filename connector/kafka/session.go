@@ -1,154 +1,190 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"math"
+	"slices"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
-
-	"github.com/weirstream/weir/stream"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
 )
 
-// session is the use of a transactional id by one client, from fencing all others until an error.
+// session is the use of a transactional id in one epoch, from fencing all others until an error.
+//
+// It sends the requests of a transaction itself, and each only once. A request whose answer was lost may
+// still arrive, at any later time: a second EndTxn would then commit half of the next transaction. Only a
+// new epoch makes such a request harmless, so every error ends the session. franz-go's producer would resend.
+//
+// For the same reason it needs nothing of KIP-890's second part, and speaks the protocol that all brokers have.
 type session struct {
-	*producer
-	to *destination
-	id string
-	// timeout is that of a transaction, after which waiting for it is pointless.
-	timeout time.Duration
+	client      *client
+	id          string
+	coordinator *kgo.Broker
+	producer    int64
+	epoch       int16
 
-	identity identity
-	// written is the sequence's last marker, or zero.
-	written stream.Marker
-	// open says that a transaction has begun, and Kafka was not asked to end it.
-	open  bool
-	slots []kgo.Record
+	// sequences counts the records that each partition has taken in this epoch.
+	sequences map[partitionID]int32
+	// open says that a transaction may have begun, and is not known to have ended.
+	open bool
 }
 
-// identity is what the transaction coordinator knows a producer by.
-type identity struct {
-	producer int64
-	epoch    int16
+// sessionVersions limits a client to the requests in which the producer adds its partitions and keeps its epoch.
+// It keeps any lower limits that the options set.
+func sessionVersions(options []kgo.Opt) kgo.Opt {
+	limits := map[kmsg.Key]int16{kmsg.Produce: 11, kmsg.AddPartitionsToTxn: 3, kmsg.EndTxn: 4}
+	allowed := kversion.Stable()
+	if settings, err := resolve(options); err == nil { // Planning reports bad options.
+		allowed = cmp.Or(settings.OptValue(kgo.MaxVersions).(*kversion.Versions), allowed)
+	}
+	versions := &kversion.Versions{}
+	allowed.EachMaxKeyVersion(func(key, version int16) {
+		if limit, ok := limits[kmsg.Key(key)]; ok {
+			version = min(version, limit)
+		}
+		versions.SetMaxKeyVersion(key, version)
+	})
+	return kgo.MaxVersions(versions)
 }
 
-var errIdentityChanged = errors.New("the producer was initialized again, so another may have written meanwhile")
-
-func newSession(to *destination, id string) (*session, error) {
-	p, err := newProducer(to.options, kgo.TransactionalID(id))
+// fence takes over a transactional id. That settles any transaction that was under way, and stops its producer
+// from starting another. The session's transactions are aborted when they take longer than the timeout.
+func fence(ctx context.Context, c *client, id string, timeout time.Duration) (*session, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	find := kmsg.NewPtrFindCoordinatorRequest()
+	find.CoordinatorKey, find.CoordinatorType = id, 1 // The type says that the key is no group's.
+	found, err := find.RequestWith(ctx, c)
+	if err == nil {
+		err = answerError(found.ErrorCode, found.ErrorMessage)
+	}
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("find the transaction coordinator: %w", err)
 	}
-	return &session{producer: p, to: to, id: id, timeout: p.OptValue(kgo.TransactionTimeout).(time.Duration)}, nil
-}
 
-// fence takes over the transactional id, which settles any transaction that was
-// under way and stops its producer from starting another. Only then does it read the marker.
-func (s *session) fence(ctx context.Context) (err error) {
-	bounded, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	if s.identity, err = s.identify(bounded); err != nil {
-		return fmt.Errorf("fence earlier producers: %w", err)
+	s := &session{client: c, id: id, coordinator: c.Broker(int(found.NodeID)), sequences: map[partitionID]int32{}}
+	request := kmsg.NewPtrInitProducerIDRequest()
+	request.TransactionalID, request.TransactionTimeoutMillis = &id, int32(timeout.Milliseconds())
+	err = whileBusy(ctx, func() error {
+		response, err := request.RequestWith(ctx, s.coordinator)
+		if err != nil {
+			return err
+		}
+		s.producer, s.epoch = response.ProducerID, response.ProducerEpoch
+		return kerr.ErrorForCode(response.ErrorCode)
+	})
+	if err != nil {
+		return nil, fmt.Errorf("fence earlier producers at broker %d: %w", found.NodeID, err)
 	}
-	s.written, err = lastMarker(ctx, s.to.options, s.to.Markers, s.id)
-	return err
+	return s, nil
 }
 
-func (s *session) identify(ctx context.Context) (id identity, err error) {
-	id.producer, id.epoch, err = s.ProducerID(ctx)
-	return id, err
-}
-
-// checkIdentity fails if franz-go has got itself a new epoch, as it does after some
-// errors. That would abort the first part of a transaction and leave the rest to be committed.
-func (s *session) checkIdentity(ctx context.Context) error {
-	now, err := s.identify(ctx)
-	if err == nil && now != s.identity {
-		return errIdentityChanged
+// whileBusy asks again while the coordinator is finishing the last transaction. That answer says that the request had no effect.
+func whileBusy(ctx context.Context, ask func() error) error {
+	for pause := 2 * time.Millisecond; ; pause = min(pause*3/2, 200*time.Millisecond) {
+		err := ask()
+		if !errors.Is(err, kerr.ConcurrentTransactions) || sleep(ctx, pause) != nil {
+			return err
+		}
 	}
-	return err
 }
 
-// commit writes a batch and its marker, or neither.
-func (s *session) commit(ctx context.Context, b batch, marker stream.Marker) error {
-	ctx, cancel := context.WithTimeout(ctx, s.timeout)
-	defer cancel()
-	if err := s.begin(ctx, b); err != nil {
+// begin begins a transaction that may write to the partitions.
+func (s *session) begin(ctx context.Context, partitions []partitionID) error {
+	request := kmsg.NewPtrAddPartitionsToTxnRequest()
+	request.TransactionalID, request.ProducerID, request.ProducerEpoch = s.id, s.producer, s.epoch
+	for topic, indexes := range byTopic(partitions) {
+		request.Topics = append(request.Topics, kmsg.AddPartitionsToTxnRequestTopic{Topic: topic, Partitions: indexes})
+	}
+	s.open = true
+	err := whileBusy(ctx, func() error {
+		response, err := request.RequestWith(ctx, s.coordinator)
+		if err != nil {
+			return err
+		}
+		// When one partition is at fault, the others say only that they were not attempted.
+		for _, topic := range response.Topics {
+			for _, p := range topic.Partitions {
+				if p.ErrorCode != 0 && (err == nil || errors.Is(err, kerr.OperationNotAttempted)) {
+					err = fmt.Errorf("%s: %w", partitionID{topic.Topic, p.Partition}, kerr.ErrorForCode(p.ErrorCode))
+				}
+			}
+		}
 		return err
+	})
+	if err != nil {
+		return fmt.Errorf("begin a transaction: %w", err)
 	}
-	// The marker goes last, since every reader of its topic waits while it is undecided.
-	s.produce(ctx, markerRecord(s.to.Markers, s.id, marker))
-	if failed, err := s.flush(ctx); err != nil || len(failed) > 0 {
-		return fmt.Errorf("write to topic %s: %w", s.to.Markers, errors.Join(err, failed.cause()))
-	}
-	if err := s.end(ctx, kgo.TryCommit); err != nil {
-		return err
-	}
-	s.written = marker
 	return nil
 }
 
-// rehearse finds out whether Kafka takes a batch, and leaves nothing of it.
-func (s *session) rehearse(ctx context.Context, b batch) error {
-	ctx, cancel := context.WithTimeout(ctx, s.timeout)
-	defer cancel()
-	if err := s.begin(ctx, b); err != nil {
-		return err
-	}
-	return s.end(ctx, kgo.TryAbort)
-}
-
-// begin begins a transaction, and returns once the brokers have the batch.
-func (s *session) begin(ctx context.Context, b batch) error {
-	if err := s.BeginTransaction(); err != nil {
-		return err
-	}
-	if s.open = true; len(s.slots) < len(b.chosen) {
-		s.slots = make([]kgo.Record, len(b.chosen))
-	}
-	now := time.Now()
-	for slot, i := range b.chosen {
-		s.produce(ctx, s.to.fill(&s.slots[slot], &b.records[i], now))
-	}
-	failed, err := s.flush(ctx)
-	if err != nil {
-		return fmt.Errorf("the brokers did not take the records within the transaction timeout of %v: %w", s.timeout, err)
-	}
-	if err := failed.cause(); !refused(err) {
-		return err
-	}
-	refusal := &refusalError{cause: failed.cause()}
-	for slot, i := range b.chosen {
-		if failed[&s.slots[slot]] != nil {
-			refusal.suspects = append(refusal.suspects, i)
+// write writes packs in the open transaction, and returns once the brokers have them all.
+func (s *session) write(ctx context.Context, packs map[partitionID][]*pack) error {
+	batches := map[partitionID][]numberedPack{}
+	for p, queue := range packs {
+		for _, next := range queue {
+			batches[p] = append(batches[p], numberedPack{next, sequence{s.producer, s.epoch, s.sequences[p]}})
+			s.sequences[p] = (s.sequences[p] + next.Count) & math.MaxInt32 // Kafka's sequence numbers wrap to zero.
 		}
 	}
-	return refusal
+	return s.client.produceAll(ctx, &s.id, batches)
 }
 
+// end commits or aborts the open transaction.
 func (s *session) end(ctx context.Context, how kgo.TransactionEndTry) error {
-	if err := s.checkIdentity(ctx); err != nil {
-		return err
-	}
-	s.open = false
-	if err := s.EndTransaction(ctx, how); err != nil {
+	request := kmsg.NewPtrEndTxnRequest()
+	request.TransactionalID, request.ProducerID, request.ProducerEpoch, request.Commit = s.id, s.producer, s.epoch, bool(how)
+	err := whileBusy(ctx, func() error {
+		response, err := request.RequestWith(ctx, s.coordinator)
+		if err != nil {
+			return err
+		}
+		return kerr.ErrorForCode(response.ErrorCode)
+	})
+	if err != nil {
 		return fmt.Errorf("end the transaction: %w", err)
 	}
-	// Newer brokers raise the epoch with each transaction. Nobody else fits between two that follow each other.
-	next := identity{s.identity.producer, s.identity.epoch + 1}
-	if now, err := s.identify(ctx); err == nil && now == next {
-		s.identity = next
-	}
-	return s.checkIdentity(ctx)
+	s.open = false
+	return nil
 }
 
-// close tries to abort what is open, so that readers need not wait for the next session or the timeout.
-func (s *session) close() {
-	defer s.Close()
+// transact writes each group of packs in turn, in one transaction, and ends that.
+func (s *session) transact(ctx context.Context, how kgo.TransactionEndTry, groups ...map[partitionID][]*pack) error {
+	var partitions []partitionID
+	for _, packs := range groups {
+		partitions = slices.AppendSeq(partitions, maps.Keys(packs))
+	}
+	if len(partitions) == 0 {
+		return nil
+	}
+	if err := s.begin(ctx, partitions); err != nil {
+		return err
+	}
+	for _, packs := range groups {
+		if err := s.write(ctx, packs); err != nil {
+			return err
+		}
+	}
+	return s.end(ctx, how)
+}
+
+// abandon tries to abort what is open, so that readers need not wait for the next session or the timeout.
+// It asks for a new epoch, which the coordinator grants only to the producer that has the current one.
+func (s *session) abandon() {
+	if !s.open {
+		return
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), farewellTimeout)
 	defer cancel()
-	if s.open && s.AbortBufferedRecords(ctx) == nil {
-		_ = s.EndTransaction(ctx, kgo.TryAbort) // Either of those ends it otherwise.
-	}
+	request := kmsg.NewPtrInitProducerIDRequest()
+	request.TransactionalID, request.ProducerID, request.ProducerEpoch = &s.id, s.producer, s.epoch
+	request.TransactionTimeoutMillis = int32(farewellTimeout.Milliseconds())
+	_, _ = request.RequestWith(ctx, s.coordinator) // If this fails, one of the other two ends the transaction.
 }

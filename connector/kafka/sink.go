@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/zeebo/xxh3"
 
+	"github.com/weirstream/weir/connector/internal/describe"
 	"github.com/weirstream/weir/stream"
 )
 
@@ -31,12 +32,46 @@ type Output struct {
 // Records appear when their checkpoint is complete.
 func Sink[T any](out Output, format Format[T]) stream.Sink[T] {
 	return func(s *stream.Subtask) func(T) error {
-		w := &transactor{destination: newDestination(s, out, format.Encode != nil)}
+		w := &exactSink{transactor: transactor{destination: newDestination(s, out, format.Encode != nil)}}
+		w.Cluster.Options = append(slices.Clone(out.Cluster.Options), sessionVersions(out.Cluster.Options))
 		s.OnOpen(w.open)
 		s.OnClose(w.close)
-		stage := stream.Staged(func(*stream.Subtask) stream.BatchWriter[record] { return w.write })
-		return encoding(w.destination, format, stage(s))
+		// This hook must come before the stage's own, which hands the checkpoint what it has.
+		s.OnCheckpoint(w.flush)
+		w.stage = stream.Staged(func(*stream.Subtask) stream.BatchWriter[staged] { return w.write })(s)
+		return encoding(w.destination, format, func(r record) error { return w.packer.add(&r, s.Now()) })
 	}
+}
+
+// exactSink is one subtask of [Sink]. Its own goroutine packs records and stages the packs, which its transactor writes later.
+type exactSink struct {
+	transactor
+	packer *packer
+	stage  func(staged) error
+}
+
+func (w *exactSink) open(ctx context.Context) error {
+	if err := w.inspect(ctx); err != nil {
+		return err
+	}
+	if err := w.prepare(ctx); err != nil {
+		return err
+	}
+	w.startPacking()
+	return nil
+}
+
+func (w *exactSink) startPacking() {
+	w.packer = newPacker(w.client, w.Topic, *w.layout.Load(), func(p *pack) error { return w.stage(staged{Pack: *p}) })
+}
+
+// flush stages all that is packed. Only then can the packs take a new layout, and keep each key's order.
+func (w *exactSink) flush(stream.Checkpoint) error {
+	err := w.packer.flush()
+	if w.packer.layout != *w.layout.Load() {
+		w.startPacking()
+	}
+	return err
 }
 
 // AtLeastOnceSink writes each record at once, and completes a checkpoint only when
@@ -44,6 +79,8 @@ func Sink[T any](out Output, format Format[T]) stream.Sink[T] {
 func AtLeastOnceSink[T any](out Output, format Format[T]) stream.Sink[T] {
 	return func(s *stream.Subtask) func(T) error {
 		w := &sender{destination: newDestination(s, out, format.Encode != nil)}
+		// The limit goes first, so that the user's options may lower it.
+		w.Cluster.Options = append([]kgo.Opt{kgo.ProducerBatchMaxBytesFn(w.batchLimit)}, out.Cluster.Options...)
 		s.OnOpen(w.open)
 		s.OnCheckpoint(func(stream.Checkpoint) error { return w.flush() })
 		s.OnClose(w.close)
@@ -51,7 +88,7 @@ func AtLeastOnceSink[T any](out Output, format Format[T]) stream.Sink[T] {
 	}
 }
 
-// record is a value that has been encoded. Checkpoints hold it in this form.
+// record is a value that has been encoded.
 type record struct {
 	Key, Value []byte
 	Headers    []Header
@@ -75,6 +112,8 @@ const (
 	headerOverhead = 8
 	// franz-go takes batches of this size.
 	minBatchBytes, maxBatchBytes = 512, 64 << 20
+	// defaultBatchBytes is the lowest limit that a topic has had by default.
+	defaultBatchBytes = 1_000_012
 )
 
 // destination is a sink's topic, and what it will accept.
@@ -82,8 +121,14 @@ type destination struct {
 	Output
 	s *stream.Subtask
 
-	options []kgo.Opt
-	// maxBytes is zero if the topic's settings are not ours to see.
+	login *stream.Login
+
+	// client is nil until the subtask opens.
+	client *client
+	info   topicInfo
+	// settings is nil if they are not ours to see.
+	settings map[string]string
+	// maxBytes is the topic's limit on a batch of records, or maxBatchBytes if that is lower or the limit is not known.
 	maxBytes  int
 	compacted bool
 	// deniedSince is when a broker first said that the topic does not exist.
@@ -98,39 +143,39 @@ func newDestination(s *stream.Subtask, out Output, encodes bool) *destination {
 	m.unless(out.Topic != out.Markers, "Output.Topic and Output.Markers are the same topic")
 	m.unless(encodes, "the format has no Encode")
 	m.report(s)
-	return &destination{Output: out, s: s}
+	return &destination{Output: out, s: s, login: stream.NewLogin(s), maxBytes: maxBatchBytes}
 }
 
-// inspect makes sure that the topic exists and reads its settings. Then it calls prepare, if there is one.
-func (d *destination) inspect(ctx context.Context, prepare func(*client, topicInfo) error) (err error) {
-	if d.options, err = d.Cluster.options(d.s); err != nil {
-		return err
+// inspect connects, makes sure that the topic exists, and reads its settings.
+func (d *destination) inspect(ctx context.Context) (err error) {
+	if d.client == nil {
+		d.client, err = d.Cluster.connect(d.s, d.login)
+		if err != nil {
+			return err
+		}
 	}
-	c, err := newClient(d.options)
-	if err != nil {
-		return err
-	}
-	defer c.Close()
-	info, err := c.describe(ctx, d.Topic)
+	d.info, err = d.client.describe(ctx, d.Topic)
 	if errors.Is(err, errNoTopic) {
 		return d.missing(err)
 	} else if err != nil {
-		return c.explain(err)
+		return d.client.explain(err)
 	}
-	settings, err := c.settings(ctx, d.Topic)
+	d.settings, err = d.client.settings(ctx, d.Topic)
 	if err != nil && !errors.Is(err, kerr.TopicAuthorizationFailed) {
-		return c.explain(err)
+		return d.client.explain(err)
 	}
-	d.compacted = strings.Contains(settings["cleanup.policy"], "compact")
-	if limit, err := strconv.Atoi(settings["max.message.bytes"]); err == nil {
-		// The limit is on a whole batch. It goes first, so that the user's options may lower it.
+	d.compacted = strings.Contains(d.settings["cleanup.policy"], "compact")
+	if limit, err := strconv.Atoi(d.settings["max.message.bytes"]); err == nil {
 		d.maxBytes = min(limit, maxBatchBytes)
-		d.options = slices.Insert(d.options, 0, kgo.Opt(kgo.ProducerBatchMaxBytes(int32(max(d.maxBytes, minBatchBytes)))))
 	}
-	if prepare == nil {
-		return nil
+	return nil
+}
+
+func (d *destination) close() error {
+	if d.client != nil {
+		d.client.Close()
 	}
-	return c.explain(prepare(c, info))
+	return nil
 }
 
 // denialPatience is how long a broker that has just started may take to hear of a topic.
@@ -168,16 +213,17 @@ func encoding[T any](d *destination, format Format[T], write func(record) error)
 			}
 		}
 		if err != nil {
-			// The value has no bytes to know it by, and its printed form may hold addresses.
-			position := fmt.Sprintf("topic %s error %016x", d.Topic, xxh3.HashString(err.Error()))
-			return d.s.Reject(stream.Reject{Position: position, Reason: err.Error(), Data: fmt.Appendf(nil, "%+v", value)})
+			// The value has no bytes to know it by.
+			text := describe.Value(value)
+			position := fmt.Sprintf("topic %s value %016x", d.Topic, xxh3.HashString(text))
+			return d.s.Reject(stream.Reject{Position: position, Reason: err.Error(), Data: []byte(text)})
 		}
 		r := record{Key: encoded.Key, Value: encoded.Value, Headers: encoded.Headers, Time: noTime}
 		if !encoded.Timestamp.IsZero() {
 			r.Time = encoded.Timestamp.UnixMilli()
 		}
-		if d.maxBytes > 0 && r.size()+recordOverhead > d.maxBytes {
-			return d.reject(r, fmt.Sprintf("its %d bytes do not fit in the topic's max.message.bytes of %d", r.size(), d.maxBytes))
+		if r.size()+recordOverhead > d.maxBytes {
+			return d.reject(r, fmt.Sprintf("its %d bytes do not fit in the topic's max.message.bytes, of at most %d", r.size(), d.maxBytes))
 		}
 		if d.compacted && r.Key == nil {
 			return d.reject(r, "it has no key, and the topic is compacted: use Format.WithKey")
@@ -200,15 +246,17 @@ func (r *record) describe() string {
 }
 
 // fill makes a record to produce, which shares r's slices.
-func (d *destination) fill(produced *kgo.Record, r *record, now time.Time) *kgo.Record {
-	*produced = kgo.Record{Topic: d.Topic, Key: r.Key, Value: r.Value, Headers: r.Headers, Timestamp: now}
+func (r *record) fill(produced *kgo.Record, topic string, now time.Time) *kgo.Record {
+	*produced = kgo.Record{Topic: topic, Key: r.Key, Value: r.Value, Headers: r.Headers, Timestamp: now}
 	if r.Time != noTime {
 		produced.Timestamp = time.UnixMilli(r.Time)
 	}
 	return produced
 }
 
+var tooLarge = []error{kerr.MessageTooLarge, kerr.RecordListTooLarge}
+
 // refused reports whether an error is about some record in a batch, which no retry will get in.
 func refused(err error) bool {
-	return isAny(err, []error{kerr.InvalidRecord, kerr.MessageTooLarge, kerr.RecordListTooLarge, kerr.InvalidTimestamp})
+	return isAny(err, tooLarge) || isAny(err, []error{kerr.InvalidRecord, kerr.InvalidTimestamp})
 }

@@ -162,14 +162,12 @@ func TestWhatTheTopicWouldRefuseIsRejectedBeforehand(t *testing.T) {
 }
 
 func TestRecordThatTheClientTurnsAwayIsNotLost(t *testing.T) {
-	eachSink(t, func(t *testing.T, sink textSink) {
-		r := anyCluster(t)
-		in := r.filled(1, strings.Repeat("x", 2000))
-		r.write(1, r.bounded(in), sink(r.output(r.Topic(1), kgo.MaxBufferedBytes(1000)), text))
-		if r.fails("MESSAGE_TOO_LARGE") == "" {
-			t.Error("the record cannot be skipped")
-		}
-	})
+	r := anyCluster(t)
+	in := r.filled(1, strings.Repeat("x", 2000))
+	r.write(1, r.bounded(in), kafka.AtLeastOnceSink(r.output(r.Topic(1), kgo.MaxBufferedBytes(1000)), text))
+	if r.fails("MESSAGE_TOO_LARGE") == "" {
+		t.Error("the record cannot be skipped")
+	}
 }
 
 func TestUnencodableValueFailsTheJobUntilItIsSkipped(t *testing.T) {
@@ -184,6 +182,16 @@ func TestUnencodableValueFailsTheJobUntilItIsSkipped(t *testing.T) {
 	r.start(1, job)
 	r.finish()
 	r.holds(out, "2", "3")
+}
+
+func TestSkipOfAnUnencodableValueCoversNoOther(t *testing.T) {
+	r := anyCluster(t)
+	in := r.filled(1, "a", "b")
+	sink := kafka.Sink(r.output(r.Topic(1)), kafka.Format[string]{Encode: func(string, *kgo.Record) error { return io.ErrShortBuffer }})
+	r.write(1, r.bounded(in), sink)
+	r.run.Skip = []string{r.fails("offset 0")}
+	r.write(1, r.bounded(in), sink)
+	r.fails("offset 1")
 }
 
 func TestAtLeastOnceNeedsNoCheckpointAndHoldsOneUpInAnOutage(t *testing.T) {

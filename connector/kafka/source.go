@@ -62,6 +62,8 @@ type Position struct {
 	// TopicID and Epoch, the last record's leader epoch or -1, tell whether Offset still means the same.
 	TopicID [16]byte
 	Epoch   int32
+	// Time takes the place of a topic id on brokers that have none. It is the last record's timestamp in milliseconds, or zero.
+	Time int64
 }
 
 func (p Position) ended() bool { return p.End != noOffset && p.Offset >= p.End }
@@ -73,7 +75,7 @@ func Source[T any](in Input, format Format[T]) stream.Source[T, Position] {
 		m.unless(format.Decode != nil, "the format has no Decode")
 		m.report(s)
 
-		r := &reader[T]{in: in, format: format, s: s}
+		r := &reader[T]{in: in, format: format, s: s, login: stream.NewLogin(s)}
 		s.OnOpen(r.open)
 		s.OnClose(r.close)
 		return r
@@ -101,6 +103,7 @@ type reader[T any] struct {
 	in     Input
 	format Format[T]
 	s      *stream.Subtask
+	login  *stream.Login
 
 	client  *client
 	fetcher *fetcher
@@ -109,12 +112,9 @@ type reader[T any] struct {
 	listed bool
 }
 
-func (r *reader[T]) open(context.Context) error {
-	options, err := r.in.Cluster.options(r.s)
+func (r *reader[T]) open(context.Context) (err error) {
+	r.client, err = r.in.Cluster.connect(r.s, r.login)
 	if err != nil {
-		return err
-	}
-	if r.client, err = newClient(options); err != nil {
 		return err
 	}
 	r.fetcher = newFetcher(r.client, r.s)

@@ -4,125 +4,288 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/weirstream/weir/stream"
 )
 
-// transactor is one subtask of an exactly-once sink. It writes each staged batch
-// and its marker in one transaction, unless the marker shows that it was written.
+const (
+	// layoutAge is how often the topic is checked for new partitions.
+	layoutAge = 10 * time.Second
+	// maxTransactionTimeout is the most that brokers allow by default.
+	maxTransactionTimeout = 15 * time.Minute
+	// A batch that has failed before is tried every retryPause, for up to retrySpell before the job's status gets the latest error.
+	retryPause = 250 * time.Millisecond
+	retrySpell = 10 * time.Second
+)
+
+// staged is what checkpoints hold of a sink's output: a pack, or one record.
+// Releases that had no packs stored only records, with the same fields.
+type staged struct {
+	Key, Value []byte
+	Headers    []Header
+	Time       int64
+	// Pack holds no records if the fields above are one.
+	Pack pack
+}
+
+// transactor is the part of an exactly-once sink's subtask that writes to Kafka. It writes each
+// staged batch and its marker in one transaction, unless the marker shows that it was written.
 //
 // What it knows of the marker is true for as long as its session is not fenced,
 // and a fenced session cannot commit. After any error it starts a new one.
 type transactor struct {
 	*destination
-	// session is nil until it is needed.
+	// layout is also read by the subtask's goroutine, so that it makes packs that fit.
+	layout    atomic.Pointer[layout]
+	described time.Time
+	timeout   time.Duration
+
+	// session is the latest one, or nil. Only while usable is set may it write, and is written its sequence's last marker.
 	session *session
+	usable  bool
+	written stream.Marker
+	// failing says that the last call of write failed.
+	failing bool
 }
 
-func (w *transactor) open(ctx context.Context) error {
-	return w.inspect(ctx, func(c *client, topic topicInfo) error {
-		return c.ensureMarkers(ctx, w.Markers, topic.replicas)
-	})
+// prepare readies a transactor whose destination has been inspected.
+func (w *transactor) prepare(ctx context.Context) error {
+	limitFor := w.client.OptValue(kgo.ProducerBatchMaxBytesFn).(func(string) int32)
+	w.layout.Store(&layout{int32(len(w.info.leaders)), min(int(limitFor(w.Topic)), w.maxBytes)})
+	w.timeout = w.client.OptValue(kgo.TransactionTimeout).(time.Duration)
+	return w.client.explain(w.client.ensureMarkers(ctx, w.Markers, durabilityOf(w.info, w.settings)))
 }
 
 func (w *transactor) close() error {
 	if w.session != nil {
-		w.session.close()
-		w.session = nil
+		w.session.abandon()
+	}
+	return w.destination.close()
+}
+
+// write implements [stream.BatchWriter]. It returns a first error at once, for the job's status. From then on it
+// tries again by itself, since Weir's own pauses grow so long that output would go on late after an election.
+func (w *transactor) write(ctx context.Context, marker stream.Marker, batch []staged) error {
+	// A transaction may wait for a silent broker that it has no connection to, such as a replica.
+	defer w.client.health.endWait(w.client.health.beginWait())
+	for began := time.Now(); ; {
+		err := w.try(ctx, marker, batch)
+		again := w.failing && err != nil && !final(err) && w.client.login.refusal(err) == nil && time.Since(began) < retrySpell
+		if !again || sleep(ctx, retryPause) != nil {
+			w.failing = err != nil
+			return w.client.explain(err)
+		}
+	}
+}
+
+// try writes a batch, without the records that Kafka refuses and that the job was told to skip.
+func (w *transactor) try(ctx context.Context, marker stream.Marker, batch []staged) error {
+	var skipped []int
+	for {
+		err := w.within(ctx, marker, func(ctx context.Context) error { return w.commit(ctx, marker, batch, skipped) })
+		refusal, ok := errors.AsType[packError](err)
+		if !ok || !refused(err) {
+			return err
+		}
+		// The topic's limit may have been lowered, or may not be ours to see.
+		if refusal.pack.Count > 1 && isAny(err, tooLarge) {
+			w.layout.Store(&layout{refusal.pack.Partitions, refusal.pack.Size / 2})
+			continue
+		}
+		culprit, err := w.blame(ctx, marker, batch, skipped)
+		if err != nil {
+			return err
+		}
+		skipped = append(skipped, culprit)
+	}
+}
+
+func (w *transactor) commit(ctx context.Context, marker stream.Marker, batch []staged, skipped []int) (err error) {
+	if !marker.After(w.written) {
+		return nil
+	}
+	packs, fit := w.asStaged(batch)
+	if !fit || len(skipped) > 0 {
+		packs, err = w.repack(batch, func(i int) bool { return !slices.Contains(skipped, i) })
+		if err != nil {
+			return err
+		}
+	}
+	markers, err := w.client.recall(ctx, w.Markers)
+	if err != nil {
+		return err
+	}
+	// The marker goes last, since every reader of its topic waits while it is undecided.
+	if err := w.session.transact(ctx, kgo.TryCommit, packs, markerPack(markers, w.session.id, marker)); err != nil {
+		return err
+	}
+	w.written = marker
+	return nil
+}
+
+// asStaged returns a batch's packs by partition. It reports false unless the batch has only packs, and they all still fit.
+func (w *transactor) asStaged(batch []staged) (map[partitionID][]*pack, bool) {
+	packs, l := map[partitionID][]*pack{}, w.layout.Load()
+	for i := range batch {
+		p := &batch[i].Pack
+		if p.Count == 0 || !l.fits(p) {
+			return nil, false
+		}
+		id := partitionID{w.Topic, p.Partition}
+		packs[id] = append(packs[id], p)
+	}
+	return packs, true
+}
+
+// repack makes new packs of the records whose indexes are wanted.
+func (w *transactor) repack(batch []staged, wanted func(int) bool) (map[partitionID][]*pack, error) {
+	packs := map[partitionID][]*pack{}
+	k := newPacker(w.client, w.Topic, *w.layout.Load(), func(lent *pack) error {
+		kept, id := *lent, partitionID{w.Topic, lent.Partition}
+		kept.Data = slices.Clone(lent.Data)
+		packs[id] = append(packs[id], &kept)
+		return nil
+	})
+	now := time.Now()
+	for r, err := range recordsIn(batch, wanted) {
+		if err != nil {
+			return nil, err
+		}
+		if r.Time == noTime {
+			r.Time = now.UnixMilli()
+		}
+		if err := k.add(&r, now); err != nil {
+			return nil, err
+		}
+	}
+	return packs, k.flush()
+}
+
+// recordsIn yields those of a batch's records whose indexes are wanted, up to the first error.
+// It unpacks one pack at a time, since all together may be far larger than the batch.
+func recordsIn(batch []staged, wanted func(int) bool) iter.Seq2[record, error] {
+	return func(yield func(record, error) bool) {
+		index := 0
+		for _, s := range batch {
+			records := []record{{s.Key, s.Value, s.Headers, s.Time}}
+			if s.Pack.Count > 0 {
+				unpacked, err := s.Pack.unpack()
+				if err != nil {
+					yield(record{}, err)
+					return
+				}
+				records = unpacked
+			}
+			for _, r := range records {
+				if wanted(index) && !yield(r, nil) {
+					return
+				}
+				index++
+			}
+		}
+	}
+}
+
+// within runs one transaction in a session for the marker's sequence, and gives the session up if that fails.
+func (w *transactor) within(ctx context.Context, marker stream.Marker, transact func(context.Context) error) error {
+	id := transactionalID(w.Output, marker)
+	err := w.ready(ctx, id)
+	if err == nil {
+		bounded, cancel := context.WithTimeout(ctx, w.timeout)
+		defer cancel()
+		err = transact(bounded)
+		if err != nil && bounded.Err() == context.DeadlineExceeded {
+			// On a slow link or under a quota, no try with the same timeout would do better.
+			err = fmt.Errorf("the transaction took longer than its timeout of %v: %w", w.timeout, err)
+			w.timeout = max(w.timeout, min(2*w.timeout, maxTransactionTimeout))
+		}
+	}
+	if err != nil {
+		w.usable = false
+		w.client.doubt(w.Topic)
+		w.client.doubt(w.Markers)
+		return fmt.Errorf("write to topic %s as transactional id %s: %w", w.Topic, id, err)
 	}
 	return nil
 }
 
-// write implements [stream.BatchWriter].
-func (w *transactor) write(ctx context.Context, marker stream.Marker, records []record) error {
-	b := batch{records, make([]int, len(records))}
-	for i := range b.chosen {
-		b.chosen[i] = i
-	}
-	for {
-		err := w.within(ctx, marker, func(s *session) error {
-			if !marker.After(s.written) {
-				return nil
-			}
-			return s.commit(ctx, b, marker)
-		})
-		refusal, ok := errors.AsType[*refusalError](err)
-		if !ok {
-			return err
-		}
-		culprit, err := w.blame(ctx, marker, batch{records, refusal.suspects})
+// ready makes sure of a usable session for a transactional id. After a rescale, a subtask finishes what others staged.
+func (w *transactor) ready(ctx context.Context, id string) error {
+	fresh := !w.usable || w.session.id != id
+	if fresh || time.Since(w.described) > layoutAge {
+		info, err := w.client.describeKnown(ctx, w.Topic)
 		if err != nil {
 			return err
 		}
-		i := culprit.suspects[0]
-		err = w.s.SkipOrFail(stream.Reject{
-			Position: marker.Position(i),
-			Reason:   fmt.Sprintf("topic %s refused %s, whose value starts %.100q: %v", w.Topic, records[i].describe(), records[i].Value, culprit.cause),
-		})
-		if err != nil {
-			return err
-		}
-		b.chosen = slices.DeleteFunc(b.chosen, func(other int) bool { return other == i })
+		w.layout.Store(&layout{int32(len(info.leaders)), w.layout.Load().batchBytes})
+		w.described = time.Now()
 	}
-}
-
-// within runs f in a session for the marker's sequence, and ends the session if that fails.
-func (w *transactor) within(ctx context.Context, marker stream.Marker, f func(*session) error) (err error) {
-	// After a rescale, a subtask finishes what others staged.
-	id := transactionalID(w.Output, marker)
-	if w.session != nil && w.session.id != id {
-		w.close()
-	}
-	if w.session == nil {
-		if w.session, err = newSession(w.destination, id); err != nil {
-			return err
-		}
-		err = w.session.fence(ctx)
-	}
-	if err == nil {
-		err = f(w.session)
-	}
-	if err == nil {
+	if !fresh {
 		return nil
 	}
-	defer w.close()
-	return w.session.explain(fmt.Errorf("write to topic %s as transactional id %s: %w", w.Topic, id, err))
+	s, err := fence(ctx, w.client, id, w.timeout)
+	if least := w.client.OptValue(kgo.TransactionTimeout).(time.Duration); errors.Is(err, kerr.InvalidTransactionTimeout) && w.timeout > least {
+		w.timeout = max(least, w.timeout*3/4) // These brokers allow less than others.
+		return w.ready(ctx, id)
+	}
+	if err != nil {
+		return err
+	}
+	// Only after the fence can the marker be trusted.
+	w.session = s
+	w.written, err = w.client.lastMarker(ctx, w.Markers, id)
+	w.usable = err == nil
+	return err
 }
 
-// blame finds one record that Kafka refuses on its own. A broker refuses whole
-// batches, so it tries half of the suspects at a time, in transactions that it aborts.
-func (w *transactor) blame(ctx context.Context, marker stream.Marker, suspects batch) (*refusalError, error) {
-	for len(suspects.chosen) > 0 {
-		half := batch{suspects.records, suspects.chosen[:(len(suspects.chosen)+1)/2]}
-		err := w.within(ctx, marker, func(s *session) error { return s.rehearse(ctx, half) })
-		refusal, ok := errors.AsType[*refusalError](err)
+// blame finds the first record that Kafka refuses on its own, and returns its index if the job was told to skip it.
+// A broker refuses whole packs, so it tries half of the suspects at a time, in transactions that it aborts.
+func (w *transactor) blame(ctx context.Context, marker stream.Marker, batch []staged, skipped []int) (int, error) {
+	first, end := 0, 0
+	for _, s := range batch {
+		end += max(int(s.Pack.Count), 1)
+	}
+	for first < end {
+		middle := (first + end + 1) / 2
+		suspect := func(i int) bool { return first <= i && i < middle && !slices.Contains(skipped, i) }
+		err := w.within(ctx, marker, func(ctx context.Context) error {
+			packs, err := w.repack(batch, suspect)
+			if err != nil {
+				return err
+			}
+			return w.session.transact(ctx, kgo.TryAbort, packs)
+		})
+		refusal, isPack := errors.AsType[packError](err)
 		switch {
-		case ok && len(half.chosen) == 1:
-			return refusal, nil
-		case ok:
-			suspects.chosen = refusal.suspects
-		case err != nil:
-			return nil, err
+		case err == nil:
+			first = middle
+		case !isPack || !refused(err):
+			return 0, err
+		case middle > first+1:
+			end = middle
 		default:
-			suspects.chosen = suspects.chosen[len(half.chosen):]
+			return first, w.skipOrFail(marker.Position(first), refusal)
 		}
 	}
-	return nil, fmt.Errorf("topic %s refused a batch, but no record of it alone: if its max.message.bytes is low, "+
-		"let the job describe the topic's configs, or lower kgo.ProducerBatchMaxBytes", w.Topic)
+	return 0, mistakef("topic %s or topic %s refused a batch, although topic %[1]s takes each of its records alone", w.Topic, w.Markers)
 }
 
-// batch is some of a staged batch's records.
-type batch struct {
-	records []record
-	// chosen are indexes into records, in order.
-	chosen []int
+// skipOrFail gives up the one record of a pack that was refused.
+func (w *transactor) skipOrFail(position string, refusal packError) error {
+	records, err := refusal.pack.unpack()
+	if err != nil {
+		return err
+	}
+	reason := fmt.Sprintf("topic %s refused %s, whose value starts %.100q: %v", w.Topic, records[0].describe(), records[0].Value, refusal)
+	if err := w.s.SkipOrFail(stream.Reject{Position: position, Reason: reason}); err != nil {
+		return mistakeError{err}
+	}
+	return nil
 }
-
-// refusalError says that Kafka will not take at least one of a batch's records.
-type refusalError struct {
-	suspects []int
-	cause    error
-}
-
-func (e *refusalError) Error() string { return e.cause.Error() }

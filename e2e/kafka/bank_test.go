@@ -31,16 +31,23 @@ type bank struct {
 	weir    *cluster.Cluster
 	kafka   *kafkatest.Cluster
 	in, out string
+	// args are the job's arguments besides its topics.
+	args []string
 
 	// stop ends the deposits, and returns each account's balances in order.
 	stop func() map[string][]string
 }
 
-func openBank(t *testing.T, k *kafkatest.Cluster) *bank {
-	b := &bank{T: t, kafka: k, in: k.Topic(partitions), out: k.Topic(3), weir: cluster.Start(t, cluster.Options{TaskManagers: 2})}
+// shortTransactions has a transaction time out within a test's patience.
+const shortTransactions = "--transaction-timeout=3s"
+
+func openBank(t *testing.T, k *kafkatest.Cluster, args ...string) *bank {
+	b := &bank{T: t, kafka: k, args: args, in: k.Topic(partitions), out: k.Topic(3), weir: cluster.Start(t, cluster.Options{TaskManagers: 2})}
 	b.submit()
 
-	client, done, want := k.Client(), make(chan struct{}), make(chan map[string][]string)
+	// The deposits must not wait long for a frozen broker.
+	client := k.Client(kgo.RequestTimeoutOverhead(2*time.Second), kgo.ProduceRequestTimeout(time.Second))
+	done, want := make(chan struct{}), make(chan map[string][]string)
 	go func() { want <- deposit(t, client, b.in, done) }()
 	b.stop = sync.OnceValue(func() map[string][]string {
 		close(done)
@@ -53,7 +60,7 @@ func openBank(t *testing.T, k *kafkatest.Cluster) *bank {
 
 func (b *bank) submit(flags ...string) {
 	b.weir.Must(slices.Concat([]string{"submit", cluster.Binary(b, "e2e/jobs/kafkasums"), "-p", "2", "--checkpoint-interval", "200ms"}, flags,
-		[]string{"--", "--brokers", strings.Join(b.kafka.Brokers, ","), "--in", b.in, "--out", b.out})...)
+		[]string{"--", "--brokers", strings.Join(b.kafka.Brokers, ","), "--in", b.in, "--out", b.out}, b.args)...)
 }
 
 func deposit(t *testing.T, client *kgo.Client, topic string, done <-chan struct{}) map[string][]string {

@@ -72,9 +72,9 @@ func StartApache(t testing.TB, options apache.Options) *Cluster {
 	return c.connected()
 }
 
-// For returns the same cluster for a subtest, with a client of its own.
-func (c *Cluster) For(t testing.TB) *Cluster {
-	shared := &Cluster{t: t, Brokers: c.Brokers, Fake: c.Fake, Apache: c.Apache, gate: c.gate}
+// For returns the same cluster for a subtest, with a client of its own. Its clients start from the given brokers.
+func (c *Cluster) For(t testing.TB, brokers []string) *Cluster {
+	shared := &Cluster{t: t, Brokers: brokers, Fake: c.Fake, Apache: c.Apache, gate: c.gate}
 	return shared.connected()
 }
 

@@ -18,8 +18,9 @@ type entry struct {
 
 func main() {
 	brokers, in, out := flag.String("brokers", "", "Kafka's addresses"), flag.String("in", "", "deposits"), flag.String("out", "", "balances")
+	timeout := flag.Duration("transaction-timeout", 40*time.Second, "how long a transaction may take")
 	stream.Main("kafkasums", func(job *stream.Job) {
-		cluster := kafka.Cluster{Brokers: []string{*brokers}, Options: []kgo.Opt{kgo.TransactionTimeout(3 * time.Second)}}
+		cluster := kafka.Cluster{Brokers: []string{*brokers}, Options: []kgo.Opt{kgo.TransactionTimeout(*timeout)}}
 		account := func(e entry) string { return e.Account }
 		deposits := stream.Read(job, "deposits", kafka.Source(kafka.Input{Cluster: cluster, Topics: []string{*in}}, kafka.JSON[entry]()))
 		balances := stream.Process(stream.KeyBy(deposits, account), "sum", sum)
