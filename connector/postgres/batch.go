@@ -43,7 +43,7 @@ func (b *batch) load(ctx context.Context, from, to int) error {
 		return err
 	}
 	err := b.copyIn(ctx, from, to)
-	if !isRefusal(err) && codeOf(err) != limitExceeded {
+	if !isRefusal(err) {
 		if err == nil {
 			_, err = b.conn.Exec(ctx, "release good")
 		}

@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"crypto/tls"
 	"errors"
 	"slices"
 	"strings"
@@ -24,7 +25,6 @@ const (
 	sequenceUsedUp    = "2200H"
 	notPermitted      = "42501"
 	noConflictTarget  = "42P10"
-	limitExceeded     = "53400"
 	lockNotAvailable  = "55P03"
 )
 
@@ -83,11 +83,12 @@ func passing(err error) bool {
 // unreadableSecret is the error of a password that could not be read.
 type unreadableSecret struct{ error }
 
-// isRefusedLogin reports whether the server, or a pooler before it, would not let the user in.
+// isRefusedLogin reports whether the server, or a pooler before it, would not let the user in, or cannot be trusted.
 func isRefusedLogin(err error) bool {
 	_, noSecret := errors.AsType[unreadableSecret](err)
 	_, connecting := errors.AsType[*pgconn.ConnectError](err)
-	return noSecret || connecting && !passing(err) || codeOf(err) == protocolViolation
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	return noSecret || untrusted || connecting && !passing(err) || codeOf(err) == protocolViolation
 }
 
 // isRefusal reports whether the server has refused what a statement would write.

@@ -40,6 +40,10 @@ func dial(ctx context.Context, config *pgx.ConnConfig, table string) (_ *session
 	// This mode names no statement. The simple protocol, which a URL can ask for, would splice values into them.
 	config.DefaultQueryExecMode = pgx.QueryExecModeExec
 	config.RuntimeParams["client_encoding"] = "UTF8"
+	// Under the default sslmode, whoever answers can turn TLS down and ask for the password as it is.
+	if config.TLSConfig != nil && slices.ContainsFunc(config.Fallbacks, func(f *pgconn.FallbackConfig) bool { return f.TLSConfig == nil }) {
+		config.RequireAuth = cmp.Or(config.RequireAuth, "!password")
+	}
 	config.OnNotice = func(_ *pgconn.PgConn, notice *pgconn.Notice) {
 		// This warning has no code of its own, and its text is translated.
 		s.waitCancelled = s.waitCancelled || notice.Routine == "SyncRepWaitForLSN"

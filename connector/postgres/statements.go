@@ -17,7 +17,11 @@ type statements struct {
 	makeInbox, merge string
 }
 
-const emptyInbox = "truncate pg_temp.weir_inbox"
+const (
+	emptyInbox = "truncate pg_temp.weir_inbox"
+	// sortInMemory makes room to sort a whole batch, which under the default work_mem would go through the disk.
+	sortInMemory = "select set_config('work_mem', '32MB', true) where pg_size_bytes(current_setting('work_mem')) < pg_size_bytes('32MB')"
+)
 
 func (s statements) isUpsert() bool { return s.merge != "" }
 
@@ -51,7 +55,7 @@ func statementsFor(table string, partitioned bool, bindings []binding, defaulted
 	return statements{
 		copy:      "copy pg_temp.weir_inbox from stdin binary",
 		insertOne: u.of(one),
-		makeInbox: fmt.Sprintf("create temporary table weir_inbox on commit drop as select %s, 0 as arrival with no data", list(definitions)),
+		makeInbox: fmt.Sprintf("create temporary table weir_inbox on commit drop as select %s, 0 as arrival with no data; %s", list(definitions), sortInMemory),
 		// The server picks the last row of each key, since it alone knows which keys are equal.
 		merge: u.of(fmt.Sprintf("select distinct on (%s) %s from pg_temp.weir_inbox order by %[1]s, arrival desc", list(u.keyAliases), list(u.aliases))),
 	}

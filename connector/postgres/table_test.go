@@ -180,11 +180,14 @@ func TestRightsByColumnAreEnoughAndAMissingOneIsNamedAtTheStart(t *testing.T) {
 }
 
 func TestTheDatabasesOwnLimitsDoNotHoldABatchBack(t *testing.T) {
-	for setting, value := range map[string]string{"statement_timeout": "200ms", "temp_file_limit": "0"} {
+	for setting, value := range map[string]string{"statement_timeout": "200ms", "transaction_timeout": "250ms", "temp_file_limit": "0"} {
 		t.Run(setting, func(t *testing.T) {
 			r := newRig(t, `create table t (id bigint primary key, note text);
 				create function slow() returns trigger language plpgsql as $$ begin perform pg_sleep(0.3); return new; end $$;
 				create trigger slow before insert on t for each row when (new.id = 2999) execute function slow()`)
+			if r.Int("select count(*) from pg_settings where name = '"+setting+"'") == 0 {
+				t.Skip("this version of PostgreSQL has no such setting")
+			}
 			r.Set("work_mem", "64kB")
 			r.Set(setting, value)
 			r.start(1, feedOf(rows(0, 3000)...).upsertInto(r.table, "id"))
