@@ -25,12 +25,15 @@ func ownError(status int, code string) Answer {
 	return Answer{code, status, "application/xml", fmt.Sprintf("<Error><Code>%s</Code><Message>%[1]s</Message></Error>", code)}
 }
 
+// BareNotFound is what a gateway says when it has lost its route.
+var BareNotFound = Answer{"bare 404", http.StatusNotFound, "", ""}
+
 // AccessDenied is S3's own refusal of the keys.
 var AccessDenied = ownError(http.StatusForbidden, "AccessDenied")
 
 // PassingTroubles are answers of gateways and of S3 that say nothing about any object, and that time may mend.
 var PassingTroubles = []Answer{
-	{"bare 404", http.StatusNotFound, "", ""},
+	BareNotFound,
 	{"404 page", http.StatusNotFound, "text/html", "<html><body>no route</body></html>"},
 	{"bare 403", http.StatusForbidden, "", ""},
 	{"bare 400", http.StatusBadRequest, "", ""},
