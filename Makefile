@@ -23,6 +23,11 @@ test-s3: $(WEED)
 $(TOOLS)/seaweedfs/bin/weed:
 	micromamba create -y -q -p $(TOOLS)/seaweedfs -c conda-forge seaweedfs
 
+# A cluster on etcd 3.4, which restarts, changes its password and fills up. OLD_ETCD is that release's binary.
+.PHONY: test-old-etcd
+test-old-etcd:
+	go test -count=1 -tags connectors -run OldEtcd ./e2e -old-etcd $(or $(OLD_ETCD),$(error set OLD_ETCD to the path of an etcd 3.4 binary))
+
 # The connectors against servers that the tests start. It needs Debian's postgresql, pgbouncer, kcat and maven, and Java 17.
 # The tests mostly wait, so more run at once than there are cores.
 .PHONY: test-connectors
