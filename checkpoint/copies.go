@@ -114,6 +114,9 @@ func (c *Copies) Prune(keep []*weirpb.File) error {
 	return err
 }
 
+// NotesDir returns a folder beside the copies that [Copies.Prune] leaves alone. It may not exist yet.
+func (c *Copies) NotesDir() string { return filepath.Join(c.dir, "notes") }
+
 func (c *Copies) pathOf(f *weirpb.File) string {
 	id, _ := IDOf(f.Name)
 	return filepath.Join(c.dir, fmt.Sprintf("%d-%x", id, f.Sha256))

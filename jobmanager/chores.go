@@ -40,6 +40,9 @@ func (l *leader) startChore(c lifecycle.Chore) {
 	ctx, cancel := context.WithCancel(l.ctx)
 	l.chores[c.ID] = cancel
 	l.tasks.Go(func() {
+		if purge, ok := c.Task.(lifecycle.Purge); ok {
+			l.removeSinkFiles(ctx, c.Record.Name, purge.Runs)
+		}
 		file, err := l.server.doChore(ctx, r, c)
 		l.tell(func(cluster *lifecycle.Cluster) {
 			l.endChore(c.ID)

@@ -32,6 +32,7 @@ type runFolders struct {
 	disk         *diskWatch
 	log          *zap.Logger
 	changed      chan struct{}
+	sinkFiles    chan *weirpb.Leftovers
 	// wanted is the leader's latest list. Nothing is removed before there is one.
 	wanted atomic.Pointer[weirpb.Runs]
 
@@ -50,7 +51,7 @@ type liveRun struct {
 func newRunFolders(dataDir string, disk *diskWatch, log *zap.Logger) *runFolders {
 	return &runFolders{
 		logs: filepath.Join(dataDir, "logs"), copies: filepath.Join(dataDir, "copies"), disk: disk, log: log,
-		changed: make(chan struct{}, 1), live: make(map[string]*liveRun),
+		changed: make(chan struct{}, 1), sinkFiles: make(chan *weirpb.Leftovers, maxSinkFileOrders), live: make(map[string]*liveRun),
 	}
 }
 

@@ -123,6 +123,8 @@ func (s *session) obey(order *weirpb.Order) {
 		s.end(errReleased)
 	case *weirpb.Order_Runs:
 		s.daemon.runs.keep(o.Runs)
+	case *weirpb.Order_Leftovers:
+		s.daemon.runs.removeSinkFiles(o.Leftovers)
 	case *weirpb.Order_Query:
 		select {
 		case s.queries <- struct{}{}:

@@ -112,6 +112,7 @@ func (t *TaskManager) Run(ctx context.Context) error {
 	defer background.Wait()
 	defer cancel()
 	background.Go(func() { t.runs.clean(lifetime) })
+	background.Go(func() { t.runs.cleanSinkFiles(lifetime) })
 	background.Go(func() { t.disk.run(lifetime) })
 	background.Go(func() { t.memory.run(lifetime) })
 

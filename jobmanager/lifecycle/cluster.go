@@ -41,6 +41,7 @@ type Cluster struct {
 	hosts             []*host // sorted by id
 	jobs              []*job  // sorted by name
 	cuts              cuts
+	sinkFiles         []*weirpb.Order // the latest orders to remove some
 	probes            int
 	chores            map[uint64]*chore
 	lastID            uint64

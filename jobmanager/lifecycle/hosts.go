@@ -52,6 +52,7 @@ func (c *Cluster) Join(register *weirpb.Register) Session {
 	h := &host{Register: register, session: Session(c.newID()), joined: c.now(), heard: c.now(), flaws: make(map[string]flaw)}
 	c.hosts = slices.Insert(c.hosts, i, h)
 	c.announceRuns(h)
+	c.announceSinkFiles(h)
 	c.advance()
 	return h.session
 }

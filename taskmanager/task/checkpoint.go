@@ -40,6 +40,9 @@ func (c *Checkpoint) AddCommit(data []byte, schema string, paths []string) {
 	c.commits = append(c.commits, newCommit{&weirpb.Commit{Checkpoint: c.Checkpoint, Data: data, Schema: schema}, paths})
 }
 
+// SetOutputFolder records the folder in which the operator keeps hidden files.
+func (c *Checkpoint) SetOutputFolder(folder string) { c.saved.OutputFolder = folder }
+
 // Then adds a call to make in the background once the checkpoint is complete. A crash forgets it.
 func (c *Checkpoint) Then(f func()) { c.then = append(c.then, f) }
 

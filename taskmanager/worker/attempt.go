@@ -80,7 +80,7 @@ func (a *Attempt) Run(ctx context.Context) {
 	ready := make(chan struct{})
 	goroutines.Go(func() {
 		if err := a.prepare(ctx); err != nil {
-			a.tally.fail(failureOf(err))
+			a.tally.fail(task.FailureOf(err))
 			return
 		}
 		if ctx.Err() != nil {

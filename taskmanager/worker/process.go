@@ -65,7 +65,7 @@ func (p *Process) Serve(plan func() (*task.Graph, error), log *zap.Logger) {
 	go func() {
 		defer close(served)
 		if err := p.serve(ctx, plan, commands, log); err != nil {
-			p.send(&weirpb.Event{Event: &weirpb.Event_Failure{Failure: failureOf(err)}})
+			p.send(&weirpb.Event{Event: &weirpb.Event_Failure{Failure: task.FailureOf(err)}})
 		}
 	}()
 	for {
@@ -120,7 +120,7 @@ func (p *Process) serve(ctx context.Context, plan func() (*task.Graph, error), c
 			if request := command.GetProfile(); request != nil {
 				running.Go(func() { p.send(profile(ctx, request)) })
 			} else if deploy := command.GetDeploy(); deploy != nil && attempt == nil {
-				clock, err := startClock(deploy, func(err error) { attempt.tally.fail(failureOf(err)) })
+				clock, err := startClock(deploy, func(err error) { attempt.tally.fail(task.FailureOf(err)) })
 				if err != nil {
 					return err
 				}

@@ -14,8 +14,13 @@ import (
 
 func main() {
 	input, output := flag.String("input", "", "the folder to watch"), flag.String("output", "", "the folder to write to")
+	follow := flag.Bool("follow", false, "follow the files as they grow")
 	stream.Main("archive", func(job *stream.Job) {
-		lines := stream.Read(job, "lines", file.Lines(*input, file.Watch(20*time.Millisecond), file.Rate(5000)))
+		mode := file.Watch(20 * time.Millisecond)
+		if *follow {
+			mode = file.Follow(20 * time.Millisecond)
+		}
+		lines := stream.Read(job, "lines", file.Lines(*input, mode, file.Rate(5000)))
 		stream.Process(stream.KeyBy(lines, kind), "number", number).Write("out", file.LineSink(*output, file.ByFolder(kind)))
 	})
 }

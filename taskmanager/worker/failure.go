@@ -1,5 +1,0 @@
-package worker
-
-import "github.com/weirstream/weir/taskmanager/task"
-
-var failureOf = task.FailureOf
