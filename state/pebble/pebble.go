@@ -38,6 +38,10 @@ type backend struct {
 // Restore opens the snapshot's own files if it can. Otherwise it copies the live
 // entries of its groups to a new database, so nothing of other groups can come back later.
 func (b *backend) Restore(ctx context.Context, from state.Source) error {
+	return b.pool.writers.take(ctx, func() error { return b.restore(ctx, from) })
+}
+
+func (b *backend) restore(ctx context.Context, from state.Source) error {
 	unchanged, err := b.table.Resume(from)
 	if err != nil {
 		return err
@@ -59,10 +63,7 @@ func (b *backend) Restore(ctx context.Context, from state.Source) error {
 	b.store = newStore(b.pool, db, b.table, b.share(filterShare))
 	if config.Files != nil {
 		b.store.prime()
-	} else {
-		err = b.pool.inTurn(ctx, func() error { return b.store.copyFrom(ctx, from, b.env.Dir, int(b.share(tableShare))) })
-	}
-	if err != nil {
+	} else if err := b.store.copyFrom(ctx, from, b.env.Dir, int(b.share(tableShare))); err != nil {
 		return err
 	}
 	b.table.Attach(b.store, int(b.share(tableShare)), db.Empty())
@@ -125,9 +126,11 @@ func (f *frozen) Upload(ctx context.Context) (_ *weirpb.KeyedSnapshot, uploaded 
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelUploads)
 	for i, entry := range local {
-		group.Go(func() (err error) {
-			files[i], err = f.storeFile(ctx, entry.Name())
-			return err
+		group.Go(func() error {
+			return f.pool.uploads.take(ctx, func() (err error) {
+				files[i], err = f.storeFile(ctx, entry.Name())
+				return err
+			})
 		})
 	}
 	if err := group.Wait(); err != nil {

@@ -4,7 +4,6 @@ import (
 	"context"
 
 	"go.uber.org/zap"
-	"golang.org/x/sync/semaphore"
 
 	"github.com/weirstream/weir/state"
 	"github.com/weirstream/weir/state/internal/lsm"
@@ -20,24 +19,30 @@ const (
 	leastBlocks = 4 << 20
 )
 
-// A pool lets one backend restore or write for each writerBytes of its memory, and at least leastWriters.
+// A pool lets one backend restore or write at a time for each writerBytes of its memory, and one file be uploaded for each uploadBytes.
 const (
 	writerBytes  = 32 << 20
 	leastWriters = 2
+	uploadBytes  = 8 << 20
+	leastUploads = 8
 )
+
+// Overhead is about how many bytes a backend takes beside its share of a pool, most of them in an empty database.
+const Overhead = 384 << 10
 
 // A Pool is the memory that the backends of one process have together. They share one block
 // cache, and take turns at the work whose buffers do not shrink with a backend's share.
 type Pool struct {
-	shared  *lsm.Shared
-	writers *semaphore.Weighted
+	shared           *lsm.Shared
+	writers, uploads turns
 }
 
 // NewPool returns a pool of so many bytes. Each of its backends gets its part of them as [state.Env.Memory].
 func NewPool(memory int64) *Pool {
 	return &Pool{
 		shared:  lsm.NewShared(max(memory/100*blockShare, leastBlocks)),
-		writers: semaphore.NewWeighted(max(memory/writerBytes, leastWriters)),
+		writers: make(turns, max(memory/writerBytes, leastWriters)),
+		uploads: make(turns, max(memory/uploadBytes, leastUploads)),
 	}
 }
 
@@ -52,11 +57,16 @@ func (p *Pool) New(t *state.Table, env state.Env) state.Backend {
 // New returns a backend for t that has a pool to itself.
 func New(t *state.Table, env state.Env) state.Backend { return NewPool(env.Memory).New(t, env) }
 
-// inTurn calls write once few enough others are writing.
-func (p *Pool) inTurn(ctx context.Context, write func() error) error {
-	if err := p.writers.Acquire(ctx, 1); err != nil {
-		return err
+// turns limits how many goroutines do some work at once to its capacity.
+type turns chan struct{}
+
+// take waits for a turn, and does work in it.
+func (t turns) take(ctx context.Context, work func() error) error {
+	select {
+	case t <- struct{}{}:
+		defer func() { <-t }()
+		return work()
+	case <-ctx.Done():
+		return ctx.Err()
 	}
-	defer p.writers.Release(1)
-	return write()
 }

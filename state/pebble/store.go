@@ -70,7 +70,7 @@ func (s *store) save(image *state.Image, then func(*lsm.DB) error) *job {
 		defer close(j.done)
 		<-previous.done
 		if j.err = previous.err; j.err == nil {
-			j.err = s.pool.inTurn(s.ctx, func() error { return s.write(image) })
+			j.err = s.pool.writers.take(s.ctx, func() error { return s.write(image) })
 		}
 		if j.err == nil && then != nil {
 			j.err = then(s.db)

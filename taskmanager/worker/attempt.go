@@ -31,7 +31,10 @@ type Config struct {
 	Served storage.Storage
 
 	ScratchDir, CopiesDir, SecretsDir string
-	Memory                            int64
+	// Memory is the worker's share, and HostLimit what all workers of the host may use. Both are in bytes.
+	Memory, HostLimit int64
+	// SetMemoryLimit is Go's own, if the attempt has the process to itself.
+	SetMemoryLimit func(int64) int64
 
 	Now func() time.Time
 	// TrustsTimestamps is as in [task.Env].
@@ -194,9 +197,7 @@ func (a *Attempt) prepare(ctx context.Context) error {
 	}
 	a.tasks = slices.Concat(a.wire()...)
 	a.tally.expect(a.tasks, a.dropParts)
-	if d.Backend == weirpb.Backend_PEBBLE {
-		a.usePebble()
-	}
+	a.divideMemory()
 
 	var connecting sync.WaitGroup
 	defer connecting.Wait()

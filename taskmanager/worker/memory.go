@@ -5,40 +5,60 @@ import (
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/state/pebble"
+	"github.com/weirstream/weir/taskmanager/task"
 )
 
-// Shares of a worker's memory on the Pebble backend, in percent. The rest is for
+// Shares of a worker's budget on the Pebble backend, in percent. The rest is for
 // operators, the program itself and the garbage collector.
 const (
 	pebbleShare  = 60
 	channelShare = 10
+	// Go does not count the program's code toward its soft limit, and overshoots that a little.
+	softLimitShare = 90
 )
 
-// softLimit returns the size at which the garbage collector of a worker starts to work harder.
-func softLimit(init *weirpb.Init, backend weirpb.Backend) int64 {
-	if backend == weirpb.Backend_PEBBLE {
-		return init.Memory / 100 * 90 // Go does not count the program's code, and overshoots a little.
-	}
-	// Heap state may fill the host, but garbage must not be what gets the worker killed.
-	return init.HostLimit / 100 * 85
-}
+// heapLimitShare is the soft limit on the heap backend, in percent of what the host allows.
+// State may fill the host, but garbage must not be what gets the worker killed.
+const heapLimitShare = 85
 
-// usePebble gives the tasks the Pebble backend, and divides the worker's memory among their backends and channels.
-func (a *Attempt) usePebble() {
+// leastKeyedMemory is what a worker takes for each keyed subtask on Pebble, even if its
+// share is less. With less, it would do little but collect garbage.
+const leastKeyedMemory = 2 << 20
+
+// usePebble gives the tasks the Pebble backend, and divides the worker's memory among
+// their backends and channels. It returns the soft limit for the garbage collector.
+func (a *Attempt) usePebble() (softLimit int64) {
 	var backends, channels int64
 	for _, t := range a.tasks {
-		if slices.ContainsFunc(a.Graph.Plan.Operators, func(o *weirpb.Operator) bool { return int(o.Task) == t.Number && o.KeySchema != "" }) {
+		if a.keyed(t) {
 			backends++
 		}
 		if t.Gate != nil {
 			channels += int64(t.Gate.Channels())
 		}
 	}
-	pool := a.Memory / 100 * pebbleShare
+	budget := max(a.Memory, backends*leastKeyedMemory)
+	pool := budget/100*pebbleShare - backends*pebble.Overhead
 	a.env.NewBackend, a.env.Memory = pebble.NewPool(pool).New, pool/max(backends, 1)
 	for _, t := range a.tasks {
 		if t.Gate != nil {
-			t.Gate.LimitChannels(a.Memory / 100 * channelShare / channels)
+			t.Gate.LimitChannels(budget / 100 * channelShare / channels)
 		}
+	}
+	return budget / 100 * softLimitShare
+}
+
+func (a *Attempt) keyed(t *task.Task) bool {
+	return slices.ContainsFunc(a.Graph.Plan.Operators, func(o *weirpb.Operator) bool { return int(o.Task) == t.Number && o.KeySchema != "" })
+}
+
+// divideMemory chooses the backend, and sets the limits that go with it.
+func (a *Attempt) divideMemory() {
+	softLimit := a.HostLimit / 100 * heapLimitShare
+	if a.Deploy.Backend == weirpb.Backend_PEBBLE {
+		softLimit = a.usePebble()
+	}
+	if a.SetMemoryLimit != nil && softLimit > 0 {
+		a.SetMemoryLimit(softLimit)
 	}
 }

@@ -124,12 +124,10 @@ func (p *Process) serve(ctx context.Context, plan func() (*task.Graph, error), c
 				if err != nil {
 					return err
 				}
-				if limit := softLimit(p.init, deploy.Backend); limit > 0 {
-					debug.SetMemoryLimit(limit)
-				}
 				attempt = NewAttempt(Config{
 					Graph: graph, Deploy: deploy, Mesh: mesh, Served: storage.Remote(conn),
-					ScratchDir: p.init.ScratchDir, CopiesDir: p.init.CopiesDir, SecretsDir: p.init.SecretsDir, Memory: p.init.Memory,
+					ScratchDir: p.init.ScratchDir, CopiesDir: p.init.CopiesDir, SecretsDir: p.init.SecretsDir,
+					Memory: p.init.Memory, HostLimit: p.init.HostLimit, SetMemoryLimit: debug.SetMemoryLimit,
 					Now: clock.Now, Log: log, Send: p.send,
 				})
 				running.Go(func() { attempt.Run(ctx) })

@@ -57,7 +57,7 @@ func (d *DB) newOptions(c Config) *pebble.Options {
 		LBaseMaxBytes:         128 << 20,
 		Logger:                logger{c.Log.Sugar()},
 		MaxManifestFileSize:   256 << 10, // every checkpoint uploads it
-		MemTableSize:          64 << 10,
+		MemTableSize:          16 << 10,  // never used, but taken from the block cache
 		ReadOnly:              c.ReadOnly,
 		EventListener: &pebble.EventListener{
 			BackgroundError: d.fail,
