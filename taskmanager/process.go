@@ -90,6 +90,11 @@ func (p *process) run() {
 		exited.Reason = validText("could not start: " + err.Error())
 		_, exited.NotExecutable = errors.AsType[notExecutable](err)
 		exited.Retryable = !damaged && !exited.NotExecutable
+	} else if errors.Is(context.Cause(p.ctx), errWorkerEnded) {
+		// A bad disk can crash a worker: Pebble panics when it cannot write its manifest.
+		if err := checkDisk(setup.ScratchDir); err != nil {
+			exited.Reason, exited.Retryable = validText(reason+", and "+err.Error()), true
+		}
 	}
 	p.log.Info("worker ended", zap.String("reason", exited.Reason))
 	p.report(&weirpb.Report{Report: &weirpb.Report_Exited{Exited: exited}})
@@ -111,7 +116,6 @@ func (p *process) execute(setup *weirpb.Init) (reason string, err error) {
 	if err != nil {
 		return "", fmt.Errorf("fetch the job's binary: %w", err)
 	}
-	// A worker that a bad disk has crashed would crash again, and the job be blamed for it.
 	setup.ScratchDir = filepath.Join(p.daemon.config.DataDir, "scratch", "worker-"+rand.Text())
 	if err := checkDisk(setup.ScratchDir); err != nil {
 		return "", err
@@ -166,7 +170,7 @@ func (p *process) supervise(c *child, setup *weirpb.Init, log io.Writer) (reason
 	if p.ctx.Err() == nil && c.wasKilled() && t.used > t.share {
 		reason += ", perhaps for lack of memory, since " + t.describeUse()
 	}
-	p.stop(nil)
+	p.stop(errWorkerEnded)
 	relays.Wait()
 	if m, ok := errors.AsType[misconduct](context.Cause(p.ctx)); ok {
 		return "ended by its TaskManager: " + m.Error()

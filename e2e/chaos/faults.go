@@ -11,7 +11,7 @@ import (
 	"github.com/weirstream/weir/e2e/cluster"
 )
 
-// A fault's play begins it, waits, and ends it. If there is nothing to hit just then, it does nothing.
+// A fault's play begins it, waits, and ends it, unless it is [lasting]. If there is nothing to hit just then, it does nothing.
 type fault struct {
 	kind string
 	play func(*turn)
@@ -34,6 +34,9 @@ var faults = []fault{
 	{"cut the leader off from etcd", func(t *turn) { t.partition(t.leader(), t.members) }},
 	{"cut any machine off from all", func(t *turn) { t.partition(t.oneOf(t.machines()), t.machines()) }},
 	{"cut the leader or a TaskManager off from storage", (*turn).cutStorage},
+	{"cut TaskManagers apart until the jobs have moved", (*turn).cutForGood},
+	{"fill a TaskManager's disk until the jobs have moved", (*turn).fillDisk},
+	{"nearly fill a TaskManager's disk", (*turn).crampDisk},
 	{"storage answers 503", func(t *turn) { t.spoilStorage((*bucket).refuse) }},
 	{"storage breaks off its answers", func(t *turn) { t.spoilStorage((*bucket).breakOff) }},
 	{"storage fails requests and carries them out later", func(t *turn) { t.spoilStorage((*bucket).postpone) }},
@@ -67,11 +70,13 @@ func (t *turn) duration() time.Duration {
 
 func (t *turn) oneOf(machines []*machine) *machine { return machines[t.random.IntN(len(machines))] }
 
-// taskManager prefers one that has work.
-func (t *turn) taskManager() *machine {
-	busy := slices.DeleteFunc(slices.Clone(t.hosts), func(m *machine) bool { return len(m.Processes()) < 2 })
+func (t *turn) taskManager() *machine { return t.busyOneOf(t.hosts) }
+
+// busyOneOf prefers a TaskManager that has work.
+func (t *turn) busyOneOf(hosts []*machine) *machine {
+	busy := slices.DeleteFunc(slices.Clone(hosts), func(m *machine) bool { return len(m.Processes()) < 2 })
 	if len(busy) == 0 {
-		return t.oneOf(t.hosts)
+		return t.oneOf(hosts)
 	}
 	return t.oneOf(busy)
 }
@@ -158,8 +163,13 @@ func (t *turn) partition(m *machine, others []*machine) {
 	if m == nil {
 		return
 	}
-	way := []string{"both ways", "outward", "inward"}[t.random.IntN(3)]
-	var links []link
+	links, way := t.linksBetween(m, others)
+	t.cut(links, m.Name, way)
+}
+
+// linksBetween returns the links from m to the others, or those back, or both.
+func (t *turn) linksBetween(m *machine, others []*machine) (links []link, way string) {
+	way = []string{"both ways", "outward", "inward"}[t.random.IntN(3)]
 	for _, other := range others {
 		if other != m && way != "inward" {
 			links = append(links, link{m, other.Address})
@@ -168,7 +178,7 @@ func (t *turn) partition(m *machine, others []*machine) {
 			links = append(links, link{other, m.Address})
 		}
 	}
-	t.cut(links, m.Name, way)
+	return links, way
 }
 
 func (t *turn) cutStorage() {

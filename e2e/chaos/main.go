@@ -3,7 +3,8 @@
 // Three etcd members, three JobManagers and four TaskManagers each have a network
 // namespace. They run two jobs, one on each backend, with checkpoints on a fake S3
 // server. Faults come in rounds, within which they overlap. After each round
-// everything is mended, and both jobs must commit new output. At the end the output
+// both jobs must commit new output, though full disks and some cuts between
+// TaskManagers are mended only after that. At the end the output
 // must be what a plain loop gives, and no process or file may be left over.
 //
 // A seed fixes the kinds of faults and their times, but not what the cluster is
@@ -48,6 +49,7 @@ func main() {
 			s.awaitHealth()
 			slowest = max(slowest, time.Since(mended))
 			s.note("round %d: healthy %.1f s after the last fault ended", round, time.Since(mended).Seconds())
+			s.outlastFaults()
 		}
 		if !t.Failed() {
 			s.finish()

@@ -32,7 +32,7 @@ func operation(do func(*turn, *job)) func(*turn) {
 }
 
 // command runs a weir command until it succeeds. It may be refused only for want
-// of slots, or because storage failed while it ran.
+// of slots or of a TaskManager with room on its disk, or because storage failed while it ran.
 func (t *turn) command(args ...string) (stdout string) {
 	cluster.Eventually(t.t, "weir "+args[0]+" to succeed", func() bool {
 		mended := t.bucket.faultsEnded.Load()
@@ -44,7 +44,7 @@ func (t *turn) command(args ...string) (stdout string) {
 		case strings.Contains(r.Stderr, bucketURL) && t.bucket.faultsBegun.Load() > mended:
 			t.refusals.Add(1)
 			t.note("weir %s is repeated after: %s", args[0], r.Stderr[strings.LastIndex(r.Stderr, "weir: "):len(r.Stderr)-1])
-		case !strings.Contains(r.Stderr, "slots"):
+		case !strings.Contains(r.Stderr, "slots") && !strings.Contains(r.Stderr, syscall.ENOSPC.Error()):
 			t.t.Fatalf("%s", r)
 		}
 		time.Sleep(time.Second)

@@ -17,14 +17,16 @@ import (
 	"github.com/weirstream/weir/e2e/branches"
 	"github.com/weirstream/weir/e2e/cluster"
 	"github.com/weirstream/weir/e2e/netns"
+	"github.com/weirstream/weir/e2e/tmpfs"
 )
 
 // A site is the cluster and all around it.
 type site struct {
 	*cluster.Cluster
-	t     cluster.T
-	began time.Time
-	tally tally
+	t       cluster.T
+	began   time.Time
+	tally   tally
+	lasting lasting
 
 	members, managers, hosts []*machine // etcd, JobManagers and TaskManagers
 	bucket                   *bucket
@@ -41,6 +43,7 @@ type machine struct {
 	*netns.Host
 	sync.Mutex
 	daemon
+	disk tmpfs.Disk // of a TaskManager
 }
 
 type daemon interface {
@@ -70,7 +73,11 @@ func newSite(t cluster.T) *site {
 		JobManagerFlags:  []string{"--etcd", strings.Join(addresses(s.members, "http://%s:2379"), ","), "--storage", bucketURL},
 		TaskManagerFlags: []string{"--memory", "384MiB"},
 	})
+	for i, m := range s.hosts {
+		m.disk = tmpfs.Mount(t, s.TaskManagers[i].DataDir, "size=192m")
+	}
 	t.Cleanup(s.keepLogs)
+	t.Cleanup(s.lasting.mend)
 	for _, m := range s.members {
 		m.daemon = newMember(s, m)
 	}
@@ -116,7 +123,7 @@ func (s *site) leader() *machine {
 	return nil
 }
 
-// awaitHealth demands that, with no fault under way, every daemon is there and every job commits new output.
+// awaitHealth demands that, with only lasting faults under way, every daemon is there and every job commits new output.
 func (s *site) awaitHealth() {
 	for _, m := range s.machines() {
 		if !m.Running() {

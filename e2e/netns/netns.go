@@ -40,13 +40,13 @@ const (
 	nobody = "02:00:00:00:de:ad"
 )
 
-// Isolate starts the program again, in a new network namespace, and returns
+// Isolate starts the program again, in new network and mount namespaces, and returns
 // there. Call it first in main or TestMain.
 func Isolate() {
 	if isolated() {
 		return
 	}
-	args := []string{"unshare", "--net"}
+	args := []string{"unshare", "--net", "--mount"}
 	if os.Geteuid() != 0 {
 		args = append(args, "--map-root-user")
 	}

@@ -3,8 +3,6 @@
 package scale
 
 import (
-	"errors"
-	"os"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -13,56 +11,17 @@ import (
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/e2e/cluster"
 	"github.com/weirstream/weir/e2e/ledger"
+	"github.com/weirstream/weir/e2e/tmpfs"
 )
 
-// A disk is a small file system of a test's own.
-type disk struct {
-	t   *testing.T
-	dir string
-}
-
 // newDisk needs root. Call it before starting what uses the disk, so that it is unmounted last.
-func newDisk(t *testing.T, size string) disk {
-	dir := t.TempDir()
-	if err := syscall.Mount("tmpfs", dir, "tmpfs", 0, "size="+size); err != nil {
-		t.Fatalf("mount a tmpfs, which needs root: %v", err)
-	}
-	t.Cleanup(func() {
-		if err := syscall.Unmount(dir, syscall.MNT_DETACH); err != nil {
-			t.Error(err)
-		}
-	})
-	return disk{t, dir}
-}
+func newDisk(t *testing.T, size string) tmpfs.Disk { return tmpfs.Mount(t, t.TempDir(), "size="+size) }
 
-// fill takes all the space that is free now.
-func (d disk) fill() {
-	d.t.Helper()
-	ballast, err := os.OpenFile(filepath.Join(d.dir, "ballast"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
-	if err != nil {
-		d.t.Fatal(err)
-	}
-	defer ballast.Close()
-	for block := make([]byte, 1<<20); err == nil; {
-		_, err = ballast.Write(block)
-	}
-	if !errors.Is(err, syscall.ENOSPC) {
-		d.t.Fatal(err)
-	}
-}
-
-func (d disk) free() {
-	d.t.Helper()
-	if err := os.Remove(filepath.Join(d.dir, "ballast")); err != nil {
-		d.t.Fatal(err)
-	}
-}
-
-// fillUntilNamed fills the disk again after each deletion of old checkpoints, until the job's status says that it is full.
-func (d disk) fillUntilNamed(c *cluster.Cluster) {
-	d.t.Helper()
-	cluster.Eventually(d.t, "the status to name the full disk", func() bool {
-		d.fill()
+// fillUntilStatusNamesIt fills the disk again after each deletion of old checkpoints, until the job's status says that it is full.
+func fillUntilStatusNamesIt(t *testing.T, c *cluster.Cluster, d tmpfs.Disk) {
+	t.Helper()
+	cluster.Eventually(t, "the status to name the full disk", func() bool {
+		d.Fill()
 		return namesFullDisk(c.Must("status", "ledger"))
 	})
 }
@@ -85,17 +44,17 @@ func finishLedger(c *cluster.Cluster, books *ledger.Control) {
 
 func TestFullDiskUnderCheckpointsLosesNothing(t *testing.T) {
 	d := newDisk(t, "96m")
-	c := cluster.Start(t, cluster.Options{TaskManagers: 2, JobManagerFlags: []string{"--storage", "file://" + d.dir + "/storage"}})
+	c := cluster.Start(t, cluster.Options{TaskManagers: 2, JobManagerFlags: []string{"--storage", "file://" + d.Dir + "/storage"}})
 	books := submitLedger(t, c)
-	d.fillUntilNamed(c)
+	fillUntilStatusNamesIt(t, c, d)
 
 	// A crash while the disk is full leaves uploads half done.
 	attempt := c.Status("ledger").Attempt
 	c.TaskManagers[0].Kill()
 	c.TaskManagers[0].Start()
 	c.Await("ledger", "the loss to be seen", func(job *weirpb.JobStatus) bool { return job.FailuresTotal > 0 || job.Attempt > attempt })
-	d.fillUntilNamed(c)
-	d.free()
+	fillUntilStatusNamesIt(t, c, d)
+	d.Free()
 	finishLedger(c, books)
 }
 
@@ -103,7 +62,7 @@ func TestFullDiskUnderTheJobManagerLosesNothing(t *testing.T) {
 	d := newDisk(t, "256m")
 	c := cluster.New(t, cluster.Options{TaskManagers: 1, Slots: 2})
 	manager := c.JobManagers[0]
-	manager.DataDir = filepath.Join(d.dir, "data")
+	manager.DataDir = filepath.Join(d.Dir, "data")
 	manager.Start()
 	c.TaskManagers[0].Start()
 	c.AwaitTaskManagers(1)
@@ -113,7 +72,7 @@ func TestFullDiskUnderTheJobManagerLosesNothing(t *testing.T) {
 	logged := 0
 	fillUntilNamed := func() {
 		cluster.Eventually(t, "the status or an exited JobManager to name the full disk", func() bool {
-			d.fill()
+			d.Fill()
 			if !manager.Running() {
 				return namesFullDisk(manager.Log()[logged:])
 			}
@@ -121,7 +80,7 @@ func TestFullDiskUnderTheJobManagerLosesNothing(t *testing.T) {
 		})
 	}
 	goOn := func() {
-		d.free()
+		d.Free()
 		cluster.Eventually(t, "the JobManager to serve with no trouble", func() bool {
 			if !manager.Running() {
 				manager.Start()
@@ -138,7 +97,7 @@ func TestFullDiskUnderTheJobManagerLosesNothing(t *testing.T) {
 	fillUntilNamed()
 	manager.Kill()
 	logged = len(manager.Log())
-	d.fill()
+	d.Fill()
 	manager.Start()
 	fillUntilNamed()
 	goOn()
