@@ -105,10 +105,15 @@ test-wide:
 test-soak:
 	go test -tags chaos -count=1 -timeout=0 -v -run Soak ./e2e/scale
 
-# Checkpoint storage and a JobManager's data on a small tmpfs that fills up. It needs root.
+# Checkpoint storage and the daemons' data on a small tmpfs that fills up. It needs root.
 .PHONY: test-full-disk
 test-full-disk:
-	go test -tags chaos -count=1 -run FullDisk ./e2e/scale
+	go test -tags chaos -count=1 -run Disk ./e2e/scale
+
+# Many keyed operators in a small budget, and a heap job that outgrows its host. It needs root.
+.PHONY: test-memory
+test-memory:
+	go test -tags chaos -count=1 -v -run Memory ./e2e/scale
 
 # Release archives and their checksums, in dist/.
 .PHONY: dist
