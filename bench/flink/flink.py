@@ -97,7 +97,8 @@ class Cluster:
 
     def __init__(self, root: Path, gc: str, libraries: list[Path], settings: dict[str, Any]) -> None:
         self.root, self.gc = root, gc
-        self.classpath = os.pathsep.join(f"{folder}/*" for folder in [flink_home() / "lib", *libraries])
+        # The libraries come first, because Flink's own jar has misnamed copies of Jackson's classes for floats.
+        self.classpath = os.pathsep.join(f"{folder}/*" for folder in [*libraries, flink_home() / "lib"])
         self.port = free_port()
         self.processes: list[subprocess.Popen[bytes]] = []
         config = {
@@ -193,7 +194,8 @@ def measure(cluster: Cluster, args: argparse.Namespace) -> dict[str, Any]:
     time.sleep(0.2)
     detail = cluster.get(job)
     if detail["state"] != "FINISHED":
-        raise SystemExit(json.dumps(cluster.get(f"{job}/exceptions"))[:4000])
+        trace = cluster.get(f"{job}/exceptions")["exceptionHistory"]["entries"][0]["stacktrace"]
+        raise SystemExit("\n".join(line for line in trace.splitlines() if not line.startswith("\t")))
     seconds = (detail["end-time"] - min(v["start-time"] for v in detail["vertices"])) / 1000
     if args.workload not in PIPELINES:
         totals = {a["name"]: int(a["value"]) for a in cluster.get(f"{job}/accumulators")["user-task-accumulators"]}
@@ -232,6 +234,8 @@ def main() -> None:
         "execution.checkpointing.interval": args.interval,
         "execution.checkpointing.incremental": "true",
         "state.backend.rocksdb.use-bloom-filter": "true",
+        # Without a fault to recover from, a failure is reported at once, and not retried for ever.
+        **({} if args.fault else {"restart-strategy.type": "disable"}),
         **(FAST_FAILOVER if args.fast_failover else {}),
         **dict(s.split("=", 1) for s in args.set),
     }
