@@ -68,7 +68,7 @@ func (c *Codec[T]) Append(dst []byte, v *T) ([]byte, error) {
 }
 
 // Decode decodes all of src into *v. It overwrites *v wholly, reuses nothing
-// that *v pointed to, and keeps no reference to src.
+// that *v pointed to, and keeps no reference to src. The strings of a small value share one allocation.
 func (c *Codec[T]) Decode(src []byte, v *T) error {
 	var zero T
 	r := newReader(src)
@@ -84,7 +84,7 @@ func (c *Codec[T]) Decode(src []byte, v *T) error {
 }
 
 // DecodeBatch decodes len(into) values that were appended back to back and fill src.
-// Their strings share one allocation, so any one of them keeps all alive. Small byte slices share too.
+// Their strings share one allocation, so any one of them keeps all alive. Short slices share too.
 func (c *Codec[T]) DecodeBatch(src []byte, into []T) error {
 	r := newReader(src)
 	r.batch = true

@@ -86,10 +86,8 @@ func (s *shape) decodeIndirect(r *reader, p unsafe.Pointer) {
 	case s.Elem.Kind == kindUint8:
 		*(*[]byte)(p) = r.keep(r.take(uint64(n)))
 	default:
-		s.valueAt(p).Grow(n)
-		slice := (*sliceHeader)(p)
-		slice.len = n
-		s.Elem.decodeRun(r, slice.data, n)
+		r.makeSlice(s, p, n)
+		s.Elem.decodeRun(r, (*sliceHeader)(p).data, n)
 	}
 	r.leave()
 }

@@ -24,7 +24,11 @@ type reader struct {
 	batch  bool
 	shared string // a copy of src, made for the first string
 	spare  []byte // where the next byte slices go
+	slabs  []slab // where the next other slices go
 }
+
+// smallValue is the most bytes of a single value whose strings share one allocation.
+const smallValue = 128
 
 func newReader(src []byte) reader { return reader{src: src, unclaimed: len(src)} }
 
@@ -168,7 +172,7 @@ func (r *reader) string() string {
 		}
 	}
 	b := r.counted()
-	if !r.batch || len(b) == 0 {
+	if len(b) == 0 || !r.batch && len(r.src) > smallValue {
 		return string(b)
 	}
 	if r.shared == "" {
