@@ -83,6 +83,7 @@ func (m *Image) write(ctx context.Context, w *imageWriter) error {
 	for _, c := range m.columns {
 		w.prefix = c.prefix
 		for run := range slices.Chunk(rows, MaxRun) {
+			w.touchKeys(run)
 			if c.write(w, run); w.err != nil {
 				return fmt.Errorf("save state %q: %w", c.Name, w.err)
 			}
@@ -162,6 +163,17 @@ func (w *imageWriter) wants(s stamp) bool {
 		return s&present != 0
 	}
 	return s >= w.since
+}
+
+// touchKeys reads from the long keys of at most MaxRun rows, before startRow needs them.
+func (w *imageWriter) touchKeys(rows []sortedRow) {
+	long := make([]uint32, 0, MaxRun)
+	for _, r := range rows {
+		if r.long() {
+			long = append(long, r.ref)
+		}
+	}
+	w.touched += w.keys.touchLongKeys(long)
 }
 
 func (w *imageWriter) startRow(r sortedRow) {

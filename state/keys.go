@@ -45,8 +45,12 @@ func (k *Keys[K]) Resolve(keys []K) {
 	t.makeRoom()
 	r.reserve(len(keys))
 	ids, homes, rows := k.ids[:len(keys)], k.homes[:len(keys)], k.rows[:len(keys)]
-	k.identify(keys, ids)
-	for _, i := range k.atHome(ids, homes, rows) {
+	anyLong := k.identify(keys, ids)
+	rest := k.atHome(ids, homes, rows)
+	if anyLong {
+		k.touchCandidates(rest)
+	}
+	for _, i := range rest {
 		rows[i] = r.find(ids[i], homes[i], k.encoded[k.ends[i]:k.ends[int(i)+1]])
 	}
 	t.touch(rows)
@@ -79,20 +83,32 @@ func (k *Keys[K]) atHome(ids []slot, homes []uint, rows []uint32) (rest []uint8)
 	return k.rest[:n]
 }
 
+// touchCandidates reads from the stored keys that the run's long keys will be compared with.
+func (k *Keys[K]) touchCandidates(indexes []uint8) {
+	r := &k.t.rows
+	candidates := make([]uint32, 0, MaxRun)
+	for _, i := range indexes {
+		if s := r.slots[r.probe(k.ids[i], k.homes[i])]; s.long() {
+			candidates = append(candidates, s.ref)
+		}
+	}
+	k.t.touched += r.touchLongKeys(candidates)
+}
+
 func (t *Table) touch(rows []uint32) {
 	for _, c := range t.columns {
 		t.touched += c.touch(rows)
 	}
 }
 
-func (k *Keys[K]) identify(keys []K, ids []slot) {
+func (k *Keys[K]) identify(keys []K, ids []slot) (anyLong bool) {
 	var zero K
 	if _, integer := k.codec.Word(zero); integer {
 		for i, key := range keys {
 			word, _ := k.codec.Word(key)
 			ids[i] = slot{word: word, tag: wordTag}
 		}
-		return
+		return false
 	}
 	encoded := k.encoded[:0]
 	for i, key := range keys {
@@ -106,10 +122,11 @@ func (k *Keys[K]) identify(keys []K, ids []slot) {
 		if start, end := k.ends[i], k.ends[i+1]; end-start <= inlineBytes {
 			ids[i] = identifyShort(encoded[start:], end-start)
 		} else {
-			ids[i] = k.t.rows.identify(encoded[start:end])
+			ids[i], anyLong = k.t.rows.identify(encoded[start:end]), true
 		}
 	}
 	k.encoded = encoded
+	return anyLong
 }
 
 func keyTooLong(key []byte) error {

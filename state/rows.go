@@ -26,6 +26,19 @@ func (r *rowKeys) longKey(row uint32) []byte {
 	return r.arenas[row/pageRows].bytes[s.ref:][:s.tag-longKey]
 }
 
+// touchLongKeys reads from the long keys among rows, so that their cache misses overlap.
+func (r *rowKeys) touchLongKeys(rows []uint32) (sum uint64) {
+	for _, row := range rows {
+		sum += uint64(r.keys.at(row).ref)
+	}
+	for _, row := range rows {
+		if r.keys.at(row).long() {
+			sum += touchBytes(r.longKey(row))
+		}
+	}
+	return sum
+}
+
 func (r *rowKeys) appendKey(dst []byte, row uint32) []byte {
 	if s := *r.keys.at(row); !s.long() {
 		return appendShort(dst, s)

@@ -122,14 +122,25 @@ type form[C any] struct {
 	decode func(src []byte, c *C) error
 	// outside returns the bytes that a value refers to. It is nil for flat values.
 	outside func(c *C) int
+	// touchOutside reads from those bytes, to bring them into the processor's cache. It is nil for flat values.
+	touchOutside func(c *C) uint64
 }
 
 func flatForm[T any](c *codec.Codec[T]) form[T] { return form[T]{encode: c.Append, decode: c.Decode} }
 
 var encodedForm = form[[]byte]{
-	encode:  func(dst []byte, c *[]byte) ([]byte, error) { return append(dst, *c...), nil },
-	decode:  func(src []byte, c *[]byte) error { *c = bytes.Clone(src); return nil },
-	outside: func(c *[]byte) int { return cap(*c) },
+	encode:       func(dst []byte, c *[]byte) ([]byte, error) { return append(dst, *c...), nil },
+	decode:       func(src []byte, c *[]byte) error { *c = bytes.Clone(src); return nil },
+	outside:      func(c *[]byte) int { return cap(*c) },
+	touchOutside: func(c *[]byte) uint64 { return touchBytes(*c) },
+}
+
+// touchBytes reads both ends of b, since even a short one may span two cache lines.
+func touchBytes(b []byte) uint64 {
+	if len(b) == 0 {
+		return 0
+	}
+	return uint64(b[0]) + uint64(b[len(b)-1])
 }
 
 func (f *form[C]) weigh(c *C) int {
@@ -146,7 +157,10 @@ type coder[T any] struct {
 	buf   []byte
 }
 
-func (c *coder[T]) encode(v T) []byte {
+func (c *coder[T]) encode(v T) []byte { return c.encodeOver(nil, v) }
+
+// encodeOver writes the encoding over old if that is about the right size, and otherwise into new memory.
+func (c *coder[T]) encodeOver(old []byte, v T) []byte {
 	buf, err := c.codec.Append(c.buf[:0], &v)
 	c.state.check(err)
 	if len(buf) > chunkBytes {
@@ -154,6 +168,9 @@ func (c *coder[T]) encode(v T) []byte {
 		return buf
 	}
 	c.buf = buf
+	if len(buf) <= cap(old) && cap(old) <= 2*len(buf) {
+		return append(old[:0], buf...)
+	}
 	return bytes.Clone(buf)
 }
 

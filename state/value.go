@@ -62,7 +62,7 @@ func (v *Value[T]) set(value T) {
 	if v.encoded == nil {
 		v.flat.set(value)
 	} else {
-		v.encoded.set(v.coder.encode(value))
+		v.encoded.set(v.coder.encodeOver(v.encoded.unshared(), value))
 	}
 }
 
@@ -106,6 +106,17 @@ func (v *values[C]) load() {
 		v.check(v.restore(v.t.row, nil, e))
 		return false
 	})
+}
+
+// unshared returns the current key's value if no image refers to it, so that its memory
+// may be written over. Otherwise it returns the zero value. A call of set must follow.
+func (v *values[C]) unshared() (value C) {
+	t := v.t
+	t.makeRoom() // Otherwise set might save the cell after its memory has changed.
+	if c := v.at(v.current()); c.stamp >= t.epoch || !t.shared() {
+		return c.val
+	}
+	return value
 }
 
 func (v *values[C]) set(value C) {
@@ -161,6 +172,11 @@ func (v *values[C]) reset() {
 
 func (v *values[C]) touch(rows []uint32) uint64 {
 	sum := v.cells.touch(rows)
+	if v.touchOutside != nil {
+		for _, row := range rows {
+			sum += v.touchOutside(&v.at(row).val)
+		}
+	}
 	if v.ttl != 0 {
 		for _, row := range rows {
 			sum += uint64(*v.expires.at(row))
@@ -180,7 +196,7 @@ func (v *values[C]) expire(page int) int {
 
 func (v *values[C]) freeze() frozenColumn {
 	expires := v.expires.frozen()
-	return freezeCells(&v.cells, nil, func(w *imageWriter, row uint32, c *cell[C]) {
+	return freezeCells(&v.cells, v.touchOutside, func(w *imageWriter, row uint32, c *cell[C]) {
 		switch {
 		case c.stamp&present == 0:
 			w.remove(checkpoint.Delete, nil)
