@@ -2,6 +2,7 @@ package format
 
 import (
 	"errors"
+	"strings"
 	"time"
 )
 
@@ -14,7 +15,14 @@ type settings struct {
 	// epochUnit is zero if the job has not named one.
 	epochUnit time.Duration
 	keepHTML  bool
-	err       error
+
+	// decimal and separator are zero if the job has not named them.
+	decimal, separator byte
+	columns            []string
+	quoting            quoting
+	verbatim           bool
+
+	err error
 }
 
 func settingsOf(options []Option) settings {
@@ -30,9 +38,6 @@ func (s *settings) require(holds bool, mistake string) {
 		s.err = errors.Join(s.err, errors.New(mistake))
 	}
 }
-
-// Check returns the mistakes in some options, if there are any.
-func Check(options ...Option) error { return settingsOf(options).err }
 
 // TimeLayout names the layout of times, as for [time.Parse], such as "2/1/2006"
 // for dates with the day first. The usual spellings are tried after it.
@@ -59,3 +64,50 @@ func EpochUnit(unit time.Duration) Option {
 
 // KeepHTML has JSON written with <, > and & as they are. Without it they are escaped, as package json does.
 func KeepHTML() Option { return func(s *settings) { s.keepHTML = true } }
+
+// Decimal names the decimal mark of the numbers that are read from CSV: '.' or ','. The other then groups thousands.
+func Decimal(mark byte) Option {
+	return func(s *settings) {
+		s.require(mark == '.' || mark == ',', "the decimal mark must be '.' or ','")
+		s.decimal = mark
+	}
+}
+
+// separators has what may stand between cells.
+const separators = ",;\t|"
+
+// Separator names what stands between the cells of CSV: a comma, semicolon, tab or bar.
+// Without it, a file's header shows which it is, and a message has commas.
+func Separator(separator byte) Option {
+	return func(s *settings) {
+		s.require(strings.IndexByte(separators, separator) >= 0, "the separator must be a comma, a semicolon, a tab or a bar")
+		s.separator = separator
+	}
+}
+
+// Columns names the cells of a CSV message, as a file's header would. Without it they are the struct's fields, in order.
+func Columns(names ...string) Option { return func(s *settings) { s.columns = names } }
+
+// quoting is what the job has said about quotes in CSV.
+type quoting int
+
+const (
+	likelyQuoted quoting = iota
+	quoted
+	unquoted
+)
+
+// Quoted says whether the CSV that is read quotes its cells as RFC 4180 does. If it does not,
+// a quote is text like any other. Without the option it does, but a row is rejected if
+// its quotes take in lines that look like rows themselves.
+func Quoted(cellsAreQuoted bool) Option {
+	return func(s *settings) {
+		s.quoting = unquoted
+		if cellsAreQuoted {
+			s.quoting = quoted
+		}
+	}
+}
+
+// Verbatim has CSV written with no guard against formulas, for text that only programs read.
+func Verbatim() Option { return func(s *settings) { s.verbatim = true } }
