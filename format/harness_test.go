@@ -34,15 +34,19 @@ func outcome[T any](record T, err error) string {
 	return string(text)
 }
 
-// reads checks the outcome of each message. A wanted text that starts with "error: " need only be part of the error.
+// isOutcome compares outcomes. A wanted one that starts with "error: " need only be part of the error.
+func isOutcome(got, want string) bool {
+	phrase, fails := strings.CutPrefix(want, "error: ")
+	return got == want || fails && strings.HasPrefix(got, "error: ") && strings.Contains(got, phrase)
+}
+
+// reads checks the outcome of each message.
 func reads[T any](t *testing.T, f Format[T], wanted map[string]string) {
 	t.Helper()
 	decode := decoderOf(t, f)
 	for range 2 { // The second time, the decoder has learned what to expect.
 		for message, want := range wanted {
-			got := outcome(decode(message))
-			phrase, fails := strings.CutPrefix(want, "error: ")
-			if got != want && (!fails || !strings.HasPrefix(got, "error: ") || !strings.Contains(got, phrase)) {
+			if got := outcome(decode(message)); !isOutcome(got, want) {
 				t.Fatalf("%.200s\n gives %.300s\n and should give %s", message, got, want)
 			}
 		}

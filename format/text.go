@@ -3,8 +3,9 @@ package format
 // lineBlockBytes is the size of a block that short lines share.
 const lineBlockBytes = 1 << 10
 
-// Text is the format of messages that are UTF-8 text.
-func Text() Format[string] {
+// Text is the format of messages that are UTF-8 text. No option concerns it, but it reports their mistakes.
+func Text(options ...Option) Format[string] {
+	s := settingsOf(options)
 	return Format[string]{
 		NewDecoder: func() (Decoder[string], error) {
 			blocks := stringBlocks{blockBytes: lineBlockBytes}
@@ -14,10 +15,10 @@ func Text() Format[string] {
 				}
 				*record = blocks.copy(message)
 				return nil
-			}, nil
+			}, s.err
 		},
 		NewEncoder: func() (Encoder[string], error) {
-			return func(dst []byte, record *string) ([]byte, error) { return append(dst, *record...), nil }, nil
+			return func(dst []byte, record *string) ([]byte, error) { return append(dst, *record...), nil }, s.err
 		},
 	}
 }

@@ -1,14 +1,12 @@
 package file
 
 import (
-	"encoding/csv"
 	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
 	"net/netip"
-	"reflect"
-	"strconv"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -38,7 +36,11 @@ func TestCSVReadsTheSameHoweverItIsSaved(t *testing.T) {
 			got, rejects, err := readAll(t, CSV[order], save(cleanOrders))
 			must(t, err)
 			equal(t, rejects, nil)
-			equal(t, got, orders)
+			want := slices.Clone(orders)
+			if end, ok := map[string]string{"CR LF": "\r\n", "CR": "\r"}[name]; ok {
+				want[1].Customer = strings.ReplaceAll(want[1].Customer, "\n", end) // A cell keeps its line ends.
+			}
+			equal(t, got, want)
 		})
 	}
 	for name, save := range savings {
@@ -61,14 +63,14 @@ func TestBadRowsAreRejectedWithTheirLineAndCause(t *testing.T) {
 		"3,a,1,2026-01-01":               "the row has only 4 of the header's 5 cells",
 		"3,a,1,5,2026-01-01,":            "needs quotes",
 		"3,\"a\nb\"c,1,2026-01-01,":      "text follows a closing quote",
-		"3,\"a,1,2026-01-01,\n4,b,1,,":   "never closed",
+		"3,\"a,1,2026-01-01,":            "never closed",
 		"3,\"a\xff\nb\",1,2026-01-01,":   "not UTF-8",
 		"3.5,a,1,2026-01-01,":            "not a whole number",
 		"1.2E+15,a,1,2026-01-01,":        "digits may have been lost",
 		"99999999999999999999,a,1,2026,": "does not fit in int",
 		"3,a,,2026-01-01,":               `column "amount_eur": "" is empty`,
 		"3,a,$5,2026-01-01,":             "no unit or currency",
-		"3,a,\"1,234\",2026-01-01,":      "file.Decimal",
+		"3,a,\"1,5\",2026-01-01,":        "another decimal mark",
 		"3,a,1,01/02/2026,":              "its day or its month first",
 		"3,a,1,14/03/26,":                "year of two digits",
 		"3,a,1,46095,":                   "not a date",
@@ -93,29 +95,6 @@ func TestABadHeaderFailsTheJob(t *testing.T) {
 		got, _, err := readAll(t, CSV[order], change(cleanOrders))
 		wantError(t, err, "input", cause)
 		equal(t, got, nil)
-	}
-}
-
-func TestNumbersAreReadOrCalledAmbiguous(t *testing.T) {
-	unknown, commaSeparated, point, comma := spelling{}, spelling{pointLikely: true}, spelling{decimal: '.'}, spelling{decimal: ','}
-	for _, test := range []struct {
-		spelling
-		cell, want string
-	}{
-		{unknown, "1.234", "ambiguous"}, {unknown, "1,234", "ambiguous"}, {commaSeparated, "1,234", "ambiguous"},
-		{commaSeparated, "1.234", "1.234"}, {commaSeparated, "+1.234", "1.234"}, {unknown, "0.234", "0.234"}, {unknown, "1234,567", "1234.567"},
-		{unknown, "1,234.5", "1234.5"}, {unknown, "1.234,5", "1234.5"}, {unknown, "1.234.567", "1234567"}, {unknown, "12,34,567.5", "1234567.5"},
-		{unknown, "−1\u202f234,5", "-1234.5"}, {unknown, "1'234.5", "1234.5"}, {unknown, ",5", "0.5"}, {unknown, "1,5E+03", "1500"},
-		{point, "1,234", "1234"}, {comma, "1,234", "1.234"}, {comma, "1.234", "1234"},
-		{comma, "1.5", "no"}, {point, "1,5", "no"}, {unknown, "1,23,4", "no"}, {unknown, "1 2", "no"}, {unknown, "-", "no"}, {unknown, "--1", "no"},
-		{unknown, "NaN", "no"}, {unknown, "0x10", "no"}, {unknown, "5%", "no"}, {unknown, "(5)", "no"},
-	} {
-		var f float64
-		err := test.setNumber(reflect.ValueOf(&f).Elem(), test.cell)
-		got := map[error]string{nil: strconv.FormatFloat(f, 'f', -1, 64), errAmbiguousNumber: "ambiguous", errNotNumber: "no"}[err]
-		if got != test.want {
-			t.Errorf("%q with %+v is %s, and should be %s", test.cell, test.spelling, got, test.want)
-		}
 	}
 }
 
@@ -147,7 +126,7 @@ func TestCSVGoesThroughCrashesAndBack(t *testing.T) {
 	var want []string
 	for i := range 600 {
 		fmt.Fprintf(&input, "%d;\"row %d,\r\n\"\"quoted\"\"\";0,1;90s;2026-03-14T01:02:03.5+02:00;10.0.0.1\n", i%256, i)
-		want = append(want, fmt.Sprintf(`{"N":%d,"Text":"row %d,\n\"quoted\"","Small":0.1,"Wait":90000000000,"At":"2026-03-14T01:02:03.5+02:00","Address":"10.0.0.1","Skipped":null}`, i%256, i))
+		want = append(want, fmt.Sprintf(`{"N":%d,"Text":"row %d,\r\n\"quoted\"","Small":0.1,"Wait":90000000000,"At":"2026-03-14T01:02:03.5+02:00","Address":"10.0.0.1","Skipped":null}`, i%256, i))
 	}
 	path := r.write("in.csv", input.String())
 	r.build = func(job *stream.Job) {
@@ -176,60 +155,4 @@ func TestCSVSinkKeepsTextFromBeingAFormula(t *testing.T) {
 	}
 	lines, _ = writeAll(t, rows[:1], func(dir string) stream.Sink[row] { return CSVSink(dir, Verbatim[row]()) })
 	equal(t, lines, []string{"Text,N", "=1+1,-1"})
-}
-
-// Whatever package csv accepts is cut into the same cells.
-func FuzzRowParser(f *testing.F) {
-	f.Add("a,\"b\"\"\n\nc\",\n\"\",d")
-	f.Fuzz(func(t *testing.T, text string) {
-		text = strings.ReplaceAll(text, "\r", "")
-		var got [][]string
-		p := rowParser{separator: ','}
-		for line := range strings.SplitSeq(text, "\n") {
-			if ended, err := p.feed(line); ended && err == nil && line != "" {
-				got = append(got, append([]string(nil), p.cells...))
-			}
-		}
-		reference := csv.NewReader(strings.NewReader(text))
-		reference.FieldsPerRecord = -1
-		if want, err := reference.ReadAll(); err == nil && len(text) < maxCells && !reflect.DeepEqual(got, want) {
-			t.Fatalf("got %q, want %q", got, want)
-		}
-	})
-}
-
-// A written cell reads back as it was, and once defused starts no formula under any separator.
-func FuzzCell(f *testing.F) {
-	f.Add(" =a;\"+b\n@c,\"")
-	f.Fuzz(func(t *testing.T, text string) {
-		reference := csv.NewReader(strings.NewReader("x," + string(appendQuoted(nil, text))))
-		if got, err := reference.Read(); err != nil || got[1] != strings.ReplaceAll(text, "\r\n", "\n") {
-			t.Fatalf("%q reads back as %q, %v", text, got, err)
-		}
-		for cell := range strings.FieldsFuncSeq(defuse(text), func(r rune) bool { return strings.ContainsRune(cellBreaks, r) }) {
-			if strings.IndexAny(strings.TrimLeft(cell, ` "`), "=+-@") == 0 {
-				t.Fatalf("%q starts a formula with %q", text, cell)
-			}
-		}
-	})
-}
-
-// No file makes the decoder panic, and a number in Go's own spelling keeps its value.
-func FuzzCSVDecoder(f *testing.F) {
-	f.Add(cleanOrders, "1.5")
-	columns, err := columnsOf(reflect.TypeFor[order](), textUnmarshaler)
-	must(f, err)
-	f.Fuzz(func(t *testing.T, text, cell string) {
-		d := newCSVDecoder[order](columns, spelling{zone: time.UTC})
-		for line := range strings.SplitSeq(text, "\n") {
-			if _, err := d.decode(line, new(order)); errors.As(err, new(unreadableError)) {
-				break
-			}
-		}
-		var got float64
-		want, wantErr := strconv.ParseFloat(cell, 64)
-		if err := (spelling{}).setNumber(reflect.ValueOf(&got).Elem(), cell); err == nil && wantErr == nil && got != want {
-			t.Fatalf("%q is read as %v", cell, got)
-		}
-	})
 }

@@ -234,9 +234,10 @@ func FuzzScanner(f *testing.F) {
 		s := scanner{r: pieces{strings.NewReader(text), int(size) + 1}}
 		for c, err := s.scan(MaxLineBytes); err == nil; c, err = s.scan(MaxLineBytes) {
 			for c.more() {
-				got = append(got, c.line())
+				line, length := c.line()
+				got, c.next = append(got, string(line)), c.next+length
 			}
-			if !strings.HasSuffix(text[:c.offset()], c.text) {
+			if !strings.HasSuffix(text[:c.offset()], string(c.text)) {
 				t.Fatalf("the chunk %q is not what comes before offset %d", c.text, c.offset())
 			}
 		}

@@ -1,15 +1,16 @@
 package file
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 
 	"github.com/zeebo/xxh3"
 
+	"github.com/weirstream/weir/format"
 	"github.com/weirstream/weir/stream"
 )
 
@@ -42,11 +43,6 @@ type pass[T any] struct {
 	midLine bool
 	records []T
 	ends    []mark // of the records
-	last    mark   // of the last line that left no record open
-	// The lines so far of a record that has several.
-	held      []byte
-	heldLines int64
-	notText   bool
 }
 
 // mark is a place in the current chunk.
@@ -56,8 +52,12 @@ type mark struct {
 }
 
 // read emits the split's records from its saved position on.
-func (p *pass[T]) read(ctx context.Context) error {
-	p.decoder, p.held, p.heldLines, p.notText = p.newDecoder(), nil, 0, false
+func (p *pass[T]) read(ctx context.Context) (err error) {
+	p.decoder, err = p.newDecoder(p.formatOptions)
+	if err != nil {
+		return err
+	}
+	p.decoder.Resume(p.at.Decimal)
 	p.lines, p.midLine, p.records, p.ends = p.at.Lines, p.at.MidLine, nil, nil
 	t, err := openText(p.open, p.encoding)
 	if err != nil {
@@ -77,42 +77,51 @@ func (p *pass[T]) read(ctx context.Context) error {
 	}
 	s, err := t.scanFrom(p.at)
 	if err == nil {
+		s.fills = p.mode != follow
 		err = p.verify(ctx)
 	}
 	p.sum.start(p.at)
-	if err == nil && p.at.Offset > 0 && !p.decoder.primed() {
+	if err == nil && p.at.Offset > 0 && !p.decoder.HasHeader() {
 		err = p.prime()
 	}
 	for err == nil && s.offset < until {
-		limit := MaxLineBytes
-		if p.midLine {
-			limit = 0
-		}
-		var c chunk
-		if c, err = s.scan(limit); err == nil {
-			// An archive that can be read to its end is whole.
-			err = p.readWholeLines(ctx, c, until, p.mayGrow && !t.packed)
-		} else if err == io.EOF {
-			return p.end(ctx)
-		}
+		// An archive that can be read to its end is whole.
+		err = p.readNext(ctx, s, until, p.mayGrow && !t.packed)
+	}
+	if err == io.EOF {
+		return p.end()
 	}
 	return err
 }
 
-// readWholeLines reads a chunk. If the file may grow, it stops with errUnfinished at a line that has no end.
-func (p *pass[T]) readWholeLines(ctx context.Context, c chunk, until int64, mayGrow bool) error {
-	var unfinished error
-	if mayGrow {
-		if end := max(strings.LastIndexAny(c.text, "\r\n")+1, c.next); end < len(c.text) {
-			c.text, c.cut, unfinished = c.text[:end], false, errUnfinished
-		}
+// readNext reads the next chunk. If the file may grow, it stops with errUnfinished at a record that has no end.
+func (p *pass[T]) readNext(ctx context.Context, s *scanner, until int64, mayGrow bool) (err error) {
+	limit := MaxLineBytes
+	if p.midLine {
+		limit = 0
 	}
-	p.chunk = c
+	c := &p.chunk
+	*c, err = s.scan(limit)
+	if errors.Is(err, errCannotExtend) {
+		return unreadableError{fmt.Errorf("the row at line %d is longer than %d MiB: look there for a quote that is never closed", p.lines+1, MaxLineBytes>>20)}
+	} else if err != nil {
+		return err
+	}
+	scanned, atEnd := len(c.text), c.rest == format.NoMore
+	if mayGrow && atEnd {
+		c.text, c.rest = c.text[:max(lastLineEnd(c.text)+1, c.next)], format.MoreLater
+	}
 	if err := p.readChunk(ctx, until); err != nil {
 		return err
 	}
-	p.sum.pass(&p.chunk)
-	return unfinished
+	if c.next < scanned && c.offset() < until {
+		s.giveBack(c)
+		if atEnd {
+			return errUnfinished
+		}
+	}
+	p.sum.pass(c)
+	return nil
 }
 
 // prime shows the decoder the start of the file again, for its header.
@@ -122,106 +131,123 @@ func (p *pass[T]) prime() error {
 		return err
 	}
 	defer t.Close()
-	for s := (scanner{r: t}); !p.decoder.primed() && s.offset < p.at.Offset; {
+	for s := (scanner{r: t}); !p.decoder.HasHeader() && s.offset < p.at.Offset; {
 		c, err := s.scan(MaxLineBytes)
-		for err == nil && c.more() && !p.decoder.primed() && c.offset() < p.at.Offset {
-			_, err = p.decoder.decode(c.line(), new(T))
-		}
 		if err != nil {
 			return err
+		}
+		for c.more() && !p.decoder.HasHeader() && c.offset() < p.at.Offset {
+			piece, err := p.decoder.decode(&c, new(T))
+			if err != nil {
+				return explained(err)
+			}
+			if piece.Bytes == 0 {
+				s.giveBack(&c)
+			}
+			c.next += piece.Bytes
 		}
 	}
 	return nil
 }
 
+// readChunk reads the chunk's records, until one needs more of the file.
 func (p *pass[T]) readChunk(ctx context.Context, until int64) (err error) {
 	c, batch := &p.chunk, maxBatch
 	if p.limiter != nil {
 		batch = min(max(p.limiter.Burst()/8, 1), maxBatch)
 	}
-	p.last = mark{}
-	// A split's first record goes alone, since it may be all that the subtask wants for now.
-	for err == nil && c.more() && c.offset() < until {
-		if err = p.readLine(ctx, c.line()); err == nil && (len(p.records) >= batch || len(p.records) > 0 && p.at.Offset == p.at.From) {
+	first := c.next
+	if c.more() && (p.midLine || c.cut) {
+		err = p.passOver(ctx)
+	}
+	for enough := true; err == nil && enough && c.more() && c.offset() < until; {
+		enough, err = p.readPiece(ctx)
+		// A split's first record goes alone, since it may be all that the subtask wants for now.
+		if err == nil && (len(p.records) >= batch || len(p.records) > 0 && p.at.Offset == p.at.From) {
 			err = p.emit(ctx)
 		}
 	}
-	// The records before a fault are good, and stay so if the user skips the rest of the file.
-	if err == nil || errors.As(err, new(unreadableError)) {
-		err = cmp.Or(p.emit(ctx), err)
+	if err == nil {
+		err = p.emit(ctx)
 	}
-	if err == nil && p.last.index > 0 {
-		p.at = p.positionAt(p.last)
+	if err == nil && c.next > first {
+		p.at = p.positionAt(mark{c.next, p.lines})
 	}
 	return err
 }
 
-func (p *pass[T]) readLine(ctx context.Context, line string) (err error) {
-	c, number, passOver := &p.chunk, p.lines+1, p.midLine
-	if p.midLine = c.cut; !c.cut {
+// passOver passes over a line that is too long, a piece at a time, or over the rest of one that belongs to the range before.
+func (p *pass[T]) passOver(ctx context.Context) error {
+	c, number, isStart := &p.chunk, p.lines+1, !p.midLine
+	line, length := c.line()
+	c.next, p.midLine = c.next+length, c.cut
+	if !c.cut {
 		p.lines++
 	}
-	switch tooLong := c.cut || len(p.held)+len(line) > MaxLineBytes; {
-	case passOver:
-	case tooLong && p.heldLines > 0:
-		return unreadableError{fmt.Errorf("the row at line %d is longer than %d MiB: look there for a quote that is never closed", number-p.heldLines, MaxLineBytes>>20)}
-	case tooLong:
-		err = p.reject(ctx, number, line[:shownBytes], errTooLong)
-	default:
-		err = p.decodeLine(ctx, number, line)
+	if isStart {
+		return p.reject(ctx, number, line[:shownBytes], errTooLong)
 	}
-	if p.heldLines == 0 {
-		p.last = mark{c.next, p.lines}
-	}
-	return err
+	return nil
 }
 
-func (p *pass[T]) decodeLine(ctx context.Context, number int64, line string) error {
+// readPiece reads a record, a reject or a line that is neither. It reports false if the chunk does not have enough for that.
+func (p *pass[T]) readPiece(ctx context.Context) (enough bool, _ error) {
 	var zero T
-	n := len(p.records)
+	c, n := &p.chunk, len(p.records)
 	p.records = append(p.records, zero)
-	result, err := p.decoder.decode(line, &p.records[n])
-	if err != nil && errors.As(err, new(unreadableError)) {
-		p.records = p.records[:n]
-		return err
+	piece, err := p.decoder.decode(c, &p.records[n])
+	text, number := c.text[c.next:c.next+piece.Bytes], p.lines+1
+	c.next, p.lines = c.next+piece.Bytes, p.lines+int64(piece.Lines)
+	if len(text) > MaxLineBytes && len(withoutLineEnd(text)) > MaxLineBytes {
+		text, err = text[:shownBytes], errTooLong
 	}
-	if p.notText = p.notText || !p.chunk.clean && !isText(line); p.notText && result != partOfRecord {
+	if err == nil && piece.IsRecord {
+		p.ends = append(p.ends, mark{c.next, p.lines})
+		return true, nil
+	}
+	p.records = p.records[:n]
+	if err == nil {
+		return piece.Bytes > 0, nil
+	}
+	err = explained(err)
+	if errors.As(err, new(unreadableError)) || !stream.BlamesRecord(err) {
+		// The records before the fault are good, and stay so if the user skips the rest of the file.
+		return true, cmp.Or(p.emit(ctx), err)
+	}
+	return true, p.reject(ctx, number, bytes.TrimPrefix(withoutLineEnd(text), []byte(byteOrderMark)), err)
+}
+
+func withoutLineEnd(text []byte) []byte {
+	return bytes.TrimSuffix(bytes.TrimSuffix(text, []byte("\n")), []byte("\r"))
+}
+
+// explained puts a format's error in the terms of a file.
+func explained(err error) error {
+	_, unreadable := errors.AsType[format.UnreadableError](err)
+	if errors.Is(err, format.ErrNotText) {
 		err = errNotText
 	}
-	if err == nil && result == endOfRecord {
-		p.ends = append(p.ends, mark{p.chunk.next, p.lines})
-	} else {
-		p.records = p.records[:n]
+	if unreadable {
+		return unreadableError{err}
 	}
-	if result == partOfRecord {
-		p.held = append(append(p.held, line...), '\n')
-		p.heldLines++
-		return nil
-	}
-	if err != nil {
-		err = p.reject(ctx, number-p.heldLines, string(p.held)+line, err)
-	}
-	p.held, p.heldLines, p.notText = nil, 0, false
 	return err
 }
 
-// end deals with what the decoder still has at the end of the file.
-func (p *pass[T]) end(ctx context.Context) error {
-	err := p.decoder.end()
+// end says what is wrong, if anything, with the file ending here.
+func (p *pass[T]) end() error {
+	err := p.decoder.End()
 	if err != nil && p.mayGrow {
 		return errUnfinished
 	}
-	if err == nil || errors.As(err, new(unreadableError)) {
-		return err
-	}
-	return p.reject(ctx, p.lines+1-p.heldLines, strings.TrimSuffix(string(p.held), "\n"), err)
+	return explained(err)
 }
 
 func (p *pass[T]) positionAt(m mark) Position {
 	at, text := p.at, p.chunk.text[:m.index]
 	at.Offset, at.Lines, at.MidLine, at.Returned = p.chunk.base+int64(m.index), m.lines, p.chunk.cut, false
-	at.Tail = xxh3.HashString(text[max(len(text)-tailBytes, 0):])
+	at.Tail = xxh3.Hash(text[max(len(text)-tailBytes, 0):])
 	at.Sum, at.Summed, at.Done = p.sum.upTo(&p.chunk, m.index), p.at.Summed+at.Offset-p.at.Offset, false
+	at.Decimal = p.decoder.Mark()
 	return at
 }
 
@@ -241,8 +267,8 @@ func (p *pass[T]) emit(ctx context.Context) error {
 	return err
 }
 
-// reject gives up the record that ends with the line just read.
-func (p *pass[T]) reject(ctx context.Context, number int64, data string, reason error) error {
+// reject gives up the record that starts in the line of that number, and ends with the line just read.
+func (p *pass[T]) reject(ctx context.Context, number int64, data []byte, reason error) error {
 	if err := p.emit(ctx); err != nil {
 		return err
 	}
@@ -251,5 +277,5 @@ func (p *pass[T]) reject(ctx context.Context, number int64, data string, reason 
 		return err
 	}
 	p.at = p.positionAt(mark{p.chunk.next, p.lines})
-	return p.out.Reject(stream.Reject{Position: where, Reason: reason.Error(), Data: []byte(data)}, p.at)
+	return p.out.Reject(stream.Reject{Position: where, Reason: reason.Error(), Data: bytes.Clone(data)}, p.at)
 }

@@ -4,6 +4,8 @@ import (
 	"fmt"
 
 	"github.com/zeebo/xxh3"
+
+	"github.com/weirstream/weir/format"
 )
 
 // Position is how far a part of a file has been read. Snapshots hold it, so its fields may be added to, and never changed.
@@ -33,6 +35,8 @@ type Position struct {
 	Unverified bool
 	// Rewinds counts the times that reading went back to the start.
 	Rewinds int
+	// Decimal is what a CSV file has shown of its decimal mark.
+	Decimal format.DecimalMark
 }
 
 // startOf returns the position at the start of a part of a file.

@@ -2,10 +2,11 @@ package file
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"slices"
-	"strings"
-	"unicode/utf8"
+
+	"github.com/weirstream/weir/format"
 )
 
 const (
@@ -14,66 +15,109 @@ const (
 	tailBytes = 256
 )
 
+// errCannotExtend says that text was given back, and no more can be added to it within the limit.
+var errCannotExtend = errors.New("the row is too long")
+
 // scanner cuts text into chunks of whole lines. A line ends in LF, CR LF or CR.
-// It returns what it has before it reads again, so a read may wait for a file to grow.
 type scanner struct {
 	r io.Reader
+	// fills says that no read waits for the file to grow, so that the buffer may be
+	// filled first. Otherwise the scanner returns what it has before it reads again.
+	fills bool
 	// buffer[:start] has been returned, and is kept for hashing. buffer[start] is at offset.
 	buffer []byte
 	start  int
 	offset int64
 	err    error
+	// held counts the bytes from start on that were given back. stuck says that nothing could be added to the last chunk.
+	held  int
+	stuck bool
 }
 
-// chunk is a run of lines, after up to tailBytes of the text before them.
+// chunk is a run of lines, after up to tailBytes of the text before them. It is good until the next scan.
 type chunk struct {
-	text string
+	text []byte
 	// next is where the next line starts in text, and base the offset of text[0].
 	next int
 	base int64
+	rest format.Rest
 	// cut says that the chunk is a piece of one line, with no end.
 	cut bool
-	// clean says that all of it is good text, and onlyLF that it has no CR.
-	clean, onlyLF bool
+	// onlyLF says that it has no CR.
+	onlyLF bool
 }
 
 // scan returns the next chunk, which is cut if no line ends within limit bytes.
+// It starts with what was given back, and has more than that if there is more.
 func (s *scanner) scan(limit int) (chunk, error) {
 	s.compact()
-	for searched := s.start; ; {
+	for searched := s.start + s.held; ; {
 		end := len(s.buffer)
 		if s.err == io.EOF && end > s.start {
-			return s.take(end, false), nil
+			return s.take(end, format.NoMore), nil
 		}
-		if end > s.start && s.buffer[end-1] == '\r' {
+		if end > searched && s.buffer[end-1] == '\r' {
 			end-- // an LF may follow
 		}
-		if i := bytes.LastIndexAny(s.buffer[searched:end], "\r\n"); i >= 0 {
-			return s.take(searched+i+1, false), nil
+		if i := lastLineEnd(s.buffer[searched:end]); i >= 0 && s.held <= limit {
+			return s.take(searched+i+1, format.MoreNow), nil
 		}
-		if end-s.start > limit {
-			return s.take(end, true), nil
-		}
-		if s.err != nil {
+		tooLong := end-s.start-s.held > limit || s.held > limit
+		switch {
+		case !tooLong && s.err == nil:
+			searched = end
+			s.read()
+		case s.held > 0 && !s.stuck:
+			c := s.take(s.start+s.held, format.MoreLater)
+			s.stuck = true
+			return c, nil
+		case !tooLong:
 			return chunk{}, s.err
+		case s.held > 0:
+			return chunk{}, errCannotExtend
+		default:
+			c := s.take(end, format.MoreNow)
+			c.cut = true
+			return c, nil
 		}
-		searched = end
-		s.read()
 	}
 }
 
-func (s *scanner) read() {
-	filled := len(s.buffer)
-	if cap(s.buffer)-filled < readBytes/2 {
-		s.buffer = slices.Grow(s.buffer, max(filled, readBytes))
+func lastLineEnd(text []byte) int {
+	if bytes.IndexByte(text, '\n') < 0 && bytes.IndexByte(text, '\r') < 0 {
+		return -1 // It is much quicker to look forwards.
 	}
-	n, err := s.r.Read(s.buffer[filled:min(cap(s.buffer), filled+readBytes)])
-	s.buffer, s.err = s.buffer[:filled+n], err
+	i := len(text) - 1
+	for text[i] != '\n' && text[i] != '\r' {
+		i--
+	}
+	return i
+}
+
+// giveBack takes back the lines of the last chunk that were not read, since a record needs more than those.
+func (s *scanner) giveBack(c *chunk) {
+	s.held, s.start, s.offset = s.start-c.next, c.next, c.offset()
+	c.text = c.text[:c.next]
+}
+
+// read reads at least as much as was given back, if it can, so that a long record is gone over only a few times.
+func (s *scanner) read() {
+	amount := max(readBytes, s.held)
+	if cap(s.buffer)-len(s.buffer) < amount {
+		s.buffer = slices.Grow(s.buffer, max(len(s.buffer), amount+amount/8))
+	}
+	for full := len(s.buffer) + amount; ; {
+		n, err := s.r.Read(s.buffer[len(s.buffer):full])
+		s.buffer, s.err = s.buffer[:len(s.buffer)+n], err
+		if !s.fills || err != nil || len(s.buffer) == full {
+			return
+		}
+	}
 }
 
 func (s *scanner) compact() {
 	drop := max(s.start-tailBytes, 0)
-	if rest := s.buffer[drop:]; cap(s.buffer) > 8*readBytes {
+	if rest := s.buffer[drop:]; cap(s.buffer) > 8*max(readBytes, len(rest)) {
 		s.buffer = bytes.Clone(rest)
 	} else {
 		s.buffer = append(s.buffer[:0], rest...)
@@ -81,35 +125,57 @@ func (s *scanner) compact() {
 	s.start -= drop
 }
 
-func (s *scanner) take(end int, cut bool) chunk {
-	c := chunk{text: string(s.buffer[:end]), next: s.start, base: s.offset - int64(s.start), cut: cut}
-	c.clean, c.onlyLF = isText(c.text[c.next:]), !strings.Contains(c.text[c.next:], "\r")
-	s.start, s.offset = end, c.base+int64(end)
+func (s *scanner) take(end int, rest format.Rest) chunk {
+	if rest == format.MoreNow && !s.fills {
+		rest = format.MoreLater
+	}
+	c := chunk{text: s.buffer[:end], next: s.start, base: s.offset - int64(s.start), rest: rest}
+	c.onlyLF = bytes.IndexByte(c.text[c.next:], '\r') < 0
+	s.start, s.offset, s.held, s.stuck = end, c.base+int64(end), 0, false
 	return c
 }
-
-func isText(s string) bool { return utf8.ValidString(s) && strings.IndexByte(s, 0) < 0 }
 
 func (c *chunk) more() bool { return c.next < len(c.text) }
 
 func (c *chunk) offset() int64 { return c.base + int64(c.next) }
 
-// line returns the next line, without its end or a byte order mark. Files that were joined have marks in the middle.
-func (c *chunk) line() string {
-	rest := c.text[c.next:]
-	var i int
-	if c.onlyLF {
-		i = strings.IndexByte(rest, '\n')
-	} else {
-		i = strings.IndexAny(rest, "\r\n")
+// line returns the next line without its end, and its length with its end.
+// It leaves out a byte order mark. Files that were joined have those in the middle.
+func (c *chunk) line() (line []byte, length int) {
+	line = c.text[c.next:]
+	end := len(line)
+	if !c.onlyLF {
+		end = firstLineEnd(line)
+	} else if i := bytes.IndexByte(line, '\n'); i >= 0 {
+		end = i
 	}
-	switch {
-	case i < 0:
-		i, c.next = len(rest), len(c.text)
-	case strings.HasPrefix(rest[i:], "\r\n"):
-		c.next += i + 2
-	default:
-		c.next += i + 1
+	length = min(end+1, len(line))
+	if length < len(line) && line[end] == '\r' && line[length] == '\n' {
+		length++
 	}
-	return strings.TrimPrefix(rest[:i], "\uFEFF")
+	if end >= len(byteOrderMark) && string(line[:len(byteOrderMark)]) == byteOrderMark {
+		return line[len(byteOrderMark):end], length
+	}
+	return line[:end], length
+}
+
+const byteOrderMark = "\uFEFF"
+
+// firstLineEnd returns the index of the first CR or LF, or else the text's length. It
+// looks at a window at a time, since the one of the two that the file lacks may be far away.
+func firstLineEnd(text []byte) int {
+	const window = 512
+	for start := 0; start < len(text); start += window {
+		part := text[start:min(start+window, len(text))]
+		cr := bytes.IndexByte(part, '\r')
+		if cr >= 0 {
+			part = part[:cr]
+		}
+		if lf := bytes.IndexByte(part, '\n'); lf >= 0 {
+			return start + lf
+		} else if cr >= 0 {
+			return start + cr
+		}
+	}
+	return len(text)
 }

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/text/encoding"
 	"golang.org/x/time/rate"
 
+	"github.com/weirstream/weir/format"
 	"github.com/weirstream/weir/stream"
 )
 
@@ -32,10 +33,10 @@ type sourceConfig struct {
 	// spread and rereadTruncated say that the options of those names were given.
 	spread, rereadTruncated bool
 
-	perSecond float64
-	encoding  encoding.Encoding
-	spelling  spelling
-	err       error
+	perSecond     float64
+	encoding      encoding.Encoding
+	formatOptions []format.Option
+	err           error
 }
 
 type mode int
@@ -102,56 +103,17 @@ func Rate(perSecond float64) Option {
 // Encoding names the encoding of files that have no byte order mark, such as charmap.Windows1252. Without it they are UTF-8.
 func Encoding(e encoding.Encoding) Option { return func(c *sourceConfig) { c.encoding = e } }
 
-// Lines reads each line of the files at path, without its line end.
-func Lines(path string, options ...Option) stream.Source[string, Position] {
-	return newSource(path, options, func(sourceConfig) (func() decoder[string], error) {
-		return func() decoder[string] { return lineDecoder{} }, nil
-	})
-}
-
-// decoder makes records of one file's lines.
-type decoder[T any] interface {
-	// decode takes the next line, and may fill in a zero record. An error rejects the lines since the last record.
-	decode(line string, record *T) (progress, error)
-	// primed reports whether it has seen all that it needs of the file's start.
-	primed() bool
-	// end says what is wrong, if anything, with the file ending here.
-	end() error
-}
-
-// progress is what a line amounts to.
-type progress int
-
-const (
-	noRecord progress = iota
-	partOfRecord
-	endOfRecord
-)
-
-// headless is part of a decoder whose lines stand alone.
-type headless struct{}
-
-func (headless) primed() bool { return true }
-func (headless) end() error   { return nil }
-
-type lineDecoder struct{ headless }
-
-func (lineDecoder) decode(line string, record *string) (progress, error) {
-	*record = line
-	return endOfRecord, nil
-}
-
 // reader is one subtask of a source.
 type reader[T any] struct {
 	*lister
-	newDecoder func() decoder[T]
+	newDecoder func([]format.Option) (decoder[T], error)
 	counter    lineCounter
 	// resumed has an element for each watched file that is being read again after it has stepped aside.
 	resumed chan struct{}
 }
 
-func newSource[T any](path string, options []Option, format func(sourceConfig) (func() decoder[T], error)) stream.Source[T, Position] {
-	config := sourceConfig{rangeBytes: 16 << 20, settle: time.Second, uploadWait: 30 * time.Second, retire: time.Minute, spelling: spelling{zone: time.UTC}}
+func newSource[T any](path string, options []Option, newDecoder func([]format.Option) (decoder[T], error)) stream.Source[T, Position] {
+	config := sourceConfig{rangeBytes: 16 << 20, settle: time.Second, uploadWait: 30 * time.Second, retire: time.Minute}
 	for _, option := range options {
 		option(&config)
 	}
@@ -162,7 +124,7 @@ func newSource[T any](path string, options []Option, format func(sourceConfig) (
 		config.err = errors.New("objects in S3 do not grow: use Watch in place of Follow")
 	}
 	return func(s *stream.Subtask) stream.Reader[T, Position] {
-		newDecoder, formatErr := format(config)
+		_, formatErr := newDecoder(config.formatOptions)
 		files, pattern, err := storeOf(path)
 		if err = errors.Join(config.err, formatErr, err); err != nil {
 			s.Refuse(err)

@@ -12,7 +12,6 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 type runningSum struct {
 	// before is the sum of the chunks that have passed, and latest the last one that was asked for.
 	before, latest sumAt
-	block          []byte
 }
 
 type sumAt struct {
@@ -31,14 +30,7 @@ func (r *runningSum) upTo(c *chunk, index int) uint32 {
 	if offset < r.latest.offset {
 		r.latest = r.before
 	}
-	if r.block == nil {
-		r.block = make([]byte, 4<<10)
-	}
-	// The package takes no strings, so the text goes through a block that stays in the cache.
-	for text := c.text[r.latest.offset-c.base : index]; text != ""; {
-		n := copy(r.block, text)
-		r.latest.sum, text = crc32.Update(r.latest.sum, castagnoli, r.block[:n]), text[n:]
-	}
+	r.latest.sum = crc32.Update(r.latest.sum, castagnoli, c.text[r.latest.offset-c.base:index])
 	r.latest.offset = offset
 	return r.latest.sum
 }

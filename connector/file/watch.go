@@ -64,7 +64,7 @@ func (p *pass[T]) readInTurn(ctx context.Context, aside bool) error {
 	}
 	err := p.readOrRewind(ctx)
 	// Thousands of files may wait, so none keeps its buffers.
-	p.decoder, p.chunk, p.records, p.ends, p.held, p.sum = nil, chunk{}, nil, nil, nil, runningSum{}
+	p.decoder, p.chunk, p.records, p.ends, p.sum = nil, chunk{}, nil, nil, runningSum{}
 	return err
 }
 

@@ -29,6 +29,12 @@ var errTombstone = errors.New("it is a tombstone, which has no value: wrap the f
 // JSON is the format of values that are JSON, as [format.JSON] reads and writes it.
 func JSON[T any](options ...format.Option) Format[T] { return Values(format.JSON[T](options...)) }
 
+// CSV is the format of values that are one row each, as [format.CSV] reads and writes it.
+// Programs read topics, so text is written with no guard against formulas.
+func CSV[T any](options ...format.Option) Format[T] {
+	return Values(format.CSV[T](append([]format.Option{format.Verbatim()}, options...)...))
+}
+
 // Values is the format of values that package format reads and writes. A tombstone is a reject.
 // A mistake in the options or in the type T fails the job at its first record.
 func Values[T any](f format.Format[T]) (values Format[T]) {

@@ -88,6 +88,23 @@ func TestJSONIsReadAlikeFromFilesAndTopics(t *testing.T) {
 	})
 }
 
+func TestCSVIsReadAlikeFromFilesAndTopics(t *testing.T) {
+	type row struct {
+		Name   string
+		Amount float64
+		At     *time.Time `json:",omitempty"`
+	}
+	source := func(path string) stream.Source[row, file.Position] { return file.CSV[row](path) }
+	readsAlike(t, kafka.CSV[row](format.Separator('\t'), format.Columns("at", "name", "amount")), source, "at\tname\tamount\n", []sample{
+		{message: "Sat, 14 Mar 2026 08:30:00 GMT\ta\t1.999E+01", record: `{"Name":"a","Amount":19.99,"At":"2026-03-14T08:30:00Z"}`},
+		{message: "\t\"b\r\nc\"\t1", record: `{"Name":"b\r\nc","Amount":1}`},
+		{message: "\t\"Big screen\t2", reason: "quote is opened"},
+		{message: "\tbetween\t3", record: `{"Name":"between","Amount":3}`},
+		{message: "\tscreen 27\"\t4", record: `{"Name":"screen 27\"","Amount":4}`},
+		{message: "2026-03-14 09:00:00 PST\td\t5", reason: "TimeZone"},
+	})
+}
+
 func TestAFormatThatIsDownIsAskedAgain(t *testing.T) {
 	var decodes, encodes atomic.Bool
 	errDown := stream.Retryable(errors.New("the registry is down"))
