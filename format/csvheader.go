@@ -50,7 +50,7 @@ func (t *table) seekHeader(text []byte, rest Rest) (Piece, error) {
 		}
 	}
 	switch {
-	case !isText(view(text[:max(len(line), bestRow.end)])):
+	case !IsText(text[:max(len(line), bestRow.end)]):
 		return Piece{}, UnreadableError{ErrNotText}
 	case best.complete():
 		return bestRow.piece(text), t.adopt(best, bestRow.separator)

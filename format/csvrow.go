@@ -78,7 +78,7 @@ func (r *row) cut(text []byte, withQuotes bool) error {
 // cutQuoted reads up to the closing quote and the spaces after it, and returns their end or failed.
 func (r *row) cutQuoted(text []byte, start int) int {
 	r.quotedCells++
-	for i := start; ; i += len(`""`) {
+	for i, escaped := start, false; ; i, escaped = i+len(`""`), true {
 		if byteAt(text, i) != '"' {
 			n := bytes.IndexByte(text[i:], '"')
 			if n < 0 {
@@ -88,9 +88,8 @@ func (r *row) cutQuoted(text []byte, start int) int {
 			i += n
 		}
 		if byteAt(text, i+1) != '"' {
-			inside := text[start:i]
-			r.cells = append(r.cells, cell{start, i, true, bytes.IndexByte(inside, '"') >= 0})
-			r.multiline = r.multiline || hasLineEnd(inside)
+			r.cells = append(r.cells, cell{start, i, true, escaped})
+			r.multiline = r.multiline || hasLineEnd(text[start:i])
 			return blanksEnd(text, i+1)
 		}
 	}

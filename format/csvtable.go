@@ -42,7 +42,7 @@ type tableField struct {
 
 func newTable(t reflect.Type, s settings) (*table, error) {
 	columns, err := columnsOf(t, textUnmarshaler)
-	cells := cellReader{times: newTimeParser(s), numbers: numberReader{mark: DecimalMark(s.decimal)}, strings: stringBlocks{blockBytes: fieldBlockBytes}}
+	cells := cellReader{times: newTimeParser(s), numbers: numberReader{mark: DecimalMark(s.decimal)}}
 	return &table{typ: t, columns: columns, separator: s.separator, quoting: s.quoting, cells: cells}, errors.Join(s.err, err)
 }
 
@@ -99,7 +99,7 @@ func (t *table) cutRow(r *row, text []byte, rest Rest) (Piece, error) {
 	}
 	piece := r.piece(text)
 	switch {
-	case !isText(view(text[:r.end])):
+	case !IsText(text[:r.end]):
 		return piece, ErrNotText
 	case err != nil && !errors.Is(err, errTooManyCells):
 		return piece, err

@@ -193,7 +193,7 @@ func (w *rowWriter) kindsIn(text string) (kinds byteKinds) {
 
 func (w *rowWriter) appendText(dst []byte, text string) ([]byte, error) {
 	kinds := w.kindsIn(text)
-	if kinds&needsCheck != 0 && !isText(text) {
+	if kinds&needsCheck != 0 && !IsText(unsafe.Slice(unsafe.StringData(text), len(text))) {
 		return nil, ErrNotText
 	}
 	w.multiline = w.multiline || kinds&endsLine != 0

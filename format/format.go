@@ -7,13 +7,6 @@
 // belongs in a package below this one, so that only its users link the library.
 package format
 
-import (
-	"errors"
-	"strings"
-	"unicode/utf8"
-	"unsafe"
-)
-
 // Format makes the decoders and encoders of one kind of message. Each of those
 // serves one goroutine at a time, so it may keep buffers and caches. An error
 // from either function is a mistake in the options or in the type T.
@@ -29,13 +22,3 @@ type Decoder[T any] func(message []byte, record *T) error
 
 // Encoder appends a record's message to dst, with no line end. An error rejects the record.
 type Encoder[T any] func(dst []byte, record *T) ([]byte, error)
-
-// ErrNotText is the error for bytes that are not UTF-8, and for a NUL byte in CSV or plain text.
-var ErrNotText = errors.New("it is not UTF-8 text, or holds a NUL byte")
-
-func isText(s string) bool { return utf8.ValidString(s) && strings.IndexByte(s, 0) < 0 }
-
-// view returns bytes as a string, without a copy. The string must not outlive the call that was given the bytes.
-func view(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
-
-const byteOrderMark = "\uFEFF"

@@ -80,7 +80,7 @@ const maxKeptBytes = 1 << 20
 
 func newJSONDecoder(t reflect.Type, s settings) *jsonDecoder {
 	plans := planner{}
-	return &jsonDecoder{root: plans.of(t), untyped: newUntyped(plans), times: newTimeParser(s), strings: stringBlocks{blockBytes: fieldBlockBytes}}
+	return &jsonDecoder{root: plans.of(t), untyped: newUntyped(plans), times: newTimeParser(s)}
 }
 
 func (d *jsonDecoder) decode(message []byte, record unsafe.Pointer) error {

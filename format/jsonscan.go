@@ -3,10 +3,13 @@ package format
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"math/bits"
 	"strconv"
 	"unicode/utf16"
 	"unicode/utf8"
+
+	fastutf8 "github.com/segmentio/asm/utf8"
 )
 
 // The functions here check JSON's grammar. Each takes the text and an index into
@@ -84,80 +87,82 @@ const (
 	highBits = 0x80 * eachByte
 )
 
-// stops marks quotes, backslashes and control characters, and may mark bytes that are not ASCII.
-func stops(w uint64) uint64 {
-	return (((w ^ '"'*eachByte) - eachByte) | ((w ^ '\\'*eachByte) - eachByte) | (w - ' '*eachByte)) & highBits
-}
-
-// stringEnd reads the string whose opening quote is at i, and checks that it is UTF-8.
-func stringEnd(b []byte, i int) (end int, escaped bool) {
+// quotedEnd finds the end of the string whose opening quote is at i, and checks all of it but its escapes.
+func quotedEnd(b []byte, i int) (end int, escaped bool) {
 	i++
-	for limit := min(len(b)-8, i+32); i <= limit; i += 8 {
+	// Most strings are short and plain. For others, it pays to call functions that look at more bytes at once.
+	for limit := min(len(b)-8, i+40); i <= limit; i += 8 {
 		w := binary.LittleEndian.Uint64(b[i:])
-		if mask := stops(w) | w&highBits; mask != 0 {
+		quotes, backslashes, controls := (w^'"'*eachByte)-eachByte, (w^'\\'*eachByte)-eachByte, w-' '*eachByte
+		if mask := (quotes | backslashes | controls | w) & highBits; mask != 0 {
 			i += bits.TrailingZeros64(mask) / 8
 			if b[i] == '"' {
 				return i + 1, false
 			}
-			return mixedStringEnd(b, i)
+			break
 		}
 	}
-	if n := bytes.IndexByte(b[i:], '"'); n >= 0 && isPlainASCII(b[i:i+n]) {
-		return i + n + 1, false
+	end = closingQuote(b, i)
+	if end == failed || !isStringText(b[i:end]) {
+		return failed, false
 	}
-	return mixedStringEnd(b, i)
+	return end + 1, bytes.IndexByte(b[i:end], '\\') >= 0
 }
 
-// isPlainASCII reports whether text is ASCII, with no backslash or control character.
-func isPlainASCII(text []byte) bool {
-	var marks uint64
+// closingQuote returns the index of the next quote that is not escaped. No escape may be open at i.
+func closingQuote(b []byte, i int) int {
+	for ; ; i++ {
+		n := bytes.IndexByte(b[i:], '"')
+		if n < 0 {
+			return failed
+		}
+		i += n
+		backslashes := 0
+		for backslashes < n && b[i-1-backslashes] == '\\' {
+			backslashes++
+		}
+		if backslashes%2 == 0 {
+			return i
+		}
+	}
+}
+
+// isStringText reports whether text is UTF-8, with no control character.
+func isStringText(text []byte) bool {
+	const spaces = ' ' * eachByte
+	var controls, all uint64
 	rest := text
 	for ; len(rest) >= 32; rest = rest[32:] {
 		a, b := binary.LittleEndian.Uint64(rest), binary.LittleEndian.Uint64(rest[8:])
 		c, d := binary.LittleEndian.Uint64(rest[16:]), binary.LittleEndian.Uint64(rest[24:])
-		marks |= a | b | c | d | (a - ' '*eachByte) | (b - ' '*eachByte) | (c - ' '*eachByte) | (d - ' '*eachByte)
+		all |= a | b | c | d
+		controls |= (a-spaces)&^a | (b-spaces)&^b | (c-spaces)&^c | (d-spaces)&^d
 	}
 	for ; len(rest) >= 8; rest = rest[8:] {
 		w := binary.LittleEndian.Uint64(rest)
-		marks |= w | (w - ' '*eachByte)
+		all, controls = all|w, controls|(w-spaces)&^w
 	}
 	for _, c := range rest {
-		marks |= uint64(c | (c - ' '))
+		all, controls = all|uint64(c), controls|uint64((c-' ')&^c)
 	}
-	return marks&highBits == 0 && bytes.IndexByte(text, '\\') < 0
+	return controls&highBits == 0 && (all&highBits == 0 || fastutf8.Valid(text))
 }
 
-// mixedStringEnd reads the rest of a string that may have escapes, or bytes that are not ASCII.
-func mixedStringEnd(b []byte, i int) (end int, escaped bool) {
-	var seen uint64
-	for start := i; i < len(b); {
-		if len(b)-i >= 8 {
-			w := binary.LittleEndian.Uint64(b[i:])
-			seen |= w
-			mask := stops(w) &^ w
-			if mask == 0 {
-				i += 8
-				continue
-			}
-			i += bits.TrailingZeros64(mask) / 8
+// stringEnd reads the string whose opening quote is at i.
+func stringEnd(b []byte, i int) int {
+	end, escaped := quotedEnd(b, i)
+	for escaped {
+		n := bytes.IndexByte(b[i:end], '\\')
+		i += n
+		switch {
+		case n < 0:
+			return end
+		case shortEscapes[b[i+1]] == 0 && unicodeEscape(b[i:end]) < 0:
+			return failed
 		}
-		switch c := b[i]; {
-		case c == '"' && (seen&highBits == 0 || utf8.Valid(b[start:i])):
-			return i + 1, escaped
-		case c == '"' || c < ' ':
-			return failed, false
-		case c != '\\':
-			seen |= uint64(c)
-			i++
-		case shortEscapes[byteAt(b, i+1)] != 0:
-			i, escaped = i+2, true
-		case unicodeEscape(b[i:]) >= 0:
-			i, escaped = i+6, true
-		default:
-			return failed, false
-		}
+		i += len(`\n`)
 	}
-	return failed, false
+	return end
 }
 
 var shortEscapes = [256]byte{'"': '"', '\\': '\\', '/': '/', 'b': '\b', 'f': '\f', 'n': '\n', 'r': '\r', 't': '\t'}
@@ -183,35 +188,38 @@ func unicodeEscape(b []byte) rune {
 	return rune(hexDigits[b[2]])<<12 | rune(hexDigits[b[3]])<<8 | rune(hexDigits[b[4]])<<4 | rune(hexDigits[b[5]])
 }
 
-// appendUnescaped takes the inside of a string that stringEnd has checked. It
-// reports false if there is half of a surrogate pair, which is no character.
-func appendUnescaped(dst, text []byte) (_ []byte, whole bool) {
-	whole = true
+var errBadEscape = errors.New("has a backslash that starts no escape")
+
+// appendUnescaped takes the inside of a string that quotedEnd has found. Its error is errBadEscape, or else errSurrogate.
+func appendUnescaped(dst, text []byte) (_ []byte, err error) {
 	for len(text) > 0 {
 		if text[0] != '\\' {
 			n := bytes.IndexByte(text, '\\')
 			if n < 0 {
-				return append(dst, text...), whole
+				return append(dst, text...), err
 			}
 			dst, text = append(dst, text[:n]...), text[n:]
 		}
-		if text[1] != 'u' {
-			dst, text = append(dst, shortEscapes[text[1]]), text[2:]
+		if c := shortEscapes[text[1]]; c != 0 {
+			dst, text = append(dst, c), text[2:]
 			continue
 		}
 		r := unicodeEscape(text)
+		if r < 0 {
+			return dst, errBadEscape
+		}
 		text = text[6:]
 		if utf16.IsSurrogate(r) {
 			r = utf16.DecodeRune(r, unicodeEscape(text))
 			if r == utf8.RuneError {
-				whole = false
+				err = errSurrogate
 			} else {
 				text = text[6:]
 			}
 		}
 		dst = utf8.AppendRune(dst, r)
 	}
-	return dst, whole
+	return dst, err
 }
 
 // colonEnd reads the colon after a name, with the space around it.
@@ -255,8 +263,7 @@ func nextItemAfterSpace(b []byte, i int, closer byte) (next int, more bool) {
 func valueEnd(b []byte, i, depth int) int {
 	switch c := byteAt(b, i); c {
 	case '"':
-		end, _ := stringEnd(b, i)
-		return end
+		return stringEnd(b, i)
 	case '{', '[':
 		if depth >= maxDepth {
 			return failed
@@ -268,8 +275,7 @@ func valueEnd(b []byte, i, depth int) int {
 				if byteAt(b, i) != '"' {
 					return failed
 				}
-				i, _ = stringEnd(b, i)
-				i = colonEnd(b, i)
+				i = colonEnd(b, stringEnd(b, i))
 			}
 			i, more = nextItem(b, valueEnd(b, i, depth+1), closer)
 		}

@@ -31,18 +31,19 @@ func readOther(d *jsonDecoder, pl *plan, _ unsafe.Pointer, b []byte, i int) int 
 
 // text returns the characters of the string whose quote is at i. They are good until the next call.
 func (d *jsonDecoder) text(b []byte, i int) (text []byte, end int) {
-	end, escaped := stringEnd(b, i)
+	end, escaped := quotedEnd(b, i)
 	switch {
 	case end == failed:
 		return nil, failed
 	case !escaped:
 		return b[i+1 : end-1 : end-1], end
 	}
-	var whole bool
-	d.unescaped, whole = appendUnescaped(d.unescaped[:0], b[i+1:end-1])
-	if !whole {
-		d.blame(i, errSurrogate)
+	var err error
+	d.unescaped, err = appendUnescaped(d.unescaped[:0], b[i+1:end-1])
+	if err != nil && errors.Is(err, errBadEscape) {
+		return nil, failed
 	}
+	d.blame(i, err)
 	return d.unescaped, end
 }
 

@@ -39,6 +39,9 @@ func (s *settings) require(holds bool, mistake string) {
 	}
 }
 
+// Check returns the mistakes in some options, if there are any.
+func Check(options ...Option) error { return settingsOf(options).err }
+
 // TimeLayout names the layout of times, as for [time.Parse], such as "2/1/2006"
 // for dates with the day first. The usual spellings are tried after it.
 func TimeLayout(layout string) Option { return func(s *settings) { s.layout = layout } }

@@ -15,8 +15,7 @@ import (
 // Lines reads each line of the files at path, without its line end.
 func Lines(path string, options ...Option) stream.Source[string, Position] {
 	return newSource(path, options, func(options []format.Option) (decoder[string], error) {
-		decode, err := format.Text(options...).NewDecoder()
-		return lineDecoder{decodeLine: decode}, err
+		return &lineDecoder{}, format.Check(options...)
 	})
 }
 
@@ -115,14 +114,31 @@ func (headless) End() error                { return nil }
 func (headless) Mark() format.DecimalMark  { return 0 }
 func (headless) Resume(format.DecimalMark) {}
 
+// lineBlockBytes is how much text short lines share, which saves most allocations.
+// A line that a job keeps in its state keeps no more than that alive.
+const lineBlockBytes = 2 << 10
+
 type lineDecoder struct {
 	headless
-	decodeLine format.Decoder[string]
+	// block is a copy of the file's text from the offset base on. clean says that all of it is good text.
+	block string
+	base  int64
+	clean bool
 }
 
-func (d lineDecoder) decode(c *chunk, record *string) (format.Piece, error) {
-	line, length := c.line()
-	return format.Piece{Bytes: length, Lines: 1, IsRecord: true}, d.decodeLine(line, record)
+func (d *lineDecoder) decode(c *chunk, record *string) (format.Piece, error) {
+	start, end, next := c.line()
+	piece := format.Piece{Bytes: next - c.next, Lines: 1, IsRecord: true}
+	if c.base+int64(end) > d.base+int64(len(d.block)) || d.block == "" {
+		text := c.text[start:min(start+lineBlockBytes, len(c.text))]
+		text = c.text[start:max(end, start+lastLineEnd(text))]
+		d.block, d.base, d.clean = string(text), c.base+int64(start), format.IsText(text)
+	}
+	if !d.clean && !format.IsText(c.text[start:end]) {
+		return piece, format.ErrNotText
+	}
+	*record = d.block[c.base+int64(start)-d.base:][:end-start]
+	return piece, nil
 }
 
 type jsonDecoder[T any] struct {
@@ -131,8 +147,8 @@ type jsonDecoder[T any] struct {
 }
 
 func (d *jsonDecoder[T]) decode(c *chunk, record *T) (format.Piece, error) {
-	line, length := c.line()
-	piece := format.Piece{Bytes: length, Lines: 1}
+	start, end, next := c.line()
+	line, piece := c.text[start:end], format.Piece{Bytes: next - c.next, Lines: 1}
 	if len(line) == 0 || line[0] != '{' && len(bytes.TrimSpace(line)) == 0 {
 		return piece, nil
 	}

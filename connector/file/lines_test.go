@@ -234,8 +234,8 @@ func FuzzScanner(f *testing.F) {
 		s := scanner{r: pieces{strings.NewReader(text), int(size) + 1}}
 		for c, err := s.scan(MaxLineBytes); err == nil; c, err = s.scan(MaxLineBytes) {
 			for c.more() {
-				line, length := c.line()
-				got, c.next = append(got, string(line)), c.next+length
+				start, end, next := c.line()
+				got, c.next = append(got, string(c.text[start:end])), next
 			}
 			if !strings.HasSuffix(text[:c.offset()], string(c.text)) {
 				t.Fatalf("the chunk %q is not what comes before offset %d", c.text, c.offset())

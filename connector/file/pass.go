@@ -179,13 +179,13 @@ func (p *pass[T]) readChunk(ctx context.Context, until int64) (err error) {
 // passOver passes over a line that is too long, a piece at a time, or over the rest of one that belongs to the range before.
 func (p *pass[T]) passOver(ctx context.Context) error {
 	c, number, isStart := &p.chunk, p.lines+1, !p.midLine
-	line, length := c.line()
-	c.next, p.midLine = c.next+length, c.cut
+	start, _, next := c.line()
+	c.next, p.midLine = next, c.cut
 	if !c.cut {
 		p.lines++
 	}
 	if isStart {
-		return p.reject(ctx, number, line[:shownBytes], errTooLong)
+		return p.reject(ctx, number, c.text[start:start+shownBytes], errTooLong)
 	}
 	return nil
 }

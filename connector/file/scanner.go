@@ -139,24 +139,24 @@ func (c *chunk) more() bool { return c.next < len(c.text) }
 
 func (c *chunk) offset() int64 { return c.base + int64(c.next) }
 
-// line returns the next line without its end, and its length with its end.
+// line returns the bounds of the next line without its line end, and the start of the line after it.
 // It leaves out a byte order mark. Files that were joined have those in the middle.
-func (c *chunk) line() (line []byte, length int) {
-	line = c.text[c.next:]
-	end := len(line)
+func (c *chunk) line() (start, end, next int) {
+	rest := c.text[c.next:]
+	length := len(rest)
 	if !c.onlyLF {
-		end = firstLineEnd(line)
-	} else if i := bytes.IndexByte(line, '\n'); i >= 0 {
-		end = i
+		length = firstLineEnd(rest)
+	} else if i := bytes.IndexByte(rest, '\n'); i >= 0 {
+		length = i
 	}
-	length = min(end+1, len(line))
-	if length < len(line) && line[end] == '\r' && line[length] == '\n' {
-		length++
+	start, end, next = c.next, c.next+length, c.next+min(length+1, len(rest))
+	if length+1 < len(rest) && rest[length] == '\r' && rest[length+1] == '\n' {
+		next++
 	}
-	if end >= len(byteOrderMark) && string(line[:len(byteOrderMark)]) == byteOrderMark {
-		return line[len(byteOrderMark):end], length
+	if length >= len(byteOrderMark) && string(rest[:len(byteOrderMark)]) == byteOrderMark {
+		start += len(byteOrderMark)
 	}
-	return line[:end], length
+	return start, end, next
 }
 
 const byteOrderMark = "\uFEFF"

@@ -57,7 +57,6 @@ func newSink[T any](dir string, options []SinkOption[T], newEncoder func(sinkCon
 			s.Refuse(err)
 		}
 		w := newWriter(s, loggedIn(files, s), dir, root, format.extension, format.header)
-		var line []byte
 		return func(record T) error {
 			var folder string
 			if config.folder != nil {
@@ -66,12 +65,11 @@ func newSink[T any](dir string, options []SinkOption[T], newEncoder func(sinkCon
 					return s.Reject(rejectOf(record, err))
 				}
 			}
-			encoded, err := format.append(line[:0], record)
+			encoded, err := format.append(w.room(folder), record)
 			if err != nil {
 				return s.Reject(rejectOf(record, err))
 			}
-			line = encoded
-			return w.write(folder, line)
+			return w.write(folder, encoded)
 		}
 	}
 }

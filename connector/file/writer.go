@@ -44,9 +44,10 @@ type writer struct {
 	extension string
 	header    []byte
 
-	drafts map[string]*draft // by folder
-	latest *draft
-	kept   []output // durable, but in no checkpoint yet
+	drafts  map[string]*draft // by folder
+	latest  *draft
+	scratch [16 << 10]byte
+	kept    []output // durable, but in no checkpoint yet
 	// buffered and size count the drafts' bytes: those in memory, and all.
 	buffered, size int
 	openFiles      int
@@ -92,6 +93,14 @@ func newWriter(s *stream.Subtask, files store, dir, root, extension string, head
 // batchOf returns an empty batch of one of this attempt's subtasks.
 func (w *writer) batchOf(subtask int) batch {
 	return batch{Root: w.root, Writer: fmt.Sprintf("%s%04d-%03d-", w.prefix, w.s.Attempt(), subtask)}
+}
+
+// room returns an empty slice to encode a line in. Where it can, that is the line's place in its draft, which spares a copy.
+func (w *writer) room(folder string) []byte {
+	if d := w.latest; d != nil && d.folder == folder && cap(d.buffer)-len(d.buffer) >= len(w.scratch) {
+		return d.buffer[len(d.buffer):]
+	}
+	return w.scratch[:0]
 }
 
 func (w *writer) write(folder string, line []byte) error {
