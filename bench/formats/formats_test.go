@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"errors"
+	"hash/crc32"
 	"io"
 	"math/rand/v2"
 	"os"
@@ -102,8 +103,8 @@ func (c contest[T]) run(b *testing.B, shape string, newRecord func(*rand.Rand) T
 			some = append(some, newRecord(r))
 		}
 		var sample bytes.Buffer
-		must(b, c.writeTo(&sample, some))
-		records := slices.Repeat(some, max(fileBytes/sample.Len(), 1))
+		must(b, c.writeTo(&sample, repeated[T]{some, 1}))
+		records := repeated[T]{some, max(fileBytes/sample.Len(), 1)}
 		for _, p := range append([]packing{unpacked}, packings...) {
 			b.Run(p.name, func(b *testing.B) { c.reading(b, records, p) })
 		}
@@ -111,12 +112,12 @@ func (c contest[T]) run(b *testing.B, shape string, newRecord func(*rand.Rand) T
 	})
 }
 
-func (c contest[T]) writeTo(w io.Writer, records []T) error {
+func (c contest[T]) writeTo(w io.Writer, records repeated[T]) error {
 	out := bufio.NewWriterSize(w, bufferBytes)
 	return errors.Join(c.write(out, records), out.Flush())
 }
 
-func (c contest[T]) reading(b *testing.B, records []T, p packing) {
+func (c contest[T]) reading(b *testing.B, records repeated[T], p packing) {
 	path := filepath.Join(b.TempDir(), "input")
 	f, err := os.Create(path)
 	must(b, err)
@@ -128,12 +129,12 @@ func (c contest[T]) reading(b *testing.B, records []T, p packing) {
 	var last T
 	take := func(record T) { count, last = count+1, record }
 	check := func() {
-		if want := records[len(records)-1]; count != len(records) || !reflect.DeepEqual(last, want) {
-			b.Fatalf("read %d records of %d. The last is %v, and should be %v", count, len(records), last, want)
+		if want := records.some[distinct-1]; count != records.count() || !reflect.DeepEqual(last, want) {
+			b.Fatalf("read %d records of %d. The last is %v, and should be %v", count, records.count(), last, want)
 		}
 		count = 0
 	}
-	compare(b, len(records), check, func() {
+	compare(b, records.count(), check, func() {
 		runJob(b, func(job *stream.Job) {
 			stream.Read(job, "in", c.source(path)).Write("out", func(*stream.Subtask) func(T) error {
 				return func(record T) error {
@@ -151,21 +152,24 @@ func (c contest[T]) reading(b *testing.B, records []T, p packing) {
 	})
 }
 
-func (c contest[T]) writing(b *testing.B, records []T) {
-	var want bytes.Buffer
-	must(b, c.writeTo(&want, records))
+func (c contest[T]) writing(b *testing.B, records repeated[T]) {
+	want := crc32.NewIEEE()
+	must(b, c.writeTo(want, records))
 	dir := b.TempDir()
 	check := func() {
 		paths, err := filepath.Glob(filepath.Join(dir, "[^.]*"))
 		must(b, err)
-		got, err := os.ReadFile(paths[0])
-		must(b, errors.Join(err, os.Remove(paths[0])))
-		if len(paths) != 1 || !bytes.Equal(got, want.Bytes()) {
+		f, err := os.Open(paths[0])
+		must(b, err)
+		got := crc32.NewIEEE()
+		_, err = io.Copy(got, f)
+		must(b, errors.Join(err, f.Close(), os.Remove(paths[0])))
+		if len(paths) != 1 || got.Sum32() != want.Sum32() {
 			b.Fatalf("%v does not hold what the library writes", paths)
 		}
 	}
-	compare(b, len(records), check, func() {
-		runJob(b, func(job *stream.Job) { stream.Read(job, "in", sliceSource(records)).Write("out", c.sink(dir)) })
+	compare(b, records.count(), check, func() {
+		runJob(b, func(job *stream.Job) { stream.Read(job, "in", records.source()).Write("out", c.sink(dir)) })
 	}, func() {
 		f, err := os.Create(filepath.Join(dir, "output"))
 		must(b, err)

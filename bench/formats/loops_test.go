@@ -14,7 +14,7 @@ import (
 // The loops do what a careful program would do by hand, for one known type.
 type (
 	readLoop[T any]  func(in io.Reader, take func(T)) error
-	writeLoop[T any] func(out *bufio.Writer, records []T) error
+	writeLoop[T any] func(out *bufio.Writer, records repeated[T]) error
 )
 
 const bufferBytes = 128 << 10
@@ -33,9 +33,9 @@ func readLines(in io.Reader, take func(string)) error {
 	return lines.Err()
 }
 
-func writeLines(out *bufio.Writer, lines []string) error {
-	for _, line := range lines {
-		_, _ = out.WriteString(line) // Flush returns the error.
+func writeLines(out *bufio.Writer, lines repeated[string]) error {
+	for line := range lines.all {
+		_, _ = out.WriteString(*line) // Flush returns the error.
 		_ = out.WriteByte('\n')
 	}
 	return nil
@@ -54,10 +54,10 @@ func readJSON[T any](in io.Reader, take func(T)) error {
 	return lines.Err()
 }
 
-func writeJSON[T any](out *bufio.Writer, records []T) error {
+func writeJSON[T any](out *bufio.Writer, records repeated[T]) error {
 	encoder := gojson.NewEncoder(out)
-	for i := range records {
-		if err := encoder.Encode(&records[i]); err != nil {
+	for record := range records.all {
+		if err := encoder.Encode(record); err != nil {
 			return err
 		}
 	}
@@ -88,14 +88,14 @@ func readCSV[T any](parse func(cells []string) (T, error)) readLoop[T] {
 }
 
 func writeCSV[T any](header []string, fill func(cells []string, record *T)) writeLoop[T] {
-	return func(out *bufio.Writer, records []T) error {
+	return func(out *bufio.Writer, records repeated[T]) error {
 		rows, cells := csv.NewWriter(out), make([]string, len(header))
-		err := rows.Write(header)
-		for i := 0; i < len(records) && err == nil; i++ {
-			fill(cells, &records[i])
-			err = rows.Write(cells)
+		_ = rows.Write(header) // Flush returns the error.
+		for record := range records.all {
+			fill(cells, record)
+			_ = rows.Write(cells)
 		}
-		return err
+		return nil
 	}
 }
 

@@ -6,18 +6,37 @@ import (
 	"github.com/weirstream/weir/stream"
 )
 
-// sliceReader emits records that are in memory, so that a sink is timed alone.
-type sliceReader[T any] []T
-
-func sliceSource[T any](records []T) stream.Source[T, int] {
-	return func(*stream.Subtask) stream.Reader[T, int] { return sliceReader[T](records) }
+// repeated is some records, so many times over. It takes little memory, so the garbage collector's time is that of the code under test.
+type repeated[T any] struct {
+	some  []T
+	times int
 }
 
-func (sliceReader[T]) List(_ context.Context, listing *stream.Listing[int]) error {
+func (r repeated[T]) count() int { return len(r.some) * r.times }
+
+func (r repeated[T]) all(yield func(*T) bool) {
+	for range r.times {
+		for i := range r.some {
+			if !yield(&r.some[i]) {
+				return
+			}
+		}
+	}
+}
+
+// source emits the records from memory, so that a sink is timed alone.
+func (r repeated[T]) source() stream.Source[T, int] {
+	return func(*stream.Subtask) stream.Reader[T, int] { return r }
+}
+
+func (repeated[T]) List(_ context.Context, listing *stream.Listing[int]) error {
 	listing.Add(stream.Split[int]{Name: "all"})
 	return nil
 }
 
-func (r sliceReader[T]) Read(_ context.Context, split stream.Split[int], out *stream.Output[T, int]) error {
-	return out.EmitAll(r[split.Position:], func(i int) int { return split.Position + i + 1 })
+func (r repeated[T]) Read(_ context.Context, split stream.Split[int], out *stream.Output[T, int]) (err error) {
+	for at := split.Position; at < r.count() && err == nil; at += len(r.some) - at%len(r.some) {
+		err = out.EmitAll(r.some[at%len(r.some):], func(i int) int { return at + i + 1 })
+	}
+	return err
 }
