@@ -150,10 +150,10 @@ func (v *view) address(it *item) (a Address, err error) {
 	case v.Kind == weirpb.State_SPLITS:
 		a.Key, err = json.Marshal(string(it.key))
 	case v.key != nil:
-		a.Key, err = v.key.AppendKeyJSON(nil, it.key)
+		a.Key, err = v.kept(v.key.AppendKeyJSON(v.scratch, it.key))
 	}
 	if v.mapKey != nil && err == nil {
-		a.MapKey, err = v.mapKey.AppendKeyJSON(nil, it.mapKey)
+		a.MapKey, err = v.kept(v.mapKey.AppendKeyJSON(v.scratch, it.mapKey))
 	}
 	if v.Kind == weirpb.State_LIST || v.Kind == weirpb.State_SPLITS || v.positional() {
 		a.Index = new(it.index)
@@ -172,7 +172,13 @@ func (v *view) valueJSON(value []byte) (json.RawMessage, error) {
 	case v.value == nil:
 		return json.Marshal(append([]byte{}, value...))
 	}
-	return v.value.AppendJSON(nil, value)
+	return v.kept(v.value.AppendJSON(v.scratch, value))
+}
+
+// kept copies JSON that was appended to the scratch buffer.
+func (v *view) kept(text []byte, err error) (json.RawMessage, error) {
+	v.scratch = text[:0]
+	return bytes.Clone(text), err
 }
 
 func formatMicros(micros int64) string { return time.UnixMicro(micros).UTC().Format(time.RFC3339Nano) }

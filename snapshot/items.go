@@ -23,6 +23,8 @@ type view struct {
 	subtasks []*weirpb.OperatorSnapshot
 	// Each schema is nil if the state has no such part. A broadcast row's key is its key.
 	key, mapKey, value *codec.Schema
+	// scratch is where JSON is put together, before it is copied to a slice of just its size.
+	scratch []byte
 }
 
 // views returns the states that a selector names: "operator/state", all of an

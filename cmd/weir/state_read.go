@@ -1,10 +1,7 @@
 package main
 
 import (
-	"bufio"
-	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"iter"
@@ -76,21 +73,11 @@ func takenForJob(name string, err error) error {
 }
 
 // printLines prints each value as a line of JSON, until nobody reads them any more.
-func printLines[T any](values iter.Seq2[T, error]) (err error) {
+func printLines[T any](values iter.Seq2[T, error]) error {
 	// By default a closed pipe ends the process, which would leave its temporary files behind.
 	signal.Ignore(syscall.SIGPIPE)
-	out := bufio.NewWriterSize(os.Stdout, 64<<10)
-	encoder := json.NewEncoder(out)
-	encoder.SetEscapeHTML(false)
-	for value, unreadable := range values {
-		if err = unreadable; err == nil {
-			err = encoder.Encode(value)
-		}
-		if err != nil {
-			break
-		}
-	}
-	if err = cmp.Or(err, out.Flush()); errors.Is(err, syscall.EPIPE) {
+	err := snapshot.WriteLines(os.Stdout, values)
+	if errors.Is(err, syscall.EPIPE) {
 		return nil
 	}
 	return err

@@ -1,7 +1,6 @@
 package codec
 
 import (
-	"bytes"
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
@@ -9,6 +8,8 @@ import (
 	"reflect"
 	"strconv"
 	"time"
+	"unicode/utf8"
+	"unsafe"
 )
 
 // AppendJSON appends the stored value that fills src as JSON. On error it returns dst as it was.
@@ -41,7 +42,7 @@ func (s *shape) render(dst []byte, r *reader) []byte {
 	case kindComplex128:
 		return renderList(dst, r, "[]", 2, func(dst []byte, _ int) []byte { return renderFloat(dst, r.float64()) })
 	case kindString:
-		return renderString(dst, r.string())
+		return renderString(dst, r.counted())
 	case kindTime:
 		return renderTime(dst, r.time())
 	case kindBinary:
@@ -130,12 +131,42 @@ func (s *shape) renderBinary(dst []byte, r *reader) []byte {
 	return renderString(dst, f.text(p))
 }
 
-func renderString(dst []byte, s string) []byte {
-	buf := bytes.NewBuffer(dst)
-	encoder := json.NewEncoder(buf)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(s) // A string always encodes, with a newline after it.
-	return buf.Bytes()[:buf.Len()-1]
+// asciiEscapes holds what package json writes for each ASCII character, or nothing if that is the character itself. HTML is not escaped.
+var asciiEscapes = func() (escapes [utf8.RuneSelf]string) {
+	for c := range ' ' {
+		quoted, _ := json.Marshal(string(c)) // A string always marshals.
+		escapes[c] = string(quoted[1 : len(quoted)-1])
+	}
+	escapes['"'], escapes['\\'] = `\"`, `\\`
+	return escapes
+}()
+
+// renderString appends the bytes of package json, with HTML left as it is.
+func renderString[S string | []byte](dst []byte, s S) []byte {
+	dst = append(dst, '"')
+	copied := 0
+	for i := 0; i < len(s); {
+		c := s[i]
+		if c >= ' ' && c < utf8.RuneSelf && c != '"' && c != '\\' {
+			i++
+			continue
+		}
+		var escape string
+		r, size := utf8.DecodeRuneInString(string(s[i:min(i+utf8.UTFMax, len(s))]))
+		switch {
+		case r < utf8.RuneSelf:
+			escape = asciiEscapes[r]
+		case size == 1:
+			escape = `\ufffd`
+		case r == '\u2028' || r == '\u2029':
+			escape = fmt.Sprintf(`\u%x`, r)
+		}
+		if escape != "" {
+			dst, copied = append(append(dst, s[copied:i]...), escape...), i+size
+		}
+		i += size
+	}
+	return append(append(dst, s[copied:]...), '"')
 }
 
 func renderBytes(dst, data []byte) []byte {
@@ -146,6 +177,10 @@ func renderFloat[F float32 | float64](dst []byte, f F) []byte {
 	if wide := float64(f); math.IsNaN(wide) || math.IsInf(wide, 0) {
 		return renderString(dst, fmt.Sprint(f))
 	}
+	// Well outside this range, package json writes an exponent.
+	if size := math.Abs(float64(f)); size == 0 || 1e-5 < size && size < 1e20 {
+		return strconv.AppendFloat(dst, float64(f), 'f', -1, 8*int(unsafe.Sizeof(f)))
+	}
 	number, _ := json.Marshal(f) // A finite number always marshals.
 	return append(dst, number...)
 }
@@ -154,5 +189,5 @@ func renderTime(dst []byte, t time.Time) []byte {
 	if _, offset := t.Zone(); offset%60 != 0 {
 		t = t.UTC() // RFC 3339 would drop the seconds, and so name another instant.
 	}
-	return renderString(dst, t.Format(time.RFC3339Nano))
+	return append(t.AppendFormat(append(dst, '"'), time.RFC3339Nano), '"')
 }

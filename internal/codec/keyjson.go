@@ -14,7 +14,7 @@ func (s *Schema) AppendKeyJSON(dst, key []byte) ([]byte, error) {
 		return dst, err
 	}
 	if s.root.Kind == kindString {
-		return renderString(dst, string(key)), nil
+		return renderString(dst, key), nil
 	}
 	r := newReader(key)
 	out := s.root.renderKey(dst, &r)
