@@ -190,11 +190,10 @@ func (p *pass[T]) openFollowed() (*os.File, entry, error) {
 	if f, now, err := openSame(path, p.at.Stamp); !errors.Is(err, fs.ErrNotExist) {
 		return f, now, err
 	}
-	folder := filepath.Dir(path)
-	children, err := os.ReadDir(folder)
-	for _, child := range children {
-		if info, err := child.Info(); err == nil && info.Mode().IsRegular() && info.Sys().(*syscall.Stat_t).Ino == p.at.Stamp.Inode {
-			return openSame(filepath.Join(folder, child.Name()), p.at.Stamp)
+	files, err := filesIn(filepath.Dir(path))
+	for _, file := range files {
+		if file.stamp.mayBeSameFile(p.at.Stamp) {
+			return openSame(file.name, p.at.Stamp)
 		}
 	}
 	return nil, entry{}, cmp.Or(err, fs.ErrNotExist)

@@ -157,3 +157,23 @@ func TestASkipCoversOneEvent(t *testing.T) {
 		})
 	}
 }
+
+func TestARotatedLogThatWasClosedIsReadOnWhenItGrows(t *testing.T) {
+	r := newRig(t)
+	path := r.write("log", "1\n")
+	info, err := os.Stat(path)
+	if must(t, err); stampOf(path, info).Born == 0 {
+		t.Skip("this file system keeps no time of birth")
+	}
+	r.copyLines(path, Follow(often), impatient)
+	r.start(1).commits("1")
+	r.append("log", "closed") // A line with no end is read only as the file is closed.
+	r.rename("log", "log.1")
+	r.commits("1", "closed")
+	r.append("log.1", "\n2\n")
+	r.commits("1", "closed", "2")
+	r.crash()
+	r.rename("log.1", "log.2")
+	r.append("log.2", "3\n")
+	r.start(2).commits("1", "closed", "2", "3")
+}

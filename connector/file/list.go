@@ -29,6 +29,7 @@ type lister struct {
 	savedRanges map[string]int64
 	seen        *sightings
 	arrivals    arrivals
+	rotated     rotated
 }
 
 type split = stream.Split[Position]
@@ -59,6 +60,7 @@ func (l *lister) List(ctx context.Context, listing *stream.Listing[Position]) er
 		return err
 	}
 	now := time.Now()
+	l.rotated.begin(now, l.retire)
 	named := l.name(found, now)
 	inDoubt := l.seen.update(named, now)
 	l.shareRate(listing, l.addSplits(listing, named))
@@ -196,6 +198,8 @@ func (l *lister) revisit(listing *stream.Listing[Position], sp split) {
 		return
 	case present && now.entry != at.file():
 		sp.Position = l.reopened(at, now)
+	case !present && l.mode == follow && l.rotated.hasGrown(at):
+		sp.Position.Done = false
 	case at.Done && l.mode == watch:
 		// The position keeps the fact that the file has gone, so that a crash does not lose it.
 		sp.Position.Returned = !present
