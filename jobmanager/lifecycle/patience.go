@@ -120,8 +120,8 @@ func (j *job) makesHeadway() bool {
 		return false
 	case a.coordinator == nil, j.successor != nil && !j.successor.ready():
 		return true // A worker that cannot get its binary or make its plan fails the attempt.
-	case j.wait.kind == forTrial && !a.coordinator.Due().IsZero():
-		return true // The checkpoint that ends the trial is not due yet.
+	case j.awaitsTrialInterval():
+		return true
 	}
 	for _, w := range a.workers {
 		for _, task := range w.stats.GetTasks() {
@@ -132,6 +132,11 @@ func (j *job) makesHeadway() bool {
 		}
 	}
 	return false
+}
+
+// awaitsTrialInterval reports whether a trial is running, and the checkpoint that ends it is not due yet.
+func (j *job) awaitsTrialInterval() bool {
+	return j.record.Operation.GetTrial() != nil && j.attempt.running() && !j.attempt.coordinator.Due().IsZero()
 }
 
 // giveUp ends a wait that has run out.

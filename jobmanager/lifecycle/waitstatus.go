@@ -23,6 +23,8 @@ var afterWait = map[waitKind]string{
 func (j *job) operationWait() *weirpb.OperationWait {
 	op := j.record.Operation
 	switch kind := j.waitKind(); {
+	case j.awaitsTrialInterval():
+		return &weirpb.OperationWait{What: "its first checkpoint to fall due"}
 	case kind != noWait:
 		left := j.patience()
 		if j.wait.kind == kind {
