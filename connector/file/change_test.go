@@ -221,3 +221,20 @@ func TestAFileThatChangedWhileTheJobWasDownIsNamed(t *testing.T) {
 		})
 	}
 }
+
+func TestAFileThatIsEditedWhileItIsReadIsNamed(t *testing.T) {
+	r, edited := newRig(t), false
+	r.drop("a", joined(numbered(10)))
+	r.build = func(job *stream.Job) {
+		stream.Read(job, "in", Lines(r.path("a"))).Write("out", func(*stream.Subtask) func(string) error {
+			return func(string) error {
+				if edited {
+					return nil
+				}
+				edited = true
+				return os.WriteFile(r.path("a"), []byte("L"+joined(numbered(10))[1:]), 0o600)
+			}
+		})
+	}
+	r.start(1).fails(r.path("a"), "it changed")
+}

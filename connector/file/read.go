@@ -30,7 +30,19 @@ func (r *reader[T]) Read(ctx context.Context, sp split, out *stream.Output[T, Po
 	if r.mode == watch {
 		return p.conclude(p.watch(ctx))
 	}
-	return p.conclude(p.readOrRewind(ctx))
+	if err := p.readOrRewind(ctx); err != nil || p.at.Stamp.Inode == 0 {
+		return p.conclude(err)
+	}
+	return p.conclude(p.checkNotEdited(ctx))
+}
+
+// checkNotEdited returns errChanged if a local file was written to while it was read, and has not simply grown.
+func (p *pass[T]) checkNotEdited(ctx context.Context) error {
+	now, err := p.files.stat(ctx, p.at.Path)
+	if err == nil && now.stamp.mayBeSameFile(p.at.Stamp) && now.stamp.Size == p.at.Stamp.Size && now.stamp.Modified != p.at.Stamp.Modified {
+		return errChanged
+	}
+	return nil
 }
 
 // readOrRewind reads a file that has been replaced from its start, if that is known to be right.
