@@ -39,6 +39,17 @@ func TestABlockedTrialRollsBack(t *testing.T) {
 	j.finish()
 }
 
+func TestATrialWhoseCallsHangRollsBack(t *testing.T) {
+	t.Parallel()
+	j := newTill(t)
+	// With so few records there is no backlog, so a periodic checkpoint could pass and hold the calls.
+	j.books.Burst, j.books.Rate = 0, 0
+	j.arm()
+	j.submit()
+	j.upgrade(append([]string{"--checkpoint-interval", "2s"}, impatient...), "--block-in", "call", "--burst", "3").Refused(t, 1, "the old one is back", "the trial waited 1s")
+	j.finish()
+}
+
 func TestCheckpointsGoOnAfterABlockedStopOrSavepoint(t *testing.T) {
 	t.Parallel()
 	j := startTill(t, "--block-in", "call")

@@ -67,11 +67,14 @@ func (t *Task) empty(bs backlogs) {
 	}
 }
 
-// await emits what is ready, or else waits for a tick at most.
-func (t *Task) await(bs backlogs) {
-	if now := t.attend(); !bs.emit() {
+// await emits what is ready, or else waits for a tick at most. It reports whether it emitted.
+func (t *Task) await(bs backlogs) (emitted bool) {
+	now := t.attend()
+	emitted = bs.emit()
+	if !emitted {
 		t.rest(now, true)
 	}
+	return emitted
 }
 
 // emit starts from the end of the chain, so that none is emitted into one that is full.

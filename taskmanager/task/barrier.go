@@ -84,6 +84,13 @@ func (t *Task) emptyBacklogsFor(barrier *weirpb.Barrier, start time.Time, ahead 
 	switch kind := barrier.Kind; {
 	case kind == weirpb.Barrier_FINAL, kind == weirpb.Barrier_SETTLED && t.mayEmit():
 		t.empty(ahead)
+	case t.OnTrial && t.mail.complete.Load() == 0 && t.mayEmit():
+		// This checkpoint ends the trial. It could hold the calls, but a version whose calls hang must not pass.
+		for ahead.waiting() {
+			if t.await(ahead) {
+				t.noteHeadway(barrier.Checkpoint)
+			}
+		}
 	case kind != weirpb.Barrier_PERIODIC && t.mayEmit():
 		// A stop waits a while for all calls, so that few are made twice.
 		for ahead.pinned() || kind == weirpb.Barrier_STOP && ahead.waiting() && time.Since(start) < stopPatience {
