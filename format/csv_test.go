@@ -66,10 +66,11 @@ func TestNumbersAreReadOrCalledAmbiguous(t *testing.T) {
 		{unknown, "1,234.5", "1234.5"}, {unknown, "1.234,5", "1234.5"}, {unknown, "1.234.567", "1234567"}, {unknown, "12,34,567.5", "1234567.5"},
 		{unknown, "−1\u202f234,5", "-1234.5"}, {unknown, "1'234.5", "1234.5"}, {unknown, ",5", "0.5"}, {unknown, "5.", "5"}, {unknown, "1 234", "1234"},
 		{unknown, "1,5E+03", "1500"}, {unknown, "1.999E+01", "19.99"}, {unknown, "1,999e-1", "0.1999"},
+		{unknown, "(1,234.5)", "-1234.5"}, {unknown, "1.234,5-", "-1234.5"}, {unknown, "１２３４．５", "1234.5"},
 		{point, "1,234", "1234"}, {comma, "1,234", "1.234"}, {comma, "1.234", "1234"},
 		{comma, "1.5", "other"}, {point, "1,5", "other"}, {likelyPoint, "1.234,5", "other"},
 		{unknown, "1,23,4", "no"}, {unknown, "1,234,56", "no"}, {unknown, "1 2", "no"}, {unknown, "-", "no"}, {unknown, "--1", "no"}, {unknown, "1 234,567.5", "no"},
-		{unknown, "NaN", "no"}, {unknown, "0x10", "no"}, {unknown, "5%", "no"}, {unknown, "(5)", "no"}, {unknown, "e5", "no"}, {unknown, "1e", "no"}, {unknown, "01,234.5", "no"},
+		{unknown, "NaN", "no"}, {unknown, "0x10", "no"}, {unknown, "5%", "no"}, {unknown, "(-5)", "no"}, {unknown, "e5", "no"}, {unknown, "1e", "no"}, {unknown, "01,234.5", "no"},
 	} {
 		n := numberReader{mark: test.mark}
 		plain, err := n.plain(test.cell)

@@ -37,6 +37,9 @@ type numberReader struct {
 
 // plain returns a number in Go's spelling. It is good until the next call.
 func (n *numberReader) plain(cell string) (string, error) {
+	if strings.IndexByte(cell, "！"[0]) >= 0 {
+		cell = strings.Map(narrow, cell)
+	}
 	mark := n.mark
 	if mark != '.' && mark != ',' {
 		mark = '.'
@@ -61,10 +64,9 @@ func (n *numberReader) plain(cell string) (string, error) {
 // respell puts a number in the buffer in Go's spelling. It reports false if the cell is no number with that decimal mark.
 func (n *numberReader) respell(cell string, mark DecimalMark) bool {
 	n.buffer = n.buffer[:0]
-	if sign, size := utf8.DecodeRuneInString(cell); sign == '-' || sign == '\u2212' {
-		n.buffer, cell = append(n.buffer, '-'), cell[size:]
-	} else if sign == '+' {
-		cell = cell[size:]
+	cell, negative := cutSign(cell)
+	if negative {
+		n.buffer = append(n.buffer, '-')
 	}
 	signBytes := len(n.buffer)
 	rest, grouped, ok := n.respellWhole(cell, mark)
@@ -78,6 +80,27 @@ func (n *numberReader) respell(cell string, mark DecimalMark) bool {
 		n.buffer, rest = append(n.buffer, rest...), ""
 	}
 	return ok && digits > 0 && rest == ""
+}
+
+// cutSign takes off a number's sign. Accountants write a negative number as (5), and some of their programs as 5-.
+func cutSign(cell string) (unsigned string, negative bool) {
+	switch first, size := utf8.DecodeRuneInString(cell); {
+	case first == '+':
+		return cell[size:], false
+	case first == '-' || first == '\u2212':
+		return cell[size:], true
+	case first == '(' && strings.HasSuffix(cell, ")"):
+		return cell[1 : len(cell)-1], true
+	}
+	return strings.CutSuffix(cell, "-")
+}
+
+// narrow turns the full-width digits and marks of East Asian keyboards into ASCII.
+func narrow(r rune) rune {
+	if '！' <= r && r <= '～' {
+		return r - '！' + '!'
+	}
+	return r
 }
 
 // respellWhole takes the digits before the decimal mark. Their groups are of three, or in India of two before the last.

@@ -50,6 +50,9 @@ func (plans planner) of(t reflect.Type) *plan {
 	}
 	wanted := plans.choose(pl, t)
 	pl.errKind = fmt.Errorf("is not %s, which a Go %v needs", wanted, t)
+	if pl.number.size > 0 {
+		pl.errKind = fmt.Errorf(`%w. For numbers in quotes, add ",string" to the field's json tag`, pl.errKind)
+	}
 	return pl
 }
 

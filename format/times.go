@@ -9,7 +9,7 @@ import (
 
 var (
 	errNotTime     = errors.New("is not a date in a known spelling: write it as 2006-01-02 15:04:05, or name its layout with the option TimeLayout")
-	errNoEpochUnit = errors.New("is not a date: if it counts from 1970, name its unit with the option EpochUnit")
+	errNoEpochUnit = errors.New("is not a date. If it counts from 1970, name its unit with the option EpochUnit. If it is a spreadsheet's day number, save the column as dates")
 	errEpochRange  = errors.New("is not within the years 0 to 9999: check the unit that EpochUnit names")
 
 	timeType = reflect.TypeFor[time.Time]()
