@@ -138,6 +138,8 @@ func (c Cluster) defaults() []kgo.Opt {
 		kgo.RetryBackoffFn(func(failures int) time.Duration { return time.Duration(min(failures, 5)) * 100 * time.Millisecond }),
 		kgo.MetadataMinAge(250 * time.Millisecond),
 		kgo.MetadataMaxAge(30 * time.Second),
+		// A write waits for a frozen replica until the cluster drops it, which takes about 10 s.
+		kgo.ProduceRequestTimeout(25 * time.Second),
 		// A sink has seen its topic before it produces, so a broker that denies it is only behind.
 		kgo.UnknownTopicRetries(-1),
 

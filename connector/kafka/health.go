@@ -61,7 +61,8 @@ type broker struct {
 	name string
 	seed bool
 	// seen is when it was last listed or dialed.
-	seen   time.Time
+	seen time.Time
+	// silent is changed only by the goroutine that runs watch.
 	silent bool
 	// usable ends when the broker is dropped, at the time dropped.
 	usable  context.Context
@@ -274,7 +275,8 @@ func (h *brokerHealth) ping(ctx context.Context, address string, b *broker) pong
 	response, err := request.RequestWith(bounded, b.pinger.SeedBrokers()[0])
 	if err != nil {
 		timeout, isNetwork := errors.AsType[net.Error](err)
-		return pong{address: address, silent: isNetwork && timeout.Timeout()}
+		// franz-go itself ends a connection that has been silent for long, which is no sign of life.
+		return pong{address: address, silent: isNetwork && timeout.Timeout() || b.silent && kgo.IsRetryableBrokerErr(err)}
 	}
 	return pong{address: address, listed: response.Brokers}
 }

@@ -31,18 +31,24 @@ type bank struct {
 	weir    *cluster.Cluster
 	kafka   *kafkatest.Cluster
 	in, out string
-	// args are the job's arguments besides its topics.
-	args []string
+	pace    pace
 
 	// stop ends the deposits, and returns each account's balances in order.
 	stop func() map[string][]string
 }
 
-// shortTransactions has a transaction time out within a test's patience.
-const shortTransactions = "--transaction-timeout=3s"
+// pace is the job's checkpoint interval and its transaction timeout.
+type pace struct{ interval, transaction string }
 
-func openBank(t *testing.T, k *kafkatest.Cluster, args ...string) *bank {
-	b := &bank{T: t, kafka: k, args: args, in: k.Topic(partitions), out: k.Topic(3), weir: cluster.Start(t, cluster.Options{TaskManagers: 2})}
+var (
+	// hurried commits often, and has a transaction time out within a test's patience.
+	hurried = pace{"200ms", "3s"}
+	// usual leaves replicated brokers the time to catch up, and has no transaction time out before an election.
+	usual = pace{"1s", "40s"}
+)
+
+func openBank(t *testing.T, k *kafkatest.Cluster, p pace) *bank {
+	b := &bank{T: t, kafka: k, pace: p, in: k.Topic(partitions), out: k.Topic(3), weir: cluster.Start(t, cluster.Options{TaskManagers: 2})}
 	b.submit()
 
 	// The deposits must not wait long for a frozen broker.
@@ -59,8 +65,8 @@ func openBank(t *testing.T, k *kafkatest.Cluster, args ...string) *bank {
 }
 
 func (b *bank) submit(flags ...string) {
-	b.weir.Must(slices.Concat([]string{"submit", cluster.Binary(b, "e2e/jobs/kafkasums"), "-p", "2", "--checkpoint-interval", "200ms"}, flags,
-		[]string{"--", "--brokers", strings.Join(b.kafka.Brokers, ","), "--in", b.in, "--out", b.out}, b.args)...)
+	b.weir.Must(slices.Concat([]string{"submit", cluster.Binary(b, "e2e/jobs/kafkasums"), "-p", "2", "--checkpoint-interval", b.pace.interval}, flags,
+		[]string{"--", "--brokers", strings.Join(b.kafka.Brokers, ","), "--in", b.in, "--out", b.out, "--transaction-timeout", b.pace.transaction})...)
 }
 
 func deposit(t *testing.T, client *kgo.Client, topic string, done <-chan struct{}) map[string][]string {

@@ -119,7 +119,7 @@ func (b *bank) kill(role string, broker *apache.Broker, meanwhile func()) {
 
 func TestThreeRealBrokersAndWorkersAreKilledAndFrozen(t *testing.T) {
 	t.Parallel()
-	b := openBank(t, kafkatest.StartApache(t, apache.Options{Brokers: 3}))
+	b := openBank(t, kafkatest.StartApache(t, apache.Options{Brokers: 3}), usual)
 	b.passThrough(b.kafka)
 	nothing := func() {}
 	killWorker := func() { b.signal(b.weir.Status(job).Workers[:1], syscall.SIGKILL) }

@@ -73,7 +73,7 @@ func (b *bank) killAt(kind kmsg.Key, f fate) {
 
 func TestWorkersKilledBeforeDuringAndAfterCommits(t *testing.T) {
 	t.Parallel()
-	b := openBank(t, kafkatest.StartFake(t), shortTransactions)
+	b := openBank(t, kafkatest.StartFake(t), hurried)
 	// The second of each pair is a successor that dies in the same commit.
 	b.killAt(kmsg.Produce, dropped)
 	b.killAt(kmsg.Produce, served)
@@ -89,7 +89,7 @@ func TestWorkersKilledBeforeDuringAndAfterCommits(t *testing.T) {
 
 func TestFrozenWorkersWakeInTheMiddleOfACommit(t *testing.T) {
 	t.Parallel()
-	b := openBank(t, kafkatest.StartFake(t), shortTransactions)
+	b := openBank(t, kafkatest.StartFake(t), hurried)
 	hosts, status := slices.Clone(b.weir.TaskManagers), b.weir.Status(job)
 	b.weir.NewTaskManager("--slots", "2").Start()
 	b.weir.AwaitTaskManagers(3)
@@ -118,7 +118,7 @@ func TestFrozenWorkersWakeInTheMiddleOfACommit(t *testing.T) {
 
 func TestKafkaIsAwayForLongerThanATransactionLasts(t *testing.T) {
 	t.Parallel()
-	b := openBank(t, kafkatest.StartFake(t), shortTransactions)
+	b := openBank(t, kafkatest.StartFake(t), hurried)
 	open := func() bool {
 		return slices.ContainsFunc(b.kafka.Fake.PartitionInfos(b.out), func(p *kfake.PartitionInfo) bool { return p.LastStableOffset < p.HighWatermark })
 	}
@@ -144,7 +144,7 @@ func TestKafkaIsAwayForLongerThanATransactionLasts(t *testing.T) {
 // This one needs no control of the brokers, so it runs against real ones too.
 func TestRescalesAndKillsAtAnyMoment(t *testing.T) {
 	t.Parallel()
-	b := openBank(t, kafkatest.Start(t), shortTransactions)
+	b := openBank(t, kafkatest.Start(t), usual)
 	b.weir.NewTaskManager().Start()
 	b.weir.AwaitTaskManagers(3)
 	for _, parallelism := range []int{3, 1, 2} {
@@ -159,7 +159,7 @@ func TestRescalesAndKillsAtAnyMoment(t *testing.T) {
 
 func TestNewJobFromAnEarlierSavepointWritesAllItsOutput(t *testing.T) {
 	t.Parallel()
-	b := openBank(t, kafkatest.Start(t), shortTransactions)
+	b := openBank(t, kafkatest.Start(t), usual)
 	savepoint := filepath.Join(t.TempDir(), "savepoint")
 	printed := strings.Fields(b.weir.Must("savepoint", job, "--to", savepoint))
 	b.weir.AwaitCheckpoints(job, 5)
