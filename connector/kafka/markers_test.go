@@ -164,6 +164,31 @@ func TestMarkersTopicIsMadeWithoutTheSettingsThatAreRefused(t *testing.T) {
 	}
 }
 
+func TestLostMarkersAreReportedBeforeOutputIsRepeated(t *testing.T) {
+	t.Parallel()
+	for name, lose := range map[string]func(*rig, *kafka.Output){
+		"deleted": func(r *rig, out *kafka.Output) { r.Delete(out.Markers) },
+		"renamed": func(_ *rig, out *kafka.Output) { out.Markers = kafkatest.Name() },
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := fakeCluster(t)
+			in, out := r.filled(1, "a"), r.output(r.Topic(1))
+			out.Markers = kafkatest.Name()
+			r.until("a is staged", r.write(1, r.endless(in), kafka.Sink(out, text)).has(1))
+			r.checkpoint()
+			r.crash()
+			lose(r, &out)
+			r.write(1, r.bounded(in), kafka.Sink(out, text))
+			r.run.Skip = []string{r.fails(out.Markers, "twice")}
+			same(t, r.Values(out.Topic), "a")
+
+			r.write(1, r.bounded(in), kafka.Sink(out, text))
+			r.finish()
+			same(t, r.Values(out.Topic), "a", "a")
+		})
+	}
+}
+
 // firstRecord is what the first release staged.
 type firstRecord struct {
 	Key, Value []byte

@@ -62,7 +62,7 @@ func (w *exactSink) open(ctx context.Context) error {
 }
 
 func (w *exactSink) startPacking() {
-	w.packer = newPacker(w.client, w.Topic, *w.layout.Load(), func(p *pack) error { return w.stage(staged{Pack: *p}) })
+	w.packer = newPacker(w.client, w.Topic, *w.layout.Load(), func(p *pack) error { return w.stage(staged{Pack: *p, For: w.ids}) })
 }
 
 // flush stages all that is packed. Only then can the packs take a new layout, and keep each key's order.

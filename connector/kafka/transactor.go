@@ -33,7 +33,12 @@ type staged struct {
 	Time       int64
 	// Pack holds no records if the fields above are one.
 	Pack pack
+	// For is where the pack was meant to go.
+	For topicIDs
 }
+
+// topicIDs are those of an output and its markers topic. They are zero if they are not known.
+type topicIDs struct{ Output, Markers [16]byte }
 
 // transactor is the part of an exactly-once sink's subtask that writes to Kafka. It writes each
 // staged batch and its marker in one transaction, unless the marker shows that it was written.
@@ -42,6 +47,8 @@ type staged struct {
 // and a fenced session cannot commit. After any error it starts a new one.
 type transactor struct {
 	*destination
+	// ids are as they were when the subtask opened.
+	ids topicIDs
 	// layout is also read by the subtask's goroutine, so that it makes packs that fit.
 	layout    atomic.Pointer[layout]
 	described time.Time
@@ -60,7 +67,10 @@ func (w *transactor) prepare(ctx context.Context) error {
 	limitFor := w.client.OptValue(kgo.ProducerBatchMaxBytesFn).(func(string) int32)
 	w.layout.Store(&layout{int32(len(w.info.leaders)), min(int(limitFor(w.Topic)), w.maxBytes)})
 	w.timeout = w.client.OptValue(kgo.TransactionTimeout).(time.Duration)
-	return w.client.explain(w.client.ensureMarkers(ctx, w.Markers, durabilityOf(w.info, w.settings)))
+	err := w.client.ensureMarkers(ctx, w.Markers, durabilityOf(w.info, w.settings))
+	markers, _ := w.client.known(w.Markers)
+	w.ids = topicIDs{w.info.id, markers.id}
+	return w.client.explain(err)
 }
 
 func (w *transactor) close() error {
@@ -111,6 +121,9 @@ func (w *transactor) commit(ctx context.Context, marker stream.Marker, batch []s
 	if !marker.After(w.written) {
 		return nil
 	}
+	if err := w.checkMarkersKept(batch[0].For); err != nil {
+		return err
+	}
 	packs, fit := w.asStaged(batch)
 	if !fit || len(skipped) > 0 {
 		packs, err = w.repack(batch, func(i int) bool { return !slices.Contains(skipped, i) })
@@ -127,6 +140,23 @@ func (w *transactor) commit(ctx context.Context, marker stream.Marker, batch []s
 		return err
 	}
 	w.written = marker
+	return nil
+}
+
+// checkMarkersKept fails if a batch's marker would be in a topic that the sink no longer has, unless the job was told to skip that.
+func (w *transactor) checkMarkersKept(stagedFor topicIDs) error {
+	if stagedFor.Output != w.ids.Output || !remade(stagedFor.Markers, w.ids.Markers) {
+		return nil
+	}
+	return w.skipOrFail(fmt.Sprintf("markers topic %x", stagedFor.Markers), fmt.Sprintf(
+		"the checkpoint's output may be in topic %s already, but its markers are not in topic %s, which was made anew or is another than before: "+
+			"change Output.Markers back, or skip this to write that output even if it is then there twice", w.Topic, w.Markers))
+}
+
+func (w *transactor) skipOrFail(position, reason string) error {
+	if err := w.s.SkipOrFail(stream.Reject{Position: position, Reason: reason}); err != nil {
+		return mistakeError{err}
+	}
 	return nil
 }
 
@@ -271,21 +301,17 @@ func (w *transactor) blame(ctx context.Context, marker stream.Marker, batch []st
 		case middle > first+1:
 			end = middle
 		default:
-			return first, w.skipOrFail(marker.Position(first), refusal)
+			return first, w.giveUp(marker.Position(first), refusal)
 		}
 	}
 	return 0, mistakef("topic %s or topic %s refused a batch, although topic %[1]s takes each of its records alone", w.Topic, w.Markers)
 }
 
-// skipOrFail gives up the one record of a pack that was refused.
-func (w *transactor) skipOrFail(position string, refusal packError) error {
+// giveUp fails for the one record of a pack that was refused, unless the job was told to skip it.
+func (w *transactor) giveUp(position string, refusal packError) error {
 	records, err := refusal.pack.unpack()
 	if err != nil {
 		return err
 	}
-	reason := fmt.Sprintf("topic %s refused %s, whose value starts %.100q: %v", w.Topic, records[0].describe(), records[0].Value, refusal)
-	if err := w.s.SkipOrFail(stream.Reject{Position: position, Reason: reason}); err != nil {
-		return mistakeError{err}
-	}
-	return nil
+	return w.skipOrFail(position, fmt.Sprintf("topic %s refused %s, whose value starts %.100q: %v", w.Topic, records[0].describe(), records[0].Value, refusal))
 }
