@@ -18,6 +18,8 @@ import (
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/checkpoint/leftovers"
+	"github.com/weirstream/weir/checkpoint/storage"
 	"github.com/weirstream/weir/internal/datadir"
 )
 
@@ -218,5 +220,17 @@ func (p *Private) Close() error {
 	if p.claim != nil {
 		p.claim.Close()
 	}
-	return os.RemoveAll(p.temporary)
+	return errors.Join(p.discardSinkFiles(), os.RemoveAll(p.temporary))
+}
+
+// discardSinkFiles removes the hidden files of the job's sinks, if nothing is kept that could use them.
+func (p *Private) discardSinkFiles() error {
+	if p.temporary == "" {
+		return nil
+	}
+	root := storage.Dir(filepath.Join(p.temporary, "jobmanager", "storage"))
+	if folder, manifest, err := checkpoint.Find(context.Background(), root, ""); err == nil {
+		return leftovers.Discard(storage.Sub(root, folder), manifest)
+	}
+	return nil // With no checkpoint, the job has written no output.
 }

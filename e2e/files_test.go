@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -184,6 +185,29 @@ func TestDeletingACrashedJobRemovesItsHiddenFiles(t *testing.T) {
 				daemon.Start()
 			}
 			cluster.Eventually(t, "the hidden files to go", func() bool { return slices.Equal(hiddenFiles(t, out, ""), []string{another}) })
+		})
+	}
+}
+
+func TestAJobThatKeepsNoCheckpointsLeavesNoHiddenFiles(t *testing.T) {
+	t.Parallel()
+	for _, how := range []string{"weir run", "by hand"} {
+		t.Run(how, func(t *testing.T) {
+			t.Parallel()
+			s, out := shelf{cluster.New(t, cluster.Options{}), t, t.TempDir()}, t.TempDir()
+			s.add("log", "a 1\n")
+			binary, args := cluster.Binary(t, "e2e/jobs/archive"), []string{"--follow", "--input", s.input, "--output", out}
+			command := exec.CommandContext(t.Context(), binary, args...)
+			if how == "weir run" {
+				command = s.Command(t.Context(), append([]string{"run", binary, "--checkpoint-interval", "100ms", "--"}, args...)...)
+			}
+			check(t, command.Start())
+			s.await(out, "a 1")
+			check(t, command.Process.Signal(os.Interrupt))
+			_ = command.Wait() // It says that it was interrupted.
+			if left := hiddenFiles(t, out, ""); len(left) > 0 {
+				t.Errorf("it left %q", left)
+			}
 		})
 	}
 }

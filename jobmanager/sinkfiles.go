@@ -9,6 +9,7 @@ import (
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint"
 	"github.com/weirstream/weir/checkpoint/leftovers"
+	"github.com/weirstream/weir/checkpoint/storage"
 	"github.com/weirstream/weir/jobmanager/lifecycle"
 )
 
@@ -32,21 +33,12 @@ func (l *leader) removeSinkFiles(ctx context.Context, job string, runs []string)
 
 // sinkFilesOf reads the output folders from a run's last checkpoint. A run that has none has written no output.
 func (s *Server) sinkFilesOf(ctx context.Context, job, run string) (all []*weirpb.Leftovers) {
-	var snap *checkpoint.Snapshot
-	err := briefly(ctx, func(ctx context.Context) error {
+	_ = briefly(ctx, func(ctx context.Context) error {
 		folder, manifest, err := checkpoint.Find(ctx, s.storage, lifecycle.Folder(job, run))
 		if err == nil {
-			_, snap, err = s.load(ctx, &weirpb.Deploy_Restore{Location: &weirpb.Location{Url: s.config.Storage, Folder: folder}, Manifest: manifest})
+			all, err = leftovers.Of(ctx, storage.Sub(s.storage, folder), manifest)
 		}
 		return err
 	})
-	if err != nil {
-		return nil
-	}
-	for _, operator := range snap.Manifest.Plan.GetOperators() {
-		if _, subtasks := snap.Operator(operator.Id); len(subtasks) > 0 && subtasks[0].GetOutputFolder() != "" {
-			all = append(all, &weirpb.Leftovers{Folder: subtasks[0].OutputFolder, Operator: operator.Id, Runs: []string{run}})
-		}
-	}
 	return all
 }

@@ -16,6 +16,7 @@ import (
 	"go.uber.org/zap"
 
 	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/checkpoint/leftovers"
 	"github.com/weirstream/weir/checkpoint/storage"
 	"github.com/weirstream/weir/internal/retry"
 	"github.com/weirstream/weir/internal/wallclock"
@@ -52,6 +53,13 @@ func Direct(graph *task.Graph, log *zap.Logger) error {
 		Dir: dir, Storage: storage.Dir(filepath.Join(dir, "storage")), SecretsDir: os.Getenv("WEIR_SECRETS"),
 		Memory: directMemory, Interval: directInterval, Now: wallclock.New(wallclock.Always).Now, Log: log,
 	})
+	defer func() {
+		if last := run.Last(); last != nil {
+			if err := leftovers.Discard(run.Storage, last); err != nil {
+				log.Warn("could not remove the sinks' hidden files", zap.Error(err))
+			}
+		}
+	}()
 
 	ctx, restoreSignals := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer restoreSignals()
