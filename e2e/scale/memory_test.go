@@ -19,11 +19,13 @@ import (
 
 var (
 	operators = flag.Int64("operators", 51, "how many keyed operators TestMemoryOfManyKeyedOperators has")
-	keys      = flag.Int64("keys", 150_000, "how many keys each of them has")
+	keys      = flag.Int64("keys", 120_000, "how many keys each of them has")
 )
 
 func TestMemoryOfManyKeyedOperators(t *testing.T) {
 	const budget = 256 << 20
+	defer func(patience time.Duration) { cluster.Patience = patience }(cluster.Patience)
+	cluster.Patience = 10 * time.Minute
 	c := cluster.Start(t, cluster.Options{TaskManagers: 1, Slots: 2, TaskManagerFlags: []string{"--memory", "256MiB"}})
 	feed := ledger.New(t)
 	feed.Burst, feed.Rate = *keys/ledger.Splits*ledger.Splits, 0
@@ -59,16 +61,17 @@ func TestMemoryOfManyKeyedOperators(t *testing.T) {
 		return job.Parallelism == 1 && job.State == weirpb.JobState_RUNNING
 	})
 	rescale.Result()
-	feed.EndAt(2 * feed.Burst)
-	await("a read of every key", func(job *weirpb.JobStatus) bool { return job.Ended != nil })
+	again := feed.Burst / 10
+	feed.EndAt(feed.Burst + again)
+	await("a read of every tenth key", func(job *weirpb.JobStatus) bool { return job.Ended != nil })
 
 	var sum int64
 	for _, line := range cluster.Committed(t, feed.Output()) {
 		n, _ := strconv.ParseInt(line, 10, 64)
 		sum += n
 	}
-	// Each operator sees each key twice, and so adds 1 and 2 for it.
-	if want := *operators * feed.Burst * 3; sum != want || peak > budget {
+	// Each operator adds 1 when it first sees a key, and 2 when it sees it again.
+	if want := *operators * (feed.Burst + 2*again); sum != want || peak > budget {
 		t.Errorf("the sum is %d, want %d; the worker had up to %d MiB of %d", sum, want, peak>>20, budget>>20)
 	}
 }

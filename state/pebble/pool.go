@@ -27,9 +27,6 @@ const (
 	leastUploads = 8
 )
 
-// Overhead is about how many bytes a backend takes beside its share of a pool, most of them in an empty database.
-const Overhead = 384 << 10
-
 // A Pool is the memory that the backends of one process have together. They share one block
 // cache, and take turns at the work whose buffers do not shrink with a backend's share.
 type Pool struct {

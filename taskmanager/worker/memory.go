@@ -22,7 +22,7 @@ const (
 const heapLimitShare = 85
 
 // leastKeyedMemory is what a worker takes for each keyed subtask on Pebble, even if its
-// share is less. With less, it would do little but collect garbage.
+// share is less. An empty database needs 300 KiB, so with less it would do little but collect garbage.
 const leastKeyedMemory = 2 << 20
 
 // usePebble gives the tasks the Pebble backend, and divides the worker's memory among
@@ -38,7 +38,7 @@ func (a *Attempt) usePebble() (softLimit int64) {
 		}
 	}
 	budget := max(a.Memory, backends*leastKeyedMemory)
-	pool := budget/100*pebbleShare - backends*pebble.Overhead
+	pool := budget / 100 * pebbleShare
 	a.env.NewBackend, a.env.Memory = pebble.NewPool(pool).New, pool/max(backends, 1)
 	for _, t := range a.tasks {
 		if t.Gate != nil {
