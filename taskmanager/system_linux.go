@@ -3,6 +3,8 @@ package taskmanager
 import (
 	"fmt"
 	"os"
+	"strconv"
+	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -31,10 +33,14 @@ func privateMemory(pid int) int64 {
 // rankForOOMKiller has the kernel, when memory runs out, end a worker before its
 // daemon, and one that is past its share before the others.
 func rankForOOMKiller(pid int, pastShare bool) {
-	score := "100"
-	if pastShare {
-		score = "1000"
+	const highest = 1000
+	score := highest
+	if !pastShare {
+		// Kubernetes, for one, gives the daemon a high score to begin with.
+		text, _ := os.ReadFile("/proc/self/oom_score_adj")
+		daemon, _ := strconv.Atoi(strings.TrimSpace(string(text)))
+		score = max(min(daemon+100, highest-1), daemon)
 	}
 	// If this is refused, the kernel goes by size alone.
-	_ = os.WriteFile(fmt.Sprintf("/proc/%d/oom_score_adj", pid), []byte(score), 0)
+	_ = os.WriteFile(fmt.Sprintf("/proc/%d/oom_score_adj", pid), []byte(strconv.Itoa(score)), 0)
 }

@@ -173,15 +173,13 @@ func (c *Config) complete() (err error) {
 }
 
 func (c *Config) completeMemory() error {
-	if c.hostMemory == 0 {
-		machine, err := memlimit.FromSystem()
-		if err != nil {
-			return fmt.Errorf("measure the machine's memory: %w", err)
-		}
-		c.hostMemory = int64(machine)
-		if limit, err := memlimit.FromCgroup(); err == nil {
-			c.hostMemory = int64(min(machine, limit))
-		}
+	machine, err := memlimit.FromSystem()
+	if err != nil {
+		return fmt.Errorf("measure the machine's memory: %w", err)
+	}
+	c.hostMemory = int64(machine)
+	if limit, err := memlimit.FromCgroup(); err == nil {
+		c.hostMemory = int64(min(machine, limit))
 	}
 	c.Memory = cmp.Or(c.Memory, c.hostMemory/2)
 	if most := c.hostMemory / 100 * maxBudgetPercent; c.Memory > most {

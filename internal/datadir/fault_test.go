@@ -10,7 +10,9 @@ import (
 )
 
 func TestOnlyTheDiskUnderTheFolderIsAtFault(t *testing.T) {
-	at := func(path string, errno syscall.Errno) error { return &fs.PathError{Op: "write", Path: path, Err: errno} }
+	at := func(path string, errno syscall.Errno) error {
+		return &fs.PathError{Op: "write", Path: path, Err: errno}
+	}
 	for _, c := range []struct {
 		err  error
 		want bool
