@@ -70,7 +70,7 @@ func printable(message string) string {
 func (o *Operator) Retry(ctx context.Context, what string, try func(context.Context) error) error {
 	return retry.Do(ctx, o.Troubles, fmt.Sprintf("operator %q: %s", o.ID, what), func(ctx context.Context) error {
 		err := try(ctx)
-		if err != nil && FailureOf(err).Kind == weirpb.Failure_RETRYABLE {
+		if err != nil && FailureOf(err).Kind == weirpb.Failure_RETRYABLE && !o.isDiskFault(err) {
 			return err
 		}
 		return retry.Permanent(err)
@@ -133,12 +133,17 @@ func (t *Task) report(o *Operator, where string, err error) {
 	}
 	failure := FailureOf(fmt.Errorf("operator %q (%s)%s: %w", o.ID, o.Site, where, err))
 	failure.Operator = o.ID
-	if datadir.IsDiskFault(err, t.ScratchDir, t.CopiesDir) {
+	if t.isDiskFault(err) {
 		failure = &weirpb.Failure{Kind: weirpb.Failure_RETRYABLE, Host: true, Message: failure.Message, Operator: o.ID}
 	}
 	t.Report(t, &weirpb.Event{Event: &weirpb.Event_Failure{Failure: failure}})
 	t.cancel()
 	t.Interrupt()
+}
+
+// isDiskFault reports whether the TaskManager's disk caused err. The job then moves, and does not wait for the disk.
+func (t *Task) isDiskFault(err error) bool {
+	return datadir.IsDiskFault(err, t.ScratchDir, t.CopiesDir)
 }
 
 // Protect calls f, and turns a panic into an error that names its file and line.

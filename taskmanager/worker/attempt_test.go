@@ -128,17 +128,18 @@ func TestAWorkerThatIsSlowToPruneIsNotSilent(t *testing.T) {
 func TestOnlyTheWorkersOwnDiskIsBlamedOnItsHost(t *testing.T) {
 	for name, c := range map[string]struct {
 		dir  func(Config) string
+		kind weirpb.Failure_Kind
 		host bool
 	}{
-		"a stage":         {func(c Config) string { return c.ScratchDir }, true},
-		"a local copy":    {func(c Config) string { return c.CopiesDir }, true},
-		"a sink's folder": {func(Config) string { return "/out" }, false},
+		"a stage":         {func(c Config) string { return c.ScratchDir }, weirpb.Failure_RETRYABLE, true},
+		"a local copy":    {func(c Config) string { return c.CopiesDir }, weirpb.Failure_JOB, true},
+		"a sink's folder": {func(Config) string { return "/out" }, weirpb.Failure_JOB, false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var config Config
 			config = newConfig(t, func(o *task.Operator) {
 				o.OnOpen = append(o.OnOpen, func(context.Context) error {
-					return &fs.PathError{Op: "write", Path: filepath.Join(c.dir(config), "file"), Err: syscall.EIO}
+					return &task.Error{Kind: c.kind, Err: &fs.PathError{Op: "write", Path: filepath.Join(c.dir(config), "file"), Err: syscall.EIO}}
 				})
 			})
 			_, await := run(t, config)
