@@ -114,7 +114,8 @@ func (r *cellReader) short(cell string) (shortNumber, bool) {
 
 func (r *cellReader) floatSetter(t numberType) setter {
 	return func(p unsafe.Pointer, cell []byte) error {
-		if number, ok := r.short(view(cell)); ok && t.storeShortFloat(p, number) {
+		if number, ok := r.short(view(cell)); ok {
+			t.storeShortFloat(p, number)
 			return nil
 		}
 		number, err := r.numbers.plain(view(cell))

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
-	"math/bits"
 )
 
 // maxCells is as many columns as a spreadsheet has.
@@ -108,11 +107,10 @@ func blanksEnd(text []byte, i int) int {
 
 // cellEnd returns the index of the next separator or line end, or else the text's length.
 func cellEnd(text []byte, i int, separator byte) int {
-	separators := uint64(separator) * eachByte
 	for ; i <= len(text)-8; i += 8 {
 		w := binary.LittleEndian.Uint64(text[i:])
-		if mask := (((w ^ separators) - eachByte) | ((w ^ '\n'*eachByte) - eachByte) | ((w ^ '\r'*eachByte) - eachByte)) &^ w & highBits; mask != 0 {
-			return i + bits.TrailingZeros64(mask)/8
+		if mask := marksOf(w, separator) | marksOf(w, '\n') | marksOf(w, '\r'); mask != 0 {
+			return i + beforeMark(mask)
 		}
 	}
 	for i < len(text) && text[i] != separator && text[i] != '\n' && text[i] != '\r' {

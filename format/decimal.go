@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"math/bits"
 	"reflect"
 	"strconv"
 	"unsafe"
@@ -62,18 +63,13 @@ func parseDecimal(number string) (d decimal, err error) {
 		case point > 0:
 			d.whole = d.whole*10 + digit
 		case point > -9:
-			d.billionths += digit * uint64(powersOfTen[8+point])
+			d.billionths += digit * powersOfTen[8+point]
 		case digit != 0:
 			d.finer = true
 		}
 		point--
 	}
 	return d, nil
-}
-
-// powersOfTen holds the powers that a float64 has exactly.
-var powersOfTen = [...]float64{
-	1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18, 1e19, 1e20, 1e21, 1e22,
 }
 
 // numberType stores numbers in the variables of one integer or float type.
@@ -97,16 +93,16 @@ func isInteger(t reflect.Type) bool { return reflect.Int <= t.Kind() && t.Kind()
 func isFloat(t reflect.Type) bool   { return t.Kind() == reflect.Float32 || t.Kind() == reflect.Float64 }
 
 // storeBits stores an integer that is known to fit.
-func (n *numberType) storeBits(p unsafe.Pointer, bits uint64) {
+func (n *numberType) storeBits(p unsafe.Pointer, value uint64) {
 	switch n.size {
 	case 8:
-		*(*uint64)(p) = bits
+		*(*uint64)(p) = value
 	case 4:
-		*(*uint32)(p) = uint32(bits)
+		*(*uint32)(p) = uint32(value)
 	case 2:
-		*(*uint16)(p) = uint16(bits)
+		*(*uint16)(p) = uint16(value)
 	default:
-		*(*uint8)(p) = uint8(bits)
+		*(*uint8)(p) = uint8(value)
 	}
 }
 
@@ -139,7 +135,7 @@ func (n *numberType) storeFloat(p unsafe.Pointer, number string) error {
 	return nil
 }
 
-// shortNumber is the common kind of number: a minus, up to 19 digits, and perhaps a point between two of them.
+// shortNumber is the common kind of number: a minus, up to 19 digits after any "0.", and perhaps a point between two of them.
 type shortNumber struct {
 	digits uint64
 	// decimals counts the digits after the point.
@@ -165,7 +161,7 @@ func readShortNumber(s string, i int) (n shortNumber, end int) {
 		}
 		n.decimals = i - start - count - 1
 	}
-	if count == 0 || count+n.decimals > 19 {
+	if count == 0 || count+n.decimals > 19 && (count > 1 || s[start] != '0' || n.decimals > 19) {
 		return n, failed
 	}
 	return n, i
@@ -182,31 +178,51 @@ func (n *numberType) storeShortInteger(p unsafe.Pointer, number shortNumber) boo
 		}
 		number.digits /= 10
 	}
-	limit, bits := n.above, number.digits
+	limit, value := n.above, number.digits
 	if number.negative {
-		limit, bits = n.below, -bits
+		limit, value = n.below, -value
 	}
 	if number.digits > limit {
 		return false
 	}
-	n.storeBits(p, bits)
+	n.storeBits(p, value)
 	return true
 }
 
-// storeShortFloat reports false unless the digits and the power of ten are both
-// exact floats. Then one division rounds as package strconv does.
-func (n *numberType) storeShortFloat(p unsafe.Pointer, number shortNumber) bool {
-	f := float64(int64(number.digits))
+// storeShortFloat rounds as package strconv does.
+func (n *numberType) storeShortFloat(p unsafe.Pointer, number shortNumber) {
+	var f float64
+	switch {
+	case n.size == 8 && number.digits < 1<<53:
+		// The digits and the power of ten are both exact floats, so the division is the only rounding.
+		f = float64(int64(number.digits)) / float64(powersOfTen[number.decimals])
+	case number.digits == 0:
+	case n.size == 8:
+		quotient, scale := number.divided()
+		f = float64(quotient) * scale
+	default:
+		quotient, scale := number.divided()
+		f = float64(float32(quotient)) * scale
+	}
 	if number.negative {
 		f = -f
 	}
-	switch {
-	case n.size == 8 && number.digits < 1<<53:
-		*(*float64)(p) = f / powersOfTen[number.decimals]
-	case n.size == 4 && number.digits < 1<<24 && number.decimals <= 10:
-		*(*float32)(p) = float32(f) / float32(powersOfTen[number.decimals])
-	default:
-		return false
+	if n.size == 8 {
+		*(*float64)(p) = f
+	} else {
+		*(*float32)(p) = float32(f)
 	}
-	return true
 }
+
+// divided returns a magnitude that is not zero as a quotient of at least 62 bits, times a power of two.
+// The quotient is odd if the division left a remainder, so it rounds to a float as the exact value would.
+func (n shortNumber) divided() (quotient int64, scale float64) {
+	divisor := powersOfTen[n.decimals]
+	up, down := bits.LeadingZeros64(n.digits), bits.LeadingZeros64(divisor)
+	dividend := n.digits << up
+	q, remainder := bits.Div64(dividend>>2, dividend<<62, divisor<<down)
+	const exponentBias, fractionBits = 1023, 52
+	return int64(q | min(remainder, 1)), math.Float64frombits(uint64(exponentBias+down-up-62) << fractionBits)
+}
+
+var powersOfTen = [...]uint64{1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15, 1e16, 1e17, 1e18, 1e19}

@@ -11,6 +11,7 @@ import (
 	"net/netip"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -175,6 +176,9 @@ func FuzzJSONNumber(f *testing.F) {
 	f.Add(uint64(1999), uint8(2), int8(0))
 	f.Add(uint64(1<<53+1), uint8(7), int8(-3))
 	f.Add(uint64(1<<24+1), uint8(3), int8(3))
+	for _, halfway := range []uint64{(1<<53 + 1) * 100, (1<<53+1)*100 + 1, (1<<53 + 3) * 100, (1<<24 + 1) * 100, (1<<24+1)*100 + 1, math.MaxInt64, 0} {
+		f.Add(halfway, uint8(2), int8(0))
+	}
 	checks := []func(*testing.T, []byte){readsLikePackageJSON(reflect.TypeFor[float64]()), readsLikePackageJSON(reflect.TypeFor[float32]())}
 	integer := decoderOf(f, JSON[int64]())
 	f.Fuzz(func(t *testing.T, digits uint64, decimals uint8, exponent int8) {
@@ -194,6 +198,24 @@ func FuzzJSONNumber(f *testing.F) {
 			t.Fatalf("%s is read as %d, %v", text, got, err)
 		}
 	})
+}
+
+func TestShortNumbersAreRoundedAsByPackageStrconv(t *testing.T) {
+	r := rand.New(rand.NewPCG(1, 0))
+	wide, narrow := decoderOf(t, JSON[float64]()), decoderOf(t, JSON[float32]())
+	for range 100_000 {
+		// Half of the numbers are next to the middle between two floats, where rounding is hardest.
+		x := new(big.Float).SetPrec(pick(shapes{r}, uint(25), 54, 64, 64)).SetUint64(r.Uint64())
+		text := x.SetMantExp(x, -r.IntN(70)).Text('f', 19)
+		text = strings.TrimSuffix(text[:max(strings.IndexByte(text, '.'), 21-r.IntN(6))], ".")
+		want64, _ := strconv.ParseFloat(text, 64)
+		want32, _ := strconv.ParseFloat(text, 32)
+		got64, _ := wide(text)
+		got32, _ := narrow(text)
+		if got64 != want64 || float64(got32) != want32 {
+			t.Fatalf("%s is read as %v and %v", text, got64, got32)
+		}
+	}
 }
 
 // shapes makes random types, and random values of them.

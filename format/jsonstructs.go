@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"strings"
 	"unsafe"
 )
 
@@ -66,7 +67,7 @@ type memberName struct {
 
 func newMemberName(name string, field *structField, m match) *memberName {
 	n := &memberName{field: field, match: m, name: name, text: `"` + name + `":`}
-	if end, escaped := quotedEnd([]byte(n.text), 0); escaped || end != len(n.text)-1 {
+	if strings.Contains(name, `\`) || stringEnd([]byte(n.text), 0) != len(n.text)-1 {
 		n.text = "" // It needs escapes, so it has several spellings.
 	}
 	for i := range min(len(n.text), 16) {

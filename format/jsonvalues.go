@@ -29,24 +29,6 @@ func readOther(d *jsonDecoder, pl *plan, _ unsafe.Pointer, b []byte, i int) int 
 	return end
 }
 
-// text returns the characters of the string whose quote is at i. They are good until the next call.
-func (d *jsonDecoder) text(b []byte, i int) (text []byte, end int) {
-	end, escaped := quotedEnd(b, i)
-	switch {
-	case end == failed:
-		return nil, failed
-	case !escaped:
-		return b[i+1 : end-1 : end-1], end
-	}
-	var err error
-	d.unescaped, err = appendUnescaped(d.unescaped[:0], b[i+1:end-1])
-	if err != nil && errors.Is(err, errBadEscape) {
-		return nil, failed
-	}
-	d.blame(i, err)
-	return d.unescaped, end
-}
-
 func readString(d *jsonDecoder, pl *plan, p unsafe.Pointer, b []byte, i int) int {
 	if byteAt(b, i) != '"' {
 		return readOther(d, pl, p, b, i)
@@ -87,12 +69,11 @@ func readFloat(d *jsonDecoder, pl *plan, p unsafe.Pointer, b []byte, i int) int 
 	if !startsNumber(byteAt(b, i)) {
 		return readOther(d, pl, p, b, i)
 	}
-	number, end := shortNumberAt(b, i)
-	if end == failed {
-		end = numberEnd(view(b), i)
-	} else if pl.number.storeShortFloat(p, number) {
+	if number, end := shortNumberAt(b, i); end != failed {
+		pl.number.storeShortFloat(p, number)
 		return end
 	}
+	end := numberEnd(view(b), i)
 	if end != failed {
 		d.blame(i, pl.number.storeFloat(p, view(b[i:end])))
 	}
