@@ -202,7 +202,10 @@ var commitCases = map[string]func(*rig){
 		r.start(1)
 		for i := 1; i <= 3; i++ {
 			r.append("log", fmt.Sprintln(i))
-			r.until("the line is in a file", func() bool { return len(linesIn(r, r.out+"/.*.pending")) == i })
+			r.until("the line is in a file", func() bool {
+				// The files are only counted, since one may be being written.
+				return len(slices.DeleteFunc(hiddenIn(r, r.out), func(name string) bool { return !strings.HasSuffix(name, ".pending") })) == i
+			})
 		}
 		r.copyLines(r.path("log"), Follow(often))
 		r.start(1).commits("1", "2", "3")
