@@ -28,9 +28,11 @@ import (
 )
 
 // Each run handles about fileBytes of text, which repeats so many distinct records.
+// A sink is given batchBytes at once, so that its time is not that of its source.
 const (
-	fileBytes = 48 << 20
-	distinct  = 2000
+	batchBytes = 2 << 20
+	fileBytes  = 48 << 20
+	distinct   = 2000
 )
 
 func BenchmarkLines(b *testing.B) {
@@ -104,7 +106,8 @@ func (c contest[T]) run(b *testing.B, shape string, newRecord func(*rand.Rand) T
 		}
 		var sample bytes.Buffer
 		must(b, c.writeTo(&sample, repeated[T]{some, 1}))
-		records := repeated[T]{some, max(fileBytes/sample.Len(), 1)}
+		copies := max(batchBytes/sample.Len(), 1)
+		records := repeated[T]{slices.Repeat(some, copies), max(fileBytes/(copies*sample.Len()), 1)}
 		for _, p := range append([]packing{unpacked}, packings...) {
 			b.Run(p.name, func(b *testing.B) { c.reading(b, records, p) })
 		}

@@ -130,8 +130,11 @@ func (d *lineDecoder) decode(c *chunk, record *string) (format.Piece, error) {
 	start, end, next := c.line()
 	piece := format.Piece{Bytes: next - c.next, Lines: 1, IsRecord: true}
 	if c.base+int64(end) > d.base+int64(len(d.block)) || d.block == "" {
-		text := c.text[start:min(start+lineBlockBytes, len(c.text))]
-		text = c.text[start:max(end, start+lastLineEnd(text))]
+		text := c.text[start:end]
+		if len(text) < lineBlockBytes/2 {
+			text = c.text[start:min(start+lineBlockBytes, len(c.text))]
+			text = text[:max(end-start, lastLineEnd(text))]
+		}
 		d.block, d.base, d.clean = string(text), c.base+int64(start), format.IsText(text)
 	}
 	if !d.clean && !format.IsText(c.text[start:end]) {

@@ -121,6 +121,7 @@ func (p *pass[T]) readNext(ctx context.Context, s *scanner, until int64, mayGrow
 		}
 	}
 	p.sum.pass(c)
+	s.fit(p.at.Offset-p.at.From, p.lines)
 	return nil
 }
 

@@ -32,6 +32,8 @@ type scanner struct {
 	// held counts the bytes from start on that were given back. stuck says that nothing could be added to the last chunk.
 	held  int
 	stuck bool
+	// wanted is how much to read at once, if that is more than readBytes.
+	wanted int
 }
 
 // chunk is a run of lines, after up to tailBytes of the text before them. It is good until the next scan.
@@ -94,6 +96,13 @@ func lastLineEnd(text []byte) int {
 	return i
 }
 
+// fit makes reads larger where lines are long, since it costs much the same to hand the subtask a few records as a few hundred.
+func (s *scanner) fit(bytes, lines int64) {
+	if s.fills && lines > 0 {
+		s.wanted = int(min(bytes/lines*256, 4*readBytes))
+	}
+}
+
 // giveBack takes back the lines of the last chunk that were not read, since a record needs more than those.
 func (s *scanner) giveBack(c *chunk) {
 	s.held, s.start, s.offset = s.start-c.next, c.next, c.offset()
@@ -102,7 +111,7 @@ func (s *scanner) giveBack(c *chunk) {
 
 // read reads at least as much as was given back, if it can, so that a long record is gone over only a few times.
 func (s *scanner) read() {
-	amount := max(readBytes, s.held)
+	amount := max(readBytes, s.held, s.wanted)
 	if cap(s.buffer)-len(s.buffer) < amount {
 		s.buffer = slices.Grow(s.buffer, max(len(s.buffer), amount+amount/8))
 	}

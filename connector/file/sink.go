@@ -57,7 +57,9 @@ func newSink[T any](dir string, options []SinkOption[T], newEncoder func(sinkCon
 			s.Refuse(err)
 		}
 		w := newWriter(s, loggedIn(files, s), dir, root, format.extension, format.header)
-		return func(record T) error {
+		var line []byte
+		appendRecord := format.append
+		return func(record T) (err error) {
 			var folder string
 			if config.folder != nil {
 				folder = config.folder(record)
@@ -65,13 +67,29 @@ func newSink[T any](dir string, options []SinkOption[T], newEncoder func(sinkCon
 					return s.Reject(rejectOf(record, err))
 				}
 			}
-			encoded, err := format.append(w.room(folder), record)
-			if err != nil {
-				return s.Reject(rejectOf(record, err))
+			// A line that goes where the last one went is encoded in place. Any other must be good before a file is made for it.
+			if d := w.latest; d != nil && d.folder == folder {
+				longer, err := appendRecord(d.buffer, record)
+				if err != nil {
+					return unwritable(s, record, err)
+				}
+				return w.extend(d, longer)
 			}
-			return w.write(folder, encoded)
+			line, err = appendRecord(line[:0], record)
+			if err != nil {
+				return unwritable(s, record, err)
+			}
+			return w.write(folder, line)
 		}
 	}
+}
+
+// unwritable rejects a record that cannot be encoded, unless the error says that the record is not at fault.
+func unwritable[T any](s *stream.Subtask, record T, err error) error {
+	if !stream.BlamesRecord(err) {
+		return err
+	}
+	return s.Reject(rejectOf(record, err))
 }
 
 const (

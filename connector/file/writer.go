@@ -44,10 +44,9 @@ type writer struct {
 	extension string
 	header    []byte
 
-	drafts  map[string]*draft // by folder
-	latest  *draft
-	scratch [16 << 10]byte
-	kept    []output // durable, but in no checkpoint yet
+	drafts map[string]*draft // by folder
+	latest *draft
+	kept   []output // durable, but in no checkpoint yet
 	// buffered and size count the drafts' bytes: those in memory, and all.
 	buffered, size int
 	openFiles      int
@@ -95,25 +94,20 @@ func (w *writer) batchOf(subtask int) batch {
 	return batch{Root: w.root, Writer: fmt.Sprintf("%s%04d-%03d-", w.prefix, w.s.Attempt(), subtask)}
 }
 
-// room returns an empty slice to encode a line in. Where it can, that is the line's place in its draft, which spares a copy.
-func (w *writer) room(folder string) []byte {
-	if d := w.latest; d != nil && d.folder == folder && cap(d.buffer)-len(d.buffer) >= len(w.scratch) {
-		return d.buffer[len(d.buffer):]
+func (w *writer) write(folder string, line []byte) error {
+	if err := w.awaitRoom(folder); err != nil {
+		return err
 	}
-	return w.scratch[:0]
+	d := w.draftIn(folder)
+	return w.extend(d, append(d.buffer, line...))
 }
 
-func (w *writer) write(folder string, line []byte) error {
-	d := w.latest
-	if d == nil || d.folder != folder {
-		if err := w.awaitRoom(folder); err != nil {
-			return err
-		}
-		d = w.draftIn(folder)
-	}
-	d.buffer = append(d.buffer, line...)
-	w.buffered += len(line)
-	w.size += len(line)
+// extend takes a draft's buffer with a line appended.
+func (w *writer) extend(d *draft, longer []byte) error {
+	added := len(longer) - len(d.buffer)
+	d.buffer = longer
+	w.buffered += added
+	w.size += added
 	switch {
 	case w.size >= maxDraftBytes:
 		return w.keepNow()
