@@ -30,17 +30,28 @@ const (
 // A Pool is the memory that the backends of one process have together. They share one block
 // cache, and take turns at the work whose buffers do not shrink with a backend's share.
 type Pool struct {
+	blockBytes       int64
 	shared           *lsm.Shared
 	writers, uploads turns
 }
 
 // NewPool returns a pool of so many bytes. Each of its backends gets its part of them as [state.Env.Memory].
 func NewPool(memory int64) *Pool {
+	blockBytes := max(memory/100*blockShare, leastBlocks)
 	return &Pool{
-		shared:  lsm.NewShared(max(memory/100*blockShare, leastBlocks)),
-		writers: make(turns, max(memory/writerBytes, leastWriters)),
-		uploads: make(turns, max(memory/uploadBytes, leastUploads)),
+		blockBytes: blockBytes,
+		shared:     lsm.NewShared(blockBytes),
+		writers:    make(turns, max(memory/writerBytes, leastWriters)),
+		uploads:    make(turns, max(memory/uploadBytes, leastUploads)),
 	}
+}
+
+// OffHeap returns how many of the pool's bytes Go's memory limit does not count.
+func (p *Pool) OffHeap() int64 {
+	if blocksOffHeap {
+		return p.blockBytes
+	}
+	return 0
 }
 
 // New returns a backend for t.

@@ -38,14 +38,15 @@ func (a *Attempt) usePebble() (softLimit int64) {
 		}
 	}
 	budget := max(a.Memory, backends*leastKeyedMemory)
-	pool := budget / 100 * pebbleShare
-	a.env.NewBackend, a.env.Memory = pebble.NewPool(pool).New, pool/max(backends, 1)
+	forState := budget / 100 * pebbleShare
+	pool := pebble.NewPool(forState)
+	a.env.NewBackend, a.env.Memory = pool.New, forState/max(backends, 1)
 	for _, t := range a.tasks {
 		if t.Gate != nil {
 			t.Gate.LimitChannels(budget / 100 * channelShare / channels)
 		}
 	}
-	return budget / 100 * softLimitShare
+	return budget/100*softLimitShare - pool.OffHeap()
 }
 
 func (a *Attempt) keyed(t *task.Task) bool {
