@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -15,6 +16,14 @@ import (
 	"github.com/weirstream/weir/checkpoint"
 	"github.com/weirstream/weir/internal/codec"
 )
+
+func TestDumpWritesTheEntries(t *testing.T) {
+	var text strings.Builder
+	must(0, shop(t, 2, shopChain()).open().Dump(t.Context(), "", &text))
+	if got := slices.Sorted(strings.SplitSeq(strings.TrimSuffix(text.String(), "\n"), "\n")); !slices.Equal(got, shopEntries) {
+		t.Errorf("got\n%s", &text)
+	}
+}
 
 type customer struct {
 	Name, City string
@@ -40,7 +49,7 @@ func BenchmarkDump(b *testing.B) {
 			dump, loop := time.Duration(math.MaxInt64), time.Duration(math.MaxInt64)
 			for b.Loop() {
 				start := cpuTime()
-				must(0, WriteLines(io.Discard, r.Entries(b.Context(), "users/cart")))
+				must(0, r.Dump(b.Context(), "users/cart", io.Discard))
 				between := cpuTime()
 				dumpCustomers(b, r)
 				dump, loop = min(dump, between-start), min(loop, cpuTime()-between)

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"iter"
 	"math"
 	"time"
@@ -44,9 +45,19 @@ type Entry struct {
 // "operator/state", an operator's id, or the empty string for all. Their order
 // is the same on every backend and at any parallelism. An error ends the stream.
 func (r *Reader) Entries(ctx context.Context, selector string) iter.Seq2[Entry, error] {
+	return r.entries(ctx, selector, false)
+}
+
+// Dump writes each of [Reader.Entries] as a line of JSON.
+func (r *Reader) Dump(ctx context.Context, selector string, w io.Writer) error {
+	return WriteLines(w, r.entries(ctx, selector, true))
+}
+
+func (r *Reader) entries(ctx context.Context, selector string, lends bool) iter.Seq2[Entry, error] {
 	return stream(func(emit func(Entry) error) error {
 		views, err := r.views(selector)
 		for i := 0; i < len(views) && err == nil; i++ {
+			views[i].lends = lends
 			err = views[i].emit(ctx, allGroups, func(*item) bool { return true }, emit)
 		}
 		return err
@@ -126,6 +137,7 @@ func (v *view) emit(ctx context.Context, groups keygroup.Range, wanted func(*ite
 
 // entry decodes an item. The result shares no memory with it.
 func (v *view) entry(it *item) (e Entry, err error) {
+	v.scratch = v.scratch[:0]
 	if e.Address, err = v.address(it); err == nil {
 		e.Value, err = v.valueJSON(it.value)
 	}
@@ -175,9 +187,14 @@ func (v *view) valueJSON(value []byte) (json.RawMessage, error) {
 	return v.kept(v.value.AppendJSON(v.scratch, value))
 }
 
-// kept copies JSON that was appended to the scratch buffer.
-func (v *view) kept(text []byte, err error) (json.RawMessage, error) {
-	v.scratch = text[:0]
+// kept takes the scratch buffer with JSON appended, and returns that JSON.
+func (v *view) kept(longer []byte, err error) (json.RawMessage, error) {
+	text := longer[len(v.scratch):]
+	if v.lends {
+		v.scratch = longer
+		return text, err
+	}
+	v.scratch = longer[:0]
 	return bytes.Clone(text), err
 }
 

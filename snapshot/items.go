@@ -23,8 +23,9 @@ type view struct {
 	subtasks []*weirpb.OperatorSnapshot
 	// Each schema is nil if the state has no such part. A broadcast row's key is its key.
 	key, mapKey, value *codec.Schema
-	// scratch is where JSON is put together, before it is copied to a slice of just its size.
+	// scratch is where an entry's JSON is put together. If lends is set, the entry points into it, and is good only until the next.
 	scratch []byte
+	lends   bool
 }
 
 // views returns the states that a selector names: "operator/state", all of an

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strconv"
 	"strings"
@@ -102,7 +103,7 @@ func stateDumpCommand(g *globals) *cobra.Command {
 			return err
 		}
 		defer r.Close()
-		return printLines(r.Entries(cmd.Context(), state))
+		return printUntilUnread(func(w io.Writer) error { return r.Dump(cmd.Context(), state, w) })
 	}
 	return cmd
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"iter"
 	"os"
 	"os/signal"
@@ -72,11 +73,16 @@ func takenForJob(name string, err error) error {
 	return err
 }
 
-// printLines prints each value as a line of JSON, until nobody reads them any more.
+// printLines prints each value as a line of JSON.
 func printLines[T any](values iter.Seq2[T, error]) error {
+	return printUntilUnread(func(w io.Writer) error { return snapshot.WriteLines(w, values) })
+}
+
+// printUntilUnread has write print, until it is done or nobody reads the output any more.
+func printUntilUnread(write func(io.Writer) error) error {
 	// By default a closed pipe ends the process, which would leave its temporary files behind.
 	signal.Ignore(syscall.SIGPIPE)
-	err := snapshot.WriteLines(os.Stdout, values)
+	err := write(os.Stdout)
 	if errors.Is(err, syscall.EPIPE) {
 		return nil
 	}

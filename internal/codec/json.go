@@ -50,7 +50,7 @@ func (s *shape) render(dst []byte, r *reader) []byte {
 	case kindProto:
 		return renderBytes(dst, r.counted())
 	case kindArray, kindStruct:
-		return s.renderParts(dst, r, (*shape).render)
+		return s.renderParts(dst, r, false)
 	case kindCycle:
 		return s.target.render(dst, r)
 	}
@@ -70,12 +70,18 @@ func renderList(dst []byte, r *reader, brackets string, n int, item func(dst []b
 }
 
 // renderParts renders an array or struct, of a value or of a key.
-func (s *shape) renderParts(dst []byte, r *reader, part func(*shape, []byte, *reader) []byte) []byte {
+func (s *shape) renderParts(dst []byte, r *reader, inKey bool) []byte {
+	part := func(dst []byte, s *shape) []byte {
+		if inKey {
+			return s.renderKey(dst, r)
+		}
+		return s.render(dst, r)
+	}
 	if s.Kind == kindArray {
-		return renderList(dst, r, "[]", s.Len, func(dst []byte, _ int) []byte { return part(s.Elem, dst, r) })
+		return renderList(dst, r, "[]", s.Len, func(dst []byte, _ int) []byte { return part(dst, s.Elem) })
 	}
 	return renderList(dst, r, "{}", len(s.Fields), func(dst []byte, i int) []byte {
-		return part(s.Fields[i].Type, append(dst, s.Fields[i].label...), r)
+		return part(append(dst, s.Fields[i].label...), s.Fields[i].Type)
 	})
 }
 

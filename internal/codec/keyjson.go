@@ -42,9 +42,9 @@ func (s *shape) renderKey(dst []byte, r *reader) []byte {
 	case k == kindString:
 		return renderString(dst, r.keyString())
 	case s.byteArray():
-		return s.renderParts(dst, r, (*shape).render) // Its bytes are as in a value.
+		return s.renderParts(dst, r, false) // Its bytes are as in a value.
 	}
-	return s.renderParts(dst, r, (*shape).renderKey)
+	return s.renderParts(dst, r, true)
 }
 
 // ParseKey encodes a key that is given as JSON. For a string key, any text but a JSON string stands for itself.
