@@ -216,7 +216,9 @@ func (l *lister) reopened(at Position, now sighting) Position {
 	sameInode := at.Stamp.Inode != 0 && at.Stamp.Inode == now.stamp.Inode
 	reused := sameInode && !at.Stamp.mayBeSameFile(now.stamp)
 	maybeReused := sameInode && at.Path != now.name && !at.Stamp.isSameFile(now.stamp)
-	wasAway := at.Returned || now.returned || reused && l.mode != once
+	// A local file can go and come back between two listings. Only a checksum of the whole tells that from a copy of the old one.
+	replaced := l.mode == watch && now.local() && at.sumsAll() && !at.Stamp.mayBeSameFile(now.stamp)
+	wasAway := at.Returned || now.returned || replaced || reused && l.mode != once
 	next.Returned = at.Done && next.Unverified && (wasAway || maybeReused)
 	switch {
 	case l.mode == follow && reused:

@@ -202,13 +202,15 @@ func TestSpreadSharesTheFilesAmongTheSubtasks(t *testing.T) {
 func TestAWatchedFileThatComesBackChangedAnywhereIsRead(t *testing.T) {
 	old := numbered(1000)
 	changed := slices.Concat(old[:300], []string{strings.ToUpper(old[300][:4]) + old[300][4:]}, old[301:])
-	for _, name := range []string{"plain", "gzip", "s3", "crash"} {
+	for _, name := range []string{"plain", "gzip", "s3", "crash", "unseen"} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
 			put, remove := func(text string) { r.drop("prices", text) }, func() { must(t, os.Remove(r.path("prices"))) }
 			switch name {
 			case "gzip":
 				put = func(text string) { r.drop("prices", gzipped(text)) }
+			case "unseen":
+				remove = func() {} // The next file takes its place before any listing misses it.
 			case "s3":
 				r.in = s3test.New(t).Use(t) + "/in"
 				put, remove = func(text string) { upload(t, r.in+"/prices", text) }, func() { removeObject(t, r.in+"/prices") }
