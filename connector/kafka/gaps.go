@@ -95,7 +95,9 @@ func (s *stalls) checkOne(ctx context.Context, p partitionID, was stall) (now st
 	}
 	// A leader also answers with nothing when its tiered storage is slow. Only what it has itself can be a gap.
 	local, err := s.client.offsets(ctx, []partitionID{p}, localStart)
-	if err != nil && !errors.Is(err, kerr.UnsupportedVersion) || local[p] > was.offset {
+	if final(err) {
+		return now, now.emptyTo, nil // A broker that does not know the question has no such storage.
+	} else if err != nil || local[p] > was.offset {
 		return now, noOffset, err
 	}
 	return now, now.emptyTo, nil

@@ -11,8 +11,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/weirstream/weir/connector/kafka"
+	"github.com/weirstream/weir/internal/kafkatest"
 	"github.com/weirstream/weir/stream"
 )
 
@@ -48,23 +50,26 @@ func (r *rig) serveFrom(offset, end int64, batches []byte) *atomic.Int64 {
 func TestLastOffsetsHoldNoRecord(t *testing.T) {
 	t.Parallel()
 	for name, left := range map[string][]byte{"an empty batch": emptyBatch(2, 5), "nothing": nil} {
-		start := func(t *testing.T) (*rig, kafka.Input) {
-			r := fakeCluster(t)
+		start := func(t *testing.T, versions *kversion.Versions) (*rig, kafka.Input) {
+			t.Parallel()
+			r := newRig(t, kafkatest.StartFake(t, kfake.MaxVersions(versions)))
 			in := r.endless(r.filled(1, "10", "20"))
 			in.Cluster.Options = []kgo.Opt{kgo.DisableFetchSessions()}
 			r.misreportEnd(in.Topics[0], 5, always)
 			r.serveFrom(2, 5, left)
 			return r, in
 		}
-		t.Run(name+" at the end of a bounded source", func(t *testing.T) {
-			r, in := start(t)
-			in.End = kafka.Latest()
-			got := r.read(1, in)
-			r.finish()
-			same(t, got.all(), "10", "20")
-		})
+		for age, versions := range map[string]*kversion.Versions{"an old": kversion.V2_8_0(), "a new": kversion.Stable()} {
+			t.Run(name+" ends a bounded source on "+age+" broker", func(t *testing.T) {
+				r, in := start(t, versions)
+				in.End = kafka.Latest()
+				got := r.read(1, in)
+				r.finish()
+				same(t, got.all(), "10", "20")
+			})
+		}
 		t.Run(name+" is no lag", func(t *testing.T) {
-			r, in := start(t)
+			r, in := start(t, kversion.Stable())
 			r.readTimed(in, stream.IdleAfter(100*time.Millisecond))
 			r.until("the gap counts as lag", func() bool { return r.counter("lag") == 3 })
 			r.until("the gap is known", func() bool { return r.counter("lag") == 0 })

@@ -1,8 +1,6 @@
 package kafka_test
 
 import (
-	"net"
-	"strconv"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -15,12 +13,11 @@ import (
 	"github.com/weirstream/weir/internal/kafkatest"
 )
 
-func TestNewTopicsThatOneBrokerHasNotHeardOf(t *testing.T) {
+func TestNewTopicsThatOnlyOneBrokerKnows(t *testing.T) {
 	eachSink(t, func(t *testing.T, sink textSink) {
 		r := fakeCluster(t)
 		in, out := r.filled(3, numbers(0, 9)...), r.Topic(3)
-		// A client's first question goes to its first broker.
-		r.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Metadata}, Nodes: []int32{0}, Err: kerr.UnknownTopicOrPartition, Count: -1})
+		r.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Metadata}, Nodes: []int32{0, 1}, Err: kerr.UnknownTopicOrPartition, Count: -1})
 		r.write(1, r.bounded(in), sink(r.output(out), text))
 		r.finish()
 		same(t, newRig(t, r.Cluster).Values(out), numbers(0, 9)...)
@@ -36,18 +33,13 @@ func TestTopicThatNoBrokerHasHeardOfYet(t *testing.T) {
 	same(t, got.all(), "a")
 }
 
-// fallBehind has the first broker go on describing a topic as it is now.
+// fallBehind has all brokers but the last go on describing a topic as it is now.
 func (r *rig) fallBehind(topic string) {
 	request := kmsg.NewPtrMetadataRequest()
 	request.Topics = []kmsg.MetadataRequestTopic{{Topic: &topic}}
 	old := kafkatest.Ask[*kmsg.MetadataResponse](r.Cluster, request)
-	r.Cleanup(func() {
-		if _, port, _ := net.SplitHostPort(r.Brokers[0]); old.Brokers[0].NodeID != 0 || strconv.Itoa(int(old.Brokers[0].Port)) != port {
-			r.Error("the broker that fell behind was not the first")
-		}
-	})
 	control(r, kmsg.Metadata, func(request *kmsg.MetadataRequest) kmsg.Response {
-		if r.Fake.CurrentNode() != 0 || len(request.Topics) != 1 || request.Topics[0].Topic == nil || *request.Topics[0].Topic != topic {
+		if r.Fake.CurrentNode() == 2 || len(request.Topics) != 1 || request.Topics[0].Topic == nil || *request.Topics[0].Topic != topic {
 			return nil
 		}
 		response := *old
@@ -56,14 +48,14 @@ func (r *rig) fallBehind(topic string) {
 	})
 }
 
-func TestNewPartitionThatOneBrokerHasNotHeardOf(t *testing.T) {
+func TestNewPartitionThatOnlyOneBrokerKnows(t *testing.T) {
 	r := fakeCluster(t)
 	topic := r.filled(1, "a")
 	r.fallBehind(topic)
 	grow := kmsg.NewPtrCreatePartitionsRequest()
 	grow.Topics = []kmsg.CreatePartitionsRequestTopic{{Topic: topic, Count: 2}}
 	kafkatest.Ask[*kmsg.CreatePartitionsResponse](r.Cluster, grow)
-	r.check(r.Client(kgo.SeedBrokers(r.Brokers[1])).ProduceSync(t.Context(), &kgo.Record{Topic: topic, Partition: 1, Value: []byte("b")}).FirstErr())
+	r.check(r.Client(kgo.SeedBrokers(r.Brokers[2])).ProduceSync(t.Context(), &kgo.Record{Topic: topic, Partition: 1, Value: []byte("b")}).FirstErr())
 	got := r.read(1, r.bounded(topic))
 	r.finish()
 	same(t, got.all(), "a", "b")

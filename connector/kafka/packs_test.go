@@ -56,7 +56,7 @@ func TestBothSinksWriteTheSameRecordsToTheSamePartitions(t *testing.T) {
 				all.Write("plain", kafka.AtLeastOnceSink(r.output(plain), rawFormat))
 			})
 			r.finish()
-			r.until("readers see the commit", func() bool { return len(r.Read(exact)) == len(messages) })
+			r.holds(exact, r.Values(plain)...)
 			describe := func(topic string) (lines []string) {
 				records := r.Read(topic)
 				slices.SortStableFunc(records, func(a, b *kgo.Record) int { return int(a.Partition - b.Partition) })
@@ -66,7 +66,7 @@ func TestBothSinksWriteTheSameRecordsToTheSamePartitions(t *testing.T) {
 				}
 				return lines
 			}
-			if !slices.Equal(describe(exact), describe(plain)) {
+			if got := describe(exact); len(got) != len(messages) || !slices.Equal(got, describe(plain)) {
 				t.Fatal("the topics differ")
 			}
 		})

@@ -168,7 +168,8 @@ func (p *partition[T]) decode(ctx context.Context, record *kgo.Record) (err erro
 		}
 	}
 	if refusal == nil {
-		if p.values, p.records = append(p.values, value), append(p.records, record); len(p.values) < maxRun {
+		p.values, p.records = append(p.values, value), append(p.records, record)
+		if len(p.values) < maxRun {
 			return nil
 		}
 		return p.flush()

@@ -55,7 +55,8 @@ func (w *sender) send(r record) error {
 	}
 	w.sent = w.sent[:len(w.sent)+1]
 	w.producer.produce(w.s.Context(), r.fill(&w.sent[len(w.sent)-1], w.Topic, w.s.Now()))
-	if w.bytes += r.size(); len(w.sent) < cap(w.sent) && w.bytes < maxUnflushedBytes {
+	w.bytes += r.size()
+	if len(w.sent) < cap(w.sent) && w.bytes < maxUnflushedBytes {
 		return nil
 	}
 	return w.flush()
@@ -108,7 +109,8 @@ func (w *sender) await() (failed failures, err error) {
 	err = w.s.Retry(w.s.Context(), "write to topic "+w.Topic, func(ctx context.Context) (err error) {
 		ctx, cancel := context.WithTimeout(ctx, flushWarning)
 		defer cancel()
-		if failed, err = w.producer.flush(ctx); err != nil {
+		failed, err = w.producer.flush(ctx)
+		if err != nil {
 			return stream.Retryable(fmt.Errorf("%d records are waiting for Kafka", w.producer.BufferedProduceRecords()))
 		}
 		return nil

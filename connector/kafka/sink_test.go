@@ -148,7 +148,8 @@ func TestWhatTheTopicWouldRefuseIsRejectedBeforehand(t *testing.T) {
 		in := r.filled(1, append([]string{strings.Repeat("x", 2000), "keyless"}, good...)...)
 		out := r.Topic(1, "max.message.bytes=2000", "cleanup.policy=compact")
 		format := kafka.Format[string]{Encode: func(value string, record *kgo.Record) error {
-			if record.Value = []byte(value); value != "keyless" {
+			record.Value = []byte(value)
+			if value != "keyless" {
 				record.Key = record.Value[:min(len(value), 4)]
 			}
 			return nil

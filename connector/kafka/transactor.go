@@ -100,21 +100,29 @@ func (w *transactor) try(ctx context.Context, marker stream.Marker, batch []stag
 	var skipped []int
 	for {
 		err := w.within(ctx, marker, func(ctx context.Context) error { return w.commit(ctx, marker, batch, skipped) })
-		refusal, ok := errors.AsType[packError](err)
-		if !ok || !refused(err) {
+		if refused(err) && oversized(err) == nil {
+			var culprit int
+			culprit, err = w.blame(ctx, marker, batch, skipped)
+			if err == nil {
+				skipped = append(skipped, culprit)
+				continue
+			}
+		}
+		large := oversized(err)
+		if large == nil {
 			return err
 		}
 		// The topic's limit may have been lowered, or may not be ours to see.
-		if refusal.pack.Count > 1 && isAny(err, tooLarge) {
-			w.layout.Store(&layout{refusal.pack.Partitions, refusal.pack.Size / 2})
-			continue
-		}
-		culprit, err := w.blame(ctx, marker, batch, skipped)
-		if err != nil {
-			return err
-		}
-		skipped = append(skipped, culprit)
+		w.layout.Store(&layout{large.Partitions, large.Size / 2})
 	}
+}
+
+// oversized returns the pack that an error says is too large, if that pack can be split. Otherwise it returns nil.
+func oversized(err error) *pack {
+	if refusal, ok := errors.AsType[packError](err); ok && refusal.pack.Count > 1 && isAny(err, tooLarge) {
+		return refusal.pack
+	}
+	return nil
 }
 
 func (w *transactor) commit(ctx context.Context, marker stream.Marker, batch []staged, skipped []int) (err error) {
@@ -296,7 +304,7 @@ func (w *transactor) blame(ctx context.Context, marker stream.Marker, batch []st
 		switch {
 		case err == nil:
 			first = middle
-		case !isPack || !refused(err):
+		case !isPack || !refused(err) || oversized(err) != nil:
 			return 0, err
 		case middle > first+1:
 			end = middle

@@ -22,7 +22,8 @@ type gate struct {
 func (g *gate) set(shut bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.shut = shut; shut {
+	g.shut = shut
+	if shut {
 		for _, conn := range g.passed {
 			conn.Close()
 		}
