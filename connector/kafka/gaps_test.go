@@ -71,8 +71,8 @@ func TestLastOffsetsHoldNoRecord(t *testing.T) {
 		t.Run(name+" is no lag", func(t *testing.T) {
 			r, in := start(t, kversion.Stable())
 			r.readTimed(in, stream.IdleAfter(100*time.Millisecond))
-			r.until("the gap counts as lag", func() bool { return r.counter("lag") == 3 })
-			r.until("the gap is known", func() bool { return r.counter("lag") == 0 })
+			r.until("the gap counts as lag", func() bool { return r.lag() == 3 })
+			r.until("the gap is known", func() bool { return r.lag() == 0 })
 		})
 	}
 }

@@ -233,7 +233,9 @@ func TestCheckpointAndMarkerOfTheFirstRelease(t *testing.T) {
 	go func() { ended <- attempt.Checkpoint(weirpb.Barrier_SETTLED) }()
 	r.untilTrouble("no broker")
 	r.crash()
-	<-ended
+	if <-ended == nil {
+		t.Fatal("the second batch was written")
+	}
 	r.holds(out.Topic, numbers(0, inFirstBatch)...)
 
 	began := time.Now().Truncate(time.Millisecond)

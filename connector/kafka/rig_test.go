@@ -162,11 +162,11 @@ func (r *rig) untilTrouble(phrase string) {
 	r.until("the status says "+phrase, func() bool { return strings.Contains(fmt.Sprint(r.attempt.Stats().GetTroubles()), phrase) })
 }
 
-// counter returns the sum of a counter or gauge over the subtasks.
-func (r *rig) counter(name string) (sum int64) {
+// lag returns the sum of that gauge over the subtasks.
+func (r *rig) lag() (sum int64) {
 	for _, task := range r.attempt.Stats().GetTasks() {
 		for _, c := range task.Counters {
-			if c.Name == name {
+			if c.Name == "lag" {
 				sum += c.Value
 			}
 		}

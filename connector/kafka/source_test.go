@@ -213,7 +213,7 @@ func TestLagCountsWhatIsUnread(t *testing.T) {
 	topic := r.filled(2, "a", "b")
 	end := r.transaction(topic, "c", "d", "e")
 	r.read(2, r.endless(topic))
-	r.until("the lag is 3", func() bool { return r.counter("lag") == 3 })
+	r.until("the lag is 3", func() bool { return r.lag() == 3 })
 	end(kgo.TryCommit)
-	r.until("the lag is 0", func() bool { return r.counter("lag") == 0 })
+	r.until("the lag is 0", func() bool { return r.lag() == 0 })
 }
