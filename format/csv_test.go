@@ -112,6 +112,7 @@ func TestStrayQuotesAmongStrings(t *testing.T) {
 	readsCSV[row](t, "a,b,c\n1,\"x,2\n3,y,4\n5,27\",6\n", "error: look like rows", `{"A":"3","B":"y","C":"4"}`, `{"A":"5","B":"27\"","C":"6"}`)
 	readsCSV[row](t, "a\tb\tc\n1\t\"x\t2\nragged\n5\t27\"\t6\n", "error: look like rows", "error: only 1 of", `{"A":"5","B":"27\"","C":"6"}`)
 	readsCSV[row](t, "a\tb\tc\n1\t\"x\t2\n5\ty\t27\"\n", "error: look like rows", `{"A":"5","B":"y","C":"27\""}`)
+	readsCSV[row](t, "a\tb\tc\n\"Title\"\t\"x\t2\n5\t27\"\t6\n", "error: look like rows", `{"A":"5","B":"27\"","C":"6"}`)
 	readsCSV[row](t, "a\tb\tc\n1\t\"Big\" screen\t2\n", `{"A":"1","B":"\"Big\" screen","C":"2"}`)
 }
 

@@ -23,7 +23,8 @@ func columnsOf(t, text reflect.Type) (columns []column, err error) {
 	if t.Kind() != reflect.Struct {
 		return nil, fmt.Errorf("a CSV record must be a struct, and %v is not", t)
 	}
-	if columns, err = appendColumns(nil, t, text, 0); err == nil && len(columns) == 0 {
+	columns, err = appendColumns(nil, t, text, 0)
+	if err == nil && len(columns) == 0 {
 		err = fmt.Errorf("%v has no exported field to make a column of", t)
 	}
 	return columns, err
@@ -37,7 +38,8 @@ func appendColumns(columns []column, t, text reflect.Type, offset uintptr) (_ []
 		switch {
 		case c.name == "-":
 		case field.Anonymous && field.Type.Kind() == reflect.Struct && !fitsCell(field.Type, text):
-			if columns, err = appendColumns(columns, field.Type, text, c.offset); err != nil {
+			columns, err = appendColumns(columns, field.Type, text, c.offset)
+			if err != nil {
 				return nil, err
 			}
 		case !field.IsExported():
@@ -105,7 +107,8 @@ func matchHeader(columns []column, cells []string) header {
 			h.places = append(h.places, places[0])
 			continue
 		}
-		if h.places = append(h.places, -1); !c.optional {
+		h.places = append(h.places, -1)
+		if !c.optional {
 			h.missing = append(h.missing, c.name)
 		}
 	}

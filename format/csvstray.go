@@ -38,15 +38,15 @@ func (t *table) hasStrayQuote(r *row, text []byte, err error) bool {
 		case malformed:
 		case t.hasWidth(line, false) && t.fitsTypes(line):
 			rows++
-		case lines == 1 && r.separator == ',':
-			return false
 		}
 	}
 	switch {
 	case malformed || lines < 2:
 		return false
-	case lines < sampleLines && (open || r.quotedCells > 1):
-		return false // A program that has quoted another cell knows the rules.
+	case lines < sampleLines && open:
+		return false
+	case lines < sampleLines && r.quotedCells > 1 && (r.separator == ',' || r.quotedCells == len(r.cells)):
+		return false // The program that wrote the row knows the rules.
 	case r.separator == ',' && !t.typed:
 		// Commas are common in text, as in an address of two lines, so it takes more of them.
 		return rows == lines && lines >= 3 && lines+t.width >= 6

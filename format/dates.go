@@ -61,9 +61,10 @@ var (
 const dateMarks = " -/.,"
 
 func (r *dateReader) readDate() error {
-	if r.month = r.name(months); r.month != 0 {
+	r.month = r.name(months)
+	if r.month != 0 {
 		r.skip(dateMarks)
-		r.day = r.number(1, 2)
+		r.day = r.number(1)
 		r.skipOrdinal()
 		r.skip(dateMarks)
 		if _, _, rest := cutNumber(r.rest); strings.HasPrefix(rest, ":") {
@@ -89,22 +90,24 @@ func (r *dateReader) readDate() error {
 
 func (r *dateReader) readMonthAndDay() {
 	mark := r.mark()
-	if r.month = r.name(months); r.month == 0 {
-		r.month = r.number(1, 2)
+	r.month = r.name(months)
+	if r.month == 0 {
+		r.month = r.number(1)
 	}
 	r.bad = r.mark() != mark || r.bad
-	r.day = r.number(1, 2)
+	r.day = r.number(1)
 }
 
 func (r *dateReader) readAfterDayOrMonth(first int) error {
 	r.skipOrdinal()
 	mark := r.mark()
-	if r.month = r.name(months); r.month != 0 {
+	r.month = r.name(months)
+	if r.month != 0 {
 		r.day = first
 		r.skip(dateMarks)
 		return r.readYear()
 	}
-	r.day, r.month = first, r.number(1, 2)
+	r.day, r.month = first, r.number(1)
 	r.bad = r.mark() != mark || r.bad
 	switch err := r.readYear(); {
 	case err != nil || mark == '.': // Whoever writes dots has the day first.
@@ -166,10 +169,10 @@ func (r *dateReader) readClock() {
 	case length == 1 || length == 2:
 		r.hour, hasMinute = first, r.take(":")
 		if hasMinute {
-			r.minute, hasSecond = r.number(2, 2), r.take(":")
+			r.minute, hasSecond = r.number(2), r.take(":")
 		}
 		if hasSecond {
-			r.second = r.number(2, 2)
+			r.second = r.number(2)
 		}
 	default:
 		r.bad = true
@@ -209,9 +212,10 @@ func (r *dateReader) name(names []string) int {
 	return 0
 }
 
-func (r *dateReader) number(fewestDigits, mostDigits int) int {
+// number takes a number of at most two digits.
+func (r *dateReader) number(fewestDigits int) int {
 	n, length, rest := cutNumber(r.rest)
-	r.bad, r.rest = r.bad || length < fewestDigits || length > mostDigits, rest
+	r.bad, r.rest = r.bad || length < fewestDigits || length > 2, rest
 	return n
 }
 
@@ -226,7 +230,11 @@ func (r *dateReader) mark() byte {
 }
 
 func (r *dateReader) skipOrdinal() {
-	_ = r.take("st") || r.take("nd") || r.take("rd") || r.take("th")
+	for _, ending := range []string{"st", "nd", "rd", "th"} {
+		if r.take(ending) {
+			return
+		}
+	}
 }
 
 func (r *dateReader) skip(marks string) {

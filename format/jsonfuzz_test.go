@@ -75,7 +75,7 @@ type everything struct {
 	Cents   cents
 	Chain   chain
 	Skipped int `json:"-"`
-	Dash    int `json:"-,"`
+	Dash    int `json:"-,"` //nolint:staticcheck // Package json takes this for the name "-", and so must we.
 }
 
 // isStricter reports whether an error is one of those that package json does not have.

@@ -93,6 +93,28 @@ func TestAFileHasOneDecimalMark(t *testing.T) {
 	}
 }
 
+func TestTheSearchForTheDecimalMarkHasAnEnd(t *testing.T) {
+	far := strings.Repeat("2,"+strings.Repeat("a", 1000)+",5\n", 9000)
+	got, rejects, err := readAll(t, CSV[product], "id,name,price\n1,a,2.500\n"+far+"3,a,\"2.500,75\"\n")
+	must(t, err)
+	equal(t, []float64{got[0].Price, float64(len(got))}, []float64{2.5, 9001})
+	equal(t, positions(rejects), []string{"input:9003"})
+}
+
+func TestRowsBeforeAFaultAreReadEvenIfTheReaderLooksAhead(t *testing.T) {
+	const start = "id,name,price\n1,a,2.500\n"
+	rows, _ := products(2, 50_000, ",")
+	packed := gzipped(start + rows)
+	for phrase, text := range map[string]string{
+		"damaged or incomplete":        packed[:len(packed)/2],
+		"row at line 3 is longer than": start + "2,\"" + strings.Repeat(strings.Repeat("a", 1<<20)+"\n", 3*MaxLineBytes>>20),
+	} {
+		got, _, err := readAll(t, CSV[product], text)
+		wantError(t, err, phrase)
+		equal(t, got[:1], []product{{1, "a", 2.5}})
+	}
+}
+
 func TestTheDecimalMarkOutlivesACrash(t *testing.T) {
 	r := newRig(t)
 	text, want := "id,name,price\n0,a,\"2.500,75\"\n", []string{`{"ID":0,"Name":"a","Price":2500.75}`}
