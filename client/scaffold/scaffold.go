@@ -42,7 +42,7 @@ require (
 var (
 	notInName   = regexp.MustCompile(`[^A-Za-z0-9_]+`)
 	goVersion   = regexp.MustCompile(`(?m)^go (\S+)`)
-	requirement = regexp.MustCompile(`(?m)^\t\S+ v\S+`)
+	requirement = regexp.MustCompile(`(?m)^(?:\t|require )(\S+ v\S+)`)
 )
 
 // Write makes dir a module with a job, its test and a copy of Weir's library.
@@ -108,8 +108,8 @@ func module(name string) (map[string][]byte, error) {
 // connector and no `go mod tidy`.
 func jobModFile(name string, weirModFile []byte) []byte {
 	var indirect []string
-	for _, line := range requirement.FindAll(weirModFile, -1) {
-		indirect = append(indirect, string(line)+" // indirect\n")
+	for _, line := range requirement.FindAllSubmatch(weirModFile, -1) {
+		indirect = append(indirect, "\t"+string(line[1])+" // indirect\n")
 	}
 	slices.Sort(indirect)
 	return fmt.Appendf(nil, goMod, name, goVersion.FindSubmatch(weirModFile)[1], strings.Join(indirect, ""))

@@ -45,7 +45,7 @@ func TestANewJobCanImportEveryPublicPackage(t *testing.T) {
 	if err := Write(dir); err != nil {
 		t.Fatal(err)
 	}
-	public := strings.Fields(goIn(t, "../..", "list", "./client", "./connector/...", "./stream/..."))
+	public := strings.Fields(goIn(t, "../..", "list", "./client", "./connector/...", "./format/...", "./stream/..."))
 	goIn(t, dir, append([]string{"list", "-deps"}, public...)...)
 }
 
