@@ -114,9 +114,9 @@ func (headless) End() error                { return nil }
 func (headless) Mark() format.DecimalMark  { return 0 }
 func (headless) Resume(format.DecimalMark) {}
 
-// lineBlockBytes is how much text short lines share, which saves most allocations.
-// A line that a job keeps in its state keeps no more than that alive.
-const lineBlockBytes = 2 << 10
+// Lines share a block of text, which saves most allocations. A line that a job keeps in its state keeps its
+// block alive. So a block has room for about four lines, within these bounds, and a longer line has its own.
+const minLineBlock, maxLineBlock = 2 << 10, 16 << 10
 
 type lineDecoder struct {
 	headless
@@ -131,8 +131,9 @@ func (d *lineDecoder) decode(c *chunk, record *string) (format.Piece, error) {
 	piece := format.Piece{Bytes: next - c.next, Lines: 1, IsRecord: true}
 	if c.base+int64(end) > d.base+int64(len(d.block)) || d.block == "" {
 		text := c.text[start:end]
-		if len(text) < lineBlockBytes/2 {
-			text = c.text[start:min(start+lineBlockBytes, len(c.text))]
+		if len(text) < maxLineBlock/2 {
+			size := min(max(5*len(text), minLineBlock), maxLineBlock)
+			text = c.text[start:min(start+size, len(c.text))]
 			text = text[:max(end-start, lastLineEnd(text))]
 		}
 		d.block, d.base, d.clean = string(text), c.base+int64(start), format.IsText(text)
