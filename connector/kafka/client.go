@@ -113,6 +113,9 @@ func (c *client) explain(err error) error {
 	if final(err) {
 		return err
 	}
+	if silent := c.health.silentBrokers(forgetAfter); silent != "" {
+		err = fmt.Errorf("%w (no answer from %s)", err, silent)
+	}
 	return stream.Retryable(err)
 }
 

@@ -5,14 +5,20 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/connector/kafka"
 )
 
 // freezer stands between a job and a fake cluster. To the job, a frozen broker takes connections and says nothing, not even goodbye.
@@ -86,4 +92,24 @@ func TestFrozenBrokerIsNamedAndThenLeftBehind(t *testing.T) {
 		r.crash()
 		f.relaying.Wait()
 	})
+}
+
+// If a broker freezes just as a transaction is committed, Kafka's coordinator waits for it long after the election.
+func TestDroppedBrokerIsNamedWhileTheCoordinatorWaitsForIt(t *testing.T) {
+	r := fakeCluster(t)
+	in, out, f := r.filled(1, "a"), r.Topic(1), &freezer{}
+	r.until("a is staged", r.write(1, r.endless(in), kafka.Sink(r.output(out, kgo.Dialer(f.dial)), text)).has(1))
+	f.frozen.Store(r.Brokers[0])
+	r.check(r.Fake.RemoveNode(0))
+	busy := r.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.InitProducerID}, Err: kerr.ConcurrentTransactions, Count: -1})
+	committed := make(chan error, 1)
+	go func() { committed <- r.attempt.Checkpoint(weirpb.Barrier_SETTLED) }()
+	r.until("the commit's error names the broker", func() bool {
+		return slices.ContainsFunc(r.attempt.Stats().GetTroubles(), func(trouble string) bool {
+			return strings.Contains(trouble, "still finishing the last transaction") && strings.Contains(trouble, "broker 0 at "+r.Brokers[0])
+		})
+	})
+	busy.Remove()
+	r.check(<-committed)
+	same(t, r.Values(out), "a")
 }

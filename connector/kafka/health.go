@@ -281,13 +281,13 @@ func (h *brokerHealth) ping(ctx context.Context, address string, b *broker) pong
 	return pong{address: address, listed: response.Brokers}
 }
 
-// silence names the silent brokers that may hold the job back. It is empty if there are none.
-func (h *brokerHealth) silence() string {
+// silentBrokers names the silent brokers, except those that were dropped longer ago than a limit. It is empty if there are none.
+func (h *brokerHealth) silentBrokers(sinceDrop time.Duration) string {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	var names []string
 	for _, b := range h.brokers {
-		if b.silent && (b.usable.Err() == nil || time.Since(b.dropped) < namedAfterDrop) {
+		if b.silent && (b.usable.Err() == nil || time.Since(b.dropped) < sinceDrop) {
 			names = append(names, b.name)
 		}
 	}
@@ -301,7 +301,7 @@ func (h *brokerHealth) report(ctx context.Context, s *stream.Subtask) error {
 		// The status shows the error of the last try, so each try waits until there is something else to show.
 		shown := ""
 		_ = s.Retry(ctx, "reach Kafka", func(ctx context.Context) error { // It fails only when ctx ends.
-			for was := shown; shown == was; shown = h.silence() {
+			for was := shown; shown == was; shown = h.silentBrokers(namedAfterDrop) {
 				if err := sleep(ctx, healthInterval); err != nil {
 					return err
 				}

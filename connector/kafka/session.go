@@ -86,12 +86,19 @@ func fence(ctx context.Context, c *client, id string, timeout time.Duration) (*s
 	return s, nil
 }
 
+// busyPatience is how long the coordinator may take to finish a transaction, before the job's status says so.
+const busyPatience = 3 * time.Second
+
 // whileBusy asks again while the coordinator is finishing the last transaction. That answer says that the request had no effect.
 func whileBusy(ctx context.Context, ask func() error) error {
+	began := time.Now()
 	for pause := 2 * time.Millisecond; ; pause = min(pause*3/2, 200*time.Millisecond) {
 		err := ask()
-		if !errors.Is(err, kerr.ConcurrentTransactions) || sleep(ctx, pause) != nil {
+		if !errors.Is(err, kerr.ConcurrentTransactions) {
 			return err
+		}
+		if time.Since(began) > busyPatience || sleep(ctx, pause) != nil {
+			return fmt.Errorf("the coordinator is still finishing the last transaction, for which it may wait for a broker that does not answer: %w", err)
 		}
 	}
 }
