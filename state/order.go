@@ -3,6 +3,7 @@ package state
 import (
 	"bytes"
 	"cmp"
+	"encoding/binary"
 	"iter"
 	"math/bits"
 	"slices"
@@ -34,15 +35,42 @@ func (s rowSet) all() iter.Seq[uint32] {
 	}
 }
 
-// A sortedRow is a key's identity, with its row in ref.
+// A sortedRow is a key's identity, with its row in ref. For a long key, word holds the eight
+// bytes after those that all the long keys share. They decide most comparisons with no look at the key.
 type sortedRow struct {
 	slot
 	group uint16
 }
 
-func (r *rowKeys) sortedRow(row uint32) sortedRow {
-	s := r.keys.at(row)
+func (r *rowKeys) sortedRow(row uint32, shared int) sortedRow {
+	s := *r.keys.at(row)
+	if s.long() {
+		var next [8]byte
+		copy(next[:], r.longKey(row)[shared:])
+		s.word = binary.BigEndian.Uint64(next[:])
+	}
 	return sortedRow{slot{s.word, s.tag, row}, r.group(row)}
+}
+
+// sharedPrefix returns how many bytes all the long keys among rows have in common at their start.
+func (r *rowKeys) sharedPrefix(rows rowSet) int {
+	if !slices.ContainsFunc(r.arenas, func(a arena) bool { return len(a.bytes) > 0 }) {
+		return 0
+	}
+	var prefix []byte
+	for row := range rows.all() {
+		if !r.keys.at(row).long() {
+			continue
+		}
+		key := r.longKey(row)
+		if prefix == nil {
+			prefix = key
+		}
+		for !bytes.HasPrefix(key, prefix) {
+			prefix = prefix[:len(prefix)-1]
+		}
+	}
+	return len(prefix)
 }
 
 // sortRows returns rows in the order of their entries: by group, by length of key, and by key.
@@ -58,8 +86,9 @@ func sortRows(keys *rowKeys, rows rowSet) []sortedRow {
 		ends[group+1] += ends[group]
 	}
 	sorted := make([]sortedRow, ends[keygroup.Count])
+	shared := keys.sharedPrefix(rows)
 	for row := range rows.all() {
-		r := keys.sortedRow(row)
+		r := keys.sortedRow(row, shared)
 		sorted[ends[r.group]] = r
 		ends[r.group]++
 	}
@@ -76,7 +105,7 @@ const fewRows = 512
 
 func sortFewRows(keys *rowKeys, rows rowSet) (sorted []sortedRow) {
 	for row := range rows.all() {
-		sorted = append(sorted, keys.sortedRow(row))
+		sorted = append(sorted, keys.sortedRow(row, 0))
 	}
 	slices.SortFunc(sorted, func(a, b sortedRow) int {
 		if a.group != b.group {
@@ -115,6 +144,8 @@ func shortBefore(a, b slot) bool {
 
 func (r *rowKeys) compare(a, b sortedRow) int {
 	switch {
+	case a.long() && a.tag == b.tag && a.word != b.word:
+		return cmp.Compare(a.word, b.word)
 	case a.long() && a.tag == b.tag:
 		return bytes.Compare(r.longKey(a.ref), r.longKey(b.ref))
 	case a.long() || b.long() || a.word == b.word:

@@ -67,19 +67,23 @@ func TestRowsSortAsTheirEntries(t *testing.T) {
 	random, r := rand.New(rand.NewPCG(3, 4)), bareRows(t)
 	for _, size := range []int{10, insertionLimit, 500} {
 		for _, longest := range []int{inlineBytes, 20} {
-			var group []sortedRow
-			for len(group) < size {
-				if key := randomKey(random); len(key) <= longest {
-					s := r.identify(key)
-					if s.ref = r.of(key); !slices.Contains(group, sortedRow{slot: s}) {
-						group = append(group, sortedRow{slot: s})
+			for _, prefix := range []string{"", "customer-000"} {
+				chosen := make(rowSet, 1000)
+				for chosen.len() < size {
+					if key := randomKey(random); len(key) <= longest {
+						chosen.add(r.of(append([]byte(prefix), key...)))
 					}
 				}
-			}
-			sortGroup(&r.rowKeys, group)
-			entryKey := func(row sortedRow) []byte { return checkpoint.AppendGroupAndKey(nil, 0, r.appendKey(nil, row.ref)) }
-			if !slices.IsSortedFunc(group, func(a, b sortedRow) int { return bytes.Compare(entryKey(a), entryKey(b)) }) {
-				t.Fatalf("%d keys of up to %d bytes are out of order", size, longest)
+				var group []sortedRow
+				shared := r.sharedPrefix(chosen)
+				for row := range chosen.all() {
+					group = append(group, r.sortedRow(row, shared))
+				}
+				sortGroup(&r.rowKeys, group)
+				entryKey := func(row sortedRow) []byte { return checkpoint.AppendGroupAndKey(nil, 0, r.appendKey(nil, row.ref)) }
+				if !slices.IsSortedFunc(group, func(a, b sortedRow) int { return bytes.Compare(entryKey(a), entryKey(b)) }) {
+					t.Fatalf("%d keys of up to %d bytes after %q are out of order", size, longest, prefix)
+				}
 			}
 		}
 	}
