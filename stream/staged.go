@@ -14,8 +14,10 @@ import (
 const (
 	// stageLimit is how much uncommitted output a subtask holds before the sources are paused.
 	stageLimit = 256 << 20
-	// eagerBytes of new output do not wait for the interval to end.
+	// eagerBytes of new output do not wait for the interval to end. Where a checkpoint has
+	// much state to save, the output must also be eagerRatio times that, so that it pays.
 	eagerBytes = 32 << 20
+	eagerRatio = 4
 	// Every checkpoint lists all the files that wait, so a trickle of records
 	// during a long outage must fill the stage too.
 	maxStagedFiles = 1024
@@ -102,6 +104,8 @@ type stage[T any] struct {
 	records int
 	// unsealed is the size of the batches in file.
 	unsealed int
+	// asked says that those have made the stage ask for a checkpoint.
+	asked bool
 
 	mu   sync.Mutex
 	held stageLoad
@@ -124,8 +128,9 @@ func (st *stage[T]) endBatch() error {
 	}
 	err := st.file.append(st.s.op.ScratchDir, st.records, st.batch)
 	st.hold(stageLoad{bytes: len(st.batch)})
-	before := st.unsealed
-	if st.unsealed += len(st.batch); before < eagerBytes && st.unsealed >= eagerBytes {
+	st.unsealed += len(st.batch)
+	if worthwhile := min(max(eagerBytes, eagerRatio*st.s.op.StateUploaded()), stageLimit/2); !st.asked && int64(st.unsealed) >= worthwhile {
+		st.asked = true
 		st.s.op.AskForCheckpoint()
 	}
 	st.batch, st.records = st.batch[:0], 0
@@ -151,7 +156,7 @@ func (st *stage[T]) seal(c Checkpoint) error {
 	if err := st.endBatch(); err != nil {
 		return err
 	}
-	st.unsealed = 0
+	st.unsealed, st.asked = 0, false
 	path, err := st.file.finish()
 	if err != nil || path == "" {
 		return Retryable(err)

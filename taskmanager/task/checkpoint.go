@@ -154,6 +154,7 @@ func (t *Task) upload(ctx context.Context, ack *weirpb.Ack, shares []*Checkpoint
 		ack.StateBytes += f.Size
 	}
 	ack.UploadedBytes += ack.Part.Size
+	t.meters.uploaded.Store(ack.UploadedBytes)
 	ack.Upload = durationpb.New(time.Since(start))
 	t.Report(t, &weirpb.Event{Event: &weirpb.Event_Ack{Ack: ack}})
 	return nil
@@ -200,4 +201,12 @@ func (t *Task) Files() []*weirpb.File {
 		return slices.Clone(*files)
 	}
 	return nil
+}
+
+// StateUploaded returns how many bytes of state all tasks of this subtask uploaded for their latest checkpoint.
+func (t *Task) StateUploaded() (bytes int64) {
+	for _, other := range t.slot {
+		bytes += other.meters.uploaded.Load()
+	}
+	return bytes
 }

@@ -20,6 +20,8 @@ type meters struct {
 	remarks atomic.Pointer[weirpb.Stats_Task]
 	files   atomic.Pointer[[]*weirpb.File]
 	headway headway
+	// uploaded is the size of the state that the latest checkpoint uploaded.
+	uploaded atomic.Int64
 
 	mu       sync.Mutex
 	counters []*counter
