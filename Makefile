@@ -23,10 +23,15 @@ test-s3: $(WEED)
 $(TOOLS)/seaweedfs/bin/weed:
 	micromamba create -y -q -p $(TOOLS)/seaweedfs -c conda-forge seaweedfs
 
-# A cluster on etcd 3.4, which restarts, changes its password and fills up. OLD_ETCD is that release's binary.
+# A cluster on etcd 3.4, which restarts, changes its password and fills up. OLD_ETCD is that release's binary,
+# by default from the package of Debian 12.
 .PHONY: test-old-etcd
-test-old-etcd:
-	go test -count=1 -tags connectors -run OldEtcd ./e2e -old-etcd $(or $(OLD_ETCD),$(error set OLD_ETCD to the path of an etcd 3.4 binary))
+OLD_ETCD ?= $(TOOLS)/etcd-3.4/usr/bin/etcd
+test-old-etcd: $(OLD_ETCD)
+	go test -count=1 -tags connectors -run OldEtcd ./e2e -old-etcd $(OLD_ETCD)
+$(TOOLS)/etcd-3.4/usr/bin/etcd:
+	mkdir -p $(TOOLS)/etcd-3.4
+	cd $(TOOLS)/etcd-3.4 && apt-get update -qq && apt-get download -qq etcd-server && dpkg -x etcd-server_3.4*.deb .
 
 # The connectors against servers that the tests start. It needs Debian's postgresql, pgbouncer, kcat and maven, and Java 17.
 # The tests mostly wait, so more run at once than there are cores.
