@@ -59,7 +59,8 @@ func orNever(micros *int64) int64 {
 }
 
 func holds(holder, front *flow.Subtask) bool {
-	if holder.Held || holder.Recent.Window == 0 || front.Recent.Window == 0 {
+	// A source that waits to send has records to read, so its splits are not at fault.
+	if holder.Held || backpressured(holder) || holder.Recent.Window == 0 || front.Recent.Window == 0 {
 		return false
 	}
 	at, furthest := orNever(holder.SlowestSplitMicros), *front.LatestMicros

@@ -60,6 +60,7 @@ func TestExplain(t *testing.T) {
 		{"all splits advance", report(0, 0, split("a", 10, 12), idle+split("a", 20, 22)), nil, "Nothing"},
 		{"another subtask's splits advance", report(0, 0, split("a", 10, 10), idle+split("a", 10, 10)) + report(0, 1, split("b", 10, 10), idle+split("b", 20, 20)), []Cause{Watermark}, `split "a"`},
 		{"a split advances far behind", report(0, 0, split("a", 10, 9000), idle+split("a", 20, 9000)), []Cause{Watermark}, `split "a"`},
+		{"a split is behind for backpressure", report(0, 0, split("a", 10, 9000), blocked+split("a", 10, 9000)) + report(1, 0, ``, busy), []Cause{Slow}, "slowest step"},
 		{"a split has had no record", report(0, 0, ``, idle+`slowest_split: "a" latest_micros: 5`), []Cause{Watermark}, "no record yet"},
 		{"sources that never meet", report(0, 0, split("a", 10, 10), idle+split("a", 10, 10)) + report(2, 0, split("b", 10, 10), idle+split("b", 9000, 9000)), nil, "Nothing"},
 
