@@ -23,6 +23,10 @@ func TestBrowser(t *testing.T) {
 
 	signIn(b, c.Must("ui"))
 	seeHostileText(b)
+	// The page measures once, so all accounts must be in a checkpoint by then.
+	cluster.Eventually(t, "a checkpoint with every account", func() bool {
+		return regexp.MustCompile(`accounts/account\s.*\s5,000\s`).MatchString(c.Must("state", "ls", "shop"))
+	})
 	lookAround(b)
 
 	b.click("#savepoint")
