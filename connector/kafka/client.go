@@ -57,11 +57,21 @@ func (c Cluster) connect(s *stream.Subtask, login *stream.Login) (*client, error
 	return connected, nil
 }
 
+// making lets one franz-go client be made at a time. Clients share the user's options, and making one writes to the list of codecs among those.
+var making sync.Mutex
+
+// clientWith makes a franz-go client with some options, and then more.
+func clientWith(options, more []kgo.Opt) (*kgo.Client, error) {
+	making.Lock()
+	defer making.Unlock()
+	return kgo.NewClient(slices.Concat(options, more)...)
+}
+
 // resolve returns a closed client that has never connected. Its OptValue tells what the options come to.
 func resolve(options []kgo.Opt) (*kgo.Client, error) {
 	ended, cancel := context.WithCancel(context.Background())
 	cancel()
-	settings, err := kgo.NewClient(slices.Concat(options, []kgo.Opt{kgo.WithContext(ended)})...)
+	settings, err := clientWith(options, []kgo.Opt{kgo.WithContext(ended)})
 	if err != nil {
 		return nil, err
 	}
@@ -74,7 +84,7 @@ func newClient(options []kgo.Opt, dial dialFunc, login *stream.Login) (*client, 
 	options = slices.Concat(options, []kgo.Opt{kgo.DialTLSConfig(nil)})
 	c := &client{login: &loginWatch{Login: login}, health: newBrokerHealth(options, dial), topics: map[string]knownTopic{}}
 	var err error
-	c.Client, err = kgo.NewClient(slices.Concat(options, []kgo.Opt{kgo.Dialer(c.health.dial), kgo.WithHooks(c.login)})...)
+	c.Client, err = clientWith(options, []kgo.Opt{kgo.Dialer(c.health.dial), kgo.WithHooks(c.login)})
 	if err != nil {
 		return nil, err
 	}

@@ -262,7 +262,7 @@ func (h *brokerHealth) pingAll(ctx context.Context, brokers map[string]*broker) 
 
 func (h *brokerHealth) ping(ctx context.Context, address string, b *broker) pong {
 	if b.pinger == nil {
-		pinger, err := kgo.NewClient(slices.Concat(h.options, []kgo.Opt{kgo.SeedBrokers(address), kgo.Dialer(h.plainDial)})...)
+		pinger, err := clientWith(h.options, []kgo.Opt{kgo.SeedBrokers(address), kgo.Dialer(h.plainDial)})
 		if err != nil {
 			return pong{address: address}
 		}
