@@ -8,8 +8,9 @@ TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/weir-tools
 build:
 	go build -ldflags='-s -w' -o bin/weir ./cmd/weir
 
+# The tests mostly wait, so more packages run at once than a small machine has cores.
 test:
-	go test ./...
+	go test -p $(shell n=$$(getconf _NPROCESSORS_ONLN); echo $$((n > 3 ? n : 3))) ./...
 
 # The race detector needs a C compiler.
 test-race:
