@@ -12,7 +12,7 @@ const module = "github.com/weirstream/weir/"
 // layers is the table in docs/architecture.md. A package imports its own layer and those after it.
 var layers = [][]string{
 	{"cmd"}, {"examples", "bench", "e2e"}, {"client"}, {"connector"}, {"stream"}, {"jobmanager"}, {"taskmanager"},
-	{"network"}, {"snapshot"}, {"state"}, {"checkpoint"}, {"api"}, {"format"}, {"internal"},
+	{"network"}, {"snapshot"}, {"state"}, {"checkpoint"}, {"format"}, {"internal"}, {"api"},
 }
 
 func layerOf(t *testing.T, path string) int {

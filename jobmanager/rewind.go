@@ -9,7 +9,7 @@ import (
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint"
-	"github.com/weirstream/weir/state"
+	"github.com/weirstream/weir/internal/plan"
 )
 
 // checkRewind refuses a rewind that the job's binary would ignore.
@@ -36,7 +36,7 @@ func describeRewind(snap *checkpoint.Snapshot, spec *weirpb.JobSpec) (sentences 
 				watermark = max(watermark, mark.Micros)
 			}
 		}
-		if watermark > to.UnixMicro() && state.UsesEventTime(stored) {
+		if watermark > to.UnixMicro() && plan.UsesEventTime(stored) {
 			sentences = append(sentences, rewindOf(stored, watermark, to))
 		}
 	}

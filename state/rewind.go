@@ -1,28 +1,16 @@
 package state
 
 import (
-	"math"
 	"slices"
 
 	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/internal/eventtime"
+	"github.com/weirstream/weir/internal/plan"
 )
-
-// UsesEventTime reports whether the watermark changes an operator's state, by firing timers or expiring entries.
-func UsesEventTime(operator *weirpb.Operator) bool {
-	return slices.ContainsFunc(operator.GetStates(), func(s *weirpb.State) bool {
-		return s.Kind == weirpb.State_EVENT_TIMER || s.TtlByEventTime
-	})
-}
 
 // Watermark returns what a stored watermark is after the restore.
 func (from Source) Watermark(stored int64) int64 {
-	switch {
-	case from.RewindTo != nil:
-		return min(stored, *from.RewindTo)
-	case stored == math.MaxInt64 && !UsesEventTime(from.Operator):
-		return math.MinInt64 // Its input had ended, but nothing came of that, so it can take new input.
-	}
-	return stored
+	return eventtime.Restored(stored, from.RewindTo, plan.UsesEventTime(from.Operator))
 }
 
 // rewindsTTL reports whether a clock goes back that entries expire by. The restore must

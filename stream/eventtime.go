@@ -6,6 +6,7 @@ import (
 	"time"
 
 	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/internal/eventtime"
 	"github.com/weirstream/weir/taskmanager/task"
 )
 
@@ -61,7 +62,7 @@ func (e *eventTime) describe() *weirpb.EventTime {
 // Each split of the source gets a watermark of its own, so call it before any
 // [KeyBy], [Rebalance] or [Union]. Steps such as [Map] may come first.
 func (s Stream[T]) WithEventTime(at func(T) time.Time, options ...TimeOption) Stream[T] {
-	config := &eventTime{maxAhead: weirpb.DefaultMaxAhead.Microseconds()}
+	config := &eventTime{maxAhead: eventtime.DefaultMaxAhead.Microseconds()}
 	for _, option := range options {
 		option(config)
 	}

@@ -15,9 +15,6 @@ const WorkerEnv = "WEIR_WORKER"
 // MaxBinarySize is the largest job binary that can be submitted.
 const MaxBinarySize = 1 << 30
 
-// DefaultMaxAhead is how far ahead of the wall clock a timestamp may be, and still move the watermark, unless its source says otherwise.
-const DefaultMaxAhead = time.Minute
-
 const (
 	// HeartbeatInterval is how often each end of a control stream speaks, at least.
 	HeartbeatInterval = 500 * time.Millisecond

@@ -251,9 +251,12 @@ type Operator struct {
 	// The schema of the records that it stages. Empty unless it is a staged sink.
 	StagedSchema string `protobuf:"bytes,9,opt,name=staged_schema,json=stagedSchema,proto3" json:"staged_schema,omitempty"`
 	// Set on a source whose records have event time. Jobs built with the first release leave it unset.
-	EventTime     *EventTime `protobuf:"bytes,16,opt,name=event_time,json=eventTime,proto3" json:"event_time,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	EventTime *EventTime `protobuf:"bytes,16,opt,name=event_time,json=eventTime,proto3" json:"event_time,omitempty"`
+	// The inputs of the broadcast tables that are loaded before the operator takes any other record.
+	// Jobs built with the first release leave it empty.
+	LoadFirstInputs []uint32 `protobuf:"varint,17,rep,packed,name=load_first_inputs,json=loadFirstInputs,proto3" json:"load_first_inputs,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Operator) Reset() {
@@ -352,6 +355,13 @@ func (x *Operator) GetStagedSchema() string {
 func (x *Operator) GetEventTime() *EventTime {
 	if x != nil {
 		return x.EventTime
+	}
+	return nil
+}
+
+func (x *Operator) GetLoadFirstInputs() []uint32 {
+	if x != nil {
+		return x.LoadFirstInputs
 	}
 	return nil
 }
@@ -615,7 +625,7 @@ const file_weir_v1_plan_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12/\n" +
 	"\toperators\x18\x02 \x03(\v2\x11.weir.v1.OperatorR\toperators\x12#\n" +
 	"\x05edges\x18\x03 \x03(\v2\r.weir.v1.EdgeR\x05edges\x12+\n" +
-	"\x11describes_records\x18\x04 \x01(\bR\x10describesRecords\"\xbf\x02\n" +
+	"\x11describes_records\x18\x04 \x01(\bR\x10describesRecords\"\xeb\x02\n" +
 	"\bOperator\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x12\n" +
@@ -628,7 +638,8 @@ const file_weir_v1_plan_proto_rawDesc = "" +
 	"\rcommit_schema\x18\b \x01(\tR\fcommitSchema\x12#\n" +
 	"\rstaged_schema\x18\t \x01(\tR\fstagedSchema\x121\n" +
 	"\n" +
-	"event_time\x18\x10 \x01(\v2\x12.weir.v1.EventTimeR\teventTime\"e\n" +
+	"event_time\x18\x10 \x01(\v2\x12.weir.v1.EventTimeR\teventTime\x12*\n" +
+	"\x11load_first_inputs\x18\x11 \x03(\rR\x0floadFirstInputs\"e\n" +
 	"\tEventTime\x12.\n" +
 	"\x13max_disorder_micros\x18\x01 \x01(\x03R\x11maxDisorderMicros\x12(\n" +
 	"\x10max_ahead_micros\x18\x02 \x01(\x03R\x0emaxAheadMicros\"\xe1\x01\n" +

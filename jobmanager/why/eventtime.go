@@ -10,6 +10,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/internal/eventtime"
 	"github.com/weirstream/weir/internal/wallclock"
 	"github.com/weirstream/weir/jobmanager/flow"
 )
@@ -59,7 +60,7 @@ func eventTimeOf(source *flow.Subtask) *weirpb.EventTime { return source.Of.Oper
 
 // maxAhead returns how far ahead of the wall clock a task's sources let its watermark go.
 func maxAhead(t *flow.Task) int64 {
-	furthest := weirpb.DefaultMaxAhead.Microseconds()
+	furthest := eventtime.DefaultMaxAhead.Microseconds()
 	for _, source := range sourcesOf(t) {
 		furthest = max(furthest, eventTimeOf(source).GetMaxAheadMicros())
 	}

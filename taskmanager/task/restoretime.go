@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/internal/plan"
 	"github.com/weirstream/weir/network"
 	"github.com/weirstream/weir/state"
 )
@@ -50,7 +51,7 @@ func (t *Task) highestRestoredWatermark() int64 {
 func (t *Task) FurthestDownstream() (id string, watermark int64) {
 	watermark = network.NoWatermark
 	for operator, restored := range t.restoredWatermarks() {
-		if restored > watermark && state.UsesEventTime(operator) {
+		if restored > watermark && plan.UsesEventTime(operator) {
 			id, watermark = operator.Id, restored
 		}
 	}
