@@ -14,6 +14,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/weirstream/weir/internal/retry"
 	"github.com/weirstream/weir/stream"
 )
 
@@ -172,7 +173,7 @@ func (f *follower[T]) wait(ctx context.Context) error {
 // rest waits for the source's interval, or until the file is deleted.
 func (f *follower[T]) rest(ctx context.Context) error {
 	for left := f.every; ; left -= deletionPoll {
-		if err := sleep(ctx, min(left, deletionPoll)); err != nil || left <= deletionPoll {
+		if err := retry.Sleep(ctx, min(left, deletionPoll)); err != nil || left <= deletionPoll {
 			return err
 		}
 		if info, err := f.file.Stat(); err != nil || unlinked(info) {

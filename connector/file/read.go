@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"time"
 
 	"go.uber.org/zap"
 
@@ -93,16 +92,4 @@ func (p *pass[T]) skipOrFail(format string, args ...any) error {
 		mark = fmt.Sprint(p.at.Stamp.ETag, cmp.Or(p.at.Stamp.Changed, p.at.Stamp.Modified))
 	}
 	return p.s.SkipOrFail(stream.Reject{Position: p.at.Path + "@" + mark, Reason: fmt.Sprintf(format, args...)})
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	if d <= 0 {
-		return nil
-	}
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/weirstream/weir/checkpoint/leftovers"
+	"github.com/weirstream/weir/internal/retry"
 	"github.com/weirstream/weir/stream"
 )
 
@@ -72,7 +73,7 @@ func (w *writer) sweep(ctx context.Context, before int) error {
 	}
 	w.warnOf(w.sweepOnce(ctx, before))
 	w.s.Go(func(ctx context.Context) error {
-		for sleep(ctx, w.sweepEvery) == nil {
+		for retry.Sleep(ctx, w.sweepEvery) == nil {
 			w.warnOf(w.sweepOnce(ctx, before))
 		}
 		return nil

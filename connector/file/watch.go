@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+
+	"github.com/weirstream/weir/internal/retry"
 )
 
 // maxResumed is how many files that have stepped aside may be open at once.
@@ -28,7 +30,7 @@ func (p *pass[T]) watch(ctx context.Context) error {
 		p.at = p.at.in(seen.entry)
 		if seen.local() {
 			// A file that is being copied into place changes meanwhile, and then it cannot be opened.
-			if err := sleep(ctx, p.settle-seen.quiet()); err != nil {
+			if err := retry.Sleep(ctx, p.settle-seen.quiet()); err != nil {
 				return err
 			}
 		}

@@ -10,6 +10,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/weirstream/weir/internal/retry"
 	"github.com/weirstream/weir/stream"
 )
 
@@ -68,7 +69,7 @@ func (r *reader[T]) Read(ctx context.Context, split stream.Split[Lane], out *str
 		n := min(lane.countBelow(min(lane.Until, r.count)), batchSize)
 		if r.perSecond > 0 {
 			if wait := time.Until(plan.due(lane.Next)); wait > 0 {
-				if err := errors.Join(out.CaughtUp(), sleep(ctx, wait)); err != nil {
+				if err := errors.Join(out.CaughtUp(), retry.Sleep(ctx, wait)); err != nil {
 					return err
 				}
 			}
@@ -97,13 +98,4 @@ func (s schedule) due(i uint64) time.Time {
 // reached returns the first record that is not yet due.
 func (s schedule) reached(now time.Time) uint64 {
 	return s.first + uint64(min(now.Sub(s.start).Seconds()*s.perSecond, 1<<62)) + 1
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }

@@ -34,11 +34,22 @@ func Do(ctx context.Context, t *Troubles, what string, try func(ctx context.Cont
 		if ctx.Err() == nil {
 			t.set(&what, err)
 		}
-		select {
-		case <-time.After(delay/2 + rand.N(delay/2)):
-		case <-ctx.Done():
-			return fmt.Errorf("%s: %w (last try: %s)", what, ctx.Err(), err.Error())
+		if ended := Sleep(ctx, delay/2+rand.N(delay/2)); ended != nil {
+			return fmt.Errorf("%s: %w (last try: %s)", what, ended, err.Error())
 		}
+	}
+}
+
+// Sleep waits for d, or returns ctx's error if that ends first. It returns nil at once if d is not above zero.
+func Sleep(ctx context.Context, d time.Duration) error {
+	if d <= 0 {
+		return nil
+	}
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
 	}
 }
 
