@@ -142,6 +142,19 @@ func TestAMessageIsOneRow(t *testing.T) {
 	}
 }
 
+func TestTheFieldsOfAnEmbeddedPointerAreNotLeftOutSilently(t *testing.T) {
+	type base struct{ ID int }
+	type row struct {
+		*base
+		Name string
+	}
+	_, readErr := CSV[row]().NewDecoder()
+	_, writeErr := CSV[row]().NewEncoder()
+	if !strings.Contains(fmt.Sprint(readErr), "without the pointer") || !strings.Contains(fmt.Sprint(writeErr), "without the pointer") {
+		t.Errorf("got %v and %v for a %T", readErr, writeErr, row{}.base)
+	}
+}
+
 // Whatever package csv accepts is cut into the same cells.
 func FuzzCSVRow(f *testing.F) {
 	f.Add("a,\"b\"\"\n\nc\",\n\"\",d,a cell of more than eight bytes é\n")

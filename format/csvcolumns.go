@@ -42,6 +42,8 @@ func appendColumns(columns []column, t, text reflect.Type, offset uintptr) (_ []
 			if err != nil {
 				return nil, err
 			}
+		case field.Anonymous && withoutPointer(field.Type).Kind() == reflect.Struct && !fitsCell(field.Type, text):
+			return nil, fmt.Errorf("%v embeds %v, whose fields would have no columns: embed it without the pointer, or tag it `csv:\"-\"`", t, field.Type)
 		case !field.IsExported():
 		case !fitsCell(field.Type, text):
 			return nil, fmt.Errorf("field %s of %v is a %v, which fits no CSV cell: implement %v, or tag it `csv:\"-\"`", field.Name, t, field.Type, text)
