@@ -40,7 +40,10 @@ func (p *timeParser) parseSpelled(text string) (time.Time, error) {
 	if zone := strings.TrimSpace(r.rest); zone != "" {
 		return p.inZone(clock, strings.TrimSuffix(zone, "[UTC]"))
 	}
-	return r.in(p.zone), nil
+	if !r.hasClock {
+		return p.startOfDay(clock)
+	}
+	return p.inJobZone(clock)
 }
 
 // dateReader takes the parts of a time off the front of a text.
@@ -113,7 +116,7 @@ func (r *dateReader) readAfterDayOrMonth(first int) error {
 	case err != nil || mark == '.': // Whoever writes dots has the day first.
 		return err
 	case r.layout != "":
-		return errors.New("does not have the layout " + r.layout)
+		return errOtherLayout(r.layout)
 	case r.month > 12:
 		r.day, r.month = r.month, r.day
 	case r.day <= 12 && r.day != r.month:

@@ -43,11 +43,13 @@ func (s *settings) require(holds bool, mistake string) {
 func Check(options ...Option) error { return settingsOf(options).err }
 
 // TimeLayout names the layout of times, as for [time.Parse], such as "2/1/2006"
-// for dates with the day first. The usual spellings are tried after it.
+// for dates with the day first. The usual spellings are tried after it, unless
+// they would take its day for the month.
 func TimeLayout(layout string) Option { return func(s *settings) { s.layout = layout } }
 
 // TimeZone names the zone of times that give none. Without it they are in UTC.
-// It also says what the zone's own abbreviations mean, such as PST.
+// It also says what the zone's own abbreviations mean, such as PST. A time that
+// gives no zone is an error if the clocks of this one repeated or skipped it.
 func TimeZone(zone *time.Location) Option {
 	return func(s *settings) {
 		s.require(zone != nil, "the time zone is nil")

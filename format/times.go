@@ -3,7 +3,6 @@ package format
 import (
 	"errors"
 	"reflect"
-	"strings"
 	"time"
 )
 
@@ -20,10 +19,7 @@ type timeParser struct {
 	layout    string
 	zone      *time.Location
 	epochUnit time.Duration
-	// layoutZone is the zone of the times that have the layout and give no zone.
-	layoutZone *time.Location
-	// zoneByName says that the layout has a zone's abbreviation, and no offset.
-	zoneByName bool
+	traits    layoutTraits
 
 	// fixed is the zone that was last made for an offset.
 	fixed  *time.Location
@@ -31,13 +27,7 @@ type timeParser struct {
 }
 
 func newTimeParser(s settings) timeParser {
-	p := timeParser{layout: s.layout, zone: s.zone, epochUnit: s.epochUnit, layoutZone: s.zone}
-	p.zoneByName = strings.Contains(s.layout, "MST") && !strings.Contains(s.layout, "-07") && !strings.Contains(s.layout, "Z07")
-	// Package time takes these endings for plain text, as in http.TimeFormat.
-	if strings.HasSuffix(s.layout, "Z") || strings.HasSuffix(s.layout, "GMT") || strings.HasSuffix(s.layout, "UTC") {
-		p.layoutZone = time.UTC
-	}
-	return p
+	return timeParser{layout: s.layout, zone: s.zone, epochUnit: s.epochUnit, traits: traitsOf(s.layout)}
 }
 
 // parse reads a time. The time does not refer to the text. An error reads on from the text.
@@ -47,8 +37,8 @@ func (p *timeParser) parse(text string) (time.Time, error) {
 			return t, err
 		}
 	}
-	if t, ok := p.parseISO(text); ok {
-		return t, nil
+	if t, fits, err := p.parseISO(text); fits {
+		return t, err
 	}
 	number := text != "" && numberEnd(text, 0) == len(text)
 	if number && p.epochUnit != 0 {
@@ -59,17 +49,6 @@ func (p *timeParser) parse(text string) (time.Time, error) {
 		return t, errNoEpochUnit
 	}
 	return t, err
-}
-
-func (p *timeParser) parseLayout(text string) (_ time.Time, fits bool, _ error) {
-	t, err := time.ParseInLocation(p.layout, text, p.layoutZone)
-	if err != nil || !p.zoneByName || t.Location() == p.zone || t.Location() == time.UTC {
-		return t, err == nil, nil
-	}
-	// Package time does not know the abbreviation, and has taken the clock for UTC.
-	name, _ := t.Zone()
-	t, err = p.inZone(t.UTC(), name)
-	return t, true, err
 }
 
 // The first second of the year 0, and the last of 9999.
@@ -98,9 +77,9 @@ func (p *timeParser) parseEpoch(number string) (time.Time, error) {
 
 // parseISO is the fast path, for 2006-01-02 15:04:05.999Z07:00 with a space or a T.
 // The fraction and the zone may be absent.
-func (p *timeParser) parseISO(s string) (time.Time, bool) {
+func (p *timeParser) parseISO(s string) (_ time.Time, fits bool, _ error) {
 	if len(s) < 19 || s[4] != '-' || s[7] != '-' || s[10] != 'T' && s[10] != ' ' || s[13] != ':' || s[16] != ':' {
-		return time.Time{}, false
+		return time.Time{}, false, nil
 	}
 	century, year := twoDigits(s[0], s[1]), twoDigits(s[2], s[3])
 	c := calendarTime{
@@ -114,15 +93,16 @@ func (p *timeParser) parseISO(s string) (time.Time, bool) {
 	switch {
 	case !c.valid():
 	case zone == "Z" || zone == "" && p.zone == time.UTC:
-		return c.utc(), true
+		return c.utc(), true, nil
 	case zone == "":
-		return c.in(p.zone), true
+		t, err := p.inJobZone(c.utc())
+		return t, true, err
 	default:
 		if offset, rest, ok := cutOffset(zone); ok && rest == "" {
-			return p.atOffset(c.utc(), offset), true
+			return p.atOffset(c.utc(), offset), true, nil
 		}
 	}
-	return time.Time{}, false
+	return time.Time{}, false, nil
 }
 
 // twoDigits returns a number that is too large for any part of a time, unless both bytes are digits.
@@ -159,15 +139,11 @@ func (c *calendarTime) valid() bool {
 	return c.day <= daysBefore[c.month]-daysBefore[c.month-1] || c.month == 2 && c.day == 29 && c.leap()
 }
 
-// utc is c.in(time.UTC) for a valid time, at a third of the cost.
+// utc is what [time.Date] gives for a valid time in UTC, at a third of the cost.
 func (c *calendarTime) utc() time.Time {
 	days := c.year*365 + (c.year+3)/4 - (c.year+99)/100 + (c.year+399)/400 + daysBefore[c.month-1] + c.day - 1
 	if c.month > 2 && c.leap() {
 		days++
 	}
 	return time.Unix(firstSecond+int64(days)*86400+int64(c.hour*3600+c.minute*60+c.second), int64(c.nanos)).UTC()
-}
-
-func (c *calendarTime) in(zone *time.Location) time.Time {
-	return time.Date(c.year, time.Month(c.month), c.day, c.hour, c.minute, c.second, c.nanos, zone)
 }

@@ -86,6 +86,42 @@ func TestAZoneAbbreviationGivesTheRightInstantOrAnError(t *testing.T) {
 	readsTimes(t, map[string]string{"Sat, 14 Mar 2026 08:30:00 GMT": "2026-03-14T08:30:00Z"}, TimeLayout(http.TimeFormat), zoneNamed(t, "Asia/Tokyo"))
 }
 
+func TestAClockThatItsZoneRepeatsOrSkipsIsRefused(t *testing.T) {
+	const twice, never = "error: came twice", "error: never came"
+	berlin := zoneNamed(t, "Europe/Berlin")
+	readsTimes(t, map[string]string{
+		"2026-10-25 02:00:00": twice, "2026-10-25T02:59:59.9": twice, "25 Oct 2026 2:30 AM": twice, "25/10/26 02:30": twice,
+		"2026-03-29 02:00:00": never, "29.03.2026 02:59": never, "29/03/26 02:30": never,
+		"2026-10-25 01:59:59": "2026-10-25T01:59:59+02:00", "25/10/26 03:00": "2026-10-25T03:00:00+01:00",
+		"2026-03-29 01:59:59": "2026-03-29T01:59:59+01:00", "29.03.2026 03:00": "2026-03-29T03:00:00+02:00",
+		"2026-10-25 02:30 CEST": "2026-10-25T02:30:00+02:00", "2026-10-25 02:30 CET": "2026-10-25T02:30:00+01:00",
+		"2026-10-25 02:30:00+01:00": "2026-10-25T02:30:00+01:00",
+	}, berlin, TimeLayout("02/01/06 15:04"))
+	readsTimes(t, map[string]string{"25/10/26 02:30 +0200": "2026-10-25T02:30:00+02:00"}, berlin, TimeLayout("02/01/06 15:04 -0700"))
+	readsTimes(t, map[string]string{"2026-04-05 01:45:00": twice, "2026-04-05 01:15:00": "2026-04-05T01:15:00+11:00"}, zoneNamed(t, "Australia/Lord_Howe"))
+	// Moscow kept its abbreviation when it changed its offset.
+	readsTimes(t, map[string]string{
+		"26/10/14 01:30 MSK": twice, "2014-10-26 01:30 MSK": twice, "2014-10-26 00:30 MSK": "2014-10-26T00:30:00+04:00",
+	}, zoneNamed(t, "Europe/Moscow"), TimeLayout("02/01/06 15:04 MST"))
+}
+
+func TestADateIsTheFirstInstantOfItsDay(t *testing.T) {
+	layout := TimeLayout("02/01/06")
+	readsTimes(t, map[string]string{
+		"2018-11-04": "2018-11-04T01:00:00-02:00", "04/11/18": "2018-11-04T01:00:00-02:00", "2018-11-04 00:00": "error: never came",
+		"2018-02-18": "2018-02-18T00:00:00-03:00", "2018-11-05": "2018-11-05T00:00:00-02:00",
+	}, layout, zoneNamed(t, "America/Sao_Paulo"))
+	readsTimes(t, map[string]string{"2023-11-05": "2023-11-05T00:00:00-04:00"}, zoneNamed(t, "America/Havana"))
+	readsTimes(t, map[string]string{"2011-12-30": "error: never came", "2011-12-31": "2011-12-31T00:00:00+14:00"}, zoneNamed(t, "Pacific/Apia"))
+}
+
+func TestTheUsualSpellingsDoNotOverruleALayoutsOrder(t *testing.T) {
+	const other = "error: does not have the layout"
+	readsTimes(t, map[string]string{"03.04.2026": "2026-03-04T00:00:00Z", "03.04.2026 08:30": other}, TimeLayout("1.2.2006"))
+	readsTimes(t, map[string]string{"2026-03-04": "2026-04-03T00:00:00Z", "2026-03-04 08:30:00": other}, TimeLayout("2006-02-01"))
+	readsTimes(t, map[string]string{"03.04.2026 08:30": "2026-04-03T08:30:00Z"}, TimeLayout("2.1.2006"))
+}
+
 func TestEpochNumbersAreReadInTheUnitThatIsNamed(t *testing.T) {
 	reads(t, JSON[time.Time](), map[string]string{`1773477000`: "error: with the option EpochUnit"})
 	reads(t, JSON[time.Time](EpochUnit(time.Second)), map[string]string{

@@ -6,7 +6,13 @@ import (
 	"time"
 )
 
-var errZoneName = errors.New("has a zone whose abbreviation is unknown, or means several zones: name the place with the option TimeZone")
+var (
+	errZoneName = errors.New("has a zone whose abbreviation is unknown, or means several zones: name the place with the option TimeZone")
+	errRepeated = errors.New("came twice in the zone that TimeZone names, since its clocks were put back: give the time its offset, such as +01:00")
+	errSkipped  = errors.New("never came in the zone that TimeZone names, since its clocks were put forward: correct the time, or check that zone")
+)
+
+const day = 24 * time.Hour
 
 // zoneMinutes has the offsets of abbreviations that mean one thing in today's
 // time zone database. PST, CST, CDT, IST and BST are among those that do not, or are in wider use.
@@ -50,9 +56,18 @@ func isZoneRemark(text string, offset int) bool {
 
 func (p *timeParser) inNamedZone(clock time.Time, name string) (time.Time, error) {
 	if p.zone != time.UTC {
-		// The job's zone has first say, in whichever season it uses the name.
+		// The job's zone has first say: at that time, or else in whichever season it uses the name.
+		first, second := p.instantsOf(clock)
+		switch isFirst, isSecond := first.isNamed(name), second.isNamed(name); {
+		case isFirst && isSecond:
+			return time.Time{}, errRepeated
+		case isFirst:
+			return first.at, nil
+		case isSecond:
+			return second.at, nil
+		}
 		for _, days := range [...]time.Duration{0, -1, 1, -91, 91, 182} {
-			if own, offset := clock.Add(days * 24 * time.Hour).In(p.zone).Zone(); own == name {
+			if own, offset := clock.Add(days * day).In(p.zone).Zone(); strings.EqualFold(own, name) {
 				return p.atOffset(clock, offset), nil
 			}
 		}
@@ -62,6 +77,57 @@ func (p *timeParser) inNamedZone(clock time.Time, name string) (time.Time, error
 		return time.Time{}, errZoneName
 	}
 	return p.atOffset(clock, minutes*60), nil
+}
+
+// instant is a moment at which the job's zone may show a certain clock.
+type instant struct {
+	at time.Time
+	// exists says that it does show that clock then.
+	exists bool
+}
+
+func (i instant) isNamed(name string) bool {
+	own, _ := i.at.Zone()
+	return i.exists && strings.EqualFold(own, name)
+}
+
+// instantsOf reads what clock shows in UTC with the offset that the job's zone had a day before, and with any other
+// that it had a day after. Both exist in an hour that the zone repeats, and neither in one that it skips.
+func (p *timeParser) instantsOf(clock time.Time) (first, second instant) {
+	offsetAt := func(t time.Time) time.Duration {
+		_, seconds := t.In(p.zone).Zone()
+		return time.Duration(seconds) * time.Second
+	}
+	before, after := offsetAt(clock.Add(-day)), offsetAt(clock.Add(day))
+	early, late := clock.Add(-before).In(p.zone), clock.Add(-after).In(p.zone)
+	if before == after {
+		return instant{early, true}, instant{late, false}
+	}
+	return instant{early, offsetAt(early) == before}, instant{late, offsetAt(late) == after}
+}
+
+// inJobZone returns the one instant at which the job's zone shows what clock shows in UTC.
+func (p *timeParser) inJobZone(clock time.Time) (time.Time, error) {
+	switch first, second := p.instantsOf(clock); {
+	case first.exists && second.exists:
+		return time.Time{}, errRepeated
+	case first.exists:
+		return first.at, nil
+	case second.exists:
+		return second.at, nil
+	}
+	return time.Time{}, errSkipped
+}
+
+// startOfDay returns when a date began in the job's zone, even if that zone repeated or skipped its midnight.
+func (p *timeParser) startOfDay(midnight time.Time) (time.Time, error) {
+	switch first, second := p.instantsOf(midnight); {
+	case !first.exists && second.exists:
+		return second.at, nil
+	case first.at.Day() == midnight.Day():
+		return first.at, nil
+	}
+	return time.Time{}, errSkipped
 }
 
 func (p *timeParser) atOffset(clock time.Time, seconds int) time.Time {
