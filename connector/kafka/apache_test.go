@@ -309,6 +309,10 @@ func logIsTruncated(r *rig) {
 	r.check(broker.Start(r.Context()))
 	r.ProduceValues(topic, "b", "c", "d")
 
+	for _, record := range r.Read(topic) {
+		r.Logf("offset %d has leader epoch %d", record.Offset, record.LeaderEpoch) // Before Kafka 4.0 the epoch may not have changed.
+	}
+
 	got := r.read(1, r.endless(topic))
 	r.run.Skip = []string{r.fails("truncated to offset 1")}
 	same(r, got.all())

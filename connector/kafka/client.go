@@ -26,6 +26,8 @@ type client struct {
 	login  *loginWatch
 	health *brokerHealth
 
+	reconnections reconnections
+
 	mu sync.Mutex
 	// topics holds what describe last found.
 	topics map[string]knownTopic
@@ -84,7 +86,7 @@ func newClient(options []kgo.Opt, dial dialFunc, login *stream.Login) (*client, 
 	options = slices.Concat(options, []kgo.Opt{kgo.DialTLSConfig(nil)})
 	c := &client{login: &loginWatch{Login: login}, health: newBrokerHealth(options, dial), topics: map[string]knownTopic{}}
 	var err error
-	c.Client, err = clientWith(options, []kgo.Opt{kgo.Dialer(c.health.dial), kgo.WithHooks(c.login)})
+	c.Client, err = clientWith(options, []kgo.Opt{kgo.Dialer(c.health.dial), kgo.WithHooks(c.login, &c.reconnections)})
 	if err != nil {
 		return nil, err
 	}

@@ -87,6 +87,8 @@ func (fd *feed) reached() int64 {
 type fetch struct {
 	kgo.FetchPartition
 	topicID [16]byte
+	// reconnections is the client's count of them when the fetch was delivered.
+	reconnections int64
 	// gapEnd is only in news. No record lies between those that have been taken and this offset.
 	gapEnd int64
 }
@@ -184,7 +186,7 @@ func (f *fetcher) deliver(fetches kgo.Fetches, wanted func(kgo.FetchPartition) b
 		for _, topic := range response.Topics {
 			for _, p := range topic.Partitions {
 				if fd := f.feeds[partitionID{topic.Topic, p.Partition}]; fd != nil && wanted(p) {
-					fd.receive(fetch{FetchPartition: p, topicID: topic.TopicID})
+					fd.receive(fetch{FetchPartition: p, topicID: topic.TopicID, reconnections: f.client.reconnections.Load()})
 				}
 			}
 		}

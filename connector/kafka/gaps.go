@@ -75,7 +75,7 @@ func (s *stalls) check(ctx context.Context, waiting offsets) (gaps offsets, err 
 
 func (s *stalls) checkOne(ctx context.Context, p partitionID, was stall) (now stall, gapEnd int64, err error) {
 	now = stall{offset: was.offset}
-	got, err := s.client.fetchAt(ctx, p, was.offset, minPartitionBytes)
+	got, err := s.client.fetchAt(ctx, p, was.offset, minPartitionBytes, lastStable)
 	switch {
 	case errors.Is(err, kerr.OffsetOutOfRange):
 		return now, noOffset, nil // The partition's reader reports the loss.

@@ -19,8 +19,14 @@ import (
 )
 
 // emptyBatch is what Kafka's compaction leaves of a batch that it must keep, once all its records are gone.
-func emptyBatch(first, end int64) []byte {
-	batch := kmsg.RecordBatch{FirstOffset: first, Length: 49, Magic: 2, LastOffsetDelta: int32(end - first - 1), ProducerID: -1}
+func emptyBatch(first, end int64) []byte { return batchOf(first, end, 0, nil) }
+
+// batchOf returns a record batch that covers the offsets from first up to end, and holds count encoded records.
+func batchOf(first, end int64, count int, records []byte) []byte {
+	batch := kmsg.RecordBatch{
+		FirstOffset: first, Length: int32(49 + len(records)), Magic: 2, LastOffsetDelta: int32(end - first - 1), ProducerID: -1,
+		NumRecords: int32(count), Records: records,
+	}
 	data := batch.AppendTo(nil)
 	binary.BigEndian.PutUint32(data[17:], crc32.Checksum(data[21:], crc32.MakeTable(crc32.Castagnoli)))
 	return data

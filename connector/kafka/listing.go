@@ -3,19 +3,19 @@ package kafka
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/zeebo/xxh3"
 
 	"github.com/weirstream/weir/stream"
 )
 
 const defaultDiscover = 10 * time.Second
+
+const madeAnew = "the topic was deleted and made anew"
 
 // positions are some partitions, and how far each has been read.
 type positions map[partitionID]Position
@@ -103,19 +103,6 @@ func (r *reader[T]) listTopic(ctx context.Context, topic string, listing *stream
 
 func errRemade(topic string) error { return mistakef("topic %s was deleted and made anew", topic) }
 
-// holdsAnother reports whether the record before a position is not the one that was read there.
-// On brokers that have no topic ids, that is the only sign that a topic was made anew.
-func (c *client) holdsAnother(ctx context.Context, p partitionID, at Position) (bool, error) {
-	if at.Time == 0 {
-		return false, nil
-	}
-	got, err := c.fetchAt(ctx, p, at.Offset-1, minPartitionBytes)
-	if errors.Is(err, kerr.OffsetOutOfRange) {
-		return false, nil
-	}
-	return len(got.records) > 0 && got.records[0].Offset == at.Offset-1 && got.records[0].Timestamp.UnixMilli() != at.Time, err
-}
-
 func (r *reader[T]) startingPositions(ctx context.Context, fresh []partitionID, info topicInfo, first bool) (positions, error) {
 	start := Earliest()
 	if first {
@@ -196,25 +183,19 @@ func (r *reader[T]) stillThere(ctx context.Context, saved positions, info topicI
 	good := positions{}
 	for p, at := range saved {
 		start, exists := starts[p]
-		replaced := !exists || remade(at.TopicID, info.id)
-		if !replaced {
-			replaced, err = r.client.holdsAnother(ctx, p, at)
-			if err != nil {
-				return nil, err
-			}
-		}
 		next, loss := Position{Offset: start, End: noOffset, TopicID: info.id, Epoch: -1}, ""
 		switch {
 		case at.ended() && r.in.End.kind != unset:
 			next, exists = at, true
-		case replaced:
-			loss = "the topic was deleted and made anew"
+		case !exists || remade(at.TopicID, info.id):
+			loss = madeAnew
 		case at.Offset < start:
 			next.End, loss = at.End, fmt.Sprintf("the records before offset %d were deleted before they were read", start)
-		case at.Offset > ends[p]:
-			next.Offset, loss = ends[p], fmt.Sprintf("the partition now ends at offset %d, so it was truncated or made anew", ends[p])
 		default:
-			next = at
+			next, loss, err = r.client.checkLogEnd(ctx, p, at, next, ends[p])
+			if err != nil {
+				return nil, err
+			}
 		}
 		if loss != "" {
 			reason := fmt.Sprintf("cannot go on from %s: %s", p.at(at.Offset), loss)

@@ -1,8 +1,10 @@
 package kafka_test
 
 import (
+	"strconv"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
@@ -175,6 +177,74 @@ func TestTruncatedPartitionFailsTheJobUntilItIsSkipped(t *testing.T) {
 	got := r.read(1, r.endless(topic))
 	r.until("what follows the truncation is read", got.has(2))
 	same(t, got.all(), "b", "c")
+}
+
+// replaceLog has a topic's one partition hold other records, in the same epoch. Each has its number as its timestamp.
+func (r *rig) replaceLog(values ...int) {
+	var records []byte
+	for i, value := range values {
+		record := kmsg.Record{TimestampDelta64: int64(value), OffsetDelta: int32(i), Value: []byte(strconv.Itoa(value))}
+		record.Length = int32(len(record.AppendTo(nil)) - 1)
+		records = record.AppendTo(records)
+	}
+	r.serveFrom(0, int64(len(values)), batchOf(0, int64(len(values)), len(values), records))
+}
+
+func TestLogIsTruncatedInTheSameEpoch(t *testing.T) {
+	t.Parallel()
+	start := func(t *testing.T) (*rig, kafka.Input, *seen[string]) {
+		r := fakeCluster(t)
+		topic := r.Topic(1)
+		for _, value := range []int{1, 2, 3} {
+			r.Produce(topic, &kgo.Record{Value: []byte(strconv.Itoa(value)), Timestamp: time.UnixMilli(int64(value))})
+		}
+		in := r.endless(topic)
+		in.Cluster.Options = []kgo.Opt{kgo.DisableFetchSessions()}
+		got := r.read(1, in)
+		r.until("the topic is read", got.has(3))
+		r.checkpoint()
+		return r, in, got
+	}
+	t.Run("while the job is down", func(t *testing.T) {
+		r, in, _ := start(t)
+		r.crash()
+		r.replaceLog(1, 2, 4, 5)
+		got := r.read(1, in)
+		r.run.Skip = []string{r.fails("truncated to offset 2")}
+		same(t, got.all())
+		got = r.read(1, in)
+		r.until("what follows the truncation is read", got.has(2))
+		same(t, got.all(), "4", "5")
+	})
+	t.Run("while the job runs", func(t *testing.T) {
+		r, _, got := start(t)
+		r.Down()
+		r.untilTrouble("reach Kafka")
+		r.replaceLog(1, 2, 4, 5)
+		r.Up()
+		r.fails("offset 2 holds another record", "truncated")
+		same(t, got.all(), "1", "2", "3")
+	})
+}
+
+func TestJobThatChangesARecordsBytesSeesNoTruncation(t *testing.T) {
+	r := anyCluster(t)
+	topic := r.filled(1, "a")
+	got := &seen[string]{}
+	erasing := kafka.Format[string]{Decode: func(r *kgo.Record) (string, error) {
+		defer clear(r.Value)
+		return string(r.Value), nil
+	}}
+	for i, next := range []string{"b", "c"} {
+		r.start(1, func(job *stream.Job) {
+			stream.Read(job, "in", kafka.Source(r.endless(topic), erasing)).Write("out", got.sink)
+		})
+		r.until("the record is read", got.has(i+1))
+		r.checkpoint()
+		r.crash()
+		r.ProduceValues(topic, next)
+	}
+	same(t, got.all(), "a", "b")
 }
 
 func TestSourceOutlastsAnOutageAndNewLeaders(t *testing.T) {

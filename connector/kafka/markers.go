@@ -100,7 +100,7 @@ func (c *client) probe(ctx context.Context, p partitionID) (start, end int64, er
 // scanMarkers returns the last marker of an id from one offset up to another at least, or zero.
 func (c *client) scanMarkers(ctx context.Context, p partitionID, from, to int64, id string) (last stream.Marker, err error) {
 	for moved := time.Now(); from < to; {
-		got, err := c.fetchAt(ctx, p, from, 1<<20)
+		got, err := c.fetchAt(ctx, p, from, 1<<20, lastStable)
 		if err != nil {
 			return last, err
 		}

@@ -19,6 +19,9 @@ const (
 	maxRun = 1024
 	// verifyInterval is how often a topic with no id is checked for having been made anew, while records arrive.
 	verifyInterval = time.Second
+	// fetchesInDoubt is how many fetches are checked after a reconnection. Two may still have come through
+	// the old connection: one that was being delivered, and one that franz-go had fetched ahead.
+	fetchesInDoubt = 3
 )
 
 // partition is the reading of one split.
@@ -31,12 +34,22 @@ type partition[T any] struct {
 	caughtUp bool
 	// backlog is the first end that was heard of, until it has been reached.
 	backlog int64
-	// verified is when the topic was last known to be the same, if it has no id.
+	// verified is when the last record that was read was last seen in the log.
 	verified time.Time
+	// reconnections is the count of the latest fetch, and doubted how many fetches are yet to be checked because it grew.
+	reconnections int64
+	doubted       int
 
-	// values were decoded from records, and are yet to be emitted.
-	values  []T
-	records []*kgo.Record
+	// values are yet to be emitted, and each has a mark.
+	values []T
+	marks  []mark
+}
+
+// mark is what a position takes from the record before it.
+type mark struct {
+	offset int64
+	epoch  int32
+	last   lastRecord
 }
 
 // Read implements [stream.Reader]. It returns no retryable error, since the
@@ -101,19 +114,24 @@ func (p *partition[T]) check(ctx context.Context, next fetch) error {
 	if first := next.Records[0].Offset; first < p.at.Offset || first > p.at.Offset && next.LogStartOffset > p.at.Offset {
 		return p.errGone()
 	}
-	return p.verify(ctx)
+	return p.verify(ctx, next)
 }
 
-// verify makes sure that records which have arrived are from the same topic as those before, if it has no id to tell that by.
-func (p *partition[T]) verify(ctx context.Context) error {
-	if p.at.Time == 0 || time.Since(p.verified) < verifyInterval {
+// verify makes sure that a fetch's records are from the same log as those before, where ids and epochs may not tell.
+func (p *partition[T]) verify(ctx context.Context, next fetch) error {
+	if next.reconnections != p.reconnections {
+		p.reconnections, p.doubted = next.reconnections, fetchesInDoubt
+	}
+	due := p.doubted > 0 || p.at.TopicID == [16]byte{} && time.Since(p.verified) >= verifyInterval
+	p.doubted = max(p.doubted-1, 0)
+	if !due || p.at.Last == (lastRecord{}) {
 		return nil
 	}
 	return p.s.Retry(ctx, "reach Kafka", func(ctx context.Context) error {
 		p.verified = time.Now()
-		replaced, err := p.client.holdsAnother(ctx, p.feed.id, p.at)
-		if replaced {
-			return errRemade(p.feed.id.topic)
+		other, err := p.client.usurper(ctx, p.feed.id, p.at)
+		if other != nil {
+			return mistakef("%s holds another record than was read there, so the partition was truncated or %s", p.feed.id.at(other.Offset), madeAnew)
 		}
 		return p.client.explain(err)
 	})
@@ -128,30 +146,28 @@ func passing(err error) bool {
 	return kerr.IsRetriable(err) || isAny(err, passingAnswers) || kgo.IsRetryableBrokerErr(err) || is[net.Error](err) || errors.Is(err, io.EOF)
 }
 
-func (p *partition[T]) after(record *kgo.Record) Position {
-	at := p.at
-	at.Offset, at.Epoch = record.Offset+1, record.LeaderEpoch
-	if at.TopicID == [16]byte{} {
-		at.Time = record.Timestamp.UnixMilli()
-	}
-	return at
+func (p *partition[T]) after(m mark) Position {
+	return Position{Offset: m.offset + 1, End: p.at.End, TopicID: p.at.TopicID, Epoch: m.epoch, Last: m.last}
 }
 
 func (p *partition[T]) emit(ctx context.Context, records []*kgo.Record) error {
-	reached := p.at
+	last := mark{p.at.Offset - 1, p.at.Epoch, p.at.Last}
 	for _, record := range records {
 		if p.at.End != noOffset && record.Offset >= p.at.End {
-			reached.Offset, reached.Time = p.at.End, 0
+			if last.offset < p.at.End-1 {
+				last.offset, last.last = p.at.End-1, lastRecord{}
+			}
 			break
 		}
-		reached = p.after(record)
+		last = mark{record.Offset, record.LeaderEpoch, remember(record)}
 		if record.Attrs.IsControl() {
 			continue
 		}
-		if err := p.decode(ctx, record); err != nil {
+		if err := p.decode(ctx, record, last); err != nil {
 			return err
 		}
 	}
+	reached := p.after(last)
 	if err := p.flush(); err != nil || p.at == reached {
 		return err
 	}
@@ -159,7 +175,7 @@ func (p *partition[T]) emit(ctx context.Context, records []*kgo.Record) error {
 	return p.out.Advance(reached)
 }
 
-func (p *partition[T]) decode(ctx context.Context, record *kgo.Record) (err error) {
+func (p *partition[T]) decode(ctx context.Context, record *kgo.Record, m mark) (err error) {
 	value, refusal := p.format.Decode(record)
 	if refusal != nil && !stream.BlamesRecord(refusal) {
 		value, refusal, err = p.decodeAgain(ctx, record)
@@ -168,7 +184,7 @@ func (p *partition[T]) decode(ctx context.Context, record *kgo.Record) (err erro
 		}
 	}
 	if refusal == nil {
-		p.values, p.records = append(p.values, value), append(p.records, record)
+		p.values, p.marks = append(p.values, value), append(p.marks, m)
 		if len(p.values) < maxRun {
 			return nil
 		}
@@ -177,7 +193,7 @@ func (p *partition[T]) decode(ctx context.Context, record *kgo.Record) (err erro
 	if err := p.flush(); err != nil {
 		return err
 	}
-	p.moveTo(p.after(record))
+	p.moveTo(p.after(m))
 	return p.out.Reject(stream.Reject{Position: p.feed.id.at(record.Offset), Reason: refusal.Error(), Data: record.Value}, p.at)
 }
 
@@ -198,13 +214,12 @@ func (p *partition[T]) flush() error {
 	if len(p.values) == 0 {
 		return nil
 	}
-	if err := p.out.EmitAll(p.values, func(i int) Position { return p.after(p.records[i]) }); err != nil {
+	if err := p.out.EmitAll(p.values, func(i int) Position { return p.after(p.marks[i]) }); err != nil {
 		return err
 	}
-	p.moveTo(p.after(p.records[len(p.records)-1]))
+	p.moveTo(p.after(p.marks[len(p.marks)-1]))
 	clear(p.values)
-	clear(p.records)
-	p.values, p.records, p.caughtUp = p.values[:0], p.records[:0], false
+	p.values, p.marks, p.caughtUp = p.values[:0], p.marks[:0], false
 	return nil
 }
 
@@ -222,7 +237,7 @@ func (p *partition[T]) reportEnd(next fetch) error {
 		if p.at.ended() || reached < p.at.End {
 			return nil
 		}
-		p.at.Offset, p.at.Time = p.at.End, 0
+		p.at.Offset, p.at.Last = p.at.End, lastRecord{}
 		return p.out.Advance(p.at)
 	}
 	end := next.HighWatermark

@@ -116,7 +116,7 @@ func (c *client) produce(ctx context.Context, broker int32, transactionalID *str
 // fetchWait is how long a broker may hold the request of fetchAt while it has no records.
 const fetchWait = 500 * time.Millisecond
 
-// fetched is the answer to one fetch of a partition's committed records and control records.
+// fetched is the answer to one fetch of a partition's records and control records.
 type fetched struct {
 	records []*kgo.Record
 	// next is the offset to fetch next. It also passes what was aborted, and batches that hold no record.
@@ -126,7 +126,8 @@ type fetched struct {
 }
 
 // fetchAt fetches a partition once, from an offset on. It gets one batch, and more if they fit in maxBytes.
-func (c *client) fetchAt(ctx context.Context, p partitionID, offset int64, maxBytes int32) (fetched, error) {
+// With lastStable as the end it leaves out what was aborted, and with highWatermark it does not.
+func (c *client) fetchAt(ctx context.Context, p partitionID, offset int64, maxBytes int32, end place) (fetched, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	info, l, err := c.locate(ctx, p)
@@ -137,7 +138,7 @@ func (c *client) fetchAt(ctx context.Context, p partitionID, offset int64, maxBy
 	asked.Partition, asked.CurrentLeaderEpoch, asked.FetchOffset, asked.PartitionMaxBytes = p.index, l.epoch, offset, maxBytes
 	request := kmsg.NewPtrFetchRequest()
 	request.MaxWaitMillis, request.MinBytes, request.MaxBytes = int32(fetchWait.Milliseconds()), 1, maxBytes
-	request.IsolationLevel = lastStable.isolation
+	request.IsolationLevel = end.isolation
 	request.Topics = []kmsg.FetchRequestTopic{{Topic: p.topic, TopicID: info.id, Partitions: []kmsg.FetchRequestTopicPartition{asked}}}
 	response, err := request.RequestWith(ctx, c.Broker(int(l.broker)))
 	if err == nil {
@@ -147,7 +148,10 @@ func (c *client) fetchAt(ctx context.Context, p partitionID, offset int64, maxBy
 	// A broker answers a client that is over its quota with no partition at all.
 	if err == nil && len(response.Topics) > 0 && len(response.Topics[0].Partitions) > 0 {
 		answer := &response.Topics[0].Partitions[0]
-		options := kgo.ProcessFetchPartitionOpts{KeepControlRecords: true, IsolationLevel: kgo.ReadCommitted(), Topic: p.topic, Partition: p.index, Offset: offset}
+		options := kgo.ProcessFetchPartitionOpts{KeepControlRecords: true, Topic: p.topic, Partition: p.index, Offset: offset}
+		if end == lastStable {
+			options.IsolationLevel = kgo.ReadCommitted()
+		}
 		var read kgo.FetchPartition
 		read, got.next = kgo.ProcessFetchPartition(options, answer, c.OptValue(kgo.WithDecompressor).(kgo.Decompressor), nil)
 		got.records, err = read.Records, read.Err

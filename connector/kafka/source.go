@@ -62,8 +62,8 @@ type Position struct {
 	// TopicID and Epoch, the last record's leader epoch or -1, tell whether Offset still means the same.
 	TopicID [16]byte
 	Epoch   int32
-	// Time takes the place of a topic id on brokers that have none. It is the last record's timestamp in milliseconds, or zero.
-	Time int64
+	// Last tells the same where a broker has no topic ids, or has lost records and kept its epoch.
+	Last lastRecord
 }
 
 func (p Position) ended() bool { return p.End != noOffset && p.Offset >= p.End }
