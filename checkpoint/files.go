@@ -41,7 +41,7 @@ func (e *DamageError) Is(target error) bool {
 
 // Retry is [retry.Do] for work on a snapshot's files. It gives up on a [DamageError] or a bad name.
 func Retry(ctx context.Context, troubles *retry.Troubles, what string, try func(context.Context) error) error {
-	return retry.Do(ctx, troubles, what, func(ctx context.Context) error {
+	return retry.Do(ctx, troubles, retry.Call{Kind: weirpb.Trouble_STORAGE, Action: what}, func(ctx context.Context) error {
 		err := try(ctx)
 		if _, damaged := errors.AsType[*DamageError](err); damaged || errors.Is(err, storage.ErrBadName) {
 			return retry.Permanent(err)

@@ -19,6 +19,7 @@ import (
 	"github.com/weirstream/weir/checkpoint"
 	"github.com/weirstream/weir/checkpoint/storage"
 	"github.com/weirstream/weir/internal/retry"
+	"github.com/weirstream/weir/internal/trouble"
 )
 
 // check unwraps the result of a call that only a broken test set-up can fail.
@@ -174,7 +175,7 @@ func TestCopiesOutlastErrorsAndStalls(t *testing.T) {
 		fetched := make(chan string)
 		go func() { fetched <- check(checkpoint.NewCopies(s, t.TempDir(), &troubles).Fetch(t.Context(), f)) }()
 		time.Sleep(time.Second)
-		if got := troubles.List(); !slices.Equal(got, []string{"download chk-1-1/state: 503"}) {
+		if got := trouble.Sentences(troubles.List()); !slices.Equal(got, []string{"download chk-1-1/state: 503"}) {
 			t.Errorf("troubles: %q", got)
 		}
 		if got := check(os.ReadFile(<-fetched)); string(got) != "state" {
@@ -214,7 +215,7 @@ func TestAnObjectOverTheLimitIsNotTriedAgain(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	tries, huge := 0, make([]byte, 1<<30+1)
-	err := retry.Do(ctx, nil, "upload", func(ctx context.Context) error {
+	err := retry.Do(ctx, nil, retry.Call{Action: "upload"}, func(ctx context.Context) error {
 		if tries++; tries > 1 {
 			cancel()
 		}

@@ -63,7 +63,8 @@ func (s *Server) standBy(ctx context.Context, justStarted bool) (term uint64, el
 	var silence time.Duration
 	for ctx.Err() == nil {
 		if v, err := p.poll(ctx); err == nil {
-			if silence += pollInterval; v.claimed != last.claimed || v.members[v.claim.Instance].beat != last.members[v.claim.Instance].beat {
+			silence += pollInterval
+			if v.claimed != last.claimed || v.members[v.claim.Instance].beat != last.members[v.claim.Instance].beat {
 				silence = 0
 			}
 			if silence >= leaderSilence || s.vacant(v.claim, justStarted) {
@@ -96,7 +97,7 @@ func (s *Server) lead(ctx context.Context, term uint64) error {
 	var records []*weirpb.JobRecord
 	cluster, err := s.identify(loading)
 	if err == nil {
-		err = retry.Do(loading, nil, "read the jobs from etcd", func(ctx context.Context) (err error) {
+		err = retry.Do(loading, nil, retry.Call{Action: "read the jobs from etcd"}, func(ctx context.Context) (err error) {
 			records, err = s.etcd.records(ctx)
 			return err
 		})

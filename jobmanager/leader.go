@@ -168,7 +168,7 @@ func (l *leader) dispatch() {
 
 func (l *leader) write(w lifecycle.Write) {
 	var found lifecycle.Fence
-	err := retry.Do(l.ctx, &l.troubles, "write to etcd", func(ctx context.Context) (err error) {
+	err := retry.Do(l.ctx, &l.troubles, retry.Call{Kind: weirpb.Trouble_ETCD, Action: "write to etcd"}, func(ctx context.Context) (err error) {
 		found, err = l.server.etcd.write(ctx, w)
 		return err
 	})

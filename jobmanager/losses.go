@@ -19,10 +19,13 @@ type losses struct {
 	latest atomic.Pointer[checkpoint.LostError]
 }
 
-// list describes it for the job's status.
-func (l *losses) list() []string {
+// troubles describes the loss for the job's status.
+func (l *losses) troubles() []*weirpb.Trouble {
 	if lost := l.latest.Load(); lost != nil {
-		return []string{lost.Error() + ": a running job stores them again with its next checkpoints, and otherwise you must bring them back"}
+		return []*weirpb.Trouble{{
+			Kind: weirpb.Trouble_LOST_FILES, Error: lost.Error(),
+			Remedy: "a running job stores them again with its next checkpoints, and otherwise you must bring them back",
+		}}
 	}
 	return nil
 }

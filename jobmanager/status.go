@@ -13,6 +13,7 @@ import (
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/internal/credentials"
+	"github.com/weirstream/weir/internal/trouble"
 	"github.com/weirstream/weir/jobmanager/lifecycle"
 )
 
@@ -54,11 +55,12 @@ func (l *leader) status(c *lifecycle.Cluster, name string) (*weirpb.JobStatus, e
 func (l *leader) annotate(s *weirpb.JobStatus, record *weirpb.JobRecord) {
 	s.FolderUrl = l.server.urlOf(&weirpb.Location{Folder: s.Folder})
 	if r := l.runs[s.Run]; r != nil {
-		s.Troubles = slices.Concat(s.Troubles, r.troubles.List(), r.losses.list())
+		s.TroubleDetails = slices.Concat(s.TroubleDetails, r.troubles.List(), r.losses.troubles())
 	}
 	if lifecycle.Active(record) {
-		s.Troubles = append(s.Troubles, l.troubles.List()...)
+		s.TroubleDetails = append(s.TroubleDetails, l.troubles.List()...)
 	}
+	s.Troubles = trouble.Sentences(s.TroubleDetails)
 	for _, outcome := range record.Outcomes {
 		if to := outcome.Savepoint; to != nil && l.transfers.holding(to.Folder) == "" {
 			s.Savepoint = l.server.urlOf(to)
@@ -71,8 +73,9 @@ func (s *Server) GetCluster(ctx context.Context, _ *weirpb.GetClusterRequest) (c
 	err = s.read(ctx, func(l *leader, c *lifecycle.Cluster) error {
 		cluster = &weirpb.ClusterStatus{
 			Leader: s.config.Advertise, Term: l.term, Standbys: s.standbys(), Taskmanagers: c.TaskManagers(),
-			Storage: s.config.Storage, StorageServed: s.config.ServeStorage, Troubles: l.troubles.List(), Protocol: weirpb.Protocol,
+			Storage: s.config.Storage, StorageServed: s.config.ServeStorage, TroubleDetails: l.troubles.List(), Protocol: weirpb.Protocol,
 		}
+		cluster.Troubles = trouble.Sentences(cluster.TroubleDetails)
 		return nil
 	})
 	return cluster, err

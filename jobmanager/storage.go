@@ -47,8 +47,9 @@ func writeMarker(ctx context.Context, folder storage.Storage, id string) (marker
 // identify returns the cluster's id, once it has found the cluster's marker in
 // storage. The first JobManager on an empty etcd makes both.
 func (s *Server) identify(ctx context.Context) (cluster string, err error) {
-	err = retry.Do(ctx, nil, "join the cluster", func(ctx context.Context) (err error) {
-		if cluster, err = s.etcd.clusterID(ctx, ""); err == nil && cluster == "" {
+	err = retry.Do(ctx, nil, retry.Call{Action: "join the cluster"}, func(ctx context.Context) (err error) {
+		cluster, err = s.etcd.clusterID(ctx, "")
+		if err == nil && cluster == "" {
 			cluster, err = s.found(ctx)
 		}
 		if err != nil {
@@ -86,7 +87,8 @@ func (s *Server) found(ctx context.Context) (cluster string, err error) {
 	if _, err := writeMarker(ctx, folder, candidate); err != nil {
 		return "", retry.Permanent(fmt.Errorf("storage %s: %w", s.config.Storage, err))
 	}
-	if cluster, err = s.etcd.clusterID(ctx, candidate); err == nil && cluster != candidate {
+	cluster, err = s.etcd.clusterID(ctx, candidate)
+	if err == nil && cluster != candidate {
 		_ = folder.Delete(ctx, markerName) // A stray marker does no harm.
 	}
 	return cluster, err
@@ -110,7 +112,8 @@ func (s *Server) locate(ctx context.Context, loc *weirpb.Location) (from *weirpb
 	ctx, cancel := context.WithTimeout(ctx, storageTimeout)
 	defer cancel()
 	from = &weirpb.Deploy_Restore{Location: &weirpb.Location{Url: s.workerStorage()}}
-	if loc = s.localize(loc); loc.Url != "" {
+	loc = s.localize(loc)
+	if loc.Url != "" {
 		from.Location, from.Manifest, err = checkpoint.Locate(ctx, s.urlOf(loc))
 	} else if from.Location.Folder, from.Manifest, err = checkpoint.Find(ctx, s.storage, loc.Folder); err != nil {
 		err = fmt.Errorf("%s: %w", s.urlOf(loc), err)

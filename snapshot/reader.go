@@ -15,6 +15,7 @@ import (
 	"github.com/weirstream/weir/checkpoint/storage"
 	"github.com/weirstream/weir/internal/keygroup"
 	"github.com/weirstream/weir/internal/retry"
+	"github.com/weirstream/weir/internal/trouble"
 	"github.com/weirstream/weir/state/entries"
 )
 
@@ -86,7 +87,7 @@ type oneTry struct {
 
 func (s oneTry) Get(ctx context.Context, name string) (io.ReadCloser, error) {
 	if failed := s.troubles.List(); len(failed) > 0 {
-		return nil, retry.Permanent(errors.New(failed[0]))
+		return nil, retry.Permanent(errors.New(trouble.Sentence(failed[0])))
 	}
 	return s.Storage.Get(ctx, name)
 }

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weirstream/weir/internal/retry"
 	"github.com/weirstream/weir/network"
 	"github.com/weirstream/weir/taskmanager/task"
 )
@@ -211,7 +212,7 @@ func (sp *split[T, P]) describe() string {
 // read is a split's goroutine.
 func (r *reading[T, P]) read(ctx context.Context, sp *split[T, P]) error {
 	out := &Output[T, P]{r, sp}
-	err := r.s.Retry(ctx, "read "+sp.describe(), func(ctx context.Context) error {
+	err := r.s.op.RetryCall(ctx, retry.Read(sp.describe()), func(ctx context.Context) error {
 		if err := r.reader.Read(ctx, sp.Split, out); !sp.parking {
 			return err
 		}

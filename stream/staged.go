@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/weirstream/weir/internal/codec"
+	"github.com/weirstream/weir/internal/retry"
 	"github.com/weirstream/weir/taskmanager/task"
 )
 
@@ -192,7 +193,7 @@ func (st *stage[T]) commit(ctx context.Context, output stagedOutput, stored task
 		if err != nil {
 			return fmt.Errorf("read the staged output %s: %w", stored.Files[0].Name, err)
 		}
-		err = st.s.Retry(ctx, fmt.Sprintf("commit checkpoint %d", marker.Checkpoint), func(ctx context.Context) error {
+		err = st.s.op.RetryCall(ctx, retry.Commit(marker.Checkpoint), func(ctx context.Context) error {
 			return st.write(ctx, marker, batch.records)
 		})
 		if err != nil {

@@ -174,6 +174,8 @@ type JobStatus struct {
 	// What is under way: "savepoint", "stop", "rescale", "upgrade", "upgrade on trial", "rescale on trial" or "move".
 	Operation string `protobuf:"bytes,18,opt,name=operation,proto3" json:"operation,omitempty"`
 	// What the JobManager and the workers are retrying right now, and why.
+	TroubleDetails []*Trouble `protobuf:"bytes,33,rep,name=trouble_details,json=troubleDetails,proto3" json:"trouble_details,omitempty"`
+	// The same troubles as sentences.
 	Troubles []string `protobuf:"bytes,19,rep,name=troubles,proto3" json:"troubles,omitempty"`
 	// The latest failures, oldest first. The last one is why a FAILED job failed.
 	Failures []*Incident `protobuf:"bytes,20,rep,name=failures,proto3" json:"failures,omitempty"`
@@ -364,6 +366,13 @@ func (x *JobStatus) GetOperation() string {
 		return x.Operation
 	}
 	return ""
+}
+
+func (x *JobStatus) GetTroubleDetails() []*Trouble {
+	if x != nil {
+		return x.TroubleDetails
+	}
+	return nil
 }
 
 func (x *JobStatus) GetTroubles() []string {
@@ -920,6 +929,8 @@ type ClusterStatus struct {
 	Storage       string `protobuf:"bytes,5,opt,name=storage,proto3" json:"storage,omitempty"`
 	StorageServed bool   `protobuf:"varint,6,opt,name=storage_served,json=storageServed,proto3" json:"storage_served,omitempty"`
 	// What the leader is retrying right now, such as a write to etcd.
+	TroubleDetails []*Trouble `protobuf:"bytes,9,rep,name=trouble_details,json=troubleDetails,proto3" json:"trouble_details,omitempty"`
+	// The same troubles as sentences.
 	Troubles      []string `protobuf:"bytes,7,rep,name=troubles,proto3" json:"troubles,omitempty"`
 	Protocol      uint32   `protobuf:"varint,8,opt,name=protocol,proto3" json:"protocol,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -996,6 +1007,13 @@ func (x *ClusterStatus) GetStorageServed() bool {
 		return x.StorageServed
 	}
 	return false
+}
+
+func (x *ClusterStatus) GetTroubleDetails() []*Trouble {
+	if x != nil {
+		return x.TroubleDetails
+	}
+	return nil
 }
 
 func (x *ClusterStatus) GetTroubles() []string {
@@ -1194,7 +1212,7 @@ var File_weir_v1_status_proto protoreflect.FileDescriptor
 
 const file_weir_v1_status_proto_rawDesc = "" +
 	"\n" +
-	"\x14weir/v1/status.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x12weir/v1/plan.proto\x1a\x16weir/v1/snapshot.proto\x1a\x14weir/v1/worker.proto\"\xb2\v\n" +
+	"\x14weir/v1/status.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x12weir/v1/plan.proto\x1a\x16weir/v1/snapshot.proto\x1a\x14weir/v1/worker.proto\"\xed\v\n" +
 	"\tJobStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12'\n" +
@@ -1216,7 +1234,8 @@ const file_weir_v1_status_proto_rawDesc = "" +
 	"waitingFor\x12-\n" +
 	"\bshortage\x18  \x01(\x0e2\x11.weir.v1.ShortageR\bshortage\x12\x1a\n" +
 	"\bdegraded\x18\x11 \x01(\bR\bdegraded\x12\x1c\n" +
-	"\toperation\x18\x12 \x01(\tR\toperation\x12\x1a\n" +
+	"\toperation\x18\x12 \x01(\tR\toperation\x129\n" +
+	"\x0ftrouble_details\x18! \x03(\v2\x10.weir.v1.TroubleR\x0etroubleDetails\x12\x1a\n" +
 	"\btroubles\x18\x13 \x03(\tR\btroubles\x12-\n" +
 	"\bfailures\x18\x14 \x03(\v2\x11.weir.v1.IncidentR\bfailures\x12:\n" +
 	"\x19failures_since_checkpoint\x18\x15 \x01(\rR\x17failuresSinceCheckpoint\x12%\n" +
@@ -1273,14 +1292,15 @@ const file_weir_v1_status_proto_rawDesc = "" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x18\n" +
 	"\aattempt\x18\x02 \x01(\rR\aattempt\x12 \n" +
 	"\vtaskmanager\x18\x03 \x01(\tR\vtaskmanager\x12*\n" +
-	"\afailure\x18\x04 \x01(\v2\x10.weir.v1.FailureR\afailure\"\x90\x02\n" +
+	"\afailure\x18\x04 \x01(\v2\x10.weir.v1.FailureR\afailure\"\xcb\x02\n" +
 	"\rClusterStatus\x12\x16\n" +
 	"\x06leader\x18\x01 \x01(\tR\x06leader\x12\x12\n" +
 	"\x04term\x18\x02 \x01(\x04R\x04term\x12\x1a\n" +
 	"\bstandbys\x18\x03 \x03(\tR\bstandbys\x12>\n" +
 	"\ftaskmanagers\x18\x04 \x03(\v2\x1a.weir.v1.TaskManagerStatusR\ftaskmanagers\x12\x18\n" +
 	"\astorage\x18\x05 \x01(\tR\astorage\x12%\n" +
-	"\x0estorage_served\x18\x06 \x01(\bR\rstorageServed\x12\x1a\n" +
+	"\x0estorage_served\x18\x06 \x01(\bR\rstorageServed\x129\n" +
+	"\x0ftrouble_details\x18\t \x03(\v2\x10.weir.v1.TroubleR\x0etroubleDetails\x12\x1a\n" +
 	"\btroubles\x18\a \x03(\tR\btroubles\x12\x1a\n" +
 	"\bprotocol\x18\b \x01(\rR\bprotocol\"\xb0\x02\n" +
 	"\x11TaskManagerStatus\x12\x0e\n" +
@@ -1343,11 +1363,12 @@ var file_weir_v1_status_proto_goTypes = []any{
 	(*durationpb.Duration)(nil),      // 12: google.protobuf.Duration
 	(*Plan)(nil),                     // 13: weir.v1.Plan
 	(*timestamppb.Timestamp)(nil),    // 14: google.protobuf.Timestamp
-	(*Stats)(nil),                    // 15: weir.v1.Stats
-	(*Barrier)(nil),                  // 16: weir.v1.Barrier
-	(*File)(nil),                     // 17: weir.v1.File
-	(*Ack)(nil),                      // 18: weir.v1.Ack
-	(*Failure)(nil),                  // 19: weir.v1.Failure
+	(*Trouble)(nil),                  // 15: weir.v1.Trouble
+	(*Stats)(nil),                    // 16: weir.v1.Stats
+	(*Barrier)(nil),                  // 17: weir.v1.Barrier
+	(*File)(nil),                     // 18: weir.v1.File
+	(*Ack)(nil),                      // 19: weir.v1.Ack
+	(*Failure)(nil),                  // 20: weir.v1.Failure
 }
 var file_weir_v1_status_proto_depIdxs = []int32{
 	0,  // 0: weir.v1.JobStatus.state:type_name -> weir.v1.JobState
@@ -1359,37 +1380,39 @@ var file_weir_v1_status_proto_depIdxs = []int32{
 	14, // 6: weir.v1.JobStatus.running_since:type_name -> google.protobuf.Timestamp
 	14, // 7: weir.v1.JobStatus.ended:type_name -> google.protobuf.Timestamp
 	1,  // 8: weir.v1.JobStatus.shortage:type_name -> weir.v1.Shortage
-	7,  // 9: weir.v1.JobStatus.failures:type_name -> weir.v1.Incident
-	4,  // 10: weir.v1.JobStatus.workers:type_name -> weir.v1.WorkerStatus
-	5,  // 11: weir.v1.JobStatus.retained:type_name -> weir.v1.Completed
-	6,  // 12: weir.v1.JobStatus.history:type_name -> weir.v1.CheckpointStatus
-	6,  // 13: weir.v1.JobStatus.in_flight:type_name -> weir.v1.CheckpointStatus
-	14, // 14: weir.v1.JobStatus.last_checkpoint:type_name -> google.protobuf.Timestamp
-	14, // 15: weir.v1.JobStatus.uncommitted_since:type_name -> google.protobuf.Timestamp
-	3,  // 16: weir.v1.JobStatus.operation_wait:type_name -> weir.v1.OperationWait
-	12, // 17: weir.v1.OperationWait.left:type_name -> google.protobuf.Duration
-	15, // 18: weir.v1.WorkerStatus.stats:type_name -> weir.v1.Stats
-	14, // 19: weir.v1.WorkerStatus.reported:type_name -> google.protobuf.Timestamp
-	15, // 20: weir.v1.WorkerStatus.earlier:type_name -> weir.v1.Stats
-	16, // 21: weir.v1.Completed.barrier:type_name -> weir.v1.Barrier
-	17, // 22: weir.v1.Completed.manifest:type_name -> weir.v1.File
-	14, // 23: weir.v1.Completed.triggered:type_name -> google.protobuf.Timestamp
-	12, // 24: weir.v1.Completed.duration:type_name -> google.protobuf.Duration
-	16, // 25: weir.v1.CheckpointStatus.barrier:type_name -> weir.v1.Barrier
-	14, // 26: weir.v1.CheckpointStatus.triggered:type_name -> google.protobuf.Timestamp
-	14, // 27: weir.v1.CheckpointStatus.completed:type_name -> google.protobuf.Timestamp
-	14, // 28: weir.v1.CheckpointStatus.committed:type_name -> google.protobuf.Timestamp
-	18, // 29: weir.v1.CheckpointStatus.acks:type_name -> weir.v1.Ack
-	10, // 30: weir.v1.CheckpointStatus.missing:type_name -> weir.v1.CheckpointStatus.Subtask
-	14, // 31: weir.v1.Incident.time:type_name -> google.protobuf.Timestamp
-	19, // 32: weir.v1.Incident.failure:type_name -> weir.v1.Failure
-	9,  // 33: weir.v1.ClusterStatus.taskmanagers:type_name -> weir.v1.TaskManagerStatus
-	14, // 34: weir.v1.TaskManagerStatus.joined:type_name -> google.protobuf.Timestamp
-	35, // [35:35] is the sub-list for method output_type
-	35, // [35:35] is the sub-list for method input_type
-	35, // [35:35] is the sub-list for extension type_name
-	35, // [35:35] is the sub-list for extension extendee
-	0,  // [0:35] is the sub-list for field type_name
+	15, // 9: weir.v1.JobStatus.trouble_details:type_name -> weir.v1.Trouble
+	7,  // 10: weir.v1.JobStatus.failures:type_name -> weir.v1.Incident
+	4,  // 11: weir.v1.JobStatus.workers:type_name -> weir.v1.WorkerStatus
+	5,  // 12: weir.v1.JobStatus.retained:type_name -> weir.v1.Completed
+	6,  // 13: weir.v1.JobStatus.history:type_name -> weir.v1.CheckpointStatus
+	6,  // 14: weir.v1.JobStatus.in_flight:type_name -> weir.v1.CheckpointStatus
+	14, // 15: weir.v1.JobStatus.last_checkpoint:type_name -> google.protobuf.Timestamp
+	14, // 16: weir.v1.JobStatus.uncommitted_since:type_name -> google.protobuf.Timestamp
+	3,  // 17: weir.v1.JobStatus.operation_wait:type_name -> weir.v1.OperationWait
+	12, // 18: weir.v1.OperationWait.left:type_name -> google.protobuf.Duration
+	16, // 19: weir.v1.WorkerStatus.stats:type_name -> weir.v1.Stats
+	14, // 20: weir.v1.WorkerStatus.reported:type_name -> google.protobuf.Timestamp
+	16, // 21: weir.v1.WorkerStatus.earlier:type_name -> weir.v1.Stats
+	17, // 22: weir.v1.Completed.barrier:type_name -> weir.v1.Barrier
+	18, // 23: weir.v1.Completed.manifest:type_name -> weir.v1.File
+	14, // 24: weir.v1.Completed.triggered:type_name -> google.protobuf.Timestamp
+	12, // 25: weir.v1.Completed.duration:type_name -> google.protobuf.Duration
+	17, // 26: weir.v1.CheckpointStatus.barrier:type_name -> weir.v1.Barrier
+	14, // 27: weir.v1.CheckpointStatus.triggered:type_name -> google.protobuf.Timestamp
+	14, // 28: weir.v1.CheckpointStatus.completed:type_name -> google.protobuf.Timestamp
+	14, // 29: weir.v1.CheckpointStatus.committed:type_name -> google.protobuf.Timestamp
+	19, // 30: weir.v1.CheckpointStatus.acks:type_name -> weir.v1.Ack
+	10, // 31: weir.v1.CheckpointStatus.missing:type_name -> weir.v1.CheckpointStatus.Subtask
+	14, // 32: weir.v1.Incident.time:type_name -> google.protobuf.Timestamp
+	20, // 33: weir.v1.Incident.failure:type_name -> weir.v1.Failure
+	9,  // 34: weir.v1.ClusterStatus.taskmanagers:type_name -> weir.v1.TaskManagerStatus
+	15, // 35: weir.v1.ClusterStatus.trouble_details:type_name -> weir.v1.Trouble
+	14, // 36: weir.v1.TaskManagerStatus.joined:type_name -> google.protobuf.Timestamp
+	37, // [37:37] is the sub-list for method output_type
+	37, // [37:37] is the sub-list for method input_type
+	37, // [37:37] is the sub-list for extension type_name
+	37, // [37:37] is the sub-list for extension extendee
+	0,  // [0:37] is the sub-list for field type_name
 }
 
 func init() { file_weir_v1_status_proto_init() }

@@ -87,6 +87,69 @@ func (Failure_Kind) EnumDescriptor() ([]byte, []int) {
 	return file_weir_v1_worker_proto_rawDescGZIP(), []int{13, 0}
 }
 
+type Trouble_Kind int32
+
+const (
+	Trouble_KIND_UNSPECIFIED Trouble_Kind = 0
+	// An operator's call to another system, other than a commit.
+	Trouble_OPERATOR Trouble_Kind = 1
+	// A sink's commit of a checkpoint's output.
+	Trouble_COMMIT Trouble_Kind = 2
+	// A call to checkpoint storage.
+	Trouble_STORAGE Trouble_Kind = 3
+	// The leader's write to etcd.
+	Trouble_ETCD Trouble_Kind = 4
+	// Storage has lost files of the job's latest checkpoint.
+	Trouble_LOST_FILES Trouble_Kind = 5
+)
+
+// Enum value maps for Trouble_Kind.
+var (
+	Trouble_Kind_name = map[int32]string{
+		0: "KIND_UNSPECIFIED",
+		1: "OPERATOR",
+		2: "COMMIT",
+		3: "STORAGE",
+		4: "ETCD",
+		5: "LOST_FILES",
+	}
+	Trouble_Kind_value = map[string]int32{
+		"KIND_UNSPECIFIED": 0,
+		"OPERATOR":         1,
+		"COMMIT":           2,
+		"STORAGE":          3,
+		"ETCD":             4,
+		"LOST_FILES":       5,
+	}
+)
+
+func (x Trouble_Kind) Enum() *Trouble_Kind {
+	p := new(Trouble_Kind)
+	*p = x
+	return p
+}
+
+func (x Trouble_Kind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Trouble_Kind) Descriptor() protoreflect.EnumDescriptor {
+	return file_weir_v1_worker_proto_enumTypes[1].Descriptor()
+}
+
+func (Trouble_Kind) Type() protoreflect.EnumType {
+	return &file_weir_v1_worker_proto_enumTypes[1]
+}
+
+func (x Trouble_Kind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Trouble_Kind.Descriptor instead.
+func (Trouble_Kind) EnumDescriptor() ([]byte, []int) {
+	return file_weir_v1_worker_proto_rawDescGZIP(), []int{15, 0}
+}
+
 // Init is what a worker needs from its own TaskManager.
 type Init struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1376,6 +1439,8 @@ type Stats struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Tasks []*Stats_Task          `protobuf:"bytes,1,rep,name=tasks,proto3" json:"tasks,omitempty"`
 	// What the worker is retrying right now, such as an upload or a commit, and why.
+	TroubleDetails []*Trouble `protobuf:"bytes,9,rep,name=trouble_details,json=troubleDetails,proto3" json:"trouble_details,omitempty"`
+	// The same troubles as sentences. A job that was built with the first release sends only these.
 	Troubles []string `protobuf:"bytes,2,rep,name=troubles,proto3" json:"troubles,omitempty"`
 	// How long the worker has lived, by its own clock.
 	Uptime *durationpb.Duration `protobuf:"bytes,3,opt,name=uptime,proto3" json:"uptime,omitempty"`
@@ -1422,6 +1487,13 @@ func (x *Stats) GetTasks() []*Stats_Task {
 	return nil
 }
 
+func (x *Stats) GetTroubleDetails() []*Trouble {
+	if x != nil {
+		return x.TroubleDetails
+	}
+	return nil
+}
+
 func (x *Stats) GetTroubles() []string {
 	if x != nil {
 		return x.Troubles
@@ -1443,6 +1515,106 @@ func (x *Stats) GetMemoryExcess() *MemoryExcess {
 	return nil
 }
 
+// Trouble is something that is wrong right now, but has not ended an attempt.
+// Most troubles are calls that failed and are being retried.
+type Trouble struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Kind  Trouble_Kind           `protobuf:"varint,1,opt,name=kind,proto3,enum=weir.v1.Trouble_Kind" json:"kind,omitempty"`
+	// The id of the TaskManager whose worker has the trouble. The JobManager fills it in, and leaves it empty for its own troubles.
+	Taskmanager string `protobuf:"bytes,2,opt,name=taskmanager,proto3" json:"taskmanager,omitempty"`
+	// The id of the operator that makes the call, if one does.
+	Operator string `protobuf:"bytes,3,opt,name=operator,proto3" json:"operator,omitempty"`
+	// What is being tried, such as "commit" or "reach Kafka".
+	Action string `protobuf:"bytes,4,opt,name=action,proto3" json:"action,omitempty"`
+	// Where in the job's data that is, if it is known: a checkpoint, a split or a file.
+	Position string `protobuf:"bytes,5,opt,name=position,proto3" json:"position,omitempty"`
+	// The error of the latest try.
+	Error string `protobuf:"bytes,6,opt,name=error,proto3" json:"error,omitempty"`
+	// What the user can do, if the error does not say.
+	Remedy        string `protobuf:"bytes,7,opt,name=remedy,proto3" json:"remedy,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Trouble) Reset() {
+	*x = Trouble{}
+	mi := &file_weir_v1_worker_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Trouble) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Trouble) ProtoMessage() {}
+
+func (x *Trouble) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_worker_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Trouble.ProtoReflect.Descriptor instead.
+func (*Trouble) Descriptor() ([]byte, []int) {
+	return file_weir_v1_worker_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *Trouble) GetKind() Trouble_Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return Trouble_KIND_UNSPECIFIED
+}
+
+func (x *Trouble) GetTaskmanager() string {
+	if x != nil {
+		return x.Taskmanager
+	}
+	return ""
+}
+
+func (x *Trouble) GetOperator() string {
+	if x != nil {
+		return x.Operator
+	}
+	return ""
+}
+
+func (x *Trouble) GetAction() string {
+	if x != nil {
+		return x.Action
+	}
+	return ""
+}
+
+func (x *Trouble) GetPosition() string {
+	if x != nil {
+		return x.Position
+	}
+	return ""
+}
+
+func (x *Trouble) GetError() string {
+	if x != nil {
+		return x.Error
+	}
+	return ""
+}
+
+func (x *Trouble) GetRemedy() string {
+	if x != nil {
+		return x.Remedy
+	}
+	return ""
+}
+
 // MemoryExcess describes a worker that is ended if its host runs out of memory. All sizes are in bytes.
 type MemoryExcess struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1458,7 +1630,7 @@ type MemoryExcess struct {
 
 func (x *MemoryExcess) Reset() {
 	*x = MemoryExcess{}
-	mi := &file_weir_v1_worker_proto_msgTypes[15]
+	mi := &file_weir_v1_worker_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1470,7 +1642,7 @@ func (x *MemoryExcess) String() string {
 func (*MemoryExcess) ProtoMessage() {}
 
 func (x *MemoryExcess) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_worker_proto_msgTypes[15]
+	mi := &file_weir_v1_worker_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1483,7 +1655,7 @@ func (x *MemoryExcess) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MemoryExcess.ProtoReflect.Descriptor instead.
 func (*MemoryExcess) Descriptor() ([]byte, []int) {
-	return file_weir_v1_worker_proto_rawDescGZIP(), []int{15}
+	return file_weir_v1_worker_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *MemoryExcess) GetUsed() int64 {
@@ -1531,7 +1703,7 @@ type Deploy_Restore struct {
 
 func (x *Deploy_Restore) Reset() {
 	*x = Deploy_Restore{}
-	mi := &file_weir_v1_worker_proto_msgTypes[16]
+	mi := &file_weir_v1_worker_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1543,7 +1715,7 @@ func (x *Deploy_Restore) String() string {
 func (*Deploy_Restore) ProtoMessage() {}
 
 func (x *Deploy_Restore) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_worker_proto_msgTypes[16]
+	mi := &file_weir_v1_worker_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1637,7 +1809,7 @@ type Stats_Task struct {
 
 func (x *Stats_Task) Reset() {
 	*x = Stats_Task{}
-	mi := &file_weir_v1_worker_proto_msgTypes[17]
+	mi := &file_weir_v1_worker_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1649,7 +1821,7 @@ func (x *Stats_Task) String() string {
 func (*Stats_Task) ProtoMessage() {}
 
 func (x *Stats_Task) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_worker_proto_msgTypes[17]
+	mi := &file_weir_v1_worker_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1837,7 +2009,7 @@ type Stats_SplitSpan struct {
 
 func (x *Stats_SplitSpan) Reset() {
 	*x = Stats_SplitSpan{}
-	mi := &file_weir_v1_worker_proto_msgTypes[18]
+	mi := &file_weir_v1_worker_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1849,7 +2021,7 @@ func (x *Stats_SplitSpan) String() string {
 func (*Stats_SplitSpan) ProtoMessage() {}
 
 func (x *Stats_SplitSpan) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_worker_proto_msgTypes[18]
+	mi := &file_weir_v1_worker_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1893,7 +2065,7 @@ type Stats_Counter struct {
 
 func (x *Stats_Counter) Reset() {
 	*x = Stats_Counter{}
-	mi := &file_weir_v1_worker_proto_msgTypes[19]
+	mi := &file_weir_v1_worker_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1905,7 +2077,7 @@ func (x *Stats_Counter) String() string {
 func (*Stats_Counter) ProtoMessage() {}
 
 func (x *Stats_Counter) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_worker_proto_msgTypes[19]
+	mi := &file_weir_v1_worker_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2069,9 +2241,10 @@ const file_weir_v1_worker_proto_rawDesc = "" +
 	"\x03JOB\x10\x01\x12\r\n" +
 	"\tRETRYABLE\x10\x02\x12\b\n" +
 	"\x04PEER\x10\x03\x12\t\n" +
-	"\x05FATAL\x10\x04\"\x9d\v\n" +
+	"\x05FATAL\x10\x04\"\xd8\v\n" +
 	"\x05Stats\x12)\n" +
-	"\x05tasks\x18\x01 \x03(\v2\x13.weir.v1.Stats.TaskR\x05tasks\x12\x1a\n" +
+	"\x05tasks\x18\x01 \x03(\v2\x13.weir.v1.Stats.TaskR\x05tasks\x129\n" +
+	"\x0ftrouble_details\x18\t \x03(\v2\x10.weir.v1.TroubleR\x0etroubleDetails\x12\x1a\n" +
 	"\btroubles\x18\x02 \x03(\tR\btroubles\x121\n" +
 	"\x06uptime\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x06uptime\x12:\n" +
 	"\rmemory_excess\x18\b \x01(\v2\x15.weir.v1.MemoryExcessR\fmemoryExcess\x1a\xbb\b\n" +
@@ -2117,7 +2290,24 @@ const file_weir_v1_worker_proto_rawDesc = "" +
 	"\boperator\x18\x01 \x01(\tR\boperator\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
 	"\x05value\x18\x03 \x01(\x03R\x05value\x12\x14\n" +
-	"\x05gauge\x18\x04 \x01(\bR\x05gauge\"t\n" +
+	"\x05gauge\x18\x04 \x01(\bR\x05gauge\"\xb3\x02\n" +
+	"\aTrouble\x12)\n" +
+	"\x04kind\x18\x01 \x01(\x0e2\x15.weir.v1.Trouble.KindR\x04kind\x12 \n" +
+	"\vtaskmanager\x18\x02 \x01(\tR\vtaskmanager\x12\x1a\n" +
+	"\boperator\x18\x03 \x01(\tR\boperator\x12\x16\n" +
+	"\x06action\x18\x04 \x01(\tR\x06action\x12\x1a\n" +
+	"\bposition\x18\x05 \x01(\tR\bposition\x12\x14\n" +
+	"\x05error\x18\x06 \x01(\tR\x05error\x12\x16\n" +
+	"\x06remedy\x18\a \x01(\tR\x06remedy\"]\n" +
+	"\x04Kind\x12\x14\n" +
+	"\x10KIND_UNSPECIFIED\x10\x00\x12\f\n" +
+	"\bOPERATOR\x10\x01\x12\n" +
+	"\n" +
+	"\x06COMMIT\x10\x02\x12\v\n" +
+	"\aSTORAGE\x10\x03\x12\b\n" +
+	"\x04ETCD\x10\x04\x12\x0e\n" +
+	"\n" +
+	"LOST_FILES\x10\x05\"t\n" +
 	"\fMemoryExcess\x12\x12\n" +
 	"\x04used\x18\x01 \x01(\x03R\x04used\x12\x14\n" +
 	"\x05share\x18\x02 \x01(\x03R\x05share\x12\x1b\n" +
@@ -2137,82 +2327,86 @@ func file_weir_v1_worker_proto_rawDescGZIP() []byte {
 	return file_weir_v1_worker_proto_rawDescData
 }
 
-var file_weir_v1_worker_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_weir_v1_worker_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_weir_v1_worker_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_weir_v1_worker_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_weir_v1_worker_proto_goTypes = []any{
 	(Failure_Kind)(0),             // 0: weir.v1.Failure.Kind
-	(*Init)(nil),                  // 1: weir.v1.Init
-	(*Command)(nil),               // 2: weir.v1.Command
-	(*TakeProfile)(nil),           // 3: weir.v1.TakeProfile
-	(*Profiled)(nil),              // 4: weir.v1.Profiled
-	(*Location)(nil),              // 5: weir.v1.Location
-	(*Deploy)(nil),                // 6: weir.v1.Deploy
-	(*Event)(nil),                 // 7: weir.v1.Event
-	(*Ready)(nil),                 // 8: weir.v1.Ready
-	(*Running)(nil),               // 9: weir.v1.Running
-	(*Drained)(nil),               // 10: weir.v1.Drained
-	(*OutputWaits)(nil),           // 11: weir.v1.OutputWaits
-	(*Ack)(nil),                   // 12: weir.v1.Ack
-	(*LostFiles)(nil),             // 13: weir.v1.LostFiles
-	(*Failure)(nil),               // 14: weir.v1.Failure
-	(*Stats)(nil),                 // 15: weir.v1.Stats
-	(*MemoryExcess)(nil),          // 16: weir.v1.MemoryExcess
-	(*Deploy_Restore)(nil),        // 17: weir.v1.Deploy.Restore
-	(*Stats_Task)(nil),            // 18: weir.v1.Stats.Task
-	(*Stats_SplitSpan)(nil),       // 19: weir.v1.Stats.SplitSpan
-	(*Stats_Counter)(nil),         // 20: weir.v1.Stats.Counter
-	(*Barrier)(nil),               // 21: weir.v1.Barrier
-	(*durationpb.Duration)(nil),   // 22: google.protobuf.Duration
-	(Backend)(0),                  // 23: weir.v1.Backend
-	(*File)(nil),                  // 24: weir.v1.File
-	(*timestamppb.Timestamp)(nil), // 25: google.protobuf.Timestamp
-	(*Plan)(nil),                  // 26: weir.v1.Plan
+	(Trouble_Kind)(0),             // 1: weir.v1.Trouble.Kind
+	(*Init)(nil),                  // 2: weir.v1.Init
+	(*Command)(nil),               // 3: weir.v1.Command
+	(*TakeProfile)(nil),           // 4: weir.v1.TakeProfile
+	(*Profiled)(nil),              // 5: weir.v1.Profiled
+	(*Location)(nil),              // 6: weir.v1.Location
+	(*Deploy)(nil),                // 7: weir.v1.Deploy
+	(*Event)(nil),                 // 8: weir.v1.Event
+	(*Ready)(nil),                 // 9: weir.v1.Ready
+	(*Running)(nil),               // 10: weir.v1.Running
+	(*Drained)(nil),               // 11: weir.v1.Drained
+	(*OutputWaits)(nil),           // 12: weir.v1.OutputWaits
+	(*Ack)(nil),                   // 13: weir.v1.Ack
+	(*LostFiles)(nil),             // 14: weir.v1.LostFiles
+	(*Failure)(nil),               // 15: weir.v1.Failure
+	(*Stats)(nil),                 // 16: weir.v1.Stats
+	(*Trouble)(nil),               // 17: weir.v1.Trouble
+	(*MemoryExcess)(nil),          // 18: weir.v1.MemoryExcess
+	(*Deploy_Restore)(nil),        // 19: weir.v1.Deploy.Restore
+	(*Stats_Task)(nil),            // 20: weir.v1.Stats.Task
+	(*Stats_SplitSpan)(nil),       // 21: weir.v1.Stats.SplitSpan
+	(*Stats_Counter)(nil),         // 22: weir.v1.Stats.Counter
+	(*Barrier)(nil),               // 23: weir.v1.Barrier
+	(*durationpb.Duration)(nil),   // 24: google.protobuf.Duration
+	(Backend)(0),                  // 25: weir.v1.Backend
+	(*File)(nil),                  // 26: weir.v1.File
+	(*timestamppb.Timestamp)(nil), // 27: google.protobuf.Timestamp
+	(*Plan)(nil),                  // 28: weir.v1.Plan
 }
 var file_weir_v1_worker_proto_depIdxs = []int32{
-	6,  // 0: weir.v1.Command.deploy:type_name -> weir.v1.Deploy
-	21, // 1: weir.v1.Command.trigger:type_name -> weir.v1.Barrier
-	3,  // 2: weir.v1.Command.profile:type_name -> weir.v1.TakeProfile
-	13, // 3: weir.v1.Command.lost:type_name -> weir.v1.LostFiles
-	22, // 4: weir.v1.TakeProfile.duration:type_name -> google.protobuf.Duration
-	23, // 5: weir.v1.Deploy.backend:type_name -> weir.v1.Backend
-	5,  // 6: weir.v1.Deploy.storage:type_name -> weir.v1.Location
-	24, // 7: weir.v1.Deploy.marker:type_name -> weir.v1.File
-	17, // 8: weir.v1.Deploy.restore:type_name -> weir.v1.Deploy.Restore
-	25, // 9: weir.v1.Deploy.rewind_time:type_name -> google.protobuf.Timestamp
-	25, // 10: weir.v1.Deploy.now:type_name -> google.protobuf.Timestamp
-	8,  // 11: weir.v1.Event.ready:type_name -> weir.v1.Ready
-	9,  // 12: weir.v1.Event.running:type_name -> weir.v1.Running
-	12, // 13: weir.v1.Event.ack:type_name -> weir.v1.Ack
-	10, // 14: weir.v1.Event.drained:type_name -> weir.v1.Drained
-	14, // 15: weir.v1.Event.failure:type_name -> weir.v1.Failure
-	15, // 16: weir.v1.Event.stats:type_name -> weir.v1.Stats
-	4,  // 17: weir.v1.Event.profiled:type_name -> weir.v1.Profiled
-	11, // 18: weir.v1.Event.output_waits:type_name -> weir.v1.OutputWaits
-	26, // 19: weir.v1.Ready.plan:type_name -> weir.v1.Plan
-	24, // 20: weir.v1.Ack.part:type_name -> weir.v1.File
-	22, // 21: weir.v1.Ack.delay:type_name -> google.protobuf.Duration
-	22, // 22: weir.v1.Ack.alignment:type_name -> google.protobuf.Duration
-	22, // 23: weir.v1.Ack.freeze:type_name -> google.protobuf.Duration
-	22, // 24: weir.v1.Ack.upload:type_name -> google.protobuf.Duration
-	24, // 25: weir.v1.Ack.needs:type_name -> weir.v1.File
+	7,  // 0: weir.v1.Command.deploy:type_name -> weir.v1.Deploy
+	23, // 1: weir.v1.Command.trigger:type_name -> weir.v1.Barrier
+	4,  // 2: weir.v1.Command.profile:type_name -> weir.v1.TakeProfile
+	14, // 3: weir.v1.Command.lost:type_name -> weir.v1.LostFiles
+	24, // 4: weir.v1.TakeProfile.duration:type_name -> google.protobuf.Duration
+	25, // 5: weir.v1.Deploy.backend:type_name -> weir.v1.Backend
+	6,  // 6: weir.v1.Deploy.storage:type_name -> weir.v1.Location
+	26, // 7: weir.v1.Deploy.marker:type_name -> weir.v1.File
+	19, // 8: weir.v1.Deploy.restore:type_name -> weir.v1.Deploy.Restore
+	27, // 9: weir.v1.Deploy.rewind_time:type_name -> google.protobuf.Timestamp
+	27, // 10: weir.v1.Deploy.now:type_name -> google.protobuf.Timestamp
+	9,  // 11: weir.v1.Event.ready:type_name -> weir.v1.Ready
+	10, // 12: weir.v1.Event.running:type_name -> weir.v1.Running
+	13, // 13: weir.v1.Event.ack:type_name -> weir.v1.Ack
+	11, // 14: weir.v1.Event.drained:type_name -> weir.v1.Drained
+	15, // 15: weir.v1.Event.failure:type_name -> weir.v1.Failure
+	16, // 16: weir.v1.Event.stats:type_name -> weir.v1.Stats
+	5,  // 17: weir.v1.Event.profiled:type_name -> weir.v1.Profiled
+	12, // 18: weir.v1.Event.output_waits:type_name -> weir.v1.OutputWaits
+	28, // 19: weir.v1.Ready.plan:type_name -> weir.v1.Plan
+	26, // 20: weir.v1.Ack.part:type_name -> weir.v1.File
+	24, // 21: weir.v1.Ack.delay:type_name -> google.protobuf.Duration
+	24, // 22: weir.v1.Ack.alignment:type_name -> google.protobuf.Duration
+	24, // 23: weir.v1.Ack.freeze:type_name -> google.protobuf.Duration
+	24, // 24: weir.v1.Ack.upload:type_name -> google.protobuf.Duration
+	26, // 25: weir.v1.Ack.needs:type_name -> weir.v1.File
 	0,  // 26: weir.v1.Failure.kind:type_name -> weir.v1.Failure.Kind
-	18, // 27: weir.v1.Stats.tasks:type_name -> weir.v1.Stats.Task
-	22, // 28: weir.v1.Stats.uptime:type_name -> google.protobuf.Duration
-	16, // 29: weir.v1.Stats.memory_excess:type_name -> weir.v1.MemoryExcess
-	5,  // 30: weir.v1.Deploy.Restore.location:type_name -> weir.v1.Location
-	24, // 31: weir.v1.Deploy.Restore.manifest:type_name -> weir.v1.File
-	22, // 32: weir.v1.Stats.Task.idle:type_name -> google.protobuf.Duration
-	22, // 33: weir.v1.Stats.Task.backpressured:type_name -> google.protobuf.Duration
-	20, // 34: weir.v1.Stats.Task.counters:type_name -> weir.v1.Stats.Counter
-	19, // 35: weir.v1.Stats.Task.ahead:type_name -> weir.v1.Stats.SplitSpan
-	19, // 36: weir.v1.Stats.Task.disorder:type_name -> weir.v1.Stats.SplitSpan
-	19, // 37: weir.v1.Stats.Task.quiet:type_name -> weir.v1.Stats.SplitSpan
-	19, // 38: weir.v1.Stats.Task.woke:type_name -> weir.v1.Stats.SplitSpan
-	39, // [39:39] is the sub-list for method output_type
-	39, // [39:39] is the sub-list for method input_type
-	39, // [39:39] is the sub-list for extension type_name
-	39, // [39:39] is the sub-list for extension extendee
-	0,  // [0:39] is the sub-list for field type_name
+	20, // 27: weir.v1.Stats.tasks:type_name -> weir.v1.Stats.Task
+	17, // 28: weir.v1.Stats.trouble_details:type_name -> weir.v1.Trouble
+	24, // 29: weir.v1.Stats.uptime:type_name -> google.protobuf.Duration
+	18, // 30: weir.v1.Stats.memory_excess:type_name -> weir.v1.MemoryExcess
+	1,  // 31: weir.v1.Trouble.kind:type_name -> weir.v1.Trouble.Kind
+	6,  // 32: weir.v1.Deploy.Restore.location:type_name -> weir.v1.Location
+	26, // 33: weir.v1.Deploy.Restore.manifest:type_name -> weir.v1.File
+	24, // 34: weir.v1.Stats.Task.idle:type_name -> google.protobuf.Duration
+	24, // 35: weir.v1.Stats.Task.backpressured:type_name -> google.protobuf.Duration
+	22, // 36: weir.v1.Stats.Task.counters:type_name -> weir.v1.Stats.Counter
+	21, // 37: weir.v1.Stats.Task.ahead:type_name -> weir.v1.Stats.SplitSpan
+	21, // 38: weir.v1.Stats.Task.disorder:type_name -> weir.v1.Stats.SplitSpan
+	21, // 39: weir.v1.Stats.Task.quiet:type_name -> weir.v1.Stats.SplitSpan
+	21, // 40: weir.v1.Stats.Task.woke:type_name -> weir.v1.Stats.SplitSpan
+	41, // [41:41] is the sub-list for method output_type
+	41, // [41:41] is the sub-list for method input_type
+	41, // [41:41] is the sub-list for extension type_name
+	41, // [41:41] is the sub-list for extension extendee
+	0,  // [0:41] is the sub-list for field type_name
 }
 
 func init() { file_weir_v1_worker_proto_init() }
@@ -2242,14 +2436,14 @@ func file_weir_v1_worker_proto_init() {
 		(*Event_Profiled)(nil),
 		(*Event_OutputWaits)(nil),
 	}
-	file_weir_v1_worker_proto_msgTypes[17].OneofWrappers = []any{}
+	file_weir_v1_worker_proto_msgTypes[18].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weir_v1_worker_proto_rawDesc), len(file_weir_v1_worker_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   20,
+			NumEnums:      2,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -5,13 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/client"
+	"github.com/weirstream/weir/internal/trouble"
 )
 
 func waitCommand(g *globals) *cobra.Command {
@@ -124,11 +124,10 @@ func newFailures(last, job *weirpb.JobStatus) (lines []string) {
 
 // newTroubles returns a line for each thing that is being retried, and was not at the last status.
 func newTroubles(last, job *weirpb.JobStatus) (lines []string) {
-	for _, trouble := range job.Troubles {
-		// The error in a trouble may differ with each try.
-		what, _, _ := strings.Cut(trouble, ": ")
-		if !slices.ContainsFunc(last.GetTroubles(), func(old string) bool { return strings.HasPrefix(old, what) }) {
-			lines = append(lines, fmt.Sprintf("%s: retrying %s", job.Name, trouble))
+	shown := trouble.In(last)
+	for _, t := range trouble.In(job) {
+		if !slices.ContainsFunc(shown, func(old *weirpb.Trouble) bool { return trouble.SameCall(old, t) }) {
+			lines = append(lines, fmt.Sprintf("%s: retrying %s", job.Name, trouble.Sentence(t)))
 		}
 	}
 	return lines

@@ -90,3 +90,16 @@ func TestAdviceIsSafeToPaste(t *testing.T) {
 		}
 	}
 }
+
+func TestEachTroubleOfATaskManagerIsShownOnce(t *testing.T) {
+	upload := &weirpb.Trouble{Kind: weirpb.Trouble_STORAGE, Taskmanager: "tm", Action: "upload", Error: "timeout 1"}
+	uploadAgain := &weirpb.Trouble{Kind: weirpb.Trouble_STORAGE, Taskmanager: "tm", Action: "upload", Error: "timeout 2"}
+	commit := &weirpb.Trouble{Kind: weirpb.Trouble_COMMIT, Taskmanager: "tm", Operator: "out", Action: "commit", Position: "checkpoint 3", Error: "refused"}
+	last := &weirpb.JobStatus{Name: "j", TroubleDetails: []*weirpb.Trouble{upload}}
+	job := &weirpb.JobStatus{Name: "j", TroubleDetails: []*weirpb.Trouble{uploadAgain, commit}}
+
+	got := newTroubles(last, job)
+	if want := `j: retrying tm: operator "out": commit checkpoint 3: refused`; len(got) != 1 || got[0] != want {
+		t.Errorf("got %q, want only %q", got, want)
+	}
+}

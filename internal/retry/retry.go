@@ -6,11 +6,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"math/rand/v2"
-	"slices"
-	"sync"
 	"time"
+
+	"github.com/weirstream/weir/internal/trouble"
 )
 
 const (
@@ -19,10 +18,10 @@ const (
 )
 
 // Do calls try until it succeeds, ctx ends, or it returns an error marked by
-// [Permanent], which Do unwraps. From the first failure until Do returns, t
-// lists what with the latest error.
-func Do(ctx context.Context, t *Troubles, what string, try func(ctx context.Context) error) error {
-	defer t.clear(&what)
+// [Permanent], which Do unwraps. From the first failure until Do returns,
+// troubles lists the call with its latest error.
+func Do(ctx context.Context, troubles *Troubles, call Call, try func(ctx context.Context) error) error {
+	defer troubles.clear(&call)
 	for delay := firstDelay; ; delay = min(2*delay, maxDelay) {
 		err := try(ctx)
 		if err == nil {
@@ -32,10 +31,10 @@ func Do(ctx context.Context, t *Troubles, what string, try func(ctx context.Cont
 			return p.error
 		}
 		if ctx.Err() == nil {
-			t.set(&what, err)
+			troubles.set(&call, err)
 		}
 		if ended := Sleep(ctx, delay/2+rand.N(delay/2)); ended != nil {
-			return fmt.Errorf("%s: %w (last try: %s)", what, ended, err.Error())
+			return fmt.Errorf("%s: %w (last try: %s)", trouble.Sentence(call.describe()), ended, err.Error())
 		}
 	}
 }
@@ -64,42 +63,3 @@ func Permanent(err error) error {
 type permanent struct{ error }
 
 func (p permanent) Unwrap() error { return p.error }
-
-// Troubles lists the calls that are being retried. It is safe for concurrent
-// use. The zero value is ready, and a nil one records nothing.
-type Troubles struct {
-	mu    sync.Mutex
-	calls map[*string]string
-}
-
-// List returns what is being retried now, and why, sorted and without repeats.
-func (t *Troubles) List() []string {
-	if t == nil {
-		return nil
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return slices.Compact(slices.Sorted(maps.Values(t.calls)))
-}
-
-// set records the latest error of a call, which the address of its description identifies.
-func (t *Troubles) set(what *string, err error) {
-	if t == nil {
-		return
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.calls == nil {
-		t.calls = make(map[*string]string)
-	}
-	t.calls[what] = *what + ": " + err.Error()
-}
-
-func (t *Troubles) clear(what *string) {
-	if t == nil {
-		return
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	delete(t.calls, what)
-}

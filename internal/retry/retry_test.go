@@ -9,6 +9,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/weirstream/weir/internal/trouble"
 )
 
 func TestTroublesLastUntilSuccess(t *testing.T) {
@@ -16,9 +18,10 @@ func TestTroublesLastUntilSuccess(t *testing.T) {
 		var troubles Troubles
 		var seen []string
 		tries := 0
-		err := Do(t.Context(), &troubles, "upload", func(context.Context) error {
-			seen = append(seen, troubles.List()...)
-			if tries++; tries < 3 {
+		err := Do(t.Context(), &troubles, Call{Action: "upload"}, func(context.Context) error {
+			seen = append(seen, trouble.Sentences(troubles.List())...)
+			tries++
+			if tries < 3 {
 				return fmt.Errorf("failure %d", tries)
 			}
 			return nil
@@ -30,7 +33,7 @@ func TestTroublesLastUntilSuccess(t *testing.T) {
 }
 
 func TestPermanentEndsAtOnce(t *testing.T) {
-	if err := Do(t.Context(), nil, "read", func(context.Context) error { return Permanent(io.EOF) }); err != io.EOF {
+	if err := Do(t.Context(), nil, Call{Action: "read"}, func(context.Context) error { return Permanent(io.EOF) }); err != io.EOF {
 		t.Fatalf("got %v", err)
 	}
 }
@@ -40,7 +43,7 @@ func TestBackoffIsBoundedAndEndsWithTheContext(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
 		defer cancel()
 		tries := 0
-		err := Do(ctx, nil, "read", func(context.Context) error { tries++; return io.EOF })
+		err := Do(ctx, nil, Call{Action: "read"}, func(context.Context) error { tries++; return io.EOF })
 		if least := int(time.Hour / maxDelay); !errors.Is(err, context.DeadlineExceeded) || tries < least || tries > 2*least {
 			t.Fatalf("got %v after %d tries", err, tries)
 		}

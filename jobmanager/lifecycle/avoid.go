@@ -206,20 +206,20 @@ func (j *job) usable(spec *weirpb.JobSpec) []*host {
 	return hosts
 }
 
-// troublesOf says why a host is avoided.
-func (c *Cluster) troublesOf(h *host) (troubles []string) {
+// reasonsToAvoid says why a host is avoided.
+func (c *Cluster) reasonsToAvoid(h *host) (reasons []string) {
 	now := c.now()
 	if h.diskError != "" {
-		troubles = append(troubles, h.diskError)
+		reasons = append(reasons, h.diskError)
 	}
 	for _, f := range h.flaws {
 		if f.holds(now) {
-			troubles = append(troubles, f.reason)
+			reasons = append(reasons, f.reason)
 		}
 	}
 	for _, other := range c.cuts.from(h, now) {
-		troubles = append(troubles, "its workers lost their link to those of "+other.Id)
+		reasons = append(reasons, "its workers lost their link to those of "+other.Id)
 	}
-	slices.Sort(troubles)
-	return slices.Compact(troubles)
+	slices.Sort(reasons)
+	return slices.Compact(reasons)
 }

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/internal/trouble"
 )
 
 // An operation depends on the job's own code, which may block for ever. So each
@@ -144,7 +145,7 @@ func (j *job) giveUp() {
 	kind, now := j.wait.kind, j.cluster.now()
 	why := fmt.Sprintf("the %s waited %v for %s", j.operationName(), j.patience(), j.awaited())
 	if troubles := j.troubles(); len(troubles) > 0 {
-		why += " (" + troubles[0] + ")"
+		why += " (" + trouble.Sentence(troubles[0]) + ")"
 	}
 	restart := kind != forCheckpoint && kind != forCommits || j.heldByBarrier()
 	var parallelism uint32
@@ -213,7 +214,7 @@ func (c *Cluster) CanStop(name string, patience time.Duration) bool {
 		return false
 	}
 	overdue := c.now().Add(-cmp.Or(patience, DefaultPatience))
-	retrying := func(w *weirpb.WorkerStatus) bool { return len(w.Stats.GetTroubles()) > 0 }
+	retrying := func(w *weirpb.WorkerStatus) bool { return len(trouble.In(w.Stats)) > 0 }
 	switch {
 	case s.FailuresSinceCheckpoint >= maxStrikes, slices.ContainsFunc(s.Workers, retrying):
 		return false

@@ -43,7 +43,7 @@ func (c *Cluster) Summary(name string) (*weirpb.JobStatus, error) {
 		Parallelism: r.Spec.Parallelism, Backend: r.Spec.Backend, CheckpointInterval: r.Spec.CheckpointInterval,
 		BinarySha256: r.Spec.Program.Binary.GetSha256(), Folder: Folder(r.Name, r.Run),
 		Now: timestamppb.New(c.now()), Submitted: r.Submitted, RunningSince: stamp(j.runningSince), Ended: r.Ended,
-		WaitingFor: waitingFor.words, Shortage: waitingFor.shortage, Degraded: j.degraded(), Operation: j.operation(), OperationWait: j.operationWait(), Troubles: j.troubles(),
+		WaitingFor: waitingFor.words, Shortage: waitingFor.shortage, Degraded: j.degraded(), Operation: j.operation(), OperationWait: j.operationWait(), TroubleDetails: j.troubles(),
 		Failures: r.Failures, FailuresSinceCheckpoint: r.Setbacks, FailuresTotal: r.FailuresTotal,
 	}
 	if a := j.attempt; a != nil {
@@ -133,15 +133,14 @@ func (j *job) operation() string {
 	return why
 }
 
-func (j *job) troubles() (troubles []string) {
+// troubles lists what the workers are retrying, and the error of the collector's latest pass.
+func (j *job) troubles() (troubles []*weirpb.Trouble) {
 	if pass := j.chores[collecting]; pass != nil && pass.err != nil {
-		troubles = append(troubles, "delete old checkpoints: "+clip(pass.err.Error()))
+		troubles = append(troubles, &weirpb.Trouble{Kind: weirpb.Trouble_STORAGE, Action: "delete old checkpoints", Error: clip(pass.err.Error())})
 	}
 	if j.attempt != nil {
 		for _, w := range j.attempt.workers {
-			for _, trouble := range w.stats.GetTroubles() {
-				troubles = append(troubles, w.host.Id+": "+clip(trouble))
-			}
+			troubles = append(troubles, w.troubles...)
 		}
 	}
 	return troubles
@@ -193,7 +192,7 @@ func (c *Cluster) TaskManagers() (all []*weirpb.TaskManagerStatus) {
 	for _, h := range c.hosts {
 		s := &weirpb.TaskManagerStatus{
 			Id: h.Id, Host: h.Host, Platform: h.Platform, Slots: h.Slots, SlotsUsed: uint32(h.load(nil)),
-			Memory: h.Memory, Pid: h.Pid, Leaving: h.leaving, Joined: timestamppb.New(h.joined), Troubles: c.troublesOf(h),
+			Memory: h.Memory, Pid: h.Pid, Leaving: h.leaving, Joined: timestamppb.New(h.joined), Troubles: c.reasonsToAvoid(h),
 		}
 		for _, w := range h.workers {
 			if j := w.attempt.job; j != nil && j.attempt == w.attempt {

@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/internal/trouble"
 )
 
 const (
@@ -31,6 +32,8 @@ type worker struct {
 	heard    time.Time
 	stats    *weirpb.Stats
 	reported time.Time
+	// troubles are those in stats, with the TaskManager filled in.
+	troubles []*weirpb.Trouble
 	// earlier is between one and two rate windows older than stats, and recent takes its place next.
 	earlier, recent *weirpb.Stats
 }
@@ -44,6 +47,13 @@ func (w *worker) takeStats(stats *weirpb.Stats) {
 		w.earlier, w.recent = w.recent, stats
 	}
 	w.stats, w.reported = stats, w.heard
+	w.troubles = nil
+	for _, t := range trouble.In(stats) {
+		w.troubles = append(w.troubles, &weirpb.Trouble{
+			Kind: t.Kind, Taskmanager: w.host.Id, Operator: clip(t.Operator),
+			Action: clip(t.Action), Position: clip(t.Position), Error: clip(t.Error), Remedy: clip(t.Remedy),
+		})
+	}
 }
 
 func (w *worker) observe(report *weirpb.Report) {

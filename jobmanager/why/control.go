@@ -2,12 +2,12 @@ package why
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/internal/trouble"
 	"github.com/weirstream/weir/jobmanager/flow"
 )
 
@@ -79,16 +79,14 @@ func (q *inquiry) placement() {
 	}
 }
 
-var commitTrouble = regexp.MustCompile(`^\S+: operator "(?:[^"\\]|\\.)*": commit checkpoint `)
-
 // retries finds output that cannot be committed, and whatever else is being tried again.
 func (q *inquiry) retries() {
 	var commits, others []string
-	for _, trouble := range q.job.Troubles {
-		if commitTrouble.MatchString(trouble) {
-			commits = append(commits, trouble)
+	for _, t := range trouble.In(q.job) {
+		if t.Kind == weirpb.Trouble_COMMIT {
+			commits = append(commits, trouble.Sentence(t))
 		} else {
-			others = append(others, trouble)
+			others = append(others, trouble.Sentence(t))
 		}
 	}
 	waited := q.since(q.job.UncommittedSince)

@@ -63,7 +63,7 @@ func Direct(graph *task.Graph, log *zap.Logger) error {
 
 	ctx, restoreSignals := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer restoreSignals()
-	return retry.Do(ctx, nil, "run the job", func(ctx context.Context) error {
+	return retry.Do(ctx, nil, retry.Call{Action: "run the job"}, func(ctx context.Context) error {
 		attempt := run.Start(graph, parallelism, backend)
 		err := attempt.watch(ctx, log)
 		if ctx.Err() != nil {

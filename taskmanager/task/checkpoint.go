@@ -139,7 +139,7 @@ func (t *Task) upload(ctx context.Context, ack *weirpb.Ack, shares []*Checkpoint
 		}
 	}
 	name := t.fileName(ack.Checkpoint, "part")
-	err := retry.Do(ctx, t.Troubles, "upload "+name, func(ctx context.Context) (err error) {
+	err := retry.Do(ctx, t.Troubles, retry.Call{Kind: weirpb.Trouble_STORAGE, Action: "upload", Position: name}, func(ctx context.Context) (err error) {
 		ack.Part, err = checkpoint.WritePart(ctx, t.Storage, name, part)
 		return err
 	})

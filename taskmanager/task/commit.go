@@ -8,6 +8,7 @@ import (
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/internal/retry"
 )
 
 // Commit is output that a complete checkpoint has promised.
@@ -127,7 +128,7 @@ func (t *Task) commitLoop(ctx context.Context) error {
 func (t *Task) commit(ctx context.Context, complete uint64) error {
 	for c, ok := t.commits.next(complete); ok; c, ok = t.commits.next(complete) {
 		err := Protect(func() error {
-			return c.operator.Retry(ctx, fmt.Sprintf("commit checkpoint %d", c.Checkpoint), func(ctx context.Context) error {
+			return c.operator.RetryCall(ctx, retry.Commit(c.Checkpoint), func(ctx context.Context) error {
 				return c.operator.Commit(ctx, c)
 			})
 		})

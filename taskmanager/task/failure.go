@@ -68,7 +68,13 @@ func printable(message string) string {
 // Retry calls try until it succeeds or returns an error that is not retryable.
 // Meanwhile the job's status shows what is wrong.
 func (o *Operator) Retry(ctx context.Context, what string, try func(context.Context) error) error {
-	return retry.Do(ctx, o.Troubles, fmt.Sprintf("operator %q: %s", o.ID, what), func(ctx context.Context) error {
+	return o.RetryCall(ctx, retry.Call{Kind: weirpb.Trouble_OPERATOR, Action: what}, try)
+}
+
+// RetryCall is Retry for a call whose kind or position is known.
+func (o *Operator) RetryCall(ctx context.Context, call retry.Call, try func(context.Context) error) error {
+	call.Operator = o.ID
+	return retry.Do(ctx, o.Troubles, call, func(ctx context.Context) error {
 		err := try(ctx)
 		if err != nil && FailureOf(err).Kind == weirpb.Failure_RETRYABLE && !o.isDiskFault(err) {
 			return err

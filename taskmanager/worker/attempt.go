@@ -14,6 +14,7 @@ import (
 	"github.com/weirstream/weir/checkpoint"
 	"github.com/weirstream/weir/checkpoint/storage"
 	"github.com/weirstream/weir/internal/retry"
+	"github.com/weirstream/weir/internal/trouble"
 	"github.com/weirstream/weir/network"
 	"github.com/weirstream/weir/state/heap"
 	"github.com/weirstream/weir/taskmanager/task"
@@ -166,9 +167,8 @@ func (a *Attempt) sendStats(tasks []*task.Task) {
 	a.reporting.Lock()
 	defer a.reporting.Unlock()
 	stats := &weirpb.Stats{Uptime: durationpb.New(time.Since(processStart))}
-	for _, trouble := range a.troubles.List() {
-		stats.Troubles = append(stats.Troubles, task.ValidText(trouble))
-	}
+	stats.TroubleDetails = a.troubles.List()
+	stats.Troubles = trouble.Sentences(stats.TroubleDetails)
 	for _, t := range tasks {
 		stats.Tasks = append(stats.Tasks, t.Stats())
 	}
