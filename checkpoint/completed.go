@@ -37,6 +37,31 @@ func MarkCompleted(ctx context.Context, s storage.Storage, manifest *weirpb.File
 	return err
 }
 
+// NewestMark returns the highest checkpoint that names show as completed, or zero.
+func NewestMark(names []string) (newest uint64) {
+	for _, name := range names {
+		if id, ok := IDOf(name); ok && IsMark(name) {
+			newest = max(newest, id)
+		}
+	}
+	return newest
+}
+
+// IsMark reports whether a name in a run's or savepoint's folder is that of a mark.
+func IsMark(name string) bool {
+	return path.Base(name) == markName && path.Dir(path.Dir(name)) == "."
+}
+
+// LocateError says why no snapshot was found at a URL.
+type LocateError struct {
+	URL string
+	Err error
+}
+
+func (e *LocateError) Error() string { return e.URL + ": " + e.Err.Error() }
+
+func (e *LocateError) Unwrap() error { return e.Err }
+
 // Locate is [Find] for a file:// or s3:// URL.
 func Locate(ctx context.Context, url string) (*weirpb.Location, *weirpb.File, error) {
 	// A checkpoint shares files with its siblings, so its root is one folder up.
@@ -50,7 +75,7 @@ func Locate(ctx context.Context, url string) (*weirpb.Location, *weirpb.File, er
 	}
 	folder, manifest, err := Find(ctx, s, folder)
 	if err != nil {
-		return nil, nil, fmt.Errorf("%s: %w", url, err)
+		return nil, nil, &LocateError{url, err}
 	}
 	return &weirpb.Location{Url: root, Folder: folder}, manifest, nil
 }

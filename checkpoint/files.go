@@ -31,13 +31,13 @@ type DamageError struct{ Name, Reason string }
 
 func (e *DamageError) Error() string { return fmt.Sprintf("snapshot file %s: %s", e.Name, e.Reason) }
 
-// ErrMissing matches a [DamageError] for a file that is not there.
-var ErrMissing = errors.New("missing")
+// MissingError is the kind of [DamageError] for a file that storage does not have.
+type MissingError struct{ Name string }
 
-// Is reports whether target is [ErrMissing] and the file is missing.
-func (e *DamageError) Is(target error) bool {
-	return target == ErrMissing && e.Reason == ErrMissing.Error()
-}
+func (e *MissingError) Error() string { return e.Unwrap().Error() }
+
+// Unwrap returns the error as a [DamageError].
+func (e *MissingError) Unwrap() error { return &DamageError{e.Name, "missing"} }
 
 // Retry is [retry.Do] for work on a snapshot's files. It gives up on a [DamageError] or a bad name.
 func Retry(ctx context.Context, troubles *retry.Troubles, what string, try func(context.Context) error) error {
@@ -137,7 +137,7 @@ func OpenFile(ctx context.Context, s storage.Storage, f *weirpb.File) (io.ReadCl
 	defer cancel(nil)
 	switch {
 	case errors.Is(err, storage.ErrNotFound):
-		return nil, &DamageError{f.GetName(), ErrMissing.Error()}
+		return nil, &MissingError{f.GetName()}
 	case errors.Is(err, storage.ErrBadName):
 		return nil, &DamageError{f.GetName(), "not a name inside the snapshot's folder"}
 	}

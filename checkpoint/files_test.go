@@ -17,6 +17,7 @@ import (
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/checkpoint/copies"
 	"github.com/weirstream/weir/checkpoint/storage"
 	"github.com/weirstream/weir/internal/retry"
 	"github.com/weirstream/weir/internal/trouble"
@@ -53,7 +54,7 @@ func TestDamageNamesTheFile(t *testing.T) {
 	f := check(checkpoint.WritePart(ctx, s, "part", &weirpb.Part{Subtask: 7}))
 	data := check(checkpoint.ReadObject(ctx, s, f))
 	loadPart := func(s storage.Storage, part *weirpb.File) (*checkpoint.Snapshot, error) {
-		return checkpoint.Load(ctx, s, check(checkpoint.WriteManifest(ctx, s, "manifest", &weirpb.Manifest{Parts: []*weirpb.File{part}})))
+		return checkpoint.ReadSnapshot(ctx, s, check(checkpoint.WriteManifest(ctx, s, "manifest", &weirpb.Manifest{Parts: []*weirpb.File{part}})))
 	}
 	for reason, altered := range map[string][]byte{
 		"truncated": data[:5], "longer": append(slices.Clone(data), 0), "checksum": bytes.ToLower(data),
@@ -77,7 +78,7 @@ func TestLoadIndexesOperatorsBySubtask(t *testing.T) {
 		check(checkpoint.WritePart(ctx, s, "b", &weirpb.Part{Subtask: 1, Operators: []*weirpb.OperatorSnapshot{{Operator: "count"}}})),
 		check(checkpoint.WritePart(ctx, s, "a", &weirpb.Part{})),
 	}}
-	snapshot := check(checkpoint.Load(ctx, s, check(checkpoint.WriteManifest(ctx, s, "manifest", m))))
+	snapshot := check(checkpoint.ReadSnapshot(ctx, s, check(checkpoint.WriteManifest(ctx, s, "manifest", m))))
 	if operator, saved := snapshot.Operator("count"); operator == nil || len(saved) != 2 || saved[0] != nil || saved[1] == nil {
 		t.Errorf("got %v, %v", operator, saved)
 	}
@@ -159,7 +160,7 @@ func (u *unreliable) Get(ctx context.Context, name string) (io.ReadCloser, error
 	return u.Storage.Get(ctx, name)
 }
 
-func uploadText(t *testing.T, c *checkpoint.Copies, id uint64, text string) *weirpb.File {
+func uploadText(t *testing.T, c *copies.Cache, id uint64, text string) *weirpb.File {
 	path := filepath.Join(t.TempDir(), "file")
 	check(path, os.WriteFile(path, []byte(text), 0o600))
 	return check(c.Upload(t.Context(), checkpoint.FileName(id, 1, text), path))
@@ -169,11 +170,11 @@ func TestCopiesOutlastErrorsAndStalls(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := &unreliable{Storage: storage.Memory(), failures: 2, hangs: 1}
 		var troubles retry.Troubles
-		f := uploadText(t, checkpoint.NewCopies(s, t.TempDir(), &troubles), 1, "state")
+		f := uploadText(t, copies.New(s, t.TempDir(), &troubles), 1, "state")
 
 		s.failures, s.hangs = 1, 1
 		fetched := make(chan string)
-		go func() { fetched <- check(checkpoint.NewCopies(s, t.TempDir(), &troubles).Fetch(t.Context(), f)) }()
+		go func() { fetched <- check(copies.New(s, t.TempDir(), &troubles).Fetch(t.Context(), f)) }()
 		time.Sleep(time.Second)
 		if got := trouble.Sentences(troubles.List()); !slices.Equal(got, []string{"download chk-1-1/state: 503"}) {
 			t.Errorf("troubles: %q", got)
@@ -186,24 +187,24 @@ func TestCopiesOutlastErrorsAndStalls(t *testing.T) {
 
 func TestFetchUsesOnlyASoundCopy(t *testing.T) {
 	ctx, s, dir := t.Context(), storage.Memory(), t.TempDir()
-	f := uploadText(t, checkpoint.NewCopies(s, dir, nil), 1, "state")
-	offline := checkpoint.NewCopies(storage.Memory(), dir, nil)
+	f := uploadText(t, copies.New(s, dir, nil), 1, "state")
+	offline := copies.New(storage.Memory(), dir, nil)
 	path := check(offline.Fetch(ctx, f))
 
 	check(path, os.WriteFile(path, []byte("stale"), 0o600))
 	_, err := offline.Fetch(ctx, f)
 	wantDamage(t, err, f.Name, "missing")
-	if got := check(os.ReadFile(check(checkpoint.NewCopies(s, dir, nil).Fetch(ctx, f)))); string(got) != "state" {
+	if got := check(os.ReadFile(check(copies.New(s, dir, nil).Fetch(ctx, f)))); string(got) != "state" {
 		t.Errorf("fetched %q", got)
 	}
 }
 
 func TestPruneSparesKeptAndNewerCopies(t *testing.T) {
 	dir := t.TempDir()
-	c := checkpoint.NewCopies(storage.Memory(), dir, nil)
+	c := copies.New(storage.Memory(), dir, nil)
 	files := []*weirpb.File{uploadText(t, c, 1, "base"), uploadText(t, c, 2, "change"), uploadText(t, c, 3, "newer"), uploadText(t, c, 1, "dead")}
 	check(c, c.Prune(files[:2]))
-	offline := checkpoint.NewCopies(storage.Memory(), dir, nil)
+	offline := copies.New(storage.Memory(), dir, nil)
 	for i, f := range files {
 		if _, err := offline.Fetch(t.Context(), f); (err == nil) != (i < 3) {
 			t.Errorf("%s: %v", f.Name, err)

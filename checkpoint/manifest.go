@@ -12,6 +12,7 @@ import (
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint/storage"
+	"github.com/weirstream/weir/internal/plan"
 )
 
 // A stored message is its magic, a big-endian uint32 version, and its protobuf encoding.
@@ -58,11 +59,12 @@ func FilesOf(p *weirpb.Part) []*weirpb.File {
 // Snapshot is a manifest and its parts, in the manifest's order.
 type Snapshot struct {
 	Manifest *weirpb.Manifest
-	Parts    []*weirpb.Part
+	// Stored has the manifest's plan, compiled, and the parts.
+	plan.Stored
 }
 
-// Load reads and verifies a manifest and all its parts, in one try.
-func Load(ctx context.Context, s storage.Storage, manifest *weirpb.File) (*Snapshot, error) {
+// ReadSnapshot reads and verifies a manifest and all its parts, in one try.
+func ReadSnapshot(ctx context.Context, s storage.Storage, manifest *weirpb.File) (*Snapshot, error) {
 	m, err := ReadManifest(ctx, s, manifest)
 	if err != nil {
 		return nil, err
@@ -71,7 +73,19 @@ func Load(ctx context.Context, s storage.Storage, manifest *weirpb.File) (*Snaps
 	if err := eachPart(ctx, s, manifest, m, func(i int, part *weirpb.Part) { parts[i] = part }); err != nil {
 		return nil, err
 	}
-	return &Snapshot{m, parts}, nil
+	return &Snapshot{m, plan.Stored{Plan: plan.Compile(m.Plan), Parts: parts}}, nil
+}
+
+// ReadFileList returns a manifest's parts and the files that they need, in one try. Unlike
+// [ReadSnapshot] it keeps no part in memory, since a part holds operator state and records in flight.
+func ReadFileList(ctx context.Context, s storage.Storage, manifest *weirpb.File) ([]*weirpb.File, error) {
+	m, err := ReadManifest(ctx, s, manifest)
+	if err != nil {
+		return nil, err
+	}
+	files := make([][]*weirpb.File, len(m.Parts))
+	err = eachPart(ctx, s, manifest, m, func(i int, part *weirpb.Part) { files[i] = append(FilesOf(part), m.Parts[i]) })
+	return slices.Concat(files...), err
 }
 
 // eachPart reads and verifies the parts of m, which was read from manifest. It calls visit for several at once.
@@ -104,9 +118,8 @@ func (s *Snapshot) Operator(id string) (*weirpb.Operator, []*weirpb.OperatorSnap
 	if s == nil {
 		return nil, nil
 	}
-	operators := s.Manifest.GetPlan().GetOperators()
-	i := slices.IndexFunc(operators, func(o *weirpb.Operator) bool { return o.Id == id })
-	if i < 0 {
+	operator := s.Plan.Operator(id)
+	if operator == nil {
 		return nil, nil
 	}
 	subtasks := make([]*weirpb.OperatorSnapshot, s.Manifest.Parallelism)
@@ -117,7 +130,7 @@ func (s *Snapshot) Operator(id string) (*weirpb.Operator, []*weirpb.OperatorSnap
 			}
 		}
 	}
-	return operators[i], subtasks
+	return operator.Operator, subtasks
 }
 
 func writeMessage(ctx context.Context, s storage.Storage, name, magic string, m proto.Message) (*weirpb.File, error) {

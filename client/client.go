@@ -52,7 +52,7 @@ func New(addresses []string, credentialsFile string) (*Client, error) {
 	if len(addresses) == 0 {
 		return nil, errors.New("no JobManager address is given")
 	}
-	c, err := credentials.Load(credentialsFile)
+	c, err := credentials.Read(credentialsFile)
 	if err != nil {
 		return nil, err
 	}

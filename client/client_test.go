@@ -79,7 +79,7 @@ func must[T any](value T, err error) T {
 
 func startElection(t *testing.T) (*election, *Client) {
 	file := filepath.Join(t.TempDir(), "credentials.pem")
-	member := must(credentials.LoadOrCreate(file))
+	member := must(credentials.ReadOrCreate(file))
 	e := &election{leader: 1}
 	for i := range 3 {
 		listener, server := must(net.Listen("tcp", "127.0.0.1:0")), member.NewServer()

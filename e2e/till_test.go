@@ -64,7 +64,7 @@ func (j *till) blockCalls() {
 		if err != nil {
 			return false
 		}
-		snap, err := checkpoint.Load(j.t.Context(), folder, manifest)
+		snap, err := checkpoint.ReadSnapshot(j.t.Context(), folder, manifest)
 		return err == nil && slices.ContainsFunc(snap.Parts, func(p *weirpb.Part) bool { return len(p.Operators[0].InFlight) > 0 })
 	})
 }

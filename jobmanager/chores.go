@@ -9,6 +9,7 @@ import (
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/checkpoint/collector"
 	"github.com/weirstream/weir/checkpoint/storage"
 	"github.com/weirstream/weir/internal/retry"
 	"github.com/weirstream/weir/jobmanager/lifecycle"
@@ -25,7 +26,7 @@ const (
 // A run holds what the chores of one run share.
 type run struct {
 	folder    storage.Storage
-	collector *checkpoint.Collector
+	collector *collector.Collector
 	troubles  retry.Troubles
 	losses    losses
 }
@@ -34,7 +35,7 @@ func (l *leader) startChore(c lifecycle.Chore) {
 	r := l.runs[c.Record.Run]
 	if r == nil {
 		folder := storage.Sub(l.server.storage, lifecycle.Folder(c.Record.Name, c.Record.Run))
-		r = &run{folder: folder, collector: checkpoint.NewCollector(folder)}
+		r = &run{folder: folder, collector: collector.New(folder)}
 		l.runs[c.Record.Run] = r
 	}
 	ctx, cancel := context.WithCancel(l.ctx)
@@ -87,7 +88,7 @@ func (s *Server) doChore(ctx context.Context, r *run, c lifecycle.Chore) (file *
 	case lifecycle.Purge:
 		err = persist("delete the job's files", func(ctx context.Context) (err error) {
 			for _, run := range task.Runs {
-				err = errors.Join(err, checkpoint.Purge(ctx, storage.Sub(s.storage, lifecycle.Folder(c.Record.Name, run))))
+				err = errors.Join(err, collector.Purge(ctx, storage.Sub(s.storage, lifecycle.Folder(c.Record.Name, run))))
 			}
 			return err
 		})
@@ -155,6 +156,6 @@ func (s *Server) load(ctx context.Context, from *weirpb.Deploy_Restore) (storage
 	}
 	ctx, cancel := context.WithTimeout(ctx, storageTimeout)
 	defer cancel()
-	snap, err := checkpoint.Load(ctx, folder, from.Manifest)
+	snap, err := checkpoint.ReadSnapshot(ctx, folder, from.Manifest)
 	return folder, snap, err
 }

@@ -9,17 +9,18 @@ import (
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/internal/plan"
 	"github.com/weirstream/weir/jobmanager/lifecycle"
 	"github.com/weirstream/weir/snapshot"
 )
 
-func dropsOf(spec *weirpb.JobSpec) snapshot.Drops {
-	return snapshot.Drops{States: spec.DropState, Fields: spec.DropField}
+func dropsOf(spec *weirpb.JobSpec) plan.Drops {
+	return plan.Drops{States: spec.DropState, Fields: spec.DropField}
 }
 
 // checkRestore says why a version of a job cannot start from a snapshot.
 func checkRestore(snap *checkpoint.Snapshot, next *weirpb.JobSpec, committed bool) error {
-	return errors.Join(snapshot.CompareAll(snap, next.Plan, dropsOf(next), committed).Err(), checkRewind(next))
+	return errors.Join(plan.CompareAll(snap.Stored, plan.Compile(next.Plan), dropsOf(next), committed).Err(), checkRewind(next))
 }
 
 // A predecessor is a job as an upgrade finds it.
@@ -71,20 +72,20 @@ func (l *leader) compare(ctx context.Context, request *weirpb.UpgradeRequest, ne
 }
 
 // compare foretells the check that the switch will make. Snap is the last checkpoint, or nil.
-func (p predecessor) compare(snap *checkpoint.Snapshot, next *weirpb.JobSpec) snapshot.Comparison {
-	drop := dropsOf(next)
+func (p predecessor) compare(snap *checkpoint.Snapshot, next *weirpb.JobSpec) plan.Comparison {
+	drop, nextPlan := dropsOf(next), plan.Compile(next.Plan)
 	switch {
 	case snap == nil && lifecycle.Active(p.record):
-		return snapshot.Compare(p.record.Spec.Plan, next.Plan, drop)
+		return plan.Compare(plan.Compile(p.record.Spec.Plan), nextPlan, drop)
 	case snap == nil:
-		return snapshot.Compare(nil, next.Plan, drop)
+		return plan.Compare(plan.Compile(nil), nextPlan, drop)
 	case !p.canStop:
-		return snapshot.CompareAll(snap, next.Plan, drop, p.from.Committed)
+		return plan.CompareAll(snap.Stored, nextPlan, drop, p.from.Committed)
 	}
-	comparison := snapshot.Compare(p.record.Spec.Plan, next.Plan, drop)
-	for _, row := range snapshot.ComparePending(snap, next.Plan, drop, p.from.Committed) {
-		if row.Fate == snapshot.Refused {
-			row.Fate, row.Detail = snapshot.FinishedFirst, "refused if the old version cannot stop: "+row.Detail
+	comparison := plan.Compare(plan.Compile(p.record.Spec.Plan), nextPlan, drop)
+	for _, row := range plan.ComparePending(snap.Stored, nextPlan, drop, p.from.Committed) {
+		if row.Fate == plan.Refused {
+			row.Fate, row.Detail = plan.FinishedFirst, "refused if the old version cannot stop: "+row.Detail
 			comparison.Rows = append(comparison.Rows, row)
 		}
 	}

@@ -9,14 +9,14 @@ import (
 	"go.uber.org/zap"
 
 	weirpb "github.com/weirstream/weir/api/proto"
-	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/checkpoint/collector"
 	"github.com/weirstream/weir/internal/retry"
 	"github.com/weirstream/weir/jobmanager/lifecycle"
 )
 
 // losses holds what the collector's latest pass found missing from a run's folder, if anything.
 type losses struct {
-	latest atomic.Pointer[checkpoint.LostError]
+	latest atomic.Pointer[collector.LostError]
 }
 
 // troubles describes the loss for the job's status.
@@ -33,7 +33,7 @@ func (l *losses) troubles() []*weirpb.Trouble {
 // collect makes one pass of a run's collector.
 func (s *Server) collect(ctx context.Context, r *run, record *weirpb.JobRecord, task lifecycle.Collect) error {
 	err := r.collector.Collect(ctx, task.Floor, task.Keep, record.Marker)
-	lost, found := errors.AsType[*checkpoint.LostError](err)
+	lost, found := errors.AsType[*collector.LostError](err)
 	if err != nil && !found {
 		return err
 	}

@@ -14,6 +14,7 @@ import (
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/checkpoint/collector"
 	"github.com/weirstream/weir/checkpoint/storage"
 	"github.com/weirstream/weir/internal/retry"
 )
@@ -128,7 +129,7 @@ func (s *Server) discardSavepoint(ctx context.Context, loc *weirpb.Location) {
 		if err != nil {
 			return err
 		}
-		return checkpoint.PurgeUnfinished(ctx, folder)
+		return collector.PurgeUnfinished(ctx, folder)
 	})
 	if err != nil {
 		s.log.Warn("could not remove the folder of a failed savepoint", zap.String("folder", s.urlOf(loc)), zap.Error(err))

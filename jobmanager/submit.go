@@ -13,6 +13,7 @@ import (
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/checkpoint/collector"
 	"github.com/weirstream/weir/checkpoint/storage"
 	"github.com/weirstream/weir/jobmanager/lifecycle"
 	"github.com/weirstream/weir/snapshot"
@@ -228,7 +229,7 @@ func (l *leader) admit(ctx context.Context, r *weirpb.JobRecord) (err error) {
 		})
 	}
 	if !accepted {
-		_ = checkpoint.Purge(l.ctx, folder) // A stray marker does no harm.
+		_ = collector.Purge(l.ctx, folder) // A stray marker does no harm.
 	}
 	return err
 }

@@ -12,7 +12,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	weirpb "github.com/weirstream/weir/api/proto"
-	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/checkpoint/collector"
 	"github.com/weirstream/weir/checkpoint/storage"
 	"github.com/weirstream/weir/jobmanager/lifecycle"
 )
@@ -103,7 +103,7 @@ func (t transfers) discard(ctx context.Context, folders ...string) error {
 	}
 	for _, folder := range folders {
 		if !needed[folder] {
-			err = errors.Join(err, checkpoint.Purge(ctx, storage.Sub(t.server.storage, folder)))
+			err = errors.Join(err, collector.Purge(ctx, storage.Sub(t.server.storage, folder)))
 		}
 	}
 	return err

@@ -10,7 +10,7 @@ import (
 	"go.uber.org/zap"
 
 	weirpb "github.com/weirstream/weir/api/proto"
-	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/checkpoint/copies"
 	"github.com/weirstream/weir/checkpoint/storage"
 	"github.com/weirstream/weir/internal/codec"
 	"github.com/weirstream/weir/state"
@@ -43,7 +43,7 @@ func startJob(t *testing.T, backend string, from *Reader) *job {
 		Operators: []*weirpb.Operator{{Id: "op", KeySchema: keySchema[int](), States: table.Declared()}},
 	}}
 	j.backend = backends[backend](table, state.Env{
-		Copies: checkpoint.NewCopies(j.storage, t.TempDir(), nil), Name: "op", Attempt: 1, Dir: t.TempDir(), Memory: 16 << 20, Log: zap.NewNop(),
+		Copies: copies.New(j.storage, t.TempDir(), nil), Name: "op", Attempt: 1, Dir: t.TempDir(), Memory: 16 << 20, Log: zap.NewNop(),
 	})
 	t.Cleanup(func() { must(0, j.backend.Close()) })
 	var source state.Source

@@ -8,12 +8,13 @@ import (
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/internal/plan"
 )
 
 func changed(change func(users *weirpb.Operator)) *weirpb.Plan {
-	plan := shopPlan()
-	change(plan.Operators[1])
-	return plan
+	next := shopPlan()
+	change(next.Operators[1])
+	return next
 }
 
 func TestCompare(t *testing.T) {
@@ -77,10 +78,10 @@ func TestCompare(t *testing.T) {
 			"users/carts refused: --drop-state users/carts matches nothing; the snapshot holds orders/splits, users/cart,", "users/ refused"}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			comparison := Compare(shopPlan(), changed(c.change), Drops{c.drop, c.fields})
+			comparison := plan.Compare(plan.Compile(shopPlan()), plan.Compile(changed(c.change)), plan.Drops{States: c.drop, Fields: c.fields})
 			var got []string
 			for _, row := range comparison.Rows {
-				if row.Fate != Kept || row.Detail != "" {
+				if row.Fate != plan.Kept || row.Detail != "" {
 					got = append(got, fmt.Sprintf("%s %s: %s", row.Name(), row.Fate, row.Detail))
 				}
 			}
@@ -97,16 +98,16 @@ func TestCompare(t *testing.T) {
 func TestRefusalNamesOperatorStateAndField(t *testing.T) {
 	next := changed(func(o *weirpb.Operator) { o.States[0].ValueSchema = schema[struct{ Cents int8 }]() })
 	next.Operators[0].Id = "purchases"
-	wantError(t, Compare(shopPlan(), next, Drops{}).Err(),
+	wantError(t, plan.Compare(plan.Compile(shopPlan()), plan.Compile(next), plan.Drops{}).Err(),
 		`operator "users", state "cart": field Cents`, `operator "orders", state "splits": the job has no operator with this id`)
 }
 
 func TestCommitsAndRecordsInFlightNeedATaker(t *testing.T) {
 	f := shop(t, 2, nil)
 	f.parts[1].Operators[1].InFlight = []*weirpb.InFlight{{Records: [][]byte{value("order")}}}
-	snap := must(checkpoint.Load(t.Context(), f.storage, f.seal()))
+	snap := must(checkpoint.ReadSnapshot(t.Context(), f.storage, f.seal()))
 	refusal := func(next *weirpb.Plan, committed bool) error {
-		return Comparison{ComparePending(snap, next, Drops{}, committed)}.Err()
+		return plan.Comparison{Rows: plan.ComparePending(snap.Stored, plan.Compile(next), plan.Drops{}, committed)}.Err()
 	}
 	if err := refusal(shopPlan(), false); err != nil {
 		t.Errorf("the same plan is refused: %v", err)
@@ -137,7 +138,7 @@ func TestUnfinishedWorkKeepsItsFields(t *testing.T) {
 	users.InFlight = []*weirpb.InFlight{{Schema: schema[cart](), Records: [][]byte{value(cart{})}}}
 	users.Commits = []*weirpb.Commit{{Schema: schema[[]cart](), Data: value([]cart{})}}
 	out.Commits[0].Schema, out.Commits[0].Data = schema[stagedCommit](), value(stagedCommit{Schema: schema[*cart]()})
-	snap := must(checkpoint.Load(t.Context(), f.storage, f.seal()))
+	snap := must(checkpoint.ReadSnapshot(t.Context(), f.storage, f.seal()))
 
 	type renamed struct {
 		Owner string
@@ -150,29 +151,31 @@ func TestUnfinishedWorkKeepsItsFields(t *testing.T) {
 		next.Operators[2].CommitSchema, next.Operators[2].StagedSchema = schema[stagedCommit](), staged
 	}
 	describe(schema[cart](), schema[[]cart](), schema[*cart]())
-	if rows := ComparePending(snap, next, Drops{}, false); len(rows) > 0 {
+	if rows := plan.ComparePending(snap.Stored, plan.Compile(next), plan.Drops{}, false); len(rows) > 0 {
 		t.Errorf("the same types give %+v", rows)
 	}
 
 	describe(schema[renamed](), schema[[]renamed](), schema[*renamed]())
 	fields := []string{"users/@input1/Cents", "users/@commits/Cents", "out/@staged/Cents"}
 	for i, field := range fields {
-		wantError(t, CompareAll(snap, next, Drops{Fields: fields[:i]}, false).Err(), "pass --drop-field "+field+" to")
+		wantError(t, plan.CompareAll(snap.Stored, plan.Compile(next), plan.Drops{Fields: fields[:i]}, false).Err(), "pass --drop-field "+field+" to")
 	}
-	if err := CompareAll(snap, next, Drops{Fields: fields}, false).Err(); err != nil {
+	if err := plan.CompareAll(snap.Stored, plan.Compile(next), plan.Drops{Fields: fields}, false).Err(); err != nil {
 		t.Error(err)
 	}
-	if err := CompareAll(snap, next, Drops{Fields: fields[:2]}, true).Err(); err != nil {
+	if err := plan.CompareAll(snap.Stored, plan.Compile(next), plan.Drops{Fields: fields[:2]}, true).Err(); err != nil {
 		t.Errorf("finished commits count: %v", err)
 	}
 
 	describe(schema[string](), "", "")
-	wantError(t, CompareAll(snap, next, Drops{Fields: fields}, false).Err(), "is now string", "no sink with this id", "another kind")
+	wantError(t, plan.CompareAll(snap.Stored, plan.Compile(next), plan.Drops{Fields: fields}, false).Err(), "is now string", "no sink with this id", "another kind")
 }
 
 func TestBackendOfASnapshot(t *testing.T) {
 	f := shop(t, 2, nil)
-	backend := func() weirpb.Backend { return BackendOf(must(checkpoint.Load(t.Context(), f.storage, f.seal()))) }
+	backend := func() weirpb.Backend {
+		return BackendOf(must(checkpoint.ReadSnapshot(t.Context(), f.storage, f.seal())))
+	}
 	if got := backend(); got != weirpb.Backend_BACKEND_UNSPECIFIED {
 		t.Errorf("entry files alone give %v", got)
 	}

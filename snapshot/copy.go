@@ -16,7 +16,7 @@ import (
 // and verifies each on the way. The mark comes last, so a copy that is cut short
 // never passes for a snapshot. Copy tries once, and may be called again.
 func Copy(ctx context.Context, from storage.Storage, manifest *weirpb.File, to storage.Storage) error {
-	snap, err := load(ctx, from, manifest)
+	snap, err := readChecked(ctx, from, manifest)
 	if err != nil {
 		return err
 	}

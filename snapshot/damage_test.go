@@ -11,6 +11,8 @@ import (
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint"
 	"github.com/weirstream/weir/checkpoint/storage"
+	"github.com/weirstream/weir/internal/plan"
+	"github.com/weirstream/weir/state/entries"
 )
 
 func wantDamage(t *testing.T, err error, file, reason string) {
@@ -58,10 +60,10 @@ func TestDamageToAnyFileIsRefusedByName(t *testing.T) {
 
 // These snapshots have the right checksums, as if a faulty or later release had written them.
 func TestUnsoundSnapshotsAreRefusedByName(t *testing.T) {
-	const manifest, part, entries = "chk-7-1/manifest", "chk-7-1/part-0", "chk-6-1/entries-0"
+	const manifest, part, entryFile = "chk-7-1/manifest", "chk-7-1/part-0", "chk-6-1/entries-0"
 	users := func(f *fixture) *weirpb.OperatorSnapshot { return f.parts[0].Operators[1] }
-	only := func(e checkpoint.Entry) func(*fixture) {
-		return func(f *fixture) { users(f).Keyed = f.keyed(allGroups, [][]checkpoint.Entry{{e}}) }
+	only := func(e entries.Entry) func(*fixture) {
+		return func(f *fixture) { users(f).Keyed = f.keyed(allGroups, [][]entries.Entry{{e}}) }
 	}
 	cartState := func(f *fixture) *weirpb.State { return f.manifest.Plan.Operators[1].States[0] }
 	for _, c := range []struct {
@@ -80,13 +82,13 @@ func TestUnsoundSnapshotsAreRefusedByName(t *testing.T) {
 		{func(f *fixture) { f.parts = append(f.parts, f.parts[0]) }, "chk-7-1/part-1", "twice"},
 		{func(f *fixture) { users(f).States[0].Items[0].Value = []byte{2} }, part, "users/rules"},
 		{func(f *fixture) { users(f).Keyed.Files[0].Name = "../elsewhere" }, "../elsewhere", "folder"},
-		{only(put("cart", "ann", nil, []byte{9})), entries, "users/cart"},
-		{only(put("remind", "ann", nil, nil)), entries, "timer"},
-		{only(put("stock", "ann", []byte{1}, value(1.0))), entries, "users/stock"},
-		{only(checkpoint.Entry{Key: checkpoint.EntryKey{State: []byte("log"), Key: []byte("ann")}.Append(nil), Value: value(""), Expires: checkpoint.Never}), entries, "group"},
+		{only(put("cart", "ann", nil, []byte{9})), entryFile, "users/cart"},
+		{only(put("remind", "ann", nil, nil)), entryFile, "timer"},
+		{only(put("stock", "ann", []byte{1}, value(1.0))), entryFile, "users/stock"},
+		{only(entries.Entry{Key: entries.Address{State: []byte("log"), Key: []byte("ann")}.Append(nil), Value: value(""), Expires: entries.Never}), entryFile, "group"},
 		{func(f *fixture) {
-			users(f).Keyed.Files[0] = must(checkpoint.WriteObject(t.Context(), f.storage, entries, []byte("WEIRENT\x02\xff")))
-		}, entries, "version 2"},
+			users(f).Keyed.Files[0] = must(checkpoint.WriteObject(t.Context(), f.storage, entryFile, []byte("WEIRENT\x02\xff")))
+		}, entryFile, "version 2"},
 	} {
 		f := shop(t, 1, shopChain())
 		c.spoil(f)
@@ -116,7 +118,7 @@ func FuzzRead(f *testing.F) {
 		_, _ = r.Summarize(t.Context())
 		_, _ = r.Top(t.Context(), "", "value", 2)
 		_, _ = lines(r.Lookup(t.Context(), "", "ann"))
-		_ = CompareAll(r.snap, shopPlan(), Drops{}, false)
+		_ = plan.CompareAll(r.snap.Stored, plan.Compile(shopPlan()), plan.Drops{}, false)
 		if count, err := r.Check(t.Context()); err == nil {
 			if all, err := lines(r.Entries(t.Context(), "")); err != nil || int64(len(all)) != count {
 				t.Fatalf("%d entries passed the check, and %d can be read: %v", count, len(all), err)

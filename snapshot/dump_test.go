@@ -13,8 +13,8 @@ import (
 
 	gojson "github.com/goccy/go-json"
 
-	"github.com/weirstream/weir/checkpoint"
 	"github.com/weirstream/weir/internal/codec"
+	"github.com/weirstream/weir/state/entries"
 )
 
 func TestDumpWritesTheEntries(t *testing.T) {
@@ -38,12 +38,12 @@ type customer struct {
 func BenchmarkDump(b *testing.B) {
 	for name, items := range map[string]int{"small": 2, "large": 200} {
 		b.Run(name, func(b *testing.B) {
-			var puts []checkpoint.Entry
+			var puts []entries.Entry
 			for i := range 2_000_000 / (items + 18) {
 				c := customer{fmt.Sprint("Customer ", i), "Zürich", i % 50, float64(i) / 100, time.Unix(int64(i), 0).UTC(), strings.Fields(strings.Repeat("sku-123456 ", items))}
 				puts = append(puts, put("cart", fmt.Sprint("customer-", i), nil, value(c)))
 			}
-			count, f := len(puts), shop(b, 1, [][]checkpoint.Entry{puts})
+			count, f := len(puts), shop(b, 1, [][]entries.Entry{puts})
 			f.manifest.Plan.Operators[1].States[0].ValueSchema = schema[customer]()
 			r := f.open()
 			dump, loop := time.Duration(math.MaxInt64), time.Duration(math.MaxInt64)

@@ -13,8 +13,9 @@ import (
 	"time"
 
 	weirpb "github.com/weirstream/weir/api/proto"
-	"github.com/weirstream/weir/checkpoint"
 	"github.com/weirstream/weir/internal/keygroup"
+	"github.com/weirstream/weir/internal/plan"
+	"github.com/weirstream/weir/state/entries"
 )
 
 // Address says where in a snapshot an entry is.
@@ -147,7 +148,7 @@ func (v *view) entry(it *item) (e Entry, err error) {
 	if v.positional() {
 		e.Subtask = new(it.subtask)
 	}
-	if it.expires != checkpoint.Never {
+	if it.expires != entries.Never {
 		e.Expires = formatMicros(it.expires)
 	}
 	if e.Finished = it.saved.GetFinished(); it.saved != nil && it.saved.Latest != nil && *it.saved.Latest != math.MinInt64 {
@@ -214,7 +215,7 @@ func (r *Reader) Check(ctx context.Context) (count int64, err error) {
 			if err == nil {
 				_, err = v.entry(it)
 			}
-			if err == nil && inBackend(v.Kind) && keygroup.Of(it.key) != it.group {
+			if err == nil && plan.InBackend(v.Kind) && keygroup.Of(it.key) != it.group {
 				err = v.damaged(it, fmt.Errorf("the key %q is not of group %d", it.key, it.group))
 			}
 			if err != nil {

@@ -12,6 +12,7 @@ import (
 	"github.com/weirstream/weir/checkpoint"
 	"github.com/weirstream/weir/checkpoint/storage"
 	"github.com/weirstream/weir/state/entries"
+	"github.com/weirstream/weir/state/scan"
 )
 
 const manifestName = "manifest"
@@ -73,8 +74,8 @@ func (r *Reader) exportKeyed(ctx context.Context, saved *weirpb.OperatorSnapshot
 	}
 	defer os.Remove(local.Name())
 	defer local.Close()
-	w := checkpoint.NewEntryWriter(local)
-	if err = r.drain(ctx, saved, func(live *entries.Live) error { return w.Write(&live.Entry) }); err == nil {
+	w := entries.NewWriter(local)
+	if err = r.drain(ctx, saved, func(live *scan.Live) error { return w.Write(&live.Entry) }); err == nil {
 		err = w.Finish()
 	}
 	if err != nil || w.Count() == 0 {

@@ -19,6 +19,7 @@ import (
 	"github.com/weirstream/weir/checkpoint/storage"
 	"github.com/weirstream/weir/internal/codec"
 	"github.com/weirstream/weir/internal/keygroup"
+	"github.com/weirstream/weir/state/entries"
 )
 
 func must[T any](v T, err error) T {
@@ -69,12 +70,12 @@ func shopPlan() *weirpb.Plan {
 	}
 }
 
-func put(state, user string, sub, value []byte) checkpoint.Entry {
-	address := checkpoint.EntryKey{State: []byte(state), Group: keygroup.Of([]byte(user)), Key: []byte(user), Sub: sub}
-	return checkpoint.Entry{Key: address.Append(nil), Value: value, Expires: checkpoint.Never}
+func put(state, user string, sub, value []byte) entries.Entry {
+	address := entries.Address{State: []byte(state), Group: keygroup.Of([]byte(user)), Key: []byte(user), Sub: sub}
+	return entries.Entry{Key: address.Append(nil), Value: value, Expires: entries.Never}
 }
 
-func with(e checkpoint.Entry, op checkpoint.EntryOp, expires int64) checkpoint.Entry {
+func with(e entries.Entry, op entries.Op, expires int64) entries.Entry {
 	e.Op, e.Expires = op, expires
 	return e
 }
@@ -82,21 +83,21 @@ func with(e checkpoint.Entry, op checkpoint.EntryOp, expires int64) checkpoint.E
 func position(n uint64) []byte { return binary.BigEndian.AppendUint64(nil, n) }
 
 // shopChain is a full copy and then changes, taken when the wall clock showed 100 s.
-func shopChain() [][]checkpoint.Entry {
-	return [][]checkpoint.Entry{{
+func shopChain() [][]entries.Entry {
+	return [][]entries.Entry{{
 		put("cart", "ann", nil, value(cart{"Ann", 1})),
 		put("cart", "bob", nil, value(cart{"Bob", 900})),
 		put("cart", "gone", nil, value(cart{})),
-		with(put("cart", "stale", nil, value(cart{})), checkpoint.Put, 100*second),
+		with(put("cart", "stale", nil, value(cart{})), entries.Put, 100*second),
 		put("log", "ann", position(1), value("cleared")),
 		put("log", "bob", position(2), value("hello")),
 		put("stock", "ann", key(-1), value(0.5)),
 		put("stock", "ann", key(7), value(2.0)),
 		put("remind", "bob", nil, value(90*second)),
 	}, {
-		with(put("cart", "ann", nil, value(cart{"Ann", 250})), checkpoint.Put, 160*second),
-		with(put("cart", "gone", nil, nil), checkpoint.Delete, 0),
-		with(put("log", "ann", nil, nil), checkpoint.Clear, 0),
+		with(put("cart", "ann", nil, value(cart{"Ann", 250})), entries.Put, 160*second),
+		with(put("cart", "gone", nil, nil), entries.Delete, 0),
+		with(put("log", "ann", nil, nil), entries.Clear, 0),
 		put("log", "ann", position(5), value("in")),
 		put("log", "ann", position(9), value("out")),
 	}}
@@ -127,7 +128,7 @@ type fixture struct {
 	parts    []*weirpb.Part
 }
 
-func shop(t testing.TB, parallelism int, chain [][]checkpoint.Entry) *fixture {
+func shop(t testing.TB, parallelism int, chain [][]entries.Entry) *fixture {
 	f := &fixture{TB: t, storage: storage.Memory(), manifest: &weirpb.Manifest{
 		Job: "shop", Run: "run", Barrier: &weirpb.Barrier{Checkpoint: 7}, Parallelism: uint32(parallelism),
 		Plan: shopPlan(), Taken: timestamppb.New(time.Unix(100, 0)),
@@ -152,7 +153,7 @@ func shop(t testing.TB, parallelism int, chain [][]checkpoint.Entry) *fixture {
 	return f
 }
 
-func (f *fixture) keyed(owned keygroup.Range, chain [][]checkpoint.Entry) *weirpb.KeyedSnapshot {
+func (f *fixture) keyed(owned keygroup.Range, chain [][]entries.Entry) *weirpb.KeyedSnapshot {
 	groups := &weirpb.KeyGroups{Start: uint32(owned.Start), End: uint32(owned.End)}
 	keyed := &weirpb.KeyedSnapshot{
 		Groups: groups, Format: weirpb.KeyedSnapshot_ENTRIES, NextPosition: 10, WallMicros: 100 * second,
@@ -160,10 +161,10 @@ func (f *fixture) keyed(owned keygroup.Range, chain [][]checkpoint.Entry) *weirp
 	}
 	for i, file := range chain {
 		var buf bytes.Buffer
-		w := checkpoint.NewEntryWriter(&buf)
-		slices.SortFunc(file, func(a, b checkpoint.Entry) int { return bytes.Compare(a.Key, b.Key) })
+		w := entries.NewWriter(&buf)
+		slices.SortFunc(file, func(a, b entries.Entry) int { return bytes.Compare(a.Key, b.Key) })
 		for _, e := range file {
-			if address, _ := checkpoint.ParseEntryKey(e.Key); owned.Contains(address.Group) {
+			if address, _ := entries.ParseAddress(e.Key); owned.Contains(address.Group) {
 				must(0, w.Write(&e))
 			}
 		}

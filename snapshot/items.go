@@ -9,10 +9,11 @@ import (
 	"slices"
 
 	weirpb "github.com/weirstream/weir/api/proto"
-	"github.com/weirstream/weir/checkpoint"
 	"github.com/weirstream/weir/internal/codec"
 	"github.com/weirstream/weir/internal/keygroup"
+	"github.com/weirstream/weir/internal/plan"
 	"github.com/weirstream/weir/state/entries"
+	"github.com/weirstream/weir/state/scan"
 )
 
 // A view is one state of a snapshot, with its schemas.
@@ -33,38 +34,34 @@ type view struct {
 func (r *Reader) views(selector string) ([]*view, error) {
 	var views []*view
 	var names []string
-	for _, operator := range r.snap.Manifest.GetPlan().GetOperators() {
+	for _, operator := range r.snap.Plan.Operators {
 		for _, state := range operator.States {
-			name := nameOf(operator.Id, state.Name)
+			name := plan.StateName(operator.Id, state.Name)
 			if names = append(names, name); selector == "" || selector == operator.Id || selector == name {
 				views = append(views, r.view(operator, state))
 			}
 		}
 	}
 	if len(views) == 0 && selector != "" {
-		return nil, fmt.Errorf("no state is named %q; %s", selector, holding(names))
+		return nil, fmt.Errorf("no state is named %q; %s", selector, plan.Holding(names))
 	}
 	return views, nil
 }
 
-func (r *Reader) view(operator *weirpb.Operator, state *weirpb.State) *view {
+func (r *Reader) view(operator *plan.Operator, state *weirpb.State) *view {
 	parse := func(text string) *codec.Schema {
 		schema, _ := codec.ParseSchema(text) // Open has checked those that are not empty.
 		return schema
 	}
-	v := &view{State: state, reader: r, name: nameOf(operator.Id, state.Name), value: parse(state.ValueSchema)}
+	v := &view{State: state, reader: r, name: plan.StateName(operator.Id, state.Name), value: parse(state.ValueSchema)}
 	_, v.subtasks = r.snap.Operator(operator.Id)
 	switch {
 	case state.Kind == weirpb.State_BROADCAST:
 		v.key = parse(state.MapKeySchema)
-	case byOperatorKey(state.Kind):
+	case plan.ByOperatorKey(state.Kind):
 		v.key, v.mapKey = parse(operator.KeySchema), parse(state.MapKeySchema)
 	}
 	return v
-}
-
-func byOperatorKey(kind weirpb.State_Kind) bool {
-	return inBackend(kind) || kind == weirpb.State_RAW_KEYED
 }
 
 // An item is an entry of any kind of state, as it is stored.
@@ -89,7 +86,7 @@ func (a *item) compare(b *item) int {
 // items yields the state's items in order, each valid until the next. Keyed
 // state outside the given groups is not read.
 func (v *view) items(ctx context.Context, groups keygroup.Range) iter.Seq2[*item, error] {
-	if inBackend(v.Kind) {
+	if plan.InBackend(v.Kind) {
 		return v.keyedItems(ctx, groups)
 	}
 	return func(yield func(*item, error) bool) {
@@ -123,7 +120,7 @@ func (v *view) keyedItems(ctx context.Context, groups keygroup.Range) iter.Seq2[
 }
 
 // mapKeyOf leaves out a list's positions, which depend on the history of the job.
-func mapKeyOf(live *entries.Live) []byte {
+func mapKeyOf(live *scan.Live) []byte {
 	if live.State.Kind == weirpb.State_MAP {
 		return live.Address.Sub
 	}
@@ -133,7 +130,7 @@ func mapKeyOf(live *entries.Live) []byte {
 func (v *view) operatorItems() (items []*item) {
 	for subtask, share := range v.subtasks {
 		for _, saved := range itemsOf(share, v.Name) {
-			it := &item{key: saved.Key, value: saved.Value, expires: checkpoint.Never, subtask: subtask, saved: saved}
+			it := &item{key: saved.Key, value: saved.Value, expires: entries.Never, subtask: subtask, saved: saved}
 			if v.positional() {
 				it.index, it.key = len(items), nil
 			} else if v.Kind == weirpb.State_SPLITS {

@@ -13,6 +13,7 @@ import (
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint"
 	"github.com/weirstream/weir/checkpoint/storage"
+	"github.com/weirstream/weir/internal/plan"
 )
 
 var keep = flag.String("keep", "", "write this release's snapshots to a new folder of this name in testdata/kept")
@@ -59,7 +60,7 @@ func TestKeptSnapshotsStillOpen(t *testing.T) {
 			wantLines(t, r.Entries(t.Context(), ""), want...)
 			for backend := range backends {
 				j := startJob(t, backend, r)
-				must(0, Compare(r.snap.Manifest.Plan, j.manifest.Plan, Drops{}).Err())
+				must(0, plan.Compare(r.snap.Plan, plan.Compile(j.manifest.Plan), plan.Drops{}).Err())
 				wantLines(t, open(t, j.storage, j.checkpoint()).Entries(t.Context(), ""), want...)
 			}
 		}

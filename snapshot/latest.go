@@ -10,7 +10,7 @@ import (
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint"
 	"github.com/weirstream/weir/checkpoint/storage"
-	"github.com/weirstream/weir/state/entries"
+	"github.com/weirstream/weir/internal/plan"
 )
 
 // maxCatchUps limits how often OpenLatest moves on to a newer checkpoint.
@@ -38,13 +38,13 @@ func OpenLatest(ctx context.Context, locate Locator, scratch string, use func(*R
 			return nil, errors.Join(err, r.Close())
 		}
 		r.keepCopies = failure != nil
-		if failure = r.load(ctx, s, manifest); failure == nil {
+		if failure = r.open(ctx, s, manifest); failure == nil {
 			failure = use(r)
 		}
 		if failure == nil {
 			return r, nil
 		}
-		if !errors.Is(failure, checkpoint.ErrMissing) {
+		if _, missing := errors.AsType[*checkpoint.MissingError](failure); !missing {
 			return nil, errors.Join(failure, r.Close())
 		}
 	}
@@ -58,10 +58,10 @@ func (r *Reader) Fetch(ctx context.Context, selector string) error {
 	fetched := make(map[*weirpb.OperatorSnapshot]bool)
 	for _, v := range views {
 		for _, saved := range v.subtasks {
-			if !inBackend(v.Kind) || fetched[saved] {
+			if !plan.InBackend(v.Kind) || fetched[saved] {
 				continue
 			}
-			if _, err := entries.Fetch(ctx, r.copies, saved.GetKeyed().GetFiles()); err != nil {
+			if _, err := r.copies.FetchAll(ctx, saved.GetKeyed().GetFiles()); err != nil {
 				return err
 			}
 			fetched[saved] = true

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/weirstream/weir/checkpoint"
 	"github.com/weirstream/weir/checkpoint/storage"
+	"github.com/weirstream/weir/state/entries"
 )
 
 func TestEntriesAreTheSameAtAnyParallelism(t *testing.T) {
@@ -127,7 +127,7 @@ func TestDiff(t *testing.T) {
 		Cents int64
 		Owner string
 	}
-	f := shop(t, 2, [][]checkpoint.Entry{{
+	f := shop(t, 2, [][]entries.Entry{{
 		put("cart", "ann", nil, value(grown{250, "Ann"})),
 		put("cart", "bob", nil, value(grown{901, "Bob"})),
 		put("cart", "", nil, value(grown{})),
@@ -159,11 +159,11 @@ func TestDiff(t *testing.T) {
 
 func TestReadingTakesBoundedMemory(t *testing.T) {
 	const keys, each = 8000, 4 << 10
-	file, filler := make([]checkpoint.Entry, keys), value(strings.Repeat("x", each))
+	file, filler := make([]entries.Entry, keys), value(strings.Repeat("x", each))
 	for i := range file {
 		file[i] = put("log", fmt.Sprint(i), position(1), filler)
 	}
-	f, disk := shop(t, 1, [][]checkpoint.Entry{file}), storage.Dir(t.TempDir())
+	f, disk := shop(t, 1, [][]entries.Entry{file}), storage.Dir(t.TempDir())
 	manifest := f.seal()
 	must(0, Copy(t.Context(), f.storage, manifest, disk))
 

@@ -12,11 +12,13 @@ import (
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/checkpoint/copies"
 	"github.com/weirstream/weir/checkpoint/storage"
 	"github.com/weirstream/weir/internal/keygroup"
+	"github.com/weirstream/weir/internal/plan"
 	"github.com/weirstream/weir/internal/retry"
 	"github.com/weirstream/weir/internal/trouble"
-	"github.com/weirstream/weir/state/entries"
+	"github.com/weirstream/weir/state/scan"
 )
 
 // Reader reads the state in a snapshot from its stored schemas. Keyed state is
@@ -27,7 +29,7 @@ type Reader struct {
 	storage  storage.Storage
 	manifest *weirpb.File
 	scratch  string
-	copies   *checkpoint.Copies
+	copies   *copies.Cache
 	// keepCopies spends disk on files that have been read, in case they are needed again.
 	keepCopies bool
 }
@@ -39,7 +41,7 @@ func Open(ctx context.Context, s storage.Storage, manifest *weirpb.File, scratch
 	if err != nil {
 		return nil, err
 	}
-	if err := r.load(ctx, s, manifest); err != nil {
+	if err := r.open(ctx, s, manifest); err != nil {
 		return nil, errors.Join(err, r.Close())
 	}
 	return r, nil
@@ -58,11 +60,11 @@ func newReader(scratch string) (_ *Reader, err error) {
 	return &Reader{scratch: scratch}, nil
 }
 
-// load turns the reader to a snapshot, and drops the copies that it has no use for.
-func (r *Reader) load(ctx context.Context, s storage.Storage, manifest *weirpb.File) (err error) {
+// open points the reader at a snapshot, and removes the local copies of files that are not in that snapshot.
+func (r *Reader) open(ctx context.Context, s storage.Storage, manifest *weirpb.File) (err error) {
 	r.manifest = manifest
 	r.readFrom(s)
-	if r.snap, err = load(ctx, s, manifest); err != nil {
+	if r.snap, err = readChecked(ctx, s, manifest); err != nil {
 		return err
 	}
 	return r.copies.Prune(append(dataFiles(r.snap), manifest))
@@ -70,7 +72,7 @@ func (r *Reader) load(ctx context.Context, s storage.Storage, manifest *weirpb.F
 
 func (r *Reader) readFrom(s storage.Storage) {
 	troubles := new(retry.Troubles)
-	r.storage, r.copies = s, checkpoint.NewCopies(oneTry{s, troubles}, r.copiesDir(), troubles)
+	r.storage, r.copies = s, copies.New(oneTry{s, troubles}, r.copiesDir(), troubles)
 }
 
 // Close removes the reader's temporary files.
@@ -95,14 +97,14 @@ func (s oneTry) Get(ctx context.Context, name string) (io.ReadCloser, error) {
 var allGroups = keygroup.Range{End: keygroup.Count}
 
 // live yields what one subtask holds of some of an operator's states.
-func (r *Reader) live(ctx context.Context, keyed *weirpb.KeyedSnapshot, states []*weirpb.State, groups keygroup.Range) iter.Seq2[*entries.Live, error] {
-	return entries.Read(ctx, entries.Query{Snapshot: keyed, States: states, Groups: groups, Copies: r.copies, Scratch: r.scratch})
+func (r *Reader) live(ctx context.Context, keyed *weirpb.KeyedSnapshot, states []*weirpb.State, groups keygroup.Range) iter.Seq2[*scan.Live, error] {
+	return scan.Read(ctx, scan.Query{Snapshot: keyed, States: states, Groups: groups, Copies: r.copies, Scratch: r.scratch})
 }
 
 // drain visits all the keyed state of one subtask, and then frees the disk that it took.
-func (r *Reader) drain(ctx context.Context, saved *weirpb.OperatorSnapshot, visit func(*entries.Live) error) error {
-	states := slices.Clone(operatorIn(r.snap.Manifest.GetPlan(), saved.Operator).GetStates())
-	states = slices.DeleteFunc(states, func(s *weirpb.State) bool { return !inBackend(s.Kind) })
+func (r *Reader) drain(ctx context.Context, saved *weirpb.OperatorSnapshot, visit func(*scan.Live) error) error {
+	states := slices.Clone(r.snap.Plan.Operator(saved.Operator).States)
+	states = slices.DeleteFunc(states, func(s *weirpb.State) bool { return !plan.InBackend(s.Kind) })
 	for live, err := range r.live(ctx, saved.Keyed, states, allGroups) {
 		if err == nil {
 			err = visit(live)

@@ -6,7 +6,8 @@ import (
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint"
 	"github.com/weirstream/weir/checkpoint/storage"
-	"github.com/weirstream/weir/state/entries"
+	"github.com/weirstream/weir/internal/plan"
+	"github.com/weirstream/weir/state/scan"
 )
 
 // Size measures a state alike on every backend.
@@ -37,7 +38,7 @@ func Sizes(ctx context.Context, s storage.Storage, snap *checkpoint.Snapshot, sc
 
 func (r *Reader) sizes(ctx context.Context) (map[string]Size, error) {
 	byName := make(map[string]Size)
-	for _, operator := range r.snap.Manifest.GetPlan().GetOperators() {
+	for _, operator := range r.snap.Plan.Operators {
 		sizes := make(map[*weirpb.State]*Size)
 		for _, state := range operator.States {
 			sizes[state] = new(Size)
@@ -52,7 +53,7 @@ func (r *Reader) sizes(ctx context.Context) (map[string]Size, error) {
 			if saved.GetKeyed() == nil {
 				continue
 			}
-			err := r.drain(ctx, saved, func(live *entries.Live) error {
+			err := r.drain(ctx, saved, func(live *scan.Live) error {
 				sizes[live.State].add(live.Address.Key, mapKeyOf(live), live.Value)
 				return nil
 			})
@@ -61,7 +62,7 @@ func (r *Reader) sizes(ctx context.Context) (map[string]Size, error) {
 			}
 		}
 		for state, size := range sizes {
-			byName[nameOf(operator.Id, state.Name)] = *size
+			byName[plan.StateName(operator.Id, state.Name)] = *size
 		}
 	}
 	return byName, nil

@@ -8,6 +8,7 @@ import (
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/internal/codec"
+	"github.com/weirstream/weir/internal/plan"
 )
 
 // Summary describes a snapshot and its states.
@@ -76,11 +77,11 @@ func (v *view) summarize(size Size) StateSummary {
 		return schema.Describe()
 	}
 	s := StateSummary{
-		State: v.name, Kind: kindName(v.Kind), Size: size,
+		State: v.name, Kind: plan.KindName(v.Kind), Size: size,
 		Key: describe(v.key), MapKey: describe(v.mapKey), Value: describe(v.value),
 	}
 	if v.TtlMicros != 0 {
-		s.TTL = describeTTL(v.State)
+		s.TTL = plan.DescribeTTL(v.State)
 	}
 	var marks []int64
 	for _, saved := range v.subtasks {

@@ -5,14 +5,16 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 
 	"golang.org/x/sync/errgroup"
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint"
 	"github.com/weirstream/weir/checkpoint/storage"
+	"github.com/weirstream/weir/internal/codec"
 	"github.com/weirstream/weir/internal/keygroup"
+	"github.com/weirstream/weir/internal/plan"
+	"github.com/weirstream/weir/state/entries"
 )
 
 // transfers is how many files are read at once.
@@ -22,7 +24,7 @@ const transfers = 4
 // its parts agree with its plan. It tries once. A fault that another try cannot
 // cure is a [checkpoint.DamageError].
 func Verify(ctx context.Context, s storage.Storage, manifest *weirpb.File) error {
-	snap, err := load(ctx, s, manifest)
+	snap, err := readChecked(ctx, s, manifest)
 	if err != nil {
 		return err
 	}
@@ -64,13 +66,13 @@ func eachFile(ctx context.Context, s storage.Storage, files []*weirpb.File, use 
 	return group.Wait()
 }
 
-// load reads a manifest and its parts, and checks that they make sense together.
-func load(ctx context.Context, s storage.Storage, manifest *weirpb.File) (*checkpoint.Snapshot, error) {
-	snap, err := checkpoint.Load(ctx, s, manifest)
+// readChecked reads a manifest and its parts, and checks that they make sense together.
+func readChecked(ctx context.Context, s storage.Storage, manifest *weirpb.File) (*checkpoint.Snapshot, error) {
+	snap, err := checkpoint.ReadSnapshot(ctx, s, manifest)
 	if err != nil {
 		return nil, err
 	}
-	if err := checkManifest(snap.Manifest); err != nil {
+	if err := checkManifest(snap); err != nil {
 		return nil, damaged(manifest, err)
 	}
 	type subtask struct {
@@ -80,7 +82,7 @@ func load(ctx context.Context, s storage.Storage, manifest *weirpb.File) (*check
 	seen := make(map[subtask]bool)
 	for i, part := range snap.Parts {
 		for _, saved := range part.Operators {
-			err := checkSaved(saved, operatorIn(snap.Manifest.Plan, saved.Operator), keygroup.RangeOf(int(part.Subtask), int(snap.Manifest.Parallelism)))
+			err := checkSaved(saved, snap.Plan.Operator(saved.Operator), keygroup.RangeOf(int(part.Subtask), int(snap.Manifest.Parallelism)))
 			if seen[subtask{saved.Operator, part.Subtask}] {
 				err = fmt.Errorf("subtask %d is saved twice", part.Subtask)
 			}
@@ -97,33 +99,35 @@ func damaged(f *weirpb.File, reason error) error {
 	return &checkpoint.DamageError{Name: f.GetName(), Reason: reason.Error()}
 }
 
-func checkManifest(m *weirpb.Manifest) error {
+func checkManifest(snap *checkpoint.Snapshot) error {
+	m := snap.Manifest
 	if m.Parallelism < 1 || m.Parallelism > keygroup.Count {
 		return fmt.Errorf("has a parallelism of %d", m.Parallelism)
 	}
-	for _, operator := range m.GetPlan().GetOperators() {
-		if operatorIn(m.Plan, operator.Id) != operator {
+	for _, operator := range snap.Plan.Operators {
+		if snap.Plan.Operator(operator.Id) != operator {
 			return fmt.Errorf("has two operators with the id %q", operator.Id)
 		}
 		for _, state := range operator.States {
 			if _, known := weirpb.State_Kind_name[int32(state.Kind)]; !known || state.Kind == weirpb.State_KIND_UNSPECIFIED {
-				return fmt.Errorf("state %s is of kind %d, which this release does not know: use a newer Weir", nameOf(operator.Id, state.Name), state.Kind)
+				return fmt.Errorf("state %s is of kind %d, which this release does not know: use a newer Weir", plan.StateName(operator.Id, state.Name), state.Kind)
 			}
-			texts := []string{operator.KeySchema, state.ValueSchema, state.MapKeySchema}
-			if _, err := parseSchemas(slices.DeleteFunc(texts, func(text string) bool { return text == "" })...); err != nil {
-				return fmt.Errorf("state %s: %w", nameOf(operator.Id, state.Name), err)
+			for _, text := range []string{operator.KeySchema, state.ValueSchema, state.MapKeySchema} {
+				if _, err := codec.ParseSchema(text); err != nil && text != "" {
+					return fmt.Errorf("state %s: %w", plan.StateName(operator.Id, state.Name), err)
+				}
 			}
 		}
 	}
 	return nil
 }
 
-func checkSaved(saved *weirpb.OperatorSnapshot, operator *weirpb.Operator, owned keygroup.Range) error {
+func checkSaved(saved *weirpb.OperatorSnapshot, operator *plan.Operator, owned keygroup.Range) error {
 	if operator == nil {
 		return errors.New("it is not in the plan")
 	}
 	for _, state := range saved.States {
-		if declared := stateIn(operator, state.Name); declared == nil || inBackend(declared.Kind) {
+		if declared := operator.State(state.Name); declared == nil || plan.InBackend(declared.Kind) {
 			return fmt.Errorf("the plan has no operator state %q", state.Name)
 		}
 	}
@@ -131,12 +135,8 @@ func checkSaved(saved *weirpb.OperatorSnapshot, operator *weirpb.Operator, owned
 	case keyed == nil:
 	case len(keyed.Files) > 0 && keyed.Format != weirpb.KeyedSnapshot_ENTRIES && keyed.Format != weirpb.KeyedSnapshot_PEBBLE:
 		return fmt.Errorf("its state has format %d, which this release does not know: use a newer Weir", keyed.Format)
-	case groupsOf(keyed) != owned:
-		return fmt.Errorf("it holds the key groups %v in place of %v", groupsOf(keyed), owned)
+	case entries.GroupsOf(keyed.Groups) != owned:
+		return fmt.Errorf("it holds the key groups %v in place of %v", entries.GroupsOf(keyed.Groups), owned)
 	}
 	return nil
-}
-
-func groupsOf(keyed *weirpb.KeyedSnapshot) keygroup.Range {
-	return keygroup.Range{Start: int(keyed.GetGroups().GetStart()), End: int(keyed.GetGroups().GetEnd())}
 }

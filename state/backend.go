@@ -6,7 +6,7 @@ import (
 	"go.uber.org/zap"
 
 	weirpb "github.com/weirstream/weir/api/proto"
-	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/checkpoint/copies"
 )
 
 // Backend saves and restores a table.
@@ -30,7 +30,7 @@ type Frozen interface {
 
 // Env is what a backend has to work with.
 type Env struct {
-	Copies *checkpoint.Copies
+	Copies *copies.Cache
 	// Name is unique to the operator and subtask, and safe in a file name.
 	Name    string
 	Attempt uint32
@@ -47,7 +47,7 @@ type Source struct {
 	Operator *weirpb.Operator
 	// Snapshots are those of all its subtasks.
 	Snapshots []*weirpb.KeyedSnapshot
-	Copies    *checkpoint.Copies
+	Copies    *copies.Cache
 	// Dropped names states to start empty, although they are stored.
 	Dropped []string
 	// SameRun says that later checkpoints may refer to the snapshot's files.

@@ -3,7 +3,7 @@ package state
 import (
 	"fmt"
 
-	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/state/entries"
 )
 
 // Store holds the entries that do not fit in a table. It is used on the task's goroutine.
@@ -12,15 +12,15 @@ import (
 // images does not matter, since the table keeps all their changes until the next.
 type Store interface {
 	// Seek visits the entries of one state and key, starting at the encoded
-	// [checkpoint.EntryKey] from, until visit returns false.
-	Seek(from []byte, visit func(*checkpoint.Entry) bool) error
+	// [entries.Address] from, until visit returns false.
+	Seek(from []byte, visit func(*entries.Entry) bool) error
 	// Timers visits the timers of from.State in order of time, group and key,
 	// starting at those given, until visit returns false.
-	Timers(at int64, from checkpoint.EntryKey, visit func(at int64, key checkpoint.EntryKey) bool) error
+	Timers(at int64, from entries.Address, visit func(at int64, key entries.Address) bool) error
 	// Flush returns when the changes of image, and of all before it, are saved.
 	Flush(image *Image) error
 	// Scan visits all entries of a state.
-	Scan(state string, visit func(*checkpoint.Entry)) error
+	Scan(state string, visit func(*entries.Entry)) error
 	// Tick reports a failure of background work.
 	Tick() error
 }
@@ -89,13 +89,13 @@ func (t *Table) check(err error) {
 }
 
 // seek visits the stored entries of the current key, from the given Sub on.
-func (d *declaration) seek(from []byte, visit func(sub []byte, e *checkpoint.Entry) bool) {
+func (d *declaration) seek(from []byte, visit func(sub []byte, e *entries.Entry) bool) {
 	t := d.t
 	var short [16]byte
-	t.address = checkpoint.AppendGroupAndKey(append(t.address[:0], d.prefix...), t.rows.group(t.row), t.rows.appendKey(short[:0], t.row))
+	t.address = entries.AppendGroupAndKey(append(t.address[:0], d.prefix...), t.rows.group(t.row), t.rows.appendKey(short[:0], t.row))
 	prefix := len(t.address)
 	t.address = append(t.address, from...)
-	d.check(t.store.Seek(t.address, func(e *checkpoint.Entry) bool { return visit(e.Key[prefix:], e) }))
+	d.check(t.store.Seek(t.address, func(e *entries.Entry) bool { return visit(e.Key[prefix:], e) }))
 }
 
 // A read of a list or map takes at most this much from the store at a time.

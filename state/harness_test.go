@@ -11,7 +11,7 @@ import (
 	"go.uber.org/goleak"
 
 	weirpb "github.com/weirstream/weir/api/proto"
-	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/checkpoint/copies"
 	"github.com/weirstream/weir/checkpoint/storage"
 	"github.com/weirstream/weir/internal/codec"
 	"github.com/weirstream/weir/internal/keygroup"
@@ -48,7 +48,7 @@ type site struct {
 	tb         testing.TB
 	dir        string
 	storage    storage.Storage
-	copies     *checkpoint.Copies
+	copies     *copies.Cache
 	attempt    uint32
 	checkpoint uint64
 }
@@ -62,7 +62,7 @@ func newSite(tb testing.TB) *site {
 // loseCopies makes restores download their files.
 func (s *site) loseCopies() {
 	s.attempt++
-	s.copies = checkpoint.NewCopies(s.storage, filepath.Join(s.dir, fmt.Sprint("copies", s.attempt)), new(retry.Troubles))
+	s.copies = copies.New(s.storage, filepath.Join(s.dir, fmt.Sprint("copies", s.attempt)), new(retry.Troubles))
 }
 
 // failure is what a table's fail function panics with.

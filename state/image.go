@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	weirpb "github.com/weirstream/weir/api/proto"
-	"github.com/weirstream/weir/checkpoint"
 	"github.com/weirstream/weir/state/entries"
 )
 
@@ -63,13 +62,13 @@ func (m *Image) Release() {
 }
 
 // WriteAll writes every entry of the table, in order.
-func (m *Image) WriteAll(ctx context.Context, write func(*checkpoint.Entry) error) error {
+func (m *Image) WriteAll(ctx context.Context, write func(*entries.Entry) error) error {
 	return m.write(ctx, &imageWriter{write: write, full: true})
 }
 
 // WriteChanges writes, in order, how the image differs from the one before. If
 // replaced is not nil, it gets the key and old time of each timer that moved or went.
-func (m *Image) WriteChanges(ctx context.Context, write func(*checkpoint.Entry) error, replaced func(key []byte, was int64)) error {
+func (m *Image) WriteChanges(ctx context.Context, write func(*entries.Entry) error, replaced func(key []byte, was int64)) error {
 	return m.write(ctx, &imageWriter{write: write, replaced: replaced, since: m.epoch})
 }
 
@@ -144,7 +143,7 @@ func (f *frozenCells[V]) write(w *imageWriter, rows []sortedRow) {
 
 // An imageWriter turns cells into entries. It keeps its first error.
 type imageWriter struct {
-	write    func(*checkpoint.Entry) error
+	write    func(*entries.Entry) error
 	replaced func(key []byte, was int64)
 	full     bool
 	since    stamp // zero if full
@@ -153,7 +152,7 @@ type imageWriter struct {
 
 	prefix    []byte // of the state
 	rowPrefix int    // the length of the part of entry.Key that is the row's
-	entry     checkpoint.Entry
+	entry     entries.Entry
 	buf       []byte
 	touched   uint64
 }
@@ -184,7 +183,7 @@ func (w *imageWriter) startRow(r sortedRow) {
 		w.buf = appendShort(w.buf[:0], r.slot)
 		key = w.buf
 	}
-	w.entry.Key = checkpoint.AppendGroupAndKey(append(w.entry.Key[:0], w.prefix...), r.group, key)
+	w.entry.Key = entries.AppendGroupAndKey(append(w.entry.Key[:0], w.prefix...), r.group, key)
 	w.rowPrefix = len(w.entry.Key)
 }
 
@@ -198,9 +197,9 @@ func (w *imageWriter) mapKey(k mapKey) []byte {
 	return w.buf
 }
 
-func (w *imageWriter) remove(op checkpoint.EntryOp, sub []byte) {
+func (w *imageWriter) remove(op entries.Op, sub []byte) {
 	if e := &w.entry; w.err == nil {
-		e.Op, e.Key, e.Value, e.Expires = op, append(e.Key[:w.rowPrefix], sub...), e.Value[:0], checkpoint.Never
+		e.Op, e.Key, e.Value, e.Expires = op, append(e.Key[:w.rowPrefix], sub...), e.Value[:0], entries.Never
 		w.err = w.write(e)
 	}
 }
@@ -212,7 +211,7 @@ func (f *form[C]) put(w *imageWriter, sub []byte, value *C, expires int64) {
 		e.Value, w.err = f.encode(e.Value[:0], value)
 	}
 	if w.err == nil {
-		e.Op, e.Key, e.Expires = checkpoint.Put, append(e.Key[:w.rowPrefix], sub...), expires
+		e.Op, e.Key, e.Expires = entries.Put, append(e.Key[:w.rowPrefix], sub...), expires
 		w.err = w.write(e)
 	}
 }
@@ -224,8 +223,8 @@ func (t *Table) Entries() map[string]int {
 	for _, s := range t.Declared() {
 		states[s.Name] = s
 	}
-	count := func(e *checkpoint.Entry) {
-		address, _ := checkpoint.ParseEntryKey(e.Key)
+	count := func(e *entries.Entry) {
+		address, _ := entries.ParseAddress(e.Key)
 		if s := states[string(address.State)]; !entries.Expired(snapshot, s, address.Group, e.Expires) {
 			counts[s.Name]++
 		}
@@ -242,6 +241,6 @@ func (t *Table) Entries() map[string]int {
 	for _, c := range t.columns {
 		image.columns = append(image.columns, imageColumn{c.freeze(), c.declared()})
 	}
-	t.check(image.WriteAll(context.Background(), func(e *checkpoint.Entry) error { count(e); return nil }))
+	t.check(image.WriteAll(context.Background(), func(e *entries.Entry) error { count(e); return nil }))
 	return counts
 }

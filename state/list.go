@@ -7,8 +7,8 @@ import (
 	"slices"
 
 	weirpb "github.com/weirstream/weir/api/proto"
-	"github.com/weirstream/weir/checkpoint"
 	"github.com/weirstream/weir/internal/codec"
+	"github.com/weirstream/weir/state/entries"
 )
 
 // List holds a sequence for each key. Its methods act on the current key.
@@ -70,7 +70,7 @@ type list[C any] struct {
 
 func (l *list[C]) expiry(i int) int64 {
 	if l.expires == nil {
-		return checkpoint.Never
+		return entries.Never
 	}
 	return l.expires[i]
 }
@@ -181,7 +181,7 @@ func (l *lists[C]) each(yield func(C) bool) {
 // read fills chunk with stored elements from the positions [from, end). If more may follow, they start at next.
 func (l *lists[C]) read(chunk *list[C], from, end uint64) (next uint64, more bool) {
 	size := 0
-	l.seek(binary.BigEndian.AppendUint64(nil, from), func(sub []byte, e *checkpoint.Entry) bool {
+	l.seek(binary.BigEndian.AppendUint64(nil, from), func(sub []byte, e *entries.Entry) bool {
 		if more = len(chunk.items) == chunkEntries || size > chunkBytes; more {
 			return false
 		}
@@ -206,7 +206,7 @@ func (l *lists[C]) adopt(stored list[C]) {
 	}
 }
 
-func (l *lists[C]) pushStored(to *list[C], position []byte, e *checkpoint.Entry) error {
+func (l *lists[C]) pushStored(to *list[C], position []byte, e *entries.Entry) error {
 	if len(position) != 8 {
 		return errors.New("a stored element has no position")
 	}
@@ -214,7 +214,7 @@ func (l *lists[C]) pushStored(to *list[C], position []byte, e *checkpoint.Entry)
 	return l.decode(e.Value, &to.items[len(to.items)-1])
 }
 
-func (l *lists[C]) restore(row uint32, position []byte, e *checkpoint.Entry) error {
+func (l *lists[C]) restore(row uint32, position []byte, e *entries.Entry) error {
 	c := l.own(row)
 	c.stamp = present | known
 	if err := l.pushStored(&c.val, position, e); err != nil {
@@ -278,7 +278,7 @@ func (l *lists[C]) freeze() frozenColumn {
 		items, first, position := c.val.items, 0, uint64(0)
 		if !w.full {
 			if c.stamp&cleared != 0 {
-				w.remove(checkpoint.Clear, nil)
+				w.remove(entries.Clear, nil)
 			}
 			first, position = len(items)-c.val.added, frozenPosition
 		}

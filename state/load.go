@@ -5,13 +5,13 @@ import (
 	"errors"
 
 	weirpb "github.com/weirstream/weir/api/proto"
-	"github.com/weirstream/weir/checkpoint"
 	"github.com/weirstream/weir/internal/keygroup"
 	"github.com/weirstream/weir/state/entries"
+	"github.com/weirstream/weir/state/scan"
 )
 
-// Load puts all that [Table.Convert] visits in the table.
-func (t *Table) Load(ctx context.Context, from Source, scratch string) error {
+// Fill puts all that [Table.Convert] visits in the table.
+func (t *Table) Fill(ctx context.Context, from Source, scratch string) error {
 	l := &loader{t: t}
 	if err := t.Convert(ctx, from, scratch, l.add); err != nil {
 		return err
@@ -28,7 +28,7 @@ type loader struct {
 	column  column
 	pending []pendingEntry
 	bytes   []byte
-	entry   checkpoint.Entry
+	entry   entries.Entry
 	sized   bool
 }
 
@@ -38,7 +38,7 @@ type pendingEntry struct {
 	expires         int64
 }
 
-func (l *loader) add(e *entries.Live) error {
+func (l *loader) add(e *scan.Live) error {
 	if e.State != l.state || len(l.pending) == MaxRun || len(l.bytes) > chunkBytes {
 		if err := l.flush(); err != nil {
 			return err

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/state/entries"
 )
 
 // A tree is the cell of a map.
@@ -102,7 +102,7 @@ func (m *maps[C]) write(k mapKey, value C, expires int64) {
 	m.t.bytes -= m.weigh(at)
 	*at = value
 	m.t.bytes += m.weigh(at)
-	if expires != checkpoint.Never || leaf.more != nil {
+	if expires != entries.Never || leaf.more != nil {
 		leaf.setExpiry(i, expires)
 	}
 }
@@ -187,7 +187,7 @@ func (m *maps[C]) storedKey(sub []byte) (mapKey, error) {
 	return mapKey{word: binary.BigEndian.Uint64(sub)}, nil
 }
 
-func (m *maps[C]) restore(row uint32, sub []byte, e *checkpoint.Entry) error {
+func (m *maps[C]) restore(row uint32, sub []byte, e *entries.Entry) error {
 	k, err := m.storedKey(sub)
 	if err != nil {
 		return err
@@ -244,7 +244,7 @@ func (m *maps[C]) freeze() frozenColumn {
 		removed = removed[:0]
 		if !w.full {
 			if c.stamp&cleared != 0 {
-				w.remove(checkpoint.Clear, nil)
+				w.remove(entries.Clear, nil)
 			}
 			for i := c.val.removal; i != 0; i = removals[i].previous {
 				removed = append(removed, removals[i].key)
@@ -265,17 +265,17 @@ func (m *maps[C]) writeTree(w *imageWriter, root *node[C], removed []mapKey) {
 			k := leaf.key(i)
 			for ; len(removed) > 0 && removed[0].compare(k) <= 0; removed = removed[1:] {
 				if removed[0].compare(k) < 0 {
-					w.remove(checkpoint.Delete, w.mapKey(removed[0]))
+					w.remove(entries.Delete, w.mapKey(removed[0]))
 				}
 			}
 			if expires := leaf.expiry(i); expires == deleted {
-				w.remove(checkpoint.Delete, w.mapKey(k))
+				w.remove(entries.Delete, w.mapKey(k))
 			} else {
 				m.put(w, w.mapKey(k), &leaf.items[i].val, expires)
 			}
 		}
 	})
 	for _, k := range removed {
-		w.remove(checkpoint.Delete, w.mapKey(k))
+		w.remove(entries.Delete, w.mapKey(k))
 	}
 }

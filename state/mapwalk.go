@@ -3,7 +3,7 @@ package state
 import (
 	"bytes"
 
-	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/state/entries"
 )
 
 // load makes the current key's map known. It reads a small map whole, and marks a large one partial.
@@ -14,7 +14,7 @@ func (m *maps[C]) load() {
 	}
 	count, size, large := 0, 0, false
 	m.own(t.row).stamp = known
-	m.seek(nil, func(sub []byte, e *checkpoint.Entry) bool {
+	m.seek(nil, func(sub []byte, e *entries.Entry) bool {
 		count, size = count+1, size+len(sub)+len(e.Value)
 		if large = count > chunkEntries || size > chunkBytes; !large {
 			m.check(m.restore(t.row, sub, e))
@@ -31,7 +31,7 @@ func (m *maps[C]) loadEntry(k mapKey) (leaf *node[C], i int, found bool) {
 	row, want := m.t.row, k.append(nil)
 	leaf, i, _ = m.place(m.own(row), k)
 	leaf.setExpiry(i, deleted)
-	m.seek(want, func(sub []byte, e *checkpoint.Entry) bool {
+	m.seek(want, func(sub []byte, e *entries.Entry) bool {
 		if bytes.Equal(sub, want) {
 			m.check(m.restore(row, sub, e))
 		}
@@ -147,7 +147,7 @@ func (w *walk[C]) passed(k mapKey) bool { return w.begun && k.compare(w.key) <= 
 func (m *maps[C]) readAhead(w *walk[C]) {
 	a, size, at := w.ahead, 0, walk[C]{key: w.key, begun: w.begun}
 	a.limit, a.last = min(2*a.limit+2, chunkEntries), true
-	m.seek(w.key.append(nil), func(sub []byte, e *checkpoint.Entry) bool {
+	m.seek(w.key.append(nil), func(sub []byte, e *entries.Entry) bool {
 		k, err := m.storedKey(sub)
 		if m.check(err); at.passed(k) {
 			return true

@@ -7,17 +7,17 @@ import (
 	"slices"
 
 	weirpb "github.com/weirstream/weir/api/proto"
-	"github.com/weirstream/weir/checkpoint"
-	"github.com/weirstream/weir/internal/codec"
+	"github.com/weirstream/weir/internal/plan"
 	"github.com/weirstream/weir/state/entries"
+	"github.com/weirstream/weir/state/scan"
 )
 
 // Resume takes from a snapshot all but its entries. It is the first step of a restore.
 //
 // If one subtask had the table's groups, and its entries need no change, Resume returns its part.
 func (t *Table) Resume(from Source) (unchanged *weirpb.KeyedSnapshot, err error) {
-	if len(t.kept(from)) > 0 {
-		if err := sameKey("the key", from.Operator.KeySchema, t.keySchema.String()); err != nil {
+	if len(t.kept(from)) > 0 && from.Operator.KeySchema != "" {
+		if err := plan.CheckKey("the key", from.Operator.KeySchema, t.keySchema.String()); err != nil {
 			return nil, err
 		}
 	}
@@ -61,8 +61,6 @@ func (t *Table) overlapping(from Source) (parts []*weirpb.KeyedSnapshot) {
 	return parts
 }
 
-func keyed(s *weirpb.State) bool { return s.Kind < weirpb.State_OPERATOR_LIST }
-
 func (t *Table) column(name string) column {
 	for _, c := range t.columns {
 		if c.declared().Name == name {
@@ -75,7 +73,7 @@ func (t *Table) column(name string) column {
 // kept returns the stored states that the table takes over.
 func (t *Table) kept(from Source) (states []*weirpb.State) {
 	for _, s := range from.Operator.GetStates() {
-		if keyed(s) && t.column(s.Name) != nil && !slices.Contains(from.Dropped, s.Name) {
+		if plan.InBackend(s.Kind) && t.column(s.Name) != nil && !slices.Contains(from.Dropped, s.Name) {
 			states = append(states, s)
 		}
 	}
@@ -91,28 +89,13 @@ func (t *Table) keepsEntriesOf(from Source) bool {
 			return false
 		}
 	}
-	return !slices.ContainsFunc(from.Operator.GetStates(), func(s *weirpb.State) bool { return keyed(s) && !slices.Contains(kept, s) })
-}
-
-func sameKey(what, stored, next string) error {
-	if stored == next || stored == "" {
-		return nil
-	}
-	was, err := codec.ParseSchema(stored)
-	if err != nil {
-		return err
-	}
-	is, err := codec.ParseSchema(next)
-	if err == nil && !codec.SameKey(was, is) {
-		return fmt.Errorf("%s was %s and is now %s; a key's type cannot change", what, was.Describe(), is.Describe())
-	}
-	return err
+	return !slices.ContainsFunc(from.Operator.GetStates(), func(s *weirpb.State) bool { return plan.InBackend(s.Kind) && !slices.Contains(kept, s) })
 }
 
 // Convert visits the live entries of the table's groups and states, in the
 // declared schemas and TTLs. Those of each old subtask come in order.
-func (t *Table) Convert(ctx context.Context, from Source, scratch string, visit func(*entries.Live) error) error {
-	q := entries.Query{States: t.kept(from), Groups: t.groups, Copies: from.Copies, Scratch: scratch}
+func (t *Table) Convert(ctx context.Context, from Source, scratch string, visit func(*scan.Live) error) error {
+	q := scan.Query{States: t.kept(from), Groups: t.groups, Copies: from.Copies, Scratch: scratch}
 	conversions := map[*weirpb.State]*conversion{}
 	for _, stored := range q.States {
 		c, err := newConversion(stored, t.column(stored.Name).declared())
@@ -123,7 +106,7 @@ func (t *Table) Convert(ctx context.Context, from Source, scratch string, visit 
 	}
 	var c *conversion
 	for _, q.Snapshot = range t.overlapping(from) {
-		for e, err := range entries.Read(ctx, q) {
+		for e, err := range scan.Read(ctx, q) {
 			if err != nil {
 				return err
 			}
@@ -160,10 +143,7 @@ type conversion struct {
 }
 
 func newConversion(stored *weirpb.State, d *declaration) (c *conversion, err error) {
-	if stored.Kind != d.Kind {
-		return nil, fmt.Errorf("state %q was of kind %v and is now of kind %v; give it a new name", d.Name, stored.Kind, d.Kind)
-	}
-	if err := sameKey("its map key", stored.MapKeySchema, d.MapKeySchema); err != nil {
+	if err := plan.CheckState(stored, d.State); err != nil {
 		return nil, fmt.Errorf("state %q: %w", d.Name, err)
 	}
 	c = &conversion{declaration: d, stored: stored}
@@ -173,8 +153,8 @@ func newConversion(stored *weirpb.State, d *declaration) (c *conversion, err err
 	return c, err
 }
 
-func (c *conversion) apply(e *entries.Live, visit func(*entries.Live) error) (err error) {
-	if e.Expires != checkpoint.Never && !c.stored.TtlByEventTime && e.Expires <= c.t.wallTime() {
+func (c *conversion) apply(e *scan.Live, visit func(*scan.Live) error) (err error) {
+	if e.Expires != entries.Never && !c.stored.TtlByEventTime && e.Expires <= c.t.wallTime() {
 		return nil // It expired after the snapshot was taken.
 	}
 	e.Expires = c.expires(e)
@@ -191,12 +171,12 @@ func (c *conversion) apply(e *entries.Live, visit func(*entries.Live) error) (er
 }
 
 // expires counts the declared TTL from the entry's last write if that is known, and otherwise from now.
-func (c *conversion) expires(e *entries.Live) int64 {
+func (c *conversion) expires(e *scan.Live) int64 {
 	switch {
 	case c.ttl == 0:
-		return checkpoint.Never
+		return entries.Never
 	case c.stored.TtlMicros != 0 && c.stored.TtlByEventTime == c.TtlByEventTime:
-		if e.Expires == checkpoint.Never {
+		if e.Expires == entries.Never {
 			return e.Expires
 		}
 		return later(e.Expires-c.stored.TtlMicros, c.ttl)
@@ -206,5 +186,5 @@ func (c *conversion) expires(e *entries.Live) int64 {
 	if now := entries.WatermarkOf(c.t.restored, e.Address.Group); now != math.MinInt64 {
 		return later(now, c.ttl)
 	}
-	return checkpoint.Never // Event time has not begun, so there is nothing to count from.
+	return entries.Never // Event time has not begun, so there is nothing to count from.
 }

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/weirstream/weir/checkpoint"
 	"github.com/weirstream/weir/internal/keygroup"
+	"github.com/weirstream/weir/state/entries"
 )
 
 func bareRows(t *testing.T) *rows {
@@ -80,7 +80,7 @@ func TestRowsSortAsTheirEntries(t *testing.T) {
 					group = append(group, r.sortedRow(row, shared))
 				}
 				sortGroup(&r.rowKeys, group)
-				entryKey := func(row sortedRow) []byte { return checkpoint.AppendGroupAndKey(nil, 0, r.appendKey(nil, row.ref)) }
+				entryKey := func(row sortedRow) []byte { return entries.AppendGroupAndKey(nil, 0, r.appendKey(nil, row.ref)) }
 				if !slices.IsSortedFunc(group, func(a, b sortedRow) int { return bytes.Compare(entryKey(a), entryKey(b)) }) {
 					t.Fatalf("%d keys of up to %d bytes after %q are out of order", size, longest, prefix)
 				}

@@ -7,6 +7,7 @@ import (
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/internal/codec"
+	"github.com/weirstream/weir/internal/plan"
 )
 
 // Spec describes a state whose values or elements are of type T.
@@ -66,8 +67,8 @@ func (s Spec[T]) Describe(kind weirpb.State_Kind) *weirpb.State {
 // Converter returns a function that appends a value of the stored state in the
 // encoding of T, or nil if the bytes need no change.
 func (s Spec[T]) Converter(stored *weirpb.State) (func(dst, src []byte) ([]byte, error), error) {
-	if stored.GetSettings() != s.Settings {
-		return nil, fmt.Errorf("state %q was kept for %q and is now for %q; change that back, or drop the state", s.Name, stored.GetSettings(), s.Settings)
+	if err := plan.CheckSettings(stored.GetSettings(), s.Settings); err != nil {
+		return nil, fmt.Errorf("state %q: %w, or drop the state", s.Name, err)
 	}
 	from, err := codec.ParseSchema(stored.GetValueSchema())
 	if err != nil {

@@ -7,9 +7,9 @@ import (
 	"sync/atomic"
 
 	weirpb "github.com/weirstream/weir/api/proto"
-	"github.com/weirstream/weir/checkpoint"
 	"github.com/weirstream/weir/internal/codec"
 	"github.com/weirstream/weir/internal/keygroup"
+	"github.com/weirstream/weir/state/entries"
 )
 
 // noRow is the current row while no key is selected. It lies beyond every page.
@@ -72,7 +72,7 @@ type column interface {
 	// touch reads from the cells of rows, so that their cache misses overlap.
 	touch(rows []uint32) uint64
 	// restore adds an entry that is already saved. Those of one row come in order.
-	restore(row uint32, sub []byte, e *checkpoint.Entry) error
+	restore(row uint32, sub []byte, e *entries.Entry) error
 	// expire removes the expired entries of a page, and returns how many it looked at.
 	expire(page int) int
 	lastWrite(page int) stamp
@@ -91,7 +91,7 @@ type declaration struct {
 }
 
 func (t *Table) newDeclaration(s *weirpb.State) declaration {
-	return declaration{State: s, t: t, ttl: s.TtlMicros, prefix: checkpoint.StatePrefix(s.Name)}
+	return declaration{State: s, t: t, ttl: s.TtlMicros, prefix: entries.StatePrefix(s.Name)}
 }
 
 func (t *Table) declare(c column) {

@@ -4,7 +4,6 @@ import (
 	"math"
 
 	weirpb "github.com/weirstream/weir/api/proto"
-	"github.com/weirstream/weir/checkpoint"
 	"github.com/weirstream/weir/state/entries"
 )
 
@@ -87,7 +86,7 @@ func (d *declaration) now(row uint32) int64 {
 
 func (d *declaration) clockOf(row uint32) int64 {
 	if d.TtlByEventTime {
-		return min(d.t.watermarkOf(row), checkpoint.Never-1)
+		return min(d.t.watermarkOf(row), entries.Never-1)
 	}
 	return d.t.wallTime()
 }
@@ -96,7 +95,7 @@ func (d *declaration) clockOf(row uint32) int64 {
 func (d *declaration) expiry() int64 {
 	switch {
 	case d.ttl == 0:
-		return checkpoint.Never
+		return entries.Never
 	case d.TtlByEventTime:
 		return later(d.t.clock.Record, d.ttl)
 	}
@@ -104,4 +103,4 @@ func (d *declaration) expiry() int64 {
 }
 
 // later adds a positive ttl to a time, without overflow.
-func later(at, ttl int64) int64 { return min(at, checkpoint.Never-ttl) + ttl }
+func later(at, ttl int64) int64 { return min(at, entries.Never-ttl) + ttl }

@@ -7,7 +7,7 @@ import (
 	"math"
 
 	weirpb "github.com/weirstream/weir/api/proto"
-	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/state/entries"
 )
 
 // Timer holds at most one time for each key, and finds the earliest of all keys.
@@ -47,7 +47,7 @@ type timers struct {
 	// The store's timers enter the column in order of time. stored is how far that has come.
 	stored struct {
 		at   int64
-		key  checkpoint.EntryKey
+		key  entries.Address
 		more bool
 	}
 }
@@ -212,7 +212,7 @@ func (m *timers) load() *cell[alarm] {
 	m.t.makeRoom()
 	row := m.t.row
 	m.own(row).stamp = known
-	m.seek(nil, func(_ []byte, e *checkpoint.Entry) bool {
+	m.seek(nil, func(_ []byte, e *entries.Entry) bool {
 		m.check(m.restore(row, nil, e))
 		return false
 	})
@@ -223,7 +223,7 @@ func (m *timers) load() *cell[alarm] {
 func (m *timers) loadEarliest() {
 	s, count := &m.stored, 0
 	s.key.State, s.more = []byte(m.Name), false
-	m.check(m.t.store.Timers(s.at, s.key, func(at int64, key checkpoint.EntryKey) bool {
+	m.check(m.t.store.Timers(s.at, s.key, func(at int64, key entries.Address) bool {
 		if row := m.t.rows.of(key.Key); m.at(row).stamp&known == 0 {
 			m.restoreTime(row, at)
 		}
@@ -234,7 +234,7 @@ func (m *timers) loadEarliest() {
 	}))
 }
 
-func (m *timers) restore(row uint32, _ []byte, e *checkpoint.Entry) error {
+func (m *timers) restore(row uint32, _ []byte, e *entries.Entry) error {
 	at, n := binary.Varint(e.Value)
 	if n <= 0 {
 		return errors.New("a stored timer has no time")
@@ -256,7 +256,7 @@ func (m *timers) reset() {
 			s.at, s.more = r.at, true
 		}
 	}
-	m.stored.key, m.stored.more = checkpoint.EntryKey{}, true
+	m.stored.key, m.stored.more = entries.Address{}, true
 	m.cells.reset()
 	m.queue, m.count = queue{}, 0
 }
@@ -267,9 +267,9 @@ func (m *timers) freeze() frozenColumn {
 	encoding := form[int64]{encode: func(dst []byte, at *int64) ([]byte, error) { return binary.AppendVarint(dst, *at), nil }}
 	return freezeCells(&m.cells, nil, func(w *imageWriter, _ uint32, c *cell[alarm]) {
 		if c.stamp&present != 0 {
-			encoding.put(w, nil, &c.val.at, checkpoint.Never)
+			encoding.put(w, nil, &c.val.at, entries.Never)
 		} else {
-			w.remove(checkpoint.Delete, nil)
+			w.remove(entries.Delete, nil)
 		}
 		if w.replaced != nil && c.stamp&fresh == 0 && (c.stamp&present == 0 || c.val.at != c.val.was) {
 			w.replaced(w.entry.Key, c.val.was)

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"sort"
 
-	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/state/entries"
 )
 
 const (
@@ -95,7 +95,7 @@ func (n *node[C]) key(i int) mapKey {
 
 func (n *node[C]) expiry(i int) int64 {
 	if n.more == nil || len(n.more.expires) == 0 {
-		return checkpoint.Never
+		return entries.Never
 	}
 	return n.more.expires[i]
 }
@@ -106,7 +106,7 @@ func (n *node[C]) setExpiry(i int, at int64) {
 	}
 	more := n.extension()
 	for len(more.expires) < len(n.items) {
-		more.expires = append(more.expires, checkpoint.Never)
+		more.expires = append(more.expires, entries.Never)
 	}
 	more.expires[i] = at
 }
@@ -222,7 +222,7 @@ func (n *node[C]) insert(i int, k mapKey) {
 		n.extension().texts = insertAt(n.extension().texts, i, k.text)
 	}
 	if n.more != nil && len(n.more.expires) > 0 {
-		n.more.expires = insertAt(n.more.expires, i, checkpoint.Never)
+		n.more.expires = insertAt(n.more.expires, i, entries.Never)
 	}
 	below := uint32(1)<<i - 1
 	n.dirty, n.fresh = n.dirty&below|n.dirty&^below<<1, n.fresh&below|n.fresh&^below<<1

@@ -2,7 +2,7 @@ package state
 
 import (
 	weirpb "github.com/weirstream/weir/api/proto"
-	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/state/entries"
 )
 
 // Value holds one value for each key. Its methods act on the current key.
@@ -102,7 +102,7 @@ func (v *values[C]) get() (value C, ok bool) {
 func (v *values[C]) load() {
 	v.t.makeRoom()
 	v.own(v.t.row).stamp = known
-	v.seek(nil, func(_ []byte, e *checkpoint.Entry) bool {
+	v.seek(nil, func(_ []byte, e *entries.Entry) bool {
 		v.check(v.restore(v.t.row, nil, e))
 		return false
 	})
@@ -146,7 +146,7 @@ func (v *values[C]) clear(row uint32) {
 	*c = cell[C]{stamp: emptied(t.changed(c.stamp))}
 }
 
-func (v *values[C]) restore(row uint32, _ []byte, e *checkpoint.Entry) error {
+func (v *values[C]) restore(row uint32, _ []byte, e *entries.Entry) error {
 	c := v.own(row)
 	c.stamp = present | known
 	if v.ttl != 0 {
@@ -199,9 +199,9 @@ func (v *values[C]) freeze() frozenColumn {
 	return freezeCells(&v.cells, v.touchOutside, func(w *imageWriter, row uint32, c *cell[C]) {
 		switch {
 		case c.stamp&present == 0:
-			w.remove(checkpoint.Delete, nil)
+			w.remove(entries.Delete, nil)
 		case v.ttl == 0:
-			v.put(w, nil, &c.val, checkpoint.Never)
+			v.put(w, nil, &c.val, entries.Never)
 		default:
 			v.put(w, nil, &c.val, *expires.at(row))
 		}

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	weirpb "github.com/weirstream/weir/api/proto"
-	"github.com/weirstream/weir/snapshot"
+	"github.com/weirstream/weir/internal/plan"
 	"github.com/weirstream/weir/stream"
 )
 
@@ -99,7 +99,7 @@ func TestALostFieldIsRefusedInEveryKindOfState(t *testing.T) {
 			err := r.attempt.Checkpoint(weirpb.Barrier_STOP)
 			mentions(t, err, `operator "op"`, "Lines.Cents", "was=Cents", "--drop-field op/")
 
-			var drop snapshot.Drops
+			var drop plan.Drops
 			for _, match := range dropFieldFlag.FindAllStringSubmatch(err.Error(), -1) {
 				drop.Fields = append(drop.Fields, match[1])
 			}

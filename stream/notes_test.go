@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weirstream/weir/snapshot"
+	"github.com/weirstream/weir/internal/plan"
 	"github.com/weirstream/weir/stream"
 )
 
@@ -39,7 +39,7 @@ func TestNotesAreRestoredEvenAfterTheEnd(t *testing.T) {
 
 func TestAnUpgradeMayRemoveNotesUnasked(t *testing.T) {
 	with, without := compile(t, noting(nil)), compile(t, copyTo(closedTopic(1, 7), discard[int]))
-	if err := snapshot.Compare(with.Plan, without.Plan, snapshot.Drops{}).Err(); err != nil {
+	if err := plan.Compare(plan.Compile(with.Plan), plan.Compile(without.Plan), plan.Drops{}).Err(); err != nil {
 		t.Error(err)
 	}
 }

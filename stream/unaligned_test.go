@@ -13,7 +13,7 @@ import (
 
 // inFlight returns how many records the last checkpoint overtook.
 func (r *rig) inFlight() (records int) {
-	snapshot, err := checkpoint.Load(r.Context(), r.run.Storage, r.run.Last())
+	snapshot, err := checkpoint.ReadSnapshot(r.Context(), r.run.Storage, r.run.Last())
 	if err != nil {
 		r.Fatal(err)
 	}

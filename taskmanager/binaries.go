@@ -1,11 +1,8 @@
 package taskmanager
 
 import (
-	"bytes"
 	"context"
-	"crypto/sha256"
 	"encoding/hex"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -14,7 +11,7 @@ import (
 	"time"
 
 	weirpb "github.com/weirstream/weir/api/proto"
-	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/checkpoint/copies"
 	"github.com/weirstream/weir/checkpoint/storage"
 )
 
@@ -37,41 +34,17 @@ func newBinaryCache(dir string, limit int64) *binaryCache {
 func (c *binaryCache) fetch(ctx context.Context, from storage.Storage, f *weirpb.File) (string, error) {
 	path := filepath.Join(c.dir, hex.EncodeToString(f.GetSha256()))
 	_, verified := c.verified.Load(path)
-	if now := time.Now(); os.Chtimes(path, now, now) != nil || !verified && !hasChecksum(path, f.GetSha256()) {
+	// A file's modification time records its last use, for makeRoom.
+	now := time.Now()
+	exists := os.Chtimes(path, now, now) == nil
+	if !exists || !verified && !copies.Matches(path, f) {
 		c.makeRoom(f.GetSize())
-		if err := c.download(ctx, from, f, path); err != nil {
+		if err := copies.Download(ctx, from, f, path, 0o700); err != nil {
 			return "", err
 		}
 	}
 	c.verified.Store(path, true)
 	return path, nil
-}
-
-func (c *binaryCache) download(ctx context.Context, from storage.Storage, f *weirpb.File, path string) error {
-	r, err := checkpoint.OpenFile(ctx, from, f)
-	if err != nil {
-		return err
-	}
-	defer r.Close()
-	if err := os.MkdirAll(c.dir, 0o700); err != nil {
-		return err
-	}
-	partial, err := os.CreateTemp(c.dir, "partial-")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(partial.Name())
-	defer partial.Close()
-	if _, err := io.Copy(partial, r); err != nil {
-		return err
-	}
-	if err := partial.Chmod(0o700); err != nil {
-		return err
-	}
-	if err := partial.Close(); err != nil {
-		return err
-	}
-	return os.Rename(partial.Name(), path)
 }
 
 // makeRoom removes the files that were used longest ago, until size more bytes fit.
@@ -91,15 +64,4 @@ func (c *binaryCache) makeRoom(size int64) {
 			_ = os.Remove(path)
 		}
 	}
-}
-
-func hasChecksum(path string, want []byte) bool {
-	f, err := os.Open(path)
-	if err != nil {
-		return false
-	}
-	defer f.Close()
-	sum := sha256.New()
-	_, err = io.Copy(sum, f)
-	return err == nil && bytes.Equal(sum.Sum(nil), want)
 }

@@ -17,11 +17,11 @@ const timeout = 30 * time.Second
 func Of(ctx context.Context, folder storage.Storage, manifest *weirpb.File) (all []*weirpb.Leftovers, err error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	snap, err := checkpoint.Load(ctx, folder, manifest)
+	snap, err := checkpoint.ReadSnapshot(ctx, folder, manifest)
 	if err != nil {
 		return nil, err
 	}
-	for _, operator := range snap.Manifest.Plan.GetOperators() {
+	for _, operator := range snap.Plan.Operators {
 		if _, subtasks := snap.Operator(operator.Id); len(subtasks) > 0 && subtasks[0].GetOutputFolder() != "" {
 			all = append(all, &weirpb.Leftovers{Folder: subtasks[0].OutputFolder, Operator: operator.Id, Runs: []string{snap.Manifest.Run}})
 		}

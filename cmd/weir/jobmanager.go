@@ -160,9 +160,9 @@ func (f *jobManagerFlags) credentials(g *globals) (*credentials.Credentials, err
 		return nil, err
 	}
 	if f.etcd.embedded() {
-		return credentials.LoadOrCreate(path)
+		return credentials.ReadOrCreate(path)
 	}
-	c, err := credentials.Load(path)
+	c, err := credentials.Read(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("there are no credentials at %s: run `weir credentials init` once, and copy the file to every machine", path)
 	}
@@ -183,7 +183,7 @@ func credentialsInitCommand(g *globals) *cobra.Command {
 			if _, err := os.Stat(path); err == nil {
 				notef("the file exists, and is left as it is")
 			}
-			if _, err := credentials.LoadOrCreate(path); err != nil {
+			if _, err := credentials.ReadOrCreate(path); err != nil {
 				return err
 			}
 			fmt.Println(path)

@@ -53,7 +53,9 @@ func openSnapshot(ctx context.Context, g *globals, name string, use func(*snapsh
 		}
 	}
 	r, err := snapshot.OpenLatest(ctx, locate, "", use)
-	if _, damaged := errors.AsType[*checkpoint.DamageError](err); damaged && !strings.Contains(err.Error(), name+":") {
+	_, damaged := errors.AsType[*checkpoint.DamageError](err)
+	_, namesSnapshot := errors.AsType[*checkpoint.LocateError](err)
+	if damaged && !namesSnapshot {
 		err = fmt.Errorf("%s: %w", name, err)
 	}
 	return r, err

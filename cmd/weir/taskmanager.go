@@ -43,7 +43,7 @@ func taskManagerStartCommand(g *globals) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if config.Credentials, err = credentials.Load(path); err != nil {
+			if config.Credentials, err = credentials.Read(path); err != nil {
 				return err
 			}
 			web, err := listenHTTP(http)

@@ -9,7 +9,7 @@ import (
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/client"
-	"github.com/weirstream/weir/snapshot"
+	"github.com/weirstream/weir/internal/plan"
 )
 
 func upgradeCommand(g *globals) *cobra.Command {
@@ -72,7 +72,7 @@ func mismatch(r *weirpb.UpgradeResponse) error {
 	}
 	var err error
 	for _, s := range r.States {
-		if s.Fate == string(snapshot.Refused) {
+		if s.Fate == string(plan.Refused) {
 			err = errors.Join(err, fmt.Errorf("state %s/%s: %s", s.Operator, s.State, s.Detail))
 		}
 	}

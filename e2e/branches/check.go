@@ -31,7 +31,7 @@ func InFlight(root storage.Storage, job *weirpb.JobStatus) (records int) {
 		return 0
 	}
 	newest := job.Retained[len(job.Retained)-1]
-	snapshot, err := checkpoint.Load(context.Background(), storage.Sub(root, job.Folder), newest.Manifest)
+	snapshot, err := checkpoint.ReadSnapshot(context.Background(), storage.Sub(root, job.Folder), newest.Manifest)
 	if err != nil {
 		return 0
 	}

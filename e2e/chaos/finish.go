@@ -86,7 +86,7 @@ func (s *site) objects(folder storage.Storage) []string {
 func (s *site) garbage(status *weirpb.JobStatus) []string {
 	run, needed := storage.Sub(s.bucket, status.Folder), map[string]bool{"marker": true}
 	for _, retained := range status.Retained {
-		snapshot, err := checkpoint.Load(context.Background(), run, retained.Manifest)
+		snapshot, err := checkpoint.ReadSnapshot(context.Background(), run, retained.Manifest)
 		if err != nil {
 			s.t.Fatalf("%v", err)
 		}

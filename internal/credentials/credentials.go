@@ -64,8 +64,8 @@ func DefaultPath() (string, error) {
 	return filepath.Join(dir, "weir", "credentials.pem"), nil
 }
 
-// Load reads a credentials file. If there is none, the error matches [fs.ErrNotExist].
-func Load(path string) (*Credentials, error) {
+// Read reads a credentials file. If there is none, the error matches [fs.ErrNotExist].
+func Read(path string) (*Credentials, error) {
 	data, err := os.ReadFile(path)
 	if err != nil {
 		return nil, fmt.Errorf("read credentials: %w", err)
@@ -77,16 +77,16 @@ func Load(path string) (*Credentials, error) {
 	return c, nil
 }
 
-// LoadOrCreate reads a credentials file, writing a new cluster's first if there
+// ReadOrCreate reads a credentials file, writing a new cluster's first if there
 // is none. Processes that race to create it all end up with the same one.
-func LoadOrCreate(path string) (*Credentials, error) {
-	if c, err := Load(path); !errors.Is(err, fs.ErrNotExist) {
+func ReadOrCreate(path string) (*Credentials, error) {
+	if c, err := Read(path); !errors.Is(err, fs.ErrNotExist) {
 		return c, err
 	}
 	if err := Create(path); err != nil && !errors.Is(err, fs.ErrExist) {
 		return nil, err
 	}
-	return Load(path)
+	return Read(path)
 }
 
 // Create writes a new cluster's credentials, for their owner's eyes only. It

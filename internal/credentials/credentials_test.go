@@ -64,7 +64,7 @@ func TestRacingCreatorsAgree(t *testing.T) {
 	var wg sync.WaitGroup
 	for i := range files {
 		wg.Go(func() {
-			c, err := LoadOrCreate(path)
+			c, err := ReadOrCreate(path)
 			if err != nil {
 				t.Error(err)
 				return

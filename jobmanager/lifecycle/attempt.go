@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	weirpb "github.com/weirstream/weir/api/proto"
-	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/checkpoint/coordinator"
 )
 
 // An attempt is one set of workers. They start, make their plans, and wait. Once
@@ -18,7 +18,7 @@ type attempt struct {
 	workers   []*worker
 
 	numbered    bool
-	coordinator *checkpoint.Coordinator // nil until deployed
+	coordinator *coordinator.Coordinator // nil until deployed
 	// store is the manifest that the coordinator waits to hear of.
 	store *Store
 	// lossyPasses counts the collector's latest passes in a row that found files to be lost.

@@ -8,7 +8,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	weirpb "github.com/weirstream/weir/api/proto"
-	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/checkpoint/collector"
 )
 
 // A job's history has this many checkpoints, and this many acknowledgements before the latest one's.
@@ -139,7 +139,7 @@ func (j *job) reportLoss(pass *chore) {
 		return
 	}
 	pass.reported = true
-	lost, found := errors.AsType[*checkpoint.LostError](pass.err)
+	lost, found := errors.AsType[*collector.LostError](pass.err)
 	if !found {
 		a.lossyPasses = 0
 		return

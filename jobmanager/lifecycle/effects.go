@@ -71,7 +71,7 @@ type Store struct {
 type Mark struct{ Manifest *weirpb.File }
 
 // Collect deletes what is older than Floor and needed by no manifest in Keep.
-// It ends with a [checkpoint.LostError] if the newest of those lacks files.
+// It ends with a [collector.LostError] if the newest of those lacks files.
 type Collect struct {
 	Floor uint64
 	Keep  []*weirpb.File

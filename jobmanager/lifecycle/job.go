@@ -7,7 +7,8 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	weirpb "github.com/weirstream/weir/api/proto"
-	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/checkpoint/coordinator"
+	"github.com/weirstream/weir/internal/plan"
 )
 
 // maxTrial caps the wait for the checkpoint that ends an upgrade's trial.
@@ -188,15 +189,15 @@ func (j *job) deploy(a *attempt) {
 	for _, w := range a.workers {
 		w.heard = c.now()
 	}
-	config := checkpoint.Attempt{
-		Job: r.Name, Run: r.Run, Number: r.Attempt, Plan: a.plan, Parallelism: len(a.placement), Workers: len(a.workers),
+	config := coordinator.Attempt{
+		Job: r.Name, Run: r.Run, Number: r.Attempt, Plan: plan.Compile(a.plan), Parallelism: len(a.placement), Workers: len(a.workers),
 		First: r.FirstCheckpoint, Restored: newest(r).GetBarrier(), Interval: r.Spec.CheckpointInterval.AsDuration(), Backend: r.Spec.Backend,
 	}
 	if r.Operation.GetTrial() != nil {
 		config.FirstInterval = min(config.Interval, maxTrial)
 	}
-	a.coordinator = checkpoint.NewCoordinator(config)
+	a.coordinator = coordinator.New(config)
 	if j.stopping() || r.Origin.GetEnded() {
-		a.coordinator.Hold()
+		a.coordinator.CommitOnly()
 	}
 }

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	weirpb "github.com/weirstream/weir/api/proto"
-	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/checkpoint/collector"
 	"github.com/weirstream/weir/jobmanager/lifecycle"
 )
 
@@ -36,7 +36,7 @@ func (w *world) findLost(r *weirpb.JobRecord) error {
 	if len(names) == 0 {
 		return nil
 	}
-	return &checkpoint.LostError{Names: names}
+	return &collector.LostError{Names: names}
 }
 
 // storeAgain uploads those of a part's files that the worker was told are lost.

@@ -9,6 +9,7 @@ import (
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/checkpoint/collector"
 	"github.com/weirstream/weir/jobmanager/lifecycle"
 )
 
@@ -109,7 +110,7 @@ func (l *leader) work(c lifecycle.Chore) {
 		needed, err := w.needs(run, task.Keep)
 		step("deletes", func() (*weirpb.File, error) {
 			if err == nil {
-				w.delete(run, checkpoint.Garbage(w.names(run), task.Floor, needed))
+				w.delete(run, collector.Garbage(w.names(run), task.Floor, needed))
 			}
 			return nil, cmp.Or(err, w.findLost(c.Record))
 		})

@@ -7,13 +7,12 @@ import (
 	"os"
 
 	weirpb "github.com/weirstream/weir/api/proto"
-	"github.com/weirstream/weir/checkpoint"
 )
 
 // A cursor stands at an entry of one file of a chain.
 type cursor struct {
-	reader *checkpoint.EntryReader
-	entry  *checkpoint.Entry
+	reader *Reader
+	entry  *Entry
 	file   int // later files override earlier ones
 }
 
@@ -22,7 +21,7 @@ func (c *cursor) before(o *cursor) bool {
 	if order := bytes.Compare(c.entry.Key, o.entry.Key); order != 0 {
 		return order < 0
 	}
-	if clears := c.entry.Op == checkpoint.Clear; clears != (o.entry.Op == checkpoint.Clear) {
+	if clears := c.entry.Op == Clear; clears != (o.entry.Op == Clear) {
 		return clears
 	}
 	return c.file > o.file
@@ -54,8 +53,9 @@ func (h cursors) advance() (_ cursors, err error) {
 	return h, nil
 }
 
-// mergeFiles visits what is left when a chain of entry files is applied in order.
-func mergeFiles(files []*weirpb.File, paths []string, visit func(*checkpoint.Entry) bool) error {
+// Merge applies a chain of entry files in order, and visits the entries that are left, until visit
+// returns false. It reads each file from its local copy in paths.
+func Merge(files []*weirpb.File, paths []string, visit func(*Entry) bool) error {
 	var h cursors
 	for i, path := range paths {
 		f, err := os.Open(path)
@@ -63,7 +63,7 @@ func mergeFiles(files []*weirpb.File, paths []string, visit func(*checkpoint.Ent
 			return err
 		}
 		defer f.Close()
-		c := &cursor{reader: checkpoint.NewEntryReader(f, files[i].Name), file: i}
+		c := &cursor{reader: NewReader(f, files[i].Name), file: i}
 		if c.entry, err = c.reader.Next(); err == nil {
 			h = append(h, c)
 		} else if !errors.Is(err, io.EOF) {
@@ -76,18 +76,18 @@ func mergeFiles(files []*weirpb.File, paths []string, visit func(*checkpoint.Ent
 	return h.merge(visit)
 }
 
-func (h cursors) merge(visit func(*checkpoint.Entry) bool) (err error) {
+func (h cursors) merge(visit func(*Entry) bool) (err error) {
 	var decided, cleared []byte // the last key that was put or deleted, and the last that was cleared
 	var clearedBy int
 	for len(h) > 0 && err == nil {
 		switch e, file := h[0].entry, h[0].file; {
-		case e.Op == checkpoint.Clear:
+		case e.Op == Clear:
 			if !bytes.Equal(e.Key, cleared) {
 				cleared, clearedBy = append(cleared[:0], e.Key...), file
 			}
 		case !bytes.Equal(e.Key, decided):
 			decided = append(decided[:0], e.Key...)
-			gone := e.Op == checkpoint.Delete || file < clearedBy && bytes.HasPrefix(e.Key, cleared)
+			gone := e.Op == Delete || file < clearedBy && bytes.HasPrefix(e.Key, cleared)
 			if !gone && !visit(e) {
 				return nil
 			}

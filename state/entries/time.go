@@ -5,7 +5,6 @@ import (
 	"sort"
 
 	weirpb "github.com/weirstream/weir/api/proto"
-	"github.com/weirstream/weir/checkpoint"
 	"github.com/weirstream/weir/internal/keygroup"
 )
 
@@ -27,7 +26,7 @@ func WatermarkOf(marks []*weirpb.KeyedSnapshot_Watermark, group uint16) int64 {
 // Expired reports whether an entry of state had expired when the snapshot was taken.
 func Expired(snapshot *weirpb.KeyedSnapshot, state *weirpb.State, group uint16, expires int64) bool {
 	switch {
-	case expires == checkpoint.Never:
+	case expires == Never:
 		return false
 	case state.TtlByEventTime:
 		return expires <= WatermarkOf(snapshot.Watermarks, group)

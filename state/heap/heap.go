@@ -34,7 +34,7 @@ func (b *backend) Restore(ctx context.Context, from state.Source) error {
 	if err != nil {
 		return err
 	}
-	if err := b.table.Load(ctx, from, b.env.Dir); err != nil {
+	if err := b.table.Fill(ctx, from, b.env.Dir); err != nil {
 		return err
 	}
 	if from.SameRun && unchanged.GetFormat() == weirpb.KeyedSnapshot_ENTRIES && len(unchanged.Files) > 0 {
@@ -88,7 +88,7 @@ func (f *frozen) Upload(ctx context.Context) (*weirpb.KeyedSnapshot, int64, erro
 
 // writeFile uploads the image or its changes, and adds the number of entries to *written.
 func (f *frozen) writeFile(ctx context.Context, full bool, written *int) (*weirpb.File, error) {
-	return entries.Write(ctx, f.env.Copies, f.name, f.env.Dir, func(w *checkpoint.EntryWriter) (err error) {
+	return entries.Upload(ctx, f.env.Copies, f.name, f.env.Dir, func(w *entries.Writer) (err error) {
 		defer f.image.Release()
 		if full {
 			err = f.image.WriteAll(ctx, w.Write)

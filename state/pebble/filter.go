@@ -6,7 +6,7 @@ import (
 	"math/bits"
 	"sync/atomic"
 
-	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/state/entries"
 	"github.com/weirstream/weir/state/internal/lsm"
 )
 
@@ -59,8 +59,8 @@ func (f *filter) locate(owner []byte) (word *atomic.Uint64, mask uint64) {
 	return &f.words[i], 1<<(h&63) | 1<<(h>>6&63) | 1<<(h>>12&63) | 1<<(h>>18&63)
 }
 
-func (a *addition) add(e *checkpoint.Entry) {
-	if e.Op != checkpoint.Put || len(a.last) > 0 && bytes.HasPrefix(e.Key, a.last) {
+func (a *addition) add(e *entries.Entry) {
+	if e.Op != entries.Put || len(a.last) > 0 && bytes.HasPrefix(e.Key, a.last) {
 		return
 	}
 	a.last = append(a.last[:0], lsm.Owner(e.Key)...)

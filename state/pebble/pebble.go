@@ -20,7 +20,6 @@ import (
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint"
 	"github.com/weirstream/weir/state"
-	"github.com/weirstream/weir/state/entries"
 	"github.com/weirstream/weir/state/internal/lsm"
 )
 
@@ -49,7 +48,7 @@ func (b *backend) restore(ctx context.Context, from state.Source) error {
 	config := lsm.Config{Dir: filepath.Join(b.env.Dir, "db"), Shared: b.pool.shared, Log: b.env.Log}
 	if unchanged.GetFormat() == weirpb.KeyedSnapshot_PEBBLE {
 		config.Files = unchanged.Files
-		if config.Paths, err = entries.Fetch(ctx, from.Copies, config.Files); err != nil {
+		if config.Paths, err = from.Copies.FetchAll(ctx, config.Files); err != nil {
 			return err
 		}
 		if from.SameRun {

@@ -7,10 +7,10 @@ import (
 	"sync"
 
 	weirpb "github.com/weirstream/weir/api/proto"
-	"github.com/weirstream/weir/checkpoint"
 	"github.com/weirstream/weir/state"
 	"github.com/weirstream/weir/state/entries"
 	"github.com/weirstream/weir/state/internal/lsm"
+	"github.com/weirstream/weir/state/scan"
 )
 
 // store is the database as a table sees it. The task reads, and jobs write.
@@ -84,7 +84,7 @@ func (s *store) write(image *state.Image) error {
 	err := s.db.Apply(s.ctx, func(run *lsm.Run) error {
 		index, keys := newTimerIndex(s.timerStates), &addition{filter: s.filter}
 		defer keys.flush()
-		err := image.WriteChanges(s.ctx, func(e *checkpoint.Entry) error {
+		err := image.WriteChanges(s.ctx, func(e *entries.Entry) error {
 			written++
 			index.add(e)
 			keys.add(e)
@@ -107,7 +107,7 @@ func (s *store) copyFrom(ctx context.Context, from state.Source, scratch string,
 	flushIndex := func() error { return s.db.Apply(ctx, index.writeTo) }
 	err := s.db.Apply(ctx, func(run *lsm.Run) error {
 		var current *weirpb.State
-		return s.table.Convert(ctx, from, scratch, func(e *entries.Live) error {
+		return s.table.Convert(ctx, from, scratch, func(e *scan.Live) error {
 			// Each old subtask brings a part of every state. The tables of one run must not overlap.
 			if e.State != current {
 				if err := run.Cut(); err != nil {
@@ -137,7 +137,7 @@ func (s *store) copyFrom(ctx context.Context, from state.Source, scratch string,
 func (s *store) prime() {
 	s.priming.Go(func() {
 		left, keys := s.filter.capacity(), &addition{filter: s.filter}
-		err := s.db.Scan(nil, []byte{indexMark}, func(e *checkpoint.Entry) bool {
+		err := s.db.Scan(nil, []byte{indexMark}, func(e *entries.Entry) bool {
 			keys.add(e)
 			left--
 			return left > 0 && s.ctx.Err() == nil
@@ -148,16 +148,16 @@ func (s *store) prime() {
 	})
 }
 
-func (s *store) Seek(from []byte, visit func(*checkpoint.Entry) bool) error {
+func (s *store) Seek(from []byte, visit func(*entries.Entry) bool) error {
 	if !s.filter.mayHave(from) {
 		return nil
 	}
 	return s.view.Seek(from, visit)
 }
 
-func (s *store) Scan(name string, visit func(*checkpoint.Entry)) error {
-	prefix := checkpoint.StatePrefix(name)
-	return s.db.Scan(prefix, lsm.After(prefix), func(e *checkpoint.Entry) bool {
+func (s *store) Scan(name string, visit func(*entries.Entry)) error {
+	prefix := entries.StatePrefix(name)
+	return s.db.Scan(prefix, lsm.After(prefix), func(e *entries.Entry) bool {
 		visit(e)
 		return true
 	})

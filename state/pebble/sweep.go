@@ -6,7 +6,6 @@ import (
 	"context"
 
 	weirpb "github.com/weirstream/weir/api/proto"
-	"github.com/weirstream/weir/checkpoint"
 	"github.com/weirstream/weir/state/entries"
 	"github.com/weirstream/weir/state/internal/lsm"
 )
@@ -37,13 +36,13 @@ func (s *sweeper) sweep(ctx context.Context, db *lsm.DB, clocks *weirpb.KeyedSna
 			}
 			delete(s.hands, state.Name)
 			credit := leastSweep + sweepPace*written
-			scanErr := db.Scan(from, to, func(e *checkpoint.Entry) bool {
+			scanErr := db.Scan(from, to, func(e *entries.Entry) bool {
 				if credit--; credit < 0 {
 					s.hands[state.Name] = bytes.Clone(e.Key)
 					return false
 				}
-				if address, _ := checkpoint.ParseEntryKey(e.Key); entries.Expired(clocks, state, address.Group, e.Expires) {
-					err = run.Write(&checkpoint.Entry{Op: checkpoint.Delete, Key: e.Key})
+				if address, _ := entries.ParseAddress(e.Key); entries.Expired(clocks, state, address.Group, e.Expires) {
+					err = run.Write(&entries.Entry{Op: entries.Delete, Key: e.Key})
 				}
 				return err == nil
 			})

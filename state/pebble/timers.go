@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/state/entries"
 	"github.com/weirstream/weir/state/internal/lsm"
 )
 
@@ -28,14 +28,14 @@ func appendIndexKey(dst, statePrefix []byte, at int64, rest []byte) []byte {
 	return append(binary.BigEndian.AppendUint64(dst, uint64(at)^signBit), rest...)
 }
 
-func (s *store) Timers(at int64, from checkpoint.EntryKey, visit func(int64, checkpoint.EntryKey) bool) error {
-	prefix := checkpoint.StatePrefix(string(from.State))
-	start := appendIndexKey(nil, prefix, at, checkpoint.AppendGroupAndKey(nil, from.Group, from.Key))
+func (s *store) Timers(at int64, from entries.Address, visit func(int64, entries.Address) bool) error {
+	prefix := entries.StatePrefix(string(from.State))
+	start := appendIndexKey(nil, prefix, at, entries.AppendGroupAndKey(nil, from.Group, from.Key))
 	timeStart, entryKey := 1+len(prefix), slices.Clone(prefix)
 	var malformed error
-	err := s.db.Scan(start, lsm.After(start[:timeStart]), func(e *checkpoint.Entry) bool {
+	err := s.db.Scan(start, lsm.After(start[:timeStart]), func(e *entries.Entry) bool {
 		entryKey = append(entryKey[:len(prefix)], e.Key[min(timeStart+timeBytes, len(e.Key)):]...)
-		key, ok := checkpoint.ParseEntryKey(entryKey)
+		key, ok := entries.ParseAddress(entryKey)
 		if !ok {
 			malformed = fmt.Errorf("the state database has the malformed timer %q", e.Key)
 			return false
@@ -58,7 +58,7 @@ type indexChange struct {
 	start int
 	size  uint32
 	state uint16
-	op    checkpoint.EntryOp
+	op    entries.Op
 }
 
 const indexChangeBytes = 24
@@ -66,23 +66,23 @@ const indexChangeBytes = 24
 func newTimerIndex(states []string) *timerIndex {
 	x := &timerIndex{}
 	for _, name := range states {
-		x.prefixes = append(x.prefixes, checkpoint.StatePrefix(name))
+		x.prefixes = append(x.prefixes, entries.StatePrefix(name))
 	}
 	slices.SortFunc(x.prefixes, bytes.Compare)
 	return x
 }
 
 // add indexes e if it sets a timer.
-func (x *timerIndex) add(e *checkpoint.Entry) {
-	if e.Op == checkpoint.Put && len(x.prefixes) > 0 {
+func (x *timerIndex) add(e *entries.Entry) {
+	if e.Op == entries.Put && len(x.prefixes) > 0 {
 		at, _ := binary.Varint(e.Value)
-		x.record(checkpoint.Put, e.Key, at)
+		x.record(entries.Put, e.Key, at)
 	}
 }
 
-func (x *timerIndex) remove(key []byte, was int64) { x.record(checkpoint.Delete, key, was) }
+func (x *timerIndex) remove(key []byte, was int64) { x.record(entries.Delete, key, was) }
 
-func (x *timerIndex) record(op checkpoint.EntryOp, key []byte, at int64) {
+func (x *timerIndex) record(op entries.Op, key []byte, at int64) {
 	for i, prefix := range x.prefixes {
 		if rest, ok := bytes.CutPrefix(key, prefix); ok {
 			x.changes = append(x.changes, indexChange{at, len(x.rests), uint32(len(rest)), uint16(i), op})
@@ -107,7 +107,7 @@ func (x *timerIndex) writeTo(run *lsm.Run) error {
 		}
 		return cmp.Compare(a.start, b.start)
 	})
-	e := checkpoint.Entry{Expires: checkpoint.Never}
+	e := entries.Entry{Expires: entries.Never}
 	for _, c := range changes {
 		e.Op, e.Key = c.op, appendIndexKey(e.Key[:0], x.prefixes[c.state], c.at, rests[c.start:][:c.size])
 		if err := run.Write(&e); err != nil {

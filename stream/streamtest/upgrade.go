@@ -6,21 +6,21 @@ import (
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint"
-	"github.com/weirstream/weir/snapshot"
+	"github.com/weirstream/weir/internal/plan"
 	"github.com/weirstream/weir/stream"
 )
 
 // UpgradeOption stands for a flag of `weir upgrade`.
-type UpgradeOption func(*snapshot.Drops)
+type UpgradeOption func(*plan.Drops)
 
 // DropState is --drop-state: it leaves behind the state named "operator/state".
 func DropState(name string) UpgradeOption {
-	return func(d *snapshot.Drops) { d.States = append(d.States, name) }
+	return func(d *plan.Drops) { d.States = append(d.States, name) }
 }
 
 // DropField is --drop-field: it lets the new version lose the stored field named "operator/state/Field".
 func DropField(name string) UpgradeOption {
-	return func(d *snapshot.Drops) { d.Fields = append(d.Fields, name) }
+	return func(d *plan.Drops) { d.Fields = append(d.Fields, name) }
 }
 
 // Upgrade replaces the job with another version that has the same sources and
@@ -28,7 +28,7 @@ func DropField(name string) UpgradeOption {
 // returns the refusal and the old one goes on.
 func (j *Job) Upgrade(build func(*stream.Job), options ...UpgradeOption) error {
 	j.t.Helper()
-	var drop snapshot.Drops
+	var drop plan.Drops
 	for _, option := range options {
 		option(&drop)
 	}
@@ -55,14 +55,14 @@ func (j *Job) Upgrade(build func(*stream.Job), options ...UpgradeOption) error {
 }
 
 // check compares the next plan with the last step's checkpoint, whose output is committed.
-func (j *Job) check(next *weirpb.Plan, drop snapshot.Drops) error {
-	comparison := snapshot.Compare(j.graph.Plan, next, drop)
+func (j *Job) check(next *weirpb.Plan, drop plan.Drops) error {
+	comparison := plan.Compare(plan.Compile(j.graph.Plan), plan.Compile(next), drop)
 	if last := j.run.Last(); last != nil {
-		snap, err := checkpoint.Load(j.t.Context(), j.storage, last)
+		snap, err := checkpoint.ReadSnapshot(j.t.Context(), j.storage, last)
 		if err != nil {
 			return err
 		}
-		comparison = snapshot.CompareAll(snap, next, drop, true)
+		comparison = plan.CompareAll(snap.Stored, plan.Compile(next), drop, true)
 	}
 	var options []string
 	for _, row := range comparison.Rows {

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	weirpb "github.com/weirstream/weir/api/proto"
-	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/checkpoint/coordinator"
 	"github.com/weirstream/weir/taskmanager/worker"
 )
 
@@ -25,7 +25,7 @@ func (f FailureError) Error() string { return f.Message }
 type Attempt struct {
 	run         *Run
 	worker      *worker.Attempt
-	coordinator *checkpoint.Coordinator
+	coordinator *coordinator.Coordinator
 	events      chan *weirpb.Event
 	requests    chan *request
 	stats       atomic.Pointer[weirpb.Stats]

@@ -6,6 +6,7 @@ package local
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -16,8 +17,10 @@ import (
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/checkpoint/collector"
+	"github.com/weirstream/weir/checkpoint/coordinator"
 	"github.com/weirstream/weir/checkpoint/storage"
-	"github.com/weirstream/weir/snapshot"
+	"github.com/weirstream/weir/internal/plan"
 	"github.com/weirstream/weir/taskmanager/task"
 	"github.com/weirstream/weir/taskmanager/worker"
 )
@@ -49,7 +52,7 @@ type Run struct {
 	last     *weirpb.File
 	barrier  *weirpb.Barrier
 	// trial is what a new version may drop. It is set from an upgrade until the next checkpoint.
-	trial *snapshot.Drops
+	trial *plan.Drops
 }
 
 // NewRun returns a run with no state.
@@ -63,7 +66,7 @@ func (r *Run) Last() *weirpb.File { return r.last }
 
 // Upgrade says that the next attempts are of a new version, which may drop these states and fields. No
 // attempt may be running, and the output of the last checkpoint must be committed.
-func (r *Run) Upgrade(drop snapshot.Drops) {
+func (r *Run) Upgrade(drop plan.Drops) {
 	if r.last != nil {
 		r.trial = &drop
 	}
@@ -88,8 +91,8 @@ func (r *Run) Start(graph *task.Graph, parallelism int, backend weirpb.Backend) 
 	ctx, cancel := context.WithCancel(context.Background())
 	a := &Attempt{
 		run: r, cancel: cancel, done: make(chan struct{}), events: make(chan *weirpb.Event, 64), requests: make(chan *request),
-		coordinator: checkpoint.NewCoordinator(checkpoint.Attempt{
-			Job: deploy.Job, Run: r.id, Number: r.attempts, Plan: graph.Plan, Parallelism: parallelism, Workers: 1,
+		coordinator: coordinator.New(coordinator.Attempt{
+			Job: deploy.Job, Run: r.id, Number: r.attempts, Plan: plan.Compile(graph.Plan), Parallelism: parallelism, Workers: 1,
 			First: r.nextID, Restored: r.barrier, Interval: r.Interval, Backend: backend,
 		}),
 	}
@@ -123,21 +126,9 @@ func (r *Run) record(ctx context.Context, name string, manifest *weirpb.Manifest
 	}
 	r.last, r.barrier, r.trial = file, manifest.Barrier, nil
 
-	snap, err := checkpoint.Load(ctx, r.Storage, file)
-	if err != nil {
-		return err
-	}
-	needed := map[string]bool{}
-	for _, part := range snap.Parts {
-		for _, f := range checkpoint.FilesOf(part) {
-			needed[f.Name] = true
-		}
-	}
-	objects, err := r.Storage.List(ctx, "")
-	for _, object := range objects {
-		if id, _ := checkpoint.IDOf(object.Name); err == nil && id < manifest.Barrier.Checkpoint && !needed[object.Name] {
-			err = r.Storage.Delete(ctx, object.Name)
-		}
+	err = collector.New(r.Storage).Collect(ctx, manifest.Barrier.Checkpoint, []*weirpb.File{file})
+	if _, lost := errors.AsType[*collector.LostError](err); lost {
+		return nil // The job runs on without the lost file, and a restore that needs it reports it.
 	}
 	return err
 }

@@ -11,6 +11,7 @@ import (
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/checkpoint/coordinator"
 	"github.com/weirstream/weir/internal/retry"
 	"github.com/weirstream/weir/network"
 	"github.com/weirstream/weir/state"
@@ -149,7 +150,7 @@ func (t *Task) upload(ctx context.Context, ack *weirpb.Ack, shares []*Checkpoint
 
 	files := append(checkpoint.FilesOf(part), ack.Part)
 	t.meters.files.Store(&files)
-	ack.Needs = checkpoint.NeedsOf(files)
+	ack.Needs = coordinator.NeedsOf(files)
 	for _, f := range files {
 		ack.StateBytes += f.Size
 	}

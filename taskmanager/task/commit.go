@@ -7,7 +7,7 @@ import (
 	"sync"
 
 	weirpb "github.com/weirstream/weir/api/proto"
-	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/checkpoint/copies"
 	"github.com/weirstream/weir/internal/retry"
 )
 
@@ -17,7 +17,7 @@ type Commit struct {
 	// Restored says that another attempt prepared it, and may have finished it.
 	Restored bool
 	operator *Operator
-	copies   *checkpoint.Copies
+	copies   *copies.Cache
 }
 
 // Fetch returns the local path of one of the commit's files.

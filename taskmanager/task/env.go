@@ -7,6 +7,7 @@ import (
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/checkpoint/copies"
 	"github.com/weirstream/weir/checkpoint/storage"
 	"github.com/weirstream/weir/internal/retry"
 	"github.com/weirstream/weir/state"
@@ -29,7 +30,7 @@ type Env struct {
 	OnTrial bool
 
 	Storage storage.Storage
-	Copies  *checkpoint.Copies
+	Copies  *copies.Cache
 	Restore Restore
 
 	NewBackend func(*state.Table, state.Env) state.Backend
@@ -57,7 +58,7 @@ type Env struct {
 type Restore struct {
 	// Snapshot loses its parts once every task has restored and opened.
 	Snapshot *checkpoint.Snapshot
-	Copies   *checkpoint.Copies
+	Copies   *copies.Cache
 	// SameRun says that it is a checkpoint of this run, whose files later ones may share.
 	SameRun bool
 	// Committed says that its commits are known to be finished.

@@ -11,7 +11,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	weirpb "github.com/weirstream/weir/api/proto"
-	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/checkpoint/copies"
 	"github.com/weirstream/weir/checkpoint/storage"
 	"github.com/weirstream/weir/internal/retry"
 	"github.com/weirstream/weir/internal/trouble"
@@ -191,7 +191,7 @@ func (a *Attempt) prepare(ctx context.Context) error {
 	}
 	a.env = &task.Env{
 		Graph: a.Graph, Job: d.Job, Run: d.Run, Attempt: d.Attempt, Parallelism: len(d.Workers), OnTrial: d.OnTrial,
-		Storage: store, Copies: checkpoint.NewCopies(store, a.CopiesDir, &a.troubles),
+		Storage: store, Copies: copies.New(store, a.CopiesDir, &a.troubles),
 		NewBackend: heap.New, ScratchDir: a.ScratchDir, CopiesDir: a.CopiesDir, SecretsDir: a.SecretsDir, Skip: d.Skip,
 		Now: a.Now, TrustsTimestamps: a.TrustsTimestamps, Log: a.Log, Troubles: &a.troubles, Report: a.tally.add,
 	}

@@ -12,8 +12,9 @@ import (
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/checkpoint/copies"
 	"github.com/weirstream/weir/checkpoint/storage"
-	"github.com/weirstream/weir/snapshot"
+	"github.com/weirstream/weir/internal/plan"
 	"github.com/weirstream/weir/taskmanager/task"
 )
 
@@ -50,21 +51,21 @@ func (a *Attempt) loadRestore(ctx context.Context) error {
 		restore.RewindTo = new(to.AsTime().UnixMicro())
 	}
 	err = checkpoint.Retry(ctx, &a.troubles, "read the snapshot", func(ctx context.Context) (err error) {
-		restore.Snapshot, err = checkpoint.Load(ctx, store, from.Manifest)
+		restore.Snapshot, err = checkpoint.ReadSnapshot(ctx, store, from.Manifest)
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	drop := snapshot.Drops{States: a.Deploy.DropState, Fields: a.Deploy.DropField}
-	if err := snapshot.CompareAll(restore.Snapshot, a.Graph.Plan, drop, from.Committed).Err(); err != nil {
+	drop := plan.Drops{States: a.Deploy.DropState, Fields: a.Deploy.DropField}
+	if err := plan.CompareAll(restore.Snapshot.Stored, plan.Compile(a.Graph.Plan), drop, from.Committed).Err(); err != nil {
 		return task.Fatal(err)
 	}
 	own := proto.Equal(from.Location, a.Deploy.Storage)
 	// A run that completes another stands in for it, and so does no more than it had left to do.
 	restore.SameRun = own || from.Ended
 	if restore.Copies = a.env.Copies; !own {
-		restore.Copies = checkpoint.NewCopies(store, a.restoreDir(), &a.troubles)
+		restore.Copies = copies.New(store, a.restoreDir(), &a.troubles)
 	}
 	a.env.Restore = restore
 	return nil

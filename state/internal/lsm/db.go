@@ -20,7 +20,7 @@ import (
 	"go.uber.org/zap"
 
 	weirpb "github.com/weirstream/weir/api/proto"
-	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/state/entries"
 )
 
 // Config says how to open a database.
@@ -75,7 +75,7 @@ func Open(c Config) (*DB, error) {
 	d.empty = d.db.Metrics().Total().TablesCount == 0
 	if len(c.Files) > 0 && !c.ReadOnly {
 		// Until a reopened database first changes, Pebble gives its checkpoints an empty manifest.
-		err := d.Apply(context.Background(), func(r *Run) error { return r.Write(&checkpoint.Entry{Op: checkpoint.Delete, Key: unusedKey}) })
+		err := d.Apply(context.Background(), func(r *Run) error { return r.Write(&entries.Entry{Op: entries.Delete, Key: unusedKey}) })
 		if err != nil {
 			return nil, errors.Join(err, d.Close())
 		}

@@ -9,7 +9,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"go.uber.org/zap"
 
-	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/state/entries"
 )
 
 const (
@@ -39,7 +39,7 @@ var comparer = func() *pebble.Comparer {
 // Owner returns the part of an entry's key that names its state and key. No entry's
 // owner is a prefix of another's. Any other key is its own owner.
 func Owner(key []byte) []byte {
-	if address, ok := checkpoint.ParseEntryKey(key); ok {
+	if address, ok := entries.ParseAddress(key); ok {
 		return key[:len(key)-len(address.Sub)]
 	}
 	return key

@@ -8,8 +8,8 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
-	"github.com/weirstream/weir/checkpoint"
 	"github.com/weirstream/weir/internal/keygroup"
+	"github.com/weirstream/weir/state/entries"
 )
 
 // A stored value is lasting and the value, or expiring, eight bytes of expiry and the value.
@@ -18,21 +18,21 @@ const (
 	expiring
 )
 
-func appendValue(dst []byte, e *checkpoint.Entry) []byte {
-	if e.Expires == checkpoint.Never {
+func appendValue(dst []byte, e *entries.Entry) []byte {
+	if e.Expires == entries.Never {
 		return append(append(dst, lasting), e.Value...)
 	}
 	return append(binary.BigEndian.AppendUint64(append(dst, expiring), uint64(e.Expires)), e.Value...)
 }
 
 // current reads the entry at which it stands into e.
-func current(it *pebble.Iterator, e *checkpoint.Entry) error {
+func current(it *pebble.Iterator, e *entries.Entry) error {
 	value, err := it.ValueAndErr()
 	switch e.Key = it.Key(); {
 	case err != nil:
 		return err
 	case len(value) >= 1 && value[0] == lasting:
-		e.Expires, e.Value = checkpoint.Never, value[1:]
+		e.Expires, e.Value = entries.Never, value[1:]
 	case len(value) >= 9 && value[0] == expiring:
 		e.Expires, e.Value = int64(binary.BigEndian.Uint64(value[1:])), value[9:]
 	default:
@@ -43,8 +43,8 @@ func current(it *pebble.Iterator, e *checkpoint.Entry) error {
 
 // Span returns the bounds of a state's entries in a range of groups.
 func Span(state string, groups keygroup.Range) (from, to []byte) {
-	return binary.BigEndian.AppendUint16(checkpoint.StatePrefix(state), uint16(groups.Start)),
-		binary.BigEndian.AppendUint16(checkpoint.StatePrefix(state), uint16(groups.End))
+	return binary.BigEndian.AppendUint16(entries.StatePrefix(state), uint16(groups.Start)),
+		binary.BigEndian.AppendUint16(entries.StatePrefix(state), uint16(groups.End))
 }
 
 // After returns the least key above all that start with prefix.
@@ -58,12 +58,12 @@ func After(prefix []byte) []byte {
 }
 
 // Scan visits the entries in [from, to) until visit returns false.
-func (d *DB) Scan(from, to []byte, visit func(*checkpoint.Entry) bool) error {
+func (d *DB) Scan(from, to []byte, visit func(*entries.Entry) bool) error {
 	it, err := d.db.NewIter(&pebble.IterOptions{LowerBound: from, UpperBound: to})
 	if err != nil {
 		return err
 	}
-	var e checkpoint.Entry
+	var e entries.Entry
 	for ok := it.First(); ok; ok = it.Next() {
 		if err = current(it, &e); err != nil || !visit(&e) {
 			break
@@ -76,7 +76,7 @@ func (d *DB) Scan(from, to []byte, visit func(*checkpoint.Entry) bool) error {
 type View struct {
 	db    *DB
 	it    *pebble.Iterator
-	entry checkpoint.Entry
+	entry entries.Entry
 
 	mostlyFound func() bool
 }
@@ -86,7 +86,7 @@ type View struct {
 func (d *DB) NewView(mostlyFound func() bool) *View { return &View{db: d, mostlyFound: mostlyFound} }
 
 // Seek visits the entries of one state and key, starting at from, until visit returns false.
-func (v *View) Seek(from []byte, visit func(*checkpoint.Entry) bool) (err error) {
+func (v *View) Seek(from []byte, visit func(*entries.Entry) bool) (err error) {
 	if v.it == nil {
 		if v.it, err = v.db.db.NewIter(&pebble.IterOptions{UseL6Filters: !v.mostlyFound()}); err != nil {
 			return err

@@ -12,7 +12,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/sstable"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
-	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/state/entries"
 )
 
 // Run is a series of changes in rising order of key.
@@ -54,20 +54,20 @@ func (d *DB) awaitCompactions(ctx context.Context) error {
 }
 
 // Write adds a change.
-func (r *Run) Write(e *checkpoint.Entry) error {
+func (r *Run) Write(e *entries.Entry) error {
 	full := r.entries >= tableEntries || r.bytes >= 2*tableBytes // before compression
 	if r.table == nil || full && (len(r.cleared) == 0 || !bytes.HasPrefix(e.Key, r.cleared)) {
 		if err := r.startTable(); err != nil {
 			return err
 		}
 	}
-	r.db.empty = r.db.empty && e.Op != checkpoint.Put
+	r.db.empty = r.db.empty && e.Op != entries.Put
 	r.entries++
 	r.bytes += len(e.Key) + len(e.Value)
 	switch e.Op {
-	case checkpoint.Delete:
+	case entries.Delete:
 		return r.table.Delete(e.Key)
-	case checkpoint.Clear:
+	case entries.Clear:
 		// A table's range deletions do not cover its own entries.
 		r.cleared = bytes.Clone(e.Key)
 		return r.table.DeleteRange(r.cleared, After(e.Key))

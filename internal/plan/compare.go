@@ -1,14 +1,12 @@
-package snapshot
+package plan
 
 import (
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	weirpb "github.com/weirstream/weir/api/proto"
-	"github.com/weirstream/weir/checkpoint"
 	"github.com/weirstream/weir/internal/codec"
 )
 
@@ -40,9 +38,7 @@ type Row struct {
 }
 
 // Name returns "operator/state".
-func (r Row) Name() string { return nameOf(r.Operator, r.State) }
-
-func nameOf(operator, state string) string { return operator + "/" + state }
+func (r Row) Name() string { return StateName(r.Operator, r.State) }
 
 // Comparison holds a row for each stored state, then one for each new state,
 // a refused one for each name to drop that matches nothing, and those of [ComparePending].
@@ -63,29 +59,47 @@ func (c Comparison) Err() error {
 	return errors.Join(refusals...)
 }
 
+// Stored is what a snapshot holds: the plan of the job that took it, and what each subtask of each task saved.
+type Stored struct {
+	Plan  *Plan
+	Parts []*weirpb.Part
+}
+
+// savedBy returns what the subtasks of an operator saved.
+func (s Stored) savedBy(operator *Operator) (subtasks []*weirpb.OperatorSnapshot) {
+	for _, part := range s.Parts {
+		for _, saved := range part.Operators {
+			if saved.Operator == operator.Id {
+				subtasks = append(subtasks, saved)
+			}
+		}
+	}
+	return subtasks
+}
+
 // CompareAll says what a restore under the next plan does to all that a snapshot
 // holds. It is the one check that every restore must pass: [Compare] and [ComparePending].
-func CompareAll(snap *checkpoint.Snapshot, next *weirpb.Plan, drop Drops, committed bool) Comparison {
-	states := Compare(snap.Manifest.Plan, next, drop)
-	return Comparison{append(states.Rows, ComparePending(snap, next, drop, committed)...)}
+func CompareAll(stored Stored, next *Plan, drop Drops, committed bool) Comparison {
+	states := Compare(stored.Plan, next, drop)
+	return Comparison{append(states.Rows, ComparePending(stored, next, drop, committed)...)}
 }
 
 // Compare says what a restore under the next plan does to each stored state. A
 // state that is dropped, and that the next plan declares too, starts empty.
 // A connector's notes get no row, since no result depends on them.
-func Compare(stored, next *weirpb.Plan, drop Drops) Comparison {
+func Compare(stored, next *Plan, drop Drops) Comparison {
 	var rows []Row
-	for _, operator := range stored.GetOperators() {
+	for _, operator := range stored.Operators {
 		for _, state := range operator.GetStates() {
 			if !state.GetNotes() {
-				rows = append(rows, compareState(operator, state, operatorIn(next, operator.Id), drop))
+				rows = append(rows, compareState(operator, state, next.Operator(operator.Id), drop))
 			}
 		}
 	}
 	unmatched := drop.unmatched(rows)
-	for _, operator := range next.GetOperators() {
+	for _, operator := range next.Operators {
 		for _, state := range operator.GetStates() {
-			if !state.GetNotes() && stateIn(operatorIn(stored, operator.Id), state.GetName()) == nil {
+			if !state.GetNotes() && stored.Operator(operator.Id).State(state.GetName()) == nil {
 				rows = append(rows, Row{Operator: operator.Id, State: state.GetName(), Fate: New})
 			}
 		}
@@ -93,9 +107,9 @@ func Compare(stored, next *weirpb.Plan, drop Drops) Comparison {
 	return Comparison{append(rows, unmatched...)}
 }
 
-func compareState(operator *weirpb.Operator, stored *weirpb.State, nextOperator *weirpb.Operator, drop Drops) Row {
+func compareState(operator *Operator, stored *weirpb.State, nextOperator *Operator, drop Drops) Row {
 	row := Row{Operator: operator.Id, State: stored.GetName(), Fate: Kept}
-	next := stateIn(nextOperator, row.State)
+	next := nextOperator.State(row.State)
 	if slices.Contains(drop.States, row.Name()) {
 		row.Fate = Dropped
 		if next != nil {
@@ -115,7 +129,7 @@ func compareState(operator *weirpb.Operator, stored *weirpb.State, nextOperator 
 	if len(changes) > 0 {
 		row.Fate = Migrated
 	}
-	if before, after := describeTTL(stored), describeTTL(next); before != after {
+	if before, after := DescribeTTL(stored), DescribeTTL(next); before != after {
 		changes = append(changes, fmt.Sprintf("TTL was %s and is now %s", before, after))
 	}
 	row.Detail = strings.Join(changes, ", ")
@@ -123,74 +137,57 @@ func compareState(operator *weirpb.Operator, stored *weirpb.State, nextOperator 
 	return row
 }
 
-func operatorIn(plan *weirpb.Plan, id string) *weirpb.Operator {
-	if i := slices.IndexFunc(plan.GetOperators(), func(o *weirpb.Operator) bool { return o.GetId() == id }); i >= 0 {
-		return plan.Operators[i]
-	}
-	return nil
-}
-
-func stateIn(operator *weirpb.Operator, name string) *weirpb.State {
-	if i := slices.IndexFunc(operator.GetStates(), func(s *weirpb.State) bool { return s.GetName() == name }); i >= 0 {
-		return operator.States[i]
-	}
-	return nil
-}
-
-// sameDeclaration checks all of a state but its values. Its error ends in the first remedy.
-func sameDeclaration(operator *weirpb.Operator, stored *weirpb.State, nextOperator *weirpb.Operator) error {
-	next := stateIn(nextOperator, stored.GetName())
+// sameDeclaration checks that the next operator can take over a stored state, apart from the type of its values.
+// Its error ends with a remedy, to which the caller adds the remedy of dropping the state.
+func sameDeclaration(operator *Operator, stored *weirpb.State, nextOperator *Operator) error {
+	next := nextOperator.State(stored.GetName())
 	switch {
 	case nextOperator == nil:
 		return errors.New("the job has no operator with this id; give the id back")
 	case next == nil:
 		return errors.New("the operator no longer declares this state; declare it again")
-	case stored.Kind != next.Kind:
-		return fmt.Errorf("its kind was %s and is now %s; change it back", kindName(stored.Kind), kindName(next.Kind))
-	case stored.Settings != next.Settings:
-		return fmt.Errorf("it was kept for %q and is now for %q; change that back", stored.Settings, next.Settings)
 	}
-	err := sameKey("the key of its rows", stored.MapKeySchema, next.MapKeySchema)
-	if err == nil && byOperatorKey(stored.Kind) {
-		err = sameKey("the operator's key", operator.KeySchema, nextOperator.KeySchema)
+	if err := CheckState(stored, next); err != nil || !ByOperatorKey(stored.Kind) {
+		return err
 	}
-	if err != nil {
-		return fmt.Errorf("%w; change it back", err)
+	return CheckKey("the operator's key", operator.KeySchema, nextOperator.KeySchema)
+}
+
+// CheckState says why a stored state cannot be restored as next, apart from the type of its values.
+func CheckState(stored, next *weirpb.State) error {
+	if stored.Kind != next.Kind {
+		return fmt.Errorf("its kind was %s and is now %s; change it back", KindName(stored.Kind), KindName(next.Kind))
+	}
+	if err := CheckSettings(stored.Settings, next.Settings); err != nil {
+		return err
+	}
+	return CheckKey("the key of its rows", stored.MapKeySchema, next.MapKeySchema)
+}
+
+// CheckSettings refuses a change to the settings that give a state's values their meaning, such as a window's size.
+func CheckSettings(stored, next string) error {
+	if stored != next {
+		return fmt.Errorf("it was kept for %q and is now for %q; change that back", stored, next)
 	}
 	return nil
 }
 
-// inBackend reports whether states of a kind are entries of a KeyedSnapshot.
-func inBackend(kind weirpb.State_Kind) bool { return kind < weirpb.State_OPERATOR_LIST }
-
-func kindName(kind weirpb.State_Kind) string {
-	return strings.ReplaceAll(strings.ToLower(kind.String()), "_", "-")
-}
-
-func describeTTL(s *weirpb.State) string {
-	ttl := time.Duration(s.TtlMicros) * time.Microsecond
-	switch {
-	case ttl == 0:
-		return "none"
-	case s.TtlByEventTime:
-		return ttl.String() + " of event time"
-	}
-	return ttl.String()
-}
-
-// sameKey checks that keys keep their bytes, and so their groups.
-func sameKey(what, stored, next string) error {
+// CheckKey refuses a change of schema that would change the bytes of keys, and so their groups. Its error calls the key what.
+func CheckKey(what, stored, next string) error {
 	if stored == next {
 		return nil
 	}
 	if stored == "" || next == "" {
-		return fmt.Errorf("%s was added or removed", what)
+		return fmt.Errorf("%s was added or removed; change it back", what)
 	}
 	schemas, err := parseSchemas(stored, next)
-	if err == nil && !codec.SameKey(schemas[0], schemas[1]) {
-		err = fmt.Errorf("%s was %s and is now %s", what, schemas[0].Describe(), schemas[1].Describe())
+	if err != nil {
+		return fmt.Errorf("%w; change it back", err)
 	}
-	return err
+	if !codec.SameKey(schemas[0], schemas[1]) {
+		return fmt.Errorf("%s was %s and is now %s; change it back", what, schemas[0].Describe(), schemas[1].Describe())
+	}
+	return nil
 }
 
 // valueChanges lists what a restore does to each value, which is nothing if the

@@ -1,4 +1,4 @@
-package snapshot
+package plan
 
 import (
 	"errors"
@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	weirpb "github.com/weirstream/weir/api/proto"
-	"github.com/weirstream/weir/checkpoint"
 	"github.com/weirstream/weir/internal/codec"
 )
 
@@ -41,15 +40,15 @@ type pending struct {
 // flight, the commits and the staged output of a checkpoint. It has no row for
 // what stays as it is. A checkpoint lists its commits even after they are
 // finished, so pass committed if they are known to be.
-func ComparePending(snap *checkpoint.Snapshot, next *weirpb.Plan, drop Drops, committed bool) (rows []Row) {
-	for _, operator := range snap.Manifest.GetPlan().GetOperators() {
-		_, subtasks := snap.Operator(operator.Id)
+func ComparePending(stored Stored, next *Plan, drop Drops, committed bool) (rows []Row) {
+	for _, operator := range stored.Plan.Operators {
+		subtasks := stored.savedBy(operator)
 		work := recordsInFlight(operator, subtasks, next)
 		if !committed {
 			work = append(work, uncommitted(operator, subtasks, next)...)
 		}
 		for _, p := range work {
-			if row := p.judge(operator.Id, next.DescribesRecords, drop); row.Fate != Kept {
+			if row := p.judge(operator.Id, next.Proto.GetDescribesRecords(), drop); row.Fate != Kept {
 				rows = append(rows, row)
 			}
 		}
@@ -100,7 +99,7 @@ func appendNew(to []string, items ...string) []string {
 }
 
 // recordsInFlight returns the records that an unaligned checkpoint saved on their way to each input of an operator.
-func recordsInFlight(operator *weirpb.Operator, subtasks []*weirpb.OperatorSnapshot, next *weirpb.Plan) (work []*pending) {
+func recordsInFlight(operator *Operator, subtasks []*weirpb.OperatorSnapshot, next *Plan) (work []*pending) {
 	byInput := map[uint32]*pending{}
 	for _, saved := range subtasks {
 		for _, records := range saved.GetInFlight() {
@@ -118,13 +117,13 @@ func recordsInFlight(operator *weirpb.Operator, subtasks []*weirpb.OperatorSnaps
 	return work
 }
 
-func pendingInput(id string, input uint32, next *weirpb.Plan) *pending {
+func pendingInput(id string, input uint32, next *Plan) *pending {
 	p := &pending{name: fmt.Sprint(inputPrefix, input+1), what: fmt.Sprintf("records in flight to its input %d", input+1)}
-	feeds := func(e *weirpb.Edge) bool { return e.To == id && e.Input == input && e.Routing == weirpb.Edge_KEYED }
-	switch operator := operatorIn(next, id); {
+	feeds := func(e *Edge) bool { return e.Input == int(input) && e.Routing == weirpb.Edge_KEYED }
+	switch operator := next.Operator(id); {
 	case operator == nil:
 		p.obstacle = errors.New("the job has no operator with this id")
-	case !slices.ContainsFunc(next.Edges, feeds):
+	case !slices.ContainsFunc(operator.Inputs, feeds):
 		p.obstacle = errors.New("that input is gone or no longer keyed")
 	case int(input) < len(operator.InputSchemas):
 		p.next = operator.InputSchemas[input]
@@ -133,14 +132,17 @@ func pendingInput(id string, input uint32, next *weirpb.Plan) *pending {
 }
 
 // uncommitted returns the data of an operator's commits, and the records that they have staged.
-func uncommitted(operator *weirpb.Operator, subtasks []*weirpb.OperatorSnapshot, next *weirpb.Plan) []*pending {
-	taker := operatorIn(next, operator.Id)
+func uncommitted(operator *Operator, subtasks []*weirpb.OperatorSnapshot, next *Plan) []*pending {
+	var taker *weirpb.Operator
+	if o := next.Operator(operator.Id); o != nil {
+		taker = o.Operator
+	}
 	commits := &pending{name: commitsName, what: "output that may not be committed yet", next: taker.GetCommitSchema()}
 	staged := &pending{name: stagedName, what: "staged output that may not be committed yet", next: taker.GetStagedSchema()}
 	for _, saved := range subtasks {
 		for _, commit := range saved.GetCommits() {
 			commits.stored = appendNew(commits.stored, commit.Schema)
-			if len(commit.Files) > 0 && next.DescribesRecords {
+			if len(commit.Files) > 0 && next.Proto.GetDescribesRecords() {
 				staged.addSchemaOf(commit)
 			}
 		}
@@ -149,9 +151,9 @@ func uncommitted(operator *weirpb.Operator, subtasks []*weirpb.OperatorSnapshot,
 	switch {
 	case len(commits.stored) == 0:
 		return nil
-	case taker.GetKind() != operator.Kind || next.DescribesRecords && commits.next == "":
+	case taker.GetKind() != operator.Kind || next.Proto.GetDescribesRecords() && commits.next == "":
 		commits.obstacle = errors.New("the job has no sink with this id to commit it")
-	case next.DescribesRecords && wasStaged != (staged.next != ""):
+	case next.Proto.GetDescribesRecords() && wasStaged != (staged.next != ""):
 		commits.obstacle = errors.New("the sink with this id is now of another kind")
 	default:
 		return []*pending{commits, staged}

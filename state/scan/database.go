@@ -1,4 +1,4 @@
-package entries
+package scan
 
 import (
 	"errors"
@@ -7,7 +7,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/state/entries"
 	"github.com/weirstream/weir/state/internal/lsm"
 )
 
@@ -15,7 +15,7 @@ import (
 const readCache = 8 << 20
 
 // scanDatabase visits the entries that q selects in a snapshot of a Pebble database.
-func scanDatabase(q Query, paths []string, visit func(*checkpoint.Entry) bool) (err error) {
+func scanDatabase(q Query, paths []string, visit func(*entries.Entry) bool) (err error) {
 	if err := os.MkdirAll(q.Scratch, 0o700); err != nil {
 		return err
 	}
@@ -33,9 +33,9 @@ func scanDatabase(q Query, paths []string, visit func(*checkpoint.Entry) bool) (
 	}
 	defer func() { err = errors.Join(err, db.Close()) }()
 	more := true
-	for _, state := range InKeyOrder(q.States) {
+	for _, state := range entries.InKeyOrder(q.States) {
 		from, to := lsm.Span(state.Name, q.Groups)
-		err := db.Scan(from, to, func(e *checkpoint.Entry) bool {
+		err := db.Scan(from, to, func(e *entries.Entry) bool {
 			more = visit(e)
 			return more
 		})

@@ -1,4 +1,4 @@
-package checkpoint
+package entries
 
 import (
 	"bytes"
@@ -8,11 +8,13 @@ import (
 	"strings"
 	"testing"
 	"testing/iotest"
+
+	"github.com/weirstream/weir/checkpoint"
 )
 
 func sampleEntries() []Entry {
 	key := func(state, key, sub string) []byte {
-		return EntryKey{[]byte(state), 258, []byte(key), []byte(sub)}.Append(nil)
+		return Address{[]byte(state), 258, []byte(key), []byte(sub)}.Append(nil)
 	}
 	return []Entry{
 		{Clear, key("m", "k", ""), nil, Never},
@@ -28,7 +30,7 @@ const sampleFile = "WEIRENT\x01" +
 
 func encodeEntries(t *testing.T, entries []Entry) []byte {
 	var file bytes.Buffer
-	w := NewEntryWriter(&file)
+	w := NewWriter(&file)
 	for _, e := range entries {
 		if err := w.Write(&e); err != nil {
 			t.Fatal(err)
@@ -41,7 +43,7 @@ func encodeEntries(t *testing.T, entries []Entry) []byte {
 }
 
 func decodeEntries(file io.Reader) (entries []Entry, _ error) {
-	for r := NewEntryReader(file, "sample"); ; {
+	for r := NewReader(file, "sample"); ; {
 		e, err := r.Next()
 		if errors.Is(err, io.EOF) {
 			return entries, nil
@@ -62,13 +64,13 @@ func TestEntryFileFormatIsFixed(t *testing.T) {
 }
 
 func TestEntriesMayBeLargerThanTheBuffer(t *testing.T) {
-	address := EntryKey{[]byte("wide"), 1, bytes.Repeat([]byte("k"), 70_000), []byte("sub")}
+	address := Address{[]byte("wide"), 1, bytes.Repeat([]byte("k"), 70_000), []byte("sub")}
 	want := append(sampleEntries(), Entry{Put, address.Append(nil), make([]byte, 1<<20), 5})
 	got, err := decodeEntries(bytes.NewReader(encodeEntries(t, want)))
 	if err != nil || !reflect.DeepEqual(got, want) {
 		t.Fatalf("read %d other entries, and %v", len(got), err)
 	}
-	if parsed, ok := ParseEntryKey(got[len(got)-1].Key); !ok || !reflect.DeepEqual(parsed, address) {
+	if parsed, ok := ParseAddress(got[len(got)-1].Key); !ok || !reflect.DeepEqual(parsed, address) {
 		t.Fatal("the key does not parse to its parts")
 	}
 }
@@ -77,7 +79,7 @@ func TestEntryWriterRefusesDisorder(t *testing.T) {
 	entries := sampleEntries()
 	for i := range entries {
 		for j := range i + 1 {
-			w := NewEntryWriter(io.Discard)
+			w := NewWriter(io.Discard)
 			if w.Write(&entries[i]) != nil || w.Write(&entries[j]) == nil {
 				t.Errorf("entry %d is accepted after entry %d", j, i)
 			}
@@ -98,7 +100,7 @@ func TestDamagedEntryFilesAreRefused(t *testing.T) {
 	}
 	for file, want := range files {
 		_, err := decodeEntries(strings.NewReader(file))
-		if _, damaged := errors.AsType[*DamageError](err); !damaged || !strings.Contains(err.Error(), want) {
+		if _, damaged := errors.AsType[*checkpoint.DamageError](err); !damaged || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want damage with %q", file, err, want)
 		}
 	}
@@ -108,11 +110,11 @@ func FuzzEntryReader(f *testing.F) {
 	f.Add([]byte(sampleFile))
 	f.Fuzz(func(t *testing.T, file []byte) {
 		entries, err := decodeEntries(bytes.NewReader(file))
-		if _, damaged := errors.AsType[*DamageError](err); err != nil && !damaged {
+		if _, damaged := errors.AsType[*checkpoint.DamageError](err); err != nil && !damaged {
 			t.Fatal(err)
 		}
 		for _, e := range entries {
-			ParseEntryKey(e.Key)
+			ParseAddress(e.Key)
 		}
 		if again, err := decodeEntries(bytes.NewReader(encodeEntries(t, entries))); err != nil || !reflect.DeepEqual(again, entries) {
 			t.Fatalf("%v became %v, %v", entries, again, err)

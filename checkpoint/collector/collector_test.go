@@ -1,4 +1,4 @@
-package checkpoint_test
+package collector_test
 
 import (
 	"context"
@@ -13,6 +13,7 @@ import (
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/checkpoint/collector"
 	"github.com/weirstream/weir/checkpoint/storage"
 )
 
@@ -65,19 +66,19 @@ func (h *history) expect(manifests []*weirpb.File, others ...string) {
 func TestAThousandCheckpointsLeaveOnlyWhatIsRetained(t *testing.T) {
 	h, rng := newHistory(t), rand.New(rand.NewPCG(1, 1))
 	h.check(checkpoint.WriteObject(t.Context(), h.run, "marker", nil))
-	collector := checkpoint.NewCollector(h.run)
+	c := collector.New(h.run)
 	var state, retained []*weirpb.File
 	for id, completed := uint64(1), 0; completed < 1000; id++ {
 		next := append(slices.DeleteFunc(slices.Clone(state), func(*weirpb.File) bool { return rng.IntN(8) == 0 }), h.upload(id, "state"))
 		staged := h.upload(id, "staged")
 		if rng.IntN(10) == 0 {
 			// The attempt ends, and the leader with it.
-			collector = checkpoint.NewCollector(h.run)
+			c = collector.New(h.run)
 			continue
 		}
 		state, completed = next, completed+1
 		retained = append(retained[max(0, len(retained)-2):], h.complete(id, state, staged))
-		h.check(nil, collector.Collect(t.Context(), id, retained))
+		h.check(nil, c.Collect(t.Context(), id, retained))
 		h.expect(retained, "marker")
 	}
 }
@@ -91,7 +92,7 @@ func TestALateCollectorSparesWhatCameAfterItsReading(t *testing.T) {
 	fourth := h.complete(4, []*weirpb.File{shared, h.upload(4, "state")}, h.upload(2, "staged"))
 	inFlight := h.upload(5, "state")
 
-	h.check(nil, checkpoint.NewCollector(h.run).Collect(t.Context(), 2, []*weirpb.File{second}))
+	h.check(nil, collector.New(h.run).Collect(t.Context(), 2, []*weirpb.File{second}))
 	h.expect([]*weirpb.File{second, fourth}, inFlight.Name)
 }
 
@@ -105,7 +106,7 @@ func TestNothingIsCollectedWhileAManifestCannotBeRead(t *testing.T) {
 	h := newHistory(t)
 	shared := []*weirpb.File{h.upload(1, "state")}
 	both := []*weirpb.File{h.complete(1, shared), h.complete(2, shared)}
-	if err := checkpoint.NewCollector(unreadable{h.run}).Collect(t.Context(), 2, both[1:]); err == nil {
+	if err := collector.New(unreadable{h.run}).Collect(t.Context(), 2, both[1:]); err == nil {
 		t.Error("no error")
 	}
 	h.expect(both)
@@ -122,6 +123,6 @@ func TestAHundredThousandFilesHangOnOnePointer(t *testing.T) {
 	if size := proto.Size(second); size > 100 {
 		t.Errorf("what etcd gets has %d bytes", size)
 	}
-	h.check(nil, checkpoint.NewCollector(h.run).Collect(t.Context(), 2, []*weirpb.File{second}))
+	h.check(nil, collector.New(h.run).Collect(t.Context(), 2, []*weirpb.File{second}))
 	h.expect([]*weirpb.File{second})
 }

@@ -1,4 +1,4 @@
-package checkpoint_test
+package coordinator_test
 
 import (
 	"fmt"
@@ -8,7 +8,8 @@ import (
 	"time"
 
 	weirpb "github.com/weirstream/weir/api/proto"
-	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/checkpoint/coordinator"
+	"github.com/weirstream/weir/internal/plan"
 )
 
 // Each line is an event, and after "=>" all that the coordinator then asks for.
@@ -82,8 +83,8 @@ var coordinatorStories = []struct {
 		save 12       => complete 12
 		committed 0 12
 		committed 1 12`},
-	{"a held attempt reads nothing and takes no checkpoint", weirpb.Barrier_STOP, `
-		hold          => pause true
+	{"an attempt that only commits reads nothing and takes no checkpoint", weirpb.Barrier_STOP, `
+		commit-only   => pause true
 		want ALIGNED
 		recover       => ended`},
 }
@@ -91,13 +92,13 @@ var coordinatorStories = []struct {
 func TestCoordinator(t *testing.T) {
 	for _, s := range coordinatorStories {
 		t.Run(s.name, func(t *testing.T) {
-			attempt := checkpoint.Attempt{
-				Number: 3, Plan: &weirpb.Plan{Operators: []*weirpb.Operator{{}}}, Parallelism: 2, Workers: 2, First: 10, Interval: 5 * time.Second,
+			attempt := coordinator.Attempt{
+				Number: 3, Plan: plan.Compile(&weirpb.Plan{Operators: []*weirpb.Operator{{}}}), Parallelism: 2, Workers: 2, First: 10, Interval: 5 * time.Second,
 			}
 			if s.restored != 0 {
 				attempt.Restored = &weirpb.Barrier{Checkpoint: 8, Kind: s.restored}
 			}
-			r := &reading{Coordinator: checkpoint.NewCoordinator(attempt), now: time.Unix(1000, 0)}
+			r := &reading{Coordinator: coordinator.New(attempt), now: time.Unix(1000, 0)}
 			for line := range strings.Lines(strings.TrimSpace(s.story)) {
 				event, want, _ := strings.Cut(line, "=>")
 				r.tell(strings.Fields(event)...)
@@ -111,7 +112,7 @@ func TestCoordinator(t *testing.T) {
 
 // A reading is a story being told to a coordinator.
 type reading struct {
-	*checkpoint.Coordinator
+	*coordinator.Coordinator
 	now  time.Time
 	want weirpb.Barrier_Kind
 }
@@ -126,8 +127,8 @@ func (r *reading) tell(words ...string) {
 		r.now = r.now.Add(time.Duration(number(1)) * time.Second)
 	case "want":
 		r.want = weirpb.Barrier_Kind(weirpb.Barrier_Kind_value[words[1]])
-	case "hold":
-		r.Hold()
+	case "commit-only":
+		r.CommitOnly()
 	case "complete":
 		r.Complete()
 	case "running":

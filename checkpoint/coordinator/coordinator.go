@@ -1,4 +1,4 @@
-package checkpoint
+package coordinator
 
 import (
 	"cmp"
@@ -9,13 +9,15 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/internal/plan"
 )
 
 // Attempt describes the attempt of a job that a [Coordinator] serves.
 type Attempt struct {
 	Job, Run    string
 	Number      uint32
-	Plan        *weirpb.Plan
+	Plan        *plan.Plan
 	Parallelism int
 	Backend     weirpb.Backend
 	// Workers is the number of processes, which are numbered from zero.
@@ -61,7 +63,7 @@ type Coordinator struct {
 	// completedBefore is the one that was complete before the latest.
 	completed, completedBefore, announced uint64
 	halted                                bool
-	held, paused                          bool
+	commitOnly, paused                    bool
 	// outputWaits says that a sink has asked for a checkpoint since the last began.
 	outputWaits bool
 }
@@ -85,12 +87,9 @@ type flight struct {
 	unnamed bool
 }
 
-// NewCoordinator returns the coordinator of an attempt whose workers have been sent their Deploy.
-func NewCoordinator(a Attempt) *Coordinator {
-	c := &Coordinator{attempt: a, workers: make([]Progress, a.Workers), nextID: a.First, last: a.Restored}
-	for _, operator := range a.Plan.GetOperators() {
-		c.tasks = max(c.tasks, int(operator.Task)+1)
-	}
+// New returns the coordinator of an attempt whose workers have been sent their Deploy.
+func New(a Attempt) *Coordinator {
+	c := &Coordinator{attempt: a, tasks: len(a.Plan.Tasks), workers: make([]Progress, a.Workers), nextID: a.First, last: a.Restored}
 	c.halted = a.Restored.GetKind() == weirpb.Barrier_FINAL
 	return c
 }
@@ -129,9 +128,9 @@ func (c *Coordinator) acknowledge(ack *weirpb.Ack) {
 	}
 }
 
-// Hold keeps the sources paused and starts no more checkpoints. It is for an
+// CommitOnly keeps the sources paused and starts no more checkpoints. It is for an
 // attempt that is there only to finish the restored commits.
-func (c *Coordinator) Hold() { c.held, c.halted = true, true }
+func (c *Coordinator) CommitOnly() { c.commitOnly, c.halted = true, true }
 
 // Next returns the next thing to do, if there is any. Want asks for a barrier of
 // that kind as soon as one can start: pass it until such a checkpoint is
@@ -141,7 +140,7 @@ func (c *Coordinator) Next(now time.Time, want weirpb.Barrier_Kind) (Action, boo
 		c.announced = c.completed
 		return Action{Command: &weirpb.Command{Command: &weirpb.Command_Complete{Complete: c.completed}}}, true
 	}
-	if pause := c.held || c.stageFull(); pause != c.paused {
+	if pause := c.commitOnly || c.stageFull(); pause != c.paused {
 		c.paused = pause
 		return Action{Command: &weirpb.Command{Command: &weirpb.Command_Pause{Pause: pause}}}, true
 	}
@@ -153,7 +152,7 @@ func (c *Coordinator) Next(now time.Time, want weirpb.Barrier_Kind) (Action, boo
 		if f.unnamed {
 			f.needs = nil
 		}
-		return Action{Manifest: c.manifest(), Name: FileName(f.status.Barrier.Checkpoint, c.attempt.Number, "manifest"), Needs: f.needs}, true
+		return Action{Manifest: c.manifest(), Name: checkpoint.FileName(f.status.Barrier.Checkpoint, c.attempt.Number, "manifest"), Needs: f.needs}, true
 	}
 	if c.halted || !c.Running() || !c.recovered() {
 		return Action{}, false
@@ -200,7 +199,7 @@ func (c *Coordinator) trigger(now time.Time, kind weirpb.Barrier_Kind) *weirpb.C
 func (c *Coordinator) manifest() *weirpb.Manifest {
 	a, status := c.attempt, c.flight.status
 	m := &weirpb.Manifest{
-		Job: a.Job, Run: a.Run, Attempt: a.Number, Parallelism: uint32(a.Parallelism), Plan: a.Plan,
+		Job: a.Job, Run: a.Run, Attempt: a.Number, Parallelism: uint32(a.Parallelism), Plan: a.Plan.Proto,
 		Barrier: status.Barrier, Taken: status.Triggered, Backend: a.Backend, CheckpointInterval: durationpb.New(a.Interval),
 	}
 	for _, ack := range slices.SortedFunc(slices.Values(status.Acks), func(a, b *weirpb.Ack) int {

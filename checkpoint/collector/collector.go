@@ -1,20 +1,15 @@
-package checkpoint
+package collector
 
 import (
 	"cmp"
 	"context"
-	"path"
 	"slices"
 	"sync"
 
-	"golang.org/x/sync/errgroup"
-
 	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/checkpoint"
 	"github.com/weirstream/weir/checkpoint/storage"
 )
-
-// deleters is how many objects are deleted at once.
-const deleters = 8
 
 // Garbage returns the names that no checkpoint needs or ever will. Its arguments
 // come from one reading of a job's record: needed holds the files of the checkpoints
@@ -27,25 +22,11 @@ const deleters = 8
 func Garbage(names []string, floor uint64, needed map[string]bool) []string {
 	var garbage []string
 	for _, name := range names {
-		if id, ok := IDOf(name); ok && id < floor && !needed[name] {
+		if id, ok := checkpoint.IDOf(name); ok && id < floor && !needed[name] {
 			garbage = append(garbage, name)
 		}
 	}
 	return garbage
-}
-
-// NewestMark returns the highest checkpoint that names show as completed, or zero.
-func NewestMark(names []string) (newest uint64) {
-	for _, name := range names {
-		if id, ok := IDOf(name); ok && isMark(name) {
-			newest = max(newest, id)
-		}
-	}
-	return newest
-}
-
-func isMark(name string) bool {
-	return path.Base(name) == markName && path.Dir(path.Dir(name)) == "."
 }
 
 // rememberedManifests is more than a run retains, pins and lends out at a time.
@@ -65,8 +46,8 @@ type manifestNeeds struct {
 	files    []*weirpb.File
 }
 
-// NewCollector returns the collector of a run's folder.
-func NewCollector(run storage.Storage) *Collector { return &Collector{run: run} }
+// New returns the collector of a run's folder.
+func New(run storage.Storage) *Collector { return &Collector{run: run} }
 
 // Learn tells the collector of a manifest's parts and their files, so that it need not read them.
 func (c *Collector) Learn(manifest *weirpb.File, files []*weirpb.File) {
@@ -91,19 +72,19 @@ func (c *Collector) Collect(ctx context.Context, floor uint64, keep []*weirpb.Fi
 			return err
 		}
 		c.Learn(manifest, files)
-		needed[manifest.Name], needed[MarkName(manifest)] = true, true
+		needed[manifest.Name], needed[checkpoint.MarkName(manifest)] = true, true
 		for _, f := range files {
 			needed[f.Name] = true
 		}
-		if id, _ := IDOf(manifest.Name); id >= newestID {
+		if id, _ := checkpoint.IDOf(manifest.Name); id >= newestID {
 			newestID, newestFiles = id, append(slices.Clip(files), manifest)
 		}
 	}
-	listing, err := list(ctx, c.run)
+	listing, err := checkpoint.List(ctx, c.run)
 	if err != nil {
 		return err
 	}
-	removeErr := remove(ctx, c.run, Garbage(namesOf(listing), floor, needed))
+	removeErr := remove(ctx, c.run, Garbage(checkpoint.NamesOf(listing), floor, needed))
 	return cmp.Or(findLost(listing, slices.Concat(newestFiles, others)), removeErr)
 }
 
@@ -112,14 +93,7 @@ func (c *Collector) filesOf(ctx context.Context, manifest *weirpb.File) ([]*weir
 	if files, ok := c.recall(manifest); ok {
 		return files, nil
 	}
-	m, err := ReadManifest(ctx, c.run, manifest)
-	if err != nil {
-		return nil, err
-	}
-	// A part holds operator state and records in flight, so only its files are kept.
-	files := make([][]*weirpb.File, len(m.Parts))
-	err = eachPart(ctx, c.run, manifest, m, func(i int, part *weirpb.Part) { files[i] = append(FilesOf(part), m.Parts[i]) })
-	return slices.Concat(files...), err
+	return checkpoint.ReadFileList(ctx, c.run, manifest)
 }
 
 func (c *Collector) recall(manifest *weirpb.File) ([]*weirpb.File, bool) {
@@ -131,63 +105,4 @@ func (c *Collector) recall(manifest *weirpb.File) ([]*weirpb.File, bool) {
 		}
 	}
 	return nil, false
-}
-
-// Names lists every object of a folder.
-func Names(ctx context.Context, folder storage.Storage) ([]string, error) {
-	objects, err := list(ctx, folder)
-	return namesOf(objects), err
-}
-
-func list(ctx context.Context, folder storage.Storage) ([]storage.Object, error) {
-	ctx, cancel := context.WithTimeout(ctx, stallTimeout)
-	defer cancel()
-	return folder.List(ctx, "")
-}
-
-func namesOf(objects []storage.Object) []string {
-	names := make([]string, len(objects))
-	for i, object := range objects {
-		names[i] = object.Name
-	}
-	return names
-}
-
-// Purge deletes every object of a folder.
-func Purge(ctx context.Context, folder storage.Storage) error {
-	names, err := Names(ctx, folder)
-	if err != nil {
-		return err
-	}
-	return remove(ctx, folder, names)
-}
-
-// PurgeUnfinished deletes what there is of a savepoint, unless it is marked as completed.
-func PurgeUnfinished(ctx context.Context, folder storage.Storage) error {
-	names, err := Names(ctx, folder)
-	if err != nil || slices.Contains(names, markName) {
-		return err
-	}
-	return remove(ctx, folder, names)
-}
-
-// remove deletes marks first, so that what is half deleted never passes for a snapshot.
-func remove(ctx context.Context, folder storage.Storage, names []string) error {
-	for _, marks := range []bool{true, false} {
-		group, ctx := errgroup.WithContext(ctx)
-		group.SetLimit(deleters)
-		for _, name := range names {
-			if isMark(name) == marks {
-				group.Go(func() error {
-					ctx, cancel := context.WithTimeout(ctx, stallTimeout)
-					defer cancel()
-					return folder.Delete(ctx, name)
-				})
-			}
-		}
-		if err := group.Wait(); err != nil {
-			return err
-		}
-	}
-	return nil
 }

@@ -1,4 +1,4 @@
-package snapshot
+package plan
 
 import (
 	"fmt"
@@ -47,7 +47,7 @@ func (d Drops) unmatched(stored []Row) (rows []Row) {
 	for _, name := range d.States {
 		if !slices.Contains(states, name) {
 			operator, state, _ := strings.Cut(name, "/")
-			detail := "--drop-state " + name + " matches nothing; " + holding(states)
+			detail := "--drop-state " + name + " matches nothing; " + Holding(states)
 			rows = append(rows, Row{Operator: operator, State: state, Fate: Refused, Detail: detail})
 		}
 	}
@@ -63,7 +63,8 @@ func (d Drops) unmatched(stored []Row) (rows []Row) {
 	return rows
 }
 
-func holding(states []string) string { return "the snapshot holds " + listOr(states, "no state") }
+// Holding lists the states of a snapshot, for an error about a name that is not among them.
+func Holding(states []string) string { return "the snapshot holds " + listOr(states, "no state") }
 
 func listOr(names []string, none string) string {
 	if len(names) == 0 {

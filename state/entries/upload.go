@@ -6,12 +6,12 @@ import (
 	"os"
 
 	weirpb "github.com/weirstream/weir/api/proto"
-	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/checkpoint/copies"
 )
 
-// Write uploads, as the entry file name, what fill writes. If that is nothing,
-// it uploads nothing and returns nil. It retries the upload until ctx ends.
-func Write(ctx context.Context, copies *checkpoint.Copies, name, scratch string, fill func(*checkpoint.EntryWriter) error) (*weirpb.File, error) {
+// Upload has fill write an entry file in the folder scratch, and stores that file under name. If fill writes
+// no entry, Upload stores nothing and returns nil. It retries the upload until ctx ends.
+func Upload(ctx context.Context, cache *copies.Cache, name, scratch string, fill func(*Writer) error) (*weirpb.File, error) {
 	if err := os.MkdirAll(scratch, 0o700); err != nil {
 		return nil, err
 	}
@@ -20,12 +20,12 @@ func Write(ctx context.Context, copies *checkpoint.Copies, name, scratch string,
 		return nil, err
 	}
 	defer os.Remove(f.Name())
-	w := checkpoint.NewEntryWriter(f)
+	w := NewWriter(f)
 	if err = fill(w); err == nil {
 		err = w.Finish()
 	}
 	if err := errors.Join(err, f.Close()); err != nil || w.Count() == 0 {
 		return nil, err
 	}
-	return copies.Upload(ctx, name, f.Name())
+	return cache.Upload(ctx, name, f.Name())
 }

@@ -1,0 +1,142 @@
+package copies
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/checkpoint/storage"
+	"github.com/weirstream/weir/internal/datadir"
+	"github.com/weirstream/weir/internal/retry"
+)
+
+// parallelFetches is how many files [Cache.FetchAll] fetches at once.
+const parallelFetches = 4
+
+// Cache moves large files between storage and a local folder, which doubles
+// as the copy for local recovery. It is safe for concurrent use.
+//
+// A copy is named by its checkpoint and checksum, and verified before each use,
+// so the folder needs no syncing and no index, and can be lost at any time.
+type Cache struct {
+	storage  storage.Storage
+	dir      string
+	troubles *retry.Troubles
+	lost     lostFiles
+}
+
+// New keeps copies of the files of s in dir, and reports retries to troubles.
+func New(s storage.Storage, dir string, troubles *retry.Troubles) *Cache {
+	return &Cache{storage: s, dir: dir, troubles: troubles}
+}
+
+// Upload stores the local file at path under name, and then takes the file over
+// as its copy, by renaming it. It retries until ctx ends.
+func (c *Cache) Upload(ctx context.Context, name, path string) (f *weirpb.File, err error) {
+	local, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer local.Close()
+	info, err := local.Stat()
+	if err != nil {
+		return nil, err
+	}
+	err = c.retry(ctx, "upload "+name, path, func(ctx context.Context) (err error) {
+		if f, err = checkpoint.WriteFile(ctx, c.storage, name, io.NewSectionReader(local, 0, info.Size()), info.Size()); err != nil {
+			return err
+		}
+		if err := os.MkdirAll(c.dir, 0o700); err != nil {
+			return err
+		}
+		return retry.Permanent(os.Rename(path, c.pathOf(f)))
+	})
+	if err != nil {
+		return nil, err
+	}
+	return f, nil
+}
+
+// Fetch returns the path of a verified copy of f, to read or to hard-link. It
+// downloads the file if there is no sound copy, and retries until ctx ends or
+// it meets a [checkpoint.DamageError].
+func (c *Cache) Fetch(ctx context.Context, f *weirpb.File) (path string, err error) {
+	if len(f.GetSha256()) != sha256.Size {
+		return "", &checkpoint.DamageError{Name: f.GetName(), Reason: "has no checksum"}
+	}
+	path = c.pathOf(f)
+	if Matches(path, f) {
+		return path, nil
+	}
+	if err := c.retry(ctx, "download "+f.Name, path, func(ctx context.Context) error { return Download(ctx, c.storage, f, path, 0o600) }); err != nil {
+		return "", err
+	}
+	return path, nil
+}
+
+// FetchAll is [Cache.Fetch] for several files at once.
+func (c *Cache) FetchAll(ctx context.Context, files []*weirpb.File) ([]string, error) {
+	paths := make([]string, len(files))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(parallelFetches)
+	for i, f := range files {
+		group.Go(func() (err error) {
+			paths[i], err = c.Fetch(ctx, f)
+			return err
+		})
+	}
+	return paths, group.Wait()
+}
+
+// retry is [checkpoint.Retry] for moving the local file at path. It gives up when the local disk is at fault, so that the job can move.
+func (c *Cache) retry(ctx context.Context, what, path string, try func(context.Context) error) error {
+	return checkpoint.Retry(ctx, c.troubles, what, func(ctx context.Context) error {
+		err := try(ctx)
+		if datadir.IsDiskFault(err, c.dir, path) {
+			return retry.Permanent(err)
+		}
+		return err
+	})
+}
+
+// Prune drops the copies that are not in keep. It spares those of checkpoints
+// newer than all in keep, which may be uploading.
+func (c *Cache) Prune(keep []*weirpb.File) error {
+	kept := make(map[string]bool, len(keep))
+	var newest uint64
+	for _, f := range keep {
+		id, _ := checkpoint.IDOf(f.Name)
+		kept[c.pathOf(f)], newest = true, max(newest, id)
+	}
+	entries, err := os.ReadDir(c.dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	for _, entry := range entries {
+		number, _, _ := strings.Cut(entry.Name(), "-")
+		id, notCopy := strconv.ParseUint(number, 10, 64)
+		if path := filepath.Join(c.dir, entry.Name()); notCopy == nil && id <= newest && !kept[path] {
+			err = errors.Join(err, os.RemoveAll(path))
+		}
+	}
+	return err
+}
+
+// NotesDir returns a folder beside the copies that [Cache.Prune] leaves alone. It may not exist yet.
+func (c *Cache) NotesDir() string { return filepath.Join(c.dir, "notes") }
+
+func (c *Cache) pathOf(f *weirpb.File) string {
+	id, _ := checkpoint.IDOf(f.Name)
+	return filepath.Join(c.dir, fmt.Sprintf("%d-%x", id, f.Sha256))
+}
