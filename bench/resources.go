@@ -62,7 +62,8 @@ func watchMemory(t cluster.T, c *cluster.Cluster) (stop func() int64) {
 	watcher.Go(func() {
 		var known []int
 		for tick := time.Tick(50 * time.Millisecond); ; {
-			if known = slices.DeleteFunc(known, func(pid int) bool { return !cluster.Alive(pid) }); len(known) < len(c.TaskManagers) {
+			known = slices.DeleteFunc(known, func(pid int) bool { return !cluster.Alive(pid) })
+			if len(known) < len(c.TaskManagers) {
 				known = workers(c)
 			}
 			most = max(most, sumOfPeaks(append(daemons(c), known...)))

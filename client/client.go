@@ -91,7 +91,8 @@ func call[T any](ctx context.Context, c *Client, try func(*leader) (T, error)) (
 		l, err := c.find(ctx)
 		if err == nil {
 			began := time.Now()
-			if result, err = try(l); err == nil {
+			result, err = try(l)
+			if err == nil {
 				return result, nil
 			}
 			s, fromServer := status.FromError(err)
@@ -139,7 +140,8 @@ func (c *Client) find(ctx context.Context) (*leader, error) {
 	var probes sync.WaitGroup
 	for i, address := range addresses {
 		probes.Go(func() {
-			if leaders[i], errs[i] = c.probe(ctx, address); errs[i] == nil {
+			leaders[i], errs[i] = c.probe(ctx, address)
+			if errs[i] == nil {
 				cancel()
 			}
 		})
@@ -178,8 +180,10 @@ func (c *Client) probe(ctx context.Context, address string) (*leader, error) {
 func (c *Client) conn(address string) (conn *grpc.ClientConn, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if conn = c.conns[address]; conn == nil {
-		if conn, err = c.credentials.Dial(address, grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxMessageSize))); err == nil {
+	conn = c.conns[address]
+	if conn == nil {
+		conn, err = c.credentials.Dial(address, grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxMessageSize)))
+		if err == nil {
 			c.conns[address] = conn
 		}
 	}

@@ -63,7 +63,8 @@ func (c candidate) Delete(context.Context, *weirpb.JobRequest) (*weirpb.DeleteRe
 }
 
 func (e *election) accept(id string) error {
-	if e.requests = append(e.requests, id); len(e.requests) == 1 {
+	e.requests = append(e.requests, id)
+	if len(e.requests) == 1 {
 		e.leader++
 		return status.Error(codes.Unavailable, "deposed")
 	}

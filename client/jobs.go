@@ -42,7 +42,8 @@ func (c *Client) Watch(ctx context.Context, name string, done func(*weirpb.JobSt
 		stream, err := l.WatchJob(ctx, &weirpb.JobRequest{Name: name})
 		for err == nil {
 			var job *weirpb.JobStatus
-			if job, err = stream.Recv(); err == nil && done(job) {
+			job, err = stream.Recv()
+			if err == nil && done(job) {
 				return job, nil
 			}
 		}

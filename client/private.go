@@ -67,12 +67,14 @@ func StartPrivate(ctx context.Context, config PrivateConfig) (*Private, context.
 
 func (p *Private) start(ctx context.Context) (err error) {
 	if p.config.Dir == "" {
-		if p.temporary, err = os.MkdirTemp("", "weir-run-"); err != nil {
+		p.temporary, err = os.MkdirTemp("", "weir-run-")
+		if err != nil {
 			return err
 		}
 		p.config.Dir = p.temporary
 	}
-	if p.claim, err = datadir.Claim(p.config.Dir); err != nil {
+	p.claim, err = datadir.Claim(p.config.Dir)
+	if err != nil {
 		return err
 	}
 	r, w, err := os.Pipe()
@@ -91,7 +93,8 @@ func (p *Private) start(ctx context.Context) (err error) {
 		return context.Cause(ctx)
 	}
 	p.address = strings.TrimSpace(address)
-	if p.Client, err = New([]string{p.address}, p.credentialsFile()); err == nil {
+	p.Client, err = New([]string{p.address}, p.credentialsFile())
+	if err == nil {
 		p.learn()
 	}
 	return err
@@ -115,7 +118,8 @@ func (p *Private) spawn(kind string, stdout io.Writer, flags ...string) error {
 		cmd.Stderr = io.MultiWriter(log, p.config.Logs)
 	}
 	// The daemon exits when this pipe closes.
-	if _, err = cmd.StdinPipe(); err == nil {
+	_, err = cmd.StdinPipe()
+	if err == nil {
 		err = cmd.Start()
 	}
 	if err != nil {

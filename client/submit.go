@@ -97,7 +97,8 @@ func (c *Client) stage(ctx context.Context, job Job) (request *weirpb.SubmitRequ
 		}
 	}
 	open := func() (folder string, err error) {
-		if folder, err = c.openTransfer(ctx); err == nil {
+		folder, err = c.openTransfer(ctx)
+		if err == nil {
 			transfers = append(transfers, folder)
 		}
 		return folder, err
@@ -108,11 +109,13 @@ func (c *Client) stage(ctx context.Context, job Job) (request *weirpb.SubmitRequ
 		request.From = &weirpb.Location{Url: job.From}
 	} else if job.From != "" {
 		local = &localSnapshot{path: job.From}
-		if local.storage, local.manifest, err = LocateSnapshot(ctx, job.From); err != nil {
+		local.storage, local.manifest, err = LocateSnapshot(ctx, job.From)
+		if err != nil {
 			return nil, release, err
 		}
 	}
-	if request.Program, err = c.uploadProgram(ctx, job, open); err != nil || local == nil {
+	request.Program, err = c.uploadProgram(ctx, job, open)
+	if err != nil || local == nil {
 		return request, release, err
 	}
 	folder, err := open()

@@ -149,7 +149,8 @@ func TestFrozenTaskManagerIsLeftAndLaterUsedAgain(t *testing.T) {
 	}
 	signal(syscall.SIGSTOP)
 	c.AwaitRecovery("ledger", job.Attempt)
-	if job = awaitOutput(t, c, books, "ledger"); !job.Degraded || len(job.Taskmanagers) != 1 {
+	job = awaitOutput(t, c, books, "ledger")
+	if !job.Degraded || len(job.Taskmanagers) != 1 {
 		t.Fatalf("the job runs on %v, and degraded is %t", job.Taskmanagers, job.Degraded)
 	}
 	signal(syscall.SIGCONT)

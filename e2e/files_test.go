@@ -50,7 +50,8 @@ func (s shelf) await(output string, want ...string) {
 		}
 		return len(got) >= len(want)
 	})
-	if slices.Sort(got); !slices.Equal(got, want) {
+	slices.Sort(got)
+	if !slices.Equal(got, want) {
 		s.t.Fatalf("the output is %q, and should be %q", got, want)
 	}
 }

@@ -86,7 +86,8 @@ func TestStateCommandsNameTheDamagedFile(t *testing.T) {
 			}
 			for _, command := range []string{"verify", "dump"} {
 				result := c.Run("state", command, dir)
-				if result.Refused(t, 1, dir, "snapshot file "+name+":"); result.Stdout != "" {
+				result.Refused(t, 1, dir, "snapshot file "+name+":")
+				if result.Stdout != "" {
 					t.Errorf("part of a damaged snapshot was printed: %s", result)
 				}
 			}

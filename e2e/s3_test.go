@@ -248,7 +248,8 @@ func (g *s3Gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		g.proxy.ServeHTTP(answer, late)
 	}
 	trap.caught.Store(true)
-	if <-trap.released; !trap.applied {
+	<-trap.released
+	if !trap.applied {
 		g.proxy.ServeHTTP(answer, late)
 	}
 	maps.Copy(w.Header(), answer.Header())

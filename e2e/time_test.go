@@ -129,7 +129,8 @@ func TestAHostWhoseClockIsWrongIsAvoided(t *testing.T) {
 	killWorker(t, j.Cluster, job, int(job.Workers[0].Pid))
 	j.add("1", "2")
 	j.wantOutput("first 1", "first 2")
-	if job = j.Status("times"); job.Taskmanagers[0] == wrong {
+	job = j.Status("times")
+	if job.Taskmanagers[0] == wrong {
 		t.Errorf("the job is still on %s", wrong)
 	}
 	wantMatch(t, j.Must("status", "times"), wrong+`.*the clock of host \S+ reads \S+ and the JobManager's reads`)

@@ -149,7 +149,8 @@ func TestStopKeepsAHalfFullWindowAndDrainFiresIt(t *testing.T) {
 			_, err = f.WriteString(clicks)
 			err = errors.Join(err, f.Close())
 		}
-		if clicks = ""; err != nil {
+		clicks = ""
+		if err != nil {
 			t.Fatal(err)
 		}
 	}

@@ -86,7 +86,8 @@ func TestAJobFromSubmitToDelete(t *testing.T) {
 	if profile := must(n.Profile(t.Context(), &weirpb.ProfileRequest{Name: "planned", Kind: "heap"})); string(profile.Data) != "heap" {
 		t.Errorf("profile: %v", profile)
 	}
-	if job = must(n.Rescale(t.Context(), &weirpb.RescaleRequest{Name: "planned", Parallelism: 2})); len(job.Workers[0].Subtasks) != 2 {
+	job = must(n.Rescale(t.Context(), &weirpb.RescaleRequest{Name: "planned", Parallelism: 2}))
+	if len(job.Workers[0].Subtasks) != 2 {
 		t.Errorf("rescaled: %v", job)
 	}
 	must(n.Savepoint(t.Context(), &weirpb.SavepointRequest{Id: newID(), Name: "planned", Stop: true}))

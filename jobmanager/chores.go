@@ -101,7 +101,8 @@ func briefly(ctx context.Context, try func(context.Context) error) error {
 	tries := 0
 	return checkpoint.Retry(ctx, nil, "storage", func(ctx context.Context) error {
 		err := try(ctx)
-		if tries++; tries >= briefTries || errors.Is(err, storage.ErrNotFound) || errors.Is(err, os.ErrPermission) {
+		tries++
+		if tries >= briefTries || errors.Is(err, storage.ErrNotFound) || errors.Is(err, os.ErrPermission) {
 			return retry.Permanent(err)
 		}
 		return err

@@ -34,7 +34,8 @@ type predecessor struct {
 
 // compare plans the next version, and fills in what it would do to the job's states.
 func (l *leader) compare(ctx context.Context, request *weirpb.UpgradeRequest, next *weirpb.JobSpec, response *weirpb.UpgradeResponse) (err error) {
-	if next.Plan, err = l.plan(ctx, next.Program); err != nil {
+	next.Plan, err = l.plan(ctx, next.Program)
+	if err != nil {
 		return needTaskManager(err)
 	}
 	name := request.Job.Name
@@ -99,7 +100,8 @@ func (s *Server) inspect(ctx context.Context, from *weirpb.Deploy_Restore, measu
 	}
 	err = briefly(ctx, func(ctx context.Context) error {
 		folder, loaded, err := s.load(ctx, from)
-		if snap = loaded; err == nil && measure {
+		snap = loaded
+		if err == nil && measure {
 			sizes, err = snapshot.Sizes(ctx, folder, snap, s.config.Scratch)
 		}
 		return err

@@ -86,7 +86,8 @@ func (l *leader) awaitOutcome(ctx context.Context, name, id string) (outcome *we
 		if !lifecycle.Knows(r, id) {
 			return false, status.Errorf(codes.NotFound, "job %q was deleted meanwhile", name)
 		}
-		if outcome = lifecycle.OutcomeOf(r, id); outcome.GetError() != "" {
+		outcome = lifecycle.OutcomeOf(r, id)
+		if outcome.GetError() != "" {
 			return false, status.Error(codes.Aborted, outcome.Error)
 		}
 		return outcome != nil, nil

@@ -59,7 +59,8 @@ func (l *leader) submit(ctx context.Context, request *weirpb.SubmitRequest, prep
 		return nil
 	})
 	if err == nil && record == nil {
-		if record, err = prepare(ctx, request, spec); err == nil {
+		record, err = prepare(ctx, request, spec)
+		if err == nil {
 			err = l.admit(ctx, record)
 		}
 	}
@@ -87,7 +88,8 @@ func (l *leader) prepare(ctx context.Context, request *weirpb.SubmitRequest, spe
 	}
 	var snap *checkpoint.Snapshot
 	err = briefly(ctx, func(ctx context.Context) (err error) {
-		if r.Origin, err = l.server.locate(ctx, request.From); err == nil {
+		r.Origin, err = l.server.locate(ctx, request.From)
+		if err == nil {
 			_, snap, err = l.server.load(ctx, r.Origin)
 		}
 		return err
@@ -100,7 +102,8 @@ func (l *leader) prepare(ctx context.Context, request *weirpb.SubmitRequest, spe
 		err = checkRestore(snap, spec, r.Origin.Committed)
 	}
 	if err == nil && spec.RewindTime == nil && outOfTime(snap.Manifest, spec.Plan) {
-		if r.Origin.Ended = !r.Origin.Committed && holdsCommits(snap); !r.Origin.Ended {
+		r.Origin.Ended = !r.Origin.Committed && holdsCommits(snap)
+		if !r.Origin.Ended {
 			err = errOutOfTime
 		}
 	}
@@ -198,7 +201,8 @@ func (l *leader) probe(ctx context.Context, program *weirpb.Program) (plan *weir
 	var probe lifecycle.Probe
 	deadline := time.Now().Add(joinGrace)
 	err = l.ask(ctx, func(c *lifecycle.Cluster) (err error) {
-		if probe, err = c.StartProbe(program); errors.Is(err, lifecycle.ErrNoTaskManager) && time.Now().Before(deadline) {
+		probe, err = c.StartProbe(program)
+		if errors.Is(err, lifecycle.ErrNoTaskManager) && time.Now().Before(deadline) {
 			return lifecycle.ErrBusy
 		}
 		return err
@@ -217,11 +221,13 @@ func (l *leader) probe(ctx context.Context, program *weirpb.Program) (plan *weir
 // admit makes the run's folder, and then records the job.
 func (l *leader) admit(ctx context.Context, r *weirpb.JobRecord) (err error) {
 	folder := storage.Sub(l.server.storage, lifecycle.Folder(r.Name, r.Run))
-	if r.Marker, err = writeMarker(ctx, folder, r.Run); err != nil {
+	r.Marker, err = writeMarker(ctx, folder, r.Run)
+	if err != nil {
 		return status.Errorf(codes.FailedPrecondition, "checkpoint storage %s cannot be written: %v", l.server.config.Storage, err)
 	}
 	accepted := false
-	if r.EarlierRuns, err = l.server.earlierRuns(ctx, r); err == nil {
+	r.EarlierRuns, err = l.server.earlierRuns(ctx, r)
+	if err == nil {
 		err = l.changeSharing(ctx, r.Spec.Program, func(c *lifecycle.Cluster) error {
 			err := c.Submit(r)
 			accepted = err == nil
@@ -241,7 +247,8 @@ func (l *leader) awaitStart(ctx context.Context, name, request string) (s *weirp
 		if c.Record(name).GetRequest() != request {
 			return false, status.Errorf(codes.Aborted, "job %q was deleted as it started", name)
 		}
-		if s, err = l.status(c, name); err != nil {
+		s, err = l.status(c, name)
+		if err != nil {
 			return false, err
 		}
 		retrying := len(s.Troubles) > 0 || lastFailure(s).GetKind() == weirpb.Failure_RETRYABLE

@@ -122,7 +122,8 @@ func (t transfers) sweep(ctx context.Context) error {
 		folder := t.holding(object.Name)
 		fresh[folder] = fresh[folder] || time.Since(object.Modified) < abandonedAfter
 	}
-	if maps.DeleteFunc(fresh, func(_ string, fresh bool) bool { return fresh }); len(fresh) == 0 {
+	maps.DeleteFunc(fresh, func(_ string, fresh bool) bool { return fresh })
+	if len(fresh) == 0 {
 		return nil
 	}
 	return t.discard(ctx, slices.Collect(maps.Keys(fresh))...)

@@ -71,7 +71,8 @@ func (h Histogram) Records() (n uint64) {
 func (h Histogram) Percentile(p uint64) time.Duration {
 	all, seen := h.Records(), uint64(0)
 	for _, b := range slices.SortedFunc(slices.Values(h), func(a, b Bucket) int { return cmp.Compare(a.Latency, b.Latency) }) {
-		if seen += b.Records; 100*seen >= p*all {
+		seen += b.Records
+		if 100*seen >= p*all {
 			return b.Latency
 		}
 	}

@@ -73,7 +73,8 @@ func (f *etcdFlags) open(ctx context.Context, dir string, log *zap.Logger) (_ *c
 		})},
 	}
 	if f.hasTLSFiles() {
-		if config.TLS, err = f.tls.ClientConfig(); err != nil {
+		config.TLS, err = f.tls.ClientConfig()
+		if err != nil {
 			return nil, nil, fmt.Errorf("read the TLS files for etcd: %w", err)
 		}
 	}

@@ -169,7 +169,8 @@ func (b *backend) String() string {
 }
 
 func (b *backend) Set(text string) error {
-	if *b = backend(weirpb.Backend_value[strings.ToUpper(text)]); *b == 0 {
+	*b = backend(weirpb.Backend_value[strings.ToUpper(text)])
+	if *b == 0 {
 		return errors.New("want heap or pebble")
 	}
 	return nil

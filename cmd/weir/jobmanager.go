@@ -66,14 +66,17 @@ func (f *jobManagerFlags) run(ctx context.Context, g *globals) (err error) {
 		return err
 	}
 	config := jobmanager.Config{Storage: f.storage, Embedded: f.etcd.embedded()}
-	if config.Log, err = f.begin(); err != nil {
+	config.Log, err = f.begin()
+	if err != nil {
 		return err
 	}
-	if config.Listener, err = listen("--listen", f.listen); err != nil {
+	config.Listener, err = listen("--listen", f.listen)
+	if err != nil {
 		return err
 	}
 	defer config.Listener.Close()
-	if config.Advertise, err = f.advertised(config.Listener.Addr().(*net.TCPAddr)); err != nil {
+	config.Advertise, err = f.advertised(config.Listener.Addr().(*net.TCPAddr))
+	if err != nil {
 		return err
 	}
 	web, err := listenHTTP(f.http)
@@ -84,7 +87,8 @@ func (f *jobManagerFlags) run(ctx context.Context, g *globals) (err error) {
 		defer web.Close()
 		config.DashboardURL = dashboardURL(web, config.Advertise)
 	}
-	if config.Credentials, err = f.credentials(g); err != nil {
+	config.Credentials, err = f.credentials(g)
+	if err != nil {
 		return err
 	}
 	data, claim, err := f.claimData()

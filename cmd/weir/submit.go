@@ -124,10 +124,12 @@ func runCommand() *cobra.Command {
 				config.TaskManagerFlags = append(config.TaskManagerFlags, "--"+name, flags.Lookup(name).Value.String())
 			}
 		}
-		if config.Stdout = console.share(os.Stdout); *logs {
+		config.Stdout = console.share(os.Stdout)
+		if *logs {
 			config.Logs = console.share(os.Stderr)
 		}
-		if config.Weir, err = os.Executable(); err != nil {
+		config.Weir, err = os.Executable()
+		if err != nil {
 			return err
 		}
 		return runPrivately(cmd.Context(), config, *job, *skip, *asJSON)

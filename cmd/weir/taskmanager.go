@@ -36,14 +36,16 @@ func taskManagerStartCommand(g *globals) *cobra.Command {
 			if echoLogs {
 				config.Stderr = os.Stderr
 			}
-			if config.Log, err = daemon.begin(); err != nil {
+			config.Log, err = daemon.begin()
+			if err != nil {
 				return err
 			}
 			path, err := g.awaitCredentials(credentialsPatience)
 			if err != nil {
 				return err
 			}
-			if config.Credentials, err = credentials.Read(path); err != nil {
+			config.Credentials, err = credentials.Read(path)
+			if err != nil {
 				return err
 			}
 			web, err := listenHTTP(http)

@@ -35,7 +35,8 @@ func upgradeCommand(g *globals) *cobra.Command {
 		result, err := c.Upgrade(ctx, *job, client.UpgradeOptions{
 			KeepArgs: cmd.ArgsLenAtDash() < 0 && !*install, Install: *install,
 			Review: func(r *weirpb.UpgradeResponse) bool {
-				if preview = r; !*asJSON {
+				preview = r
+				if !*asJSON {
 					printStateChanges(r.States)
 					for _, sentence := range r.Rewinds {
 						fmt.Println(printable(sentence))

@@ -59,7 +59,8 @@ func Check(t cluster.T, books *ledger.Control) (lines int) {
 		if err := json.Unmarshal([]byte(text), &line); err != nil {
 			t.Fatalf("output %q: %v", text, err)
 		}
-		if lines++; line.Kind == "booked" {
+		lines++
+		if line.Kind == "booked" {
 			booked += line.Count
 		} else {
 			surplus[line]++
@@ -73,7 +74,8 @@ func Check(t cluster.T, books *ledger.Control) (lines int) {
 		if n == 0 {
 			continue
 		}
-		if wrong++; wrong <= 10 {
+		wrong++
+		if wrong <= 10 {
 			t.Errorf("the output has %+d of %+v", n, line)
 		}
 	}

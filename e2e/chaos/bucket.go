@@ -75,7 +75,8 @@ func newBucket(t cluster.T, address string) *bucket {
 		key, value, _ := strings.Cut(setting, "=")
 		_ = os.Setenv(key, value)
 	}
-	if b.Storage, err = storage.Open(bucketURL); err != nil {
+	b.Storage, err = storage.Open(bucketURL)
+	if err != nil {
 		t.Fatalf("%v", err)
 	}
 	return b

@@ -204,7 +204,8 @@ func (s *site) count(links []link, change int) {
 	defer s.linksMu.Unlock()
 	changed := make(map[*machine][]string)
 	for _, l := range links {
-		if s.cuts[l] += change; s.cuts[l] == max(change, 0) {
+		s.cuts[l] += change
+		if s.cuts[l] == max(change, 0) {
 			changed[l.from] = append(changed[l.from], l.to)
 		}
 	}

@@ -70,7 +70,8 @@ func New(t T, options Options) *Cluster {
 	for len(addresses) < cmp.Or(options.JobManagers, 1) {
 		addresses = append(addresses, FreeAddress(t))
 	}
-	if c.Client, err = client.New(addresses, c.Credentials); err != nil {
+	c.Client, err = client.New(addresses, c.Credentials)
+	if err != nil {
 		t.Fatalf("%v", err)
 	}
 	t.Cleanup(c.close)

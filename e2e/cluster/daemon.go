@@ -52,7 +52,8 @@ func (d *Daemon) Start() *Daemon {
 	cmd := exec.Command(args[0], args[1:]...)
 	cmd.Dir, cmd.Env, cmd.Stderr, cmd.SysProcAttr = d.cluster.Dir, d.cluster.env, log, &syscall.SysProcAttr{Setpgid: true}
 	// An attached daemon exits when this pipe closes.
-	if _, err = cmd.StdinPipe(); err == nil {
+	_, err = cmd.StdinPipe()
+	if err == nil {
 		err = cmd.Start()
 	}
 	if err != nil {

@@ -34,7 +34,8 @@ func TestCompose(t *testing.T) {
 
 	job = s.status("wordcount")
 	s.follow("Kill a TaskManager")
-	if job = s.awaitRecovery("wordcount", job); len(job.TaskManagers) != 2 {
+	job = s.awaitRecovery("wordcount", job)
+	if len(job.TaskManagers) != 2 {
 		t.Fatalf("the job runs on %v, want the two survivors", job.TaskManagers)
 	}
 

@@ -89,7 +89,8 @@ func TestMetricsAndPagesOfARunningJob(t *testing.T) {
 
 	for _, path := range []string{"overview", "jobs/healthy", "jobs/healthy/logs", "jobs/healthy/state"} {
 		code, body := get(t, base+"/api/"+path, token)
-		if text += body; code != http.StatusOK {
+		text += body
+		if code != http.StatusOK {
 			t.Errorf("%s: %d %s", path, code, body)
 		}
 	}

@@ -54,7 +54,8 @@ func TestWhyNamesEachCause(t *testing.T) {
 		words := regexp.MustCompile(s.words)
 		var text string
 		for began := time.Now(); ; time.Sleep(200 * time.Millisecond) {
-			if text = c.Must("why", s.name); words.MatchString(text) && firstCause(t, c, s.name) == s.cause {
+			text = c.Must("why", s.name)
+			if words.MatchString(text) && firstCause(t, c, s.name) == s.cause {
 				break
 			}
 			if time.Since(began) > cluster.Patience {

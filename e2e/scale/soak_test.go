@@ -110,7 +110,8 @@ func lastingGoroutines(stderr string) (n int) {
 	traces, seen := strings.Split(stderr, "SCHED "), make(map[string]int)
 	for _, trace := range traces[max(len(traces)-2, 0):] {
 		for _, match := range liveGoroutine.FindAllStringSubmatch(trace, -1) {
-			if seen[match[1]]++; seen[match[1]] == 2 {
+			seen[match[1]]++
+			if seen[match[1]] == 2 {
 				n++
 			}
 		}

@@ -66,7 +66,8 @@ func (s *server) lookup(r *http.Request) (result found, err error) {
 	err = s.readState(r, func(reader *snapshot.Reader) error {
 		result = found{Entries: []entryView{}}
 		for e, err := range reader.Lookup(r.Context(), "", request.Key) {
-			if result.More = len(result.Entries) == maxEntries; err != nil || result.More {
+			result.More = len(result.Entries) == maxEntries
+			if err != nil || result.More {
 				return err
 			}
 			result.Entries = append(result.Entries, entryView{e.State, clip(e.MapKey), e.Index, clip(e.Value), e.Expires})

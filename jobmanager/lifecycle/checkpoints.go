@@ -177,7 +177,8 @@ func (j *job) remember(s *weirpb.CheckpointStatus) {
 	s.Completed = timestamppb.New(j.cluster.now())
 	acks := 0
 	for _, earlier := range slices.Backward(j.history) {
-		if acks += len(earlier.Acks); acks > keptAcks {
+		acks += len(earlier.Acks)
+		if acks > keptAcks {
 			earlier.Acks = nil
 		}
 	}

@@ -111,7 +111,8 @@ func addFailure(r *weirpb.JobRecord, incident *weirpb.Incident, now time.Time) {
 	if cause.Kind == weirpb.Failure_RETRYABLE {
 		return
 	}
-	if r.Strikes++; r.Strikes < maxStrikes && cause.Kind != weirpb.Failure_FATAL && !stuck(r.Failures) {
+	r.Strikes++
+	if r.Strikes < maxStrikes && cause.Kind != weirpb.Failure_FATAL && !stuck(r.Failures) {
 		return
 	}
 	if r.Operation.GetUpgrade() != nil {

@@ -173,7 +173,8 @@ func (j *job) start() {
 	default:
 		var placement []*host
 		placement, j.waitingFor = c.place(j, j.record.Spec)
-		if j.unplaced = placement == nil; !j.unplaced {
+		j.unplaced = placement == nil
+		if !j.unplaced {
 			j.attempt = c.launch(j, j.record.Spec, placement)
 		}
 	}

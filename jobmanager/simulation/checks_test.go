@@ -110,7 +110,8 @@ func (j *job) checkChange(before, after *weirpb.JobRecord) {
 		j.w.checkRestorable(after)
 	}
 	if !lifecycle.Active(before) && lifecycle.Active(after) {
-		if j.revivals--; j.revivals < 0 || before.State == weirpb.JobState_FINISHED {
+		j.revivals--
+		if j.revivals < 0 || before.State == weirpb.JobState_FINISHED {
 			violated("a job that was %v runs again", before.State)
 		}
 	}

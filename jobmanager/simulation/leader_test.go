@@ -150,7 +150,8 @@ func (l *leader) write(write lifecycle.Write, answered *bool) {
 			if *answered {
 				return
 			}
-			if *answered = true; l.cluster.Written(found) {
+			*answered = true
+			if l.cluster.Written(found) {
 				l.dispatch()
 			} else {
 				l.die()

@@ -71,7 +71,8 @@ func simulate(seed uint64, log func(string), tally map[string]int) (err error) {
 	}
 	defer func() {
 		if r := recover(); r != nil {
-			if err = fmt.Errorf("at %v: %v", w.elapsed, r); log != nil {
+			err = fmt.Errorf("at %v: %v", w.elapsed, r)
+			if log != nil {
 				if _, known := r.(violation); !known {
 					panic(r)
 				}

@@ -161,7 +161,8 @@ func (w *worker) restore() {
 	if from := w.deploy.Restore; from != nil {
 		var err error
 		run := path.Base(from.Location.Folder)
-		if restored, _, err = w.w.load(run, from.Manifest); err != nil {
+		restored, _, err = w.w.load(run, from.Manifest)
+		if err != nil {
 			w.fail(weirpb.Failure_FATAL, err.Error()) // Only an attempt that has been overtaken can get here.
 			return
 		}

@@ -39,7 +39,8 @@ func main() {
 	ledger.Main(func(a *account, e ledger.Event) ledger.Line {
 		a.Since, a.Count, a.Balance = a.Since+1, a.Count+1, a.Balance+e.Amount
 		if *buggy {
-			if a.Balance = -1; a.Since == 2 {
+			a.Balance = -1
+			if a.Since == 2 {
 				panic("the new version is buggy")
 			}
 		}
