@@ -128,8 +128,8 @@ func inspect(job, path string, platforms []string) (*Binary, error) {
 	return &Binary{Path: path, Platform: actual, Size: int64(len(data))}, nil
 }
 
-// callsMain looks for stream.Main among the function names that even a stripped
-// binary keeps. The name is joined here so that no program has it for linking this package.
+// callsMain looks for stream.Main among the function names that even a stripped binary keeps. The name is
+// joined at run time, because otherwise every program that links this package would contain it.
 func callsMain(executable []byte) bool {
 	return bytes.Contains(executable, append([]byte("github.com/weirstream/weir/stream"), ".Main\x00"...))
 }

@@ -24,8 +24,8 @@ import (
 )
 
 const (
-	// A client that has never had an answer gives up after startPatience, which
-	// covers a JobManager that is just starting. Otherwise it waits for an election.
+	// A client that has never had an answer gives up after startPatience, which is enough for a JobManager
+	// that is just starting. After an answer it waits for failoverPatience, which is enough for an election.
 	startPatience    = time.Second
 	failoverPatience = 30 * time.Second
 	searchPause      = 50 * time.Millisecond
@@ -202,7 +202,8 @@ func (c *Client) learn(addresses ...string) {
 	}
 }
 
-// explain takes the cause out of gRPC's account of a failed connection.
+// explain shortens gRPC's account of a failed connection, for a person to read. gRPC passes on the cause
+// only as text, so explain has to search that text. Nothing but the wording depends on it.
 func explain(s *status.Status) string {
 	message := s.Message()
 	switch {

@@ -11,7 +11,7 @@ import (
 
 const (
 	followInterval = 300 * time.Millisecond
-	// A piece this large probably has another right behind it.
+	// A piece of log of largePiece bytes or more is probably not the last, so the next is fetched at once.
 	largePiece = 64 << 10
 	// logStart is the cursor of the oldest line that a TaskManager has kept.
 	logStart = 1

@@ -102,7 +102,8 @@ func (p *Private) start(ctx context.Context) (err error) {
 
 func (p *Private) credentialsFile() string { return filepath.Join(p.config.Dir, "credentials.pem") }
 
-// spawn starts a daemon that no WEIR_* setting and no Ctrl-C reaches, with its log in a file.
+// spawn starts a daemon with its log in a file. The daemon sees no WEIR_* variable, and a Ctrl-C in the
+// terminal does not reach it.
 func (p *Private) spawn(kind string, stdout io.Writer, flags ...string) error {
 	logPath := filepath.Join(p.config.Dir, kind+".log")
 	log, err := os.Create(logPath)
@@ -227,7 +228,8 @@ func (p *Private) Close() error {
 	return errors.Join(p.discardSinkFiles(), os.RemoveAll(p.temporary))
 }
 
-// discardSinkFiles removes the hidden files of the job's sinks, if nothing is kept that could use them.
+// discardSinkFiles removes the hidden files of the job's sinks if the cluster's folder is temporary, since
+// no later run can then commit them.
 func (p *Private) discardSinkFiles() error {
 	if p.temporary == "" {
 		return nil

@@ -16,8 +16,8 @@ import (
 	weirpb "github.com/weirstream/weir/api/proto"
 )
 
-// Job describes a job to submit, or the next version of one. Zero values mean
-// the defaults, or what the snapshot in From was taken with, or in an upgrade what the job has now.
+// Job describes a job to submit, or the next version of one. In an upgrade, a setting that is zero stays
+// as it is. In a submission it is taken from the snapshot in From, or else from the defaults.
 type Job struct {
 	// Program is a Go package, a Go file or a binary.
 	Program string
@@ -87,8 +87,8 @@ func (c *Client) Upgrade(ctx context.Context, job Job, options UpgradeOptions) (
 	return upgrade(false)
 }
 
-// stage puts a job's binary, and a snapshot from this machine, in the cluster's
-// storage. Whatever the error, release removes what no job has come to need.
+// stage uploads a job's binary to the cluster's storage, and its snapshot too if that is on this machine.
+// Call release even after an error: it removes the uploads that no job uses.
 func (c *Client) stage(ctx context.Context, job Job) (request *weirpb.SubmitRequest, release func(), err error) {
 	var transfers []string
 	release = func() {

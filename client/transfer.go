@@ -18,10 +18,10 @@ import (
 	"github.com/weirstream/weir/snapshot"
 )
 
-// isURL tells a place that the cluster reaches from a path on this machine.
+// isURL reports whether a place is a URL for the cluster to open, and not a path on this machine.
 func isURL(place string) bool { return strings.Contains(place, "://") }
 
-// openTransfer returns a folder of the cluster's storage for files on their way.
+// openTransfer returns a new folder in the cluster's storage, to upload to or download from.
 func (c *Client) openTransfer(ctx context.Context) (folder string, err error) {
 	transfer, err := call(ctx, c, func(l *leader) (*weirpb.Transfer, error) {
 		return l.OpenTransfer(ctx, &weirpb.OpenTransferRequest{Protocol: weirpb.Protocol})
@@ -29,7 +29,8 @@ func (c *Client) openTransfer(ctx context.Context) (folder string, err error) {
 	return transfer.GetFolder(), err
 }
 
-// closeTransfer tries briefly, even if ctx has ended. The cluster clears forgotten transfers itself.
+// closeTransfer asks the cluster to remove a transfer, even if ctx has ended. It ignores a failure,
+// because the cluster removes abandoned transfers by itself.
 func (c *Client) closeTransfer(ctx context.Context, folder string) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), probeTimeout)
 	defer cancel()

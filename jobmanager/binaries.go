@@ -9,8 +9,9 @@ import (
 	"github.com/weirstream/weir/jobmanager/lifecycle"
 )
 
-// changeSharing is [leader.change] for a request that records a program. If a job
-// already uses the same binary, the program is pointed at that copy, and so its own upload is removed.
+// changeSharing is [leader.change] for a request that records a program. If a job already uses the same
+// binary, the program is changed to refer to that copy. Its own upload is then unused, and is removed
+// later.
 func (l *leader) changeSharing(ctx context.Context, program *weirpb.Program, request func(*lifecycle.Cluster) error) error {
 	own := program.Binary
 	var stored []*weirpb.File
@@ -21,7 +22,7 @@ func (l *leader) changeSharing(ctx context.Context, program *weirpb.Program, req
 	if err != nil {
 		return err
 	}
-	// To submit a binary again must help if storage has lost or damaged it.
+	// Never share a copy that storage has lost or damaged. Submitting the binary again must repair that.
 	unsound := make(map[string]bool)
 	for _, f := range stored {
 		if l.server.verify(ctx, f) == nil {

@@ -17,13 +17,14 @@ import (
 )
 
 const (
-	// briefTries is how often storage is tried while a caller waits: for about a second.
+	// briefTries is how many times storage is tried while a caller waits. The tries take about a second in
+	// all.
 	briefTries = 6
 	// storageTimeout limits a listing, or the reading of a manifest and its parts.
 	storageTimeout = time.Minute
 )
 
-// A run holds what the chores of one run share.
+// A run holds what the chores of one run of a job share. See [lifecycle.Chore] for what a chore is.
 type run struct {
 	folder    storage.Storage
 	collector *collector.Collector
@@ -40,8 +41,8 @@ func (l *leader) startChore(c lifecycle.Chore) {
 	}
 	ctx, cancel := context.WithCancel(l.ctx)
 	l.chores[c.ID] = cancel
-	l.tasks.Go(func() {
-		if purge, ok := c.Task.(lifecycle.Purge); ok {
+	l.goroutines.Go(func() {
+		if purge, ok := c.Work.(lifecycle.Purge); ok {
 			l.removeSinkFiles(ctx, c.Record.Name, purge.Runs)
 		}
 		file, err := l.server.doChore(ctx, r, c)
@@ -63,31 +64,31 @@ func (s *Server) doChore(ctx context.Context, r *run, c lifecycle.Chore) (file *
 	persist := func(what string, try func(context.Context) error) error {
 		return checkpoint.Retry(ctx, &r.troubles, what, try)
 	}
-	switch task := c.Task.(type) {
+	switch work := c.Work.(type) {
 	case lifecycle.Audit:
-		err = persist("read the job's folder", func(ctx context.Context) error { return s.audit(ctx, r.folder, c.Record, task) })
+		err = persist("read the job's folder", func(ctx context.Context) error { return s.audit(ctx, r.folder, c.Record, work) })
 	case lifecycle.Store:
 		err = persist("write a manifest", func(ctx context.Context) (err error) {
-			file, err = checkpoint.WriteManifest(ctx, r.folder, task.Name, task.Manifest)
+			file, err = checkpoint.WriteManifest(ctx, r.folder, work.Name, work.Manifest)
 			return err
 		})
-		if err == nil && task.Needs != nil {
-			r.collector.Learn(file, task.Needs)
+		if err == nil && work.Needs != nil {
+			r.collector.Learn(file, work.Needs)
 		}
 	case lifecycle.Mark:
-		err = persist("mark a checkpoint", func(ctx context.Context) error { return checkpoint.MarkCompleted(ctx, r.folder, task.Manifest) })
+		err = persist("mark a checkpoint", func(ctx context.Context) error { return checkpoint.MarkCompleted(ctx, r.folder, work.Manifest) })
 	case lifecycle.Collect:
-		err = persist("delete old checkpoints", func(ctx context.Context) error { return s.collect(ctx, r, c.Record, task) })
+		err = persist("delete old checkpoints", func(ctx context.Context) error { return s.collect(ctx, r, c.Record, work) })
 	case lifecycle.Export:
 		err = briefly(ctx, func(ctx context.Context) (err error) {
-			file, err = s.export(ctx, r.folder, task)
+			file, err = s.export(ctx, r.folder, work)
 			return err
 		})
 	case lifecycle.Vet:
-		err = persist("read the last checkpoint", func(ctx context.Context) error { return s.vet(ctx, task) })
+		err = persist("read the last checkpoint", func(ctx context.Context) error { return s.vet(ctx, work) })
 	case lifecycle.Purge:
 		err = persist("delete the job's files", func(ctx context.Context) (err error) {
-			for _, run := range task.Runs {
+			for _, run := range work.Runs {
 				err = errors.Join(err, collector.Purge(ctx, storage.Sub(s.storage, lifecycle.Folder(c.Record.Name, run))))
 			}
 			return err
@@ -96,7 +97,8 @@ func (s *Server) doChore(ctx context.Context, r *run, c lifecycle.Chore) (file *
 	return file, err
 }
 
-// briefly rides out a hiccup of storage, but does not wait for it to be mended.
+// briefly retries a call to storage a few times. That covers a short fault, and does not keep a caller
+// waiting through an outage.
 func briefly(ctx context.Context, try func(context.Context) error) error {
 	tries := 0
 	return checkpoint.Retry(ctx, nil, "storage", func(ctx context.Context) error {
@@ -114,7 +116,7 @@ func isDamage(err error) bool {
 	return damaged
 }
 
-func (s *Server) audit(ctx context.Context, folder storage.Storage, r *weirpb.JobRecord, task lifecycle.Audit) error {
+func (s *Server) audit(ctx context.Context, folder storage.Storage, r *weirpb.JobRecord, work lifecycle.Audit) error {
 	url := s.urlOf(&weirpb.Location{Folder: lifecycle.Folder(r.Name, r.Run)})
 	switch runs, err := s.storedRuns(ctx, r.Name); {
 	case err != nil:
@@ -122,11 +124,12 @@ func (s *Server) audit(ctx context.Context, folder storage.Storage, r *weirpb.Jo
 	case hasLaterRun(r, runs):
 		return retry.Permanent(fmt.Errorf("storage has a later run of this job, which etcd does not know, as if restored from a backup: "+
 			"to go on from that one, submit the job again with --from %s", s.jobURL(r.Name)))
-	case runs[r.Run] > task.Newest:
+	case runs[r.Run] > work.Newest:
 		return retry.Permanent(fmt.Errorf("storage has checkpoint %d, but etcd knows only of %d, as if restored from a backup: "+
-			"to go on from the newer one, submit the job again with --from %s", runs[r.Run], task.Newest, url))
+			"to go on from the newer one, submit the job again with --from %s", runs[r.Run], work.Newest, url))
 	}
-	// This comes last, since a later run deletes the folders of earlier ones.
+	// The marker is checked last, because a later run deletes the folders of earlier ones. The errors above
+	// explain that case better.
 	_, err := checkpoint.ReadObject(ctx, folder, r.Marker)
 	if isDamage(err) {
 		return retry.Permanent(fmt.Errorf("the job's folder %s is gone, or is not the one that it ran in: bring it back, and resume the job", url))
@@ -134,23 +137,23 @@ func (s *Server) audit(ctx context.Context, folder storage.Storage, r *weirpb.Jo
 	return err
 }
 
-func (s *Server) export(ctx context.Context, from storage.Storage, task lifecycle.Export) (*weirpb.File, error) {
-	to, err := storage.At(task.To, s.storage)
+func (s *Server) export(ctx context.Context, from storage.Storage, work lifecycle.Export) (*weirpb.File, error) {
+	to, err := storage.At(work.To, s.storage)
 	if err != nil {
 		return nil, err
 	}
-	return snapshot.Export(ctx, from, task.Manifest, to, s.config.Scratch)
+	return snapshot.Export(ctx, from, work.Manifest, to, s.config.Scratch)
 }
 
-func (s *Server) vet(ctx context.Context, task lifecycle.Vet) error {
-	_, snap, err := s.load(ctx, task.From)
+func (s *Server) vet(ctx context.Context, work lifecycle.Vet) error {
+	_, snap, err := s.readSnapshot(ctx, work.From)
 	if err != nil {
 		return err
 	}
-	return retry.Permanent(checkRestore(snap, task.Next, task.From.Committed))
+	return retry.Permanent(checkRestore(snap, work.Next, work.From.Committed))
 }
 
-func (s *Server) load(ctx context.Context, from *weirpb.Deploy_Restore) (storage.Storage, *checkpoint.Snapshot, error) {
+func (s *Server) readSnapshot(ctx context.Context, from *weirpb.Deploy_Restore) (storage.Storage, *checkpoint.Snapshot, error) {
 	folder, err := storage.At(from.Location, s.storage)
 	if err != nil {
 		return nil, nil, err

@@ -23,12 +23,12 @@ func checkRestore(snap *checkpoint.Snapshot, next *weirpb.JobSpec, committed boo
 	return errors.Join(plan.CompareAll(snap.Stored, plan.Compile(next.Plan), dropsOf(next), committed).Err(), checkRewind(next))
 }
 
-// A predecessor is a job as an upgrade finds it.
+// A predecessor is the version of a job that an upgrade would replace.
 type predecessor struct {
 	record *weirpb.JobRecord
-	// from is its last checkpoint, if it has one.
+	// from is the job's last checkpoint, or nil.
 	from *weirpb.Deploy_Restore
-	// canStop says that it is likely to stop at a new checkpoint, with nothing in flight or uncommitted.
+	// canStop says that the job is likely to stop at a new checkpoint, with nothing in flight or uncommitted.
 	canStop bool
 }
 
@@ -72,7 +72,8 @@ func (l *leader) compare(ctx context.Context, request *weirpb.UpgradeRequest, ne
 	return nil
 }
 
-// compare foretells the check that the switch will make. Snap is the last checkpoint, or nil.
+// compare predicts the result of the check that the upgrade will make when it switches versions. Snap is
+// the last checkpoint, or nil.
 func (p predecessor) compare(snap *checkpoint.Snapshot, next *weirpb.JobSpec) plan.Comparison {
 	drop, nextPlan := dropsOf(next), plan.Compile(next.Plan)
 	switch {
@@ -93,14 +94,14 @@ func (p predecessor) compare(snap *checkpoint.Snapshot, next *weirpb.JobSpec) pl
 	return comparison
 }
 
-// inspect loads a snapshot, if there is one, and measures its states if asked to.
+// inspect reads a snapshot, if there is one, and measures its states if asked to.
 func (s *Server) inspect(ctx context.Context, from *weirpb.Deploy_Restore, measure bool) (snap *checkpoint.Snapshot, sizes map[string]snapshot.Size, err error) {
 	if from == nil {
 		return nil, nil, nil
 	}
 	err = briefly(ctx, func(ctx context.Context) error {
-		folder, loaded, err := s.load(ctx, from)
-		snap = loaded
+		folder, read, err := s.readSnapshot(ctx, from)
+		snap = read
 		if err == nil && measure {
 			sizes, err = snapshot.Sizes(ctx, folder, snap, s.config.Scratch)
 		}

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// A TaskManager that lets this many orders queue up is given up.
+	// The leader disconnects a TaskManager that has maxQueuedOrders unread orders.
 	maxQueuedOrders = 8192
 	registerTimeout = 5 * time.Second
 	maxIDLength     = 128
@@ -27,12 +27,12 @@ type session struct {
 	orders chan *weirpb.Order
 	ctx    context.Context
 	end    context.CancelCauseFunc
-	// answers has a place for each query that is under way.
+	// answers holds a channel for the answer to each query that is under way.
 	answers   map[uint64]chan<- *weirpb.Answer
 	lastQuery uint64
 }
 
-// send ignores a session that has ended, which is nil.
+// send queues an order. It does nothing for a nil session, which stands for one that has ended.
 func (s *session) send(order *weirpb.Order) {
 	if s == nil {
 		return
@@ -53,7 +53,8 @@ func (s *Server) Control(stream weirpb.JobManager_ControlServer) error {
 	ctx, end := context.WithCancelCause(l.ctx)
 	defer end(nil)
 	session := &session{orders: make(chan *weirpb.Order, maxQueuedOrders), ctx: ctx, end: end, answers: make(map[uint64]chan<- *weirpb.Answer)}
-	// Only this method's return can interrupt a Recv, so the server waits for the receiver.
+	// A Recv is interrupted only when this method returns. So this method cannot wait for the receiving
+	// goroutine, and the server does.
 	s.receives.Go(func() { end(l.receive(session, stream)) })
 	for {
 		select {
@@ -140,7 +141,8 @@ func (l *leader) hangUp(e lifecycle.HangUp) {
 	l.server.log.Info("TaskManager "+e.Reason, zap.String("id", s.id))
 }
 
-// query asks a TaskManager something. If no answer comes in time, it makes one that says so.
+// query asks a TaskManager something. If no answer comes in time, it returns an answer whose error says
+// so.
 func (l *leader) query(ctx context.Context, s *session, q *weirpb.Query, timeout time.Duration) *weirpb.Answer {
 	answer := make(chan *weirpb.Answer, 1)
 	l.mu.Lock()

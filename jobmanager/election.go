@@ -13,11 +13,12 @@ import (
 	"github.com/weirstream/weir/jobmanager/lifecycle"
 )
 
-// These times decide only how soon the lead changes hands. Safety rests on the fence.
+// These times decide only how soon another JobManager takes over. Safety does not depend on them: see
+// [lifecycle.Fence].
 const (
 	pollInterval = 250 * time.Millisecond
 	beatInterval = time.Second
-	// leaderSilence is how long a standby must see no sign of the leader.
+	// leaderSilence is how long a standby must see no sign of the leader before it takes over.
 	leaderSilence = 4 * time.Second
 	// etcdPatience is how long a leader keeps its jobs running without etcd.
 	etcdPatience    = 10 * time.Second
@@ -29,7 +30,8 @@ var (
 	errLostEtcd = errors.New("etcd has not answered for " + etcdPatience.String())
 )
 
-// A poller reads the election again and again, and beats when it is time to.
+// A poller reads the election's keys again and again. About once a beatInterval it also beats: it rewrites
+// this JobManager's key, to show that it is alive.
 type poller struct {
 	server *Server
 	beaten time.Time
@@ -59,7 +61,7 @@ func (s *Server) standBy(ctx context.Context, justStarted bool) (term uint64, el
 	p, last := poller{server: s}, &view{}
 	ticker := time.NewTicker(pollInterval)
 	defer ticker.Stop()
-	// Silence is counted in answers, so that time without etcd is not held against the leader.
+	// Silence grows only when etcd answers, so that an outage of etcd does not count against the leader.
 	var silence time.Duration
 	for ctx.Err() == nil {
 		if v, err := p.poll(ctx); err == nil {
@@ -84,26 +86,26 @@ func (s *Server) standBy(ctx context.Context, justStarted bool) (term uint64, el
 	return 0, false
 }
 
-// vacant reports whether a claim's holder is known not to be leading. One that
-// had the address which this process has just bound is dead.
+// vacant reports whether the JobManager that made a claim is known not to be leading. If it had the
+// address that this process has just bound, it is dead.
 func (s *Server) vacant(c claim, justStarted bool) bool {
 	return s.config.Embedded || c.Instance == "" || c.Instance == s.etcd.instance || justStarted && c.Address == s.config.Advertise
 }
 
-// lead serves one term. It fails only if no later term could do better.
+// lead serves one term. It returns an error only for a fault that every later term would meet too.
 func (s *Server) lead(ctx context.Context, term uint64) error {
-	loading, cancel := context.WithTimeout(ctx, etcdPatience)
+	takingOver, cancel := context.WithTimeout(ctx, etcdPatience)
 	defer cancel()
 	var records []*weirpb.JobRecord
-	cluster, err := s.identify(loading)
+	cluster, err := s.identify(takingOver)
 	if err == nil {
-		err = retry.Do(loading, nil, retry.Call{Action: "read the jobs from etcd"}, func(ctx context.Context) (err error) {
+		err = retry.Do(takingOver, nil, retry.Call{Action: "read the jobs from etcd"}, func(ctx context.Context) (err error) {
 			records, err = s.etcd.records(ctx)
 			return err
 		})
 	}
 	if err != nil {
-		if loading.Err() == nil {
+		if takingOver.Err() == nil {
 			return err
 		}
 		s.log.Warn("could not take over", zap.Error(err))
@@ -124,7 +126,8 @@ func (s *Server) lead(ctx context.Context, term uint64) error {
 	return nil
 }
 
-// holdOffice beats, and ends the term when it is over or cannot be known to last.
+// holdOffice keeps the leader beating. It ends the term when another JobManager has taken over, or etcd
+// has not answered for etcdPatience.
 func (l *leader) holdOffice() {
 	p := poller{server: l.server}
 	answered := time.Now()

@@ -18,8 +18,8 @@ import (
 	"github.com/weirstream/weir/jobmanager/lifecycle"
 )
 
-// All that Weir keeps in etcd. There are no leases and no watches: every
-// decision rests on a transaction or on a linearizable read.
+// These are all the keys that Weir keeps in etcd. Weir uses no leases and no watches: every decision rests
+// on a transaction or on a linearizable read.
 const (
 	// clusterKey holds the cluster's random id.
 	clusterKey = "/weir/cluster"
@@ -37,7 +37,7 @@ const (
 	recordFormat = lifecycle.RecordFormat
 	claimFormat  = 1
 
-	// A call to a member that has hung is given up soon, since the next may reach another.
+	// The timeouts are short because a member of etcd may hang, and the next call may reach another member.
 	pollTimeout = time.Second
 	callTimeout = 3 * time.Second
 )
@@ -69,7 +69,8 @@ func (e *etcd) call(ctx context.Context, what string, timeout time.Duration, do 
 	return err
 }
 
-// A transaction does then if all its conditions hold, and otherwise if not.
+// A transaction runs the operations in `then` if all its conditions are true, and those in `otherwise` if
+// not.
 type transaction struct {
 	conditions      []clientv3.Cmp
 	then, otherwise []clientv3.Op
@@ -87,7 +88,8 @@ func unchangedSince(key string, revision int64) clientv3.Cmp {
 	return clientv3.Compare(clientv3.ModRevision(key), "=", revision)
 }
 
-// A claim is the stored form of a [lifecycle.Fence]. One with no instance was resigned.
+// A claim is the stored form of a [lifecycle.Fence]. A claim with no instance was left by a leader that
+// resigned.
 type claim struct {
 	Format   int    `json:"format"`
 	Term     uint64 `json:"term"`
@@ -106,7 +108,7 @@ func (c claim) encode() string {
 	return string(text)
 }
 
-// A view is the election as one read saw it.
+// A view is the state of the election at one read.
 type view struct {
 	time     time.Time
 	revision int64
@@ -118,7 +120,7 @@ type view struct {
 
 type member struct {
 	address string
-	// beat is the revision of its last sign of life, and heard when a poller first saw that.
+	// beat is the revision of the member's last beat, and heard is when a poller first saw that beat.
 	beat  int64
 	heard time.Time
 }
@@ -151,7 +153,7 @@ func (e *etcd) poll(ctx context.Context, beat bool) (*view, error) {
 
 // campaign takes the lead, unless the leader has written or beaten since v was read.
 func (e *etcd) campaign(ctx context.Context, v *view) (term uint64, won bool, err error) {
-	// By the clock, so that terms grow even if etcd is emptied or restored from a backup.
+	// The term follows the clock, so that terms grow even if etcd is emptied or restored from a backup.
 	term = max(v.claim.Term+1, uint64(time.Now().UnixMilli()))
 	old := memberPrefix + v.claim.Instance
 	ops := []clientv3.Op{clientv3.OpPut(leaderKey, e.claimOf(lifecycle.Fence{Term: term}))}
@@ -218,7 +220,7 @@ func opsOf(w lifecycle.Write) ([]clientv3.Op, error) {
 	}
 }
 
-// records reads every job's record. An error that is no use retrying is marked so.
+// records reads every job's record. It marks an error with [retry.Permanent] if a retry cannot help.
 func (e *etcd) records(ctx context.Context) ([]*weirpb.JobRecord, error) {
 	response, err := e.commit(ctx, "read the jobs", callTimeout, transaction{
 		then: []clientv3.Op{clientv3.OpGet(jobPrefix, clientv3.WithPrefix()), clientv3.OpGet(progressPrefix, clientv3.WithPrefix())},
@@ -236,7 +238,8 @@ func (e *etcd) records(ctx context.Context) ([]*weirpb.JobRecord, error) {
 		if err != nil {
 			return nil, retry.Permanent(fmt.Errorf("etcd key %s: %w", kv.Key, err))
 		}
-		// Progress belongs only to the record that it followed, and not to one that was put back by hand.
+		// Progress applies only if it was written after the record. An older one belongs to a record that someone
+		// has replaced by hand.
 		if later := progress[r.Name]; later != nil && later.ModRevision > kv.ModRevision {
 			p := &weirpb.JobRecord{}
 			if err := proto.Unmarshal(later.Value, p); err != nil {
@@ -262,7 +265,8 @@ func decodeRecord(kv *mvccpb.KeyValue) (*weirpb.JobRecord, error) {
 	return r, nil
 }
 
-// clusterID returns the cluster's id. If it has none, candidate becomes its id, which may be empty.
+// clusterID returns the cluster's id. If the cluster has none, it stores and returns candidate. An empty
+// candidate is not stored.
 func (e *etcd) clusterID(ctx context.Context, candidate string) (string, error) {
 	t := transaction{
 		conditions: []clientv3.Cmp{clientv3.Compare(clientv3.CreateRevision(clusterKey), ">", 0)},
@@ -281,7 +285,7 @@ func (e *etcd) clusterID(ctx context.Context, candidate string) (string, error) 
 	return string(response.Responses[0].GetResponseRange().Kvs[0].Value), nil
 }
 
-// tidy forgets the history before the view old, and the members that have been silent since.
+// tidy compacts etcd's history up to the view old, and removes the members that have not beaten since.
 func (e *etcd) tidy(ctx context.Context, old *view) error {
 	for instance, m := range old.members {
 		key := memberPrefix + instance

@@ -15,7 +15,8 @@ import (
 const (
 	// makeRoomTimeout allows for rewriting a database of etcd's largest size.
 	makeRoomTimeout = 5 * time.Minute
-	// makeRoomPause spares an etcd that stays full, since a member serves nobody while it is defragmented.
+	// makeRoomPause is the least time between two tries, because a member of etcd serves no calls while it is
+	// defragmented.
 	makeRoomPause = 10 * time.Second
 )
 
@@ -38,7 +39,7 @@ func (s *Server) keepRoom(ctx context.Context) {
 		case <-time.After(makeRoomPause):
 		case <-ctx.Done():
 		}
-		// Calls that were refused before there was room say nothing new.
+		// Drop the signal of any call that was refused before there was room.
 		select {
 		case <-s.etcd.full:
 		default:
@@ -75,7 +76,8 @@ func (e *etcd) makeRoom(ctx context.Context) error {
 	return nil
 }
 
-// defragment fails only if no member could be shrunk. One that is down raises the alarm again when it is back.
+// defragment shrinks each member's file, and fails only if none could be shrunk. A member that is down
+// raises the alarm again when it comes back.
 func (e *etcd) defragment(ctx context.Context) error {
 	members := e.client.Endpoints()
 	if len(members) == 0 {

@@ -114,7 +114,7 @@ func (f *faultyStorage) Put(ctx context.Context, name string, r io.Reader, size 
 	return f.Storage.Put(ctx, name, r, size)
 }
 
-// A link is one JobManager's way to etcd. While it is down, its transactions fail.
+// A link is one JobManager's connection to etcd. While it is down, that JobManager's transactions fail.
 type link struct {
 	clientv3.KV
 	down atomic.Bool
@@ -141,7 +141,7 @@ type node struct {
 	server *Server
 	remote storage.Storage
 	link   *link
-	// Both return what Run did. stop is SIGTERM.
+	// Both return the result of Run. stop acts like SIGTERM.
 	awaitExit, stop func() error
 }
 

@@ -22,16 +22,17 @@ const (
 	tidyInterval = time.Minute
 )
 
-// A leader drives a [lifecycle.Cluster] for one term. Events take turns under its
-// lock, and each effect that could block gets a goroutine, which ends with the term.
+// A leader is the driver of a [lifecycle.Cluster] for one term. It passes events to the cluster one at a
+// time, under its lock. Each effect that could block runs on a goroutine of its own, which ends with the
+// term.
 type leader struct {
-	server    *Server
-	term      uint64
-	transfers transfers
-	ctx       context.Context
-	cancel    context.CancelCauseFunc
-	tasks     sync.WaitGroup
-	troubles  retry.Troubles
+	server     *Server
+	term       uint64
+	transfers  transfers
+	ctx        context.Context
+	cancel     context.CancelCauseFunc
+	goroutines sync.WaitGroup
+	troubles   retry.Troubles
 
 	mu       sync.Mutex
 	cluster  *lifecycle.Cluster
@@ -49,10 +50,10 @@ func newLeader(ctx context.Context, s *Server, term uint64, cluster string, reco
 	}
 	l.ctx, l.cancel = context.WithCancelCause(ctx)
 	l.tell((*lifecycle.Cluster).Tick)
-	l.tasks.Go(func() { l.every(tickInterval, func() { l.tell((*lifecycle.Cluster).Tick) }) })
-	l.tasks.Go(l.tidy)
+	l.goroutines.Go(func() { l.every(tickInterval, func() { l.tell((*lifecycle.Cluster).Tick) }) })
+	l.goroutines.Go(l.tidy)
 	if !s.config.Embedded {
-		l.tasks.Go(l.holdOffice)
+		l.goroutines.Go(l.holdOffice)
 	}
 	return l
 }
@@ -61,7 +62,7 @@ func (l *leader) close() {
 	l.mu.Lock()
 	l.cancel(nil)
 	l.mu.Unlock()
-	l.tasks.Wait()
+	l.goroutines.Wait()
 }
 
 func (l *leader) every(interval time.Duration, do func()) {
@@ -107,7 +108,7 @@ func (l *leader) wait(ctx context.Context, check func(*lifecycle.Cluster) (done 
 	}
 }
 
-// try returns a channel to wait on if check has to be called again.
+// try calls check once. If check must be called again, try returns a channel that the next event closes.
 func (l *leader) try(ctx context.Context, check func(*lifecycle.Cluster) (bool, error)) (<-chan struct{}, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -128,7 +129,7 @@ func (l *leader) try(ctx context.Context, check func(*lifecycle.Cluster) (bool, 
 	return l.changed, nil
 }
 
-// ask calls f as soon as the cluster is not too busy for it.
+// ask calls f, and calls it again after each event for as long as it returns [lifecycle.ErrBusy].
 func (l *leader) ask(ctx context.Context, f func(*lifecycle.Cluster) error) error {
 	return l.wait(ctx, func(c *lifecycle.Cluster) (bool, error) { return true, f(c) })
 }
@@ -155,7 +156,7 @@ func (l *leader) dispatch() {
 		case lifecycle.HangUp:
 			l.hangUp(e)
 		case lifecycle.Write:
-			l.tasks.Go(func() { l.write(e) })
+			l.goroutines.Go(func() { l.write(e) })
 		case lifecycle.Recorded:
 			l.recorded(e.Before, e.After)
 		case lifecycle.Chore:
@@ -189,11 +190,12 @@ func (l *leader) recorded(before, after *weirpb.JobRecord) {
 		delete(l.runs, before.Run)
 	}
 	if unused := l.transfers.dropped(before, after); len(unused) > 0 {
-		l.tasks.Go(func() { _ = l.transfers.discard(l.ctx, unused...) }) // What stays is swept later.
+		l.goroutines.Go(func() { _ = l.transfers.discard(l.ctx, unused...) }) // If this fails, a later sweep removes them.
 	}
-	// Only now that etcd has the failure can no leader be finishing that savepoint.
+	// The savepoint's files can be removed only now that its failure is in etcd. Before that, a new leader
+	// could still have finished it.
 	if op := before.GetOperation(); op.GetSavepoint() != nil && lifecycle.OutcomeOf(after, op.Id).GetError() != "" {
-		l.tasks.Go(func() { l.server.discardSavepoint(l.ctx, op.GetSavepoint().To) })
+		l.goroutines.Go(func() { l.server.discardSavepoint(l.ctx, op.GetSavepoint().To) })
 	}
 }
 

@@ -7,7 +7,8 @@ import (
 	"github.com/weirstream/weir/jobmanager/lifecycle"
 )
 
-// logChange tells what a write did. It never logs a record itself, which holds the job's arguments.
+// logChange logs what a write changed. It never logs the record itself, which contains the job's
+// arguments.
 func logChange(log *zap.Logger, before, after *weirpb.JobRecord) {
 	if after == nil {
 		log.Info("job deleted", zap.String("job", before.Name))

@@ -31,8 +31,8 @@ func (l *losses) troubles() []*weirpb.Trouble {
 }
 
 // collect makes one pass of a run's collector.
-func (s *Server) collect(ctx context.Context, r *run, record *weirpb.JobRecord, task lifecycle.Collect) error {
-	err := r.collector.Collect(ctx, task.Floor, task.Keep, record.Marker)
+func (s *Server) collect(ctx context.Context, r *run, record *weirpb.JobRecord, work lifecycle.Collect) error {
+	err := r.collector.Collect(ctx, work.Floor, work.Keep, record.Marker)
 	lost, found := errors.AsType[*collector.LostError](err)
 	if err != nil && !found {
 		return err
@@ -40,8 +40,9 @@ func (s *Server) collect(ctx context.Context, r *run, record *weirpb.JobRecord, 
 	if before := r.losses.latest.Swap(lost); found && before == nil {
 		s.log.Warn("storage has lost files of a job: see that nothing else deletes or expires them", zap.String("job", record.Name), zap.Error(lost))
 	}
-	if found && len(task.Keep) > 0 && slices.Equal(lost.Names, []string{markerName}) {
-		// A whole checkpoint proves what the marker does: the workers and this JobManager share the folder.
+	if found && len(work.Keep) > 0 && slices.Equal(lost.Names, []string{markerName}) {
+		// Only the marker is lost. The intact checkpoint proves that the workers and this JobManager share the
+		// folder, so it is safe to write the marker again.
 		if _, err := writeMarker(ctx, r.folder, record.Run); err != nil {
 			return err
 		}

@@ -57,7 +57,7 @@ func barrierOf(request *weirpb.SavepointRequest) weirpb.Barrier_Kind {
 	return weirpb.Barrier_ALIGNED
 }
 
-// destination names a savepoint's folder, and tries it before the job is disturbed.
+// destination chooses a savepoint's folder, and checks that it can be written before the job is disturbed.
 func (s *Server) destination(ctx context.Context, request *weirpb.SavepointRequest) (*weirpb.Location, error) {
 	if err := checkRequest(request.Id, request.To); err != nil {
 		return nil, err
@@ -131,7 +131,8 @@ func (s *Server) Delete(ctx context.Context, request *weirpb.JobRequest) (*weirp
 	if err != nil {
 		return nil, err
 	}
-	// This has been set going already, but the caller expects the files to be gone on return.
+	// The leader is already removing these transfers in the background, but the caller expects them to be gone
+	// on return.
 	_ = l.transfers.discard(ctx, l.transfers.dropped(record, nil)...)
 	return &weirpb.DeleteResponse{}, nil
 }

@@ -26,7 +26,8 @@ func (s *Server) Rescale(ctx context.Context, request *weirpb.RescaleRequest) (j
 	if err := l.change(ctx, func(c *lifecycle.Cluster) error { return c.Rescale(name, n, request.Patience) }); err != nil {
 		return nil, err
 	}
-	// The job limits its own wait for the stop. This one is for the start that follows.
+	// Package lifecycle limits the wait for the old attempt to stop. This limit is for the start of the new
+	// one.
 	patience, headway := cmp.Or(request.Patience.AsDuration(), lifecycle.DefaultPatience), time.Now()
 	err = l.wait(ctx, func(c *lifecycle.Cluster) (done bool, err error) {
 		job, err = l.status(c, name)
@@ -56,7 +57,7 @@ func (s *Server) Rescale(ctx context.Context, request *weirpb.RescaleRequest) (j
 	return job, err
 }
 
-// startsUp reports whether a worker has yet to get its binary, or is loading its state.
+// startsUp reports whether a worker has yet to get its binary, or is restoring its state.
 func startsUp(w *weirpb.WorkerStatus) bool {
 	return w.Pid == 0 || slices.ContainsFunc(w.Stats.GetTasks(), func(t *weirpb.Stats_Task) bool { return t.Headway != nil })
 }

@@ -14,9 +14,13 @@ import (
 
 // checkRewind refuses a rewind that the job's binary would ignore.
 func checkRewind(spec *weirpb.JobSpec) error {
-	operators := spec.Plan.GetOperators()
-	timed := slices.ContainsFunc(spec.Plan.GetEdges(), func(e *weirpb.Edge) bool { return e.Timed })
-	if spec.RewindTime != nil && timed && !slices.ContainsFunc(operators, func(o *weirpb.Operator) bool { return o.EventTime != nil }) {
+	if spec.RewindTime == nil {
+		return nil
+	}
+	operators := plan.Compile(spec.Plan).Operators
+	// Since the release that added rewinds, each source with event time describes it in the plan.
+	described := slices.ContainsFunc(operators, func(o *plan.Operator) bool { return o.EventTime != nil })
+	if slices.ContainsFunc(operators, (*plan.Operator).Timed) && !described {
 		return errors.New("the job was built with a release of Weir that has no --rewind-time: build it with this one")
 	}
 	return nil
@@ -28,7 +32,7 @@ func describeRewind(snap *checkpoint.Snapshot, spec *weirpb.JobSpec) (sentences 
 		return nil
 	}
 	to := spec.RewindTime.AsTime()
-	for _, next := range spec.Plan.Operators {
+	for _, next := range plan.Compile(spec.Plan).Operators {
 		stored, subtasks := snap.Operator(next.Id)
 		watermark := int64(math.MinInt64)
 		for _, saved := range subtasks {

@@ -14,7 +14,8 @@ import (
 	"github.com/weirstream/weir/checkpoint/storage"
 )
 
-// Storage may know of runs that etcd does not, if that was lost or restored from a backup.
+// If etcd was lost or restored from a backup, storage may have runs that etcd does not know. This file
+// finds them.
 
 func (s *Server) jobURL(name string) string { return s.urlOf(&weirpb.Location{Folder: name}) }
 
@@ -65,10 +66,10 @@ func (s *Server) startsBehindStorage(ctx context.Context, r *weirpb.JobRecord) (
 	if err != nil {
 		return false, err
 	}
-	_, stored, err := s.load(ctx, newest)
+	_, stored, err := s.readSnapshot(ctx, newest)
 	if err != nil {
 		return false, err
 	}
-	_, origin, err := s.load(ctx, r.Origin)
+	_, origin, err := s.readSnapshot(ctx, r.Origin)
 	return err == nil && stored.Manifest.Taken.AsTime().After(origin.Manifest.Taken.AsTime()), err
 }

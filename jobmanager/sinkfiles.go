@@ -15,8 +15,9 @@ import (
 
 // removeSinkFiles removes the hidden files that the sinks of these runs have left, before the runs' checkpoints are purged.
 //
-// The TaskManagers do it, since they have the disks and the keys. The JobManager tries local folders
-// too, in case it shares them and no TaskManager is up. No failure keeps a job from being deleted.
+// The TaskManagers remove the files, because they have the disks and the access keys. The JobManager tries
+// local folders too, in case it shares them and no TaskManager is up. A failure here never keeps a job
+// from being deleted.
 func (l *leader) removeSinkFiles(ctx context.Context, job string, runs []string) {
 	for _, run := range runs {
 		for _, left := range l.server.sinkFilesOf(ctx, job, run) {

@@ -51,7 +51,8 @@ func (l *leader) status(c *lifecycle.Cluster, name string) (*weirpb.JobStatus, e
 	return s, err
 }
 
-// annotate adds what only the driver knows.
+// annotate adds to a job's status what package lifecycle does not know: URLs, and the JobManager's own
+// troubles. It also puts all the troubles into sentences.
 func (l *leader) annotate(s *weirpb.JobStatus, record *weirpb.JobRecord) {
 	s.FolderUrl = l.server.urlOf(&weirpb.Location{Folder: s.Folder})
 	if r := l.runs[s.Run]; r != nil {
@@ -81,7 +82,7 @@ func (s *Server) GetCluster(ctx context.Context, _ *weirpb.GetClusterRequest) (c
 	return cluster, err
 }
 
-// GetDashboard says where the dashboard is, and admits the caller to it.
+// GetDashboard returns the dashboard's URL, and tokens for the dashboard and for the metrics.
 func (s *Server) GetDashboard(context.Context, *weirpb.GetDashboardRequest) (*weirpb.Dashboard, error) {
 	if _, err := s.leading(); err != nil {
 		return nil, err
@@ -118,7 +119,8 @@ func (s *Server) GetJob(ctx context.Context, request *weirpb.JobRequest) (job *w
 	return job, err
 }
 
-// WatchJob describes one job again and again.
+// WatchJob sends a job's status whenever its state, attempt or checkpoint changes, and otherwise once a
+// watchInterval.
 func (s *Server) WatchJob(request *weirpb.JobRequest, stream weirpb.JobManager_WatchJobServer) error {
 	l, err := s.leading()
 	var sent *weirpb.JobStatus

@@ -45,13 +45,13 @@ func writeMarker(ctx context.Context, folder storage.Storage, id string) (marker
 	return marker, err
 }
 
-// identify returns the cluster's id, once it has found the cluster's marker in
-// storage. The first JobManager on an empty etcd makes both.
+// identify returns the cluster's id, once it has found the cluster's marker in storage. The first
+// JobManager on an empty etcd creates the id and the marker.
 func (s *Server) identify(ctx context.Context) (cluster string, err error) {
 	err = retry.Do(ctx, nil, retry.Call{Action: "join the cluster"}, func(ctx context.Context) (err error) {
 		cluster, err = s.etcd.clusterID(ctx, "")
 		if err == nil && cluster == "" {
-			cluster, err = s.found(ctx)
+			cluster, err = s.createCluster(ctx)
 		}
 		if err != nil {
 			return err
@@ -68,7 +68,8 @@ func (s *Server) identify(ctx context.Context) (cluster string, err error) {
 	return cluster, err
 }
 
-// adoptStorage accepts a storage without the cluster's marker only if nothing can depend on the old one.
+// adoptStorage handles a storage that lacks the cluster's marker. It writes the marker only if nothing can
+// depend on the previous storage: etcd is embedded, and there are no jobs.
 func (s *Server) adoptStorage(ctx context.Context, cluster string) error {
 	records, err := s.etcd.records(ctx)
 	if err != nil {
@@ -82,7 +83,7 @@ func (s *Server) adoptStorage(ctx context.Context, cluster string) error {
 	return retry.Permanent(err)
 }
 
-func (s *Server) found(ctx context.Context) (cluster string, err error) {
+func (s *Server) createCluster(ctx context.Context) (cluster string, err error) {
 	candidate := newID()
 	folder := storage.Sub(s.storage, clusterFolder(candidate))
 	if _, err := writeMarker(ctx, folder, candidate); err != nil {
@@ -116,7 +117,10 @@ func (s *Server) locate(ctx context.Context, loc *weirpb.Location) (from *weirpb
 	loc = s.localize(loc)
 	if loc.Url != "" {
 		from.Location, from.Manifest, err = checkpoint.Locate(ctx, s.urlOf(loc))
-	} else if from.Location.Folder, from.Manifest, err = checkpoint.Find(ctx, s.storage, loc.Folder); err != nil {
+		return from, err
+	}
+	from.Location.Folder, from.Manifest, err = checkpoint.Find(ctx, s.storage, loc.Folder)
+	if err != nil {
 		err = fmt.Errorf("%s: %w", s.urlOf(loc), err)
 	}
 	return from, err
@@ -136,7 +140,8 @@ func (s *Server) discardSavepoint(ctx context.Context, loc *weirpb.Location) {
 	}
 }
 
-// guardedStorage is the storage as other processes see it.
+// guardedStorage is the storage that the JobManager serves to other processes. It refuses deletions, and
+// binaries that are too large.
 type guardedStorage struct{ storage.Storage }
 
 func (g guardedStorage) Put(ctx context.Context, name string, r io.Reader, size int64) error {

@@ -15,6 +15,7 @@ import (
 	"github.com/weirstream/weir/checkpoint"
 	"github.com/weirstream/weir/checkpoint/collector"
 	"github.com/weirstream/weir/checkpoint/storage"
+	"github.com/weirstream/weir/internal/plan"
 	"github.com/weirstream/weir/jobmanager/lifecycle"
 	"github.com/weirstream/weir/snapshot"
 )
@@ -22,9 +23,10 @@ import (
 const (
 	// joinGrace is how long a request waits for a first TaskManager, which may be starting just now.
 	joinGrace = 2 * time.Second
-	// probeTries is how often planning is tried if machines fail under it.
+	// probeTries is how many times planning is tried when the TaskManager, not the job, fails.
 	probeTries = 3
-	// startPatience is how long Submit stays with a job that is slow to start, as with much state to load.
+	// startPatience is how long Submit waits for a job that is slow to start, such as one with much state to
+	// restore.
 	startPatience = 30 * time.Second
 )
 
@@ -90,7 +92,7 @@ func (l *leader) prepare(ctx context.Context, request *weirpb.SubmitRequest, spe
 	err = briefly(ctx, func(ctx context.Context) (err error) {
 		r.Origin, err = l.server.locate(ctx, request.From)
 		if err == nil {
-			_, snap, err = l.server.load(ctx, r.Origin)
+			_, snap, err = l.server.readSnapshot(ctx, r.Origin)
 		}
 		return err
 	})
@@ -113,7 +115,8 @@ func (l *leader) prepare(ctx context.Context, request *weirpb.SubmitRequest, spe
 	return r, nil
 }
 
-// takeSettings gives a spec the snapshot's settings, where the request has none and the snapshot knows them.
+// takeSettings fills in each setting that the request leaves out with the snapshot's, if the snapshot has
+// it.
 func takeSettings(spec *weirpb.JobSpec, request *weirpb.SubmitRequest, snap *checkpoint.Snapshot) error {
 	taken, err := specOf(request, &weirpb.JobSpec{
 		Parallelism:          cmp.Or(snap.Manifest.Parallelism, spec.Parallelism),
@@ -132,10 +135,16 @@ func takeSettings(spec *weirpb.JobSpec, request *weirpb.SubmitRequest, snap *che
 var errOutOfTime = errors.New("it was taken after event time had run to its end, by `stop --drain` or the end of the input, " +
 	"so every new record would be late: pass an earlier snapshot or --rewind-time, or start without --from")
 
-// outOfTime reports whether a plan would judge records by a watermark that has run to its end.
+// outOfTime reports whether the next plan would restore a watermark that has run to the end of time, which
+// would make every new record late.
 func outOfTime(m *weirpb.Manifest, next *weirpb.Plan) bool {
-	return m.Barrier.GetKind() == weirpb.Barrier_FINAL && slices.ContainsFunc(next.Edges, func(e *weirpb.Edge) bool {
-		return e.Timed && slices.ContainsFunc(m.Plan.GetOperators(), func(o *weirpb.Operator) bool { return o.Id == e.To && o.KeySchema != "" })
+	if m.Barrier.GetKind() != weirpb.Barrier_FINAL {
+		return false
+	}
+	stored := plan.Compile(m.Plan)
+	return slices.ContainsFunc(plan.Compile(next).Operators, func(o *plan.Operator) bool {
+		old := stored.Operator(o.Id)
+		return o.Timed() && old != nil && old.Keyed()
 	})
 }
 
@@ -162,16 +171,16 @@ func needTaskManager(err error) error {
 	return err
 }
 
-// plan has a worker make a program's plan.
+// plan starts a worker that only makes the program's plan, and returns that plan.
 func (l *leader) plan(ctx context.Context, program *weirpb.Program) (*weirpb.Plan, error) {
 	if err := l.checkUpload(ctx, program.Binary); err != nil {
 		return nil, err
 	}
 	for try := 1; ; try++ {
-		plan, failure, err := l.probe(ctx, program)
+		made, failure, err := l.probe(ctx, program)
 		switch {
 		case failure == nil:
-			return plan, err
+			return made, err
 		case failure.Kind == weirpb.Failure_JOB || failure.Kind == weirpb.Failure_FATAL:
 			return nil, status.Error(codes.InvalidArgument, failure.Message)
 		case try == probeTries:
@@ -197,7 +206,7 @@ func (l *leader) checkUpload(ctx context.Context, binary *weirpb.File) error {
 	return nil
 }
 
-func (l *leader) probe(ctx context.Context, program *weirpb.Program) (plan *weirpb.Plan, failure *weirpb.Failure, err error) {
+func (l *leader) probe(ctx context.Context, program *weirpb.Program) (made *weirpb.Plan, failure *weirpb.Failure, err error) {
 	var probe lifecycle.Probe
 	deadline := time.Now().Add(joinGrace)
 	err = l.ask(ctx, func(c *lifecycle.Cluster) (err error) {
@@ -212,10 +221,10 @@ func (l *leader) probe(ctx context.Context, program *weirpb.Program) (plan *weir
 	}
 	defer l.tell(func(*lifecycle.Cluster) { probe.Close() })
 	err = l.wait(ctx, func(*lifecycle.Cluster) (bool, error) {
-		plan, failure = probe.Result()
-		return plan != nil || failure != nil, nil
+		made, failure = probe.Result()
+		return made != nil || failure != nil, nil
 	})
-	return plan, failure, err
+	return made, failure, err
 }
 
 // admit makes the run's folder, and then records the job.
@@ -240,7 +249,8 @@ func (l *leader) admit(ctx context.Context, r *weirpb.JobRecord) (err error) {
 	return err
 }
 
-// awaitStart returns once a submitted job is under way, or has to wait. It withdraws one that fails first.
+// awaitStart returns once a submitted job has a checkpoint, has ended or has to wait for something. If the
+// job fails before its first checkpoint, awaitStart removes it and returns the failure.
 func (l *leader) awaitStart(ctx context.Context, name, request string) (s *weirpb.JobStatus, err error) {
 	deadline := time.Now().Add(startPatience)
 	err = l.wait(ctx, func(c *lifecycle.Cluster) (done bool, err error) {

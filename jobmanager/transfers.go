@@ -23,8 +23,8 @@ const (
 	abandonedAfter = 24 * time.Hour
 )
 
-// transfers manages the folders that callers upload to and download from. No
-// name is used twice, so a folder that etcd shows as unused stays unused.
+// A transfer is a folder in storage that a caller uploads to or downloads from, and transfers manages them
+// all. No name is used twice, so once etcd shows that no job uses a transfer, none ever will.
 type transfers struct {
 	server *Server
 	prefix string
@@ -51,7 +51,7 @@ func (s *Server) CloseTransfer(ctx context.Context, transfer *weirpb.Transfer) (
 	if folder := l.transfers.holding(transfer.Folder); folder == "" || folder != transfer.Folder {
 		return nil, status.Errorf(codes.InvalidArgument, "%q is not a transfer", transfer.Folder)
 	}
-	// A write that is under way may yet need it.
+	// Wait for the writes that are under way, because one of them may refer to this transfer.
 	if err := l.change(ctx, func(*lifecycle.Cluster) error { return nil }); err != nil {
 		return nil, err
 	}
@@ -61,7 +61,7 @@ func (s *Server) CloseTransfer(ctx context.Context, transfer *weirpb.Transfer) (
 	return &weirpb.CloseTransferResponse{}, nil
 }
 
-// holding returns the transfer that a name lies in, if any.
+// holding returns the transfer that contains a file or folder, or "" if none does.
 func (t transfers) holding(name string) string {
 	rest, ok := strings.CutPrefix(name, t.prefix)
 	if id, _, _ := strings.Cut(rest, "/"); ok && id != "" {

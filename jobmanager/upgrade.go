@@ -58,7 +58,7 @@ func (s *Server) Upgrade(ctx context.Context, request *weirpb.UpgradeRequest) (*
 func (l *leader) install(ctx context.Context, request *weirpb.UpgradeRequest) (*weirpb.UpgradeResponse, error) {
 	job := proto.CloneOf(request.Job)
 	if job.From == nil {
-		job.DropState, job.DropField, job.RewindTime = nil, nil, nil // They are meant for the upgrade that the same command does elsewhere.
+		job.DropState, job.DropField, job.RewindTime = nil, nil, nil // These apply only where the same command upgrades an existing job.
 	}
 	response := &weirpb.UpgradeResponse{Action: weirpb.UpgradeResponse_INSTALLED}
 	if !request.DryRun {
@@ -72,7 +72,8 @@ func (l *leader) install(ctx context.Context, request *weirpb.UpgradeRequest) (*
 	return response, err
 }
 
-// prepareInstall is prepare for a command that nobody watches, which must not take a forgotten job for a new one.
+// prepareInstall is prepare for `weir upgrade --install`, which often runs unattended. It refuses to start
+// afresh if storage has checkpoints of the job that etcd has forgotten.
 func (l *leader) prepareInstall(ctx context.Context, request *weirpb.SubmitRequest, spec *weirpb.JobSpec) (*weirpb.JobRecord, error) {
 	r, err := l.prepare(ctx, request, spec)
 	if err != nil {

@@ -413,9 +413,9 @@ type Register struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Another version is refused with FAILED_PRECONDITION.
 	Protocol uint32 `protobuf:"varint,1,opt,name=protocol,proto3" json:"protocol,omitempty"`
-	// Stays the same across restarts, since it stands for the local copies too.
-	// A new stream with the same id replaces the old one, but is refused with
-	// FAILED_PRECONDITION if that is another instance's and alive. At most 128 bytes.
+	// The id stays the same across restarts, because it also says where a job's local copies are. A new stream
+	// with the same id replaces the old one. It is refused with FAILED_PRECONDITION if the old stream is alive
+	// and belongs to another instance. At most 128 bytes.
 	Id   string `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
 	Host string `protobuf:"bytes,3,opt,name=host,proto3" json:"host,omitempty"`
 	// Such as "linux/amd64".
@@ -956,7 +956,7 @@ type Runs struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The runs whose logs to keep.
 	Known []string `protobuf:"bytes,1,rep,name=known,proto3" json:"known,omitempty"`
-	// Those that may run again, whose local copies to keep too.
+	// The runs that may run again. The TaskManager keeps their local copies too.
 	Resumable     []string `protobuf:"bytes,2,rep,name=resumable,proto3" json:"resumable,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -167,7 +167,7 @@ type JobStatus struct {
 	Ended        *timestamppb.Timestamp `protobuf:"bytes,15,opt,name=ended,proto3" json:"ended,omitempty"`
 	// What keeps the job from running, in plain words, such as missing slots.
 	WaitingFor string `protobuf:"bytes,16,opt,name=waiting_for,json=waitingFor,proto3" json:"waiting_for,omitempty"`
-	// Set if that is something which the cluster lacks.
+	// Set if the job waits for something that the cluster lacks.
 	Shortage Shortage `protobuf:"varint,32,opt,name=shortage,proto3,enum=weir.v1.Shortage" json:"shortage,omitempty"`
 	// Whether it shares slots, because there are too few since a loss.
 	Degraded bool `protobuf:"varint,17,opt,name=degraded,proto3" json:"degraded,omitempty"`
@@ -1043,7 +1043,8 @@ type TaskManagerStatus struct {
 	Leaving   bool                   `protobuf:"varint,8,opt,name=leaving,proto3" json:"leaving,omitempty"`
 	Jobs      []string               `protobuf:"bytes,9,rep,name=jobs,proto3" json:"jobs,omitempty"`
 	Joined    *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=joined,proto3" json:"joined,omitempty"`
-	// Why jobs avoid it, such as a full disk or a TaskManager that it cannot reach.
+	// Why jobs avoid this TaskManager, such as a full disk or another TaskManager that it cannot reach. These
+	// are plain reasons, not Trouble messages.
 	Troubles      []string `protobuf:"bytes,11,rep,name=troubles,proto3" json:"troubles,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -23,7 +23,8 @@ type daemonFlags struct {
 	attached bool
 }
 
-// define comes after a daemon's own flags, and gives them all their variables.
+// define adds the flags that both daemons take, and gives every flag a WEIR_* variable. Call it after
+// defining the daemon's own flags.
 func (d *daemonFlags) define(cmd *cobra.Command, defaultData string) {
 	flags := cmd.Flags()
 	flags.SortFlags = false
@@ -56,7 +57,8 @@ func (d *daemonFlags) begin() (*zap.Logger, error) {
 	return zap.New(zapcore.NewCore(encoder, zapcore.Lock(os.Stderr), level)), nil
 }
 
-// takeFreeDataDir passes take --data, or else one numbered default folder after another until one is not in use.
+// takeFreeDataDir calls take with the folder in --data. Without that flag, it tries numbered default
+// folders until it finds one that is not in use.
 func (d *daemonFlags) takeFreeDataDir(kind string, take func(dir string) error) error {
 	for n := 1; ; n++ {
 		dir, err := d.dataDir(fmt.Sprintf("%s-%d", kind, n))

@@ -112,9 +112,9 @@ func embedEtcd(ctx context.Context, dir string, log *zap.Logger) (_ *clientv3.Cl
 	config := embed.NewConfig()
 	config.Dir = dir
 	config.ListenPeerUrls, config.ListenClientUrls = nil, nil
-	// With nobody to hear from, there is no reason to wait long before the election.
+	// There is no other member to hear from, so the election need not wait long.
 	config.TickMs, config.ElectionMs = 20, 100
-	// The log of changes is held in memory until a snapshot, and no follower will ever need it.
+	// etcd keeps its log of changes in memory until a snapshot, and no follower will ever need that log.
 	config.SnapshotCount, config.SnapshotCatchUpEntries = 1000, 10
 	config.MaxWalFiles, config.MaxSnapFiles = 2, 2
 	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(log.Named("etcd").WithOptions(zap.WrapCore(func(core zapcore.Core) zapcore.Core {
@@ -158,7 +158,7 @@ func startEtcd(config *embed.Config) (etcd *embed.Etcd, err error) {
 	return embed.StartEtcd(config)
 }
 
-// etcdErrors passes on only what the embedded etcd logs of real trouble.
+// etcdErrors filters the embedded etcd's log down to its real errors.
 type etcdErrors struct{ zapcore.Core }
 
 func (c etcdErrors) With(fields []zapcore.Field) zapcore.Core { return etcdErrors{c.Core.With(fields)} }

@@ -81,7 +81,7 @@ func checkAddress(flag, address string) error {
 	return nil
 }
 
-// arguments wants exactly the named arguments.
+// arguments requires exactly the named arguments.
 func arguments(names ...string) cobra.PositionalArgs {
 	return func(_ *cobra.Command, args []string) error {
 		switch {

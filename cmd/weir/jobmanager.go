@@ -122,7 +122,8 @@ func (f *jobManagerFlags) run(ctx context.Context, g *globals) (err error) {
 	return server.Run(ctx)
 }
 
-// claimData takes the data folder. One that is only for scratch can be any, so several JobManagers on a machine need no --data.
+// claimData locks the data folder. With an external etcd and storage, the folder holds only scratch files,
+// so any free one will do. Several JobManagers on one machine then need no --data.
 func (f *jobManagerFlags) claimData() (data string, claim io.Closer, err error) {
 	take := func(dir string) (err error) {
 		data = dir
@@ -131,7 +132,10 @@ func (f *jobManagerFlags) claimData() (data string, claim io.Closer, err error) 
 	}
 	if !f.etcd.embedded() && f.storage != "" {
 		err = f.takeFreeDataDir("jobmanager", take)
-	} else if data, err = f.dataDir("jobmanager"); err == nil {
+		return data, claim, err
+	}
+	data, err = f.dataDir("jobmanager")
+	if err == nil {
 		err = take(data)
 	}
 	return data, claim, err
@@ -157,7 +161,8 @@ func (f *jobManagerFlags) advertised(listening *net.TCPAddr) (string, error) {
 	return net.JoinHostPort(host, strconv.Itoa(listening.Port)), err
 }
 
-// credentials are made on the spot only for a lone JobManager. Several would each make their own.
+// credentials reads the cluster's credentials. It creates missing ones only with the embedded etcd,
+// because several JobManagers would each create different ones.
 func (f *jobManagerFlags) credentials(g *globals) (*credentials.Credentials, error) {
 	path, err := g.credentialsPath()
 	if err != nil {

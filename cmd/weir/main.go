@@ -131,7 +131,8 @@ func (g *globals) client() (*client.Client, error) {
 	return client.New(g.jobManagers, path)
 }
 
-// awaitCredentials returns the path of the credentials, which a JobManager that was started just now may yet write.
+// awaitCredentials returns the path of the credentials once that file exists. It waits because a
+// JobManager that has just started may not have written the file yet.
 func (g *globals) awaitCredentials(patience time.Duration) (string, error) {
 	path, err := g.credentialsPath()
 	if err != nil {

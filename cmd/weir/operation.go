@@ -42,7 +42,7 @@ func (p *patience) Set(text string) error {
 func showWaits(ctx context.Context, c *client.Client, name string) (stop func()) {
 	before, err := c.Status(ctx, name)
 	if err != nil {
-		return func() {} // The operation meets the same error, or makes the job.
+		return func() {} // The operation will report the same error, or else it creates the job.
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	w := &waits{screen: console, last: before}
@@ -60,7 +60,7 @@ func showWaits(ctx context.Context, c *client.Client, name string) (stop func())
 }
 
 const (
-	// A wait is worth a line once it has lasted for slowWait, and another after each repeatWait.
+	// A wait gets its first line after slowWait, and another after each repeatWait.
 	slowWait   = time.Second
 	repeatWait = 10 * time.Second
 )
@@ -72,7 +72,7 @@ type waits struct {
 	// current is the wait under way, and due is when it gets its next line.
 	current string
 	due     time.Time
-	// shown is the status at the last line about a wait, whose troubles are known to the reader.
+	// shown is the status at the last line about a wait. Its troubles have been printed already.
 	shown *weirpb.JobStatus
 }
 

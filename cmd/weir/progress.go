@@ -37,7 +37,8 @@ func waitFor(ctx context.Context, c *client.Client, name string, asJSON bool) er
 	return errors.Join(err, outcome(job, resumeAdvice(job)))
 }
 
-// outcome reports a job's end, as an error unless it finished. Advice follows a failure.
+// outcome reports how a job ended, and returns an error unless it finished. The error of a failed job ends
+// with the advice.
 func outcome(job *weirpb.JobStatus, advice string) error {
 	switch job.State {
 	case weirpb.JobState_FINISHED:
@@ -62,13 +63,13 @@ func follow(ctx context.Context, c *client.Client, name string) (*weirpb.JobStat
 	})
 }
 
-// progress writes a line for each change in a job. On a terminal, the figures
-// are one live line below those; elsewhere they come with checkpoints.
+// progress writes a line for each change in a job. On a terminal, one live line below those shows the
+// job's figures. Elsewhere the figures are printed when a checkpoint completes.
 type progress struct {
 	screen *screen
 
 	last *weirpb.JobStatus
-	// headline is the last one written, and unchanged is since when the job's has been what it is now.
+	// headline is the last headline that was written, and unchanged is when the job's headline last changed.
 	headline  string
 	unchanged time.Time
 	// reported is when the last line about a checkpoint was written.
@@ -78,7 +79,8 @@ type progress struct {
 	rate   int64
 }
 
-// settled is how long a remark must hold to be worth a line, and the least time between lines about checkpoints.
+// settled is how long a new headline must last before it is printed. It is also the least time between two
+// lines about checkpoints.
 const settled = 500 * time.Millisecond
 
 func (p *progress) show(job *weirpb.JobStatus) {
@@ -122,7 +124,7 @@ func newFailures(last, job *weirpb.JobStatus) (lines []string) {
 	return lines
 }
 
-// newTroubles returns a line for each thing that is being retried, and was not at the last status.
+// newTroubles returns a line for each trouble that the job did not have in the last status.
 func newTroubles(last, job *weirpb.JobStatus) (lines []string) {
 	shown := trouble.In(last)
 	for _, t := range trouble.In(job) {

@@ -10,7 +10,7 @@ import (
 
 const readyPatience = 5 * time.Second
 
-// readyCommand is the health check of an image that has no other program.
+// readyCommand is the health check for a container image, which has no program but weir.
 func readyCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "ready ADDR",

@@ -20,7 +20,8 @@ type screen struct {
 	width func() int
 
 	mu sync.Mutex
-	// drawn says that the live line shows, and midLine that other output has left a line unfinished.
+	// drawn says that the live line is on the screen, and midLine that other output has left a line
+	// unfinished.
 	drawn, midLine bool
 }
 

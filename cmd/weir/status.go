@@ -92,7 +92,7 @@ func printStatus(job *weirpb.JobStatus) {
 func remarks(job *weirpb.JobStatus) []string {
 	var all []string
 	if job.WaitingFor != "" {
-		all = append(all, "waiting for "+strings.TrimPrefix(job.WaitingFor, "waiting for "))
+		all = append(all, "waiting for "+job.WaitingFor)
 	}
 	if job.Degraded {
 		all = append(all, "degraded: it shares slots")
@@ -215,8 +215,8 @@ func printCluster(cluster *weirpb.ClusterStatus) {
 		t.row("Retrying", trouble)
 	}
 	for _, m := range cluster.Taskmanagers {
-		for _, trouble := range m.Troubles {
-			t.row("Avoiding", m.Id+": "+trouble)
+		for _, reason := range m.Troubles {
+			t.row("Avoiding", m.Id+": "+reason)
 		}
 	}
 	t.flush()

@@ -45,7 +45,7 @@ func jobFlags(cmd *cobra.Command, names ...string) *client.Job {
 		case flags.Changed("checkpoint-interval") && job.CheckpointInterval <= 0:
 			return errors.New("--checkpoint-interval must be more than zero")
 		case flags.Changed("from") && job.From == "":
-			// Most likely an unset variable, which must not pass for a wish to start with no state.
+			// This is most likely an unset shell variable. Starting with no state would not be what the user meant.
 			return errors.New("--from is empty")
 		}
 		if err := arguments(names...)(cmd, args); err != nil {

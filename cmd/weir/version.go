@@ -10,7 +10,8 @@ import (
 	weirpb "github.com/weirstream/weir/api/proto"
 )
 
-// version is set by a release build, with -ldflags "-X main.version=…". Otherwise the module's stands in.
+// version is set by a release build, with -ldflags "-X main.version=…". Otherwise the module's version is
+// used.
 var version string
 
 func versionCommand() *cobra.Command {

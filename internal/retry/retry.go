@@ -1,5 +1,6 @@
 // Package retry repeats a call until it succeeds, and keeps a list of what is
-// being repeated so that a stalled job can say why.
+// being repeated so that a stalled job can say why. Each entry of that list is
+// a trouble: a failed call with its latest error. See package trouble.
 package retry
 
 import (

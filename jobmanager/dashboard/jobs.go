@@ -48,14 +48,14 @@ type jobView struct {
 }
 
 type taskView struct {
-	Number    uint32        `json:"number"`
+	Number    int           `json:"number"`
 	Operators []message     `json:"operators"`
 	Inputs    []inputView   `json:"inputs"`
 	Subtasks  []subtaskView `json:"subtasks"`
 }
 
 type inputView struct {
-	From    uint32 `json:"from"`
+	From    int    `json:"from"`
 	Routing string `json:"routing"`
 }
 
@@ -73,11 +73,12 @@ func (s *server) job(r *http.Request) (*jobView, error) {
 	if err != nil {
 		return nil, err
 	}
-	view := &jobView{Job: message{job}, Why: why.Explain(job), Tasks: []taskView{}}
-	for _, t := range flow.Of(job) {
+	tasks := flow.Of(job)
+	view := &jobView{Job: message{job}, Why: why.ExplainTasks(job, tasks), Tasks: []taskView{}}
+	for _, t := range tasks {
 		view.Tasks = append(view.Tasks, viewOf(t, job.State == weirpb.JobState_RUNNING))
 	}
-	job.Plan, job.Workers = nil, nil // The tasks say it all.
+	job.Plan, job.Workers = nil, nil // view.Tasks has what the page needs of these.
 	return view, nil
 }
 
@@ -87,7 +88,7 @@ func viewOf(t *flow.Task, running bool) taskView {
 		view.Operators = append(view.Operators, message{&weirpb.Operator{Id: operator.Id, Kind: operator.Kind, Site: operator.Site}})
 	}
 	for _, in := range t.Inputs {
-		view.Inputs = append(view.Inputs, inputView{in.From.Number, in.Edge.Routing.String()})
+		view.Inputs = append(view.Inputs, inputView{in.From.Chain.Number, in.Routing.String()})
 	}
 	for _, s := range t.Subtasks {
 		var recent flow.Recent

@@ -10,25 +10,21 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/internal/plan"
 )
 
-// minWindow is the least time over which shares mean anything: a task accounts for its waits ten times a second.
+// minWindow is the shortest time over which rates are computed. A task adds up its waits only ten times a
+// second, so a shorter time would be too coarse.
 const minWindow = 900 * time.Millisecond
 
-// Task is a chain of operators, the finest unit that is timed.
+// Task is a task of the plan, with what its subtasks have reported.
 type Task struct {
-	Number    uint32
-	Operators []*weirpb.Operator
-	Inputs    []Input
-	Outputs   []*Task
-	// Subtasks holds those that have reported, in order.
+	*plan.Task
+	// Subtasks holds the subtasks that have reported, sorted by index.
 	Subtasks []*Subtask
-}
 
-// Input is an edge from another task.
-type Input struct {
-	From *Task
-	Edge *weirpb.Edge
+	// all holds every task of the job, by number.
+	all []*Task
 }
 
 // Subtask is one parallel copy of a task.
@@ -52,23 +48,13 @@ type Recent struct {
 
 // Of returns a job's tasks. Each comes after those that feed it.
 func Of(job *weirpb.JobStatus) []*Task {
-	var tasks []*Task
-	byNumber, byOperator := map[uint32]*Task{}, map[string]*Task{}
-	for _, operator := range job.GetPlan().GetOperators() {
-		t := byNumber[operator.Task]
-		if t == nil {
-			t = &Task{Number: operator.Task}
-			byNumber[t.Number], tasks = t, append(tasks, t)
-		}
-		byOperator[operator.Id], t.Operators = t, append(t.Operators, operator)
-	}
-	for _, edge := range job.GetPlan().GetEdges() {
-		if from, to := byOperator[edge.From], byOperator[edge.To]; from != nil && to != nil && from != to {
-			from.Outputs, to.Inputs = append(from.Outputs, to), append(to.Inputs, Input{from, edge})
-		}
+	planned := plan.Compile(job.GetPlan()).Tasks
+	tasks := make([]*Task, len(planned))
+	for number, t := range planned {
+		tasks[number] = &Task{Task: t, all: tasks}
 	}
 	for _, worker := range job.Workers {
-		addSubtasks(byNumber, worker)
+		addSubtasks(tasks, worker)
 	}
 	for _, t := range tasks {
 		slices.SortFunc(t.Subtasks, func(a, b *Subtask) int { return cmp.Compare(a.Subtask, b.Subtask) })
@@ -76,17 +62,17 @@ func Of(job *weirpb.JobStatus) []*Task {
 	return tasks
 }
 
-func addSubtasks(tasks map[uint32]*Task, worker *weirpb.WorkerStatus) {
+func addSubtasks(tasks []*Task, worker *weirpb.WorkerStatus) {
 	window := worker.GetStats().GetUptime().AsDuration() - worker.GetEarlier().GetUptime().AsDuration()
 	earlier := map[[2]uint32]*weirpb.Stats_Task{}
 	for _, stats := range worker.GetEarlier().GetTasks() {
 		earlier[[2]uint32{stats.Task, stats.Subtask}] = stats
 	}
 	for _, stats := range worker.GetStats().GetTasks() {
-		t := tasks[stats.Task]
-		if t == nil {
+		if int(stats.Task) >= len(tasks) {
 			continue
 		}
+		t := tasks[stats.Task]
 		s := &Subtask{Stats_Task: stats, Of: t, TaskManager: worker.Taskmanager}
 		if before := earlier[[2]uint32{stats.Task, stats.Subtask}]; before != nil && window >= minWindow {
 			s.Recent = between(before, stats, window)
@@ -110,28 +96,19 @@ func between(before, after *weirpb.Stats_Task, window time.Duration) Recent {
 }
 
 // Upstream returns the tasks that feed t, directly or not.
-func (t *Task) Upstream() []*Task {
-	return t.reach(func(from *Task) (next []*Task) {
-		for _, in := range from.Inputs {
-			next = append(next, in.From)
-		}
-		return next
-	})
-}
+func (t *Task) Upstream() []*Task { return t.withReports(t.Task.Upstream()) }
 
 // Downstream returns the tasks that t feeds, directly or not.
-func (t *Task) Downstream() []*Task { return t.reach(func(from *Task) []*Task { return from.Outputs }) }
+func (t *Task) Downstream() []*Task { return t.withReports(t.Task.Downstream()) }
 
-func (t *Task) reach(step func(*Task) []*Task) []*Task {
-	found, seen := []*Task{t}, map[*Task]bool{t: true}
-	for i := 0; i < len(found); i++ {
-		for _, next := range step(found[i]) {
-			if !seen[next] {
-				found, seen[next] = append(found, next), true
-			}
-		}
+// Sender returns the task at the other end of one of t's inputs.
+func (t *Task) Sender(input *plan.Edge) *Task { return t.all[input.From.Chain.Number] }
+
+func (t *Task) withReports(planned []*plan.Task) (tasks []*Task) {
+	for _, p := range planned {
+		tasks = append(tasks, t.all[p.Number])
 	}
-	return found[1:]
+	return tasks
 }
 
 // Subtasks returns the subtasks of all the tasks.

@@ -5,34 +5,45 @@ import (
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint/coordinator"
+	"github.com/weirstream/weir/internal/plan"
 )
 
-// An attempt is one set of workers. They start, make their plans, and wait. Once
-// the attempt has a number in the job's record, they are deployed.
+// An attempt is one set of workers for a job, from their start to their end.
+// Its [phase] says how far it has come.
 type attempt struct {
-	cluster   *Cluster
-	job       *job // nil if it only makes a plan
-	program   *weirpb.Program
-	plan      *weirpb.Plan
-	placement []*host // by subtask
+	cluster *Cluster
+	// job is nil for a [Probe].
+	job     *job
+	program *weirpb.Program
+	// plan is the job's recorded plan. If the job has none yet, it is nil until a worker reports one.
+	plan *plan.Plan
+	// placement holds the TaskManager of each subtask.
+	placement []*host
 	workers   []*worker
 
-	numbered    bool
-	coordinator *coordinator.Coordinator // nil until deployed
-	// store is the manifest that the coordinator waits to hear of.
+	// phase changes only through [attempt.enter].
+	phase phase
+
+	// coordinator runs the checkpoints. It is set when the attempt enters phaseRestoring.
+	coordinator *coordinator.Coordinator
+	// store is the work of writing the manifest of the checkpoint in flight.
+	// It is set from the last acknowledgement until the checkpoint is complete.
 	store *Store
-	// lossyPasses counts the collector's latest passes in a row that found files to be lost.
+	// lossyPasses counts how many passes of the collector in a row have found lost files.
 	lossyPasses int
 
+	// failure is the best known cause of the failure. It is set when the attempt enters phaseFailed.
 	failure *failure
-	// brokenLinks are the pairs of hosts between which a cut may have caused the failure.
+	// brokenLinks holds the pairs of TaskManagers whose workers reported a broken link between them.
 	brokenLinks [][2]*host
-	dismissed   bool
 }
 
 // launch starts one worker on each host of a placement.
 func (c *Cluster) launch(j *job, spec *weirpb.JobSpec, placement []*host) *attempt {
-	a := &attempt{cluster: c, job: j, program: spec.Program, plan: spec.Plan, placement: placement}
+	a := &attempt{cluster: c, job: j, program: spec.Program, placement: placement}
+	if spec.Plan != nil {
+		a.plan = plan.Compile(spec.Plan)
+	}
 	for subtask, h := range placement {
 		i := slices.IndexFunc(a.workers, func(w *worker) bool { return w.host == h })
 		if i < 0 {
@@ -44,21 +55,13 @@ func (c *Cluster) launch(j *job, spec *weirpb.JobSpec, placement []*host) *attem
 	}
 	for _, w := range a.workers {
 		start := &weirpb.Start{Binary: spec.Program.Binary, Args: spec.Program.Args, Dir: spec.Program.Dir, Subtasks: uint32(len(w.subtasks))}
-		start.Load = start.Subtasks + uint32(w.host.load(j))
+		start.Load = start.Subtasks + uint32(w.host.slotsUsed(j))
 		if j != nil {
 			start.Job, start.Run, start.Attempt = j.name, j.record.Run, j.record.Attempt+1
 		}
 		c.send(w.host, &weirpb.Order{Worker: w.id, Order: &weirpb.Order_Start{Start: start}})
 	}
 	return a
-}
-
-func (a *attempt) ready() bool {
-	return !slices.ContainsFunc(a.workers, func(w *worker) bool { return w.ready == nil })
-}
-
-func (a *attempt) running() bool {
-	return a != nil && a.failure == nil && a.coordinator != nil && a.coordinator.Running()
 }
 
 func (a *attempt) onLeavingHost() bool {
@@ -92,7 +95,7 @@ func (a *attempt) broadcast(command *weirpb.Command) {
 
 // dismiss stops the workers. Nothing that they say afterwards counts.
 func (a *attempt) dismiss() {
-	a.dismissed = true
+	a.enter(phaseDismissed)
 	for _, w := range a.workers {
 		if slices.Contains(w.host.workers, w) {
 			a.cluster.send(w.host, &weirpb.Order{Worker: w.id, Order: &weirpb.Order_Stop{Stop: &weirpb.Stop{}}})

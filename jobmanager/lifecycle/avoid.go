@@ -30,8 +30,8 @@ func (b ban) holds(now time.Time) bool { return now.Before(b.until) }
 
 func (b ban) forgotten(now time.Time) bool { return now.Sub(b.until) >= longestBan }
 
-// renewed returns the ban that follows another failure. If the last one has only just
-// ended, it is twice as long, so that a lasting fault restarts a job less and less often.
+// renewed returns the ban that follows another failure. If the previous ban has only just ended, the new
+// one is twice as long, so a lasting fault restarts a job less and less often.
 func (b ban) renewed(now time.Time) ban {
 	switch {
 	case b.forgotten(now):
@@ -56,14 +56,14 @@ func (w *worker) blameHost(reason string) {
 	h, binary, now := w.host, binaryOf(w.attempt.program), w.attempt.cluster.now()
 	maps.DeleteFunc(h.flaws, func(_ string, f flaw) bool { return f.forgotten(now) })
 	last := h.flaws[binary].ban
-	if w.attempt.coordinator == nil {
+	if !w.attempt.wasDeployed() {
 		last = ban{} // A worker that fails this early disturbs no running job, so the next try can come soon.
 	}
 	h.flaws[binary] = flaw{last.renewed(now), clip(reason)}
 }
 
-// failOnHost takes in a failure that the worker's machine is to blame for.
-// It does not count against a job that can go elsewhere.
+// failOnHost handles a failure that the worker's machine is to blame for. The failure does not count
+// against the job if the job can run on other machines.
 func (w *worker) failOnHost(cause *weirpb.Failure) {
 	w.blameHost(cause.Message)
 	if w.attempt.canAvoidFlawedHosts() {
@@ -72,8 +72,8 @@ func (w *worker) failOnHost(cause *weirpb.Failure) {
 	w.fail(ownFault, cause)
 }
 
-// cannotExecute takes in that the worker's machine cannot execute the binary. If no
-// other can, a job that has never run fails, and one that has waits for a machine that can.
+// cannotExecute handles a report that the worker's machine cannot execute the binary. If no other machine
+// can either, a job with no checkpoint fails, and a job with one waits for a machine that can.
 func (w *worker) cannotExecute(reason string) {
 	cause := &weirpb.Failure{Kind: weirpb.Failure_FATAL, Message: reason}
 	if j := w.attempt.job; j != nil && newest(j.record) != nil {
@@ -82,8 +82,8 @@ func (w *worker) cannotExecute(reason string) {
 	w.failOnHost(cause)
 }
 
-// noteDisk takes in what a heartbeat says of the disk. A worker may never notice a
-// disk that hangs, so the attempts that can go elsewhere are ended.
+// noteDisk records the disk error in a TaskManager's heartbeat. A worker may never notice that its disk
+// hangs, so noteDisk fails each attempt there that could run on other machines.
 func (c *Cluster) noteDisk(h *host, diskError string) {
 	h.diskError = clip(diskError)
 	if diskError == "" {
@@ -97,7 +97,8 @@ func (c *Cluster) noteDisk(h *host, diskError string) {
 	c.advance()
 }
 
-// sound returns the hosts that there is no reason to keep a program away from.
+// sound returns the hosts that can run a program, leaving out those with a disk error or a ban for its
+// binary.
 func (c *Cluster) sound(program *weirpb.Program) []*host {
 	now := c.now()
 	return slices.DeleteFunc(c.hostsFor(program.Platform), func(h *host) bool {
@@ -105,7 +106,8 @@ func (c *Cluster) sound(program *weirpb.Program) []*host {
 	})
 }
 
-// preferred returns the sound hosts, or else those whose disks work, or else all that could run a program.
+// preferred returns the sound hosts. If there are none, it returns the hosts whose disks work, and failing
+// that, all hosts of the program's platform.
 func (c *Cluster) preferred(program *weirpb.Program) []*host {
 	if sound := c.sound(program); len(sound) > 0 {
 		return sound
@@ -117,8 +119,8 @@ func (c *Cluster) preferred(program *weirpb.Program) []*host {
 	return all
 }
 
-// canAvoidFlawedHosts reports whether the sound hosts alone could take an attempt.
-// Only a job that has never run needs slots of its own for that.
+// canAvoidFlawedHosts reports whether the attempt could run on sound hosts alone. A job with no checkpoint
+// yet needs a free slot for each subtask. Any other job may share slots.
 func (a *attempt) canAvoidFlawedHosts() bool {
 	hosts := a.cluster.sound(a.program)
 	if j := a.job; j != nil && newest(j.record) == nil {
@@ -127,8 +129,8 @@ func (a *attempt) canAvoidFlawedHosts() bool {
 	return len(hosts) > 0
 }
 
-// cuts holds the pairs of TaskManagers whose workers could not reach each other. One
-// ban covers them all, so that the first are not forgotten while more are being found.
+// A cut is a pair of TaskManagers whose workers could not reach each other. cuts holds all the known ones.
+// They share one ban, so that the first cuts are not forgotten while more are being found.
 type cuts struct {
 	pairs [][2]*host
 	ban
@@ -158,12 +160,12 @@ func (c *cuts) forget(h *host) {
 	c.pairs = slices.DeleteFunc(c.pairs, func(pair [2]*host) bool { return slices.Contains(pair[:], h) })
 }
 
-// loseLink takes in a worker's report of a broken link. A worker that fails closes its
-// other links too, so a link is suspect only if it broke first, or never opened.
+// loseLink handles a worker's report of a broken link. A worker that fails closes all its links, so a
+// broken link suggests a cut only if it was the attempt's first failure, or if it never opened.
 func (w *worker) loseLink(cause *weirpb.Failure) {
 	a := w.attempt
 	i := slices.IndexFunc(a.workers, func(other *worker) bool { return other != w && other.ready != nil && other.ready.Address == cause.Peer })
-	if i >= 0 && (a.failure == nil || cause.Unreachable) {
+	if i >= 0 && (!a.in(phaseFailed) || cause.Unreachable) {
 		peer := a.workers[i].host
 		a.brokenLinks = append(a.brokenLinks, [2]*host{w.host, peer})
 		cause = &weirpb.Failure{Kind: cause.Kind, Message: "between TaskManagers " + w.host.Id + " and " + peer.Id + ": " + cause.Message}
@@ -171,8 +173,9 @@ func (w *worker) loseLink(cause *weirpb.Failure) {
 	w.fail(echo, cause)
 }
 
-// noteCuts is called for an attempt that nothing but broken links has ended. After
-// a checkpoint they may have been a hiccup, which the next attempt will show.
+// noteCuts records the broken links of an attempt that failed for no other reason. It does nothing if the
+// attempt completed a checkpoint: its links did work, and the next attempt will show whether the fault
+// lasts.
 func (j *job) noteCuts() {
 	if idOf(newest(j.record)) >= j.record.FirstCheckpoint {
 		return
@@ -185,7 +188,8 @@ func (j *job) noteCuts() {
 	}
 }
 
-// usable returns the preferred hosts, less those that must be left out so that no cut divides the job.
+// usable returns the preferred hosts, leaving out as many as it must so that the job is not placed on both
+// sides of a cut.
 func (j *job) usable(spec *weirpb.JobSpec) []*host {
 	c, now := j.cluster, j.cluster.now()
 	hosts := c.preferred(spec.Program)
@@ -197,7 +201,8 @@ func (j *job) usable(spec *weirpb.JobSpec) []*host {
 		if len(divided) == 0 {
 			break
 		}
-		// The host with the most cuts is the likeliest cause. Among equals, the one with the least room goes.
+		// The host with the most cuts is the likeliest cause. If several tie, the one with the fewest free slots
+		// is left out.
 		worst := slices.MaxFunc(divided, func(a, b *host) int {
 			return cmp.Or(len(c.cuts.from(a, now))-len(c.cuts.from(b, now)), j.freeSlots([]*host{b})-j.freeSlots([]*host{a}))
 		})

@@ -11,24 +11,27 @@ import (
 	"github.com/weirstream/weir/checkpoint/collector"
 )
 
-// A job's history has this many checkpoints, and this many acknowledgements before the latest one's.
+// A job's history keeps its latest keptHistory checkpoints. The older of those lose their acknowledgements
+// once there are more than keptAcks in all.
 const (
 	keptHistory = 50
 	keptAcks    = 2000
 )
 
-// auditAfterLosses is far more passes of the collector than the workers need to store lost files again.
+// After auditAfterLosses passes of the collector in a row have found lost files, the job audits its
+// storage again. Healthy workers need far fewer passes to store lost files again.
 const auditAfterLosses = 10
 
-// coordinate does what the coordinator asks. It needs no write, so it goes on while etcd is away.
+// coordinate carries out what the attempt's coordinator asks for. It writes nothing to etcd, so it keeps
+// working while etcd is unreachable.
 func (j *job) coordinate() {
 	a := j.attempt
-	if a == nil || a.coordinator == nil || a.failure != nil {
+	if !a.in(phaseRestoring, phaseRunning) {
 		return
 	}
 	now := j.cluster.now()
-	if j.runningSince.IsZero() && a.running() {
-		j.runningSince, j.starting = now, false
+	if j.runningSince.IsZero() && a.in(phaseRunning) {
+		j.runningSince, j.pending = now, false
 	}
 	for {
 		action, ok := a.coordinator.Next(now, j.wantedBarrier())
@@ -49,9 +52,9 @@ func (j *job) awaitStore() *chore {
 	return j.await(subject{checkpoint: store.Manifest.Barrier.Checkpoint}, *store)
 }
 
-// saveCheckpoint takes a checkpoint from its manifest to its announcement: store,
-// record, mark, complete. No output is committed before the mark, by this attempt
-// or a later one, so that storage alone always knows how far a job has come.
+// saveCheckpoint takes an acknowledged checkpoint through four steps: store its manifest, record it in
+// etcd, mark it as completed in storage, and tell the workers. No attempt commits a checkpoint's output
+// before the mark, so storage alone always shows how far a job has come.
 func (j *job) saveCheckpoint() bool {
 	a, last := j.attempt, newest(j.record)
 	pending := a != nil && a.store != nil
@@ -99,12 +102,13 @@ func (j *job) recordCheckpoint(stored *chore) {
 	})
 }
 
-// collect runs the collector after each checkpoint, savepoint and restart, one pass at a time.
-// Once an attempt is in the record, what earlier ones had in flight can never complete.
+// collect starts a pass of the collector after each checkpoint, savepoint and restart, one pass at a time.
+// The pass may delete what earlier attempts had in flight, because that can never complete once a later
+// attempt is in the record.
 func (j *job) collect() {
 	r := j.record
 	last := idOf(newest(r))
-	// Both only grow, so their sum changes whenever either does.
+	// Both numbers only grow, so their sum changes whenever either does.
 	about := subject{checkpoint: last + r.FirstCheckpoint}
 	pinned := r.Operation.GetSavepoint().GetPinned()
 	if pinned != nil {
@@ -117,25 +121,25 @@ func (j *job) collect() {
 	if pass != nil && (!pass.done || pass.subject == about) {
 		return
 	}
-	task := Collect{Floor: max(last, r.FirstCheckpoint), Keep: slices.Clone(j.borrowed)}
+	work := Collect{Floor: max(last, r.FirstCheckpoint), Keep: slices.Clone(j.borrowed)}
 	for _, retained := range r.Retained {
-		task.Keep = append(task.Keep, retained.Manifest)
+		work.Keep = append(work.Keep, retained.Manifest)
 	}
 	if pinned != nil {
-		task.Keep = append(task.Keep, pinned.Manifest)
+		work.Keep = append(work.Keep, pinned.Manifest)
 	}
 	for _, other := range j.cluster.jobs {
 		if Active(other.record) && j.cluster.startsFrom(other.record, j.name, r.Run) {
-			task.Keep = append(task.Keep, other.record.Origin.Manifest)
+			work.Keep = append(work.Keep, other.record.Origin.Manifest)
 		}
 	}
-	j.await(about, task)
+	j.await(about, work)
 }
 
 // reportLoss tells the workers which files a pass of the collector found to be lost.
 func (j *job) reportLoss(pass *chore) {
 	a := j.attempt
-	if pass.reported || a == nil || a.coordinator == nil || a.failure != nil {
+	if pass.reported || !a.in(phaseRestoring, phaseRunning) {
 		return
 	}
 	pass.reported = true
@@ -152,7 +156,7 @@ func (j *job) reportLoss(pass *chore) {
 	}
 }
 
-// Borrow keeps the collector from a job's newest checkpoint until release is called.
+// Borrow stops the collector from deleting a job's newest checkpoint until release is called.
 func (c *Cluster) Borrow(name string) (release func()) {
 	j, err := c.find(name)
 	if err != nil || newest(j.record) == nil {
@@ -189,7 +193,7 @@ func (j *job) remember(s *weirpb.CheckpointStatus) {
 func (j *job) noteCommits() {
 	coordinator := j.attempt.coordinator
 	last := idOf(newest(j.record))
-	if coordinator == nil || j.committed == last {
+	if !j.attempt.wasDeployed() || j.committed == last {
 		return
 	}
 	for _, s := range j.history {

@@ -4,7 +4,7 @@ import (
 	weirpb "github.com/weirstream/weir/api/proto"
 )
 
-// A job has at most one chore of each kind.
+// A choreKind says which type of [Work] a chore does. A job has at most one chore of each kind.
 type choreKind int
 
 const (
@@ -18,12 +18,14 @@ const (
 	choreKinds
 )
 
-// A subject says what a chore is about, so that asking twice starts it once.
+// A subject says which checkpoint or operation a chore is for. Asking twice for the same kind and subject
+// starts only one chore.
 type subject struct {
 	checkpoint uint64
 	operation  string
 }
 
+// A chore is the cluster's side of a [Chore]: work on storage that the driver is doing, or has done.
 type chore struct {
 	id      uint64
 	job     *job
@@ -35,7 +37,8 @@ type chore struct {
 	reported bool
 }
 
-// Done gives the result of a [Chore]. An error is final.
+// Done gives the cluster the result of a [Chore]. An error is final: the driver has already retried
+// whatever could be retried.
 func (c *Cluster) Done(id uint64, file *weirpb.File, err error) {
 	if ch := c.chores[id]; ch != nil {
 		delete(c.chores, id)
@@ -44,17 +47,18 @@ func (c *Cluster) Done(id uint64, file *weirpb.File, err error) {
 	}
 }
 
-// await returns the job's chore for a task, and starts it unless it has been
-// started for the same subject.
-func (j *job) await(about subject, task Task) *chore {
-	if ch := j.chores[task.kind()]; ch != nil && ch.subject == about {
+// await returns the job's chore for some work, which may not be done yet. It starts the chore unless one
+// of that kind was already started for the same subject. A chore of that kind for another subject is
+// abandoned.
+func (j *job) await(about subject, work Work) *chore {
+	if ch := j.chores[work.kind()]; ch != nil && ch.subject == about {
 		return ch
 	}
-	j.abandon(task.kind())
+	j.abandon(work.kind())
 	c := j.cluster
 	ch := &chore{id: c.newID(), job: j, subject: about}
-	j.chores[task.kind()], c.chores[ch.id] = ch, ch
-	c.emit(Chore{ID: ch.id, Record: j.record, Task: task})
+	j.chores[work.kind()], c.chores[ch.id] = ch, ch
+	c.emit(Chore{ID: ch.id, Record: j.record, Work: work})
 	return ch
 }
 

@@ -6,10 +6,8 @@
 // calls at the same times give the same effects, so a simulation can stand in
 // for the driver.
 //
-// A job's record in etcd is the truth. After every event the job compares that
-// record with what is running, and takes the next step towards it. It acts on a
-// change only once the change is durable, so a new leader, which starts from the
-// records alone, goes on from wherever the old one stopped.
+// The comment on the type job explains a job's lifecycle and its invariants, and the type phase explains
+// the steps of one attempt.
 package lifecycle
 
 import (
@@ -20,12 +18,13 @@ import (
 	weirpb "github.com/weirstream/weir/api/proto"
 )
 
-// A gap this long between ticks means that this process was the one that stalled.
+// A gap of stall between two ticks means that this process was paused. The TaskManagers are then not
+// blamed for their silence.
 const stall = time.Second
 
 // Config is what a [Cluster] needs to know of its leader.
 type Config struct {
-	// Term is the leader's. The stored [Fence] must be this term with sequence zero.
+	// Term is the leader's term. The stored [Fence] must have this term and sequence zero.
 	Term uint64
 	// Storage is the URL at which workers find the storage, or empty if the JobManager serves it.
 	Storage string
@@ -41,7 +40,7 @@ type Cluster struct {
 	hosts             []*host // sorted by id
 	jobs              []*job  // sorted by name
 	cuts              cuts
-	sinkFiles         []*weirpb.Order // the latest orders to remove some
+	sinkFiles         []*weirpb.Order // the latest orders to remove a sink's hidden files
 	probes            int
 	chores            map[uint64]*chore
 	lastID            uint64
@@ -61,7 +60,8 @@ func New(config Config, records []*weirpb.JobRecord) *Cluster {
 	return c
 }
 
-// Effects returns what is to be done, in order, and forgets it.
+// Effects returns the effects that have arisen since the last call, in the order in which to carry them
+// out.
 func (c *Cluster) Effects() []Effect {
 	effects := c.effects
 	c.effects = nil

@@ -31,15 +31,17 @@ type Write struct {
 	OnlyProgress bool
 }
 
-// Recorded tells of a [Write] that has taken effect. Before or After may be nil.
+// Recorded reports a [Write] that has taken effect. Before is nil for a new job, and After for a deleted
+// one.
 type Recorded struct{ Before, After *weirpb.JobRecord }
 
-// Chore is work on storage for the job in Record. Try it until it succeeds or
-// cannot, then call [Cluster.Done].
+// A Chore is a piece of work on checkpoint storage, such as writing a manifest, for the job in Record.
+// Storage can be slow, so the driver does each chore in the background. It retries until the chore
+// succeeds or fails for good, and then calls [Cluster.Done].
 type Chore struct {
 	ID     uint64
 	Record *weirpb.JobRecord
-	Task   Task
+	Work   Work
 }
 
 // Abandon says that the result of a [Chore] is no longer wanted.
@@ -52,33 +54,33 @@ func (Recorded) effect() {}
 func (Chore) effect()    {}
 func (Abandon) effect()  {}
 
-// A Task is the work of a [Chore]: one of the types below. Names are relative to the run's folder.
-type Task interface{ kind() choreKind }
+// Work is what a [Chore] does: one of the types below. File names are relative to the run's folder.
+type Work interface{ kind() choreKind }
 
-// Audit checks that storage and the record belong together: the run's marker is
-// there, and no checkpoint after Newest, nor any of a later run, is marked as completed.
+// Audit checks that storage agrees with the job's record. The run's marker must be there, and storage must
+// have no completed checkpoint that is later than Newest or belongs to a later run.
 type Audit struct{ Newest uint64 }
 
 // Store writes a manifest. Its result is the file.
 type Store struct {
 	Name     string
 	Manifest *weirpb.Manifest
-	// Needs holds its parts and their files, if the workers named them all.
+	// Needs lists the manifest's parts and their files. It is nil unless the workers named them all.
 	Needs []*weirpb.File
 }
 
 // Mark marks a recorded manifest as completed.
 type Mark struct{ Manifest *weirpb.File }
 
-// Collect deletes what is older than Floor and needed by no manifest in Keep.
-// It ends with a [collector.LostError] if the newest of those lacks files.
+// Collect deletes the files of checkpoints before Floor that no manifest in Keep needs. It ends with a
+// [collector.LostError] if storage lacks files of the newest manifest in Keep.
 type Collect struct {
 	Floor uint64
 	Keep  []*weirpb.File
 }
 
-// Export writes a checkpoint as a savepoint. Its result is the new manifest.
-// Unlike other tasks it gives up soon, since the place may never be writable.
+// Export writes a checkpoint as a savepoint. Its result is the new manifest. Unlike other work it gives up
+// soon, because the destination may never be writable.
 type Export struct {
 	Manifest *weirpb.File
 	To       *weirpb.Location

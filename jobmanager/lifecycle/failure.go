@@ -11,35 +11,43 @@ import (
 )
 
 const (
-	// maxStrikes is how many failures of its own, with no checkpoint between them, fail a job.
+	// A strike is a failure that the job's own code is to blame for. A job fails after maxStrikes of them with
+	// no checkpoint in between.
 	maxStrikes = 3
-	// echoGrace is how long a broken link waits to be explained by a crash at its other end.
+	// echoGrace is how long a job waits after a broken link, in case a crash at the link's other end turns out
+	// to be the cause.
 	echoGrace    = 200 * time.Millisecond
 	firstBackoff = 250 * time.Millisecond
 	maxBackoff   = 5 * time.Second
 	maxMessage   = 4 << 10
 )
 
-// A source says how far a failure can be believed, and whether waiting would help.
-type source int
+// A category says whether a failure is likely to be the real cause, and whether the job should pause
+// before its next attempt.
+type category int
 
 const (
-	echo source = iota
+	// An echo is a broken link between two workers. It is usually caused by another failure that has yet to be reported.
+	echo category = iota
+	// lostMachine means that a TaskManager or a worker is gone, silent or without its disk. The job restarts with no pause.
 	lostMachine
+	// ownFault means that a worker reported an error or exited. If that repeats, the job pauses between attempts.
 	ownFault
 )
 
 type failure struct {
-	source   source
+	category category
 	incident *weirpb.Incident
 }
 
-// fail dooms the worker's attempt. The first cause stands, unless it is only an echo.
-func (w *worker) fail(from source, cause *weirpb.Failure) {
+// fail moves the worker's attempt to phaseFailed. The attempt keeps the first cause that it hears of,
+// unless that is an echo and this one is not.
+func (w *worker) fail(c category, cause *weirpb.Failure) {
 	a := w.attempt
-	if a.failure == nil || a.failure.source == echo && from != echo {
-		a.failure = &failure{from, newIncident(a.cluster.now(), w.host.Id, cause)}
+	if a.failure == nil || a.failure.category == echo && c != echo {
+		a.failure = &failure{c, newIncident(a.cluster.now(), w.host.Id, cause)}
 	}
+	a.enter(phaseFailed)
 }
 
 func newIncident(now time.Time, taskmanager string, cause *weirpb.Failure) *weirpb.Incident {
@@ -51,7 +59,7 @@ func newIncident(now time.Time, taskmanager string, cause *weirpb.Failure) *weir
 	}
 }
 
-// clip makes text fit to be stored in a record.
+// clip shortens text and makes it valid UTF-8, so that it can be stored in a record.
 func clip(text string) string {
 	if len(text) > maxMessage {
 		text = text[:maxMessage] + "…"
@@ -62,23 +70,24 @@ func clip(text string) string {
 // recover ends an attempt that has failed, and records why.
 func (j *job) recover() {
 	f, now := j.attempt.failure, j.cluster.now()
-	if f.source == echo && now.Sub(f.incident.Time.AsTime()) < echoGrace {
+	if f.category == echo && now.Sub(f.incident.Time.AsTime()) < echoGrace {
 		return
 	}
-	if f.source == echo {
+	if f.category == echo {
 		j.noteCuts()
 	}
 	j.retire()
-	j.starting = false
+	j.pending = false
 	j.update(func(r *weirpb.JobRecord) {
 		addFailure(r, f.incident, now)
-		if f.source != lostMachine {
+		if f.category != lostMachine {
 			j.notBefore = now.Add(backoff(r.Setbacks))
 		}
 	})
 }
 
-// backoff is zero after the first failure, since most do not repeat.
+// backoff returns the pause before the next attempt. Setbacks counts the failures of any kind since the
+// last checkpoint. The first one causes no pause, since most failures do not repeat.
 func backoff(setbacks uint32) time.Duration {
 	if setbacks < 2 {
 		return 0
@@ -116,14 +125,15 @@ func addFailure(r *weirpb.JobRecord, incident *weirpb.Incident, now time.Time) {
 		return
 	}
 	if r.Operation.GetUpgrade() != nil {
-		// The upgrade may be the cure, and works on a failed job.
+		// The upgrade stays in the record: it may fix the failure, and a failed job can be upgraded.
 		r.State, r.Ended = weirpb.JobState_FAILED, timestamppb.New(now)
 		return
 	}
 	end(r, weirpb.JobState_FAILED, now, "the job failed: "+cause.Message)
 }
 
-// stuck reports whether the last two attempts both failed on a record that they restored.
+// stuck reports whether the last two attempts both failed on a data record that they restored from a
+// checkpoint. Later checkpoints carry that record along, so more attempts would not help.
 func stuck(failures []*weirpb.Incident) bool {
 	if len(failures) < 2 {
 		return false

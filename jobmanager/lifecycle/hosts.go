@@ -14,27 +14,27 @@ import (
 // A Session stands for one control stream.
 type Session uint64
 
-// A host is a TaskManager, for as long as its stream lasts.
+// A host is a connected TaskManager. One that reconnects becomes a new host.
 type host struct {
 	*weirpb.Register
 	session           Session
 	joined, heard     time.Time
-	workers           []*worker // until they exit
+	workers           []*worker // those that have not exited
 	leaving, released bool
-	// diskError and flaws, which is by binary, are the reasons to avoid it.
+	// diskError and flaws are the reasons to avoid the host. The key of flaws is a binary's checksum.
 	diskError string
 	flaws     map[string]flaw
 }
 
-// CheckJoin says whether a TaskManager that has waited since the given time may
-// join. Another process with its id is either its former self, which will be
-// lost, or a twin, which goes on speaking.
+// CheckJoin says whether a TaskManager may join, given the time since which it has waited. If another
+// process is connected with the same id, CheckJoin returns [ErrBusy] until that process is either lost, as
+// after a restart, or heard from again. In the second case both are alive, and the newcomer is refused.
 func (c *Cluster) CheckJoin(register *weirpb.Register, since time.Time) error {
 	i := slices.IndexFunc(c.hosts, func(h *host) bool { return h.Id == register.Id && h.Instance != register.Instance })
 	if i < 0 {
 		return nil
 	}
-	// The last words of a process that has died may still have been on their way.
+	// A report that came just after since may have been sent by a process that is now dead.
 	if h := c.hosts[i]; h.heard.Sub(since) > weirpb.HeartbeatInterval {
 		return status.Errorf(codes.FailedPrecondition, "process %d on %s is running with the same id, %s, as if its data folder was copied: "+
 			"give this one an empty --data", h.Pid, h.Host, h.Id)
@@ -65,7 +65,7 @@ func (c *Cluster) Disconnected(session Session) {
 	}
 }
 
-// Report takes in a message from a TaskManager.
+// Report handles a message from a TaskManager.
 func (c *Cluster) Report(session Session, report *weirpb.Report) {
 	h := c.hostOf(session)
 	if h == nil {
@@ -87,7 +87,7 @@ func (c *Cluster) Report(session Session, report *weirpb.Report) {
 	if report.GetExited() != nil {
 		h.workers = slices.Delete(h.workers, i, i+1)
 	}
-	if !w.attempt.dismissed {
+	if !w.attempt.in(phaseDismissed) {
 		w.observe(report)
 		if j := w.attempt.job; j != nil {
 			j.advance()
@@ -116,7 +116,8 @@ func (h *host) couldNotRun(reason string) *weirpb.Failure {
 	return &weirpb.Failure{Kind: weirpb.Failure_PEER, Message: "TaskManager " + h.Id + " could not run the worker: " + reason}
 }
 
-// excuse forgets a silence that was the listener's fault.
+// excuse treats the host and its workers as just heard from. It is for a silence that this process caused
+// by stalling.
 func (h *host) excuse(now time.Time) {
 	h.heard = now
 	for _, w := range h.workers {
@@ -126,7 +127,8 @@ func (h *host) excuse(now time.Time) {
 
 func (h *host) checkWorkers() {
 	for _, w := range h.workers {
-		// By the host's last word rather than the clock, so that its own silence is not put down to its workers.
+		// Measure up to the host's last report, not up to now, so that a silent host is not taken for a silent
+		// worker.
 		w.checkSilence(h.heard.Sub(w.heard))
 	}
 }

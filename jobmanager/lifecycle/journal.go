@@ -8,10 +8,10 @@ import (
 	weirpb "github.com/weirstream/weir/api/proto"
 )
 
-// A Fence names the leader and counts its writes. Every write swaps the stored
-// fence for the next, and every election for a new term's. So a write takes
-// effect at most once however often or late it reaches etcd, never out of order,
-// and never after its leader was deposed.
+// A Fence names the leader's term and counts its writes. One fence is stored in etcd. Every write replaces
+// it with the next, in the same transaction, and every election replaces it with that of a new term. So a
+// write takes effect at most once, in order, and never after its leader was deposed, however often or late
+// it reaches etcd.
 type Fence struct{ Term, Sequence uint64 }
 
 // Next returns the fence that a [Write] which expects f leaves behind.
@@ -28,8 +28,8 @@ type entry struct {
 	record *weirpb.JobRecord
 }
 
-// Written gives etcd's answer to the outstanding [Write]. It reports whether this
-// is still the leader. If not, the Cluster must not be used again.
+// Written gives the cluster etcd's answer to the outstanding [Write]. It reports whether this JobManager
+// still leads. If not, the Cluster must not be used again.
 func (c *Cluster) Written(found Fence) bool {
 	if found != c.journal.fence.Next() {
 		return false
@@ -91,7 +91,8 @@ func (j *job) latest() *weirpb.JobRecord {
 	return j.record
 }
 
-// update puts a changed copy of the record. Records themselves never change, so they can be shared.
+// update writes a changed copy of the record. A record is never changed in place, so it can be shared
+// freely.
 func (j *job) update(change func(*weirpb.JobRecord)) {
 	record := proto.CloneOf(j.record)
 	record.Committed = j.committed

@@ -10,9 +10,9 @@ import (
 	weirpb "github.com/weirstream/weir/api/proto"
 )
 
-// condemnReplaced decides, at a run's first checkpoint, which earlier runs of its
-// name can go. All can, except that the latest to have any state is spared if
-// its last checkpoint was neither saved by a stop nor taken up by this run.
+// condemnReplaced decides, at a run's first checkpoint, which earlier runs with the same job name become
+// obsolete. All of them do, with one exception: the latest run that has a checkpoint is kept, unless it
+// was stopped at a savepoint or this run started from that checkpoint.
 func condemnReplaced(r *weirpb.JobRecord) {
 	old := r.Replaced
 	if old == nil {
@@ -29,8 +29,8 @@ func condemnReplaced(r *weirpb.JobRecord) {
 	}
 }
 
-// purgeObsolete deletes the folders of obsolete runs, but for those that another
-// job starts from. The job's last checkpoint must be marked, so that storage alone can bring the job back.
+// purgeObsolete deletes the folders of obsolete runs, except those that another job starts from. Call it
+// only once the job's last checkpoint is marked, so that storage alone can bring the job back.
 func (j *job) purgeObsolete() {
 	if len(j.record.ObsoleteRuns) == 0 {
 		return
@@ -47,14 +47,16 @@ func (j *job) purgeObsolete() {
 	j.update(func(r *weirpb.JobRecord) {
 		purged := func(run string) bool { return slices.Contains(runs, run) }
 		r.ObsoleteRuns = slices.DeleteFunc(r.ObsoleteRuns, purged)
-		// The latest stays a former run, to be purged once more: a worker that was frozen may yet write to it.
+		// The latest former run stays listed, so that it is purged once more. One of its workers may have been
+		// frozen, and may still write to its folder.
 		latest := r.FormerRuns[len(r.FormerRuns)-1]
 		r.FormerRuns = slices.DeleteFunc(r.FormerRuns, func(run string) bool { return run != latest && purged(run) })
 	})
 }
 
-// Binaries returns the stored copies of a binary that jobs use. A request that is
-// made before the next event may use any of them: it is recorded before any write that could drop one.
+// Binaries returns the stored copies of a binary that jobs use. A request that is made before the next
+// event can safely refer to any of them, because its write comes before any write that could drop the
+// copy.
 func (c *Cluster) Binaries(like *weirpb.File) (copies []*weirpb.File) {
 	for _, j := range c.jobs {
 		r := j.latest()

@@ -8,15 +8,15 @@ import (
 	weirpb "github.com/weirstream/weir/api/proto"
 )
 
-// Stop, rescale, upgrade and moving work are one thing: a STOP barrier, its
-// commits, and then whatever the record says comes next.
+// A stop, a rescale, an upgrade and a move all work in the same way. The attempt takes a checkpoint with a
+// STOP barrier and commits its output. Then the job does whatever its record says comes next.
 
 // wantedBarrier returns the barrier that an operation is waiting for, if any.
 func (j *job) wantedBarrier() weirpb.Barrier_Kind {
 	if s := j.record.Operation.GetSavepoint(); s != nil && s.Pinned == nil {
 		return s.Barrier
 	}
-	if j.cluster.handingOver || j.unaided || j.successor != nil && j.successor.ready() {
+	if j.cluster.handingOver || j.unaided || j.successor.in(phaseReady) {
 		return weirpb.Barrier_STOP
 	}
 	return weirpb.Barrier_KIND_UNSPECIFIED
@@ -71,14 +71,16 @@ func (j *job) export(s *weirpb.Operation_Savepoint) {
 	})
 }
 
-// maySwitch reports whether an upgrade can do without another attempt of the old version. That
-// version should finish its own commits, unless it has ended, keeps failing or has taken too long.
+// maySwitch reports whether an upgrade can switch versions without running the old version again. The old
+// version should finish its own commits first, unless the job has ended, keeps failing or has taken too
+// long.
 func (j *job) maySwitch() bool {
 	r := j.record
 	return j.quiet() || !Active(r) || r.Setbacks >= maxStrikes || r.Operation.GetUpgrade().GetOverdue()
 }
 
-// LastCheckpoint is [Cluster.RestorePoint] with all that this leader knows of the commits, which may be more than is recorded.
+// LastCheckpoint is like [Cluster.RestorePoint], but it also counts the commits that this leader has heard
+// of and not yet recorded.
 func (c *Cluster) LastCheckpoint(name string) *weirpb.Deploy_Restore {
 	j, err := c.find(name)
 	if err != nil {
@@ -123,9 +125,18 @@ func (j *job) upgrade() bool {
 	return false
 }
 
-// nextSpec returns what should replace the current attempt, and why. It returns
-// nil if the attempt can stay.
-func (j *job) nextSpec() (*weirpb.JobSpec, string) {
+// A replacement is a reason to replace an attempt that has not failed. The job's status shows its value.
+type replacement string
+
+const (
+	toUpgrade replacement = "upgrade"
+	toRescale replacement = "rescale"
+	toMove    replacement = "move"
+)
+
+// nextSpec returns the spec of the attempt that should replace the current one, and why. It returns nil if
+// the current attempt can stay.
+func (j *job) nextSpec() (*weirpb.JobSpec, replacement) {
 	a, r := j.attempt, j.record
 	switch {
 	case a == nil:
@@ -133,29 +144,30 @@ func (j *job) nextSpec() (*weirpb.JobSpec, string) {
 	case j.cluster.handingOver || j.stopping():
 		return nil, ""
 	case r.Operation.GetUpgrade() != nil:
-		return r.Operation.GetUpgrade().Next, "upgrade"
+		return r.Operation.GetUpgrade().Next, toUpgrade
 	case int(r.Spec.Parallelism) != len(a.placement):
-		return r.Spec, "rescale"
+		return r.Spec, toRescale
 	case a.onLeavingHost() || r.Operation == nil && j.spreadIsDue():
-		return r.Spec, "move"
+		return r.Spec, toMove
 	}
 	return nil, ""
 }
 
-// prepareSuccessor keeps the workers of the next attempt ready while a change is due.
+// prepareSuccessor starts a successor when the current attempt should be replaced. It drops a successor
+// that has failed or is no longer the right one.
 func (j *job) prepareSuccessor() {
 	j.watchForRoom()
 	spec, _ := j.nextSpec()
-	if s := j.successor; s != nil && (s.failure != nil || !s.suits(spec) || j.cluster.handingOver) {
-		j.unaided = s.failure != nil && j.attempt != nil
-		j.roomSince = time.Time{} // Spreading out can wait for another chance.
+	if s := j.successor; s != nil && (s.in(phaseFailed) || !s.suits(spec) || j.cluster.handingOver) {
+		j.unaided = s.in(phaseFailed) && j.attempt != nil
+		j.roomSince = time.Time{} // A degraded job waits for spreadAfter again before it tries to move.
 		j.dropSuccessor()
 		spec, _ = j.nextSpec()
 	}
 	if spec == nil {
 		j.unaided = false
 	}
-	if spec == nil || j.successor != nil || j.unaided || !j.attempt.running() {
+	if spec == nil || j.successor != nil || j.unaided || !j.attempt.in(phaseRunning) {
 		return
 	}
 	if placement, _ := j.cluster.place(j, spec); placement != nil {

@@ -12,14 +12,13 @@ import (
 	"github.com/weirstream/weir/internal/trouble"
 )
 
-// An operation depends on the job's own code, which may block for ever. So each
-// of its waits runs out once the job has made no headway for a time, its patience.
-// Workers report headway while they load or upload state or commit output, so a
-// large job is not taken for a stuck one.
+// An operation waits for the job's own code, which may block for ever. So each wait has a limit, the
+// patience: the wait runs out once the job has made no headway for that long. Headway is progress in work
+// that grows with the job, such as restoring or uploading state, or committing output. Workers report it,
+// so that a large job is not mistaken for a stuck one.
 //
-// A barrier cannot be called back. A wait that runs out with the operation's
-// barrier under way therefore ends the attempt, and the next one starts from the
-// last checkpoint, as after a crash.
+// A barrier cannot be withdrawn. So if a wait runs out while the operation's barrier is under way, the
+// attempt ends, and the next one starts from the last checkpoint, as after a crash.
 
 // DefaultPatience is how long an operation waits for a job that makes no headway, unless its request says otherwise.
 const DefaultPatience = 30 * time.Second
@@ -39,14 +38,15 @@ const (
 	forStop
 )
 
-// A wait is measured by one leader. The next one starts it again.
+// A wait is the state of an operation's current wait. It is not recorded, so a new leader starts measuring
+// from zero.
 type wait struct {
 	kind      waitKind
 	operation string
 	// idle is how long the job has made no headway, as of checked.
 	idle    time.Duration
 	checked time.Time
-	// failures is the job's total when the wait began.
+	// failures is how many failures the job had had when the wait began.
 	failures uint64
 }
 
@@ -63,19 +63,19 @@ func (j *job) waitKind() waitKind {
 		return forTrial
 	case op.GetUpgrade() != nil && (a != nil || !j.maySwitch()):
 		return forOldVersion
-	case a == nil || a.coordinator == nil:
+	case !a.wasDeployed():
 		return noWait
 	}
-	if next, _ := j.nextSpec(); next != nil || j.heldByBarrier() {
+	if next, _ := j.nextSpec(); next != nil || j.blockedByBarrier() {
 		return forStop
 	}
 	return noWait
 }
 
-// heldByBarrier reports whether the barrier of an operation keeps the attempt from taking periodic checkpoints.
-func (j *job) heldByBarrier() bool {
+// blockedByBarrier reports whether the barrier of an operation keeps the attempt from taking periodic checkpoints.
+func (j *job) blockedByBarrier() bool {
 	a, last := j.attempt, newest(j.record)
-	if a == nil || a.coordinator == nil {
+	if !a.wasDeployed() {
 		return false
 	}
 	if barrier := a.coordinator.Barrier(); barrier != nil {
@@ -85,7 +85,7 @@ func (j *job) heldByBarrier() bool {
 }
 
 func (j *job) patience() time.Duration {
-	if _, why := j.nextSpec(); j.record.Operation == nil && why != "rescale" {
+	if _, why := j.nextSpec(); j.record.Operation == nil && why != toRescale {
 		return DefaultPatience // No request is behind this wait.
 	}
 	return cmp.Or(j.record.Patience.AsDuration(), DefaultPatience)
@@ -101,10 +101,11 @@ func (j *job) limitWait() bool {
 	if kind == noWait {
 		return true
 	}
-	// A longer gap means that etcd, storage or this process held the job up, which is not its fault.
+	// A longer gap means that etcd, storage or this process was slow, which does not count against the job.
 	w.idle += min(now.Sub(w.checked), stall)
 	w.checked = now
-	// Each new attempt makes headway as it starts, so that of a restart loop does not count.
+	// Each new attempt makes headway as it starts, so headway stops counting once the job is in a restart
+	// loop.
 	if r.FailuresTotal-w.failures < maxStrikes && j.makesHeadway() {
 		w.idle = 0
 	}
@@ -119,14 +120,15 @@ func (j *job) makesHeadway() bool {
 	switch {
 	case a == nil:
 		return false
-	case a.coordinator == nil, j.successor != nil && !j.successor.ready():
-		return true // A worker that cannot get its binary or make its plan fails the attempt.
+	case !a.wasDeployed(), j.successor.in(phaseStarting):
+		return true // Starting needs no limit here: a worker that cannot start fails its attempt.
 	case j.awaitsTrialInterval():
 		return true
 	}
 	for _, w := range a.workers {
 		for _, task := range w.stats.GetTasks() {
-			// The job goes on after a savepoint's barrier, and its later checkpoints do not help.
+			// The job runs on after a savepoint's barrier. Headway with later checkpoints does not bring the
+			// savepoint's commits closer.
 			if task.Headway != nil && (j.wait.kind != forCommits || *task.Headway <= idOf(j.record.Operation.GetSavepoint().Pinned)) {
 				return true
 			}
@@ -137,7 +139,7 @@ func (j *job) makesHeadway() bool {
 
 // awaitsTrialInterval reports whether a trial is running, and the checkpoint that ends it is not due yet.
 func (j *job) awaitsTrialInterval() bool {
-	return j.record.Operation.GetTrial() != nil && j.attempt.running() && !j.attempt.coordinator.Due().IsZero()
+	return j.record.Operation.GetTrial() != nil && j.attempt.in(phaseRunning) && !j.attempt.coordinator.Due().IsZero()
 }
 
 // giveUp ends a wait that has run out.
@@ -147,12 +149,12 @@ func (j *job) giveUp() {
 	if troubles := j.troubles(); len(troubles) > 0 {
 		why += " (" + trouble.Sentence(troubles[0]) + ")"
 	}
-	restart := kind != forCheckpoint && kind != forCommits || j.heldByBarrier()
+	restart := kind != forCheckpoint && kind != forCommits || j.blockedByBarrier()
 	var parallelism uint32
 	if restart && j.attempt != nil {
 		parallelism = uint32(len(j.attempt.placement))
 		j.retire()
-		j.starting = false
+		j.pending = false
 	}
 	j.wait = wait{}
 	j.update(func(r *weirpb.JobRecord) {
@@ -182,8 +184,9 @@ func savepointAdvice(r *weirpb.JobRecord) string {
 		"or end it at its last checkpoint with `weir cancel %s`", r.Name)
 }
 
-// tryParallelism puts a rescale on trial if it must start from a periodic
-// checkpoint, since the calls of a MapAsync in one may restore only at the old parallelism.
+// tryParallelism puts a rescale on trial if it must start from a periodic checkpoint. Such a checkpoint
+// may hold calls of a MapAsync that restore only at the old parallelism. If the trial fails, the job goes
+// back to that parallelism.
 func tryParallelism(r *weirpb.JobRecord, old uint32) {
 	if newest(r).GetBarrier().GetKind() != weirpb.Barrier_PERIODIC {
 		return
@@ -193,7 +196,8 @@ func tryParallelism(r *weirpb.JobRecord, old uint32) {
 	r.Operation = &weirpb.Operation{Id: rescaleID(r.Attempt), Step: &weirpb.Operation_Trial_{Trial: trial}}
 }
 
-// rescaleID names the trial of a rescale that ended an attempt. No request's id has a dash.
+// rescaleID returns the operation id for the trial of a rescale that ended an attempt. It cannot clash
+// with a request's id, which never has a dash.
 func rescaleID(attempt uint32) string { return fmt.Sprint("rescale-", attempt) }
 
 // RescaleUndone reports whether a rescale has failed its trial since a record was read.

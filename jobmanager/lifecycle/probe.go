@@ -49,12 +49,16 @@ func (c *Cluster) whyNoHost(platform string) error {
 		platform, strings.Join(slices.Compact(others), " and "))
 }
 
-// Result returns the plan, or why there is none. Both are nil while the worker is at it.
+// Result returns the plan, or the failure that prevented it. Both are nil while the worker is still
+// planning.
 func (p Probe) Result() (*weirpb.Plan, *weirpb.Failure) {
-	if a := p.attempt; a.plan == nil && a.failure != nil {
+	switch a := p.attempt; {
+	case a.plan != nil:
+		return a.plan.Proto, nil
+	case a.in(phaseFailed):
 		return nil, a.failure.incident.Failure
 	}
-	return p.attempt.plan, nil
+	return nil, nil
 }
 
 // Close stops the worker.

@@ -7,8 +7,8 @@ import (
 	weirpb "github.com/weirstream/weir/api/proto"
 )
 
-// RecordFormat is the format of the records that this release writes. Format 2
-// lets a job's progress be stored apart, which a release that reads only format 1 would miss.
+// RecordFormat is the format of the records that this release writes. In format 2, a job's progress may be
+// stored under a key of its own, which a release that reads only format 1 would miss.
 const RecordFormat = 2
 
 // ProgressOf returns the few hundred bytes of a record that an ordinary checkpoint changes.
@@ -16,7 +16,7 @@ func ProgressOf(r *weirpb.JobRecord) *weirpb.JobRecord {
 	return WithProgress(&weirpb.JobRecord{}, r)
 }
 
-// WithProgress returns a record that has the progress of another. It shares all else with r.
+// WithProgress returns a shallow copy of r whose checkpoints and commits are those of progress.
 func WithProgress(r, progress *weirpb.JobRecord) *weirpb.JobRecord {
 	merged := &weirpb.JobRecord{}
 	fields := merged.ProtoReflect()

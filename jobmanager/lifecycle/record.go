@@ -8,7 +8,7 @@ import (
 	weirpb "github.com/weirstream/weir/api/proto"
 )
 
-// How many of the latest of each a record keeps.
+// A record keeps this many of its latest checkpoints, failures and outcomes of operations.
 const (
 	keptCheckpoints = 3
 	keptFailures    = 10
@@ -64,8 +64,9 @@ func appendLatest[T any](items []T, item T, limit int) []T {
 	return items[max(0, len(items)-limit):]
 }
 
-// addAttempt numbers a new attempt. One checkpoint is in flight at a time, so the
-// one before it used at most one id past its first or past the last recorded.
+// addAttempt numbers a new attempt, and gives it a first checkpoint id that no earlier attempt can have
+// used. Only one checkpoint is in flight at a time. So the highest id that the previous attempt used is
+// either its own first id, or the id after the last recorded one.
 func addAttempt(r *weirpb.JobRecord, placement []string) {
 	r.FirstCheckpoint++
 	if last := newest(r); last != nil {
@@ -75,8 +76,9 @@ func addAttempt(r *weirpb.JobRecord, placement []string) {
 	r.State, r.Placement = weirpb.JobState_RUNNING, placement
 }
 
-// addCheckpoint is the commit point of a checkpoint. The same write ends a trial
-// and pins a savepoint, so that neither can be parted from it.
+// addCheckpoint records a checkpoint, and the write of this change is the checkpoint's commit point. The
+// same write ends a trial, and pins the checkpoint for a waiting savepoint, so a crash cannot come between
+// them.
 func addCheckpoint(r *weirpb.JobRecord, c *weirpb.Completed) {
 	r.Retained = appendLatest(r.Retained, c, keptCheckpoints)
 	r.CheckpointsCompleted++

@@ -12,9 +12,8 @@ import (
 	weirpb "github.com/weirstream/weir/api/proto"
 )
 
-// Each request either is refused, with a gRPC status for the user, or changes a
-// record. [Cluster.Ticket] tells when that change is durable. A patience of nil
-// means [DefaultPatience].
+// Each request either changes a record, or is refused with a gRPC status for the user. [Cluster.Ticket]
+// tells when the change is durable. A patience of nil means [DefaultPatience].
 
 const (
 	maxJobs = 1000

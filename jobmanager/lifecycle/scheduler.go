@@ -9,9 +9,10 @@ import (
 )
 
 const (
-	// rejoinGrace is how long a new leader waits for the TaskManagers that hold a job's local copies.
+	// rejoinGrace is how long a new leader waits for the TaskManagers that have local copies of a job's state.
 	rejoinGrace = 2 * time.Second
-	// spreadAfter is how long there must have been room before a degraded job moves into it.
+	// A degraded job is one that shares slots. It moves once there have been enough free slots for
+	// spreadAfter.
 	spreadAfter = 10 * time.Second
 )
 
@@ -23,8 +24,9 @@ type obstacle struct {
 
 // place chooses a TaskManager for each subtask, or says what the job waits for.
 //
-// A pending job waits until it has slots of its own, or one free slot if its parallelism is
-// a snapshot's. One that has run takes what there is, since falling behind is better than standing still.
+// A pending job waits until there is a free slot for each subtask. If it inherited its parallelism from a
+// snapshot, one free slot is enough. A job that has already run shares slots if it must, since falling
+// behind is better than standing still.
 func (c *Cluster) place(j *job, spec *weirpb.JobSpec) (placement []*host, waitingFor obstacle) {
 	r, platform := j.record, spec.Program.Platform
 	if len(c.hostsFor(platform)) == 0 {
@@ -42,43 +44,43 @@ func (c *Cluster) place(j *job, spec *weirpb.JobSpec) (placement []*host, waitin
 
 // assign keeps subtasks where their local copies are, and spreads the rest.
 func assign(j *job, hosts []*host, parallelism int) []*host {
-	load := make([]int, len(hosts))
+	used := make([]int, len(hosts))
 	for i, h := range hosts {
-		load[i] = h.load(j)
+		used[i] = h.slotsUsed(j)
 	}
 	placement, previous := make([]*host, parallelism), j.record.Placement
 	for subtask := 0; subtask < parallelism && len(previous) > 0; subtask++ {
 		id := previous[subtask*len(previous)/parallelism]
-		if i := slices.IndexFunc(hosts, func(h *host) bool { return h.Id == id }); i >= 0 && load[i] < int(hosts[i].Slots) {
+		if i := slices.IndexFunc(hosts, func(h *host) bool { return h.Id == id }); i >= 0 && used[i] < int(hosts[i].Slots) {
 			placement[subtask] = hosts[i]
-			load[i]++
+			used[i]++
 		}
 	}
 	for subtask := range placement {
 		if placement[subtask] == nil {
-			i := leastLoaded(hosts, load)
+			i := leastUsed(hosts, used)
 			placement[subtask] = hosts[i]
-			load[i]++
+			used[i]++
 		}
 	}
 	return placement
 }
 
-// leastLoaded returns the host with the smallest share of its slots in use.
-func leastLoaded(hosts []*host, load []int) (best int) {
+// leastUsed returns the host with the smallest share of its slots in use.
+func leastUsed(hosts []*host, used []int) (best int) {
 	for i, h := range hosts {
-		if load[i]*int(hosts[best].Slots) < load[best]*int(h.Slots) {
+		if used[i]*int(hosts[best].Slots) < used[best]*int(h.Slots) {
 			best = i
 		}
 	}
 	return best
 }
 
-// load counts the slots that jobs other than except take on a host. A job with a
-// successor counts where it is going.
-func (h *host) load(except *job) (slots int) {
+// slotsUsed counts the slots on a host that are taken by jobs other than except. For a job with a
+// successor, only the successor's slots count.
+func (h *host) slotsUsed(except *job) (slots int) {
 	for _, w := range h.workers {
-		if a, j := w.attempt, w.attempt.job; j != nil && j != except && !a.dismissed && (j.successor == nil || j.successor == a) {
+		if a, j := w.attempt, w.attempt.job; j != nil && j != except && !a.in(phaseDismissed) && (j.successor == nil || j.successor == a) {
 			slots += len(w.subtasks)
 		}
 	}
@@ -97,7 +99,7 @@ func (c *Cluster) hostsFor(platform string) (hosts []*host) {
 // freeSlots counts the slots that no other job takes.
 func (j *job) freeSlots(hosts []*host) (free int) {
 	for _, h := range hosts {
-		free += max(int(h.Slots)-h.load(j), 0)
+		free += max(int(h.Slots)-h.slotsUsed(j), 0)
 	}
 	return free
 }
@@ -106,7 +108,8 @@ func (c *Cluster) absent(id string) bool {
 	return !slices.ContainsFunc(c.hosts, func(h *host) bool { return h.Id == id })
 }
 
-// checkRoom says what is lacking for a spec, once every job that has started has all its slots.
+// checkRoom returns an error if the cluster has too few free slots for a spec. Each job that has started
+// counts with its full parallelism, even while it shares slots.
 func (c *Cluster) checkRoom(j *job, spec *weirpb.JobSpec) error {
 	total, taken := 0, 0
 	for _, h := range c.hostsFor(spec.Program.Platform) {
@@ -126,7 +129,7 @@ func (c *Cluster) checkRoom(j *job, spec *weirpb.JobSpec) error {
 
 func (j *job) degraded() bool {
 	return j.attempt != nil && slices.ContainsFunc(j.attempt.workers, func(w *worker) bool {
-		return w.host.load(j)+len(w.subtasks) > int(w.host.Slots)
+		return w.host.slotsUsed(j)+len(w.subtasks) > int(w.host.Slots)
 	})
 }
 

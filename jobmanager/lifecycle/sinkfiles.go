@@ -7,7 +7,7 @@ import (
 // keptSinkFiles is how many orders to remove a sink's files a leader keeps for TaskManagers that join later.
 const keptSinkFiles = 100
 
-// RemoveSinkFiles has every TaskManager remove the hidden files that a sink of a purged run has left.
+// RemoveSinkFiles tells every TaskManager to remove the hidden files that a sink of a purged run has left.
 func (c *Cluster) RemoveSinkFiles(left *weirpb.Leftovers) {
 	order := &weirpb.Order{Order: &weirpb.Order_Leftovers{Leftovers: left}}
 	c.sinkFiles = appendLatest(c.sinkFiles, order, keptSinkFiles)
@@ -16,7 +16,8 @@ func (c *Cluster) RemoveSinkFiles(left *weirpb.Leftovers) {
 	}
 }
 
-// announceSinkFiles repeats those orders to a TaskManager that may have been away.
+// announceSinkFiles repeats the latest orders to remove sink files, for a TaskManager that has just
+// joined.
 func (c *Cluster) announceSinkFiles(h *host) {
 	for _, order := range c.sinkFiles {
 		c.send(h, order)

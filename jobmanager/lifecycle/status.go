@@ -11,7 +11,7 @@ import (
 	weirpb "github.com/weirstream/weir/api/proto"
 )
 
-// What these methods return stays valid after further events, and must not be changed.
+// The results of the methods in this file stay valid after further events. Callers must not change them.
 
 // Record returns a job's record as it is in etcd, or nil.
 func (c *Cluster) Record(name string) *weirpb.JobRecord {
@@ -74,7 +74,7 @@ func (c *Cluster) Status(name string) (*weirpb.JobStatus, error) {
 	switch a := j.attempt; {
 	case a != nil:
 		s.Workers = a.workerStatus()
-		if a.coordinator != nil {
+		if a.wasDeployed() {
 			s.InFlight = a.coordinator.InFlight()
 		}
 	case j.lastAttempt != nil && (!Active(j.record) || j.ending()):
@@ -87,27 +87,28 @@ func (j *job) state() weirpb.JobState {
 	switch {
 	case !Active(j.record):
 		return j.record.State
-	case j.starting:
+	case j.pending:
 		return weirpb.JobState_PENDING
-	case j.attempt.running() || j.ending():
+	case j.attempt.in(phaseRunning) || j.ending():
 		return weirpb.JobState_RUNNING
 	}
 	return weirpb.JobState_RESTARTING
 }
 
-// ending reports whether only a savepoint or a write stands between the job and its end.
+// ending reports whether the job has finished or stopped its work, and waits only for its savepoint or its
+// final record to be written.
 func (j *job) ending() bool { return j.finished() || j.quiet() && j.stopping() }
 
 func (j *job) obstacle() obstacle {
 	switch a := j.attempt; {
-	case !Active(j.record) || a.running() || j.ending() || a != nil && a.failure != nil:
+	case !Active(j.record) || j.ending() || a.in(phaseRunning, phaseFailed):
 		return obstacle{}
 	case a == nil:
 		return j.waitingFor
-	case a.coordinator == nil:
-		return obstacle{words: "its workers to start"}
+	case a.in(phaseRestoring):
+		return obstacle{words: "its workers to restore their state"}
 	}
-	return obstacle{words: "its workers to load their state"}
+	return obstacle{words: "its workers to start"}
 }
 
 // Unplaced reports whether a job is waiting for slots or for a TaskManager.
@@ -130,10 +131,11 @@ func (j *job) operation() string {
 		return "upgrade on trial"
 	}
 	_, why := j.nextSpec()
-	return why
+	return string(why)
 }
 
-// troubles lists what the workers are retrying, and the error of the collector's latest pass.
+// troubles lists what is wrong with the job but has not ended its attempt: the error of the
+// collector's latest pass, and the calls that the workers are retrying.
 func (j *job) troubles() (troubles []*weirpb.Trouble) {
 	if pass := j.chores[collecting]; pass != nil && pass.err != nil {
 		troubles = append(troubles, &weirpb.Trouble{Kind: weirpb.Trouble_STORAGE, Action: "delete old checkpoints", Error: clip(pass.err.Error())})
@@ -161,7 +163,7 @@ func (j *job) uncommittedSince(lastCheckpoint *timestamppb.Timestamp) *timestamp
 func (a *attempt) workerStatus() (workers []*weirpb.WorkerStatus) {
 	for _, w := range a.workers {
 		s := &weirpb.WorkerStatus{Taskmanager: w.host.Id, Pid: w.pid, Subtasks: w.subtasks, Stats: w.stats, Earlier: w.earlier, Reported: stamp(w.reported)}
-		if a.coordinator != nil {
+		if a.wasDeployed() {
 			progress := a.coordinator.Worker(w.index)
 			s.Committed, s.StageFull, s.Drained = progress.Committed, progress.StageFull, progress.Drained
 		}
@@ -176,7 +178,7 @@ func (c *Cluster) WorkerOf(name string, subtask uint32) (Session, uint64, error)
 	if err != nil {
 		return 0, 0, err
 	}
-	if a := j.attempt; a == nil || a.coordinator == nil || a.failure != nil {
+	if !j.attempt.in(phaseRestoring, phaseRunning) {
 		return 0, 0, j.wrongState("it has no workers now")
 	}
 	for _, w := range j.attempt.workers {
@@ -191,7 +193,7 @@ func (c *Cluster) WorkerOf(name string, subtask uint32) (Session, uint64, error)
 func (c *Cluster) TaskManagers() (all []*weirpb.TaskManagerStatus) {
 	for _, h := range c.hosts {
 		s := &weirpb.TaskManagerStatus{
-			Id: h.Id, Host: h.Host, Platform: h.Platform, Slots: h.Slots, SlotsUsed: uint32(h.load(nil)),
+			Id: h.Id, Host: h.Host, Platform: h.Platform, Slots: h.Slots, SlotsUsed: uint32(h.slotsUsed(nil)),
 			Memory: h.Memory, Pid: h.Pid, Leaving: h.leaving, Joined: timestamppb.New(h.joined), Troubles: c.reasonsToAvoid(h),
 		}
 		for _, w := range h.workers {

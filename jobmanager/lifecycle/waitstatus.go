@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/internal/plan"
 )
 
 // afterWait says what follows a wait of each kind that runs out.
@@ -56,20 +57,21 @@ func (j *job) awaited() string {
 	switch {
 	case a == nil && j.unplaced:
 		return j.waitingFor.words
-	case a == nil || a.coordinator == nil || a.failure != nil:
+	case !a.in(phaseRestoring, phaseRunning):
 		return "the job's workers to start"
-	case !a.running():
-		return "the job's operators to load their state and open"
-	case j.successor != nil && !j.successor.ready():
+	case a.in(phaseRestoring):
+		return "the job's operators to restore their state and open"
+	case j.successor.in(phaseStarting):
 		return "the new workers to start"
 	}
 	flight := a.coordinator.InFlight()
 	switch {
 	case j.wait.kind == forCommits:
 	case len(flight.GetMissing()) > 0:
-		// Tasks are numbered along the flow, so no task that this one waits for is missing.
-		holder := flight.Missing[0]
-		return fmt.Sprintf("checkpoint %d to get through %s in subtask %d", flight.Barrier.Checkpoint, operatorsOf(a.plan, holder.Task), holder.Subtask)
+		// Each task is numbered after the tasks that feed it, so the first missing subtask is not waiting for
+		// another task.
+		first := flight.Missing[0]
+		return fmt.Sprintf("checkpoint %d to get through %s in subtask %d", flight.Barrier.Checkpoint, operatorsOf(a.plan, first.Task), first.Subtask)
 	case flight != nil:
 		return fmt.Sprintf("checkpoint %d to be recorded", flight.Barrier.Checkpoint)
 	case !a.coordinator.Due().IsZero():
@@ -79,10 +81,13 @@ func (j *job) awaited() string {
 }
 
 // operatorsOf names the operators of a task. It leaves out those with a generated id, unless they head the task.
-func operatorsOf(plan *weirpb.Plan, task uint32) string {
+func operatorsOf(p *plan.Plan, task uint32) string {
+	if int(task) >= len(p.Tasks) {
+		return fmt.Sprint("task ", task)
+	}
 	var ids []string
-	for _, operator := range plan.GetOperators() {
-		if operator.Task == task && (ids == nil || !strings.Contains(operator.Id, "#")) {
+	for _, operator := range p.Tasks[task].Operators {
+		if ids == nil || !strings.Contains(operator.Id, "#") {
 			ids = append(ids, strconv.Quote(operator.Id))
 		}
 	}

@@ -2,12 +2,14 @@ package lifecycle
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"google.golang.org/protobuf/proto"
 
 	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/internal/plan"
 	"github.com/weirstream/weir/internal/trouble"
 )
 
@@ -34,7 +36,8 @@ type worker struct {
 	reported time.Time
 	// troubles are those in stats, with the TaskManager filled in.
 	troubles []*weirpb.Trouble
-	// earlier is between one and two rate windows older than stats, and recent takes its place next.
+	// Rates are measured from earlier to stats. earlier is one to two rate windows older than stats, and
+	// recent is the report that will replace it.
 	earlier, recent *weirpb.Stats
 }
 
@@ -69,30 +72,38 @@ func (w *worker) observe(report *weirpb.Report) {
 }
 
 func (w *worker) observeEvent(event *weirpb.Event) {
+	a := w.attempt
 	switch e := event.Event.(type) {
 	case *weirpb.Event_Ready:
-		if err := w.attempt.acceptPlan(e.Ready); err != nil {
+		if err := a.acceptPlan(e.Ready); err != nil {
 			w.fail(ownFault, &weirpb.Failure{Kind: weirpb.Failure_FATAL, Message: err.Error()})
 			return
 		}
 		if err := w.checkAddress(e.Ready.Address); err != nil {
-			// Not fatal, since the other may have died just now and left its port to this one.
+			// This is not fatal, because the other worker may have just died and left its port to this one.
 			w.fail(ownFault, &weirpb.Failure{Kind: weirpb.Failure_JOB, Message: err.Error()})
 			return
 		}
 		w.ready = e.Ready
+		if !slices.ContainsFunc(a.workers, func(other *worker) bool { return other.ready == nil }) {
+			a.enter(phaseReady)
+		}
 	case *weirpb.Event_Stats:
 		w.takeStats(e.Stats)
 	case *weirpb.Event_Failure:
 		w.failed(e.Failure)
 	default:
-		if coordinator := w.attempt.coordinator; coordinator != nil {
-			coordinator.Observe(w.index, event)
+		if !a.wasDeployed() {
+			return
+		}
+		a.coordinator.Observe(w.index, event)
+		if a.in(phaseRestoring) && a.coordinator.Running() {
+			a.enter(phaseRunning)
 		}
 	}
 }
 
-// failed takes in a worker's own account of a failure.
+// failed handles a failure that the worker has reported itself.
 func (w *worker) failed(cause *weirpb.Failure) {
 	switch {
 	case cause.Kind == weirpb.Failure_PEER:
@@ -104,7 +115,8 @@ func (w *worker) failed(cause *weirpb.Failure) {
 	}
 }
 
-// checkAddress refuses the address of another worker, since each runs the subtasks that have its address.
+// checkAddress refuses an address that another worker of the attempt already has. A worker runs the
+// subtasks that have its address, so both would run the same ones.
 func (w *worker) checkAddress(address string) error {
 	for _, other := range w.attempt.workers {
 		if other.ready != nil && other.ready.Address == address {
@@ -119,14 +131,18 @@ func (a *attempt) acceptPlan(ready *weirpb.Ready) error {
 	switch {
 	case ready.Protocol != weirpb.Protocol:
 		return fmt.Errorf("the job speaks protocol %d and the cluster %d: build it with the cluster's release of Weir", ready.Protocol, weirpb.Protocol)
-	case a.plan != nil && !proto.Equal(a.plan, ready.Plan):
+	case a.plan != nil && !proto.Equal(a.plan.Proto, ready.Plan):
 		return fmt.Errorf("the job made another plan than before: its graph must depend on its arguments alone")
 	case a.plan == nil && proto.Size(ready.Plan) > maxPlanSize:
 		return fmt.Errorf("the job's plan, with its schemas, is over the limit of %d KiB", maxPlanSize>>10)
-	case len(ready.Plan.GetOperators()) == 0:
+	case a.plan != nil:
+		return nil
+	}
+	compiled := plan.Compile(ready.Plan)
+	if len(compiled.Operators) == 0 {
 		return fmt.Errorf("the job has no operators")
 	}
-	a.plan = ready.Plan
+	a.plan = compiled
 	return nil
 }
 
@@ -165,7 +181,7 @@ func lastWords(stderr string) string {
 
 func (w *worker) checkSilence(quiet time.Duration) {
 	switch a := w.attempt; {
-	case a.coordinator != nil && quiet >= weirpb.SilenceLimit:
+	case a.wasDeployed() && quiet >= weirpb.SilenceLimit:
 		w.fail(lostMachine, &weirpb.Failure{Kind: weirpb.Failure_PEER, Message: "the worker was silent for " + weirpb.SilenceLimit.String()})
 	case !w.started || w.ready != nil || quiet < planTimeout:
 	case a.plan == nil:

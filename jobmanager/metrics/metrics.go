@@ -21,7 +21,8 @@ const (
 	maxScrapes    = 4
 )
 
-// JobManager is the one in this process. A standby refuses every call, and so adds nothing to the leader's sums.
+// JobManager is the JobManager in this process. A standby refuses every call, so it reports no jobs, and
+// sums over all JobManagers count nothing twice.
 type JobManager interface {
 	GetCluster(context.Context, *weirpb.GetClusterRequest) (*weirpb.ClusterStatus, error)
 	ListJobs(context.Context, *weirpb.ListJobsRequest) (*weirpb.ListJobsResponse, error)

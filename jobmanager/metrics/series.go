@@ -120,7 +120,7 @@ func age(job *weirpb.JobStatus, times ...*timestamppb.Timestamp) float64 {
 }
 
 func (s scrape) subtask(job string, t *flow.Subtask) {
-	head, index := t.Of.Operators[0].Id, strconv.Itoa(int(t.Subtask))
+	head, index := t.Of.Head().Id, strconv.Itoa(int(t.Subtask))
 	s.add(recordsIn, float64(t.RecordsIn), job, head, index)
 	s.add(recordsOut, float64(t.RecordsOut), job, head, index)
 	s.add(idle, t.Idle.AsDuration().Seconds(), job, head, index)

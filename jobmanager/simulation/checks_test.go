@@ -11,7 +11,7 @@ import (
 	"github.com/weirstream/weir/jobmanager/lifecycle"
 )
 
-// A job is the truth about one run, which the checkers hold the control plane to.
+// A job is what really happened to one run. The checkers compare the control plane with it.
 type job struct {
 	w         *world
 	name, run string
@@ -125,7 +125,7 @@ func (j *job) checkChange(before, after *weirpb.JobRecord) {
 		j.checkOutcome(before.Operation, after)
 	}
 	if ended := after.State == weirpb.JobState_STOPPED || after.State == weirpb.JobState_FINISHED; ended && after.State != before.State {
-		if parts, _, _ := j.w.load(j.run, newest(after).Manifest); j.output != positionsOf(parts) {
+		if parts, _, _ := j.w.readCheckpoint(j.run, newest(after).Manifest); j.output != positionsOf(parts) {
 			violated("the job is %v at %v with the output %v", after.State, positionsOf(parts), j.output)
 		}
 	}
@@ -174,7 +174,7 @@ func kept(r *weirpb.JobRecord) (manifests []*weirpb.File) {
 
 func (w *world) checkRestorable(r *weirpb.JobRecord) {
 	for _, manifest := range kept(r) {
-		if _, _, err := w.load(r.Run, manifest); err != nil && !r.Deleting {
+		if _, _, err := w.readCheckpoint(r.Run, manifest); err != nil && !r.Deleting {
 			violated("%s is retained or pinned, but %v", manifest.Name, err)
 		}
 	}

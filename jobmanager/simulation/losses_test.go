@@ -17,7 +17,7 @@ func (w *world) loseState(name string) bool {
 	if r == nil || newest(r) == nil {
 		return false
 	}
-	parts, _, _ := w.load(r.Run, newest(r).Manifest)
+	parts, _, _ := w.readCheckpoint(r.Run, newest(r).Manifest)
 	for _, part := range parts {
 		for _, file := range part.files {
 			w.storage[r.Run][file].lost = true
@@ -31,7 +31,7 @@ func (w *world) findLost(r *weirpb.JobRecord) error {
 	if newest(r) == nil {
 		return nil
 	}
-	_, names, _ := w.load(r.Run, newest(r).Manifest)
+	_, names, _ := w.readCheckpoint(r.Run, newest(r).Manifest)
 	names = slices.DeleteFunc(names, func(name string) bool { return !w.storage[r.Run][name].lost })
 	if len(names) == 0 {
 		return nil
@@ -70,7 +70,7 @@ func (w *world) resubmit(name string) {
 	})
 }
 
-// checkPurge holds that storage alone can bring a job back, unless it is being deleted.
+// checkPurge checks that storage alone can bring a job back, unless the job is being deleted.
 func (w *world) checkPurge(r *weirpb.JobRecord) {
 	if r.Deleting {
 		return

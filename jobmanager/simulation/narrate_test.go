@@ -26,7 +26,7 @@ func (l *leader) narrate(effect lifecycle.Effect) {
 	case lifecycle.Write:
 		line = "etcd <- " + e.Name + ": " + describeChange(l.cluster.Record(e.Name), e.Record)
 	case lifecycle.Chore:
-		line = "storage <- " + describeTask(e.Task)
+		line = "storage <- " + describeWork(e.Work)
 	}
 	if line != "" && l.term != l.w.fence.Term {
 		line = fmt.Sprintf("(deposed leader %d) %s", l.term, line)
@@ -70,8 +70,8 @@ func describeOrder(order *weirpb.Order) string {
 	return ""
 }
 
-func describeTask(task lifecycle.Task) string {
-	switch t := task.(type) {
+func describeWork(work lifecycle.Work) string {
+	switch t := work.(type) {
 	case lifecycle.Store:
 		return "write " + t.Name
 	case lifecycle.Mark:

@@ -11,7 +11,7 @@ import (
 	"github.com/weirstream/weir/jobmanager/lifecycle"
 )
 
-// ask makes a request of the leader that was elected last. With none, the request is lost.
+// ask makes a request of the leader that was elected last. If there is no leader, the request is lost.
 func (w *world) ask(what string, request func(*lifecycle.Cluster) error) {
 	if l := w.current(); l != nil {
 		l.request(what, request)

@@ -170,7 +170,7 @@ func (w *world) finish(names []string) {
 }
 
 func (w *world) committed(r *weirpb.JobRecord) bool {
-	parts, _, _ := w.load(r.Run, newest(r).Manifest)
+	parts, _, _ := w.readCheckpoint(r.Run, newest(r).Manifest)
 	return w.jobs[r.Run].output == positionsOf(parts)
 }
 

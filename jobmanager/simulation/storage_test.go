@@ -33,8 +33,8 @@ func (w *world) put(run, name string, o *object) {
 
 func (w *world) names(run string) []string { return slices.Sorted(maps.Keys(w.storage[run])) }
 
-// load returns a checkpoint's parts and the names of all its objects, or the first that is missing.
-func (w *world) load(run string, manifest *weirpb.File) (parts []*part, names []string, err error) {
+// readCheckpoint returns a checkpoint's parts and the names of all its objects, or the first that is missing.
+func (w *world) readCheckpoint(run string, manifest *weirpb.File) (parts []*part, names []string, err error) {
 	folder := w.storage[run]
 	m := folder[manifest.Name]
 	if m == nil {
@@ -62,7 +62,7 @@ func (w *world) load(run string, manifest *weirpb.File) (parts []*part, names []
 func (w *world) needs(run string, manifests []*weirpb.File) (map[string]bool, error) {
 	needed := make(map[string]bool)
 	for _, manifest := range manifests {
-		_, names, err := w.load(run, manifest)
+		_, names, err := w.readCheckpoint(run, manifest)
 		if err != nil {
 			return nil, err
 		}
@@ -86,39 +86,39 @@ func (l *leader) work(c lifecycle.Chore) {
 			})
 		})
 	}
-	switch task := c.Task.(type) {
+	switch work := c.Work.(type) {
 	case lifecycle.Audit:
 		step("audits", func() (*weirpb.File, error) {
-			if marked := checkpoint.NewestMark(w.names(run)); marked > task.Newest {
-				return nil, fmt.Errorf("storage has checkpoint %d, but etcd knows only of %d", marked, task.Newest)
+			if marked := checkpoint.NewestMark(w.names(run)); marked > work.Newest {
+				return nil, fmt.Errorf("storage has checkpoint %d, but etcd knows only of %d", marked, work.Newest)
 			}
 			return nil, nil
 		})
 	case lifecycle.Store:
 		step("manifests", func() (*weirpb.File, error) {
-			w.put(run, task.Name, &object{manifest: task.Manifest})
-			return &weirpb.File{Name: task.Name}, nil
+			w.put(run, work.Name, &object{manifest: work.Manifest})
+			return &weirpb.File{Name: work.Name}, nil
 		})
 	case lifecycle.Mark:
 		step("marks", func() (*weirpb.File, error) {
-			w.jobs[run].mark(task.Manifest)
-			w.put(run, checkpoint.MarkName(task.Manifest), &object{})
+			w.jobs[run].mark(work.Manifest)
+			w.put(run, checkpoint.MarkName(work.Manifest), &object{})
 			return nil, nil
 		})
 	case lifecycle.Collect:
 		// What to keep is read at once, and the listing and the deletes come late.
-		needed, err := w.needs(run, task.Keep)
+		needed, err := w.needs(run, work.Keep)
 		step("deletes", func() (*weirpb.File, error) {
 			if err == nil {
-				w.delete(run, collector.Garbage(w.names(run), task.Floor, needed))
+				w.delete(run, collector.Garbage(w.names(run), work.Floor, needed))
 			}
 			return nil, cmp.Or(err, w.findLost(c.Record))
 		})
 	case lifecycle.Export:
-		step("exports", func() (*weirpb.File, error) { return w.export(c.Record, task) })
+		step("exports", func() (*weirpb.File, error) { return w.export(c.Record, work) })
 	case lifecycle.Vet:
 		step("vets", func() (*weirpb.File, error) {
-			if versionOf(task.Next.Program).incompatible {
+			if versionOf(work.Next.Program).incompatible {
 				return nil, errors.New("the state does not fit")
 			}
 			return nil, nil
@@ -126,7 +126,7 @@ func (l *leader) work(c lifecycle.Chore) {
 	case lifecycle.Purge:
 		w.checkPurge(c.Record)
 		step("deletes", func() (*weirpb.File, error) {
-			for _, run := range task.Runs {
+			for _, run := range work.Runs {
 				w.delete(run, w.names(run))
 			}
 			return nil, nil
@@ -144,15 +144,15 @@ func (w *world) delete(run string, names []string) {
 	}
 }
 
-func (w *world) export(r *weirpb.JobRecord, task lifecycle.Export) (*weirpb.File, error) {
-	if task.To.Folder == "unwritable" {
+func (w *world) export(r *weirpb.JobRecord, work lifecycle.Export) (*weirpb.File, error) {
+	if work.To.Folder == "unwritable" {
 		return nil, errors.New("permission denied")
 	}
-	parts, _, err := w.load(r.Run, task.Manifest)
+	parts, _, err := w.readCheckpoint(r.Run, work.Manifest)
 	if err != nil {
 		return nil, err
 	}
-	if kind := w.storage[r.Run][task.Manifest.Name].manifest.Barrier.Kind; kind == weirpb.Barrier_PERIODIC {
+	if kind := w.storage[r.Run][work.Manifest.Name].manifest.Barrier.Kind; kind == weirpb.Barrier_PERIODIC {
 		violated("a savepoint is made of a %v checkpoint", kind)
 	}
 	saved := positionsOf(parts)
@@ -162,5 +162,5 @@ func (w *world) export(r *weirpb.JobRecord, task lifecycle.Export) (*weirpb.File
 		}
 	}
 	w.jobs[r.Run].savepoints[r.Operation.Id] = saved
-	return task.Manifest, nil
+	return work.Manifest, nil
 }

@@ -12,7 +12,7 @@ import (
 )
 
 // The simulated job copies the records of a few partitions to a staged sink.
-// Subtask s of n reads the partitions that leave s when divided by n.
+// Subtask s of n reads each partition p for which p % n == s.
 const (
 	partitions = 6
 	recordTime = 100 * time.Millisecond
@@ -161,7 +161,7 @@ func (w *worker) restore() {
 	if from := w.deploy.Restore; from != nil {
 		var err error
 		run := path.Base(from.Location.Folder)
-		restored, _, err = w.w.load(run, from.Manifest)
+		restored, _, err = w.w.readCheckpoint(run, from.Manifest)
 		if err != nil {
 			w.fail(weirpb.Failure_FATAL, err.Error()) // Only an attempt that has been overtaken can get here.
 			return

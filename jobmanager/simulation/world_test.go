@@ -57,7 +57,7 @@ func (w *world) logf(format string, args ...any) {
 	}
 }
 
-// A process can be paused or killed, and what it was going to do with it.
+// A process can be paused or killed. Its pending actions are then delayed or dropped.
 type process struct {
 	pausedUntil time.Duration
 	dead        bool

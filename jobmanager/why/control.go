@@ -12,16 +12,18 @@ import (
 )
 
 const (
-	// So many failures, each within loopGap of the next, are a loop even with checkpoints between them.
+	// loopLength failures, each within loopGap of the next, count as a restart loop even with checkpoints
+	// between them.
 	loopLength = 3
 	loopGap    = time.Minute
-	// lateAfter is how long a checkpoint or a commit may take before it is worth a word.
+	// lateAfter is how long a checkpoint or a commit may take before it is reported.
 	lateAfter = 3 * time.Second
-	// shownTroubles limits a list in which every worker may say the same.
+	// shownTroubles limits the troubles in one finding, since every worker may have the same one.
 	shownTroubles = 5
 )
 
-// failures names the first error since the job last made headway, which later ones often only follow from.
+// failures reports the first error of the job's latest series of failures. The later errors are often only
+// its consequences.
 func (q *inquiry) failures() {
 	all, failed := q.job.Failures, q.job.State == weirpb.JobState_FAILED
 	count, when := int(q.job.FailuresSinceCheckpoint), " since its last checkpoint"
@@ -121,7 +123,8 @@ func list(troubles []string) string {
 	return strings.Join(troubles, "\n")
 }
 
-// barrier blames a subtask that has not acknowledged, though all that feed it have.
+// barrier reports a checkpoint that is late. It blames a subtask that has not acknowledged, though all
+// subtasks that feed it have.
 func (q *inquiry) barrier() {
 	flight := q.job.InFlight
 	waited := q.since(flight.GetTriggered())
@@ -129,33 +132,33 @@ func (q *inquiry) barrier() {
 		return
 	}
 	opening := fmt.Sprintf("Checkpoint %d has waited %s for ", flight.Barrier.GetCheckpoint(), span(waited))
-	holder := q.barrierHolder()
-	if holder == nil {
+	blocker := q.barrierBlocker()
+	if blocker == nil {
 		q.add(Finding{Cause: Barrier, Text: opening + "the JobManager to record it in storage and etcd."})
 		return
 	}
-	f := Finding{Cause: Barrier, Text: opening + place(holder)}
-	switch r := holder.Recent; {
+	f := Finding{Cause: Barrier, Text: opening + place(blocker)}
+	switch r := blocker.Recent; {
 	case r.Busy >= half:
 		f.Text += ", which is busy in the job's code."
-		f.Advice = fmt.Sprintf("A barrier passes only between two records. `weir profile %s --subtask %d --kind goroutine` shows where it is.", q.job.Name, holder.Subtask)
+		f.Advice = fmt.Sprintf("A barrier passes only between two records. `weir profile %s --subtask %d --kind goroutine` shows where it is.", q.job.Name, blocker.Subtask)
 	case r.Backpressured >= half:
 		f.Text += ", which cannot get its records out."
 	default:
 		f.Text += ", which is uploading its state or waiting for a sink to flush."
 	}
-	q.blame(holder, f)
+	q.blame(blocker, f)
 }
 
-func (q *inquiry) barrierHolder() (holder *flow.Subtask) {
+func (q *inquiry) barrierBlocker() (blocker *flow.Subtask) {
 	missing := map[[2]uint32]bool{}
 	for _, m := range q.job.InFlight.Missing {
 		missing[[2]uint32{m.Task, m.Subtask}] = true
 	}
 	for _, s := range flow.Subtasks(q.tasks) {
-		if missing[[2]uint32{s.Task, s.Subtask}] && (holder == nil || s.Of == holder.Of && s.Recent.Busy > holder.Recent.Busy) {
-			holder = s
+		if missing[[2]uint32{s.Task, s.Subtask}] && (blocker == nil || s.Of == blocker.Of && s.Recent.Busy > blocker.Recent.Busy) {
+			blocker = s
 		}
 	}
-	return holder
+	return blocker
 }

@@ -23,10 +23,11 @@ const (
 	Quiet      Cause = "quiet"
 )
 
-// quietAfter is how long all input must have been quiet before that is worth a word.
+// quietAfter is how long all input must have been quiet before that is reported.
 const quietAfter = 2 * time.Second
 
-// futureTime finds state whose time has passed the wall clock, and reports whether it did.
+// futureTime reports a watermark or a TTL clock that is ahead of the wall clock, and returns whether it
+// found one.
 func (q *inquiry) futureTime() (found bool) {
 	now := q.job.Now.AsTime().UnixMicro()
 	for _, s := range flow.Subtasks(q.tasks) {
@@ -34,7 +35,7 @@ func (q *inquiry) futureTime() (found bool) {
 		watermark := max(orNever(s.LateBeforeMicros), orNever(s.WatermarkMicros))
 		var text string
 		switch {
-		case s.Of.Operators[0].KeySchema == "":
+		case !s.Of.Head().Keyed():
 			continue
 		case watermark > limit+maxAhead(s.Of) && watermark != math.MaxInt64:
 			text = fmt.Sprintf("The watermark of %s is at %s, in the future, so every record is late and event-time TTLs keep nothing.", chain(s.Of), instant(watermark))
@@ -56,7 +57,7 @@ func sourcesOf(t *flow.Task) []*flow.Subtask {
 	return slices.DeleteFunc(flow.Subtasks(t.Upstream()), func(s *flow.Subtask) bool { return !s.Source })
 }
 
-func eventTimeOf(source *flow.Subtask) *weirpb.EventTime { return source.Of.Operators[0].EventTime }
+func eventTimeOf(source *flow.Subtask) *weirpb.EventTime { return source.Of.Head().EventTime }
 
 // maxAhead returns how far ahead of the wall clock a task's sources let its watermark go.
 func maxAhead(t *flow.Task) int64 {
@@ -80,7 +81,7 @@ func earliestToCome(t *flow.Task, now int64) int64 {
 	return earliest
 }
 
-// tally is how many of the records that some subtasks took in have been counted under one name.
+// A tally compares a counter, such as "late", with the number of records that some subtasks took in.
 type tally struct{ counted, of int64 }
 
 func tallyOf(name string, stats ...*weirpb.Stats_Task) (t tally) {
@@ -95,12 +96,14 @@ func tallyOf(name string, stats ...*weirpb.Stats_Task) (t tally) {
 	return t
 }
 
-// many is true of one record in a hundred. Fewer than ten must be half of all.
+// many reports whether the counter is worth reporting: it has at least ten records and 1% of all, or else
+// half of all.
 func (t tally) many() bool {
 	return t.counted >= 10 && 100*t.counted >= t.of || t.counted > 0 && 2*t.counted >= t.of
 }
 
-// manyOf words the counter of some subtasks if it has counted many records, just now or in the whole attempt.
+// manyOf describes one counter of some subtasks. It also reports whether the counter has counted many
+// records, either in the last few seconds or in the whole attempt.
 func manyOf(name string, subtasks ...*flow.Subtask) (words string, many bool) {
 	var latest, earlier []*weirpb.Stats_Task
 	for _, s := range subtasks {
@@ -122,7 +125,7 @@ func (q *inquiry) aheadRecords() (blamed []*flow.Subtask) {
 			q.blame(s, Finding{
 				Cause: Ahead,
 				Text: fmt.Sprintf("%s that subtask %d of %q has read were dated ahead of the wall clock, so they did not move the watermark. The last was in the split %q, and %s ahead.",
-					records, s.Subtask, s.Of.Operators[0].Id, s.Ahead.Split, spanOf(s.Ahead)),
+					records, s.Subtask, s.Of.Head().Id, s.Ahead.Split, spanOf(s.Ahead)),
 				Advice: "Check the clock, the time zone and the unit of whatever writes them. If they are meant to be in the future, give the source stream.MaxAhead.",
 			})
 		}
@@ -135,18 +138,18 @@ func (q *inquiry) aheadRecords() (blamed []*flow.Subtask) {
 func (q *inquiry) lateRecords() {
 	for _, t := range q.tasks {
 		records, many := manyOf("late", t.Subtasks...)
-		if !many || t.Operators[0].KeySchema == "" {
+		if !many || !t.Head().Keyed() {
 			continue
 		}
-		text := []string{fmt.Sprintf("%s that reached %q were late.", records, t.Operators[0].Id)}
+		text := []string{fmt.Sprintf("%s that reached %q were late.", records, t.Head().Id)}
 		var advice []string
 		if s := greatest(sourcesOf(t), (*flow.Subtask).GetDisorder); s != nil {
 			text = append(text, fmt.Sprintf("The split %q of %q has had a record %s behind its latest, and allows %v.",
-				s.Disorder.Split, s.Of.Operators[0].Id, spanOf(s.Disorder), time.Duration(eventTimeOf(s).GetMaxDisorderMicros())*time.Microsecond))
+				s.Disorder.Split, s.Of.Head().Id, spanOf(s.Disorder), time.Duration(eventTimeOf(s).GetMaxDisorderMicros())*time.Microsecond))
 			advice = append(advice, "Give the source a longer stream.MaxDisorder. If a wrong timestamp took time too far, set it back with `weir upgrade --rewind-time`.")
 		}
 		if s := greatest(sourcesOf(t), (*flow.Subtask).GetWoke); s != nil {
-			text = append(text, fmt.Sprintf("Time had gone on without the split %q of %q, which was new or idle.", s.Woke.Split, s.Of.Operators[0].Id))
+			text = append(text, fmt.Sprintf("Time had gone on without the split %q of %q, which was new or idle.", s.Woke.Split, s.Of.Head().Id))
 			advice = append(advice, "To wait longer for quiet splits, lengthen stream.IdleAfter or stream.AdvanceWhenIdle.")
 		}
 		if len(advice) == 0 {
@@ -168,11 +171,11 @@ func greatest(subtasks []*flow.Subtask, span func(*flow.Subtask) *weirpb.Stats_S
 }
 
 func slowestSource(t *flow.Task) string {
-	holder, _ := extremes(sourcesOf(t))
-	if holder == nil || holder.SlowestSplitMicros == nil {
+	slowest, _ := extremes(sourcesOf(t))
+	if slowest == nil || slowest.SlowestSplitMicros == nil {
 		return ""
 	}
-	return fmt.Sprintf("The slowest split is %q of %q, at %s.", holder.SlowestSplit, holder.Of.Operators[0].Id, instant(*holder.SlowestSplitMicros))
+	return fmt.Sprintf("The slowest split is %q of %q, at %s.", slowest.SlowestSplit, slowest.Of.Head().Id, instant(*slowest.SlowestSplitMicros))
 }
 
 // quietInput finds a window or timer that is due by the wall clock, and that waits only because no record comes.
@@ -185,14 +188,15 @@ func (q *inquiry) quietInput() {
 		q.blame(last, Finding{
 			Cause: Quiet,
 			Text: fmt.Sprintf("Event time stands still, because all splits are quiet: the last record came %s ago, in the split %q of %q. A window or timer of %q waits for %s.",
-				spanOf(last.Quiet), last.Quiet.Split, last.Of.Operators[0].Id, s.Of.Operators[0].Id, instant(*s.NextTimerMicros)),
+				spanOf(last.Quiet), last.Quiet.Split, last.Of.Head().Id, s.Of.Head().Id, instant(*s.NextTimerMicros)),
 			Advice: "It fires when a later record comes. To close windows on quiet input, give the source stream.AdvanceWhenIdle, or a shorter lag if it has that.",
 		})
 		return
 	}
 }
 
-// lastToSpeak returns the source that gave the last record, if all that are still reading have been quiet since.
+// lastToSpeak returns the source subtask that read the latest record. It returns nil unless all that are
+// still reading have been quiet since.
 func lastToSpeak(sources []*flow.Subtask) (last *flow.Subtask) {
 	for _, s := range sources {
 		switch {
@@ -207,7 +211,7 @@ func lastToSpeak(sources []*flow.Subtask) (last *flow.Subtask) {
 	return last
 }
 
-// spanOf rounds up, so that the span can be copied into a setting.
+// spanOf formats a span of time. It rounds up, so that the result can be copied into a setting.
 func spanOf(s *weirpb.Stats_SplitSpan) string {
 	const year = 365 * 24 * time.Hour / time.Microsecond
 	if years := s.Micros / int64(year); years >= 2 {

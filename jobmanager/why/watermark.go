@@ -9,7 +9,7 @@ import (
 	"github.com/weirstream/weir/jobmanager/flow"
 )
 
-// farBehind is the distance in event time at which a split is worth a word even while it advances.
+// A split that is farBehind the others in event time is reported even while it advances.
 const farBehind = 5 * time.Minute
 
 // watermarks finds all that is wrong with the job's time.
@@ -23,7 +23,8 @@ func (q *inquiry) watermarks() {
 	q.quietInput()
 }
 
-// slowSplits finds splits that keep event time from following the rest of the input, but for those of subtasks that are already blamed.
+// slowSplits reports the splits that keep event time from following the rest of the input. It skips the
+// subtasks in blamed, which have a finding already.
 func (q *inquiry) slowSplits(blamed []*flow.Subtask) {
 	for _, t := range q.tasks {
 		if len(t.Outputs) > 0 {
@@ -31,24 +32,25 @@ func (q *inquiry) slowSplits(blamed []*flow.Subtask) {
 		}
 		// Only sources whose records meet can hold each other back.
 		sources := flow.Subtasks(append(t.Upstream(), t))
-		if holder, front := extremes(sources); holder != nil && front != nil && holds(holder, front) && !slices.Contains(blamed, holder) {
-			blamed = append(blamed, holder)
-			q.blame(holder, heldWatermark(holder, front))
+		if slowest, front := extremes(sources); slowest != nil && front != nil && lagsBehind(slowest, front) && !slices.Contains(blamed, slowest) {
+			blamed = append(blamed, slowest)
+			q.blame(slowest, slowSplit(slowest, front))
 		}
 	}
 }
 
-// extremes returns the subtasks with the slowest split, and with the furthest.
-func extremes(subtasks []*flow.Subtask) (holder, front *flow.Subtask) {
+// extremes returns the subtask whose split is furthest behind in event time, and the subtask that is
+// furthest ahead.
+func extremes(subtasks []*flow.Subtask) (slowest, front *flow.Subtask) {
 	for _, s := range subtasks {
-		if s.SlowestSplit != "" && (holder == nil || orNever(s.SlowestSplitMicros) < orNever(holder.SlowestSplitMicros)) {
-			holder = s
+		if s.SlowestSplit != "" && (slowest == nil || orNever(s.SlowestSplitMicros) < orNever(slowest.SlowestSplitMicros)) {
+			slowest = s
 		}
 		if s.LatestMicros != nil && (front == nil || *s.LatestMicros > *front.LatestMicros) {
 			front = s
 		}
 	}
-	return holder, front
+	return slowest, front
 }
 
 func orNever(micros *int64) int64 {
@@ -58,25 +60,26 @@ func orNever(micros *int64) int64 {
 	return *micros
 }
 
-func holds(holder, front *flow.Subtask) bool {
+// lagsBehind reports whether the slowest split is far behind the front, or stands still while the front advances.
+func lagsBehind(slowest, front *flow.Subtask) bool {
 	// A source that waits to send has records to read, so its splits are not at fault.
-	if holder.Held || backpressured(holder) || holder.Recent.Window == 0 || front.Recent.Window == 0 {
+	if slowest.Held || backpressured(slowest) || slowest.Recent.Window == 0 || front.Recent.Window == 0 {
 		return false
 	}
-	at, furthest := orNever(holder.SlowestSplitMicros), *front.LatestMicros
-	stands := holder.Recent.Earlier.SlowestSplit == holder.SlowestSplit && orNever(holder.Recent.Earlier.SlowestSplitMicros) == at
+	at, furthest := orNever(slowest.SlowestSplitMicros), *front.LatestMicros
+	stands := slowest.Recent.Earlier.SlowestSplit == slowest.SlowestSplit && orNever(slowest.Recent.Earlier.SlowestSplitMicros) == at
 	return at < furthest-farBehind.Microseconds() || stands && at < furthest && orNever(front.Recent.Earlier.LatestMicros) < furthest
 }
 
-func heldWatermark(holder, front *flow.Subtask) Finding {
+func slowSplit(slowest, front *flow.Subtask) Finding {
 	where := "has given no record yet"
-	if holder.SlowestSplitMicros != nil {
-		where = "is at " + instant(*holder.SlowestSplitMicros)
+	if slowest.SlowestSplitMicros != nil {
+		where = "is at " + instant(*slowest.SlowestSplitMicros)
 	}
 	return Finding{
 		Cause: Watermark,
 		Text: fmt.Sprintf("The split %q of %q holds the watermark: it %s, while others have reached %s.",
-			holder.SlowestSplit, holder.Of.Operators[0].Id, where, instant(*front.LatestMicros)),
+			slowest.SlowestSplit, slowest.Of.Head().Id, where, instant(*front.LatestMicros)),
 		Advice: "Windows and event timers wait for it. If it can be quiet for long, give the source stream.IdleAfter.",
 	}
 }

@@ -53,6 +53,7 @@ type Answer struct {
 	Findings []Finding `json:"findings"`
 }
 
+// An inquiry gathers the findings about one job. Each of its checks adds what it finds.
 type inquiry struct {
 	job      *weirpb.JobStatus
 	tasks    []*flow.Task
@@ -60,8 +61,11 @@ type inquiry struct {
 }
 
 // Explain answers for one job.
-func Explain(job *weirpb.JobStatus) Answer {
-	q := &inquiry{job: job, tasks: flow.Of(job), findings: []Finding{}}
+func Explain(job *weirpb.JobStatus) Answer { return ExplainTasks(job, flow.Of(job)) }
+
+// ExplainTasks is [Explain] for a caller that already has the job's tasks from [flow.Of].
+func ExplainTasks(job *weirpb.JobStatus, tasks []*flow.Task) Answer {
+	q := &inquiry{job: job, tasks: tasks, findings: []Finding{}}
 	q.failures()
 	if job.Ended == nil {
 		q.placement()
@@ -87,7 +91,7 @@ func (q *inquiry) summary() string {
 	case q.job.Ended != nil:
 		return fmt.Sprintf("%s was %s. `weir resume %[1]s` goes on from its last checkpoint.", name, strings.ToLower(state.String()))
 	case len(q.findings) > 0:
-		return name + " is held back."
+		return fmt.Sprintf("Something holds %s back.", name)
 	case state != weirpb.JobState_RUNNING:
 		return name + " is between two attempts."
 	case len(subtasks) == 0 || slices.ContainsFunc(subtasks, func(s *flow.Subtask) bool { return s.Recent.Window == 0 }):

@@ -42,8 +42,8 @@ function leastWatermark({ subtasks }) {
 }
 
 function node(task, { x, y }, classes, onclick) {
-  const load = subtask => subtask.busy + subtask.backpressured;
-  const { busy = 0, backpressured = 0 } = task.subtasks.toSorted((a, b) => load(b) - load(a))[0] ?? {};
+  const occupied = subtask => subtask.busy + subtask.backpressured;
+  const { busy = 0, backpressured = 0 } = task.subtasks.toSorted((a, b) => occupied(b) - occupied(a))[0] ?? {};
   const line = (label, value) => h('span', { class: 'line' }, h('span', { class: 'muted' }, label), h('span', {}, value));
   return svg('foreignObject', { x, y, width: box.width, height: box.height },
     h('button', { class: `node ${classes}`, title: chain(task), onclick },

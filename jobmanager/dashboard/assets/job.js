@@ -55,7 +55,7 @@ export function jobPage(name, chosen, redraw, signal) {
     to, to === 'failures' && job.failuresTotal > 0 && h('span', { class: 'count' }, job.failuresTotal));
   return {
     title: name,
-    async load(limit) {
+    async fetchData(limit) {
       const [view, logs] = await Promise.all([get(path, limit), tab === 'logs' && get(`${path}/logs`, limit)]);
       return { ...view, logs };
     },

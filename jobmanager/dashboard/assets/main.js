@@ -1,6 +1,6 @@
 // Picks the page that the address names, and keeps it up to date.
 //
-// A page has a title, load(signal), which fetches its data, and render(data), which returns its elements.
+// A page has a title, fetchData(signal), which fetches its data, and render(data), which returns its elements.
 
 import { Refused, takeToken } from './api.js';
 import { h, patch } from './dom.js';
@@ -45,7 +45,7 @@ async function navigate() {
   while (!signal.aborted && !(error instanceof Refused)) {
     if (!document.hidden || !data) {
       try {
-        data = await page.load(AbortSignal.any([signal, AbortSignal.timeout(patienceMillis)]));
+        data = await page.fetchData(AbortSignal.any([signal, AbortSignal.timeout(patienceMillis)]));
         error = null;
       } catch (e) {
         error = e;

@@ -5,7 +5,7 @@ import { h } from './dom.js';
 import { ago, bytes, count, sum } from './format.js';
 import { badge, bar, card, empty, jobLink, notice, prose, table, tiles } from './widgets.js';
 
-const load = signal => get('overview', signal);
+const fetchData = signal => get('overview', signal);
 
 const slotsInUse = cluster => `${sum(cluster.taskmanagers, t => t.slotsUsed)} of ${sum(cluster.taskmanagers, t => t.slots)}`;
 
@@ -20,7 +20,7 @@ function note(job) {
 
 export const jobsPage = {
   title: 'Jobs',
-  load,
+  fetchData,
   render: ({ cluster, jobs }) => [
     h('h1', {}, 'Jobs'),
     troubles(cluster),
@@ -41,7 +41,7 @@ export const jobsPage = {
 
 export const clusterPage = {
   title: 'Cluster',
-  load,
+  fetchData,
   render: ({ cluster }) => [
     h('h1', {}, 'Cluster'),
     troubles(cluster),

@@ -7,10 +7,11 @@ import (
 	"strings"
 
 	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/internal/plan"
 	"github.com/weirstream/weir/jobmanager/flow"
 )
 
-// Shares of a subtask's time, or of its records.
+// These are fractions of a subtask's time, or of its records.
 const (
 	saturated = 0.8
 	half      = 0.5
@@ -21,20 +22,20 @@ const (
 // tables finds operators that take no records until a broadcast table is loaded.
 func (q *inquiry) tables() {
 	for _, t := range q.tasks {
-		var loaders []string
+		var feeders []string
 		var held bool
 		for _, in := range t.Inputs {
-			if in.Edge.Routing == weirpb.Edge_BROADCAST {
-				loaders = append(loaders, chain(in.From))
+			if in.Routing == weirpb.Edge_BROADCAST {
+				feeders = append(feeders, chain(t.Sender(in)))
 			} else {
-				held = held || slices.ContainsFunc(in.From.Subtasks, (*flow.Subtask).GetHeld)
+				held = held || slices.ContainsFunc(t.Sender(in).Subtasks, (*flow.Subtask).GetHeld)
 			}
 		}
-		if held && len(loaders) > 0 {
+		if held && len(feeders) > 0 {
 			q.add(Finding{
 				Cause: Table, Operators: operatorIDs(t)[:1],
-				Text:   fmt.Sprintf("%q takes no records until its broadcast table is loaded from %s.", t.Operators[0].Id, strings.Join(loaders, " and ")),
-				Advice: "The load is over when every split of that source has ended or caught up.",
+				Text:   fmt.Sprintf("%q takes no records until its broadcast table is loaded from %s.", t.Head().Id, strings.Join(feeders, " and ")),
+				Advice: "The first load is over when every split of that source has ended or caught up.",
 			})
 		}
 	}
@@ -50,13 +51,13 @@ func (q *inquiry) bottleneck() {
 			least = half
 		}
 		for _, s := range t.Subtasks {
-			// Backpressure that nothing downstream explains is the task's own.
-			load := s.Recent.Busy
+			// If nothing downstream is busy, time under backpressure counts as this task's own.
+			share := s.Recent.Busy
 			if waitsCount && !s.Held {
-				load += s.Recent.Backpressured
+				share += s.Recent.Backpressured
 			}
-			if load >= least && load > most {
-				slowest, most = s, load
+			if share >= least && share > most {
+				slowest, most = s, share
 			}
 		}
 	}
@@ -105,7 +106,7 @@ func (q *inquiry) slow(s *flow.Subtask) Finding {
 
 func waiting(s *flow.Subtask) Finding {
 	share := percent(s.Recent.Backpressured)
-	if i := slices.IndexFunc(s.Of.Operators, func(o *weirpb.Operator) bool { return o.Kind == "MapAsync" }); i >= 0 {
+	if i := slices.IndexFunc(s.Of.Operators, func(o *plan.Operator) bool { return o.Kind == "MapAsync" }); i >= 0 {
 		return Finding{
 			Cause:  Slow,
 			Text:   fmt.Sprintf("The slowest step is %q: subtask %d on %s waits for its calls %s of the time.", s.Of.Operators[i].Id, s.Subtask, s.TaskManager, share),
