@@ -15,7 +15,8 @@ import (
 	"github.com/weirstream/weir/checkpoint/storage"
 )
 
-// A mark is a stored message that points at a manifest, followed by its own SHA-256.
+// A mark is a small file beside a manifest, which says that the snapshot is complete. It holds a stored message
+// that points at the manifest, followed by the SHA-256 of that message.
 const (
 	markName    = "completed"
 	markMagic   = "WEIRDONE"
@@ -25,8 +26,8 @@ const (
 // MarkName returns the name of the mark that [MarkCompleted] writes for a manifest.
 func MarkName(manifest *weirpb.File) string { return path.Join(path.Dir(manifest.GetName()), markName) }
 
-// MarkCompleted writes a small pointer beside a manifest, with which storage
-// alone can name the snapshot.
+// MarkCompleted writes the mark for a manifest. With the mark, the snapshot can be found from storage alone,
+// without etcd.
 func MarkCompleted(ctx context.Context, s storage.Storage, manifest *weirpb.File) error {
 	data, err := encodeMessage(markMagic, manifest)
 	if err != nil {
@@ -80,11 +81,10 @@ func Locate(ctx context.Context, url string) (*weirpb.Location, *weirpb.File, er
 	return &weirpb.Location{Url: root, Folder: folder}, manifest, nil
 }
 
-// Find returns the snapshot that a folder of root stands for: the savepoint or
-// checkpoint in it, or the newest completed checkpoint of the run or job that it
-// holds. The manifest's name is relative to snapshotFolder, which is relative
-// to root. Find never passes over a damaged snapshot for an older one. If the
-// folder is empty, the error matches [storage.ErrNotFound].
+// Find returns the snapshot that a folder of root stands for. If the folder is that of a savepoint or a
+// checkpoint, that is the snapshot. If it is that of a run or a job, the snapshot is the newest completed
+// checkpoint in it. The manifest's name is relative to snapshotFolder, which is relative to root. Find never
+// skips a damaged snapshot for an older one. If the folder is empty, the error matches [storage.ErrNotFound].
 func Find(ctx context.Context, root storage.Storage, folder string) (snapshotFolder string, manifest *weirpb.File, err error) {
 	objects, err := storage.Sub(root, folder).List(ctx, "")
 	if err != nil {
@@ -129,7 +129,8 @@ func lastOfEachRun(marks []string) []string {
 	return slices.Sorted(maps.Values(last))
 }
 
-// newest picks among the runs of one job by time, since their checkpoint ids are unrelated.
+// newest returns the snapshot that was taken last. It goes by time, since the marks are of different runs,
+// whose checkpoint ids are unrelated.
 func newest(ctx context.Context, root storage.Storage, marks []string) (snapshotFolder string, manifest *weirpb.File, err error) {
 	var best *weirpb.Manifest
 	for _, mark := range marks {

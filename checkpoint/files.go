@@ -90,7 +90,7 @@ func WriteFile(ctx context.Context, s storage.Storage, name string, r io.Reader,
 	return &weirpb.File{Name: name, Size: size, Sha256: sum.Sum(nil)}, nil
 }
 
-// progress puts off a stall timer with each write.
+// progress restarts a stall timer with each write.
 type progress struct {
 	io.Writer
 	stall *time.Timer
@@ -101,8 +101,8 @@ func (p progress) Write(data []byte) (int, error) {
 	return p.Writer.Write(data)
 }
 
-// hashingSection hashes each byte once, though storage may read from the start
-// several times. It puts off a stall timer with each read.
+// hashingSection hashes each byte once, though storage may read from the start several times. It restarts a
+// stall timer with each read.
 type hashingSection struct {
 	section *io.SectionReader
 	stall   *time.Timer

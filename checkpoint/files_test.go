@@ -217,7 +217,8 @@ func TestAnObjectOverTheLimitIsNotTriedAgain(t *testing.T) {
 	defer cancel()
 	tries, huge := 0, make([]byte, 1<<30+1)
 	err := retry.Do(ctx, nil, retry.Call{Action: "upload"}, func(ctx context.Context) error {
-		if tries++; tries > 1 {
+		tries++
+		if tries > 1 {
 			cancel()
 		}
 		_, err := checkpoint.WriteObject(ctx, storage.Memory(), "part", huge)

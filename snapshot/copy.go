@@ -33,8 +33,8 @@ func Copy(ctx context.Context, from storage.Storage, manifest *weirpb.File, to s
 	return checkpoint.MarkCompleted(ctx, to, manifest)
 }
 
-// finished returns the manifest that an earlier try marked at a name, or nil.
-// It is an error if the mark belongs to another snapshot, which writing would destroy.
+// finished returns the manifest that an earlier try has already marked as complete at the same place, or nil.
+// It fails if the mark there belongs to another snapshot, since writing would destroy that one.
 func finished(ctx context.Context, s storage.Storage, at *weirpb.File, want *weirpb.Manifest) (*weirpb.File, error) {
 	mark := checkpoint.MarkName(at)
 	objects, err := s.List(ctx, mark)

@@ -107,7 +107,8 @@ func FuzzRead(f *testing.F) {
 			return
 		}
 		for _, saved := range s.parts[0].Operators {
-			if saved.Commits = nil; saved.Keyed != nil {
+			saved.Commits = nil
+			if saved.Keyed != nil {
 				saved.Keyed.Files = []*weirpb.File{must(checkpoint.WriteObject(t.Context(), s.storage, file.Name, entries))}
 			}
 		}

@@ -20,9 +20,9 @@ type Change struct {
 	After  json.RawMessage `json:"after,omitempty"`
 }
 
-// Diff yields the changes from one snapshot to another, in the states that a
-// selector names in either. Backends, parallelism and expiry times do not count,
-// nor does what a restore would do to a value whose schema has changed.
+// Diff yields the changes from one snapshot to another, in the states that a selector names in either of them.
+// It ignores differences of backend, parallelism and expiry time. A value whose schema has changed counts as
+// unchanged if a restore would convert the old value to the new one.
 func Diff(ctx context.Context, before, after *Reader, selector string) iter.Seq2[Change, error] {
 	return stream(func(emit func(Change) error) error {
 		olds, unknownBefore := before.views(selector)
@@ -89,10 +89,11 @@ func (v *view) side(ctx context.Context) (s *side, stop func()) {
 
 func (s *side) advance() { s.at, s.err, _ = s.next() }
 
-// take decodes the item at hand, and moves on.
+// take decodes the current item, and moves to the next.
 func (s *side) take() Entry {
 	e, err := s.entry(s.at)
-	if s.err = err; err == nil {
+	s.err = err
+	if err == nil {
 		s.advance()
 	}
 	return e

@@ -54,11 +54,11 @@ func (r *Reader) Dump(ctx context.Context, selector string, w io.Writer) error {
 	return WriteLines(w, r.entries(ctx, selector, true))
 }
 
-func (r *Reader) entries(ctx context.Context, selector string, lends bool) iter.Seq2[Entry, error] {
+func (r *Reader) entries(ctx context.Context, selector string, reuses bool) iter.Seq2[Entry, error] {
 	return stream(func(emit func(Entry) error) error {
 		views, err := r.views(selector)
 		for i := 0; i < len(views) && err == nil; i++ {
-			views[i].lends = lends
+			views[i].reuses = reuses
 			err = views[i].emit(ctx, allGroups, func(*item) bool { return true }, emit)
 		}
 		return err
@@ -78,7 +78,8 @@ func (r *Reader) Lookup(ctx context.Context, selector, key string) iter.Seq2[Ent
 		for _, v := range views {
 			encoded := []byte(key)
 			if v.key != nil {
-				if encoded, err = v.key.ParseKey(key); err != nil {
+				encoded, err = v.key.ParseKey(key)
+				if err != nil {
 					misfit = fmt.Errorf("state %s: %w", v.name, err)
 					continue
 				}
@@ -139,7 +140,8 @@ func (v *view) emit(ctx context.Context, groups keygroup.Range, wanted func(*ite
 // entry decodes an item. The result shares no memory with it.
 func (v *view) entry(it *item) (e Entry, err error) {
 	v.scratch = v.scratch[:0]
-	if e.Address, err = v.address(it); err == nil {
+	e.Address, err = v.address(it)
+	if err == nil {
 		e.Value, err = v.valueJSON(it.value)
 	}
 	if err != nil {
@@ -151,7 +153,8 @@ func (v *view) entry(it *item) (e Entry, err error) {
 	if it.expires != entries.Never {
 		e.Expires = formatMicros(it.expires)
 	}
-	if e.Finished = it.saved.GetFinished(); it.saved != nil && it.saved.Latest != nil && *it.saved.Latest != math.MinInt64 {
+	e.Finished = it.saved.GetFinished()
+	if it.saved != nil && it.saved.Latest != nil && *it.saved.Latest != math.MinInt64 {
 		e.Latest = formatMicros(*it.saved.Latest)
 	}
 	return e, nil
@@ -163,10 +166,10 @@ func (v *view) address(it *item) (a Address, err error) {
 	case v.Kind == weirpb.State_SPLITS:
 		a.Key, err = json.Marshal(string(it.key))
 	case v.key != nil:
-		a.Key, err = v.kept(v.key.AppendKeyJSON(v.scratch, it.key))
+		a.Key, err = v.takeJSON(v.key.AppendKeyJSON(v.scratch, it.key))
 	}
 	if v.mapKey != nil && err == nil {
-		a.MapKey, err = v.kept(v.mapKey.AppendKeyJSON(v.scratch, it.mapKey))
+		a.MapKey, err = v.takeJSON(v.mapKey.AppendKeyJSON(v.scratch, it.mapKey))
 	}
 	if v.Kind == weirpb.State_LIST || v.Kind == weirpb.State_SPLITS || v.positional() {
 		a.Index = new(it.index)
@@ -185,13 +188,14 @@ func (v *view) valueJSON(value []byte) (json.RawMessage, error) {
 	case v.value == nil:
 		return json.Marshal(append([]byte{}, value...))
 	}
-	return v.kept(v.value.AppendJSON(v.scratch, value))
+	return v.takeJSON(v.value.AppendJSON(v.scratch, value))
 }
 
-// kept takes the scratch buffer with JSON appended, and returns that JSON.
-func (v *view) kept(longer []byte, err error) (json.RawMessage, error) {
+// takeJSON is given the scratch buffer with JSON appended to it, and returns that JSON. The result is a copy,
+// unless the view reuses its buffer.
+func (v *view) takeJSON(longer []byte, err error) (json.RawMessage, error) {
 	text := longer[len(v.scratch):]
-	if v.lends {
+	if v.reuses {
 		v.scratch = longer
 		return text, err
 	}

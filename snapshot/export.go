@@ -35,7 +35,8 @@ func Export(ctx context.Context, from storage.Storage, manifest *weirpb.File, to
 	exported := proto.CloneOf(r.snap.Manifest)
 	exported.Backend = BackendOf(r.snap)
 	for i, part := range r.snap.Parts {
-		if exported.Parts[i], err = r.exportPart(ctx, part, to, fmt.Sprint("part-", i)); err != nil {
+		exported.Parts[i], err = r.exportPart(ctx, part, to, fmt.Sprint("part-", i))
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -75,7 +76,8 @@ func (r *Reader) exportKeyed(ctx context.Context, saved *weirpb.OperatorSnapshot
 	defer os.Remove(local.Name())
 	defer local.Close()
 	w := entries.NewWriter(local)
-	if err = r.drain(ctx, saved, func(live *scan.Live) error { return w.Write(&live.Entry) }); err == nil {
+	err = r.drain(ctx, saved, func(live *scan.Live) error { return w.Write(&live.Entry) })
+	if err == nil {
 		err = w.Finish()
 	}
 	if err != nil || w.Count() == 0 {

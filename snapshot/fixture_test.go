@@ -218,7 +218,8 @@ func lines[T any](values iter.Seq2[T, error]) (all []string, err error) {
 func wantLines[T any](t *testing.T, values iter.Seq2[T, error], want ...string) {
 	t.Helper()
 	got, err := lines(values)
-	if slices.Sort(got); err != nil || !slices.Equal(got, slices.Sorted(slices.Values(want))) {
+	slices.Sort(got)
+	if err != nil || !slices.Equal(got, slices.Sorted(slices.Values(want))) {
 		t.Errorf("got %v and\n%s\nwant\n%s", err, strings.Join(got, "\n"), strings.Join(want, "\n"))
 	}
 }

@@ -24,9 +24,10 @@ type view struct {
 	subtasks []*weirpb.OperatorSnapshot
 	// Each schema is nil if the state has no such part. A broadcast row's key is its key.
 	key, mapKey, value *codec.Schema
-	// scratch is where an entry's JSON is put together. If lends is set, the entry points into it, and is good only until the next.
+	// scratch is the buffer in which an entry's JSON is built. If reuses is set, the entry points into the buffer,
+	// and is valid only until the next entry.
 	scratch []byte
-	lends   bool
+	reuses  bool
 }
 
 // views returns the states that a selector names: "operator/state", all of an
@@ -37,7 +38,8 @@ func (r *Reader) views(selector string) ([]*view, error) {
 	for _, operator := range r.snap.Plan.Operators {
 		for _, state := range operator.States {
 			name := plan.StateName(operator.Id, state.Name)
-			if names = append(names, name); selector == "" || selector == operator.Id || selector == name {
+			names = append(names, name)
+			if selector == "" || selector == operator.Id || selector == name {
 				views = append(views, r.view(operator, state))
 			}
 		}
@@ -107,7 +109,8 @@ func (v *view) keyedItems(ctx context.Context, groups keygroup.Range) iter.Seq2[
 					yield(nil, err)
 					return
 				}
-				if it.index++; v.Kind != weirpb.State_LIST || !bytes.Equal(it.key, live.Address.Key) {
+				it.index++
+				if v.Kind != weirpb.State_LIST || !bytes.Equal(it.key, live.Address.Key) {
 					it.index, it.key = 0, append(it.key[:0], live.Address.Key...)
 				}
 				it.group, it.mapKey, it.value, it.expires = live.Address.Group, mapKeyOf(live), live.Value, live.Expires
@@ -143,12 +146,12 @@ func (v *view) operatorItems() (items []*item) {
 	return items
 }
 
-// positional reports whether only its place tells one item of the state from another.
+// positional reports whether the state's items have no keys, and so are told apart only by their index.
 func (v *view) positional() bool {
 	return v.Kind == weirpb.State_OPERATOR_LIST || v.Kind == weirpb.State_UNION_LIST || v.Kind == weirpb.State_RAW
 }
 
-// damaged blames the file that holds an item.
+// damaged returns a [checkpoint.DamageError] that names the file that holds an item.
 func (v *view) damaged(it *item, reason error) error {
 	reason = fmt.Errorf("state %s: %w", v.name, reason)
 	saved := v.subtasks[it.subtask]

@@ -38,7 +38,8 @@ func OpenLatest(ctx context.Context, locate Locator, scratch string, use func(*R
 			return nil, errors.Join(err, r.Close())
 		}
 		r.keepCopies = failure != nil
-		if failure = r.open(ctx, s, manifest); failure == nil {
+		failure = r.open(ctx, s, manifest)
+		if failure == nil {
 			failure = use(r)
 		}
 		if failure == nil {

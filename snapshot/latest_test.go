@@ -40,7 +40,8 @@ func TestCatchingUpHasAnEnd(t *testing.T) {
 			f.manifest.Barrier.Checkpoint += step
 			return f.storage, f.seal(), nil
 		}, scratch, func(r *Reader) error { return r.Fetch(t.Context(), "") })
-		if wantDamage(t, err, lost, "missing"); step > 0 {
+		wantDamage(t, err, lost, "missing")
+		if step > 0 {
 			wantError(t, err, "read a savepoint")
 		}
 		if len(must(os.ReadDir(scratch))) > 0 {

@@ -23,7 +23,7 @@ func WriteLines[T any](w io.Writer, values iter.Seq2[T, error]) error {
 		text = text[:0]
 		return err
 	}
-	current := new(T) // It spares each value a move to the heap.
+	current := new(T) // One variable serves all values, so that none of them is moved to the heap.
 	for value, err := range values {
 		var longer []byte
 		if err == nil {

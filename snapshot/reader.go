@@ -21,16 +21,16 @@ import (
 	"github.com/weirstream/weir/state/scan"
 )
 
-// Reader reads the state in a snapshot from its stored schemas. Keyed state is
-// streamed, through verified copies of its files in a scratch folder; operator
-// state is held in memory, as it was in the job. One goroutine uses a Reader.
+// Reader reads the state in a snapshot, using the schemas that the snapshot stores. It streams keyed state from
+// verified copies of its files in a scratch folder. It keeps operator state in memory, as the job did. Only one
+// goroutine may use a Reader.
 type Reader struct {
 	snap     *checkpoint.Snapshot
 	storage  storage.Storage
 	manifest *weirpb.File
 	scratch  string
 	copies   *copies.Cache
-	// keepCopies spends disk on files that have been read, in case they are needed again.
+	// keepCopies keeps the local copies of files that have been read, in case they are needed again.
 	keepCopies bool
 }
 
@@ -64,7 +64,8 @@ func newReader(scratch string) (_ *Reader, err error) {
 func (r *Reader) open(ctx context.Context, s storage.Storage, manifest *weirpb.File) (err error) {
 	r.manifest = manifest
 	r.readFrom(s)
-	if r.snap, err = readChecked(ctx, s, manifest); err != nil {
+	r.snap, err = readChecked(ctx, s, manifest)
+	if err != nil {
 		return err
 	}
 	return r.copies.Prune(append(dataFiles(r.snap), manifest))
@@ -80,8 +81,8 @@ func (r *Reader) Close() error { return os.RemoveAll(r.scratch) }
 
 func (r *Reader) copiesDir() string { return filepath.Join(r.scratch, "copies") }
 
-// oneTry ends a download at its first retry. A job waits for its storage for
-// ever, but whoever reads a snapshot wants to hear what is wrong.
+// oneTry is a storage that refuses to retry a download that has failed. A job waits for its storage for ever,
+// but a person who reads a snapshot wants to hear at once what is wrong.
 type oneTry struct {
 	storage.Storage
 	troubles *retry.Troubles

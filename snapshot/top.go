@@ -13,7 +13,7 @@ import (
 
 const maxTop = 10_000
 
-// CheckTop refuses arguments that [Reader.Top] takes for no snapshot.
+// CheckTop refuses the arguments of [Reader.Top] that are wrong whatever the snapshot holds.
 func CheckTop(by string, n int) error {
 	if by != "bytes" && by != "entries" && by != "value" && !strings.HasPrefix(by, "value.") {
 		return fmt.Errorf("cannot rank by %q: use bytes, entries, value or value.Field", by)
@@ -55,7 +55,8 @@ func (r *Reader) Top(ctx context.Context, selector, by string, n int) ([]Ranked,
 		if v.key == nil || number == nil {
 			continue
 		}
-		if ranked = true; err == nil {
+		ranked = true
+		if err == nil {
 			err = top.scan(ctx, v, number)
 		}
 	}
@@ -65,7 +66,8 @@ func (r *Reader) Top(ctx context.Context, selector, by string, n int) ([]Ranked,
 	return top.best, err
 }
 
-// A ranking keeps the n best keys, in order. Of equals, the earlier stays ahead.
+// A ranking keeps the n best keys, in order. Of two keys with the same score, the one that came first stays
+// ahead.
 type ranking struct {
 	by   string
 	n    int

@@ -11,11 +11,12 @@ import (
 
 // Backend saves and restores a table.
 type Backend interface {
-	// Restore is called once, after all declarations. The zero Source means empty.
-	// It converts schemas, and drops stored states that are not declared.
+	// Restore fills the table from a snapshot. It is called once, after all states are declared. The zero Source
+	// stands for empty state. Restore converts values to their declared schemas, and drops the stored states that
+	// are not declared.
 	Restore(ctx context.Context, from Source) error
-	// Freeze captures the table, which must have no key selected. Every earlier
-	// capture must have been uploaded, and its checkpoint be complete.
+	// Freeze captures the table for a checkpoint. No key may be selected. Every earlier capture must have been
+	// uploaded, and its checkpoint must be complete.
 	Freeze(checkpoint uint64) (Frozen, error)
 	// Close frees what the backend holds. Any upload must have returned.
 	Close() error
@@ -23,8 +24,8 @@ type Backend interface {
 
 // Frozen is the state at a barrier.
 type Frozen interface {
-	// Upload is called once, on any goroutine. It retries until ctx ends, and also
-	// returns the number of bytes that it added to storage.
+	// Upload stores the state, and returns its description and the number of bytes that it added to storage. It is
+	// called once, on any goroutine, and retries until ctx ends.
 	Upload(ctx context.Context) (snapshot *weirpb.KeyedSnapshot, uploaded int64, err error)
 }
 
@@ -45,7 +46,7 @@ type Env struct {
 type Source struct {
 	// Operator is from the snapshot's own plan.
 	Operator *weirpb.Operator
-	// Snapshots are those of all its subtasks.
+	// Snapshots holds the keyed state of each of the operator's old subtasks.
 	Snapshots []*weirpb.KeyedSnapshot
 	Copies    *copies.Cache
 	// Dropped names states to start empty, although they are stored.

@@ -88,7 +88,8 @@ func TestExpiredEntriesGoWithoutBeingRead(t *testing.T) {
 		task.clock.Wall++
 		// Pebble frees the space in compactions of its own.
 		for deadline := time.Now().Add(time.Minute); task.Size() > 0 || storedBytes(save(task)) > full/2; time.Sleep(10 * time.Millisecond) {
-			if task.Tick(); time.Now().After(deadline) {
+			task.Tick()
+			if time.Now().After(deadline) {
 				t.Fatalf("%d entries are in memory, and %d bytes of %d in storage", task.Size(), storedBytes(save(task)), full)
 			}
 		}

@@ -8,8 +8,8 @@ import (
 
 // Store holds the entries that do not fit in a table. It is used on the task's goroutine.
 //
-// A read must see all that was saved up to the last Flush. Whether it sees later
-// images does not matter, since the table keeps all their changes until the next.
+// A read must see all that was saved up to the last Flush. It does not matter whether it also sees the images
+// of later checkpoints, since the table keeps their changes in memory until the next Flush.
 type Store interface {
 	// Seek visits the entries of one state and key, starting at the encoded
 	// [entries.Address] from, until visit returns false.
@@ -27,18 +27,19 @@ type Store interface {
 
 // cache is the part of a table that deals with a store.
 //
-// The table reads from the store what it is asked for and does not know. When it
-// is full it flushes and starts again from nothing. That costs a hot key one read
-// for each filling, and spares every access the upkeep of an order of eviction.
+// The table fetches a cell from the store when it is asked for one that it does not know. When the table is
+// full, it saves its changes and starts again empty. So a hot key is fetched again after each spill, but no
+// access has to keep track of which key to evict next.
 type cache struct {
 	store Store
 	// cold says that the store may hold entries that the table does not.
 	cold bool
-	// The table weighs about bytes, and is full at limit.
+	// bytes estimates the table's memory, and the table is full once that passes limit. The limit is the budget,
+	// plus the memory for the keys that the last spill carried over.
 	bytes, limit, budget int
-	// List elements before coldPosition are in the store.
+	// The list elements with positions below coldPosition are in the store.
 	coldPosition uint64
-	// spills counts the times that the table started again.
+	// spills counts the times that the table was emptied.
 	spills  int
 	address []byte
 }
@@ -52,13 +53,15 @@ func (t *Table) Attach(store Store, budget int, empty bool) {
 	}
 }
 
-// makeRoom empties the table if it is full. Rows and cells found before it are void.
+// makeRoom spills the table if it is full. Row numbers and cells that were found before the call may be invalid
+// after it.
 func (t *Table) makeRoom() {
 	if t.bytes > t.limit {
 		t.spill()
 	}
 }
 
+// spill saves the table to its store and empties it. The resolved keys and the current key get new rows.
 func (t *Table) spill() {
 	t.check(t.store.Flush(t.Freeze()))
 	old := t.rows.rowKeys
@@ -72,6 +75,7 @@ func (t *Table) spill() {
 	t.limit += t.bytes
 }
 
+// startCold empties the table, and has it ask the store from now on.
 func (t *Table) startCold() {
 	t.rows.init(t)
 	for _, c := range t.columns {

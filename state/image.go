@@ -13,7 +13,7 @@ import (
 
 // Image is a table as it was at the end of an epoch. One goroutine, any one, may use it until it is released.
 type Image struct {
-	// Snapshot has all but its format and files.
+	// Snapshot describes the image. The backend fills in its format and files.
 	Snapshot *weirpb.KeyedSnapshot
 	// Size is the number of entries in the table.
 	Size int
@@ -66,8 +66,8 @@ func (m *Image) WriteAll(ctx context.Context, write func(*entries.Entry) error) 
 	return m.write(ctx, &imageWriter{write: write, full: true})
 }
 
-// WriteChanges writes, in order, how the image differs from the one before. If
-// replaced is not nil, it gets the key and old time of each timer that moved or went.
+// WriteChanges writes, in order, how the image differs from the one before. If replaced is not nil, it is
+// called with the key and the old time of each timer that was moved or removed.
 func (m *Image) WriteChanges(ctx context.Context, write func(*entries.Entry) error, replaced func(key []byte, was int64)) error {
 	return m.write(ctx, &imageWriter{write: write, replaced: replaced, since: m.epoch})
 }
@@ -83,7 +83,8 @@ func (m *Image) write(ctx context.Context, w *imageWriter) error {
 		w.prefix = c.prefix
 		for run := range slices.Chunk(rows, MaxRun) {
 			w.touchKeys(run)
-			if c.write(w, run); w.err != nil {
+			c.write(w, run)
+			if w.err != nil {
 				return fmt.Errorf("save state %q: %w", c.Name, w.err)
 			}
 			if err := ctx.Err(); err != nil {
@@ -96,7 +97,7 @@ func (m *Image) write(ctx context.Context, w *imageWriter) error {
 
 // A frozenColumn is a column of an image.
 type frozenColumn interface {
-	// choose adds to a set the rows that have something for w.
+	// choose adds to a set the rows of which w must write something.
 	choose(w *imageWriter, rows rowSet)
 	write(w *imageWriter, rows []sortedRow)
 }
@@ -236,7 +237,7 @@ func (t *Table) Entries() map[string]int {
 		}
 		return counts
 	}
-	// This image is used up before the table changes, so the epoch need not end.
+	// The table does not change while this image is read, so the epoch need not end.
 	image := &Image{keys: t.rows.rowKeys}
 	for _, c := range t.columns {
 		image.columns = append(image.columns, imageColumn{c.freeze(), c.declared()})

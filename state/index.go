@@ -19,13 +19,14 @@ const (
 
 // A slot holds the identity of a key, and a number. The zero slot is empty.
 //
-// The identity of a short key is the key: word has its first eight bytes, and
-// tag has its length plus one and then three more. So short keys sort as their
-// identities do. For a long key, word is a hash and tag is longKey plus the length.
+// An identity is a summary of a key, of fixed size. That of a short key holds the whole key: word has its first
+// eight bytes, and tag has its length plus one, followed by its next three bytes. For a long key, word is a
+// hash and tag is longKey plus the length, so two long keys may have the same identity.
 type slot struct {
 	word uint64
 	tag  uint32
-	// ref is the key's row in the index. In the row itself, it locates a long key's bytes.
+	// In a slot of the index, ref is the key's row. In a slot of [rowKeys], it is the offset of a long key in its
+	// arena.
 	ref uint32
 }
 
@@ -112,7 +113,8 @@ func (x *index) resize(size int) {
 	}
 }
 
-// remove empties the slot that equals s, and moves back those that it had displaced.
+// remove empties the slot that equals s. It moves later slots back into the gap, so that a search for them
+// still finds them.
 func (x *index) remove(s slot) {
 	mask := uint(len(x.slots) - 1)
 	hole := x.home(s)

@@ -36,9 +36,9 @@ func NewKeys[K comparable](t *Table, c *codec.Key[K]) *Keys[K] {
 	return &Keys[K]{t: t, codec: c}
 }
 
-// Resolve starts a run of at most MaxRun keys, which must stay unchanged until
-// [Keys.Deselect]. It works in passes, each of which has little to do for a key
-// but one load, so that the processor waits for many cache misses at once.
+// Resolve finds the rows of a run of at most MaxRun keys, which must stay unchanged until [Keys.Deselect]. It
+// makes several passes over the run, each with about one read of memory for each key, so that the processor
+// waits for many cache misses at once.
 func (k *Keys[K]) Resolve(keys []K) {
 	t, r := k.t, &k.t.rows
 	k.Deselect()
@@ -57,8 +57,9 @@ func (k *Keys[K]) Resolve(keys []K) {
 	k.keys, t.run = keys, rows
 }
 
-// atHome finds the short keys that are in their home slots, and returns the indexes of the rest.
-// No branch depends on a slot, since a wrong guess would hold up the loads after it.
+// atHome finds the rows of the short keys that are in the first slot that a search would try, and returns the
+// indexes of the other keys. No branch depends on what a slot holds, since a mispredicted branch would delay
+// the reads after it.
 func (k *Keys[K]) atHome(ids []slot, homes []uint, rows []uint32) (rest []uint8) {
 	x := &k.t.rows.index
 	slots, found := x.slots, k.found[:len(ids)]
@@ -113,7 +114,8 @@ func (k *Keys[K]) identify(keys []K, ids []slot) (anyLong bool) {
 	encoded := k.encoded[:0]
 	for i, key := range keys {
 		encoded = k.codec.Append(encoded, key)
-		if k.ends[i+1] = len(encoded); len(encoded)-k.ends[i] > MaxKeyBytes {
+		k.ends[i+1] = len(encoded)
+		if len(encoded)-k.ends[i] > MaxKeyBytes {
 			k.t.fail(keyTooLong(encoded[k.ends[i]:]))
 		}
 	}

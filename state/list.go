@@ -59,11 +59,11 @@ func (l *List[T]) Clear() {
 	}
 }
 
-// A list's elements never change in place, so images and loops share them.
-// They get their positions only as they are saved.
+// A list is the cell of a list state. Its elements never change in place, so images and loops can share them.
+// An element gets its position only when it is saved.
 type list[C any] struct {
 	items []C
-	// added counts the items at the end that came in the epoch of the cell's stamp.
+	// added counts the items, at the end of the list, that were appended in the epoch of the cell's stamp.
 	added   int
 	expires []int64 // nil if there is no TTL
 }
@@ -92,7 +92,7 @@ type lists[C any] struct {
 	declaration
 	form[C]
 	itemBytes int
-	clears    int // tells a loop that its list is gone
+	clears    int // counts the calls of clear, so that a loop notices one
 }
 
 func newLists[C any](d declaration, f form[C]) *lists[C] {
@@ -168,7 +168,8 @@ func (l *lists[C]) each(yield func(C) bool) {
 	for from, more := uint64(0), !t.knows(c.stamp); more; {
 		var chunk list[C]
 		first := from == 0
-		if from, more = l.read(&chunk, from, end); first && !more {
+		from, more = l.read(&chunk, from, end)
+		if first && !more {
 			l.adopt(chunk)
 		}
 		if !visit(&chunk) {
@@ -182,7 +183,8 @@ func (l *lists[C]) each(yield func(C) bool) {
 func (l *lists[C]) read(chunk *list[C], from, end uint64) (next uint64, more bool) {
 	size := 0
 	l.seek(binary.BigEndian.AppendUint64(nil, from), func(sub []byte, e *entries.Entry) bool {
-		if more = len(chunk.items) == chunkEntries || size > chunkBytes; more {
+		more = len(chunk.items) == chunkEntries || size > chunkBytes
+		if more {
 			return false
 		}
 		if len(sub) == 8 && binary.BigEndian.Uint64(sub) >= end {
@@ -195,7 +197,8 @@ func (l *lists[C]) read(chunk *list[C], from, end uint64) (next uint64, more boo
 	return next, more
 }
 
-// adopt puts all that the store has of the current list in front of the rest.
+// adopt keeps the stored elements of the current list in memory, before the newer ones, and marks the cell as
+// known.
 func (l *lists[C]) adopt(stored list[C]) {
 	c := l.own(l.t.row)
 	c.stamp |= known
@@ -235,7 +238,8 @@ func (l *lists[C]) touch(rows []uint32) uint64 {
 	return sum
 }
 
-// expire records no removals: a position is written once, and readers of what was saved see that it has expired.
+// expire does not record its removals for the next checkpoint. No position is ever written twice, and whoever
+// reads a saved element sees for themselves that it has expired.
 func (l *lists[C]) expire(page int) (work int) {
 	for row := range l.presentRows(page) {
 		old, now := l.at(row).val, l.now(row)
@@ -244,7 +248,8 @@ func (l *lists[C]) expire(page int) (work int) {
 			continue
 		}
 		c := l.own(row)
-		if c.val = l.unexpired(old, now); len(c.val.items) == 0 {
+		c.val = l.unexpired(old, now)
+		if len(c.val.items) == 0 {
 			c.stamp &^= present
 		}
 	}
@@ -255,7 +260,7 @@ func (l *lists[C]) unexpired(old list[C], now int64) (kept list[C]) {
 	first := slices.IndexFunc(old.expires, func(at int64) bool { return at > now })
 	if first >= 0 && first < len(old.items)/4 && slices.Min(old.expires[first:]) > now {
 		l.account(old.items[:first], -1)
-		// The next growth frees the rest.
+		// The expired elements keep their memory until an append moves the list.
 		return list[C]{old.items[first:], min(old.added, len(old.items)-first), old.expires[first:]}
 	}
 	for i, at := range old.expires {
@@ -263,15 +268,16 @@ func (l *lists[C]) unexpired(old list[C], now int64) (kept list[C]) {
 			l.account(old.items[i:i+1], -1)
 			continue
 		}
-		if l.push(&kept, old.items[i], at); i >= len(old.items)-old.added {
+		l.push(&kept, old.items[i], at)
+		if i >= len(old.items)-old.added {
 			kept.added++
 		}
 	}
 	return kept
 }
 
-// freeze numbers each list's new elements from the position at which the epoch began, which is past all
-// that are saved. A full copy stands alone, so it numbers them all anew.
+// freeze numbers each list's new elements from the position at which the epoch began, which is above that of
+// every saved element. A full copy depends on no earlier file, so it numbers all elements from zero.
 func (l *lists[C]) freeze() frozenColumn {
 	frozenPosition := l.t.frozenPosition
 	return freezeCells(&l.cells, (*list[C]).touchNewest, func(w *imageWriter, _ uint32, c *cell[list[C]]) {

@@ -33,7 +33,8 @@ func TestAListThatExpiresAtItsStartKeepsItsNewElements(t *testing.T) {
 			}
 			sub.keys.Deselect()
 			sub.clock.Wall = length + 2
-			if sub.Tick(); sub.Size() != length-3 {
+			sub.Tick()
+			if sub.Size() != length-3 {
 				t.Fatalf("the sweep left %d elements", sub.Size())
 			}
 

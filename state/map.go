@@ -160,7 +160,8 @@ func (m *Map[MK, T]) encode(key MK) mapKey {
 	if word, integer := m.key.Word(key); integer {
 		return mapKey{word: word}
 	}
-	if m.buf = m.key.Append(m.buf[:0], key); len(m.buf) > MaxKeyBytes {
+	m.buf = m.key.Append(m.buf[:0], key)
+	if len(m.buf) > MaxKeyBytes {
 		m.state.failWith(keyTooLong(m.buf))
 	}
 	return textKey(m.buf)

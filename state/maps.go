@@ -11,7 +11,8 @@ import (
 // A tree is the cell of a map.
 type tree[C any] struct {
 	node[C]
-	// removal is the index of the last of this epoch's removals from the map, or zero.
+	// removal is the index, in the column's removals, of the latest entry that this epoch removed from the map. It
+	// is zero if there is none.
 	removal int
 }
 
@@ -24,7 +25,7 @@ func (t *tree[C]) touch() uint64 {
 	return room[0].word + room[len(room)-1].word
 }
 
-// A removal records that a saved entry is gone. Those of one map form a chain.
+// A removal records that a saved entry is gone. The removals of one map are linked by previous.
 type removal struct {
 	key      mapKey
 	previous int
@@ -39,11 +40,12 @@ type maps[C any] struct {
 	form[C]
 	integerKeys bool
 	itemBytes   int
-	// removals are those of removalEpoch. The first is unused.
+	// removals holds the removals that were made in removalEpoch. Element zero is unused, so that the index zero
+	// can mean none.
 	removals     []removal
 	removalEpoch stamp
 	removalBytes int
-	// floors has, for some partial maps, a key below which they have no entries.
+	// floors has, by row, a key below which a partial map has no entries. Not every partial map has one.
 	floors map[uint32]mapKey
 }
 
@@ -59,12 +61,12 @@ func newMaps[C any](d declaration, f form[C], integerKeys bool) *maps[C] {
 // cell returns the current key's map for reading.
 func (m *maps[C]) cell() *cell[tree[C]] {
 	if m.t.cold || m.t.bytes > m.t.limit {
-		m.load()
+		m.fetch()
 	}
 	return m.at(m.current())
 }
 
-// edit returns a map, which must be known, for a change.
+// edit returns a row's map, ready for a change. The cell must be known.
 func (m *maps[C]) edit(row uint32) *cell[tree[C]] {
 	c := m.own(row)
 	if c.stamp < m.t.epoch {
@@ -77,7 +79,7 @@ func (m *maps[C]) get(k mapKey) (value C, ok bool) {
 	c := m.cell()
 	leaf, i, found := c.val.find(k)
 	if !found && c.stamp&partial != 0 {
-		leaf, i, found = m.loadEntry(k)
+		leaf, i, found = m.fetchEntry(k)
 	}
 	if !found || leaf.more != nil && leaf.expiry(i) <= m.now(m.t.row) {
 		return value, false
@@ -95,7 +97,8 @@ func (m *maps[C]) set(k mapKey, value C) {
 func (m *maps[C]) write(k mapKey, value C, expires int64) {
 	c := m.edit(m.t.row)
 	leaf, i, found := m.place(c, k)
-	if leaf.dirty |= 1 << i; !found {
+	leaf.dirty |= 1 << i
+	if !found {
 		leaf.fresh |= 1 << i
 	}
 	at := &leaf.items[i].val
@@ -109,7 +112,8 @@ func (m *maps[C]) write(k mapKey, value C, expires int64) {
 
 // place is [node.place] with the table's bookkeeping.
 func (m *maps[C]) place(c *cell[tree[C]], k mapKey) (leaf *node[C], i int, found bool) {
-	if leaf, i, found = c.val.place(m.t, k); !found {
+	leaf, i, found = c.val.place(m.t, k)
+	if !found {
 		c.stamp |= present
 		m.t.size++
 		m.t.bytes += m.itemBytes + len(k.text)

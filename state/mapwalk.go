@@ -6,17 +6,20 @@ import (
 	"github.com/weirstream/weir/state/entries"
 )
 
-// load makes the current key's map known. It reads a small map whole, and marks a large one partial.
-func (m *maps[C]) load() {
+// fetch makes the current key's map known. It reads a small map whole from the store. Of a large one it reads
+// the start, and marks the cell as partial.
+func (m *maps[C]) fetch() {
 	t := m.t
-	if t.makeRoom(); t.knows(m.at(m.current()).stamp) {
+	t.makeRoom()
+	if t.knows(m.at(m.current()).stamp) {
 		return
 	}
 	count, size, large := 0, 0, false
 	m.own(t.row).stamp = known
 	m.seek(nil, func(sub []byte, e *entries.Entry) bool {
 		count, size = count+1, size+len(sub)+len(e.Value)
-		if large = count > chunkEntries || size > chunkBytes; !large {
+		large = count > chunkEntries || size > chunkBytes
+		if !large {
 			m.check(m.restore(t.row, sub, e))
 		}
 		return !large
@@ -26,8 +29,9 @@ func (m *maps[C]) load() {
 	}
 }
 
-// loadEntry adds to a partial map what the store has under k, or that it has nothing.
-func (m *maps[C]) loadEntry(k mapKey) (leaf *node[C], i int, found bool) {
+// fetchEntry reads the entry under k from the store into a partial map. If the store has none, the map records
+// k as deleted.
+func (m *maps[C]) fetchEntry(k mapKey) (leaf *node[C], i int, found bool) {
 	row, want := m.t.row, k.append(nil)
 	leaf, i, _ = m.place(m.own(row), k)
 	leaf.setExpiry(i, deleted)
@@ -44,16 +48,16 @@ func (m *maps[C]) loadEntry(k mapKey) (leaf *node[C], i int, found bool) {
 type walk[C any] struct {
 	key   mapKey
 	val   C
-	begun bool // key has been passed
+	begun bool // whether the walk has already visited key
 	ahead *readahead[C]
 }
 
 // readahead holds the stored entries of a partial map that come next in a walk.
 type readahead[C any] struct {
 	entries []mapEntry[C]
-	last    bool // none follow them
-	limit   int  // of the last read
-	spills  int  // of the table, when they were read
+	last    bool // whether the store has no entries after these
+	limit   int  // how many entries the last read asked for
+	spills  int  // the table's count of spills when these were read
 }
 
 type mapEntry[C any] struct {
@@ -83,10 +87,12 @@ func (m *maps[C]) step(w *walk[C]) bool {
 	}
 }
 
-// stepPartial merges the store's entries with those in memory, which hide them.
+// stepPartial is step for a partial map. It merges the store's entries with those in memory, and of two with
+// the same key it takes the one in memory.
 func (m *maps[C]) stepPartial(w *walk[C], root *node[C]) bool {
 	row := m.t.row
-	// A map that serves as a queue gathers deletions at its start. The floor skips them.
+	// A map that serves as a queue collects deleted entries at its start. Starting from the floor avoids reading
+	// them again.
 	floor := m.floors[row]
 	atFloor := !w.begun && w.key.compare(floor) <= 0
 	if atFloor && w.key.compare(floor) < 0 {
@@ -149,7 +155,8 @@ func (m *maps[C]) readAhead(w *walk[C]) {
 	a.limit, a.last = min(2*a.limit+2, chunkEntries), true
 	m.seek(w.key.append(nil), func(sub []byte, e *entries.Entry) bool {
 		k, err := m.storedKey(sub)
-		if m.check(err); at.passed(k) {
+		m.check(err)
+		if at.passed(k) {
 			return true
 		}
 		a.entries = append(a.entries, mapEntry[C]{key: k.clone(), expires: e.Expires})

@@ -259,7 +259,8 @@ func (w *world[K]) compareAll() {
 			got[name] += n
 		}
 	}
-	if maps.DeleteFunc(want, func(_ string, n int) bool { return n == 0 }); !maps.Equal(got, want) {
+	maps.DeleteFunc(want, func(_ string, n int) bool { return n == 0 })
+	if !maps.Equal(got, want) {
 		w.Fatalf("the tables count %v entries, want %v", got, want)
 	}
 }

@@ -23,7 +23,8 @@ func (w *world[K]) work() {
 			w.run(task)
 		}
 		w.fire(task, w.IntN(len(task.timers)))
-		if task.Maintain(); w.IntN(3) == 0 {
+		task.Maintain()
+		if w.IntN(3) == 0 {
 			task.Tick()
 		}
 	}
@@ -165,10 +166,12 @@ func (w *world[K]) walk(task *modelTask[K], p place, first, limit int, meddle bo
 		if len(ahead) == 0 || isMap && k != ahead[0] || got != w.entries[p][ahead[0]].value {
 			w.Fatalf("%+v of key %d yields %d under %d, want the entries under %v", s, p.key, got, k, ahead[:min(5, len(ahead))])
 		}
-		if limit--; limit == 0 {
+		limit--
+		if limit == 0 {
 			return
 		}
-		if ahead = ahead[1:]; meddle {
+		ahead = ahead[1:]
+		if meddle {
 			ahead = w.meddle(task, p, k, ahead)
 		}
 	}

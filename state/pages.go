@@ -14,18 +14,21 @@ const pageRows = 256
 type stamp uint64
 
 const (
-	// present: the cell holds at least one entry, perhaps an expired one.
+	// present means that the cell holds at least one entry, which may have expired.
 	present stamp = 1 << iota
-	// known: the store has nothing for the cell that the cell does not account for.
+	// known means that the cell has been fetched or overwritten, so the store need not be asked for it.
 	known
-	// partial: the cell is a map too large to load. It holds some entries and all changes.
+	// partial means that the cell is a map too large to fetch whole. The cell holds all its changes and some of its
+	// other entries.
 	partial
-	// fresh: nothing of the cell was saved before this epoch, so its removal needs no record.
+	// fresh means that nothing of the cell was saved before this epoch, so a checkpoint need not record its
+	// removal.
 	fresh
-	// cleared: this epoch removed all that was saved of a list or map.
+	// cleared means that this epoch removed all that was saved of a list or map.
 	cleared
 
-	firstEpoch // and the step from each epoch to the next
+	// firstEpoch is the lowest bit above the flags. It is also the step from one epoch to the next.
+	firstEpoch
 )
 
 // A cell is one row's part of a column.
@@ -79,7 +82,8 @@ func (p *paged[E]) at(row uint32) *E {
 	return (*E)(unsafe.Add(unsafe.Pointer(rows), uintptr(row%pageRows)*unsafe.Sizeof(rows[0])))
 }
 
-// own returns an element for writing. Earlier results of at may no longer be the element.
+// own returns an element for writing. It may copy the page, so a pointer that at returned earlier may no longer
+// point into the table.
 func (p *paged[E]) own(row uint32) *E {
 	if page := &p.pages[row/pageRows]; page.epoch != p.table.epoch {
 		p.claim(page)
@@ -87,6 +91,7 @@ func (p *paged[E]) own(row uint32) *E {
 	return p.at(row)
 }
 
+// claim makes a page writable in this epoch. It copies the page if an image may share it.
 func (p *paged[E]) claim(page *page[E]) {
 	switch {
 	case page.epoch == 0:

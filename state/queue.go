@@ -13,10 +13,11 @@ type reminder struct {
 
 const reminderBytes = 24 // with a share of the stale ones
 
-// A queue orders reminders only as they come near. The earliest few are in a
-// heap. The others lie in buckets, by the highest digit in which their time differs
-// from the bound between the two, and move to lower buckets as the bound rises.
-// So most of the work is appending, where one large heap would miss the cache.
+// A queue is a priority queue of reminders that sorts them only as their time comes near. The reminders up to a
+// time called the bound are in a small heap. The later ones lie unsorted in buckets, chosen by the highest
+// hexadecimal digit in which their time differs from the bound. When the heap is empty, the bound rises, and
+// the lowest bucket is emptied into the heap or into lower buckets. So most of the work is appending to a
+// bucket, whereas one large heap would miss the processor's cache at each step.
 type queue struct {
 	soon    heap // none is after bound
 	bound   uint64
@@ -25,7 +26,8 @@ type queue struct {
 	spares  []*chunk
 }
 
-// A chunk is a piece of a bucket, which thus grows with no copying. None in a bucket is empty.
+// A chunk is a piece of a bucket. A bucket is a linked list of chunks, so it grows with no copying. No chunk in
+// a bucket is empty.
 type chunk struct {
 	next      *chunk
 	len       int
@@ -45,7 +47,8 @@ func (q *queue) len() int { return len(q.soon) + q.waiting }
 
 func (q *queue) push(r reminder) {
 	if r.rank() < q.bound {
-		if q.soon.push(r); len(q.soon) > max(4*MaxRun, q.waiting) {
+		q.soon.push(r)
+		if len(q.soon) > max(4*MaxRun, q.waiting) {
 			q.lowerBound()
 		}
 		return
@@ -61,8 +64,8 @@ func (q *queue) push(r reminder) {
 	q.waiting++
 }
 
-// bucketOf numbers the buckets in order of time: by the place of the digit, and then its value.
-// Those of the last place hold a single time each.
+// bucketOf returns the bucket for a time. Buckets are numbered in order of time: by the place of the differing
+// digit, and then by its value. Each bucket of the lowest place holds a single time.
 func (q *queue) bucketOf(rank uint64) uint {
 	place := uint(bits.Len64(rank^q.bound|1)-1) / digitBits
 	return place*digits + uint(rank>>(place*digitBits)%digits)
@@ -87,7 +90,8 @@ func (q *queue) release(c *chunk) (next *chunk) {
 	return next
 }
 
-// lowerBound undoes the work of a few far-off times, which would leave all nearer ones to the heap.
+// lowerBound rebuilds the queue with the bound at its earliest reminder. A few far-off times can raise the
+// bound so high that all nearer ones would go to the heap.
 func (q *queue) lowerBound() {
 	old := *q
 	*q = queue{bound: old.soon[0].rank()}
@@ -124,7 +128,8 @@ func (q *queue) spread(i int) {
 			least, greatest = min(least, r.rank()), max(greatest, r.rank())
 		}
 	}
-	if q.buckets[i], q.bound = nil, least; least == greatest {
+	q.buckets[i], q.bound = nil, least
+	if least == greatest {
 		q.buckets[q.bucketOf(least)] = first
 		return
 	}
@@ -168,7 +173,8 @@ func (q *heap) push(r reminder) {
 func (q *heap) pop() {
 	h := *q
 	r, i := h[len(h)-1], 0
-	if h, *q = h[:len(h)-1], h[:len(h)-1]; len(h) == 0 {
+	h, *q = h[:len(h)-1], h[:len(h)-1]
+	if len(h) == 0 {
 		return
 	}
 	for first := 1; first < len(h); first = 4*i + 1 {

@@ -12,9 +12,11 @@ import (
 	"github.com/weirstream/weir/state/scan"
 )
 
-// Resume takes from a snapshot all but its entries. It is the first step of a restore.
+// Resume is the first step of a restore. It takes over a snapshot's clocks and list position, but not its
+// entries.
 //
-// If one subtask had the table's groups, and its entries need no change, Resume returns its part.
+// If one old subtask had exactly the table's groups, and its entries need no conversion, Resume returns that
+// subtask's snapshot. The backend may then reuse its files.
 func (t *Table) Resume(from Source) (unchanged *weirpb.KeyedSnapshot, err error) {
 	if len(t.kept(from)) > 0 && from.Operator.KeySchema != "" {
 		if err := plan.CheckKey("the key", from.Operator.KeySchema, t.keySchema.String()); err != nil {
@@ -92,8 +94,8 @@ func (t *Table) keepsEntriesOf(from Source) bool {
 	return !slices.ContainsFunc(from.Operator.GetStates(), func(s *weirpb.State) bool { return plan.InBackend(s.Kind) && !slices.Contains(kept, s) })
 }
 
-// Convert visits the live entries of the table's groups and states, in the
-// declared schemas and TTLs. Those of each old subtask come in order.
+// Convert visits the live entries that a snapshot has for the table's groups and states, converted to the
+// declared schemas and TTLs. The entries of each old subtask come in order of key.
 func (t *Table) Convert(ctx context.Context, from Source, scratch string, visit func(*scan.Live) error) error {
 	q := scan.Query{States: t.kept(from), Groups: t.groups, Copies: from.Copies, Scratch: scratch}
 	conversions := map[*weirpb.State]*conversion{}
@@ -162,7 +164,8 @@ func (c *conversion) apply(e *scan.Live, visit func(*scan.Live) error) (err erro
 		e.Expires = min(e.Expires, later(c.t.wallTime(), c.ttl))
 	}
 	if c.value != nil {
-		if c.buf, err = c.value(c.buf[:0], e.Value); err != nil {
+		c.buf, err = c.value(c.buf[:0], e.Value)
+		if err != nil {
 			return c.restoreError(e.Address.Key, err)
 		}
 		e.Value = c.buf

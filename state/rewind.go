@@ -13,8 +13,8 @@ func (from Source) Watermark(stored int64) int64 {
 	return eventtime.Restored(stored, from.RewindTo, plan.UsesEventTime(from.Operator))
 }
 
-// rewindsTTL reports whether a clock goes back that entries expire by. The restore must
-// then leave out the entries that had expired, or they would come back.
+// rewindsTTL reports whether the restore sets back a clock by which entries expire. The restore must then leave
+// out the entries that had expired, or they would come back.
 func (from Source) rewindsTTL() bool {
 	return from.RewindTo != nil && slices.ContainsFunc(from.Operator.GetStates(), func(s *weirpb.State) bool { return s.TtlMicros != 0 })
 }

@@ -41,14 +41,16 @@ func TestRowsAgreeWithAPlainMap(t *testing.T) {
 		page := random.IntN(len(r.arenas))
 		for i := range busy {
 			row := uint32(page*pageRows + i)
-			if busy[i] = random.IntN(3) == 0; !busy[i] {
+			busy[i] = random.IntN(3) == 0
+			if !busy[i] {
 				if key, ok := keyOf[row]; ok {
 					delete(rowOf, key)
 					delete(keyOf, row)
 				}
 			}
 		}
-		if r.release(page, &busy); r.count != len(rowOf) {
+		r.release(page, &busy)
+		if r.count != len(rowOf) {
 			t.Fatalf("step %d: the index has %d keys, want %d", step, r.count, len(rowOf))
 		}
 	}

@@ -1,7 +1,7 @@
 package state
 
-// Most maps are small: a few windows or counters for each key. These are the
-// short ways to use one. Each falls back on the general way.
+// Most maps are small: a few windows or counters for each key. This file has fast paths for such maps. Each
+// falls back on the general code in maps.go when it does not apply.
 
 // small returns the current key's map, if it is all in memory as one leaf with no expiry. Its keys must be integers.
 func (m *maps[C]) small() *cell[tree[C]] {
@@ -60,7 +60,8 @@ func (m *maps[C]) deleteSmall(word uint64) {
 	if c := m.editable(); c != nil {
 		n := &c.val.node
 		if i := position(n.items, word); i < len(n.items) && n.items[i].word == word && n.fresh>>i&1 != 0 {
-			if n.erase(i); len(n.items) == 0 {
+			n.erase(i)
+			if len(n.items) == 0 {
 				c.stamp = emptied(c.stamp)
 			}
 			m.t.size--
@@ -101,7 +102,8 @@ func (m *Map[MK, T]) eachSmall(first uint64, yield func(MK, T) bool) {
 		if i == len(items) {
 			return
 		}
-		if last, begun = items[i].word, true; !yield(m.key.FromWord(last), items[i].val) {
+		last, begun = items[i].word, true
+		if !yield(m.key.FromWord(last), items[i].val) {
 			return
 		}
 	}

@@ -19,7 +19,8 @@ type Spec[T any] struct {
 	// ByEventTime counts the TTL from the record's timestamp, and ends it by the watermark.
 	ByEventTime bool
 	Migrations  []Migration[T]
-	// Settings give the values their meaning. Those stored under others are refused.
+	// Settings describes whatever gives the values their meaning, such as a window's size. A restore refuses values
+	// that were stored under other settings.
 	Settings string
 }
 
@@ -113,8 +114,8 @@ func (s Spec[T]) declare(t *Table, kind weirpb.State_Kind) declaration {
 // maxFlatBytes limits a value that is kept as it is, since every row has room for one.
 const maxFlatBytes = 256
 
-// flat reports whether values are kept as they are. Others are kept encoded, so
-// that they share no memory with the user's, and change only through their handle.
+// flat reports whether a column keeps the values as Go values. Values that have pointers, or are large, are
+// kept encoded instead, so that they share no memory with the user's and change only through their handle.
 func (s Spec[T]) flat() bool { return s.Codec.Flat() && sizeOf[T]() <= maxFlatBytes }
 
 // A form is how a column keeps values in memory: as they are, or encoded.

@@ -1,10 +1,10 @@
 package state
 
 const (
-	// Each new row, and each new entry with a TTL, pays for looking at sweepPace
-	// old ones. So garbage stays in proportion to what is live, at any rate of input.
+	// Each new row, and each new entry with a TTL, earns the sweeper the credit to look at sweepPace old ones. So
+	// garbage stays in proportion to what is live, at any rate of input.
 	sweepPace = 4
-	// Ticks alone go round the table in lapTicks, or sooner if it is small.
+	// With no input, the sweeper visits the whole table in about lapTicks ticks, or sooner if the table is small.
 	lapTicks   = 100
 	tickCredit = 4 * pageRows
 )
@@ -17,7 +17,8 @@ type sweeper struct {
 	swept []stamp
 }
 
-// Maintain does the housekeeping that the records so far have paid for. No key may be selected.
+// Maintain sweeps as many pages as the sweeper has credit for, and spills a table that is full. It does nothing
+// while a key is selected or a run is resolved.
 func (t *Table) Maintain() {
 	if t.row != noRow || t.run != nil {
 		return
@@ -48,7 +49,7 @@ func (t *Table) sweep(page int) int {
 		}
 	}
 	if t.cold {
-		return work // An empty row hides what the store may still show.
+		return work // No row can be freed: an empty one hides what the store may still show.
 	}
 	if t.isSettled(page) {
 		return work

@@ -7,7 +7,8 @@ import (
 	"github.com/weirstream/weir/state/entries"
 )
 
-// Clock is written by the task. Times are microseconds since the Unix epoch.
+// Clock holds the times that a table goes by, in microseconds since the Unix epoch. The task writes it, and the
+// table reads it.
 type Clock struct {
 	// Wall may be coarse.
 	Wall int64
@@ -21,7 +22,8 @@ type Clock struct {
 type times struct {
 	clock *Clock
 	wall  int64 // the latest seen
-	// restored covers all the table's groups in order, or is empty.
+	// restored holds the watermarks that were restored, by range of groups. It covers all the table's groups in
+	// order, or is empty.
 	restored        []*weirpb.KeyedSnapshot_Watermark
 	highestRestored int64
 }

@@ -28,8 +28,8 @@ func NewTimer(t *Table, name string, wall bool) *Timer {
 // An alarm is the cell of a timer.
 type alarm struct {
 	at int64
-	// queued is the time of the row's reminder, which is never after at. Putting
-	// a timer off leaves the queue alone until that reminder comes first.
+	// queued is the time of the row's reminder in the queue, which is never after at. Setting a timer to a later
+	// time does not touch the queue: the reminder is replaced when it reaches the front.
 	queued int64
 	// was is the time that was saved, if the cell is dirty and not fresh.
 	was int64
@@ -44,7 +44,8 @@ type timers struct {
 	// batch and batchRows are scratch space for refill.
 	batch     [MaxRun]reminder
 	batchRows [MaxRun]uint32
-	// The store's timers enter the column in order of time. stored is how far that has come.
+	// The column fetches the store's timers in order of time. stored says where the next fetch starts, and whether
+	// any timers are left to fetch.
 	stored struct {
 		at   int64
 		key  entries.Address
@@ -56,7 +57,8 @@ type timers struct {
 func (m *Timer) Set(at int64) {
 	m.cell()
 	c := m.edit(m.t.row)
-	switch c.val.at = at; {
+	c.val.at = at
+	switch {
 	case c.stamp&present == 0:
 		m.add(c, m.t.row)
 	case at < c.val.queued:
@@ -86,14 +88,15 @@ func (m *Timer) Next() (at int64, ok bool) {
 		if !m.stored.more || ok && first.at <= m.stored.at {
 			return first.at, ok
 		}
-		m.loadEarliest()
+		m.fetchEarliest()
 	}
 }
 
 // Fire removes the earliest timer and selects its key, unless it is later than upTo. No key may be selected.
 func (m *Timer) Fire(upTo int64) (at int64, ok bool) {
 	m.t.makeRoom()
-	if at, ok = m.Next(); !ok || at > upTo {
+	at, ok = m.Next()
+	if !ok || at > upTo {
 		return 0, false
 	}
 	m.t.row = m.queue.soon[0].row
@@ -106,7 +109,7 @@ func (m *Timer) Fire(upTo int64) (at int64, ok bool) {
 func (m *timers) cell() *cell[alarm] {
 	c := m.at(m.current())
 	if !m.t.knows(c.stamp) {
-		return m.load()
+		return m.fetch()
 	}
 	return c
 }
@@ -161,14 +164,16 @@ func (m *timers) dropStale() {
 	}
 }
 
-// settle brings to the front of the queue the reminder of the earliest alarm, at the alarm's own time.
+// settle returns the reminder of the earliest alarm, and leaves it at the front of the queue. On the way it
+// drops stale reminders, and replaces those whose alarm was set to a later time.
 func (m *timers) settle() (first reminder, ok bool) {
 	for q := &m.queue; q.len() > 0; {
 		if len(q.soon) == 0 {
 			m.refill()
 			continue
 		}
-		if first = q.soon[0]; m.valid(first) && m.at(first.row).val.at == first.at {
+		first = q.soon[0]
+		if m.valid(first) && m.at(first.row).val.at == first.at {
 			return first, true
 		}
 		q.soon.pop()
@@ -208,7 +213,7 @@ func (m *timers) refill() {
 	}
 }
 
-func (m *timers) load() *cell[alarm] {
+func (m *timers) fetch() *cell[alarm] {
 	m.t.makeRoom()
 	row := m.t.row
 	m.own(row).stamp = known
@@ -219,15 +224,17 @@ func (m *timers) load() *cell[alarm] {
 	return m.at(row)
 }
 
-// loadEarliest takes the next few timers from the store. It skips those that the column knows better.
-func (m *timers) loadEarliest() {
+// fetchEarliest fetches the next few timers from the store. It skips the rows that are known, since their cells
+// are newer than the store.
+func (m *timers) fetchEarliest() {
 	s, count := &m.stored, 0
 	s.key.State, s.more = []byte(m.Name), false
 	m.check(m.t.store.Timers(s.at, s.key, func(at int64, key entries.Address) bool {
 		if row := m.t.rows.of(key.Key); m.at(row).stamp&known == 0 {
 			m.restoreTime(row, at)
 		}
-		if count++; count == chunkEntries {
+		count++
+		if count == chunkEntries {
 			s.at, s.key.Group, s.key.Key, s.more = at, key.Group, bytes.Clone(key.Key), true
 		}
 		return !s.more
@@ -249,7 +256,7 @@ func (m *timers) restoreTime(row uint32, at int64) {
 	m.add(c, row)
 }
 
-// reset starts on the store's timers again, from a time that none is before.
+// reset empties the column. The next fetch from the store starts at the earliest time that any timer can have.
 func (m *timers) reset() {
 	for r := range m.queue.all {
 		if s := &m.stored; !s.more || r.at < s.at {

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	fanout = 32 // the bits of a node's marks
+	fanout = 32 // as many as dirty and fresh have bits
 	// deleted is the expiry of an item that hides a stored entry.
 	deleted = math.MinInt64
 )
@@ -65,12 +65,14 @@ type item[C any] struct {
 type node[C any] struct {
 	items []item[C]
 	more  *extension[C]
-	// Bit i of dirty says that item i was written in the node's epoch, and of fresh that it was added in it.
+	// Bit i of dirty says that item i was written in the node's epoch. Bit i of fresh says that item i was added in
+	// that epoch.
 	dirty, fresh uint32
 	epoch        stamp
 }
 
-// An extension has the arrays that not every node needs. Each is empty or complete.
+// An extension has the arrays that not every node needs. Each array is either empty, or has an element for
+// every item or child.
 type extension[C any] struct {
 	texts    [][]byte
 	expires  []int64
@@ -178,7 +180,8 @@ func (n *node[C]) leaves(since stamp, visit func(*node[C])) {
 	}
 }
 
-// own readies n for a change. Its parent must be ready.
+// own makes n writable in this epoch, and copies its arrays if an image may share them. The parent of n must be
+// writable already.
 func (n *node[C]) own(t *Table) {
 	if n.epoch != t.epoch {
 		n.claim(t)
@@ -198,19 +201,22 @@ func (n *node[C]) claim(t *Table) {
 
 // place returns where k is, ready for a change. If k is new it adds an item with no value.
 func (n *node[C]) place(t *Table, k mapKey) (leaf *node[C], i int, found bool) {
-	if n.own(t); len(n.items) == fanout {
+	n.own(t)
+	if len(n.items) == fanout {
 		*n = node[C]{epoch: n.epoch, more: &extension[C]{children: []node[C]{*n}}}
 	}
 	for n.inner() {
 		i := n.above(k)
 		child := &n.more.children[i]
-		if child.own(t); len(child.items) == fanout {
+		child.own(t)
+		if len(child.items) == fanout {
 			n.split(i)
 		} else {
 			n = child
 		}
 	}
-	if i, found = n.search(k); !found {
+	i, found = n.search(k)
+	if !found {
 		n.insert(i, k.clone())
 	}
 	return n, i, found
@@ -229,7 +235,8 @@ func (n *node[C]) insert(i int, k mapKey) {
 }
 
 func insertAt[E any](s []E, i int, e E) []E {
-	if s = append(s, e); i < len(s)-1 {
+	s = append(s, e)
+	if i < len(s)-1 {
 		copy(s[i+1:], s[i:])
 		s[i] = e
 	}
@@ -275,19 +282,21 @@ func cut[E any](s *[]E, i int) (upper []E) {
 
 // remove takes out k, which must be there, and reports whether it was added in this epoch.
 func (n *node[C]) remove(t *Table, k mapKey) (fresh bool) {
-	if n.own(t); !n.inner() {
+	n.own(t)
+	if !n.inner() {
 		i, _ := n.search(k)
 		fresh = n.fresh>>i&1 != 0
 		n.erase(i)
 		return fresh
 	}
 	i, children := n.above(k), n.more.children
-	if fresh = children[i].remove(t, k); len(children[i].items) > 0 {
+	fresh = children[i].remove(t, k)
+	if len(children[i].items) > 0 {
 		return fresh
 	}
 	if len(children) == 2 {
 		*n = children[1-i]
-		n.own(t) // so that the path to it is all of this epoch
+		n.own(t) // The child takes the place of a changed node, so it must carry this epoch too.
 		return fresh
 	}
 	n.more.children = slices.Delete(children, i, i+1)

@@ -89,7 +89,7 @@ func newValues[C any](d declaration, f form[C]) values[C] {
 
 func (v *values[C]) get() (value C, ok bool) {
 	if !v.t.knows(v.at(v.current()).stamp) {
-		v.load()
+		v.fetch()
 	}
 	row := v.t.row
 	if c := v.at(row); c.stamp&present != 0 && (v.ttl == 0 || *v.expires.at(row) > v.now(row)) {
@@ -98,8 +98,8 @@ func (v *values[C]) get() (value C, ok bool) {
 	return value, false
 }
 
-// load reads the current key's cell from the store.
-func (v *values[C]) load() {
+// fetch reads the current key's cell from the store.
+func (v *values[C]) fetch() {
 	v.t.makeRoom()
 	v.own(v.t.row).stamp = known
 	v.seek(nil, func(_ []byte, e *entries.Entry) bool {

@@ -58,7 +58,8 @@ func (c *binaryCache) makeRoom(size int64) {
 	}
 	slices.SortFunc(files, func(a, b fs.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
 	for _, file := range files {
-		if size += file.Size(); size > c.limit {
+		size += file.Size()
+		if size > c.limit {
 			path := filepath.Join(c.dir, file.Name())
 			c.verified.Delete(path)
 			_ = os.Remove(path)

@@ -25,7 +25,8 @@ type child struct {
 	stdout, stderr, events *outlet
 }
 
-// spawn starts a worker. Its thread must last until wait returns.
+// spawn starts a worker. The calling thread must last until wait returns, since Linux kills the worker when
+// that thread ends.
 func spawn(template *exec.Cmd) (*child, error) {
 	var r, w [4]*os.File
 	var err error
@@ -54,7 +55,8 @@ func startWith(template *exec.Cmd, descriptors []*os.File) (cmd *exec.Cmd, err e
 			Path: template.Path, Args: template.Args, Env: template.Env, Dir: template.Dir,
 			Stdout: descriptors[0], Stderr: descriptors[1], ExtraFiles: descriptors[2:], SysProcAttr: workerAttributes(),
 		}
-		if err = cmd.Start(); !errors.Is(err, syscall.ETXTBSY) {
+		err = cmd.Start()
+		if !errors.Is(err, syscall.ETXTBSY) {
 			break
 		}
 		time.Sleep(5 * time.Millisecond)
@@ -62,12 +64,13 @@ func startWith(template *exec.Cmd, descriptors []*os.File) (cmd *exec.Cmd, err e
 	return cmd, err
 }
 
-// wait returns how the worker exited. When ctx ends, it tells the worker to exit, and soon makes it.
+// wait waits for the worker to exit, and returns how it did. When ctx ends, wait closes the pipe of commands,
+// which tells the worker to exit, and kills it after exitGrace.
 func (c *child) wait(ctx context.Context) string {
 	exited := make(chan struct{})
 	go func() {
 		defer close(exited)
-		_ = c.cmd.Wait() // ProcessState says it all.
+		_ = c.cmd.Wait() // The outcome is read from ProcessState.
 	}()
 	select {
 	case <-exited:
@@ -110,7 +113,8 @@ type outlet struct {
 	drained  int
 }
 
-// drain says that the worker has exited.
+// drain tells the outlet that the worker has exited. From then on, a read that waits for exitGrace ends the
+// stream.
 func (o *outlet) drain() {
 	o.draining.Store(true)
 	_ = o.pipe.SetReadDeadline(time.Now().Add(exitGrace))

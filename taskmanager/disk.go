@@ -56,7 +56,8 @@ func (w *diskWatch) run(ctx context.Context) {
 	}
 }
 
-// await records the result of a check. One that hangs cannot be interrupted, so it is left behind when ctx ends.
+// await records the result of a check, or a failure if the check takes too long. A check that hangs cannot be
+// interrupted, so await abandons it when ctx ends.
 func (w *diskWatch) await(ctx context.Context, result <-chan error) {
 	var giveUp <-chan struct{}
 	for overdue := time.After(w.patience); ; {

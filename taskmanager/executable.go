@@ -16,8 +16,8 @@ import (
 // notExecutable says why this machine cannot execute a job's binary, however often it tries.
 type notExecutable struct{ error }
 
-// explainExec returns a [notExecutable] if it finds out why starting the binary at
-// path failed with err, since the system's own words mislead. Otherwise it returns err.
+// explainExec looks for the reason why starting the binary at path failed with err, since the system's own
+// messages mislead. It returns a [notExecutable] if it finds one, and otherwise err.
 func explainExec(path string, err error) error {
 	const here = runtime.GOOS + "/" + runtime.GOARCH
 	switch {

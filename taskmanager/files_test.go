@@ -28,7 +28,8 @@ func TestLogKeepsItsEndWithinABound(t *testing.T) {
 		var read string
 		for data, next := []byte(nil), cursor; ; read += string(data) {
 			var err error
-			if data, next, err = readLog(dir, next); err != nil || len(data) > maxLogAnswer {
+			data, next, err = readLog(dir, next)
+			if err != nil || len(data) > maxLogAnswer {
 				t.Fatalf("read %d bytes, %v", len(data), err)
 			} else if len(data) == 0 {
 				break

@@ -20,11 +20,12 @@ const (
 	maxSearchPause   = 250 * time.Millisecond
 	// A frozen JobManager accepts connections and never answers, so the first tries are short.
 	firstJoinTimeout = time.Second
-	// No deposed leader goes on for this long, so a lower term after it means that etcd was replaced.
+	// termMemory is how long a TaskManager with no leader refuses a term lower than the last. No deposed leader
+	// goes on for this long, so a lower term after that means that etcd was replaced.
 	termMemory = 15 * time.Second
 )
 
-// leader is a control stream that has been welcomed.
+// leader is a control stream to a JobManager that has accepted this TaskManager.
 type leader struct {
 	address string
 	term    uint64
@@ -41,7 +42,8 @@ type leaderSearch struct {
 	register    *weirpb.Register
 	log         *zap.Logger
 
-	// learned are the addresses that the last leader named, and hint is the last that a standby did.
+	// learned holds the addresses of the JobManagers that the last leader listed. hint is the leader's address, as
+	// a standby last gave it.
 	learned []string
 	hint    string
 	last    leader
@@ -123,7 +125,8 @@ func (s *leaderSearch) join(ctx context.Context, address string, timeout, leader
 }
 
 func (l *leader) greet(ctx context.Context, register *weirpb.Register) (_ *weirpb.Welcome, err error) {
-	if l.stream, err = weirpb.NewJobManagerClient(l.conn).Control(ctx); err != nil {
+	l.stream, err = weirpb.NewJobManagerClient(l.conn).Control(ctx)
+	if err != nil {
 		return nil, err
 	}
 	// If Send fails, Recv says why.

@@ -106,7 +106,7 @@ func readLog(dir string, cursor int64) (data []byte, next int64, err error) {
 		}
 		data, next = append(data, piece...), next+int64(len(piece))
 	}
-	// Cuts that this function chose fall between lines.
+	// Unless the caller or the log's end chose the place, the piece starts and ends between lines.
 	if cut := bytes.LastIndexByte(data, '\n') + 1; next < end && cut > 0 {
 		data, next = data[:cut], from+int64(cut)
 	}

@@ -12,19 +12,22 @@ import (
 
 const (
 	memoryCheckInterval = 100 * time.Millisecond
-	// In percent of the host's memory: the most that --memory may be, and the level at which a worker is ended.
+	// Both are in percent of the host's memory. maxBudgetPercent is the most that --memory may be, and limitPercent
+	// is the use at which a worker is ended.
 	maxBudgetPercent = 75
 	limitPercent     = 90
 )
 
-// memoryGuard sees to it that a worker which outgrows the host is the one to die.
+// memoryGuard makes sure that when the host runs out of memory, the worker that caused it is the process that
+// ends.
 //
 // A worker may use more than its share, as heap state does, while the host has room.
 // When the host is nearly full, the guard ends the worker that is furthest past its
 // share. The kernel may strike first, if other programs fill the host or a worker grows
 // very fast. So the guard also tells the kernel which workers to end before the others.
 type memoryGuard struct {
-	// budget is what the workers' shares are taken from. With the daemon, they may use up to limit.
+	// budget is the memory that the workers' shares are taken from. limit is the most that the workers and the
+	// daemon may use together.
 	budget, limit int64
 
 	mu      sync.Mutex

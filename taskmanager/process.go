@@ -41,7 +41,7 @@ type process struct {
 	log    *zap.Logger
 
 	ctx context.Context
-	// stop ends the worker. A reason blames the worker itself.
+	// stop ends the worker. If its cause is a [misconduct], that is reported as the reason for the worker's end.
 	stop     context.CancelCauseFunc
 	commands chan *weirpb.Command
 	stderr   crashReport
@@ -239,5 +239,5 @@ func (p *process) profile(query *weirpb.Query_Profile) ([]byte, error) {
 	}
 }
 
-// validText makes s fit for a protobuf string. One that is not would break the control stream.
+// validText makes s valid UTF-8, as a protobuf string must be. An invalid one would break the control stream.
 func validText(s string) string { return strings.ToValidUTF8(s, "\uFFFD") }

@@ -19,7 +19,7 @@ import (
 const (
 	// Local copies are worth little once their job has run elsewhere, or not at all, for this long.
 	copiesLifetime = time.Hour
-	// On a disk that is full, they may be what keeps every job away.
+	// They are removed sooner from a full disk, where they may be the reason that no job can run.
 	copiesLifetimeWhenFull = time.Minute
 	cleanInterval          = time.Minute
 	// trashPrefix marks a folder that is being deleted. No run's id starts with it.
@@ -33,14 +33,14 @@ type runFolders struct {
 	log          *zap.Logger
 	changed      chan struct{}
 	sinkFiles    chan *weirpb.Leftovers
-	// wanted is the leader's latest list. Nothing is removed before there is one.
+	// wanted is the leader's latest list of the runs whose files to keep. Nothing is removed before there is one.
 	wanted atomic.Pointer[weirpb.Runs]
 
 	mu   sync.Mutex
 	live map[string]*liveRun
 }
 
-// liveRun is a run with workers here. Those of two attempts may overlap.
+// liveRun is a run that has workers on this machine. The workers of two attempts may overlap.
 type liveRun struct {
 	id      string
 	copies  string
@@ -84,14 +84,16 @@ func (f *runFolders) enter(id string) (*liveRun, error) {
 func (f *runFolders) leave(run *liveRun) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if run.workers--; run.workers == 0 {
+	run.workers--
+	if run.workers == 0 {
 		delete(f.live, run.id)
 		_ = os.Chtimes(run.copies, time.Time{}, time.Now())
 		f.wake()
 	}
 }
 
-// keep has everything removed that belongs to no run in the list. It never waits for the disk.
+// keep has the folders of all runs that are not in the list removed, in the background. It never waits for the
+// disk.
 func (f *runFolders) keep(runs *weirpb.Runs) {
 	f.wanted.Store(runs)
 	f.wake()

@@ -106,7 +106,7 @@ func Open(config Config) (*TaskManager, error) {
 // ends its workers, and gives up the data folder.
 func (t *TaskManager) Run(ctx context.Context) error {
 	defer t.claim.Close()
-	// The watches go on while the work is handed over.
+	// The background work outlasts ctx, since it must go on while the jobs are handed over.
 	lifetime, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	var background sync.WaitGroup
 	defer background.Wait()
@@ -151,14 +151,16 @@ func (c *Config) complete() (err error) {
 		return err
 	}
 	// Workers run in other folders than the daemon.
-	if c.DataDir, err = filepath.Abs(c.DataDir); err != nil {
+	c.DataDir, err = filepath.Abs(c.DataDir)
+	if err != nil {
 		return err
 	}
 	if c.SecretsDir != "" {
 		if _, err := os.ReadDir(c.SecretsDir); err != nil {
 			return fmt.Errorf("--secrets: %w", err)
 		}
-		if c.SecretsDir, err = filepath.Abs(c.SecretsDir); err != nil {
+		c.SecretsDir, err = filepath.Abs(c.SecretsDir)
+		if err != nil {
 			return err
 		}
 	}
@@ -206,7 +208,8 @@ func prepare(dir string) (id string, err error) {
 	return strings.TrimSpace(string(saved)), os.RemoveAll(filepath.Join(dir, "scratch"))
 }
 
-// create makes a folder a TaskManager's. It refuses one where clean-up would delete somebody else's files.
+// create sets up a new data folder, and returns its id. It refuses a folder in which clean-up would delete
+// somebody else's files.
 func create(dir string) (id string, err error) {
 	for _, name := range []string{"binaries", "copies", "logs", "scratch"} {
 		if _, err := os.Lstat(filepath.Join(dir, name)); err == nil {

@@ -1,3 +1,4 @@
+// Package collector deletes the files that no checkpoint needs any more, and notices the files that storage has lost.
 package collector
 
 import (
@@ -11,14 +12,13 @@ import (
 	"github.com/weirstream/weir/checkpoint/storage"
 )
 
-// Garbage returns the names that no checkpoint needs or ever will. Its arguments
-// come from one reading of a job's record: needed holds the files of the checkpoints
-// that were retained or pinned, and floor is the newest of those or the first
-// of the latest attempt, whichever is higher.
+// Garbage returns the names that no checkpoint needs or ever will. Its arguments come from one reading of a
+// job's record. needed holds the files of the checkpoints that the record retains or pins. floor is the id of
+// the newest of those checkpoints, or of the latest attempt's first checkpoint if that is higher.
 //
-// No other checkpoint below floor can complete, and a later one refers only to
-// files of the one before it, and to files named for floor or after. So the answer
-// stays right however late it is acted on, even by a leader that has been deposed since.
+// No other checkpoint below floor can still complete. A later checkpoint refers only to files of the one before
+// it, and to files that are named for floor or a later id. So the answer stays right however late it is acted
+// on, even by a leader that has been deposed since.
 func Garbage(names []string, floor uint64, needed map[string]bool) []string {
 	var garbage []string
 	for _, name := range names {
@@ -37,7 +37,7 @@ type Collector struct {
 	run storage.Storage
 
 	mu sync.Mutex
-	// known holds what the manifests that were used last need, oldest first.
+	// known caches the list of files of the manifests that were used most recently, oldest first.
 	known []manifestNeeds
 }
 
@@ -58,10 +58,11 @@ func (c *Collector) Learn(manifest *weirpb.File, files []*weirpb.File) {
 	c.known = append(c.known, manifestNeeds{manifest.Name, files})
 }
 
-// Collect deletes what is named for a checkpoint below floor and is needed by no
-// manifest in keep. If it cannot read one of those, it deletes nothing.
+// Collect deletes each file that is named for a checkpoint below floor, unless a manifest in keep needs it. If
+// it cannot read one of those manifests, it deletes nothing.
 //
-// It returns a [LostError] if storage lacks a file of the newest manifest in keep, or one of others.
+// It returns a [LostError] if storage lacks a file that the newest manifest in keep needs, or any file in
+// others.
 func (c *Collector) Collect(ctx context.Context, floor uint64, keep []*weirpb.File, others ...*weirpb.File) error {
 	needed := make(map[string]bool)
 	var newestID uint64

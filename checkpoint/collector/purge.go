@@ -31,7 +31,7 @@ func PurgeUnfinished(ctx context.Context, folder storage.Storage) error {
 	return remove(ctx, folder, names)
 }
 
-// remove deletes marks first, so that what is half deleted never passes for a snapshot.
+// remove deletes the marks first, so that a half-deleted snapshot is never taken for a complete one.
 func remove(ctx context.Context, folder storage.Storage, names []string) error {
 	for _, marks := range []bool{true, false} {
 		group, ctx := errgroup.WithContext(ctx)

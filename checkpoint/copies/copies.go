@@ -1,3 +1,4 @@
+// Package copies keeps verified local copies of the files in checkpoint storage.
 package copies
 
 import (
@@ -24,8 +25,8 @@ import (
 // parallelFetches is how many files [Cache.FetchAll] fetches at once.
 const parallelFetches = 4
 
-// Cache moves large files between storage and a local folder, which doubles
-// as the copy for local recovery. It is safe for concurrent use.
+// Cache moves large files between storage and a local folder. It keeps a copy of each, so that a job that
+// restarts on the same machine need not download its state. It is safe for concurrent use.
 //
 // A copy is named by its checkpoint and checksum, and verified before each use,
 // so the folder needs no syncing and no index, and can be lost at any time.
@@ -41,8 +42,8 @@ func New(s storage.Storage, dir string, troubles *retry.Troubles) *Cache {
 	return &Cache{storage: s, dir: dir, troubles: troubles}
 }
 
-// Upload stores the local file at path under name, and then takes the file over
-// as its copy, by renaming it. It retries until ctx ends.
+// Upload stores the local file at path under name, and then moves the file into the cache. It retries until ctx
+// ends.
 func (c *Cache) Upload(ctx context.Context, name, path string) (f *weirpb.File, err error) {
 	local, err := os.Open(path)
 	if err != nil {
@@ -54,7 +55,8 @@ func (c *Cache) Upload(ctx context.Context, name, path string) (f *weirpb.File, 
 		return nil, err
 	}
 	err = c.retry(ctx, "upload "+name, path, func(ctx context.Context) (err error) {
-		if f, err = checkpoint.WriteFile(ctx, c.storage, name, io.NewSectionReader(local, 0, info.Size()), info.Size()); err != nil {
+		f, err = checkpoint.WriteFile(ctx, c.storage, name, io.NewSectionReader(local, 0, info.Size()), info.Size())
+		if err != nil {
 			return err
 		}
 		if err := os.MkdirAll(c.dir, 0o700); err != nil {
@@ -110,8 +112,8 @@ func (c *Cache) retry(ctx context.Context, what, path string, try func(context.C
 	})
 }
 
-// Prune drops the copies that are not in keep. It spares those of checkpoints
-// newer than all in keep, which may be uploading.
+// Prune removes the copies that are not in keep. It spares the copies of checkpoints that are newer than every
+// file in keep, since those checkpoints may still be uploading.
 func (c *Cache) Prune(keep []*weirpb.File) error {
 	kept := make(map[string]bool, len(keep))
 	var newest uint64

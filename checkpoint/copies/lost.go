@@ -11,7 +11,7 @@ import (
 )
 
 // A checkpoint refers to files of earlier ones, so a file that storage loses would
-// spoil every later checkpoint. The [Collector] notices that in its listing, the
+// spoil every later checkpoint. The collector notices that in its listing, the
 // JobManager tells the workers, and their next checkpoint stores the file again.
 
 // lostFiles holds the names in the latest report that nobody has acted on yet.

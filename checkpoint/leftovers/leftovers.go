@@ -1,7 +1,8 @@
 // Package leftovers removes the hidden files that a sink has left in its output folder.
 //
-// A sink does that itself for a run's earlier attempts. When a job is deleted no
-// worker runs, so the daemons do it, and they do not link any connector.
+// A sink removes the files of a run's earlier attempts itself. But when a job is deleted no worker runs, so the
+// daemons must remove the files, and they link no connector. That is why this code is not in the file
+// connector.
 package leftovers
 
 import (
@@ -37,8 +38,9 @@ func RemoveAll(ctx context.Context, left *weirpb.Leftovers) (err error) {
 	return err
 }
 
-// Remove removes hidden files from a local folder or an s3:// URL: those whose names have the prefix, and
-// whose rest is doomed. It stops at the first error. Pending files go first, since the others say whether they were committed.
+// Remove removes hidden files from a local folder or an s3:// URL. It removes each file whose name is a dot,
+// the prefix, and a rest for which doomed returns true. It stops at the first error. Pending files go first,
+// since the other hidden files record whether the pending ones were committed.
 func Remove(ctx context.Context, folder, prefix string, doomed func(rest string) bool) error {
 	var place place = localFolder(folder)
 	if location, inS3 := strings.CutPrefix(folder, "s3://"); inS3 {
@@ -115,7 +117,8 @@ func (f bucketFolder) remove(ctx context.Context, name string) error {
 	return f.client.RemoveObject(ctx, f.bucket, f.key+name, minio.RemoveObjectOptions{})
 }
 
-// abortUploadOf fails only if another try might do better. An upload that is gone, or may not be aborted, is let be.
+// abortUploadOf aborts the multipart upload that a pending object names. It returns an error only if another
+// try might do better. It ignores an upload that is gone, or that S3 refuses to abort.
 func (f bucketFolder) abortUploadOf(ctx context.Context, key string) error {
 	pending, err := f.client.Stat(ctx, f.bucket, key)
 	if upload := UploadOf(pending); err == nil && upload.ID != "" {

@@ -36,7 +36,8 @@ func fetchSnapshot(ctx context.Context, g *globals, name, state string) (*snapsh
 	return openSnapshot(ctx, g, name, func(r *snapshot.Reader) error { return r.Fetch(ctx, state) })
 }
 
-// openSnapshot opens a path, a URL or a job's last checkpoint. The reader can rely only on the files that use has read.
+// openSnapshot opens a path, a URL or a job's last checkpoint, and calls use with the reader. A running job may
+// delete its checkpoint at any time, so afterwards the reader can rely only on the files that use has read.
 func openSnapshot(ctx context.Context, g *globals, name string, use func(*snapshot.Reader) error) (*snapshot.Reader, error) {
 	locate := func(ctx context.Context) (storage.Storage, *weirpb.File, error) {
 		return client.LocateSnapshot(ctx, name)
@@ -61,13 +62,15 @@ func openSnapshot(ctx context.Context, g *globals, name string, use func(*snapsh
 	return r, err
 }
 
-// isJobName takes a bare name for a job's, unless a finished snapshot here has
-// it. A job's source folder often has the job's name.
+// isJobName reports whether an argument names a job rather than a folder. A name with no slash does, unless the
+// working folder has a finished snapshot of that name. Any other folder of that name does not count, since a
+// job's source folder often has the job's name.
 func isJobName(name string) bool {
 	_, err := os.Stat(filepath.Join(name, checkpoint.MarkName(nil)))
 	return err != nil && !strings.Contains(name, "/") && name != "." && name != ".."
 }
 
+// takenForJob adds a hint to an error about a job, if a folder has the same name.
 func takenForJob(name string, err error) error {
 	if _, absent := os.Stat(name); err != nil && absent == nil {
 		return fmt.Errorf("%w; if you mean the folder, write %s", err, shellQuote("./"+name))
@@ -80,7 +83,8 @@ func printLines[T any](values iter.Seq2[T, error]) error {
 	return printUntilUnread(func(w io.Writer) error { return snapshot.WriteLines(w, values) })
 }
 
-// printUntilUnread has write print, until it is done or nobody reads the output any more.
+// printUntilUnread calls write with the standard output. It is no error if the reader of the output closes it
+// early.
 func printUntilUnread(write func(io.Writer) error) error {
 	// By default a closed pipe ends the process, which would leave its temporary files behind.
 	signal.Ignore(syscall.SIGPIPE)

@@ -91,7 +91,8 @@ func (l *ledger) sink(s *stream.Subtask) func(uint64) error {
 	})
 	return func(i uint64) error {
 		// One subtask falls behind, so that the lanes stand at different places.
-		if records = append(records, i); s.Index() == 0 && len(records)%10 == 0 {
+		records = append(records, i)
+		if s.Index() == 0 && len(records)%10 == 0 {
 			time.Sleep(time.Millisecond)
 		}
 		return nil

@@ -102,7 +102,8 @@ func Create(path string) error {
 	return nil
 }
 
-// writeNew makes a whole file appear, unless its name is taken.
+// writeNew writes a file that appears whole or not at all. It links the file into place, since a rename would
+// replace a file that has the name already.
 func writeNew(path string, data []byte) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err

@@ -40,8 +40,8 @@ type Row struct {
 // Name returns "operator/state".
 func (r Row) Name() string { return StateName(r.Operator, r.State) }
 
-// Comparison holds a row for each stored state, then one for each new state,
-// a refused one for each name to drop that matches nothing, and those of [ComparePending].
+// Comparison says what a restore would do. It has a row for each stored state, then one for each new state,
+// then a refused one for each name in [Drops] that matches nothing, and then the rows of [ComparePending].
 type Comparison struct{ Rows []Row }
 
 // Err returns nil if the restore can go ahead, and else every refusal, one to a line.
@@ -190,8 +190,8 @@ func CheckKey(what, stored, next string) error {
 	return nil
 }
 
-// valueChanges lists what a restore does to each value, which is nothing if the
-// bytes stay, and the fields that it loses. Its error ends in the first remedies.
+// valueChanges lists the changes that a restore makes to each value, and the fields that are lost. Both lists
+// are empty if the bytes stay as they are. Its error ends with remedies, as that of sameDeclaration does.
 func valueChanges(stored, next *weirpb.State) (changes, removed []string, err error) {
 	if stored.ValueSchema == next.ValueSchema {
 		return nil, nil, nil
@@ -207,8 +207,8 @@ func valueChanges(stored, next *weirpb.State) (changes, removed []string, err er
 	return changes, conversion.Removed(), nil
 }
 
-// route is [codec.Route] for schemas as they are stored. Via is the old type of
-// the migration function that the conversion leads to, or nil.
+// route is [codec.Route] for schemas in their stored form. If the conversion leads to a migration function, via
+// is the type that the function takes. Otherwise via is nil.
 func route(stored, next string, migratesFrom []string) (conversion *codec.Conversion, via *codec.Schema, err error) {
 	schemas, err := parseSchemas(append([]string{stored, next}, migratesFrom...)...)
 	if err != nil {

@@ -10,8 +10,8 @@ import (
 	"github.com/weirstream/weir/internal/codec"
 )
 
-// Beside its states, a checkpoint may hold an operator's unfinished work. Each
-// kind has a row, under a name that no state can have.
+// Beside its states, a checkpoint may hold an operator's unfinished work: records in flight, commits and staged
+// output. Each kind gets a [Row], under a name that no state can have.
 const (
 	pendingPrefix = "@"
 	inputPrefix   = pendingPrefix + "input" // followed by the input's number, from 1
@@ -56,8 +56,8 @@ func ComparePending(stored Stored, next *Plan, drop Drops, committed bool) (rows
 	return rows
 }
 
-// judge compares schemas only if the next plan describes them. A job that was
-// built with the first release does not.
+// judge returns the row for the work. It compares schemas only if the next plan describes them, which the plan
+// of a job built with the first release does not.
 func (p *pending) judge(operator string, described bool, drop Drops) Row {
 	row := Row{Operator: operator, State: p.name, Fate: Kept}
 	var changes, removed []string

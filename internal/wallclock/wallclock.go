@@ -1,8 +1,8 @@
 // Package wallclock tells the time in spite of a host whose clock jumps.
 //
-// TTLs and wall timers act on the time for good, so one wrong reading would cost
-// state. When the host's clock jumps, a [Clock] goes on counting from before the
-// jump. It follows the host only once the jump has lasted.
+// An entry that has expired and a timer that has fired cannot be brought back, so one wrong reading of the time
+// would lose state. When the host's clock jumps, a [Clock] goes on counting from before the jump. It follows
+// the host only once the jump has lasted.
 package wallclock
 
 import (

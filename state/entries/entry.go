@@ -76,7 +76,8 @@ func appendCounted(dst, b []byte) []byte {
 
 // ParseAddress splits an encoded key into parts that share its memory.
 func ParseAddress(b []byte) (k Address, ok bool) {
-	if k.State, b, ok = cutCounted(b); !ok || len(b) < 2 {
+	k.State, b, ok = cutCounted(b)
+	if !ok || len(b) < 2 {
 		return k, false
 	}
 	k.Group = binary.BigEndian.Uint16(b)

@@ -155,7 +155,7 @@ func (r *Reader) Next() (*Entry, error) {
 	return e, nil
 }
 
-// start buffers the head of the next record, after checking that of the file.
+// start buffers the head of the next record. The first call also checks the file's magic and version.
 func (r *Reader) start() error {
 	if !r.started {
 		if err := r.fill(len(entryMagic)+1, len(entryMagic)+1); err != nil {
@@ -184,7 +184,7 @@ func (r *Reader) uvarint() uint64 {
 	return v
 }
 
-// fill buffers want bytes, or at the end of the file no fewer than need. The
+// fill reads until want bytes are buffered or the file ends, and fails if that leaves fewer than need. The
 // buffer grows only as bytes arrive, so a false length cannot exhaust memory.
 func (r *Reader) fill(need, want int) error {
 	r.buf = append(r.buf[:0], r.unread...)
@@ -199,7 +199,8 @@ func (r *Reader) fill(need, want int) error {
 			return err
 		}
 	}
-	if r.unread = r.buf; len(r.buf) < need {
+	r.unread = r.buf
+	if len(r.buf) < need {
 		return r.damaged("truncated")
 	}
 	return nil

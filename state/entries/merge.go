@@ -9,7 +9,7 @@ import (
 	weirpb "github.com/weirstream/weir/api/proto"
 )
 
-// A cursor stands at an entry of one file of a chain.
+// A cursor is at one entry of one file of a chain.
 type cursor struct {
 	reader *Reader
 	entry  *Entry
@@ -44,7 +44,8 @@ func (h cursors) sink(i int) {
 
 // advance moves the first cursor on.
 func (h cursors) advance() (_ cursors, err error) {
-	if h[0].entry, err = h[0].reader.Next(); errors.Is(err, io.EOF) {
+	h[0].entry, err = h[0].reader.Next()
+	if errors.Is(err, io.EOF) {
 		h[0], h = h[len(h)-1], h[:len(h)-1]
 	} else if err != nil {
 		return nil, err
@@ -64,7 +65,8 @@ func Merge(files []*weirpb.File, paths []string, visit func(*Entry) bool) error 
 		}
 		defer f.Close()
 		c := &cursor{reader: NewReader(f, files[i].Name), file: i}
-		if c.entry, err = c.reader.Next(); err == nil {
+		c.entry, err = c.reader.Next()
+		if err == nil {
 			h = append(h, c)
 		} else if !errors.Is(err, io.EOF) {
 			return err

@@ -21,7 +21,8 @@ func Upload(ctx context.Context, cache *copies.Cache, name, scratch string, fill
 	}
 	defer os.Remove(f.Name())
 	w := NewWriter(f)
-	if err = fill(w); err == nil {
+	err = fill(w)
+	if err == nil {
 		err = w.Finish()
 	}
 	if err := errors.Join(err, f.Close()); err != nil || w.Count() == 0 {

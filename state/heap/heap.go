@@ -1,7 +1,7 @@
 // Package heap is the backend that keeps all state in memory.
 //
-// A snapshot is a chain of entry files: a full copy, and then the changes of
-// each checkpoint since. The chain starts again before it grows long or stale.
+// A snapshot is a chain of entry files: a full copy, and then the changes of each checkpoint since. A new full
+// copy starts a new chain when the chain has too many files, or too many entries that are no longer live.
 package heap
 
 import (
@@ -38,7 +38,8 @@ func (b *backend) Restore(ctx context.Context, from state.Source) error {
 		return err
 	}
 	if from.SameRun && unchanged.GetFormat() == weirpb.KeyedSnapshot_ENTRIES && len(unchanged.Files) > 0 {
-		// Snapshots do not count their entries. Take the full copy to have had as many as there are now.
+		// A snapshot does not say how many entries it has. Estimate that from the sizes of its files, assuming that the
+		// full copy had as many entries as the table has now.
 		b.chain = unchanged.Files
 		for _, f := range b.chain {
 			b.written += int(float64(b.table.Size()) * float64(f.Size) / float64(b.chain[0].Size))

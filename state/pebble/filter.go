@@ -18,9 +18,9 @@ const (
 	sharpBitsPerKey = 6
 )
 
-// filter is one Bloom filter over the states and keys of the whole database.
-// It answers for a new key with one load, where Pebble asks a filter in each level.
-// It forgets nothing, so once it is overfull, Pebble's own filters do the work.
+// filter is one Bloom filter over the states and keys of the whole database. It rules out a new key with one
+// read of memory, whereas Pebble asks a filter in each level. Keys are never removed from it. Once it is
+// overfull it lets most lookups through, to Pebble's own filters.
 type filter struct {
 	words []atomic.Uint64
 	seed  maphash.Seed
@@ -29,7 +29,8 @@ type filter struct {
 	keys     atomic.Int64
 }
 
-// An addition gathers keys for a filter, so that their cache misses overlap. They count once it is flushed.
+// An addition gathers keys for a filter, so that their cache misses overlap. The keys are in the filter only
+// after flush.
 type addition struct {
 	filter  *filter
 	pending [128]struct {
@@ -37,7 +38,8 @@ type addition struct {
 		mask uint64
 	}
 	len int
-	// last is the owner of the last entry, and so mostly of the next in a list or map.
+	// last is the [lsm.Owner] of the last entry. The other entries of the same list or map have the same owner, and
+	// are skipped.
 	last []byte
 }
 
@@ -66,7 +68,8 @@ func (a *addition) add(e *entries.Entry) {
 	a.last = append(a.last[:0], lsm.Owner(e.Key)...)
 	next := &a.pending[a.len]
 	next.word, next.mask = a.filter.locate(a.last)
-	if a.len++; a.len == len(a.pending) {
+	a.len++
+	if a.len == len(a.pending) {
 		a.flush()
 	}
 }

@@ -48,7 +48,8 @@ func (b *backend) restore(ctx context.Context, from state.Source) error {
 	config := lsm.Config{Dir: filepath.Join(b.env.Dir, "db"), Shared: b.pool.shared, Log: b.env.Log}
 	if unchanged.GetFormat() == weirpb.KeyedSnapshot_PEBBLE {
 		config.Files = unchanged.Files
-		if config.Paths, err = from.Copies.FetchAll(ctx, config.Files); err != nil {
+		config.Paths, err = from.Copies.FetchAll(ctx, config.Files)
+		if err != nil {
 			return err
 		}
 		if from.SameRun {
@@ -107,7 +108,7 @@ type frozen struct {
 	snapshot *weirpb.KeyedSnapshot
 	// dir holds the database as of the barrier, once saved is done.
 	dir   string
-	saved *job
+	saved *saving
 }
 
 func (f *frozen) Upload(ctx context.Context) (_ *weirpb.KeyedSnapshot, uploaded int64, err error) {

@@ -9,8 +9,9 @@ import (
 	"github.com/weirstream/weir/state/internal/lsm"
 )
 
-// Shares of a pool's memory, in percent. Its backends divide the first and the last equally.
-// The rest is for pages that are copied or sorted while an image is written, and for compactions.
+// These are shares of a pool's memory, in percent. The backends divide the shares for tables and filters
+// equally, and have the block cache in common. The rest is for pages that are copied or sorted while an image
+// is written, and for compactions.
 const (
 	tableShare  = 35
 	blockShare  = 25

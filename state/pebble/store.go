@@ -13,7 +13,9 @@ import (
 	"github.com/weirstream/weir/state/scan"
 )
 
-// store is the database as a table sees it. The task reads, and jobs write.
+// store is the [state.Store] behind a table. The task's goroutine reads the database through view. Each image
+// is written to the database on a goroutine of its own, which first waits for the one before, so there is one
+// writer at a time. The filter is safe for both to use.
 type store struct {
 	pool   *Pool
 	db     *lsm.DB
@@ -23,21 +25,22 @@ type store struct {
 
 	ctx     context.Context // ends when the store closes
 	cancel  context.CancelFunc
-	last    *job
+	last    *saving
 	priming sync.WaitGroup
 
-	// Only the running job uses these.
+	// Only the goroutine that is writing an image uses these.
 	timerStates []string
 	sweeper     sweeper
 }
 
-// A job saves one image. Jobs run one after the other, and all fail once one has.
-type job struct {
+// A saving is the writing of one image. Savings run one after the other, and once one has failed, all later
+// ones fail too.
+type saving struct {
 	done chan struct{}
 	err  error
 }
 
-func (j *job) wait(ctx context.Context) error {
+func (j *saving) wait(ctx context.Context) error {
 	select {
 	case <-j.done:
 		return j.err
@@ -47,7 +50,7 @@ func (j *job) wait(ctx context.Context) error {
 }
 
 func newStore(pool *Pool, db *lsm.DB, t *state.Table, filterBytes int64) *store {
-	s := &store{pool: pool, db: db, table: t, filter: newFilter(filterBytes), last: &job{done: make(chan struct{})}}
+	s := &store{pool: pool, db: db, table: t, filter: newFilter(filterBytes), last: &saving{done: make(chan struct{})}}
 	s.view = db.NewView(s.filter.sharp)
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	close(s.last.done)
@@ -62,14 +65,16 @@ func newStore(pool *Pool, db *lsm.DB, t *state.Table, filterBytes int64) *store 
 	return s
 }
 
-// save starts a job that writes the changes of image and then, if it is not nil, calls then.
-func (s *store) save(image *state.Image, then func(*lsm.DB) error) *job {
-	previous, j := s.last, &job{done: make(chan struct{})}
+// save starts to write the changes of image in the background. Once they are written it calls then, unless that
+// is nil.
+func (s *store) save(image *state.Image, then func(*lsm.DB) error) *saving {
+	previous, j := s.last, &saving{done: make(chan struct{})}
 	s.last = j
 	go func() {
 		defer close(j.done)
 		<-previous.done
-		if j.err = previous.err; j.err == nil {
+		j.err = previous.err
+		if j.err == nil {
 			j.err = s.pool.writers.take(s.ctx, func() error { return s.write(image) })
 		}
 		if j.err == nil && then != nil {
@@ -90,7 +95,8 @@ func (s *store) write(image *state.Image) error {
 			keys.add(e)
 			return run.Write(e)
 		}, index.remove)
-		if image.Release(); err != nil {
+		image.Release()
+		if err != nil {
 			return err
 		}
 		return index.writeTo(run)
@@ -115,7 +121,8 @@ func (s *store) copyFrom(ctx context.Context, from state.Source, scratch string,
 				}
 				current = e.State
 			}
-			if index.add(&e.Entry); index.bytes() > max(budget, leastIndexRun) {
+			index.add(&e.Entry)
+			if index.bytes() > max(budget, leastIndexRun) {
 				if err := flushIndex(); err != nil {
 					return err
 				}
@@ -143,7 +150,8 @@ func (s *store) prime() {
 			return left > 0 && s.ctx.Err() == nil
 		})
 		keys.flush()
-		// After an error lookups go to the database, and meet it themselves.
+		// If the scan failed, the filter stays incomplete. Lookups then go to the database, and report the error
+		// themselves.
 		s.filter.complete.Store(err == nil && left > 0 && s.ctx.Err() == nil)
 	})
 }
@@ -167,7 +175,8 @@ func (s *store) Flush(image *state.Image) error {
 	return errors.Join(s.save(image, nil).wait(s.ctx), s.view.Release())
 }
 
-// Tick also keeps the view from holding on to tables that compactions have replaced.
+// Tick reports a failed saving or compaction. It also releases the view, which would otherwise keep the tables
+// that compactions have replaced.
 func (s *store) Tick() error {
 	var failed error
 	select {

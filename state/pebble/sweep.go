@@ -10,7 +10,7 @@ import (
 	"github.com/weirstream/weir/state/internal/lsm"
 )
 
-// After writing n entries, a job looks at leastSweep + sweepPace*n of each state
+// After writing n entries, the store looks at leastSweep + sweepPace*n of each state
 // with a TTL. So expired entries stay in proportion to live ones, and go when idle too.
 const (
 	leastSweep = 50_000
@@ -37,7 +37,8 @@ func (s *sweeper) sweep(ctx context.Context, db *lsm.DB, clocks *weirpb.KeyedSna
 			delete(s.hands, state.Name)
 			credit := leastSweep + sweepPace*written
 			scanErr := db.Scan(from, to, func(e *entries.Entry) bool {
-				if credit--; credit < 0 {
+				credit--
+				if credit < 0 {
 					s.hands[state.Name] = bytes.Clone(e.Key)
 					return false
 				}

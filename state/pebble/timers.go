@@ -97,7 +97,7 @@ func (x *timerIndex) bytes() int { return cap(x.changes)*indexChangeBytes + cap(
 func (x *timerIndex) writeTo(run *lsm.Run) error {
 	changes, rests := x.changes, x.rests
 	x.changes, x.rests = nil, nil
-	// The changes of each state were recorded in order of key, so their places break ties.
+	// The changes of each state were recorded in order of key, so sorting equal times by start sorts them by key.
 	slices.SortFunc(changes, func(a, b indexChange) int {
 		switch {
 		case a.state != b.state:

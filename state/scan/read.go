@@ -78,8 +78,10 @@ type filter struct {
 }
 
 func (f *filter) visit(e *entries.Entry) bool {
-	if f.seen++; f.seen%cancelInterval == 0 {
-		if f.err = f.ctx.Err(); f.err != nil {
+	f.seen++
+	if f.seen%cancelInterval == 0 {
+		f.err = f.ctx.Err()
+		if f.err != nil {
 			return false
 		}
 	}

@@ -1,8 +1,8 @@
 // Package lsm keeps entries in a Pebble database.
 //
-// The database is scratch space: checkpoints make it durable, so it has no log
-// and never syncs. Writes come in sorted runs and are ingested as whole tables,
-// so the memtable stays empty and the tables are always the whole truth.
+// The database is scratch space: checkpoints make it durable, so it has no log and never syncs. Writes come in
+// sorted runs and are ingested as whole SSTables, which this package calls tables. So the memtable stays empty,
+// and the tables always hold all the data.
 package lsm
 
 import (

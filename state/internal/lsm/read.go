@@ -12,7 +12,8 @@ import (
 	"github.com/weirstream/weir/state/entries"
 )
 
-// A stored value is lasting and the value, or expiring, eight bytes of expiry and the value.
+// A stored value is either the byte lasting and then the value, or the byte expiring, eight bytes of expiry and
+// then the value.
 const (
 	lasting = iota
 	expiring
@@ -25,10 +26,11 @@ func appendValue(dst []byte, e *entries.Entry) []byte {
 	return append(binary.BigEndian.AppendUint64(append(dst, expiring), uint64(e.Expires)), e.Value...)
 }
 
-// current reads the entry at which it stands into e.
+// current reads the entry at the iterator's position into e.
 func current(it *pebble.Iterator, e *entries.Entry) error {
 	value, err := it.ValueAndErr()
-	switch e.Key = it.Key(); {
+	e.Key = it.Key()
+	switch {
 	case err != nil:
 		return err
 	case len(value) >= 1 && value[0] == lasting:
@@ -65,7 +67,8 @@ func (d *DB) Scan(from, to []byte, visit func(*entries.Entry) bool) error {
 	}
 	var e entries.Entry
 	for ok := it.First(); ok; ok = it.Next() {
-		if err = current(it, &e); err != nil || !visit(&e) {
+		err = current(it, &e)
+		if err != nil || !visit(&e) {
 			break
 		}
 	}
@@ -81,14 +84,15 @@ type View struct {
 	mostlyFound func() bool
 }
 
-// NewView returns a view, which one goroutine may use. While its lookups are
-// mostlyFound, it leaves the filters of the last level, the largest, out of the cache.
+// NewView returns a view, which one goroutine may use. While mostlyFound reports that most lookups find their
+// key, the view skips the filters of the last level, which are the largest, and so keeps them out of the cache.
 func (d *DB) NewView(mostlyFound func() bool) *View { return &View{db: d, mostlyFound: mostlyFound} }
 
 // Seek visits the entries of one state and key, starting at from, until visit returns false.
 func (v *View) Seek(from []byte, visit func(*entries.Entry) bool) (err error) {
 	if v.it == nil {
-		if v.it, err = v.db.db.NewIter(&pebble.IterOptions{UseL6Filters: !v.mostlyFound()}); err != nil {
+		v.it, err = v.db.db.NewIter(&pebble.IterOptions{UseL6Filters: !v.mostlyFound()})
+		if err != nil {
 			return err
 		}
 	}
@@ -103,7 +107,8 @@ func (v *View) Seek(from []byte, visit func(*entries.Entry) bool) (err error) {
 // Release lets go of the tables that the view holds. Its next use sees the database anew.
 func (v *View) Release() error {
 	it := v.it
-	if v.it = nil; it == nil {
+	v.it = nil
+	if it == nil {
 		return nil
 	}
 	return it.Close()

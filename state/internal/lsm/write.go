@@ -23,7 +23,8 @@ type Run struct {
 	paths   []string
 	entries int // in table
 	bytes   int
-	// cleared is the prefix of the last Clear. What refills it must share its table.
+	// cleared is the key of the last Clear. The entries that refill that list or map must go into the same table as
+	// the Clear.
 	cleared []byte
 	value   []byte
 }
@@ -40,7 +41,8 @@ func (d *DB) Apply(ctx context.Context, fill func(*Run) error) error {
 	return d.db.Ingest(ctx, r.paths)
 }
 
-// awaitCompactions is the backpressure that Pebble applies only to its memtable.
+// awaitCompactions waits while level 0 has too many sublevels. Pebble itself slows only the writes that go
+// through its memtable.
 func (d *DB) awaitCompactions(ctx context.Context) error {
 	for d.Err() == nil && d.db.Metrics().Levels[0].Sublevels >= maxSublevels {
 		select {
@@ -98,7 +100,8 @@ func (r *Run) startTable() error {
 // It must not come between a Clear and the entries that refill it.
 func (r *Run) Cut() error {
 	table := r.table
-	if r.table = nil; table == nil {
+	r.table = nil
+	if table == nil {
 		return nil
 	}
 	return table.Close()
