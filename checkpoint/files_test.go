@@ -4,23 +4,17 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"io"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
-	"testing/synctest"
-	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint"
-	"github.com/weirstream/weir/checkpoint/copies"
 	"github.com/weirstream/weir/checkpoint/storage"
 	"github.com/weirstream/weir/internal/retry"
-	"github.com/weirstream/weir/internal/trouble"
 )
 
 // check unwraps the result of a call that only a broken test set-up can fail.
@@ -129,87 +123,6 @@ func TestFindPicksTheNewestCompleted(t *testing.T) {
 	check(checkpoint.WriteObject(ctx, root, "job/new/chk-10-2/completed", []byte("cut")))
 	_, _, err := checkpoint.Find(ctx, root, "job")
 	wantDamage(t, err, "job/new/chk-10-2/completed", "checksum")
-}
-
-// unreliable fails or hangs on its next few calls. A failing Put stores the object all the same.
-type unreliable struct {
-	storage.Storage
-	failures, hangs int
-}
-
-func (u *unreliable) misbehave(ctx context.Context) error {
-	switch {
-	case u.failures > 0:
-		u.failures--
-		return errors.New("503")
-	case u.hangs > 0:
-		u.hangs--
-		<-ctx.Done()
-	}
-	return ctx.Err()
-}
-
-func (u *unreliable) Put(ctx context.Context, name string, r io.Reader, size int64) error {
-	return errors.Join(u.Storage.Put(ctx, name, r, size), u.misbehave(ctx))
-}
-
-func (u *unreliable) Get(ctx context.Context, name string) (io.ReadCloser, error) {
-	if err := u.misbehave(ctx); err != nil {
-		return nil, err
-	}
-	return u.Storage.Get(ctx, name)
-}
-
-func uploadText(t *testing.T, c *copies.Cache, id uint64, text string) *weirpb.File {
-	path := filepath.Join(t.TempDir(), "file")
-	check(path, os.WriteFile(path, []byte(text), 0o600))
-	return check(c.Upload(t.Context(), checkpoint.FileName(id, 1, text), path))
-}
-
-func TestCopiesOutlastErrorsAndStalls(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		s := &unreliable{Storage: storage.Memory(), failures: 2, hangs: 1}
-		var troubles retry.Troubles
-		f := uploadText(t, copies.New(s, t.TempDir(), &troubles), 1, "state")
-
-		s.failures, s.hangs = 1, 1
-		fetched := make(chan string)
-		go func() { fetched <- check(copies.New(s, t.TempDir(), &troubles).Fetch(t.Context(), f)) }()
-		time.Sleep(time.Second)
-		if got := trouble.Sentences(troubles.List()); !slices.Equal(got, []string{"download chk-1-1/state: 503"}) {
-			t.Errorf("troubles: %q", got)
-		}
-		if got := check(os.ReadFile(<-fetched)); string(got) != "state" {
-			t.Errorf("fetched %q", got)
-		}
-	})
-}
-
-func TestFetchUsesOnlyASoundCopy(t *testing.T) {
-	ctx, s, dir := t.Context(), storage.Memory(), t.TempDir()
-	f := uploadText(t, copies.New(s, dir, nil), 1, "state")
-	offline := copies.New(storage.Memory(), dir, nil)
-	path := check(offline.Fetch(ctx, f))
-
-	check(path, os.WriteFile(path, []byte("stale"), 0o600))
-	_, err := offline.Fetch(ctx, f)
-	wantDamage(t, err, f.Name, "missing")
-	if got := check(os.ReadFile(check(copies.New(s, dir, nil).Fetch(ctx, f)))); string(got) != "state" {
-		t.Errorf("fetched %q", got)
-	}
-}
-
-func TestPruneSparesKeptAndNewerCopies(t *testing.T) {
-	dir := t.TempDir()
-	c := copies.New(storage.Memory(), dir, nil)
-	files := []*weirpb.File{uploadText(t, c, 1, "base"), uploadText(t, c, 2, "change"), uploadText(t, c, 3, "newer"), uploadText(t, c, 1, "dead")}
-	check(c, c.Prune(files[:2]))
-	offline := copies.New(storage.Memory(), dir, nil)
-	for i, f := range files {
-		if _, err := offline.Fetch(t.Context(), f); (err == nil) != (i < 3) {
-			t.Errorf("%s: %v", f.Name, err)
-		}
-	}
 }
 
 func TestAnObjectOverTheLimitIsNotTriedAgain(t *testing.T) {

@@ -7,6 +7,8 @@ import (
 	"os"
 	"slices"
 	"time"
+
+	"github.com/google/renameio/v2"
 )
 
 // Format is the version of a session's file.
@@ -49,10 +51,7 @@ func (s *Session) Save(path string) error {
 	if err != nil {
 		return err
 	}
-	if err := os.WriteFile(path+".new", append(text, '\n'), 0o666); err != nil {
-		return err
-	}
-	return os.Rename(path+".new", path)
+	return renameio.WriteFile(path, append(text, '\n'), 0o666)
 }
 
 // Load merges saved sessions. A trial that is in several files counts once.

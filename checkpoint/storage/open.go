@@ -19,7 +19,8 @@ func Open(url string) (Storage, error) {
 	case scheme == "s3":
 		bucket, folder, _ := strings.Cut(rest, "/")
 		s, err := openS3(bucket)
-		if err = errors.Join(err, checkPrefix(folder)); err != nil {
+		err = errors.Join(err, checkPrefix(folder))
+		if err != nil {
 			return nil, fmt.Errorf("storage %q: %w", url, err)
 		}
 		return Sub(s, folder), nil

@@ -30,7 +30,8 @@ func (s remote) Put(ctx context.Context, name string, r io.Reader, size int64) e
 	if err != nil {
 		return fromStatus(name, err)
 	}
-	if err = stream.Send(&weirpb.StoragePutRequest{Name: name, Size: size}); err == nil {
+	err = stream.Send(&weirpb.StoragePutRequest{Name: name, Size: size})
+	if err == nil {
 		err = sendChunks(&exactReader{ctx, r, size}, func(data []byte) error {
 			return stream.Send(&weirpb.StoragePutRequest{Data: data})
 		})
@@ -57,7 +58,8 @@ func (s remote) Get(ctx context.Context, name string) (io.ReadCloser, error) {
 		response, err := stream.Recv()
 		return response.GetData(), fromStatus(name, err)
 	}}
-	if r.data, r.err = r.next(); r.err != nil && r.err != io.EOF {
+	r.data, r.err = r.next()
+	if r.err != nil && r.err != io.EOF {
 		cancel()
 		return nil, r.err
 	}

@@ -21,7 +21,7 @@ const (
 	// One request needs no buffer, and leaves no hidden parts behind if its
 	// process dies. S3 takes up to 5 GiB that way.
 	maxSinglePut = 4 << 30
-	// s3PartSize is how much of a stream is held in memory, to send its checksum ahead of it.
+	// s3PartSize is how much of a stream is kept in memory, to send its checksum ahead of it.
 	s3PartSize = 64 << 20
 )
 

@@ -83,7 +83,8 @@ func (e *exactReader) Read(p []byte) (int, error) {
 		e.left -= int64(n)
 	}
 	if err == nil && e.left == 0 {
-		if _, err = io.ReadFull(e.r, make([]byte, 1)); err == nil {
+		_, err = io.ReadFull(e.r, make([]byte, 1))
+		if err == nil {
 			err = errWrongSize
 		}
 	}

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/google/renameio/v2"
+
 	"github.com/weirstream/weir/e2e/cluster"
 )
 
@@ -54,12 +56,7 @@ func (c *Control) Events() int64 { return c.end }
 
 func (c *Control) write(name, text string) {
 	c.t.Helper()
-	path := filepath.Join(c.Dir, name)
-	err := os.WriteFile(path+"~", []byte(text), 0o600)
-	if err == nil {
-		err = os.Rename(path+"~", path)
-	}
-	if err != nil {
+	if err := renameio.WriteFile(filepath.Join(c.Dir, name), []byte(text), 0o600); err != nil {
 		c.t.Fatalf("%v", err)
 	}
 }

@@ -142,7 +142,8 @@ func (a *Attempt) act(ctx context.Context, pending *request) error {
 			continue
 		}
 		if barrier := action.Command.GetTrigger(); barrier != nil {
-			if a.run.nextID = barrier.Checkpoint + 1; barrier.Kind == want {
+			a.run.nextID = barrier.Checkpoint + 1
+			if barrier.Kind == want {
 				pending.checkpoint = barrier.Checkpoint
 			}
 		}

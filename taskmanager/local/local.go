@@ -111,7 +111,8 @@ func (r *Run) Start(graph *task.Graph, parallelism int, backend weirpb.Backend) 
 	go func() {
 		defer close(a.done)
 		defer os.RemoveAll(scratch)
-		if a.err = os.MkdirAll(scratch, 0o700); a.err == nil {
+		a.err = os.MkdirAll(scratch, 0o700)
+		if a.err == nil {
 			a.err = a.drive(ctx)
 		}
 	}()
