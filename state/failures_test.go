@@ -200,8 +200,8 @@ func TestAChangeOfTypeIsRefused(t *testing.T) {
 			return task.restore(on, saved)
 		}
 		wantError(t, restore(func(t *state.Table) { state.NewValue(t, spec[after]("sums")) }), `"sums"`, "Total")
-		wantError(t, restore(func(t *state.Table) { state.NewList(t, spec[before]("sums")) }), `"sums"`, "LIST")
-		wantError(t, restore(func(t *state.Table) { state.NewMap(t, keyOf[string](), spec[int]("pages")) }), `"pages"`, "map key")
+		wantError(t, restore(func(t *state.Table) { state.NewList(t, spec[before]("sums")) }), `"sums"`, "is now list")
+		wantError(t, restore(func(t *state.Table) { state.NewMap(t, keyOf[string](), spec[int]("pages")) }), `"pages"`, "the key of its rows")
 
 		failing := spec[after]("sums")
 		failing.Migrations = append(failing.Migrations, must(state.Migrate(func(before) (after, error) { return after{}, errors.New("no rate") })))
