@@ -90,7 +90,7 @@ func New(config Config) (*Server, error) {
 // resigns. Run fails only if this JobManager could never lead: it cannot reach
 // etcd at the start, or its storage or its release is not the cluster's.
 func (s *Server) Run(ctx context.Context) error {
-	server := s.config.Credentials.NewServer(grpc.WaitForHandlers(true))
+	server := s.config.Credentials.NewServer(grpc.WaitForHandlers(true), storage.ServerCodec())
 	weirpb.RegisterJobManagerServer(server, s)
 	storage.Register(server, guardedStorage{s.storage})
 	ctx, cancel := context.WithCancel(ctx)

@@ -57,7 +57,7 @@ func conform(t *testing.T, empty func(*testing.T) storage.Storage) {
 }
 
 func checkRoundTrip(t *testing.T, s storage.Storage) {
-	for _, size := range []int{0, 1, 256 << 10, 5<<20 + 3, 7} {
+	for _, size := range []int{0, 1, 256 << 10, 17<<20 + 3, 7} {
 		data := make([]byte, size)
 		_, _ = rand.NewChaCha8([32]byte{}).Read(data)
 		put(t, s, "chk-1-1/größe & 100%+?", string(data))
@@ -171,7 +171,7 @@ func serve(t *testing.T, s storage.Storage) storage.Storage {
 	if err != nil {
 		t.Fatal(err)
 	}
-	server := c.NewServer()
+	server := c.NewServer(storage.ServerCodec())
 	storage.Register(server, s)
 	go func() { _ = server.Serve(listener) }()
 	t.Cleanup(server.GracefulStop)

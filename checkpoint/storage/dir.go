@@ -40,7 +40,7 @@ func (d dir) Put(ctx context.Context, name string, r io.Reader, size int64) erro
 	if err != nil {
 		return fmt.Errorf("write %s: %w", name, err)
 	}
-	_, err = io.Copy(f, &exactReader{ctx, r, size})
+	_, err = io.CopyBuffer(writeBehind(f), &exactReader{ctx, r, size}, make([]byte, min(max(size, 1), chunkSize)))
 	if err == nil {
 		err = f.Sync()
 	}

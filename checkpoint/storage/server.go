@@ -31,9 +31,12 @@ func (s *server) Put(stream weirpb.Storage_PutServer) error {
 	if err != nil {
 		return err
 	}
+	var request weirpb.StoragePutRequest // [ServerCodec] uses its buffer again.
 	r := &chunkReader{next: func() ([]byte, error) {
-		request, err := stream.Recv()
-		return request.GetData(), err
+		if err := stream.RecvMsg(&request); err != nil {
+			return nil, err
+		}
+		return request.Data, nil
 	}}
 	if err := s.storage.Put(stream.Context(), header.Name, r, header.Size); err != nil {
 		return toStatus(err)

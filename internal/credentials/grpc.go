@@ -42,13 +42,14 @@ func (c *Credentials) NewServer(opts ...grpc.ServerOption) *grpc.Server {
 // port. It connects on first use, and never through a proxy.
 func (c *Credentials) Dial(addr string, opts ...grpc.DialOption) (*grpc.ClientConn, error) {
 	return grpc.NewClient("passthrough:///"+addr, append([]grpc.DialOption{
-		grpc.WithTransportCredentials(grpccredentials.NewTLS(&tls.Config{
+		grpc.WithTransportCredentials(gatheringTLS{grpccredentials.NewTLS(&tls.Config{
 			MinVersion:   tls.VersionTLS13,
 			Certificates: []tls.Certificate{c.certificate},
 			// verifyServer takes the place of the standard check, which also wants the host's name.
 			InsecureSkipVerify: true,
 			VerifyConnection:   c.verifyServer,
-		})),
+		})}),
+		grpc.WithWriteBufferSize(writeBuffer),
 		grpc.WithNoProxy(),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: clientPing, Timeout: pingTimeout}),
 		grpc.WithConnectParams(grpc.ConnectParams{
