@@ -1115,7 +1115,9 @@ func (*Drained) Descriptor() ([]byte, []int) {
 // OutputWaits says that a staged sink has enough output to be worth a checkpoint
 // of its own, so that the sink writes while the sources read on.
 type OutputWaits struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Unless it is zero, the output came after this checkpoint. Then any later one will do, even one that has begun.
+	After         uint64 `protobuf:"varint,1,opt,name=after,proto3" json:"after,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1148,6 +1150,13 @@ func (x *OutputWaits) ProtoReflect() protoreflect.Message {
 // Deprecated: Use OutputWaits.ProtoReflect.Descriptor instead.
 func (*OutputWaits) Descriptor() ([]byte, []int) {
 	return file_weir_v1_worker_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *OutputWaits) GetAfter() uint64 {
+	if x != nil {
+		return x.After
+	}
+	return 0
 }
 
 // Ack says that one subtask of one task has uploaded its part of a checkpoint.
@@ -2206,8 +2215,9 @@ const file_weir_v1_worker_proto_rawDesc = "" +
 	"\x04plan\x18\x02 \x01(\v2\r.weir.v1.PlanR\x04plan\x12\x18\n" +
 	"\aaddress\x18\x03 \x01(\tR\aaddress\"\t\n" +
 	"\aRunning\"\t\n" +
-	"\aDrained\"\r\n" +
-	"\vOutputWaits\"\xb3\x03\n" +
+	"\aDrained\"#\n" +
+	"\vOutputWaits\x12\x14\n" +
+	"\x05after\x18\x01 \x01(\x04R\x05after\"\xb3\x03\n" +
 	"\x03Ack\x12\x1e\n" +
 	"\n" +
 	"checkpoint\x18\x01 \x01(\x04R\n" +

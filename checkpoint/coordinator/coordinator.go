@@ -107,7 +107,9 @@ func (c *Coordinator) Observe(worker int, event *weirpb.Event) {
 	case *weirpb.Event_StageFull:
 		w.StageFull = e.StageFull
 	case *weirpb.Event_OutputWaits:
-		c.outputWaits = true
+		// Subtasks fill at the same pace, so one often asks while the barrier that another asked for is on its way.
+		underWay := e.OutputWaits.GetAfter() != 0 && c.flight != nil && c.flight.status.Barrier.Checkpoint > e.OutputWaits.GetAfter()
+		c.outputWaits = c.outputWaits || !underWay
 	case *weirpb.Event_Ack:
 		c.acknowledge(e.Ack)
 	}

@@ -83,6 +83,16 @@ var coordinatorStories = []struct {
 		save 12       => complete 12
 		committed 0 12
 		committed 1 12`},
+	{"output that a checkpoint under way will take gets no other", weirpb.Barrier_PERIODIC, `
+		recover
+		output-after 1 9  => barrier 10 PERIODIC
+		output-after 0 9
+		save 10           => complete 10
+		output-after 0 10 => barrier 11 PERIODIC
+		committed 0 10
+		committed 1 10
+		output-after 0 11
+		save 11           => complete 11, barrier 12 PERIODIC`},
 	{"an attempt that only commits reads nothing and takes no checkpoint", weirpb.Barrier_STOP, `
 		commit-only   => pause true
 		want ALIGNED
@@ -139,6 +149,8 @@ func (r *reading) tell(words ...string) {
 		r.Observe(number(1), &weirpb.Event{Event: &weirpb.Event_Committed{Committed: uint64(number(2))}})
 	case "output":
 		r.Observe(number(1), &weirpb.Event{Event: &weirpb.Event_OutputWaits{}})
+	case "output-after":
+		r.Observe(number(1), &weirpb.Event{Event: &weirpb.Event_OutputWaits{OutputWaits: &weirpb.OutputWaits{After: uint64(number(2))}}})
 	case "full", "empty":
 		r.Observe(number(1), &weirpb.Event{Event: &weirpb.Event_StageFull{StageFull: words[0] == "full"}})
 	case "ack":
