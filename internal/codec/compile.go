@@ -169,6 +169,12 @@ func (c *compiler) fields(s *shape, parent path, use purpose) error {
 			return err
 		}
 		s.Fields = append(s.Fields, field{Name: f.Name, Was: was, Type: child, offset: f.Offset})
+		if len(child.members) == 0 {
+			s.members = append(s.members, member{child.Kind, f.Offset, child})
+		}
+		for _, m := range child.members {
+			s.members = append(s.members, member{m.kind, f.Offset + m.offset, m.shape})
+		}
 	}
 	return nil
 }

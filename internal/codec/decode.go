@@ -35,8 +35,13 @@ func (s *shape) decode(r *reader, p unsafe.Pointer) {
 		s.decodeBinary(r, p)
 	case kindProto:
 		s.decodeProto(r, p)
-	case kindArray, kindStruct:
-		s.decodeParts(r, p)
+	case kindStruct:
+		s.decodeStruct(r, p)
+	case kindArray:
+		if s.hollow() {
+			r.upTo(0)
+		}
+		s.Elem.decodeRun(r, p, s.Len)
 	case kindPointer, kindSlice, kindMap:
 		s.decodeIndirect(r, p)
 	case kindCycle:
@@ -44,27 +49,36 @@ func (s *shape) decode(r *reader, p unsafe.Pointer) {
 	}
 }
 
-func (s *shape) decodeParts(r *reader, p unsafe.Pointer) {
-	switch {
-	case s.hollow():
+// decodeStruct reads short strings and small numbers by itself, with its position in a register.
+func (s *shape) decodeStruct(r *reader, p unsafe.Pointer) {
+	if len(s.members) == 0 {
 		r.upTo(0)
-	case s.Kind == kindArray:
-		s.Elem.decodeRun(r, p, s.Len)
-	default:
-		for i := range s.Fields {
-			f := &s.Fields[i]
-			switch at := unsafe.Add(p, f.offset); f.Type.Kind { // The commonest kinds are spared a call.
-			case kindInt64:
-				*(*int64)(at) = r.varint()
-			case kindUint64:
-				*(*uint64)(at) = r.uvarint()
-			case kindString:
-				*(*string)(at) = r.string()
-			default:
-				f.Type.decode(r, at)
+	}
+	src, pos := r.src, r.pos
+	for _, m := range s.members {
+		at := unsafe.Add(p, m.offset)
+		if pos < len(src) && src[pos] < 0x80 {
+			first := int(src[pos])
+			if end := pos + 1 + first; m.kind == kindString && end <= len(r.shared) {
+				*(*string)(at), pos = r.shared[pos+1:end], end
+				continue
+			} else if m.kind == kindInt64 {
+				*(*int64)(at), pos = int64(first>>1^-(first&1)), pos+1
+				continue
 			}
 		}
+		r.pos = pos
+		switch m.kind {
+		case kindInt64:
+			*(*int64)(at) = r.varint()
+		case kindUint64:
+			*(*uint64)(at) = r.uvarint()
+		default:
+			m.shape.decode(r, at)
+		}
+		pos = r.pos
 	}
+	r.pos = pos
 }
 
 // nothing is what an empty slice points to, so that it is not nil.
@@ -96,6 +110,12 @@ func (s *shape) decodeIndirect(r *reader, p unsafe.Pointer) {
 func (s *shape) decodeRun(r *reader, p unsafe.Pointer, n int) {
 	if s.Kind == kindUint8 {
 		copy(unsafe.Slice((*byte)(p), n), r.take(uint64(n)))
+		return
+	}
+	if s.Kind == kindStruct {
+		for i := 0; i < n && r.err == nil; i++ {
+			s.decodeStruct(r, unsafe.Add(p, uintptr(i)*s.size))
+		}
 		return
 	}
 	for i := 0; i < n && r.err == nil; i++ {

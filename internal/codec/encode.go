@@ -38,8 +38,13 @@ func (s *shape) encode(dst []byte, p unsafe.Pointer, depth int) ([]byte, error) 
 		return s.encodeBinary(dst, p)
 	case kindProto:
 		return s.encodeProto(dst, p)
-	case kindArray, kindStruct:
-		return s.encodeParts(dst, p, depth)
+	case kindStruct:
+		return s.encodeStruct(dst, p, depth)
+	case kindArray:
+		if s.hollow() {
+			return append(dst, 0), nil
+		}
+		return s.Elem.encodeRun(dst, p, s.Len, depth)
 	case kindPointer, kindSlice, kindMap:
 		return s.encodeIndirect(dst, p, depth)
 	case kindCycle:
@@ -48,29 +53,45 @@ func (s *shape) encode(dst []byte, p unsafe.Pointer, depth int) ([]byte, error) 
 	return dst, nil
 }
 
-func (s *shape) encodeParts(dst []byte, p unsafe.Pointer, depth int) (_ []byte, err error) {
-	if s.hollow() {
+func (s *shape) encodeStruct(dst []byte, p unsafe.Pointer, depth int) (_ []byte, err error) {
+	if len(s.members) == 0 {
 		return append(dst, 0), nil
 	}
-	if s.Kind == kindArray {
-		return s.Elem.encodeRun(dst, p, s.Len, depth)
-	}
-	for i := 0; i < len(s.Fields) && err == nil; i++ {
-		f := &s.Fields[i]
-		switch at := unsafe.Add(p, f.offset); f.Type.Kind { // The commonest kinds are spared a call.
+	for _, m := range s.members {
+		at := unsafe.Add(p, m.offset)
+		if m.kind == kindString { // The commonest kinds are spared a call.
+			text, start := *(*string)(at), len(dst)
+			if len(text) < 2 || len(text) > shortString || cap(dst)-start <= len(text) {
+				dst = appendString(dst, text)
+				continue
+			}
+			dst = dst[:start+1+len(text)]
+			dst[start] = byte(len(text))
+			switch to := dst[start+1:]; {
+			case len(text) >= 8:
+				copyEnds[[8]byte](to, text)
+			case len(text) >= 4:
+				copyEnds[[4]byte](to, text)
+			default:
+				copyEnds[[2]byte](to, text)
+			}
+			continue
+		}
+		switch m.kind {
 		case kindInt64:
 			dst = binary.AppendVarint(dst, *(*int64)(at))
 		case kindUint64:
 			dst = binary.AppendUvarint(dst, *(*uint64)(at))
 		case kindFloat64:
 			dst = appendFloat64(dst, *(*float64)(at))
-		case kindString:
-			dst = appendString(dst, *(*string)(at))
 		default:
-			dst, err = f.Type.encode(dst, at, depth)
+			dst, err = m.shape.encode(dst, at, depth)
+			if err != nil {
+				return dst, err
+			}
 		}
 	}
-	return dst, err
+	return dst, nil
 }
 
 func (s *shape) encodeIndirect(dst []byte, p unsafe.Pointer, depth int) ([]byte, error) {
@@ -94,6 +115,12 @@ func (s *shape) encodeRun(dst []byte, p unsafe.Pointer, n, depth int) (_ []byte,
 	if s.Kind == kindUint8 {
 		return append(dst, unsafe.Slice((*byte)(p), n)...), nil
 	}
+	if s.Kind == kindStruct {
+		for i := 0; i < n && err == nil; i++ {
+			dst, err = s.encodeStruct(dst, unsafe.Add(p, uintptr(i)*s.size), depth)
+		}
+		return dst, err
+	}
 	for i := 0; i < n && err == nil; i++ {
 		dst, err = s.encode(dst, unsafe.Add(p, uintptr(i)*s.size), depth)
 	}
@@ -105,6 +132,16 @@ func appendCount(dst []byte, n int) []byte { return binary.AppendUvarint(dst, ui
 
 func appendString(dst []byte, s string) []byte {
 	return append(binary.AppendUvarint(dst, uint64(len(s))), s...)
+}
+
+// shortString is the longest string that encodeStruct copies by itself, in two words that may overlap.
+const shortString = 16
+
+func copyEnds[Word any](to []byte, s string) {
+	var w Word
+	from, last := unsafe.Pointer(unsafe.StringData(s)), len(s)-int(unsafe.Sizeof(w))
+	*(*Word)(unsafe.Pointer(&to[0])) = *(*Word)(from)
+	*(*Word)(unsafe.Pointer(&to[last])) = *(*Word)(unsafe.Add(from, last))
 }
 
 func appendFloat32(dst []byte, f float32) []byte {

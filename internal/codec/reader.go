@@ -80,6 +80,15 @@ func (r *reader) upTo(limit byte) byte {
 func (r *reader) bool() bool { return r.upTo(1) == 1 }
 
 func (r *reader) uvarint() uint64 {
+	if b := r.src[r.pos:]; len(b) >= 2 {
+		if b[0] < 0x80 {
+			r.pos++
+			return uint64(b[0])
+		} else if b[1] < 0x80 {
+			r.pos += 2
+			return uint64(b[0]&0x7f) | uint64(b[1])<<7
+		}
+	}
 	u, n := binary.Uvarint(r.src[r.pos:])
 	switch {
 	case n == 0:

@@ -95,9 +95,10 @@ type shape struct {
 	// The rest is known only for shapes compiled from a Go type.
 	typ       reflect.Type
 	size      uintptr
-	format    *format // of a binary
-	recursive bool    // a protobuf message that may nest without bound
-	checkKeys bool    // a map whose keys may decode to other keys
+	members   []member // of a struct
+	format    *format  // of a binary
+	recursive bool     // a protobuf message that may nest without bound
+	checkKeys bool     // a map whose keys may decode to other keys
 }
 
 type field struct {
@@ -106,6 +107,13 @@ type field struct {
 	Type   *shape `json:"type"`
 	offset uintptr
 	label  []byte // the name as the key of a JSON object, with its colon
+}
+
+// A member is a field of a struct, or of a struct within it. Its kind is kept here to spare each record a load.
+type member struct {
+	kind   kind
+	offset uintptr
+	shape  *shape
 }
 
 func (s *shape) resolved() *shape {
