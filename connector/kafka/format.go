@@ -3,6 +3,7 @@ package kafka
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -22,6 +23,9 @@ type Format[T any] struct {
 	// Encode sets an empty record's Value, and may set its Key, Headers and
 	// Timestamp. The sink copies them before it encodes the next.
 	Encode func(T, *kgo.Record) error
+
+	decoders *private[decoder[T]]
+	encoders *private[encoder[T]]
 }
 
 var errTombstone = errors.New("it is a tombstone, which has no value: wrap the format in kafka.Messages to read those")
@@ -39,34 +43,55 @@ func CSV[T any](options ...format.Option) Format[T] {
 // A mistake in the options or in the type T fails the job at its first record.
 func Values[T any](f format.Format[T]) (values Format[T]) {
 	if f.NewDecoder != nil {
-		decoders := coders[format.Decoder[T], T]{newCode: f.NewDecoder}
+		newDecoder := func() (decoder[T], error) {
+			decode, err := f.NewDecoder()
+			return func(r *kgo.Record, value *T) error {
+				if r.Value == nil {
+					return errTombstone
+				}
+				return decode(r.Value, value)
+			}, err
+		}
+		decoders := coders[decoder[T], T]{newCode: newDecoder}
 		values.Decode = func(r *kgo.Record) (value T, err error) {
-			if r.Value == nil {
-				return value, errTombstone
-			}
 			c, err := decoders.take()
 			if err != nil {
 				return value, err
 			}
-			err = c.code(r.Value, &c.value)
+			err = c.code(r, &c.value)
 			value = c.value
 			decoders.put(c)
 			return value, err
 		}
+		values = values.withDecoders(newDecoder)
 	}
 	if f.NewEncoder != nil {
-		encoders := coders[format.Encoder[T], T]{newCode: f.NewEncoder}
+		newEncoder := func() (encoder[T], error) {
+			encode, err := f.NewEncoder()
+			var held T // Otherwise each value would move to the heap.
+			var buffer []byte
+			return func(value T, r *kgo.Record) (err error) {
+				held = value
+				buffer, err = encode(emptied(buffer), &held)
+				if len(buffer) == 0 {
+					buffer = emptied(buffer)
+				}
+				r.Value = buffer
+				return err
+			}, err
+		}
+		encoders := coders[encoder[T], T]{newCode: newEncoder}
 		values.Encode = func(value T, r *kgo.Record) error {
 			c, err := encoders.take()
 			if err != nil {
 				return err
 			}
-			c.value = value
-			c.buffer, err = c.code(c.buffer[:0], &c.value)
-			r.Value = append([]byte{}, c.buffer...) // An empty value is not a tombstone.
+			err = c.code(value, r)
+			r.Value = slices.Clone(r.Value)
 			encoders.put(c)
 			return err
 		}
+		values = values.withEncoders(newEncoder)
 	}
 	return values
 }
@@ -79,9 +104,8 @@ type coders[C, T any] struct {
 
 type coder[C, T any] struct {
 	code C
-	// value is here so that each record need not move to the heap. It is zero while the coder is idle.
-	value  T
-	buffer []byte
+	// value is what a decoder fills in, so that each record need not move to the heap. It is zero while the coder is idle.
+	value T
 }
 
 func (p *coders[C, T]) take() (*coder[C, T], error) {
@@ -142,11 +166,22 @@ func Bytes() Format[[]byte] {
 
 // WithKey returns a format that also gives each record a key, which chooses its partition.
 func (f Format[T]) WithKey(key func(T) string) Format[T] {
-	return Format[T]{Decode: f.Decode, Encode: func(value T, r *kgo.Record) error {
+	keyed := f
+	keyed.Encode = func(value T, r *kgo.Record) error {
 		err := f.Encode(value, r)
 		r.Key = []byte(key(value))
 		return err
-	}}
+	}
+	return keyed.withEncoders(func() (encoder[T], error) {
+		encode := f.newEncoder()
+		var buffer []byte
+		return func(value T, r *kgo.Record) error {
+			err := encode(value, r)
+			buffer = append(emptied(buffer), key(value)...)
+			r.Key = buffer
+			return err
+		}, nil
+	})
 }
 
 // Header is one of a record's headers.
@@ -183,12 +218,18 @@ func Messages[T any](values Format[T]) (messages Format[Message[T]]) {
 		}
 	}
 	if values.Encode != nil {
-		messages.Encode = func(m Message[T], r *kgo.Record) error {
-			if r.Key, r.Headers, r.Timestamp = m.Key, m.Headers, m.Time; m.Tombstone {
-				return nil
-			}
-			return values.Encode(m.Value, r)
-		}
+		messages.Encode = messageEncoder(values.Encode)
+		messages = messages.withEncoders(func() (encoder[Message[T]], error) { return messageEncoder(values.newEncoder()), nil })
 	}
 	return messages
+}
+
+func messageEncoder[T any](encodeValue encoder[T]) encoder[Message[T]] {
+	return func(m Message[T], r *kgo.Record) error {
+		r.Key, r.Headers, r.Timestamp = m.Key, m.Headers, m.Time
+		if m.Tombstone {
+			return nil
+		}
+		return encodeValue(m.Value, r)
+	}
 }

@@ -142,10 +142,9 @@ type packer struct {
 }
 
 func newPacker(c *client, topic string, l layout, emit func(*pack) error) *packer {
-	compressor, _ := c.OptValue(kgo.WithCompressor).(kgo.Compressor)
 	return &packer{
 		topic: topic, layout: l, partitioner: c.OptValue(kgo.RecordPartitioner).(kgo.Partitioner).ForTopic(topic),
-		compressor: compressor, emit: emit, open: make([]pack, l.partitions),
+		compressor: compressorOf(c), emit: emit, open: make([]pack, l.partitions),
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -30,6 +31,8 @@ type partition[T any] struct {
 	feed *feed
 	out  *stream.Output[T, Position]
 	at   Position
+
+	decodeInto decoder[T]
 
 	caughtUp bool
 	// backlog is the first end that was heard of, until it has been reached.
@@ -60,6 +63,7 @@ func (r *reader[T]) Read(ctx context.Context, split stream.Split[Position], out 
 		return nil
 	}
 	p := &partition[T]{reader: r, feed: r.fetcher.add(idOf(split), split.Position), out: out, at: split.Position, backlog: noOffset}
+	p.decodeInto = r.format.newDecoder()
 	defer r.fetcher.remove(p.feed)
 	for !p.at.ended() {
 		next, err := r.fetcher.next(ctx, p.feed)
@@ -71,6 +75,11 @@ func (r *reader[T]) Read(ctx context.Context, split stream.Split[Position], out 
 		}
 		if err := p.emit(ctx, next.Records); err != nil {
 			return err
+		}
+		if r.format.keepsNoBytes() {
+			for _, record := range next.Records {
+				record.Recycle()
+			}
 		}
 		if err := p.reportEnd(next); err != nil {
 			return err
@@ -176,15 +185,15 @@ func (p *partition[T]) emit(ctx context.Context, records []*kgo.Record) error {
 }
 
 func (p *partition[T]) decode(ctx context.Context, record *kgo.Record, m mark) (err error) {
-	value, refusal := p.format.Decode(record)
+	refusal := p.appendValue(record)
 	if refusal != nil && !stream.BlamesRecord(refusal) {
-		value, refusal, err = p.decodeAgain(ctx, record)
+		refusal, err = p.decodeAgain(ctx, record)
 		if err != nil {
 			return err
 		}
 	}
 	if refusal == nil {
-		p.values, p.marks = append(p.values, value), append(p.marks, m)
+		p.marks = append(p.marks, m)
 		if len(p.values) < maxRun {
 			return nil
 		}
@@ -194,20 +203,27 @@ func (p *partition[T]) decode(ctx context.Context, record *kgo.Record, m mark) (
 		return err
 	}
 	p.moveTo(p.after(m))
-	return p.out.Reject(stream.Reject{Position: p.feed.id.at(record.Offset), Reason: refusal.Error(), Data: record.Value}, p.at)
+	return p.out.Reject(stream.Reject{Position: p.feed.id.at(record.Offset), Reason: refusal.Error(), Data: slices.Clone(record.Value)}, p.at)
+}
+
+// appendValue decodes a record in its place among the values, or leaves them as they were.
+func (p *partition[T]) appendValue(record *kgo.Record) error {
+	count := len(p.values)
+	p.values = slices.Grow(p.values, 1)[:count+1] // What lies past the values is zero.
+	err := p.decodeInto(record, &p.values[count])
+	if err != nil {
+		p.values = slices.Delete(p.values, count, count+1)
+	}
+	return err
 }
 
 // decodeAgain waits until the format can say what a record is. Meanwhile the records before it go on, and the partition is not idle.
-func (p *partition[T]) decodeAgain(ctx context.Context, record *kgo.Record) (value T, refusal, err error) {
+func (p *partition[T]) decodeAgain(ctx context.Context, record *kgo.Record) (refusal, err error) {
 	p.caughtUp = false
 	if err := errors.Join(p.flush(), p.out.Behind()); err != nil {
-		return value, nil, err
+		return nil, err
 	}
-	refusal, err = tryAgain(ctx, p.s, "decode "+p.feed.id.at(record.Offset), func() (err error) {
-		value, err = p.format.Decode(record)
-		return err
-	})
-	return value, refusal, err
+	return tryAgain(ctx, p.s, "decode "+p.feed.id.at(record.Offset), func() error { return p.appendValue(record) })
 }
 
 func (p *partition[T]) flush() error {

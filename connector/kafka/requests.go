@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -28,6 +29,8 @@ type packError struct {
 
 func (e packError) Unwrap() error { return e.error }
 
+var requestBuffers = sync.Pool{New: func() any { return new([]byte) }}
+
 // produceAll writes each partition's packs in order, to all leaders at once. It sends no request twice.
 func (c *client) produceAll(ctx context.Context, transactionalID *string, packs map[partitionID][]numberedPack) error {
 	byLeader := map[int32]map[partitionID][]numberedPack{}
@@ -45,16 +48,18 @@ func (c *client) produceAll(ctx context.Context, transactionalID *string, packs 
 	for broker, queues := range byLeader {
 		group.Go(func() error {
 			// A request takes one pack of each partition.
-			for buffer := []byte(nil); len(queues) > 0; {
+			buffer := requestBuffers.Get().(*[]byte)
+			for len(queues) > 0 {
 				round := map[partitionID]numberedPack{}
 				for p, queue := range queues {
 					round[p], queues[p] = queue[0], queue[1:]
 				}
-				if _, err := c.produce(ctx, broker, transactionalID, round, &buffer); err != nil {
+				if _, err := c.produce(ctx, broker, transactionalID, round, buffer); err != nil {
 					return err
 				}
 				maps.DeleteFunc(queues, func(_ partitionID, queue []numberedPack) bool { return len(queue) == 0 })
 			}
+			requestBuffers.Put(buffer)
 			return nil
 		})
 	}

@@ -3,7 +3,7 @@ package kafka
 import (
 	"context"
 	"fmt"
-	"slices"
+	"maps"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -12,31 +12,24 @@ import (
 )
 
 const (
-	// A sender waits for Kafka when it holds this much.
-	maxUnflushedRecords = 32 << 10
-	maxUnflushedBytes   = 16 << 20
-
+	// roundPatience is how long a sender waits for its older round, before it has the client flush everything.
+	roundPatience = 200 * time.Millisecond
 	// flushWarning is how long a flush may take before the job's status shows it.
 	flushWarning = 5 * time.Second
 )
 
-// sender is one subtask of an at-least-once sink. It keeps what it has sent
-// until a flush, so that it can tell a refused record from those that failed with it.
+// sender is one subtask of an at-least-once sink. It keeps what it has sent until Kafka has answered, so that it can
+// tell a refused record from those that failed with it. It fills the newer round while Kafka takes the older.
 type sender struct {
 	*destination
-	producer *producer
-
-	// sent never grows past its capacity, since the client points into it.
-	sent  []kgo.Record
-	arena []byte
-	bytes int
+	older, newer *round
 }
 
 func (w *sender) open(ctx context.Context) error {
 	if err := w.inspect(ctx); err != nil {
 		return err
 	}
-	w.sent, w.producer = make([]kgo.Record, 0, maxUnflushedRecords), newProducer(w.client)
+	w.older, w.newer = newRound(), newRound()
 	return nil
 }
 
@@ -48,30 +41,20 @@ func (w *sender) batchLimit(string) int32 {
 	return int32(max(w.maxBytes, minBatchBytes))
 }
 
-func (w *sender) send(r record) error {
-	r.Key, r.Value, r.Headers = w.keep(r.Key), w.keep(r.Value), slices.Clone(r.Headers)
-	for i := range r.Headers {
-		r.Headers[i].Value = w.keep(r.Headers[i].Value)
-	}
-	w.sent = w.sent[:len(w.sent)+1]
-	w.producer.produce(w.s.Context(), r.fill(&w.sent[len(w.sent)-1], w.Topic, w.s.Now()))
-	w.bytes += r.size()
-	if len(w.sent) < cap(w.sent) && w.bytes < maxUnflushedBytes {
+func (w *sender) send(r *record) error {
+	produced := w.newer.add(r)
+	w.newer.produce(w.s.Context(), w.client, r.fill(produced, w.Topic, w.s.Now()))
+	if !w.newer.full() {
 		return nil
 	}
-	return w.flush()
-}
-
-// keep copies bytes that are only lent.
-func (w *sender) keep(lent []byte) []byte {
-	if len(lent) == 0 {
-		return slices.Clone(lent)
+	ctx, cancel := context.WithTimeout(w.s.Context(), roundPatience)
+	defer cancel()
+	if w.older.await(ctx) != nil || len(w.older.failures) > 0 {
+		return w.flush()
 	}
-	if len(lent) > cap(w.arena)-len(w.arena) {
-		w.arena = make([]byte, 0, max(len(lent), 64<<10))
-	}
-	w.arena = append(w.arena, lent...)
-	return w.arena[len(w.arena)-len(lent):]
+	w.older.reset()
+	w.older, w.newer = w.newer, w.older
+	return nil
 }
 
 // flush returns once Kafka has every record that is not a reject.
@@ -82,41 +65,49 @@ func (w *sender) flush() error {
 	}
 	// What followed a failure in its partition goes again too, so that the last record of each key stays last.
 	disturbed := map[int32]bool{}
-	for i := 0; i < len(w.sent) && len(failed) > 0; i++ {
-		if r := &w.sent[i]; failed[r] != nil || disturbed[r.Partition] {
-			disturbed[r.Partition] = true
-			if err := w.sendAlone(r); err != nil {
-				return err
+	for _, o := range []*round{w.older, w.newer} {
+		for i := 0; i < len(o.sent) && len(failed) > 0; i++ {
+			if r := &o.sent[i]; failed[r] != nil || disturbed[r.Partition] {
+				disturbed[r.Partition] = true
+				if err := w.sendAlone(r); err != nil {
+					return err
+				}
 			}
 		}
+		o.reset()
 	}
-	clear(w.sent)
-	w.sent, w.bytes = w.sent[:0], 0
 	return nil
 }
 
 func (w *sender) sendAlone(r *kgo.Record) error {
-	w.producer.produce(w.s.Context(), r)
+	w.newer.produce(w.s.Context(), w.client, r)
 	failed, err := w.await()
 	if len(failed) > 0 {
-		return w.reject(record{Key: r.Key, Value: r.Value}, "Kafka refused it: "+failed[r].Error())
+		return w.reject(&record{Key: r.Key, Value: r.Value}, "Kafka refused it: "+failed[r].Error())
 	}
 	return err
 }
 
 // await waits for all that was sent, through an outage too. It returns the failures if a refusal caused them.
-func (w *sender) await() (failed failures, err error) {
-	err = w.s.Retry(w.s.Context(), "write to topic "+w.Topic, func(ctx context.Context) (err error) {
+func (w *sender) await() (failures, error) {
+	err := w.s.Retry(w.s.Context(), "write to topic "+w.Topic, func(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, flushWarning)
 		defer cancel()
-		failed, err = w.producer.flush(ctx)
-		if err != nil {
-			return stream.Retryable(fmt.Errorf("%d records are waiting for Kafka", w.producer.BufferedProduceRecords()))
+		if w.client.Flush(ctx) != nil || w.older.await(ctx) != nil || w.newer.await(ctx) != nil {
+			return stream.Retryable(fmt.Errorf("%d records are waiting for Kafka", w.client.BufferedProduceRecords()))
 		}
 		return nil
 	})
-	if cause := failed.cause(); cause != nil && !refused(cause) {
-		return nil, w.producer.explain(fmt.Errorf("write to topic %s: %w", w.Topic, cause))
+	if err != nil {
+		return nil, err
 	}
-	return failed, err
+	failed := failures{}
+	for _, o := range []*round{w.older, w.newer} {
+		maps.Copy(failed, o.failures)
+		clear(o.failures)
+	}
+	if cause := failed.cause(); cause != nil && !refused(cause) {
+		return nil, w.client.explain(fmt.Errorf("write to topic %s: %w", w.Topic, cause))
+	}
+	return failed, nil
 }

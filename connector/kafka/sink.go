@@ -39,7 +39,7 @@ func Sink[T any](out Output, format Format[T]) stream.Sink[T] {
 		// This hook must come before the stage's own, which hands the checkpoint what it has.
 		s.OnCheckpoint(w.flush)
 		w.stage = stream.Staged(func(*stream.Subtask) stream.BatchWriter[staged] { return w.write })(s)
-		return encoding(w.destination, format, func(r record) error { return w.packer.add(&r, s.Now()) })
+		return encoding(w.destination, format, func(r *record) error { return w.packer.add(r, s.Now()) })
 	}
 }
 
@@ -194,17 +194,23 @@ func (d *destination) missing(err error) error {
 }
 
 // encoding returns a sink's handler. It rejects what the topic is known to refuse, while a stream can still take it.
-func encoding[T any](d *destination, format Format[T], write func(record) error) func(T) error {
+func encoding[T any](d *destination, format Format[T], write func(*record) error) func(T) error {
 	var encoded kgo.Record
-	encode := func(value T) error {
+	var r record
+	var encodeInto encoder[T]
+	d.s.OnOpen(func(context.Context) error {
+		encodeInto = format.newEncoder()
+		return nil
+	})
+	empty := func() *kgo.Record {
 		encoded.Key, encoded.Value, encoded.Headers, encoded.Timestamp = nil, nil, nil, time.Time{}
-		return format.Encode(value, &encoded)
+		return &encoded
 	}
 	encodeAgain := func(value T) (refusal, err error) {
-		return tryAgain(d.s.Context(), d.s, "encode a record for topic "+d.Topic, func() error { return encode(value) })
+		return tryAgain(d.s.Context(), d.s, "encode a record for topic "+d.Topic, func() error { return encodeInto(value, empty()) })
 	}
 	return func(value T) error {
-		err := encode(value)
+		err := encodeInto(value, empty())
 		if err != nil && !stream.BlamesRecord(err) {
 			var failure error
 			err, failure = encodeAgain(value)
@@ -218,24 +224,24 @@ func encoding[T any](d *destination, format Format[T], write func(record) error)
 			position := fmt.Sprintf("topic %s value %016x", d.Topic, xxh3.HashString(text))
 			return d.s.Reject(stream.Reject{Position: position, Reason: err.Error(), Data: []byte(text)})
 		}
-		r := record{Key: encoded.Key, Value: encoded.Value, Headers: encoded.Headers, Time: noTime}
+		r.Key, r.Value, r.Headers, r.Time = encoded.Key, encoded.Value, encoded.Headers, noTime
 		if !encoded.Timestamp.IsZero() {
 			r.Time = encoded.Timestamp.UnixMilli()
 		}
 		if r.size()+recordOverhead > d.maxBytes {
-			return d.reject(r, fmt.Sprintf("its %d bytes do not fit in the topic's max.message.bytes, of at most %d", r.size(), d.maxBytes))
+			return d.reject(&r, fmt.Sprintf("its %d bytes do not fit in the topic's max.message.bytes, of at most %d", r.size(), d.maxBytes))
 		}
 		if d.compacted && r.Key == nil {
-			return d.reject(r, "it has no key, and the topic is compacted: use Format.WithKey")
+			return d.reject(&r, "it has no key, and the topic is compacted: use Format.WithKey")
 		}
-		return write(r)
+		return write(&r)
 	}
 }
 
 // reject gives up a record that has no place yet, so that its contents must name it.
-func (d *destination) reject(r record, reason string) error {
+func (d *destination) reject(r *record, reason string) error {
 	position := fmt.Sprintf("topic %s record %016x", d.Topic, xxh3.HashSeed(r.Value, xxh3.Hash(r.Key)))
-	return d.s.Reject(stream.Reject{Position: position, Reason: r.describe() + ": " + reason, Data: r.Value})
+	return d.s.Reject(stream.Reject{Position: position, Reason: r.describe() + ": " + reason, Data: slices.Clone(r.Value)})
 }
 
 func (r *record) describe() string {
@@ -245,9 +251,9 @@ func (r *record) describe() string {
 	return fmt.Sprintf("the record with key %.100q", r.Key)
 }
 
-// fill makes a record to produce, which shares r's slices.
+// fill makes a record to produce, which shares r's slices. It leaves the other fields as they are.
 func (r *record) fill(produced *kgo.Record, topic string, now time.Time) *kgo.Record {
-	*produced = kgo.Record{Topic: topic, Key: r.Key, Value: r.Value, Headers: r.Headers, Timestamp: now}
+	produced.Topic, produced.Key, produced.Value, produced.Headers, produced.Timestamp = topic, r.Key, r.Value, r.Headers, now
 	if r.Time != noTime {
 		produced.Timestamp = time.UnixMilli(r.Time)
 	}

@@ -113,7 +113,11 @@ type reader[T any] struct {
 }
 
 func (r *reader[T]) open(context.Context) (err error) {
-	r.client, err = r.in.Cluster.connect(r.s, r.login)
+	cluster := r.in.Cluster
+	if r.format.keepsNoBytes() {
+		cluster = cluster.withPools()
+	}
+	r.client, err = cluster.connect(r.s, r.login)
 	if err != nil {
 		return err
 	}
