@@ -115,7 +115,7 @@ func (s *Server) Run(ctx context.Context) error {
 	return err
 }
 
-// takePart is standby and leader in turn, until ctx ends.
+// takePart alternates between standing by and leading, until ctx ends.
 func (s *Server) takePart(ctx context.Context) error {
 	starting, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()

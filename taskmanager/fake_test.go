@@ -152,7 +152,7 @@ func (f *fakeJobManager) welcome(term uint64) *fakeStream {
 // job stores the test binary, and returns the order to run it with an argument.
 func (f *fakeJobManager) job(arg string) *weirpb.Start {
 	binary := must(checkpoint.WriteObject(f.t.Context(), f.storage, "binary", must(os.ReadFile(must(os.Executable())))))
-	return &weirpb.Start{Job: "job", Run: "run", Attempt: 1, Binary: binary, Args: []string{arg}, Subtasks: 1, Load: 1}
+	return &weirpb.Start{Job: "job", Run: "run", Attempt: 1, Binary: binary, Args: []string{arg}, Subtasks: 1, HostSubtasks: 1}
 }
 
 // next returns the next report, or nil if the TaskManager hangs up.

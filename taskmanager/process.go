@@ -102,7 +102,7 @@ func (p *process) run() {
 
 func (p *process) setup() *weirpb.Init {
 	c := &p.daemon.config
-	share := c.Memory / int64(max(uint32(c.Slots), p.start.Load)) * int64(max(p.start.Subtasks, 1))
+	share := c.Memory / int64(max(uint32(c.Slots), p.start.HostSubtasks)) * int64(max(p.start.Subtasks, 1))
 	return &weirpb.Init{
 		Args: p.start.Args, Credentials: c.Credentials.PEM(), Jobmanager: p.leader.address,
 		Host: c.Host, FirstPort: uint32(c.FirstPort), LastPort: uint32(c.LastPort), SecretsDir: c.SecretsDir,

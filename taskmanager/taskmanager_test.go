@@ -23,7 +23,7 @@ func TestWorkerGetsItsShareAndNoMore(t *testing.T) {
 	t.Setenv("GITHUB_TOKEN", "private")
 	f, s, _ := join(t)
 	start := f.job("private")
-	start.Subtasks, start.Load, start.Dir = 2, 5, must(filepath.EvalSymlinks(t.TempDir()))
+	start.Subtasks, start.HostSubtasks, start.Dir = 2, 5, must(filepath.EvalSymlinks(t.TempDir()))
 	_, found := s.start(start)
 	if visible := strings.Join(slices.Concat(found.Args, found.Env), " "); strings.Contains(visible, "private") || !strings.Contains(visible, "AWS_REGION=moon-1") {
 		t.Errorf("the worker's arguments and environment are %s", visible)

@@ -629,9 +629,9 @@ type Start struct {
 	Binary *File    `protobuf:"bytes,4,opt,name=binary,proto3" json:"binary,omitempty"`
 	Args   []string `protobuf:"bytes,5,rep,name=args,proto3" json:"args,omitempty"`
 	// How many subtasks it will run, and how many this TaskManager then runs in
-	// all. Its share of memory is subtasks / max(slots, load).
-	Subtasks uint32 `protobuf:"varint,6,opt,name=subtasks,proto3" json:"subtasks,omitempty"`
-	Load     uint32 `protobuf:"varint,7,opt,name=load,proto3" json:"load,omitempty"`
+	// all. Its share of memory is subtasks / max(slots, host_subtasks).
+	Subtasks     uint32 `protobuf:"varint,6,opt,name=subtasks,proto3" json:"subtasks,omitempty"`
+	HostSubtasks uint32 `protobuf:"varint,7,opt,name=host_subtasks,json=hostSubtasks,proto3" json:"host_subtasks,omitempty"`
 	// The folder to run in, if this machine has it.
 	Dir           string `protobuf:"bytes,8,opt,name=dir,proto3" json:"dir,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -710,9 +710,9 @@ func (x *Start) GetSubtasks() uint32 {
 	return 0
 }
 
-func (x *Start) GetLoad() uint32 {
+func (x *Start) GetHostSubtasks() uint32 {
 	if x != nil {
-		return x.Load
+		return x.HostSubtasks
 	}
 	return 0
 }
@@ -1386,15 +1386,15 @@ const file_weir_v1_control_proto_rawDesc = "" +
 	"\vjobmanagers\x18\x02 \x03(\tR\vjobmanagers\"*\n" +
 	"\tHeartbeat\x12\x1d\n" +
 	"\n" +
-	"disk_error\x18\x01 \x01(\tR\tdiskError\"\xc2\x01\n" +
+	"disk_error\x18\x01 \x01(\tR\tdiskError\"\xd3\x01\n" +
 	"\x05Start\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12\x18\n" +
 	"\aattempt\x18\x03 \x01(\rR\aattempt\x12%\n" +
 	"\x06binary\x18\x04 \x01(\v2\r.weir.v1.FileR\x06binary\x12\x12\n" +
 	"\x04args\x18\x05 \x03(\tR\x04args\x12\x1a\n" +
-	"\bsubtasks\x18\x06 \x01(\rR\bsubtasks\x12\x12\n" +
-	"\x04load\x18\a \x01(\rR\x04load\x12\x10\n" +
+	"\bsubtasks\x18\x06 \x01(\rR\bsubtasks\x12#\n" +
+	"\rhost_subtasks\x18\a \x01(\rR\fhostSubtasks\x12\x10\n" +
 	"\x03dir\x18\b \x01(\tR\x03dir\"\x1b\n" +
 	"\aStarted\x12\x10\n" +
 	"\x03pid\x18\x01 \x01(\x03R\x03pid\"\x06\n" +

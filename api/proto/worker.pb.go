@@ -615,7 +615,8 @@ type Deploy struct {
 	Storage *Location `protobuf:"bytes,6,opt,name=storage,proto3" json:"storage,omitempty"`
 	// A file in that folder, which proves that the worker sees the JobManager's storage.
 	Marker *File `protobuf:"bytes,7,opt,name=marker,proto3" json:"marker,omitempty"`
-	// Unless this is a checkpoint of the same run, sources wait for the first complete checkpoint.
+	// The snapshot to start from. Unless it is a checkpoint of the same run, the sources wait for the first
+	// complete checkpoint.
 	Restore *Deploy_Restore `protobuf:"bytes,8,opt,name=restore,proto3" json:"restore,omitempty"`
 	// Positions of records to skip, exactly as a Failure gave them.
 	Skip []string `protobuf:"bytes,9,rep,name=skip,proto3" json:"skip,omitempty"`
@@ -1344,8 +1345,8 @@ type Failure struct {
 	Operator string `protobuf:"bytes,3,opt,name=operator,proto3" json:"operator,omitempty"`
 	// Set when the job can be resumed without this record.
 	Skip string `protobuf:"bytes,4,opt,name=skip,proto3" json:"skip,omitempty"`
-	// Whether it came of a record that was restored from a checkpoint. Further
-	// checkpoints carry that record along, so they do not get the job past it.
+	// Whether the cause is a record that was restored from a checkpoint. Later checkpoints carry that record
+	// along, so they do not get the job past it.
 	Restored bool `protobuf:"varint,5,opt,name=restored,proto3" json:"restored,omitempty"`
 	// Whether the worker's machine is to blame, so that the job may run on another.
 	Host bool `protobuf:"varint,6,opt,name=host,proto3" json:"host,omitempty"`
@@ -1703,8 +1704,8 @@ type Deploy_Restore struct {
 	// Whether its commits are known to be finished. They are then left alone,
 	// since this version of the job may write other records, or elsewhere.
 	Committed bool `protobuf:"varint,3,opt,name=committed,proto3" json:"committed,omitempty"`
-	// Whether this run only completes another, whose FINAL checkpoint this is. It
-	// finishes the commits, and neither reads nor takes a checkpoint.
+	// Whether this is the FINAL checkpoint of another run. This run then only finishes its commits, and
+	// neither reads nor takes a checkpoint.
 	Ended         bool `protobuf:"varint,4,opt,name=ended,proto3" json:"ended,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1808,9 +1809,9 @@ type Stats_Task struct {
 	NextTimerMicros *int64 `protobuf:"zigzag64,21,opt,name=next_timer_micros,json=nextTimerMicros,proto3,oneof" json:"next_timer_micros,omitempty"`
 	// The time by which its wall-clock TTLs go, if it has any.
 	TtlClockMicros *int64 `protobuf:"zigzag64,22,opt,name=ttl_clock_micros,json=ttlClockMicros,proto3,oneof" json:"ttl_clock_micros,omitempty"`
-	// Set if the task has got on, since the last report, with work that takes as long as the job
-	// is large: loading or uploading state, committing output, or firing timers in a drain.
-	// It is the oldest checkpoint that such work was for, or zero for the restored one.
+	// Set if the task has made headway since the last report. Headway is progress in work that grows with the
+	// job: restoring or uploading state, committing output, or firing timers in a drain. The value is the
+	// oldest checkpoint that such work was for, or zero for the restored one.
 	Headway       *uint64 `protobuf:"varint,30,opt,name=headway,proto3,oneof" json:"headway,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

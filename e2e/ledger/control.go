@@ -139,7 +139,8 @@ func (c *Control) Compare(want func(*Line) bool) {
 	}
 	var booked int64
 	for _, line := range c.Lines() {
-		if line.Since = 0; line.Kind == "booked" {
+		line.Since = 0
+		if line.Kind == "booked" {
 			booked += line.Count
 		} else {
 			surplus[line]++
@@ -153,7 +154,8 @@ func (c *Control) Compare(want func(*Line) bool) {
 		if n == 0 {
 			continue
 		}
-		if wrong++; wrong <= 10 {
+		wrong++
+		if wrong <= 10 {
 			c.t.Errorf("the output has %+d of %+v", n, line)
 		}
 	}

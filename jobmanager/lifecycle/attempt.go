@@ -55,7 +55,7 @@ func (c *Cluster) launch(j *job, spec *weirpb.JobSpec, placement []*host) *attem
 	}
 	for _, w := range a.workers {
 		start := &weirpb.Start{Binary: spec.Program.Binary, Args: spec.Program.Args, Dir: spec.Program.Dir, Subtasks: uint32(len(w.subtasks))}
-		start.Load = start.Subtasks + uint32(w.host.slotsUsed(j))
+		start.HostSubtasks = start.Subtasks + uint32(w.host.slotsUsed(j))
 		if j != nil {
 			start.Job, start.Run, start.Attempt = j.name, j.record.Run, j.record.Attempt+1
 		}

@@ -39,7 +39,7 @@ func (l *leader) narrate(effect lifecycle.Effect) {
 func describeOrder(order *weirpb.Order) string {
 	switch o := order.Order.(type) {
 	case *weirpb.Order_Start:
-		return fmt.Sprintf("start %s version %s, %d of %d subtasks there", o.Start.Job, strings.Join(o.Start.Args, " "), o.Start.Subtasks, o.Start.Load)
+		return fmt.Sprintf("start %s version %s, %d of %d subtasks there", o.Start.Job, strings.Join(o.Start.Args, " "), o.Start.Subtasks, o.Start.HostSubtasks)
 	case *weirpb.Order_Stop:
 		return "stop worker"
 	case *weirpb.Order_Released:
