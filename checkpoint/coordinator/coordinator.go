@@ -1,3 +1,4 @@
+// Package coordinator decides when a job takes a checkpoint, and when that checkpoint is complete.
 package coordinator
 
 import (
@@ -40,16 +41,34 @@ type Action struct {
 	// all three, call [Coordinator.Complete].
 	Manifest *weirpb.Manifest
 	Name     string
-	// Needs holds the manifest's parts and their files, unless a worker did not name them.
+	// Needs holds the manifest's parts and their files. It is nil if any acknowledgement did not list its files.
 	Needs []*weirpb.File
 }
 
-// A Coordinator takes the checkpoints of one attempt. It only computes: tell it
-// what happened, then do what [Coordinator.Next] says until it says no more.
+// A Coordinator takes the checkpoints of one attempt. It only computes: it does no I/O, reads no clock and
+// starts no goroutine, so the JobManager, a local run and the simulation all use the same one. Its driver tells
+// it each event of a worker with [Coordinator.Observe], and then does what [Coordinator.Next] returns until
+// that returns nothing. The driver also calls Next at the time that [Coordinator.Due] gives. Only one goroutine
+// may use a Coordinator.
 //
-// One checkpoint is in flight at a time, and none is aborted: it completes, or
-// the attempt ends and the Coordinator is thrown away. None starts before the
-// restored commits are finished, and none follows a STOP or FINAL barrier.
+// # The life of a checkpoint
+//
+// Next returns a trigger, which sends a barrier to the workers, and the checkpoint is in flight. Each subtask
+// of each task acknowledges the barrier once it has stored its part. With all acknowledgements in, Next returns
+// the manifest. The driver writes it, records it and marks it, and then calls [Coordinator.Complete]. Next now
+// announces the checkpoint to the workers, which commit its output and report that they have.
+//
+// # Invariants
+//
+//   - At most one checkpoint is in flight, and none is aborted. It completes, or the attempt ends and the
+//     Coordinator is thrown away. So each checkpoint can build on the files of the one before.
+//   - No checkpoint starts until every worker is running and has finished the commits that it restored.
+//   - A checkpoint is announced only after Complete, and before the next one is triggered. So no output is
+//     committed that a restore could take back.
+//   - A run that has no checkpoint yet takes a periodic one before any other kind.
+//   - No checkpoint follows a STOP or FINAL barrier.
+//   - The sources are paused while any worker's stage is full. A stage is where a sink's output waits for its
+//     commit.
 type Coordinator struct {
 	attempt Attempt
 	tasks   int
@@ -59,11 +78,13 @@ type Coordinator struct {
 	flight  *flight
 	// last is the latest complete checkpoint, which may be the restored one.
 	last *weirpb.Barrier
-	// completed and announced are ids of this attempt's own checkpoints, or zero.
-	// completedBefore is the one that was complete before the latest.
+	// completed is the id of the latest checkpoint that this attempt completed, and completedBefore that of the one
+	// before it. announced is the latest that the workers were told of. Each is zero until there is one.
 	completed, completedBefore, announced uint64
-	halted                                bool
-	commitOnly, paused                    bool
+	// halted says that no more checkpoints start.
+	halted bool
+	// paused is what the workers were last told about their sources.
+	paused, commitOnly bool
 	// outputWaits says that a sink has asked for a checkpoint since the last began.
 	outputWaits bool
 }
@@ -78,11 +99,13 @@ type Progress struct {
 	StageFull bool
 }
 
+// flight is the checkpoint that has been triggered and is not yet complete.
 type flight struct {
 	status  *weirpb.CheckpointStatus
 	acked   []bool // by task, then subtask
 	storing bool
-	// needs gathers the acknowledgements' Needs, which are kept out of the status. It is whole unless unnamed is set.
+	// needs gathers the files that the acknowledgements list, which are kept out of the status. unnamed says that
+	// an acknowledgement listed none, so that needs is incomplete.
 	needs   []*weirpb.File
 	unnamed bool
 }
@@ -94,7 +117,8 @@ func New(a Attempt) *Coordinator {
 	return c
 }
 
-// Observe takes over an event of a worker. It ignores those that do not bear on checkpoints.
+// Observe records an event of a worker, and may keep or change the event. It ignores events that have nothing
+// to do with checkpoints.
 func (c *Coordinator) Observe(worker int, event *weirpb.Event) {
 	w := &c.workers[worker]
 	switch e := event.Event.(type) {
@@ -134,9 +158,8 @@ func (c *Coordinator) acknowledge(ack *weirpb.Ack) {
 // attempt that is there only to finish the restored commits.
 func (c *Coordinator) CommitOnly() { c.commitOnly, c.halted = true, true }
 
-// Next returns the next thing to do, if there is any. Want asks for a barrier of
-// that kind as soon as one can start: pass it until such a checkpoint is
-// complete, and zero otherwise.
+// Next returns the next thing to do, if there is any. To ask for a barrier of some kind as soon as one can
+// start, pass that kind as want until such a checkpoint is complete. Otherwise pass zero.
 func (c *Coordinator) Next(now time.Time, want weirpb.Barrier_Kind) (Action, bool) {
 	if c.announced < c.completed {
 		c.announced = c.completed
@@ -176,7 +199,8 @@ func (c *Coordinator) kindDue(now time.Time, want weirpb.Barrier_Kind) weirpb.Ba
 		return want
 	case c.all(func(w Progress) bool { return w.Drained }):
 		return weirpb.Barrier_FINAL
-	// While a commit is outstanding, it is that and not a checkpoint that empties a stage.
+	// A full stage calls for a checkpoint only once the last one is committed, since that commit may empty the
+	// stage.
 	case !now.Before(c.due), c.stageFull() && c.Committed(c.completed):
 		return weirpb.Barrier_PERIODIC
 	// New output is uploaded while the last checkpoint's is written, so that a sink never waits for it.
@@ -236,8 +260,8 @@ func (c *Coordinator) Committed(id uint64) bool {
 	return c.all(func(w Progress) bool { return w.Recovered && (id < c.attempt.First || w.Committed >= id) })
 }
 
-// Ended reports whether the attempt has nothing left to do: it took its last
-// barrier or is held, and all its output is committed.
+// Ended reports whether the attempt has nothing left to do: it takes no more checkpoints, and all its output is
+// committed.
 func (c *Coordinator) Ended() bool { return c.halted && c.flight == nil && c.Committed(c.completed) }
 
 // Worker returns what a worker has reported.

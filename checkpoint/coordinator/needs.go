@@ -2,7 +2,8 @@ package coordinator
 
 import weirpb "github.com/weirstream/weir/api/proto"
 
-// maxNeeds keeps an acknowledgement small. The JobManager reads a part that needs more files.
+// maxNeeds keeps an acknowledgement small. One whose part needs more files lists none, and the JobManager reads
+// the part instead.
 const maxNeeds = 10_000
 
 // NeedsOf returns what an acknowledgement says of a part and its files: their names and sizes.

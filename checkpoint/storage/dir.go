@@ -2,7 +2,6 @@ package storage
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -13,6 +12,8 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+
+	"github.com/google/renameio/v2"
 )
 
 // State is private to its owner and, if the umask allows, the owner's group.
@@ -36,30 +37,29 @@ func (d dir) Put(ctx context.Context, name string, r io.Reader, size int64) erro
 	if err := checkName(name); err != nil {
 		return err
 	}
-	f, err := createTemporary(d.path(path.Dir(name)))
+	f, err := createTemporary(d.path(name))
 	if err != nil {
 		return fmt.Errorf("write %s: %w", name, err)
 	}
-	_, err = io.CopyBuffer(writeBehind(f), &exactReader{ctx, r, size}, make([]byte, min(max(size, 1), chunkSize)))
+	_, err = io.CopyBuffer(writeBehind(f.File), &exactReader{ctx, r, size}, make([]byte, min(max(size, 1), chunkSize)))
 	if err == nil {
-		err = f.Sync()
-	}
-	if err = errors.Join(err, f.Close()); err == nil {
-		err = os.Rename(f.Name(), d.path(name))
+		err = f.CloseAtomicallyReplace()
 	}
 	if err != nil {
-		_ = os.Remove(f.Name())
+		_ = f.Cleanup()
 		d.removeEmptyFolders(name)
 		return fmt.Errorf("write %s: %w", name, err)
 	}
 	return d.syncFolders(name)
 }
 
-// createTemporary makes a new file in a folder that a Delete may be removing just now.
-func createTemporary(folder string) (f *os.File, err error) {
+// createTemporary makes the file that will be renamed to target. It tries again if a Delete removes the folder meanwhile.
+func createTemporary(target string) (f *renameio.PendingFile, err error) {
+	folder := filepath.Dir(target)
 	for range 100 {
-		if err = makeFolder(folder); err == nil {
-			f, err = os.OpenFile(filepath.Join(folder, ".tmp-"+rand.Text()), os.O_WRONLY|os.O_CREATE|os.O_EXCL, fileMode)
+		err = makeFolder(folder)
+		if err == nil {
+			f, err = renameio.NewPendingFile(target, renameio.WithTempDir(folder), renameio.WithPermissions(fileMode))
 		}
 		if !errors.Is(err, fs.ErrNotExist) {
 			break
