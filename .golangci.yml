@@ -6,6 +6,7 @@ run:
     - chaos
     - connectors
     - deploy
+    - operations
 linters:
   default: standard
   enable:

@@ -11,13 +11,13 @@ const module = "github.com/weirstream/weir/"
 
 // layers is the table in docs/architecture.md. A package imports its own layer and those after it.
 var layers = [][]string{
-	{"cmd"}, {"examples", "bench", "e2e"}, {"client"}, {"connector"}, {"stream"}, {"jobmanager"}, {"taskmanager"},
+	{"cmd"}, {"examples", "bench", "e2e", "internal/jobtest"}, {"client"}, {"connector"}, {"stream"}, {"jobmanager"}, {"taskmanager"},
 	{"network"}, {"snapshot"}, {"state"}, {"checkpoint"}, {"format"}, {"internal"}, {"api"},
 }
 
 func layerOf(t *testing.T, path string) int {
-	top, _, _ := strings.Cut(strings.TrimPrefix(path, module), "/")
-	layer := slices.IndexFunc(layers, func(folders []string) bool { return slices.Contains(folders, top) })
+	holds := func(folder string) bool { return strings.HasPrefix(path+"/", module+folder+"/") }
+	layer := slices.IndexFunc(layers, func(folders []string) bool { return slices.ContainsFunc(folders, holds) })
 	if layer < 0 {
 		t.Fatalf("%s is in no layer", path)
 	}
@@ -44,6 +44,14 @@ func TestImportsPointDown(t *testing.T) {
 			if strings.HasPrefix(imported, module) && layerOf(t, imported) < layerOf(t, path) {
 				t.Errorf("%s imports %s, which is above it", path, imported)
 			}
+		}
+	}
+}
+
+func TestTheAPIKnowsNeitherTheNetworkNorTheProtobufs(t *testing.T) {
+	for _, imported := range list(t, "Imports", "./stream")[module+"stream"] {
+		if imported == module+"network" || strings.Contains(imported, "proto") {
+			t.Errorf("package stream imports %s", imported)
 		}
 	}
 }

@@ -30,7 +30,8 @@ func (a *aligner) pass(channel int, barrier *weirpb.Barrier) (bool, error) {
 		return false, fmt.Errorf("barrier %d came while aligning barrier %d", id, a.current)
 	}
 	a.current, a.blocked[channel] = id, true
-	if a.passed++; a.passed < len(a.blocked) {
+	a.passed++
+	if a.passed < len(a.blocked) {
 		return false, nil
 	}
 	a.passed = 0

@@ -2,10 +2,10 @@ package network
 
 import (
 	"encoding/binary"
-	"math"
 	"sync"
 
 	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/internal/eventtime"
 )
 
 const (
@@ -28,7 +28,7 @@ type Batch struct {
 	Data    []byte
 	Records int
 	// Progress is how far the sender had come after these records.
-	Progress Progress
+	Progress eventtime.Progress
 	// Barrier, if not nil, follows the records.
 	Barrier *weirpb.Barrier
 }
@@ -43,9 +43,6 @@ func (b *Batch) cost() amount {
 
 // Times holds the timestamps of a batch. It is empty on a channel with no event time.
 type Times []byte
-
-// Unstamped stands for the earliest time that is not late, which only the receiver knows.
-const Unstamped = math.MinInt64
 
 // At returns the timestamp of record i.
 func (t Times) At(i int) int64 {

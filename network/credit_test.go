@@ -21,7 +21,8 @@ func newPipe(channels, recordSize int) *pipe {
 // fill sends until the credit is spent, and returns what is then queued.
 func (p *pipe) fill() (queued amount) {
 	for o := p.outlet; !o.Spent(); {
-		if o.Data = append(o.Data, p.record...); o.Added() {
+		o.Data = append(o.Data, p.record...)
+		if o.Added() {
 			must(0, o.Send(Batch{}))
 		}
 	}
@@ -101,7 +102,8 @@ func TestAnEmptyChannelAlwaysHasCredit(t *testing.T) {
 			if renewed, due := l.consume(0, cost); due {
 				granted = renewed
 			}
-			if consumed = consumed.plus(cost); consumed.reaches(granted.limit) || granted.batch < 1 || granted.batch > maxBatchRecords {
+			consumed = consumed.plus(cost)
+			if consumed.reaches(granted.limit) || granted.batch < 1 || granted.batch > maxBatchRecords {
 				t.Fatalf("seed %d: after %v, the grant is %v", seed, consumed, granted)
 			}
 		}

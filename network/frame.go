@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/internal/eventtime"
 )
 
 const (
@@ -118,13 +119,13 @@ func (a *assembler) add(f *frame) (Batch, bool, error) {
 		}
 		data, a.pieces = a.pieces, nil
 	}
-	if f.rest.GetRecords() > maxBatchRecords || f.rest.GetActivity() > uint32(Ended) {
+	if f.rest.GetRecords() > maxBatchRecords || f.rest.GetActivity() > uint32(eventtime.Ended) {
 		return Batch{}, false, errors.New("a frame's header is out of range")
 	}
 	return Batch{
 		Data:     data,
 		Records:  int(f.rest.GetRecords()),
-		Progress: Progress{f.rest.GetWatermark(), Activity(f.rest.GetActivity()), f.rest.GetLoaded()},
+		Progress: eventtime.Progress{Watermark: f.rest.GetWatermark(), Activity: eventtime.Activity(f.rest.GetActivity()), Loaded: f.rest.GetLoaded()},
 		Barrier:  f.rest.GetBarrier(),
 	}, true, nil
 }

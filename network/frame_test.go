@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/internal/eventtime"
 )
 
 func noise(size int) []byte {
@@ -33,7 +34,7 @@ func unmarshal(wire []byte) (*frame, error) {
 func TestBatchesSurviveFraming(t *testing.T) {
 	id := ChannelID{1, 2, 3}
 	for _, size := range []int{0, 1, bufferSize / 8, maxBatchBytes, bufferSize, bufferSize + 1, 2 * maxBatchBytes, maxBatchBytes + bufferSize + 1} {
-		want := Batch{noise(size), 7, Progress{NoWatermark, Idle, true}, &weirpb.Barrier{Checkpoint: 9, Kind: weirpb.Barrier_STOP}}
+		want := Batch{noise(size), 7, eventtime.Progress{Watermark: eventtime.NoWatermark, Activity: eventtime.Idle, Loaded: true}, &weirpb.Barrier{Checkpoint: 9, Kind: weirpb.Barrier_STOP}}
 		var a assembler
 		var got []Batch
 		must(0, splitBatch(id.proto(), want, func(f *frame) error {
@@ -81,7 +82,7 @@ func FuzzFrames(f *testing.F) {
 	f.Add(piece, marshal(&frame{data: noise(16), rest: weirpb.Frame{Records: 2, Watermark: -1, Barrier: &weirpb.Barrier{Checkpoint: 1}}}))
 	f.Fuzz(func(t *testing.T, first, second []byte) {
 		s := story{refused: -1}
-		s.do("channels", []string{"timed"})
+		s.Play("channels", []string{"timed"})
 		var a assembler
 		for _, wire := range [][]byte{first, second} {
 			f, err := unmarshal(wire)

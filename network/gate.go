@@ -7,45 +7,51 @@ import (
 	"time"
 
 	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/internal/eventtime"
 )
 
 // Inlet describes one channel of a gate.
 type Inlet struct {
-	// Input is the operator's input that the channel feeds.
-	Input int
-	// Timed says that the records have timestamps. Only then does the watermark count.
-	Timed bool
+	eventtime.Channel
 	// Keyed says that the records can be routed again by key, so that a barrier may overtake them.
 	Keyed bool
 	// Broadcast says that the records update a broadcast table.
 	Broadcast bool
 }
 
-// Gate is the receiving end of all the channels into one subtask. Batches are
-// delivered from any goroutine; only the subtask's own calls the exported methods.
+// Gate is the receiving end of all the channels into one subtask. It has a queue of batches for each channel.
+//
+// Senders deliver batches from any goroutine. Only the subtask's loop calls the exported methods: it asks for a
+// batch with [Gate.Next], handles the records in as many turns as it likes, and then calls [Gate.Release].
+// A batch stays at the front of its queue until then. The progress and the barrier that follow its records
+// count only on release, so neither can pass a record of its own channel, except by [Gate.Overtake].
+//
+// A gate keeps these invariants:
+//
+//   - It takes every batch that is delivered, so a slow channel never blocks another on the same connection.
+//     Credit, which the [ledger] renews on release, is what bounds the queues.
+//   - The batches of one channel are handled in order. Between channels they take turns.
+//   - Once a channel's barrier is released, the channel gives nothing more until every channel's is: see [aligner].
+//   - A batch with no records is given out even if the subtask refuses the channel's records, so a barrier can reach a blocked subtask.
 type Gate struct {
 	wake func()
 
-	mu       sync.Mutex // guards each channel's queue and arrived
+	mu       sync.Mutex // guards each channel's queue and withBarrier
 	channels []channel
 
 	aligner aligner
 	ledger  ledger
-	turn    int
-	// origins is where Progress adds up the channels of each origin.
-	origins []origin
+	time    *eventtime.Inputs
+	// turn is the channel to look at first.
+	turn int
 }
 
 type channel struct {
 	Inlet
-	Lineage
-	queue   []*Delivery
-	arrived *Delivery // the queued batch that carries a barrier
-	grant   func(grant)
-
-	progress Progress
-	advanced time.Time // when the watermark last moved
-	closing  bool      // whether it has ever been Closing
+	queue []*Delivery
+	// withBarrier is the queued batch that carries a barrier, or nil.
+	withBarrier *Delivery
+	grant       func(grant)
 }
 
 // Delivery is a batch at its gate. It stays there until it is released.
@@ -69,12 +75,17 @@ func (d *Delivery) Unpack() ([]byte, Times) {
 
 // NewGate returns a gate that calls wake when a batch arrives.
 func NewGate(inlets []Inlet, wake func()) *Gate {
-	g := &Gate{wake: wake, aligner: newAligner(len(inlets)), ledger: newLedger(len(inlets)), origins: make([]origin, 1)}
+	g := &Gate{wake: wake, aligner: newAligner(len(inlets)), ledger: newLedger(len(inlets))}
+	var timed []eventtime.Channel
 	for _, inlet := range inlets {
-		g.channels = append(g.channels, channel{Inlet: inlet, progress: Start(), advanced: time.Now()})
+		g.channels, timed = append(g.channels, channel{Inlet: inlet}), append(timed, inlet.Channel)
 	}
+	g.time = eventtime.NewInputs(timed, time.Now())
 	return g
 }
+
+// Time returns how far the channels have come, as of the batches that were released.
+func (g *Gate) Time() *eventtime.Inputs { return g.time }
 
 // Channels returns the number of channels.
 func (g *Gate) Channels() int { return len(g.channels) }
@@ -83,15 +94,6 @@ func (g *Gate) Channels() int { return len(g.channels) }
 // credit, and the rest is for the batch that passes it and the one being filled.
 func (g *Gate) LimitChannels(bytes int64) {
 	g.ledger.bytes = min(g.ledger.bytes, max(bytes/2, scarceChannelBytes))
-}
-
-// SetLineages gives each channel its lineage, in order. Without it, none follows another.
-func (g *Gate) SetLineages(lineages []Lineage) {
-	count := 1
-	for i := range g.channels {
-		g.channels[i].Lineage, count = lineages[i], max(count, lineages[i].Origin+1)
-	}
-	g.origins = make([]origin, count)
 }
 
 func (g *Gate) deliver(index int, batch Batch) error {
@@ -111,28 +113,25 @@ func (g *Gate) deliver(index int, batch Batch) error {
 	d := &Delivery{Batch: batch, Inlet: c.Inlet, channel: index}
 	c.queue = append(c.queue, d)
 	if batch.Barrier != nil {
-		c.arrived = d
+		c.withBarrier = d
 	}
 	return nil
 }
 
-// Next returns the batch to work on, or nil. Channels take turns, but one is
-// passed over while it waits for alignment, or if it has records and wanted
-// refuses them, or if paced is set and it has run ahead in event time.
+// Next returns the batch to work on, or nil. It passes over a channel that waits for alignment. It also passes over
+// a channel's records if wanted refuses them, or if paced is set and the channel has run ahead in event time.
 func (g *Gate) Next(now time.Time, paced bool, wanted func(Inlet) bool) *Delivery {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	var pace Pace
-	for i := range g.channels {
-		if c := &g.channels[i]; paced && c.Timed && wanted(c.Inlet) {
-			pace.Show(c.progress, len(c.queue) > 0, now.Sub(c.advanced))
-		}
+	var pace eventtime.Pace
+	if paced {
+		pace = g.time.Pace(now, func(i int) (taken, hasRecords bool) { return wanted(g.channels[i].Inlet), len(g.channels[i].queue) > 0 })
 	}
 	for range g.channels {
 		c := &g.channels[g.turn]
 		if len(c.queue) > 0 && !g.aligner.blocked[g.turn] {
 			d := c.queue[0]
-			if d.Next == d.Records || wanted(c.Inlet) && (!c.Timed || pace.Allows(c.progress.Watermark) || Live(c.progress.Watermark, now)) {
+			if d.Next == d.Records || wanted(c.Inlet) && g.time.MayGoOn(g.turn, pace) {
 				return d
 			}
 		}
@@ -141,17 +140,15 @@ func (g *Gate) Next(now time.Time, paced bool, wanted func(Inlet) bool) *Deliver
 	return nil
 }
 
-// Restamp gives a stamp to the records whose sender could not know how far time has gone on
-// without it: those that are [Unstamped], and those of a closing channel from before earliest.
-// A record that is behind the sender's own watermark was stamped so on purpose, and stays.
-func (g *Gate) Restamp(d *Delivery, earliest, stamp int64) {
-	c := &g.channels[d.channel]
-	if !c.Timed {
+// Restamp replaces the stale timestamps of the records that are not handled yet: see [eventtime.Inputs.Stale].
+func (g *Gate) Restamp(d *Delivery, earliestOnTime, stamp int64) {
+	if !d.Timed {
 		return
 	}
 	_, times := d.Unpack()
+	stale := g.time.Stale(d.channel, earliestOnTime)
 	for i := d.Next; i < d.Records; i++ {
-		if at := times.At(i); at == Unstamped || c.closing && c.progress.Watermark <= at && at < earliest {
+		if stale.Contains(times.At(i)) {
 			times.set(i, stamp)
 		}
 	}
@@ -171,16 +168,13 @@ func (g *Gate) Release(d *Delivery, now time.Time) (*weirpb.Barrier, error) {
 	g.mu.Lock()
 	c.queue[0] = nil
 	c.queue = c.queue[1:]
-	if c.arrived == d {
-		c.arrived = nil
+	if c.withBarrier == d {
+		c.withBarrier = nil
 	}
 	g.mu.Unlock()
 	g.turn = (d.channel + 1) % len(g.channels)
 
-	if d.Progress.Watermark > c.progress.Watermark {
-		c.advanced = now
-	}
-	c.progress, c.closing = d.Progress, c.closing || d.Progress.Activity == Closing
+	g.time.Advance(d.channel, d.Progress, now)
 	if renewed, due := g.ledger.consume(d.channel, d.cost()); due {
 		c.grant(renewed)
 	}
@@ -195,16 +189,6 @@ func (g *Gate) Release(d *Delivery, now time.Time) (*weirpb.Barrier, error) {
 	return d.Barrier, nil
 }
 
-// Timed reports whether any channel has event time.
-func (g *Gate) Timed() bool {
-	for i := range g.channels {
-		if g.channels[i].Timed {
-			return true
-		}
-	}
-	return false
-}
-
 // Aligning reports whether a barrier has passed on some channels but not on all.
 func (g *Gate) Aligning() bool { return g.aligner.passed > 0 }
 
@@ -216,7 +200,7 @@ func (g *Gate) Overtake() (*weirpb.Barrier, []*Delivery, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for i := range g.channels {
-		if c := &g.channels[i]; !g.aligner.blocked[i] && (!c.Keyed || c.arrived == nil) {
+		if c := &g.channels[i]; !g.aligner.blocked[i] && (!c.Keyed || c.withBarrier == nil) {
 			return nil, nil, nil
 		}
 	}
@@ -226,29 +210,12 @@ func (g *Gate) Overtake() (*weirpb.Barrier, []*Delivery, error) {
 		if g.aligner.blocked[i] {
 			continue
 		}
-		overtaken = append(overtaken, c.queue[:slices.Index(c.queue, c.arrived)+1]...)
-		barrier := c.arrived.Barrier
-		c.arrived.Barrier, c.arrived = nil, nil
+		overtaken = append(overtaken, c.queue[:slices.Index(c.queue, c.withBarrier)+1]...)
+		barrier := c.withBarrier.Barrier
+		c.withBarrier.Barrier, c.withBarrier = nil, nil
 		if aligned, err := g.aligner.pass(i, barrier); aligned || err != nil {
 			return barrier, overtaken, err
 		}
 	}
 	panic("network: every channel is blocked, yet the barrier is not aligned")
-}
-
-// Progress returns how far the chosen channels have come together.
-func (g *Gate) Progress(chosen func(Inlet) bool) Progress {
-	for i := range g.origins {
-		g.origins[i] = origin{Nothing(), Nothing()}
-	}
-	for i := range g.channels {
-		if c := &g.channels[i]; chosen(c.Inlet) {
-			g.origins[c.Origin].add(c.progress, c.Follows)
-		}
-	}
-	merged := Nothing()
-	for _, o := range g.origins {
-		merged = merged.Merge(o.progress())
-	}
-	return merged
 }

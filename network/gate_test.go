@@ -9,6 +9,7 @@ import (
 	"time"
 
 	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/internal/eventtime"
 )
 
 func anyInlet(Inlet) bool { return true }
@@ -26,7 +27,7 @@ type cut struct {
 }
 
 func (c *cut) send(channel int) {
-	o, batch := c.outlets[channel], Batch{Progress: Start()}
+	o, batch := c.outlets[channel], Batch{Progress: eventtime.Start()}
 	for i := c.rng.IntN(4); i > 0 && !o.Spent(); i-- {
 		o.Data = binary.BigEndian.AppendUint32(o.Data, c.sent[channel])
 		o.Added()
@@ -65,7 +66,8 @@ func (c *cut) snapshot(barrier *weirpb.Barrier, overtaken []*Delivery) {
 	counts := slices.Clone(c.handled)
 	for _, d := range overtaken {
 		for record := d.Next; record < d.Records; record++ {
-			if c.expect(counts, d, record); !d.Keyed {
+			c.expect(counts, d, record)
+			if !d.Keyed {
 				c.Fatalf("a record of channel %d was overtaken, and has no key", d.Input)
 			}
 		}
@@ -85,7 +87,7 @@ func TestEveryCheckpointIsAConsistentCut(t *testing.T) {
 		rng := rand.New(rand.NewPCG(seed, 0))
 		inlets := make([]Inlet, 1+rng.IntN(4))
 		for i := range inlets {
-			inlets[i] = Inlet{Input: i, Keyed: rng.IntN(4) > 0}
+			inlets[i] = Inlet{Channel: eventtime.Channel{Input: i}, Keyed: rng.IntN(4) > 0}
 		}
 		c := cut{T: t, rng: rng, sent: make([]uint32, len(inlets)), handled: make([]uint32, len(inlets)), checkpoint: 1, before: map[int]uint32{}}
 		c.gate, c.outlets = joined(inlets)
@@ -117,9 +119,9 @@ func TestEveryCheckpointIsAConsistentCut(t *testing.T) {
 }
 
 func TestProgressDoesNotPileUpOnABlockedChannel(t *testing.T) {
-	gate, outlets := joined([]Inlet{{Timed: true}})
+	gate, outlets := joined([]Inlet{{Channel: eventtime.Channel{Timed: true}}})
 	for watermark := range int64(10_000) {
-		batch := Batch{Progress: Progress{Watermark: watermark}}
+		batch := Batch{Progress: eventtime.Progress{Watermark: watermark}}
 		if watermark == 5000 {
 			batch.Barrier = &weirpb.Barrier{Checkpoint: 1}
 		}
@@ -128,7 +130,7 @@ func TestProgressDoesNotPileUpOnABlockedChannel(t *testing.T) {
 	var seen []int64
 	for d := gate.Next(time.Time{}, false, anyInlet); d != nil; d = gate.Next(time.Time{}, false, anyInlet) {
 		must(gate.Release(d, time.Time{}))
-		seen = append(seen, gate.Progress(anyInlet).Watermark)
+		seen = append(seen, gate.Time().Timed().Watermark)
 	}
 	if !slices.Equal(seen, []int64{0, 4999, 5000, 9999}) {
 		t.Errorf("the task saw %d watermarks, from %v on", len(seen), seen[:min(len(seen), 4)])
@@ -136,7 +138,7 @@ func TestProgressDoesNotPileUpOnABlockedChannel(t *testing.T) {
 }
 
 func TestTimestampsTravelWithTheirRecords(t *testing.T) {
-	gate, outlets := joined([]Inlet{{Timed: true}})
+	gate, outlets := joined([]Inlet{{Channel: eventtime.Channel{Timed: true}}})
 	o := outlets[0]
 	for _, at := range []int64{math.MinInt64, 7} {
 		o.Data, o.Times = append(o.Data, "abc"...), o.Times.Append(at)
@@ -147,24 +149,8 @@ func TestTimestampsTravelWithTheirRecords(t *testing.T) {
 	if records, times := gate.Next(time.Time{}, false, anyInlet).Unpack(); string(records) != "abcabc" || times.At(0) != math.MinInt64 || times.At(1) != 7 {
 		t.Errorf("got %q at %v", records, times)
 	}
-	if o.Added(); o.Send(Batch{}) == nil {
+	o.Added()
+	if o.Send(Batch{}) == nil {
 		t.Error("a batch with no room for its timestamp was delivered")
-	}
-}
-
-func TestMerge(t *testing.T) {
-	at := func(watermark int64, activity Activity) Progress { return Progress{watermark, activity, true} }
-	for _, c := range [][3]Progress{
-		{at(5, Active), at(9, Active), at(5, Active)},
-		{at(5, Idle), at(9, Active), at(9, Active)},
-		{at(5, Active), at(9, Ended), at(5, Active)},
-		{at(5, Idle), at(9, Ended), at(9, Idle)},
-		{at(5, Ended), at(9, Ended), at(9, Ended)},
-		{Start(), at(9, Active), Start()},
-		{Nothing(), at(9, Idle), at(9, Idle)},
-	} {
-		if c[0].Merge(c[1]) != c[2] || c[1].Merge(c[0]) != c[2] {
-			t.Errorf("%v and %v give %v, want %v", c[0], c[1], c[0].Merge(c[1]), c[2])
-		}
 	}
 }

@@ -115,7 +115,8 @@ func TestOnlyTheClustersCertificateIsAdmitted(t *testing.T) {
 				InsecureSkipVerify:   true,
 				GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &certificate, nil },
 			})))
-			if synctest.Wait(); (err == nil) != (name == "own") || len(w.to.faults) > 0 {
+			synctest.Wait()
+			if (err == nil) != (name == "own") || len(w.to.faults) > 0 {
 				t.Errorf("with the certificate %s: got %v, and the worker had %d faults", name, err, len(w.to.faults))
 			}
 		})

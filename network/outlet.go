@@ -1,6 +1,10 @@
 package network
 
-import "sync/atomic"
+import (
+	"sync/atomic"
+
+	"github.com/weirstream/weir/internal/eventtime"
+)
 
 // overdraft is how much more a channel may send, after the batch that used up
 // its credit, while its task finishes one input record. It lets the task return
@@ -16,7 +20,7 @@ type Outlet struct {
 	records int
 	full    int // records
 	sent    amount
-	told    Progress
+	told    eventtime.Progress
 	// ceiling is where the overdraft ends. It is zero while there is credit.
 	ceiling amount
 
@@ -28,7 +32,7 @@ type Outlet struct {
 
 // NewOutlet returns an outlet that calls wake when it gets credit.
 func NewOutlet(wake func()) *Outlet {
-	o := &Outlet{full: firstGrant.batch, told: Start(), wake: wake}
+	o := &Outlet{full: firstGrant.batch, told: eventtime.Start(), wake: wake}
 	o.credit.Store(&firstGrant)
 	return o
 }
@@ -43,7 +47,7 @@ func (o *Outlet) Added() bool {
 func (o *Outlet) Waiting() int { return o.records }
 
 // Told returns the progress that the receiver was last sent.
-func (o *Outlet) Told() Progress { return o.told }
+func (o *Outlet) Told() eventtime.Progress { return o.told }
 
 // Send sends the waiting records as a batch, with whatever credit there is.
 // The caller gives the batch's progress and barrier.

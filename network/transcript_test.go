@@ -3,8 +3,6 @@ package network
 import (
 	"fmt"
 	"math"
-	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,6 +10,8 @@ import (
 	"time"
 
 	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/internal/eventtime"
+	"github.com/weirstream/weir/internal/transcript"
 )
 
 func must[T any](v T, err error) T {
@@ -21,24 +21,8 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-// TestTranscripts plays the stories in testdata. Each has a title and then
-// commands, some with the expected answer after an arrow.
 func TestTranscripts(t *testing.T) {
-	for _, file := range must(filepath.Glob("testdata/*.txt")) {
-		for _, text := range strings.Split(strings.TrimSpace(string(must(os.ReadFile(file)))), "\n\n")[1:] {
-			lines := strings.Split(text, "\n")
-			t.Run(lines[0], func(t *testing.T) {
-				s := story{refused: -1}
-				for _, line := range lines[1:] {
-					command, want, _ := strings.Cut(line, "->")
-					words := strings.Fields(command)
-					if got := s.do(words[0], words[1:]); got != strings.TrimSpace(want) {
-						t.Fatalf("%s: got %q at\n%s", file, got, line)
-					}
-				}
-			})
-		}
-	}
+	transcript.Run(t, "testdata/*.txt", func() transcript.Player { return &story{refused: -1} })
 }
 
 // A story plays the senders of a gate, and its task.
@@ -49,12 +33,12 @@ type story struct {
 	refused int
 }
 
-func (s *story) do(verb string, args []string) string {
+func (s *story) Play(verb string, args []string) string {
 	switch verb {
 	case "channels":
 		var inlets []Inlet
 		for i, kind := range args {
-			inlets = append(inlets, Inlet{Input: i, Keyed: kind == "keyed", Timed: kind == "timed"})
+			inlets = append(inlets, Inlet{Channel: eventtime.Channel{Input: i, Timed: kind == "timed"}, Keyed: kind == "keyed"})
 		}
 		s.gate, s.outlets = joined(inlets)
 		s.now = time.Now()
@@ -65,7 +49,7 @@ func (s *story) do(verb string, args []string) string {
 	case "wait":
 		s.now = s.now.Add(must(time.ParseDuration(args[0])))
 	case "watermark":
-		return fmt.Sprint(s.gate.Progress(func(in Inlet) bool { return in.Timed }).Watermark / 1e6)
+		return fmt.Sprint(s.gate.Time().Timed().Watermark / 1e6)
 	case "work":
 		return s.work(math.MaxInt)
 	case "handle":
@@ -88,13 +72,13 @@ func joined(inlets []Inlet) (*Gate, []*Outlet) {
 }
 
 func (s *story) send(channel int, words []string) {
-	o, batch := s.outlets[channel], Batch{Progress: Start()}
+	o, batch := s.outlets[channel], Batch{Progress: eventtime.Start()}
 	for _, word := range words {
 		switch {
 		case word == "idle":
-			batch.Progress.Activity = Idle
+			batch.Progress.Activity = eventtime.Idle
 		case word == "ended":
-			batch.Progress.Activity = Ended
+			batch.Progress.Activity = eventtime.Ended
 		case word == "@end":
 			batch.Progress.Watermark = math.MaxInt64
 		case word[0] == '@':
@@ -103,7 +87,8 @@ func (s *story) send(channel int, words []string) {
 			batch.Barrier = &weirpb.Barrier{Checkpoint: uint64(must(strconv.Atoi(word[1:])))}
 		default:
 			for _, record := range []byte(word) {
-				if o.Data = append(o.Data, record); s.gate.channels[channel].Timed {
+				o.Data = append(o.Data, record)
+				if s.gate.channels[channel].Timed {
 					o.Times = o.Times.Append(0)
 				}
 				o.Added()

@@ -92,7 +92,8 @@ func TestAsyncRetries(t *testing.T) {
 	}
 	t.Run("an ordinary error fails the job after the retries", func(t *testing.T) {
 		tries, err := run(t, func(context.Context, int) error { return errors.New("no such customer") })
-		if mentions(t, err, `operator "call"`, "failed 2 times", "no such customer"); tries != 2 {
+		mentions(t, err, `operator "call"`, "failed 2 times", "no such customer")
+		if tries != 2 {
 			t.Errorf("%d tries, want 2", tries)
 		}
 	})
@@ -148,7 +149,8 @@ func TestAFailedCallSaysWhetherItsRecordWasRestored(t *testing.T) {
 	r.start(1, build)
 	r.until("the record is read", in.drained)
 	err := r.attempt.Checkpoint(weirpb.Barrier_PERIODIC)
-	if close(fail); err != nil {
+	close(fail)
+	if err != nil {
 		t.Fatal(err)
 	}
 	for _, restored := range []bool{false, true} {

@@ -69,7 +69,8 @@ func ExampleSecret() {
 				return stream.Retryable(err)
 			}
 			defer response.Body.Close()
-			if err = fmt.Errorf("the pager answered %s", response.Status); response.StatusCode >= 500 {
+			err = fmt.Errorf("the pager answered %s", response.Status)
+			if response.StatusCode >= 500 {
 				return stream.Retryable(err)
 			} else if response.StatusCode >= 300 {
 				return err

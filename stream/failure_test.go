@@ -100,7 +100,8 @@ func TestAFailureNamesTheOperatorAndTheRecord(t *testing.T) {
 			r := newRig(t, time.Hour)
 			r.start(2, func(job *stream.Job) { c.build(stream.Read(job, "in", closedTopic(1, upTo(10)...).source)) })
 			err := r.attempt.Wait()
-			if mentions(t, err, c.want...); strings.Contains(err.Error(), "goroutine") {
+			mentions(t, err, c.want...)
+			if strings.Contains(err.Error(), "goroutine") {
 				t.Errorf("the error has a stack trace: %v", err)
 			}
 		})
@@ -116,7 +117,8 @@ func TestOperatorsAreClosedAfterAFailure(t *testing.T) {
 			return func(int) error { return errors.New("refused") }
 		})
 	})
-	if mentions(t, r.attempt.Wait(), "refused"); closed.Load() != 3 {
+	mentions(t, r.attempt.Wait(), "refused")
+	if closed.Load() != 3 {
 		t.Errorf("%d of 3 subtasks were closed", closed.Load())
 	}
 }

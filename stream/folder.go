@@ -1,9 +1,6 @@
 package stream
 
-import (
-	weirpb "github.com/weirstream/weir/api/proto"
-	"github.com/weirstream/weir/taskmanager/task"
-)
+import "github.com/weirstream/weir/taskmanager/task"
 
 // EarlierOutput is what the checkpoint that an attempt starts from says of a sink's output folder.
 type EarlierOutput struct {
@@ -19,34 +16,18 @@ type EarlierOutput struct {
 // OutputFolder declares the absolute path or s3:// URL of a folder in which a sink keeps hidden files.
 // Their names must start with ".ID-RUN-", from [Subtask.ID] and [Subtask.Run]. Weir removes them when the job is deleted.
 func (s *Subtask) OutputFolder(folder string) EarlierOutput {
+	stored := task.ValidText(folder)
 	s.OnCheckpoint(func(c Checkpoint) error {
-		c.share.SetOutputFolder(task.ValidText(folder))
+		c.share.SetOutputFolder(stored)
 		return nil
 	})
-	if s.chain.planning || s.op.Restore.Snapshot == nil {
+	origin := s.op.Origin
+	if origin.Attempt == 0 {
 		return EarlierOutput{}
 	}
-	from := s.op.Restore.Snapshot
-	earlier := EarlierOutput{
-		Attempt: int(from.Manifest.Attempt), Final: from.Manifest.GetBarrier().GetKind() == weirpb.Barrier_FINAL, Upgraded: s.op.OnTrial,
-	}
-	if _, subtasks := from.Operator(s.ID()); len(subtasks) > 0 && from.Manifest.Run == s.Run() {
-		earlier.Folder = subtasks[0].GetOutputFolder()
-	}
-	if earlier.Folder == task.ValidText(folder) {
+	earlier := EarlierOutput{Folder: origin.OutputFolder, Attempt: int(origin.Attempt), Final: origin.Final, Upgraded: s.op.Place.OnTrial}
+	if earlier.Folder == stored {
 		earlier.Folder = folder
 	}
 	return earlier
-}
-
-// Final reports whether this is the job's last checkpoint, because all its input has ended or it is being drained.
-func (c Checkpoint) Final() bool { return c.share.Kind == weirpb.Barrier_FINAL }
-
-// OnThisHost marks an error that the job might not meet on another host, such as a missing folder.
-// The job then tries the other hosts, and the error counts only if none will do. It leaves nil alone.
-func OnThisHost(err error) error {
-	if err == nil {
-		return nil
-	}
-	return task.HostError{Err: err}
 }

@@ -13,6 +13,7 @@ import (
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint/storage"
+	"github.com/weirstream/weir/internal/jobtest"
 	"github.com/weirstream/weir/stream"
 	"github.com/weirstream/weir/taskmanager/local"
 	"github.com/weirstream/weir/taskmanager/task"
@@ -36,7 +37,7 @@ func newRig(t testing.TB, interval time.Duration) *rig {
 
 func compile(t testing.TB, build func(*stream.Job)) *task.Graph {
 	t.Helper()
-	graph, err := stream.Compile("test", build)
+	graph, err := jobtest.Compile("test", build)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -162,7 +163,8 @@ func (t *topic[T]) Read(ctx context.Context, split stream.Split[int], out *strea
 		t.read[split.Index] = at
 		rest, closed, changed := t.partitions[split.Index][at:], t.closed[split.Index], t.changed
 		t.mu.Unlock()
-		if rest = rest[:min(len(rest), 100)]; len(rest) > 0 {
+		rest = rest[:min(len(rest), 100)]
+		if len(rest) > 0 {
 			if err := out.EmitAll(rest, func(i int) int { return at + i + 1 }); err != nil {
 				return err
 			}

@@ -81,7 +81,8 @@ func TestTimersOfAnIdleOperatorAreNotLateDownstream(t *testing.T) {
 				}).Write("out", out.sink())
 			})
 			r.until("all is idle", func() bool { return r.watermarkOfLastTask() == 100 })
-			if r.step(a); c.wakes {
+			r.step(a)
+			if c.wakes {
 				a.add(0, 150)
 				r.until("time goes on", func() bool { return r.watermarkOfLastTask() == 150 })
 			}

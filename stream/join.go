@@ -1,6 +1,11 @@
 package stream
 
-import "iter"
+import (
+	"iter"
+
+	"github.com/weirstream/weir/stream/graph"
+	"github.com/weirstream/weir/taskmanager/exchange"
+)
 
 // Pair is a record from each side of a join.
 type Pair[L, R any] struct {
@@ -61,15 +66,12 @@ func (j Joined[K, L, R]) InWindows(id string, windows Windows) Stream[Window[K, 
 // cloner returns a function that copies a record, so that it can be in several
 // pairs although whoever gets one may change it.
 func cloner[T any](s *Subtask) func(T) T {
-	if s.chain.planning {
-		return nil
+	if !s.instance.Rehearsing() {
+		if clone := exchange.Copier(s.op, graph.CodecOf[T]()); clone != nil {
+			return clone
+		}
 	}
-	var clone T
-	lend := copying(s, func(record T) { clone = record })
-	return func(record T) T {
-		lend(record)
-		return clone
-	}
+	return func(record T) T { return record }
 }
 
 // CoGroup calls f with both sides' records of each key and window, even if one
@@ -99,7 +101,7 @@ func coGroup[K comparable, L, R, Out any](j Joined[K, L, R], kind, id string, wi
 		add := newWindower(s, windows, "counts", counting(keep), results[int64]{
 			fire: func(at span, _ int64) {
 				sides := Sides[L, R]{lefts.between(at.start, at.last), rights.between(at.start, at.last)}
-				s.check(f(windowOf(s.Key(), at, sides), emit))
+				s.op.Check(f(windowOf(s.Key(), at, sides), emit))
 			},
 			forget: func(before int64) {
 				lefts.trim(before)

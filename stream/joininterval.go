@@ -54,9 +54,9 @@ func (side intervalSide[T]) expire(watermark int64) int64 {
 // matcher returns the function that pairs one side's record, and reports whether it was on time.
 // kept numbers the records of a key.
 func matcher[T, Other any](s *Subtask, own intervalSide[T], others intervalSide[Other], kept *Value[int64], due *alarm, emit func(T, Other)) func(T) bool {
-	clock, clone := &s.op.Clock, cloner[T](s)
+	clock, clone := s.op.Clock, cloner[T](s)
 	return func(record T) bool {
-		t, watermark := clock.Record, s.op.Table.Watermark()
+		t, watermark := clock.Record, due.table.Watermark()
 		if t < watermark {
 			return false
 		}

@@ -128,7 +128,8 @@ func TestWaitingForCallsLetsNoneOutBehindAHook(t *testing.T) {
 	var once sync.Once
 	build := func(job *stream.Job) {
 		first := stream.MapAsync(stream.Read(job, "in", in.source), "first", func(ctx context.Context, n int) (int, error) {
-			if called.Add(1); n == 0 {
+			called.Add(1)
+			if n == 0 {
 				return n, nil
 			}
 			return waitFor[int](hooked)(ctx, n)

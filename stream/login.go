@@ -16,9 +16,8 @@ type Login struct{ worked atomic.Bool }
 // while a password is being changed waits too. An upgrade on trial counts as new.
 func NewLogin(scope AnyScope) *Login {
 	login := &Login{}
-	if s := scope.subtask(); !s.chain.planning {
-		login.worked.Store(s.op.Restore.SameRun && !s.op.OnTrial)
-	}
+	op := scope.subtask().op
+	login.worked.Store(op.Origin.SameRun && !op.Place.OnTrial)
 	return login
 }
 

@@ -12,6 +12,7 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 
+	"github.com/weirstream/weir/stream/graph"
 	"github.com/weirstream/weir/taskmanager/local"
 	"github.com/weirstream/weir/taskmanager/task"
 	"github.com/weirstream/weir/taskmanager/worker"
@@ -31,6 +32,9 @@ var attached = worker.Attach()
 func Main(name string, build func(*Job)) {
 	encoder := zap.NewDevelopmentEncoderConfig()
 	log := zap.New(zapcore.NewCore(zapcore.NewConsoleEncoder(encoder), zapcore.Lock(os.Stderr), zap.InfoLevel))
+	compile := func() (*task.Graph, error) {
+		return graph.Compile(name, nil, func(g *graph.Graph) { build((*Job)(g)) })
+	}
 	if attached != nil {
 		attached.Serve(func() (*task.Graph, error) {
 			flag.CommandLine.Init(name, flag.ContinueOnError)
@@ -38,7 +42,7 @@ func Main(name string, build func(*Job)) {
 			if err := parseFlags(); err != nil {
 				return nil, err
 			}
-			return Compile(name, build)
+			return compile()
 		}, log)
 		os.Exit(0)
 	}
@@ -50,9 +54,9 @@ func Main(name string, build func(*Job)) {
 		}
 	}
 	exitOn(parseFlags(), 2)
-	graph, err := Compile(name, build)
+	job, err := compile()
 	exitOn(err, 1)
-	exitOn(local.Direct(graph, log), 1)
+	exitOn(local.Direct(job, log), 1)
 	os.Exit(0)
 }
 
@@ -75,7 +79,3 @@ func parseFlags() error {
 	}
 	return nil
 }
-
-// Refuse reports a mistake that the job's own build function has found, such as
-// a missing flag. The job does not start.
-func (j *Job) Refuse(err error) { j.mistakes = append(j.mistakes, err) }

@@ -39,7 +39,7 @@ func TestNotesAreRestoredEvenAfterTheEnd(t *testing.T) {
 
 func TestAnUpgradeMayRemoveNotesUnasked(t *testing.T) {
 	with, without := compile(t, noting(nil)), compile(t, copyTo(closedTopic(1, 7), discard[int]))
-	if err := plan.Compare(plan.Compile(with.Plan), plan.Compile(without.Plan), plan.Drops{}).Err(); err != nil {
+	if err := plan.Compare(with.Plan, without.Plan, plan.Drops{}).Err(); err != nil {
 		t.Error(err)
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/internal/jobtest"
 	"github.com/weirstream/weir/stream"
 )
 
@@ -79,8 +80,9 @@ func TestMistakesAreRefusedAtPlanningWithFileAndLine(t *testing.T) {
 		}),
 	} {
 		t.Run(want, func(t *testing.T) {
-			_, err := stream.Compile("test", func(job *stream.Job) { build(job, stream.Read(job, "in", closedTopic[int](1).source)) })
-			if mentions(t, err, want); !regexp.MustCompile(`planning_test\.go:\d+`).MatchString(err.Error()) {
+			_, err := jobtest.Compile("test", func(job *stream.Job) { build(job, stream.Read(job, "in", closedTopic[int](1).source)) })
+			mentions(t, err, want)
+			if !regexp.MustCompile(`planning_test\.go:\d+`).MatchString(err.Error()) {
 				t.Errorf("the error has no file and line: %v", err)
 			}
 		})
@@ -88,7 +90,7 @@ func TestMistakesAreRefusedAtPlanningWithFileAndLine(t *testing.T) {
 }
 
 func TestMistakesAreReportedTogether(t *testing.T) {
-	_, err := stream.Compile("test", func(job *stream.Job) {
+	_, err := jobtest.Compile("test", func(job *stream.Job) {
 		stream.Read(job, "", closedTopic[int](1).source)
 		job.Refuse(errors.New("--output is missing"))
 	})

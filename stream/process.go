@@ -1,6 +1,11 @@
 package stream
 
-import "errors"
+import (
+	"errors"
+
+	"github.com/weirstream/weir/stream/graph"
+	"github.com/weirstream/weir/taskmanager/exchange"
+)
 
 // ProcessUnkeyed adds an operator with no key. Its set-up function may declare
 // operator state, further inputs, side outputs and hooks, and returns the
@@ -8,45 +13,38 @@ import "errors"
 //
 // The id names the operator's state in snapshots, so keep it when the job changes.
 func ProcessUnkeyed[In, Out any](in Stream[In], id string, setUp func(s *Subtask, emit func(Out)) func(In) error) Stream[Out] {
-	n, out := in.owner().add("ProcessUnkeyed", id), &port[Out]{}
-	n.regroups = true
-	attach(n, in, nil, func(s *Subtask) func(In) { return guard(s, setUp(s, out.emitter(s))) })
-	return out.stream(n)
+	n := in.feeds.Graph().Add("ProcessUnkeyed", id)
+	n.Regroups = true
+	out := attachWithOutput(in, n, func(s *Subtask, emit func(Out)) func(In) { return guard(s, setUp(s, emit)) })
+	return Stream[Out]{out.Stream()}
 }
 
 // UnkeyedInput declares another input of an operator with no key, and its handler.
 func UnkeyedInput[T any](s *Subtask, in Stream[T], handle func(T) error) {
-	s.op.SetInput(addInput(s, in, nil), newReceiver(s.op, nil, guard(s, handle)))
+	addUnkeyedInput(s, in, handle)
 }
 
-// addInput returns the number of the operator's next input. At planning it connects the stream to it.
-func addInput[T any](s *Subtask, in Stream[T], group func(T) uint16) int {
-	s.mustBeSettingUp("an input")
-	if s.chain.planning {
-		if len(s.node.inputs) == 0 {
-			s.Refuse(errors.New("a source can have no input"))
-		}
-		in.connect(s.node, s.inputs, group, nil)
-	}
-	s.inputs++
-	return s.inputs - 1
+func addUnkeyedInput[T any](s *Subtask, in Stream[T], handle func(T) error) (number int) {
+	number = in.feeds.AddInput(s.instance, nil)
+	s.instance.SetInput(number, exchange.NewInput(s.op, graph.CodecOf[T](), nil, guard(s, handle)))
+	return number
 }
 
 var errNoHandler = errors.New("the set-up function returned no handler")
 
-// guard makes a handler's errors and panics the operator's, and keeps its
-// [Subtask.Stamp] from the operator that called it.
+// guard blames a handler's errors and panics on its operator. It also keeps
+// the handler's [Subtask.Stamp] from reaching the operator that called it.
 func guard[T any](s *Subtask, handle func(T) error) func(T) {
 	if handle == nil {
-		s.refuseAt(s.node.site, errNoHandler)
+		s.Refuse(errNoHandler)
 	}
-	op := s.op
+	op, clock := s.op, s.op.Clock
 	return func(record T) {
-		stamp := op.Clock.Record
+		stamp := clock.Record
 		op.Busy = true
 		if err := handle(record); err != nil {
 			op.Fail(err)
 		}
-		op.Busy, op.Clock.Record = false, stamp
+		op.Busy, clock.Record = false, stamp
 	}
 }

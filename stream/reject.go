@@ -1,12 +1,10 @@
 package stream
 
 import (
-	"fmt"
 	"slices"
 
 	"go.uber.org/zap"
 
-	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/taskmanager/task"
 )
 
@@ -49,10 +47,10 @@ func (s *Subtask) TakesRejects() bool { return s.reject != nil }
 // SkipOrFail is Reject for a record that is refused as it is committed, when no
 // stream can take it any more. It is safe to call from any goroutine.
 func (s *Subtask) SkipOrFail(r Reject) error {
-	if slices.Contains(s.op.Skip, task.ValidText(r.Position)) {
+	if slices.Contains(s.op.Place.Skip, task.ValidText(r.Position)) {
 		s.Counter("skipped").Add(1)
 		s.Logger().Warn("skipped a record as told", zap.String("position", r.Position), zap.String("reason", r.Reason))
 		return nil
 	}
-	return &task.Error{Kind: weirpb.Failure_FATAL, Skip: r.Position, Err: fmt.Errorf("%s: %s", r.Position, r.Reason)}
+	return task.Skippable(r.Position, r.Reason)
 }

@@ -14,7 +14,7 @@ type Secret string
 // Read returns the file's contents, without the line end that an editor adds.
 // Call it from an OnOpen hook, so that each attempt gets the current value.
 func (name Secret) Read(scope AnyScope) (string, error) {
-	dir := scope.subtask().op.SecretsDir
+	dir := scope.subtask().op.Place.SecretsDir
 	if dir == "" {
 		return "", fmt.Errorf("secret %q: there is no secrets folder: set --secrets or WEIR_SECRETS", string(name))
 	}

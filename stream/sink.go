@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 
-	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/internal/codec"
+	"github.com/weirstream/weir/stream/graph"
 	"github.com/weirstream/weir/taskmanager/task"
 )
 
@@ -26,9 +26,11 @@ func (k Keyed[K, T]) Write(id string, sink Sink[T], options ...ConnectorOption) 
 }
 
 func write[T any](in Stream[T], group func(T) uint16, id string, sink Sink[T], options []ConnectorOption) {
-	n := in.owner().add("Write", id)
-	sink = swapped(n, sink)
-	attach(n, in, group, func(s *Subtask) func(T) {
+	n := in.feeds.Graph().Add("Write", id)
+	if replacement, ok := graph.Swapped[Sink[T]](n); ok {
+		sink = replacement
+	}
+	in.attach(n, group, func(s *Subtask) func(T) {
 		for _, option := range options {
 			option(s)
 		}
@@ -41,18 +43,19 @@ type Checkpoint struct{ share *task.Checkpoint }
 
 // OnCheckpoint adds a hook that runs at each checkpoint, before state is saved. It may emit.
 func (s *Subtask) OnCheckpoint(hook func(Checkpoint) error) {
-	s.mustBeSettingUp("a hook")
-	s.op.OnCheckpoint = append(s.op.OnCheckpoint, func(share *task.Checkpoint) error { return hook(Checkpoint{share}) })
+	s.instance.MustBeSettingUp("a hook")
+	s.op.Hooks.Checkpoint = append(s.op.Hooks.Checkpoint, func(share *task.Checkpoint) error { return hook(Checkpoint{share}) })
 }
 
 // ID returns the checkpoint's number, which grows within a run.
-func (c Checkpoint) ID() uint64 { return c.share.Checkpoint }
+func (c Checkpoint) ID() uint64 { return c.share.ID() }
 
 // Last reports whether the subtask handles nothing after this checkpoint,
 // because the job is ending, stopping or being moved.
-func (c Checkpoint) Last() bool {
-	return c.share.Kind == weirpb.Barrier_STOP || c.share.Kind == weirpb.Barrier_FINAL
-}
+func (c Checkpoint) Last() bool { return c.share.Last() }
+
+// Final reports whether this is the job's last checkpoint, because all its input has ended or it is being drained.
+func (c Checkpoint) Final() bool { return c.share.Final() }
 
 // Await runs work in the background, such as a flush, and the checkpoint
 // completes only once it has succeeded. A [Retryable] error makes it run again.
@@ -71,18 +74,18 @@ func NewCommits[C any](scope AnyScope, commit func(context.Context, C) error) *C
 }
 
 func newCommits[C any](s *Subtask, commit func(context.Context, C, task.Commit) error) *Commits[C] {
-	s.mustBeSettingUp("a commit function")
+	s.instance.MustBeSettingUp("a commit function")
 	c, err := codec.For[C]()
-	if s.op.Commit != nil {
+	if s.op.Hooks.Commit != nil {
 		err = errors.New("it declares commits twice")
 	}
 	if err != nil {
-		s.refuseHere(err)
-	} else if s.chain.planning {
-		s.node.commitSchema = c.Schema().String()
+		s.instance.RefuseHere(err)
+	} else if s.instance.Rehearsing() {
+		s.instance.Node.CommitSchema = c.Schema().String()
 	}
-	s.op.Commit = func(ctx context.Context, stored task.Commit) error {
-		decode, err := decoderFrom(stored.Schema, c)
+	s.op.Hooks.Commit = func(ctx context.Context, stored task.Commit) error {
+		decode, err := c.DecoderFrom(stored.Schema)
 		if err != nil {
 			return task.Fatal(err)
 		}
@@ -110,6 +113,6 @@ func (c *Commits[C]) add(to Checkpoint, data C, paths ...string) error {
 // committed. It runs on every subtask, off its goroutine, once all attempts of
 // this run below the given number have nothing left to commit.
 func (s *Subtask) OnSweep(hook func(ctx context.Context, before int) error) {
-	s.mustBeSettingUp("a hook")
-	s.op.OnSweep = append(s.op.OnSweep, func(ctx context.Context, before uint32) error { return hook(ctx, int(before)) })
+	s.instance.MustBeSettingUp("a hook")
+	s.op.Hooks.Sweep = append(s.op.Hooks.Sweep, func(ctx context.Context, before uint32) error { return hook(ctx, int(before)) })
 }

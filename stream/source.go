@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/zeebo/xxh3"
+	"github.com/weirstream/weir/taskmanager/source"
 )
 
 // Source is the set-up function of an operator that reads records of type T from
@@ -69,11 +69,6 @@ type Split[P any] struct {
 	Finished bool
 }
 
-type splitID struct {
-	name  string
-	index int
-}
-
 // Listing is one look at a source's input.
 type Listing[P any] struct {
 	// First says that the source starts afresh: it has never listed before, nor was it restored.
@@ -83,70 +78,19 @@ type Listing[P any] struct {
 	// Restored holds the splits of all subtasks as the snapshot saved them, in the first listing after a restore.
 	Restored []Split[P]
 
-	owns    func(splitID) bool
-	outset  outset
-	others  map[splitID]bool // nil unless the watermark depends on them
-	added   []Split[P]
-	forgets []splitID
-	again   bool
-	after   time.Duration
+	found *source.Listing[P]
 }
 
 // Add adds a split, with the position to start at. A split that is known keeps its own position.
-func (l *Listing[P]) Add(split Split[P]) {
-	if l.Owns(split.Name, split.Index) {
-		l.added = append(l.added, split)
-	}
-}
+func (l *Listing[P]) Add(split Split[P]) { l.found.Add(source.Split[P](split)) }
 
 // Owns reports whether a split is this subtask's, so that a reader can spare itself work on the others.
 // Give every split that exists to Owns or Add, for event time waits until its owner has found it too.
-func (l *Listing[P]) Owns(name string, index int) bool {
-	id := splitID{name, index}
-	own := l.owns(id)
-	if !own && l.others != nil {
-		l.others[id] = true
-	}
-	return own
-}
+func (l *Listing[P]) Owns(name string, index int) bool { return l.found.Owns(name, index) }
 
 // Forget drops a known split that is not being read. If it is added again, it starts anew.
-func (l *Listing[P]) Forget(name string, index int) {
-	l.forgets = append(l.forgets, splitID{name, index})
-}
+func (l *Listing[P]) Forget(name string, index int) { l.found.Forget(name, index) }
 
 // Again asks for another listing after d. Without it, the source ends when its splits do.
 // With event time it may come sooner: a watermark waits for a listing, so that no new split is late.
-func (l *Listing[P]) Again(d time.Duration) { l.again, l.after = true, d }
-
-func (r *reading[T, P]) owns(id splitID) bool {
-	if r.alone {
-		id = splitID{name: r.s.ID()}
-	}
-	return (xxh3.HashString(id.name)>>32+uint64(id.index))%uint64(r.s.Parallelism()) == uint64(r.s.Index())
-}
-
-// Read starts a stream from a source.
-//
-// The id names the source's positions in snapshots, so keep it when the job changes.
-func Read[T, P any](job *Job, id string, source Source[T, P], options ...ConnectorOption) Stream[T] {
-	n, out := job.add("Read", id), &port[T]{}
-	setUp := swapped(n, source.setUp())
-	n.head = func(c *chain) {
-		c.setUp(n, func(s *Subtask) {
-			for _, option := range options {
-				option(s)
-			}
-			setUp(s, out.emitter(s))
-		})
-	}
-	n.rehearse()
-	return out.mustBeRead(n)
-}
-
-// sourceSetUp is a source without the type of its positions.
-type sourceSetUp[T any] func(*Subtask, func(T))
-
-func (source Source[T, P]) setUp() sourceSetUp[T] {
-	return func(s *Subtask, emit func(T)) { startReading(s, source(s), emit) }
-}
+func (l *Listing[P]) Again(d time.Duration) { l.found.Again(d) }

@@ -69,8 +69,8 @@ func staged[T any](setUp func(*Subtask) BatchWriter[T], limit stageLoad) Sink[T]
 		c, err := codec.For[T]()
 		if err != nil {
 			s.Refuse(err)
-		} else if s.chain.planning {
-			s.node.stagedSchema = c.Schema().String()
+		} else if s.instance.Rehearsing() {
+			s.instance.Node.StagedSchema = c.Schema().String()
 		}
 		st := &stage[T]{s: s, codec: c, write: setUp(s), limit: limit, waiting: s.Gauge("staged_bytes")}
 		st.commits = newCommits(s, st.commit)
@@ -127,7 +127,7 @@ func (st *stage[T]) endBatch() error {
 	if st.records == 0 {
 		return nil
 	}
-	err := st.file.append(st.s.op.ScratchDir, st.records, st.batch)
+	err := st.file.append(st.s.ScratchDir(), st.records, st.batch)
 	st.hold(stageLoad{bytes: len(st.batch)})
 	st.unsealed += len(st.batch)
 	if worthwhile := min(max(eagerBytes, eagerRatio*st.s.op.StateUploaded()), stageLimit/2); !st.asked && int64(st.unsealed) >= worthwhile {
@@ -169,7 +169,7 @@ func (st *stage[T]) seal(c Checkpoint) error {
 
 // commit writes the batches of one file. It retries each by itself, so an outage costs no reading.
 func (st *stage[T]) commit(ctx context.Context, output stagedOutput, stored task.Commit) error {
-	conversion, err := conversionFrom(output.Schema, st.codec)
+	conversion, err := st.codec.ConversionFrom(output.Schema)
 	if err != nil || len(stored.Files) != 1 {
 		return task.Fatal(fmt.Errorf("read the staged output: %w", cmp.Or(err, errBadStage)))
 	}

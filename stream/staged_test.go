@@ -115,12 +115,14 @@ func TestCrashesAroundACommitLeaveItsOutputOnce(t *testing.T) {
 			r, in, out := newRig(t, time.Hour), closedTopic(1, records...), &book[string]{}
 			for i, crash := range crashes {
 				held := stallFrom(crash.batch)
-				if out.before, out.after = held.hook, nil; crash.afterWrite {
+				out.before, out.after = held.hook, nil
+				if crash.afterWrite {
 					out.before, out.after = nil, held.hook
 				}
 				r.start(2+i, copyTo(in, out.sink()))
 				r.until("the commit is under way", held.reached)
-				if r.crash(); out.len() != crash.written {
+				r.crash()
+				if out.len() != crash.written {
 					t.Fatalf("crashed with %d records written, and meant to with %d", out.len(), crash.written)
 				}
 			}
@@ -139,7 +141,8 @@ func TestNothingIsWrittenBeforeItsCheckpoint(t *testing.T) {
 	in.add(0, upTo(250_000)...)
 	r.start(1, copyTo(in, watched(watch, out.sink())))
 	r.until("all is staged", func() bool { return watch.handled.Load() == 250_000 })
-	if r.crash(); out.len() > 0 {
+	r.crash()
+	if out.len() > 0 {
 		t.Fatalf("%d records were written", out.len())
 	}
 	in.close()
@@ -161,7 +164,8 @@ func TestAWriteThatFailsRetryablyIsRepeatedWithinTheAttempt(t *testing.T) {
 	r := newRig(t, time.Hour)
 	r.start(1, copyTo(closedTopic(1, 1, 2), out.sink()))
 	r.finish()
-	if same(t, out.all(), []int{1, 2}); calls.Load() != 3 {
+	same(t, out.all(), []int{1, 2})
+	if calls.Load() != 3 {
 		t.Errorf("%d writes", calls.Load())
 	}
 }
@@ -203,7 +207,8 @@ func TestAFullStagePausesTheSourcesWhichStillPassBarriers(t *testing.T) {
 			in.add(0, 0)
 			watch.seal(r, 1)
 			in.add(0, 1, 2)
-			if watch.pass(r, 20); watch.handled.Load() != 1 {
+			watch.pass(r, 20)
+			if watch.handled.Load() != 1 {
 				t.Fatal("the source went on")
 			}
 			close(outage.opened)

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/weirstream/weir/internal/codec"
+	"github.com/weirstream/weir/stream/graph"
 )
 
 // StagedWithLimits is Staged with a smaller stage.
@@ -33,7 +34,7 @@ var (
 
 func writeStage(t testing.TB, batches [][]stagedRecord) []byte {
 	var w stageWriter
-	dir, c := t.TempDir(), codecOf[stagedRecord]()
+	dir, c := t.TempDir(), graph.CodecOf[stagedRecord]()
 	for _, batch := range batches {
 		var data []byte
 		for _, record := range batch {
@@ -53,8 +54,9 @@ func writeStage(t testing.TB, batches [][]stagedRecord) []byte {
 
 // readStage reads a file of the given size, which was written from stagedRecord, as records of type T.
 func readStage[T any](file []byte, size int) (batches [][]T, err error) {
-	r := &stageReader[T]{r: bytes.NewReader(file), left: int64(size), codec: codecOf[T]()}
-	if r.conversion, err = codec.NewConversion(codecOf[stagedRecord]().Schema(), r.codec.Schema()); err != nil {
+	r := &stageReader[T]{r: bytes.NewReader(file), left: int64(size), codec: graph.CodecOf[T]()}
+	r.conversion, err = codec.NewConversion(graph.CodecOf[stagedRecord]().Schema(), r.codec.Schema())
+	if err != nil {
 		return nil, err
 	}
 	for batch, err := range r.batches {

@@ -160,7 +160,8 @@ func TestUnreadSplitsHoldTheWatermark(t *testing.T) {
 		timed := stream.Read(job, "in", files{count: 200, length: 30}.source).WithEventTime(second)
 		stream.Process(stream.KeyBy(timed, lastDigits), "check", refuseLate).Write("out", out.sink())
 	})
-	if r.finish(); out.len() != 200*30 {
+	r.finish()
+	if out.len() != 200*30 {
 		t.Errorf("got %d records, want %d", out.len(), 200*30)
 	}
 }
@@ -179,7 +180,8 @@ func TestASplitThatRunsAheadIsPaused(t *testing.T) {
 				}
 			})
 		})
-		if r.finish(); lead.Load() > 700 {
+		r.finish()
+		if lead.Load() > 700 {
 			t.Errorf("at parallelism %d, a split ran %d of 1,000 seconds ahead", parallelism, lead.Load())
 		}
 	}
@@ -200,7 +202,8 @@ func TestABarrierGetsItsTurnAmongManyTimers(t *testing.T) {
 				onTime := refuseLate(s, emit)
 				return func(n int) error {
 					fired.Add(1)
-					if watermark.Store(s.Watermark().Unix()); slow.Load() {
+					watermark.Store(s.Watermark().Unix())
+					if slow.Load() {
 						time.Sleep(time.Millisecond)
 					}
 					return onTime(n)
@@ -217,7 +220,8 @@ func TestABarrierGetsItsTurnAmongManyTimers(t *testing.T) {
 		r.start(1, stayOpen)
 		r.until("the watermark follows the timers", func() bool { return watermark.Load() > 20 })
 		r.checkpoint(weirpb.Barrier_PERIODIC)
-		if r.crash(); fired.Load() > timers/2 {
+		r.crash()
+		if fired.Load() > timers/2 {
 			r.Errorf("the checkpoint waited for %d timers", fired.Load())
 		}
 
@@ -245,7 +249,8 @@ func TestWallTimersAndTTLFollowTheClock(t *testing.T) {
 					return nil
 				})
 				return func(n int) error {
-					if fresh.Set(true); n < 0 {
+					fresh.Set(true)
+					if n < 0 {
 						timer.Clear()
 					} else {
 						timer.Set(s.Now().Add(2 * time.Minute))

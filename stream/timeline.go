@@ -16,7 +16,7 @@ type timeline[T any] struct {
 type moment struct{ Time, Number int64 }
 
 func newTimeline[T any, K comparable](s *Scope[K], name, settings string) timeline[T] {
-	return timeline[T]{&s.op.Clock, NewMap[moment, T](s, name, keptFor(settings))}
+	return timeline[T]{s.op.Clock, NewMap[moment, T](s, name, keptFor(settings))}
 }
 
 // add keeps the current record. Its number must be above those of the others at its time.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/weirstream/weir/internal/eventtime"
 	"github.com/weirstream/weir/state"
 	"github.com/weirstream/weir/taskmanager/task"
 )
@@ -19,13 +20,13 @@ type Timer struct {
 // NewTimer declares a timer that fires when the watermark reaches its time, so
 // that no earlier record is still to come. In the callback the timer's key is current.
 func NewTimer[K comparable](s *Scope[K], name string, callback func(at time.Time) error) *Timer {
-	s.needsEventTime(fmt.Sprintf("timer %q", name))
+	s.instance.NeedsEventTime(fmt.Sprintf("timer %q", name))
 	var endless endlessTimer[K]
 	return &Timer{s: s.Subtask, timer: newTimer(s, name, false, func(at int64) error {
 		if s.Ended() && endless.fired(s.Key()) {
 			return task.Fatal(fmt.Errorf("timer %q keeps setting itself after the input has ended: stop when Ended is true", name))
 		}
-		return callback(timeOf(at))
+		return callback(eventtime.Time(at))
 	})}
 }
 
@@ -34,7 +35,7 @@ func NewTimer[K comparable](s *Scope[K], name string, callback func(at time.Time
 func NewWallTimer[K comparable](s *Scope[K], name string, callback func(at time.Time) error) *Timer {
 	return &Timer{s: s.Subtask, wall: true, timer: newTimer(s, name, true, func(at int64) error {
 		s.ringingWall = true
-		err := callback(timeOf(at))
+		err := callback(eventtime.Time(at))
 		s.ringingWall = false
 		return err
 	})}
@@ -42,30 +43,34 @@ func NewWallTimer[K comparable](s *Scope[K], name string, callback func(at time.
 
 // newTimer declares a timer that counts in microseconds.
 func newTimer[K comparable](s *Scope[K], name string, wall bool, callback func(at int64) error) *state.Timer {
-	if !s.declare(name) {
+	if !s.instance.Declare(name) {
 		return nil
 	}
-	op, timer := s.op, state.NewTimer(s.op.Table, name, wall)
-	op.AddTimer(task.Timer{Timer: timer, Ring: func(at int64) {
+	op, timer := s.op, state.NewTimer(s.table, name, wall)
+	timers := &op.Parts.EventTimers
+	if wall {
+		timers = &op.Parts.WallTimers
+	}
+	*timers = append(*timers, task.Timer{Timer: timer, Ring: func(at int64) {
 		op.Busy = true
-		s.check(callback(at))
+		op.Check(callback(at))
 		op.Busy = false
 		s.keys.Deselect()
-	}}, wall)
+	}})
 	return timer
 }
 
 // Set sets the current key's timer, in place of any earlier setting. One that is set in the past fires soon.
 func (t *Timer) Set(at time.Time) {
-	if !t.wall || !t.s.ringingWall || !t.s.op.Final() {
-		t.timer.Set(clampedMicros(at))
+	if !t.wall || !t.s.ringingWall || !t.s.op.Ending() {
+		t.timer.Set(eventtime.Clamp(at))
 	}
 }
 
 // Get returns when the current key's timer fires, if it is set.
 func (t *Timer) Get() (time.Time, bool) {
 	if at, ok := t.timer.Get(); ok {
-		return timeOf(at), true
+		return eventtime.Time(at), true
 	}
 	return time.Time{}, false
 }
@@ -84,7 +89,8 @@ type endlessTimer[K comparable] struct {
 }
 
 func (e *endlessTimer[K]) fired(key K) bool {
-	if e.ever++; e.ever&(e.ever-1) == 0 {
+	e.ever++
+	if e.ever&(e.ever-1) == 0 {
 		e.watched, e.seen = key, 0
 	}
 	if key == e.watched {

@@ -33,7 +33,8 @@ func Filter[T any](in Stream[T], keep func(T) bool) Stream[T] {
 		return func(record T) {
 			op.Busy = true
 			kept := keep(record)
-			if op.Busy = false; kept {
+			op.Busy = false
+			if kept {
 				emit(record)
 			}
 		}
@@ -42,19 +43,5 @@ func Filter[T any](in Stream[T], keep func(T) bool) Stream[T] {
 
 // transform adds an operator with one input, one output and no state.
 func transform[In, Out any](in Stream[In], kind string, setUp func(*Subtask, func(Out)) func(In)) Stream[Out] {
-	n, out := in.owner().addUnnamed(kind), &port[Out]{}
-	attach(n, in, nil, func(s *Subtask) func(In) { return setUp(s, out.emitter(s)) })
-	return out.mustBeRead(n)
-}
-
-// attach gives an operator with no key its main input and its set-up function.
-func attach[T any](n *node, in Stream[T], group func(T) uint16, setUp func(*Subtask) func(T)) {
-	in.connect(n, 0, group, func(c *chain) (handle func(T)) {
-		c.setUp(n, func(s *Subtask) { handle = setUp(s) })
-		return handle
-	})
-	n.head = func(c *chain) {
-		c.setUp(n, func(s *Subtask) { c.task.SetInput(0, newReceiver(s.op, group, setUp(s))) })
-	}
-	n.rehearse()
+	return Stream[Out]{attachWithOutput(in, in.feeds.Graph().AddUnnamed(kind), setUp).MustBeRead().Stream()}
 }

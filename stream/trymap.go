@@ -23,7 +23,7 @@ func TryMap[In, Out any](in Stream[In], f func(In) (Out, error), failures *Side[
 			switch result, err := f(record); {
 			case err == nil:
 				emit(result)
-			case retryableOrFatal(err):
+			case !BlamesRecord(err):
 				return err
 			default:
 				failed.Add(1)

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weirstream/weir/taskmanager/task"
+	"github.com/weirstream/weir/internal/eventtime"
 )
 
 // AggregateWindows folds each window's records into an accumulator, which starts
@@ -73,7 +73,7 @@ func processWindows[K comparable, T, Out any](w Windowed[K, T], kind, id string,
 		records := newTimeline[T](s, "records", w.windows.String())
 		return w.handler(s, newWindower(s, w.windows, "counts", counting(records.add), results[int64]{
 			fire: func(at span, _ int64) {
-				s.check(f(windowOf(s.Key(), at, records.between(at.start, at.last)), emit))
+				s.op.Check(f(windowOf(s.Key(), at, records.between(at.start, at.last)), emit))
 			},
 			forget: func(before int64) { records.trim(before) },
 		}))
@@ -133,7 +133,7 @@ func windowOf[K comparable, V any](key K, at span, value V) Window[K, V] {
 	return Window[K, V]{key, boundOf(at.start), boundOf(at.end), value, at.late}
 }
 
-func boundOf(micros int64) time.Time { return timeOf(min(micros, task.MaxTime)) }
+func boundOf(micros int64) time.Time { return eventtime.Time(min(micros, eventtime.Latest)) }
 
 // newWindower declares the state and the timer of some windows.
 func newWindower[K comparable, T, Acc any](s *Scope[K], w Windows, name string, f fold[T, Acc], r results[Acc]) windower[T] {

@@ -50,7 +50,8 @@ func newPanes[K comparable, T, Acc any](s *Scope[K], w Windows, name string, f f
 		lateness: w.lateness.Microseconds(), fold: f, results: r,
 		byStart: NewMap[int64, Acc](s, name, keptFor(w.String())),
 	}
-	if p.alarm = newAlarm(s, p.ring); w.merges() {
+	p.alarm = newAlarm(s, p.ring)
+	if w.merges() {
 		p.partlyLate = s.Counter("partly_late")
 	}
 	return p

@@ -34,7 +34,8 @@ func forShapes(t *testing.T, shapes []shape, rounds int, test func(*testing.T, s
 func disordered(random *rand.Rand, n, keys, disorder int) (visits []visit) {
 	now := -30
 	for id := range n {
-		if now += random.IntN(3); random.IntN(25) == 0 {
+		now += random.IntN(3)
+		if random.IntN(25) == 0 {
 			now += 30
 		}
 		visits = append(visits, visit{random.IntN(keys), id, now - random.IntN(2)*random.IntN(disorder+1), random.IntN(2) == 0})
@@ -146,11 +147,13 @@ func stepByStep(t *testing.T, s shape, disorder int, visits []visit) func(*strea
 			in.Send(v)
 			want, onTime := model.add(v)
 			same(t, out.Take(), append(want, model.advance(v.At-disorder)...))
-			if latest = max(latest, v.At); !onTime {
+			latest = max(latest, v.At)
+			if !onTime {
 				late.Expect(slices.Repeat([]visit{v}, windowOperators)...)
 				lateCount++
 			}
-			if late.Expect(); i%20 == 19 {
+			late.Expect()
+			if i%20 == 19 {
 				job.Crash()
 			}
 		}
@@ -187,7 +190,8 @@ func TestIntervalJoinsAgreeWithANaiveModelAtEveryStep(t *testing.T) {
 			var accepted []visit
 			latest := beforeTime
 			for _, v := range disordered(rand.New(rand.NewPCG(uint64(seed), 0)), 80, 2, 10) {
-				if in.Send(v); v.At < latest-disorder {
+				in.Send(v)
+				if v.At < latest-disorder {
 					late.Expect(v)
 					continue
 				}
@@ -244,7 +248,8 @@ func TestRevisedWindowsAgreeWithABatchThroughCrashesAndRescales(t *testing.T) {
 				if !o.Late {
 					onTime[id]++
 				}
-				if o.Late = false; len(o.Value) > len(last[id].Value) {
+				o.Late = false
+				if len(o.Value) > len(last[id].Value) {
 					last[id] = o
 				}
 			}

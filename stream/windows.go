@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/weirstream/weir/stream/graph"
 )
 
 // Windows says how event time is cut into windows. Durations count to the microsecond.
@@ -144,7 +146,7 @@ func (p latePolicy[T]) handler(s *Subtask) func(T) {
 
 // mustBeTimed refuses an input that has no event time.
 func (k Keyed[K, T]) mustBeTimed(s *Subtask, what string) {
-	if !k.stream.timed() {
-		s.Refuse(fmt.Errorf("%s needs event time, and the input has none: call WithEventTime after Read", what))
+	if !k.stream.feeds.Timed() {
+		s.Refuse(graph.NoEventTime(what))
 	}
 }

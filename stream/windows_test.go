@@ -9,6 +9,7 @@ import (
 	"time"
 
 	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/internal/jobtest"
 	"github.com/weirstream/weir/stream"
 	"github.com/weirstream/weir/stream/streamtest"
 )
@@ -265,7 +266,7 @@ func TestMistakesInWindowsAndJoinsAreRefusedWithFileAndLine(t *testing.T) {
 		"it would remember keys for ever":           func(timed, _ keyed) { stream.Deduplicate(timed, "op", nil) },
 		`the TTL of state "seen" needs event time`:  func(_, untimed keyed) { stream.Deduplicate(untimed, "op", stream.EventTimeTTL(time.Hour)) },
 	} {
-		_, err := stream.Compile("test", func(job *stream.Job) {
+		_, err := jobtest.Compile("test", func(job *stream.Job) {
 			numbers := stream.Read(job, "in", newTopic[int](1).source)
 			timed := numbers.WithEventTime(second)
 			timed.Write("out", discard[int])

@@ -91,12 +91,14 @@ func (s *sessions[T, Acc]) fire(done session[Acc], end int64) {
 func (s *sessions[T, Acc]) ring(at int64) (next int64) {
 	end, first, found := s.byEnd.Ceiling(at - 1)
 	if found && end < at {
-		if s.fire(first, end); s.lateness == 0 {
+		s.fire(first, end)
+		if s.lateness == 0 {
 			s.forget(end)
 		}
 		end, _, found = s.byEnd.Ceiling(at)
 	}
-	if next = never; found {
+	next = never
+	if found {
 		next = end + 1
 	}
 	if s.lateness == 0 {
@@ -112,7 +114,8 @@ func (s *sessions[T, Acc]) ring(at int64) (next int64) {
 }
 
 func (s *sessions[T, Acc]) forget(end int64) {
-	if s.byEnd.Delete(end); s.results.forget != nil {
+	s.byEnd.Delete(end)
+	if s.results.forget != nil {
 		s.results.forget(end + 1)
 	}
 }

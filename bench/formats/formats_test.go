@@ -23,6 +23,7 @@ import (
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint/storage"
 	"github.com/weirstream/weir/connector/file"
+	"github.com/weirstream/weir/internal/jobtest"
 	"github.com/weirstream/weir/stream"
 	"github.com/weirstream/weir/taskmanager/local"
 )
@@ -209,7 +210,7 @@ func cpuTime(b *testing.B) time.Duration {
 
 // runJob runs a job to its end at parallelism 1, with one checkpoint.
 func runJob(b *testing.B, build func(*stream.Job)) {
-	graph, err := stream.Compile("formats", build)
+	graph, err := jobtest.Compile("formats", build)
 	must(b, err)
 	run := local.NewRun(local.Options{Dir: b.TempDir(), Storage: storage.Memory(), Memory: 64 << 20, Interval: time.Hour, Now: time.Now, Log: zap.NewNop()})
 	must(b, run.Start(graph, 1, weirpb.Backend_HEAP).Wait())

@@ -12,6 +12,7 @@ import (
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/bench/expected"
 	"github.com/weirstream/weir/checkpoint/storage"
+	"github.com/weirstream/weir/internal/jobtest"
 	"github.com/weirstream/weir/stream"
 	"github.com/weirstream/weir/taskmanager/local"
 )
@@ -26,7 +27,7 @@ func TestWorkloadsAgreeWithPlainLoopsAcrossARescale(t *testing.T) {
 			want := expected.Of(name, n.records, n.keys)
 
 			out := t.TempDir()
-			graph, err := stream.Compile(name, func(job *stream.Job) { build(job, w, n, out) })
+			graph, err := jobtest.Compile(name, func(job *stream.Job) { build(job, w, n, out) })
 			must(t, err)
 			run := local.NewRun(local.Options{Dir: t.TempDir(), Storage: storage.Memory(), Memory: 64 << 20, Interval: time.Hour, Now: time.Now, Log: zap.NewNop()})
 			first := run.Start(graph, 2, weirpb.Backend_HEAP)

@@ -5,7 +5,7 @@ import (
 
 	"github.com/zeebo/xxh3"
 
-	"github.com/weirstream/weir/connector/internal/describe"
+	"github.com/weirstream/weir/internal/describe"
 	"github.com/weirstream/weir/stream"
 )
 

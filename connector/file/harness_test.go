@@ -20,6 +20,7 @@ import (
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint/storage"
+	"github.com/weirstream/weir/internal/jobtest"
 	"github.com/weirstream/weir/stream"
 	"github.com/weirstream/weir/taskmanager/local"
 )
@@ -50,7 +51,7 @@ func (r *rig) copyLines(path string, options ...Option) {
 func (r *rig) start(parallelism int) *rig {
 	r.Helper()
 	r.crash()
-	graph, err := stream.Compile("test", r.build)
+	graph, err := jobtest.Compile("test", r.build)
 	must(r, err)
 	r.attempt = r.run.Start(graph, parallelism, weirpb.Backend_HEAP)
 	return r

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weirstream/weir/internal/jobtest"
 	"github.com/weirstream/weir/stream"
 )
 
@@ -58,6 +59,6 @@ func TestJSONTakesOtherSpellingsOfTimesAndIntegers(t *testing.T) {
 
 func TestAStructThatJSONCannotSeeIsRefused(t *testing.T) {
 	type shy struct{ _ int }
-	_, err := stream.Compile("test", func(job *stream.Job) { stream.Read(job, "in", JSON[shy]("in")).Write("out", JSONSink[shy]("out")) })
+	_, err := jobtest.Compile("test", func(job *stream.Job) { stream.Read(job, "in", JSON[shy]("in")).Write("out", JSONSink[shy]("out")) })
 	wantError(t, err, `"in": file.shy has no exported field`, `"out": file.shy has no exported field`)
 }

@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/text/encoding/charmap"
 
+	"github.com/weirstream/weir/internal/jobtest"
 	"github.com/weirstream/weir/stream"
 )
 
@@ -116,7 +117,7 @@ func TestBadSettingsAreRefusedAtPlanning(t *testing.T) {
 		"must be a struct":         CSV[string]("a"),
 		"decimal mark must be '.'": Lines("a", Decimal(';')),
 	} {
-		_, err := stream.Compile("test", func(job *stream.Job) { stream.Read(job, "in", source).Write("out", LineSink("out")) })
+		_, err := jobtest.Compile("test", func(job *stream.Job) { stream.Read(job, "in", source).Write("out", LineSink("out")) })
 		wantError(t, err, phrase)
 	}
 }

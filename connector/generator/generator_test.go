@@ -15,6 +15,7 @@ import (
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint/storage"
 	"github.com/weirstream/weir/connector/generator"
+	"github.com/weirstream/weir/internal/jobtest"
 	"github.com/weirstream/weir/stream"
 	"github.com/weirstream/weir/taskmanager/local"
 )
@@ -25,7 +26,7 @@ func newRun(t testing.TB, interval time.Duration) *local.Run {
 
 func start[T any](t testing.TB, run *local.Run, parallelism int, source stream.Source[T, generator.Lane], sink stream.Sink[T]) *local.Attempt {
 	t.Helper()
-	graph, err := stream.Compile("test", func(job *stream.Job) { stream.Read(job, "in", source).Write("out", sink) })
+	graph, err := jobtest.Compile("test", func(job *stream.Job) { stream.Read(job, "in", source).Write("out", sink) })
 	must(t, err)
 	attempt := run.Start(graph, parallelism, weirpb.Backend_HEAP)
 	t.Cleanup(attempt.Kill)
@@ -149,7 +150,7 @@ func TestPacedRecordsAreEvenlySpacedAndNeverEarly(t *testing.T) {
 func discard(*stream.Subtask) func(uint64) error { return func(uint64) error { return nil } }
 
 func TestARateOfZeroIsRefused(t *testing.T) {
-	_, err := stream.Compile("test", func(job *stream.Job) {
+	_, err := jobtest.Compile("test", func(job *stream.Job) {
 		stream.Read(job, "in", generator.Paced(1, 0, func(i uint64, _ time.Time) uint64 { return i })).Write("out", discard)
 	})
 	if err == nil || !strings.Contains(err.Error(), "above zero") {

@@ -17,6 +17,7 @@ import (
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint/storage"
 	"github.com/weirstream/weir/connector/kafka"
+	"github.com/weirstream/weir/internal/jobtest"
 	"github.com/weirstream/weir/internal/kafkatest"
 	"github.com/weirstream/weir/stream"
 	"github.com/weirstream/weir/taskmanager/local"
@@ -81,7 +82,7 @@ func (r *rig) output(topic string, options ...kgo.Opt) kafka.Output {
 func (r *rig) start(parallelism int, build func(*stream.Job)) {
 	r.Helper()
 	r.crash()
-	graph, err := stream.Compile("test", build)
+	graph, err := jobtest.Compile("test", build)
 	r.check(err)
 	r.attempt = r.run.Start(graph, parallelism, weirpb.Backend_HEAP)
 }

@@ -24,6 +24,7 @@ import (
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/connector/kafka"
+	"github.com/weirstream/weir/internal/jobtest"
 	"github.com/weirstream/weir/internal/kafkatest"
 	"github.com/weirstream/weir/stream"
 	"github.com/weirstream/weir/taskmanager/local"
@@ -119,7 +120,7 @@ func TestPlainPasswordStaysOnTheMachineUnlessItIsEncrypted(t *testing.T) {
 	// The job is only planned, so nothing connects to the address.
 	plan := func(c kafka.Cluster, allow bool) error {
 		c.Brokers, c.SASL = []string{"kafka.invalid:9092"}, &kafka.SASL{Mechanism: kafka.Plain, User: "weir", Password: "password", AllowCleartext: allow}
-		_, err := stream.Compile("test", func(job *stream.Job) {
+		_, err := jobtest.Compile("test", func(job *stream.Job) {
 			stream.Read(job, "in", kafka.Source(kafka.Input{Cluster: c, Topics: []string{"in"}}, text)).Write("out", new(seen[string]).sink)
 		})
 		return err

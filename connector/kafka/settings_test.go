@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/weirstream/weir/connector/kafka"
+	"github.com/weirstream/weir/internal/jobtest"
 	"github.com/weirstream/weir/internal/kafkatest"
 	"github.com/weirstream/weir/stream"
 )
@@ -55,7 +56,7 @@ func TestSettingsAreCheckedAtPlanning(t *testing.T) {
 		c := kafka.Cluster{Brokers: brokers}
 		s := settings{kafka.Input{Cluster: c, Topics: []string{"in"}}, kafka.Output{Cluster: c, Topic: "out"}, text}
 		spoil(&s)
-		_, err := stream.Compile("test", func(job *stream.Job) {
+		_, err := jobtest.Compile("test", func(job *stream.Job) {
 			stream.Read(job, "in", kafka.Source(s.Input, s.format)).Write("out", kafka.Sink(s.out, s.format))
 		})
 		says(t, err, phrase, "settings_test.go")

@@ -14,7 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/zeebo/xxh3"
 
-	"github.com/weirstream/weir/connector/internal/describe"
+	"github.com/weirstream/weir/internal/describe"
 	"github.com/weirstream/weir/stream"
 )
 

@@ -18,6 +18,7 @@ import (
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint/storage"
 	"github.com/weirstream/weir/connector/postgres"
+	"github.com/weirstream/weir/internal/jobtest"
 	"github.com/weirstream/weir/internal/pgtest"
 	"github.com/weirstream/weir/stream"
 	"github.com/weirstream/weir/taskmanager/local"
@@ -64,7 +65,7 @@ func newRigOn(t testing.TB, server *pgtest.Server, schema string) *rig {
 func (r *rig) start(parallelism int, build func(*stream.Job)) {
 	r.Helper()
 	r.crash()
-	graph, err := stream.Compile("test", build)
+	graph, err := jobtest.Compile("test", build)
 	if err != nil {
 		r.Fatal(err)
 	}

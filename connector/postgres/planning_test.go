@@ -6,6 +6,7 @@ import (
 
 	"github.com/weirstream/weir/connector/generator"
 	"github.com/weirstream/weir/connector/postgres"
+	"github.com/weirstream/weir/internal/jobtest"
 	"github.com/weirstream/weir/stream"
 )
 
@@ -57,7 +58,7 @@ func TestMistakesAreRefusedAtPlanningByName(t *testing.T) {
 		`key column "number"`:          upserting[row](good, "number"),
 		"*int, which can be no key":    upserting[struct{ ID *int }](good, "id"),
 	} {
-		_, err := stream.Compile("test", build)
+		_, err := jobtest.Compile("test", build)
 		wantError(t, err, phrase, "planning_test.go:")
 	}
 }
@@ -68,13 +69,13 @@ func TestAPasswordInTheURLIsRefusedAndNotRepeated(t *testing.T) {
 		"postgres://weir://hunter2@127.0.0.1", "weir:hunter2@127.0.0.1/shop", "postgres://127.0.0.1/shop?password=hunter2",
 		"host=127.0.0.1 password = hunter2", "host=127.0.0.1 sslpassword=hunter2",
 	} {
-		_, err := stream.Compile("test", appending[row](postgres.Table{URL: url, Name: "t"}))
+		_, err := jobtest.Compile("test", appending[row](postgres.Table{URL: url, Name: "t"}))
 		if wantError(t, err, "holds a password"); err != nil && strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("the error gives the password away: %v", err)
 		}
 	}
 	for _, url := range []string{"postgres://weir@127.0.0.1:5432,[::1]:5433/shop", "host=127.0.0.1 user=me@corp"} {
-		if _, err := stream.Compile("test", appending[row](postgres.Table{URL: url, Name: "t"})); err != nil {
+		if _, err := jobtest.Compile("test", appending[row](postgres.Table{URL: url, Name: "t"})); err != nil {
 			t.Errorf("%s: %v", url, err)
 		}
 	}

@@ -49,7 +49,10 @@ func (t *Tracker) Begin(traits Traits, restored int64) { t.traits, t.restored = 
 func (t *Tracker) Resume(watermark int64) { t.target = watermark }
 
 // FollowSource takes in the progress of the source at the head of the task.
-func (t *Tracker) FollowSource(source Progress) { t.progress = t.closingUntilEnd(source) }
+func (t *Tracker) FollowSource(source Progress) {
+	t.atTarget = t.closingUntilEnd(source)
+	t.progress = t.atTarget
+}
 
 // FollowInputs moves the target to where the task's channels are. Call [Tracker.CatchUp] next.
 func (t *Tracker) FollowInputs(in *Inputs) {
@@ -104,6 +107,9 @@ func (t *Tracker) RunOut(promised Progress) { t.last, t.target = &promised, EndO
 
 // RunningOut reports whether the target is the end of time.
 func (t *Tracker) RunningOut() bool { return t.target == EndOfTime }
+
+// Ending reports whether [Tracker.RunOut] has been called.
+func (t *Tracker) Ending() bool { return t.last != nil }
 
 // Watermark returns the watermark that the task's operators see.
 func (t *Tracker) Watermark() int64 { return t.watermark }

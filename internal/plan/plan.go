@@ -19,6 +19,8 @@ type Plan struct {
 	// Each operator comes after the operators that feed it, and each task after the tasks that feed it.
 	Operators []*Operator
 	Tasks     []*Task
+	// Edges is in the order of the stored plan.
+	Edges []*Edge
 
 	byID map[string]*Operator
 }
@@ -47,7 +49,7 @@ type Task struct {
 
 // Edge carries records from one operator to another.
 type Edge struct {
-	// Number is the edge's position in the stored plan.
+	// Number is the edge's position in [Plan.Edges].
 	Number   int
 	From, To *Operator
 	// Input is the number of the input of To that the edge feeds. The main input is zero.
@@ -73,13 +75,13 @@ func Compile(stored *weirpb.Plan) *Plan {
 		p.Operators, t.Operators = append(p.Operators, o), append(t.Operators, o)
 		p.byID[o.GetId()], positions[o] = o, position
 	}
-	for number, edge := range stored.GetEdges() {
+	for _, edge := range stored.GetEdges() {
 		from, to := p.byID[edge.GetFrom()], p.byID[edge.GetTo()]
 		if from == nil || to == nil || positions[from] >= positions[to] {
 			continue
 		}
-		e := &Edge{Number: number, From: from, To: to, Input: int(edge.Input), Routing: edge.Routing, Timed: edge.Timed}
-		from.Outputs, to.Inputs = append(from.Outputs, e), append(to.Inputs, e)
+		e := &Edge{Number: len(p.Edges), From: from, To: to, Input: int(edge.Input), Routing: edge.Routing, Timed: edge.Timed}
+		p.Edges, from.Outputs, to.Inputs = append(p.Edges, e), append(from.Outputs, e), append(to.Inputs, e)
 		if from.Chain != to.Chain {
 			from.Chain.Outputs, to.Chain.Inputs = append(from.Chain.Outputs, e), append(to.Chain.Inputs, e)
 		}

@@ -15,6 +15,7 @@ import (
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint/storage"
 	"github.com/weirstream/weir/stream"
+	"github.com/weirstream/weir/stream/graph"
 	"github.com/weirstream/weir/taskmanager/local"
 	"github.com/weirstream/weir/taskmanager/task"
 )
@@ -30,8 +31,7 @@ type Job struct {
 	first *Job
 	steps []step
 
-	swaps   []stream.Swap
-	swapped map[string]bool
+	swaps   graph.Swaps
 	sources []source
 	sinks   []sink
 	wall    atomic.Int64
@@ -54,7 +54,7 @@ type Job struct {
 
 func newJob(t testing.TB, build func(*stream.Job), s scenario, first *Job) *Job {
 	j := &Job{t: t, build: build, scenario: s, first: first, storage: &failingStorage{Storage: storage.Memory()}}
-	j.swapped, j.counts = map[string]bool{}, map[string]int64{}
+	j.swaps, j.counts = graph.Swaps{}, map[string]int64{}
 	j.wall.Store(time.Date(2000, time.January, 1, 0, 0, 0, 0, time.UTC).UnixMicro())
 	j.run = local.NewRun(local.Options{
 		Dir: t.TempDir(), SecretsDir: t.TempDir(), Storage: j.storage, Memory: memory,

@@ -72,7 +72,8 @@ func (j *Job) test(test func(*Job)) {
 	failedBefore := j.t.Failed()
 	defer func() {
 		j.t.Helper()
-		if j.kill(); j.first != nil && j.t.Failed() && !failedBefore {
+		j.kill()
+		if j.first != nil && j.t.Failed() && !failedBefore {
 			j.t.Logf("The test passed %s, and failed %s. %s", calm.name, j.scenario.name, j.scenario.suspect)
 		}
 	}()

@@ -35,7 +35,8 @@ type sink interface {
 func Output[T any](job *Job, id string) *Sink[T] {
 	job.t.Helper()
 	s := &Sink[T]{job: job, id: id}
-	job.swap(id, stream.SwapSink(id, func(*stream.Subtask) func(T) error { return s.write }))
+	job.claim(id)
+	job.swaps[id] = stream.Sink[T](func(*stream.Subtask) func(T) error { return s.write })
 	job.sinks = append(job.sinks, s)
 	return s
 }

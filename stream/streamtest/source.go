@@ -45,20 +45,21 @@ type source interface {
 func Input[T any](job *Job, id string) *Source[T] {
 	job.t.Helper()
 	s := &Source[T]{job: job, id: id, requests: make(chan request[T])}
-	job.swap(id, stream.SwapSource(id, func(*stream.Subtask) stream.Reader[T, int] { return reader[T]{s} }))
+	job.claim(id)
+	job.swaps[id] = stream.Source[T, int](func(*stream.Subtask) stream.Reader[T, int] { return reader[T]{s} })
 	job.sources = append(job.sources, s)
 	return s
 }
 
-func (j *Job) swap(id string, swap stream.Swap) {
+// claim fails the test unless the source or sink with that id can still be replaced.
+func (j *Job) claim(id string) {
 	j.t.Helper()
 	if j.starts > 0 {
 		j.t.Fatalf("%q is replaced after the job has started: call Input and Output before the first step", id)
 	}
-	if j.swapped[id] {
+	if j.swaps[id] != nil {
 		j.t.Fatalf("%q is replaced twice", id)
 	}
-	j.swaps, j.swapped[id] = append(j.swaps, swap), true
 }
 
 // Send takes one step for each record, so the job has dealt with one, and with

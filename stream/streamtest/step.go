@@ -13,7 +13,9 @@ import (
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint/storage"
+	"github.com/weirstream/weir/internal/plan"
 	"github.com/weirstream/weir/stream"
+	"github.com/weirstream/weir/stream/graph"
 	"github.com/weirstream/weir/taskmanager/task"
 )
 
@@ -38,13 +40,15 @@ func (j *Job) step(what string, barrier weirpb.Barrier_Kind, change func()) erro
 		// Broadcast tables finish their first load, and OnOpen hooks see the clock as it starts.
 		err = j.settle(weirpb.Barrier_SETTLED)
 	}
-	if change(); err == nil && j.scenario.crashes {
+	change()
+	if err == nil && j.scenario.crashes {
 		err = j.settleAndCrash(barrier)
 	}
 	if err == nil {
 		err = j.settle(barrier)
 	}
-	if j.ended = err != nil || barrier == weirpb.Barrier_FINAL; j.ended || j.scenario.crashes {
+	j.ended = err != nil || barrier == weirpb.Barrier_FINAL
+	if j.ended || j.scenario.crashes {
 		j.kill()
 	}
 
@@ -52,7 +56,8 @@ func (j *Job) step(what string, barrier weirpb.Barrier_Kind, change func()) erro
 	for _, s := range j.sinks {
 		done.written[s.name()] = s.takeStep()
 	}
-	if j.steps = append(j.steps, done); err == nil {
+	j.steps = append(j.steps, done)
+	if err == nil {
 		j.compare()
 	}
 	return err
@@ -122,15 +127,18 @@ func (j *Job) start() {
 	for _, s := range j.sinks {
 		s.abort()
 	}
-	graph := *j.graph
-	setUp := graph.SetUp
-	graph.SetUp = func(t *task.Task) {
-		setUp(t)
-		j.watchState(t.Operators()[0])
-	}
+	setUp := j.graph.SetUp
+	watched := &task.Graph{Plan: j.graph.Plan, SetUp: func(t *plan.Task, add func(string) *task.Operator) {
+		var operators []*task.Operator
+		setUp(t, func(id string) *task.Operator {
+			operators = append(operators, add(id))
+			return operators[len(operators)-1]
+		})
+		j.watchState(operators[0])
+	}}
 	layout := j.scenario.layouts[j.starts%len(j.scenario.layouts)]
 	j.starts, j.counted = j.starts+1, nil
-	j.attempt = j.run.Start(&graph, layout.parallelism, layout.backend)
+	j.attempt = j.run.Start(watched, layout.parallelism, layout.backend)
 }
 
 func (j *Job) kill() {
@@ -142,19 +150,19 @@ func (j *Job) kill() {
 
 func (j *Job) compile() {
 	j.t.Helper()
-	graph, err := stream.Compile(j.t.Name(), j.build, j.swaps...)
+	compiled, err := j.compileVersion(j.build)
 	if err != nil {
 		j.t.Fatal(err)
 	}
-	j.graph = graph
-	var loading []int
-	for _, o := range graph.Plan.Operators {
-		loading = append(loading, task.LoadingTasks(graph.Plan, o.Id)...)
+	j.graph = compiled
+	var loading []*plan.Task
+	for _, o := range compiled.Plan.Operators {
+		loading = append(loading, o.TableFeeders()...)
 	}
-	for _, o := range graph.Plan.Operators {
+	for _, o := range compiled.Plan.Operators {
 		switch i := slices.IndexFunc(j.sources, func(s source) bool { return s.name() == o.Id }); {
 		case i >= 0:
-			j.sources[i].setLoading(slices.Contains(loading, int(o.Task)))
+			j.sources[i].setLoading(slices.Contains(loading, o.Chain))
 		case o.Kind == "Read":
 			j.t.Fatalf("%s: the source %q would be read for real: replace it with streamtest.Input before the first step", o.Site, o.Id)
 		case o.Kind == "Write" && !slices.ContainsFunc(j.sinks, func(s sink) bool { return s.name() == o.Id }):
@@ -163,18 +171,22 @@ func (j *Job) compile() {
 	}
 }
 
+func (j *Job) compileVersion(build func(*stream.Job)) (*task.Graph, error) {
+	return graph.Compile(j.t.Name(), j.swaps, func(g *graph.Graph) { build((*stream.Job)(g)) })
+}
+
 // watchState counts the entries of a chain's head, the only operator in it that can have keyed state.
 func (j *Job) watchState(head *task.Operator) {
-	head.OnCheckpoint = append(head.OnCheckpoint, func(c *task.Checkpoint) error {
-		if c.Kind == weirpb.Barrier_PERIODIC || j.storage.failing.Load() {
+	head.Hooks.Checkpoint = append(head.Hooks.Checkpoint, func(c *task.Checkpoint) error {
+		if head.Parts.State == nil || c.Periodic() || j.storage.failing.Load() {
 			return nil
 		}
-		entries := head.Entries()
+		entries := head.Parts.State.Entries()
 		j.mu.Lock()
 		defer j.mu.Unlock()
 		for name, n := range entries {
 			if n > 0 {
-				j.entries[name] += n
+				j.entries[head.ID+"/"+name] += n
 			}
 		}
 		return nil

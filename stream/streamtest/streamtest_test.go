@@ -168,7 +168,8 @@ func expectFailure(t *testing.T, build func(*stream.Job), test func(*streamtest.
 // pairs emits every second coming of a word. So a test can leave its map as empty as it found it.
 func pairs(open map[string]bool, emit func(string)) func(string) error {
 	return func(word string) error {
-		if open[word] = !open[word]; !open[word] {
+		open[word] = !open[word]
+		if !open[word] {
 			emit(word)
 		}
 		return nil

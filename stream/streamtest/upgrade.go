@@ -41,7 +41,7 @@ func (j *Job) Upgrade(build func(*stream.Job), options ...UpgradeOption) error {
 			return err
 		}
 	}
-	next, err := stream.Compile(j.t.Name(), build, j.swaps...)
+	next, err := j.compileVersion(build)
 	if err == nil {
 		err = j.check(next.Plan, drop)
 	}
@@ -55,14 +55,14 @@ func (j *Job) Upgrade(build func(*stream.Job), options ...UpgradeOption) error {
 }
 
 // check compares the next plan with the last step's checkpoint, whose output is committed.
-func (j *Job) check(next *weirpb.Plan, drop plan.Drops) error {
-	comparison := plan.Compare(plan.Compile(j.graph.Plan), plan.Compile(next), drop)
+func (j *Job) check(next *plan.Plan, drop plan.Drops) error {
+	comparison := plan.Compare(j.graph.Plan, next, drop)
 	if last := j.run.Last(); last != nil {
 		snap, err := checkpoint.ReadSnapshot(j.t.Context(), j.storage, last)
 		if err != nil {
 			return err
 		}
-		comparison = plan.CompareAll(snap.Stored, plan.Compile(next), drop, true)
+		comparison = plan.CompareAll(snap.Stored, next, drop, true)
 	}
 	var options []string
 	for _, row := range comparison.Rows {

@@ -79,7 +79,7 @@ func (r *Run) OnTrial() bool { return r.trial != nil }
 func (r *Run) Start(graph *task.Graph, parallelism int, backend weirpb.Backend) *Attempt {
 	r.attempts++
 	deploy := &weirpb.Deploy{
-		Job: graph.Plan.Name, Run: r.id, Attempt: r.attempts, Workers: make([]string, parallelism),
+		Job: graph.Plan.Proto.Name, Run: r.id, Attempt: r.attempts, Workers: make([]string, parallelism),
 		Backend: backend, Storage: &weirpb.Location{}, Skip: r.Skip, RewindTime: r.RewindTime,
 	}
 	if r.last != nil {
@@ -92,7 +92,7 @@ func (r *Run) Start(graph *task.Graph, parallelism int, backend weirpb.Backend) 
 	a := &Attempt{
 		run: r, cancel: cancel, done: make(chan struct{}), events: make(chan *weirpb.Event, 64), requests: make(chan *request),
 		coordinator: coordinator.New(coordinator.Attempt{
-			Job: deploy.Job, Run: r.id, Number: r.attempts, Plan: plan.Compile(graph.Plan), Parallelism: parallelism, Workers: 1,
+			Job: deploy.Job, Run: r.id, Number: r.attempts, Plan: graph.Plan, Parallelism: parallelism, Workers: 1,
 			First: r.nextID, Restored: r.barrier, Interval: r.Interval, Backend: backend,
 		}),
 	}

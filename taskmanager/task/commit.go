@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint/copies"
@@ -14,7 +15,7 @@ import (
 // Commit is output that a complete checkpoint has promised.
 type Commit struct {
 	*weirpb.Commit
-	// Restored says that another attempt prepared it, and may have finished it.
+	// Restored says that another attempt prepared the commit, and may have finished it.
 	Restored bool
 	operator *Operator
 	copies   *copies.Cache
@@ -28,18 +29,22 @@ func (c Commit) Fetch(ctx context.Context, i int) (string, error) {
 // NoteHeadway says that a piece of the commit is finished.
 func (c Commit) NoteHeadway() {
 	if c.Restored {
-		c.operator.noteHeadway(0)
+		c.operator.meters.headway.note(restoredCheckpoint)
 	} else {
-		c.operator.noteHeadway(c.Checkpoint)
+		c.operator.meters.headway.note(c.Checkpoint)
 	}
 }
 
-// commitLog holds the commits that are not known to be finished, oldest first.
-// Every snapshot holds them all, so closing a task loses none.
-type commitLog struct {
-	wake chan struct{}
+// committer finishes a task's commits in order, on a goroutine of its own, each once its checkpoint is complete.
+// Every checkpoint saves all the commits that are not known to be finished, so a task that is closed loses none.
+type committer struct {
+	supervisor *supervisor
+	// completed is the latest checkpoint of this attempt that is complete.
+	completed atomic.Uint64
+	wake      chan struct{}
 
-	mu      sync.Mutex
+	mu sync.Mutex
+	// pending holds the unfinished commits, and then the calls of [Checkpoint.Then]. Both have the oldest first.
 	pending []Commit
 	then    []afterCheckpoint
 }
@@ -49,110 +54,124 @@ type afterCheckpoint struct {
 	call       func()
 }
 
-// add appends an operator's new commits, and returns all of its unfinished ones.
-func (l *commitLog) add(share *Checkpoint) []*weirpb.Commit {
-	l.mu.Lock()
-	defer l.mu.Unlock()
+func newCommitter(supervisor *supervisor) *committer {
+	return &committer{supervisor: supervisor, wake: make(chan struct{}, 1)}
+}
+
+// add queues an operator's new commits, and returns all of its unfinished ones.
+func (c *committer) add(share *Checkpoint, copies *copies.Cache) []*weirpb.Commit {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	for _, call := range share.then {
-		l.then = append(l.then, afterCheckpoint{share.Checkpoint, call})
+		c.then = append(c.then, afterCheckpoint{share.ID(), call})
 	}
-	for _, c := range share.commits {
-		l.pending = append(l.pending, Commit{Commit: c.Commit, operator: share.operator, copies: share.operator.Copies})
+	for _, commit := range share.commits {
+		c.pending = append(c.pending, Commit{Commit: commit.Commit, operator: share.operator, copies: copies})
 	}
 	var unfinished []*weirpb.Commit
-	for _, c := range l.pending {
-		if c.operator == share.operator {
-			unfinished = append(unfinished, c.Commit)
+	for _, commit := range c.pending {
+		if commit.operator == share.operator {
+			unfinished = append(unfinished, commit.Commit)
 		}
 	}
 	return unfinished
 }
 
-// next returns the oldest commit, if its checkpoint is complete.
-func (l *commitLog) next(complete uint64) (Commit, bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if len(l.pending) == 0 || !l.pending[0].Restored && l.pending[0].Checkpoint > complete {
-		return Commit{}, false
-	}
-	return l.pending[0], true
+// complete lets the commits up to a checkpoint be made.
+func (c *committer) complete(checkpoint uint64) {
+	c.completed.Store(checkpoint)
+	signal(c.wake)
 }
 
-func (l *commitLog) finished() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.pending = slices.Delete(l.pending, 0, 1)
-}
-
-// calls removes and returns the calls whose checkpoint is complete.
-func (l *commitLog) calls(complete uint64) (due []func()) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for len(l.then) > 0 && l.then[0].checkpoint <= complete {
-		due, l.then = append(due, l.then[0].call), l.then[1:]
-	}
-	return due
-}
-
-// commitLoop finishes what was restored, and then the commits of each checkpoint as it completes.
-func (t *Task) commitLoop(ctx context.Context) error {
-	// What earlier attempts left behind may be swept once no subtask can still
-	// need it, and a checkpoint starts only when all have finished what they restored.
-	var sweepBefore uint32
-	if t.Restore.final() {
-		sweepBefore = t.Restore.Snapshot.Manifest.Attempt
-	}
-	for complete, swept := uint64(0), false; ; {
-		if err := t.commit(ctx, complete); err != nil {
+// run finishes the restored commits, and then those of each checkpoint as it completes.
+//
+// It also has the operators sweep away what crashed attempts prepared and never committed: the attempts before sweepNow
+// at once, and those before this attempt after its first checkpoint. No subtask can still need their
+// leftovers by then, since a checkpoint begins only when all subtasks have finished their restored commits.
+func (c *committer) run(ctx context.Context, operators []*Operator, sweepNow, attempt uint32) error {
+	var completed uint64
+	for sweepBefore := sweepNow; ctx.Err() == nil; {
+		if err := c.commitUpTo(ctx, completed); err != nil {
 			return err
 		}
-		if complete > 0 && !swept {
-			sweepBefore, swept = t.Attempt, true
-		}
-		if err := t.sweep(ctx, sweepBefore); err != nil {
+		if err := sweep(ctx, operators, sweepBefore); err != nil {
 			return err
 		}
+		c.supervisor.report(&weirpb.Event{Event: &weirpb.Event_Committed{Committed: completed}})
+
 		sweepBefore = 0
-		t.Report(t, &weirpb.Event{Event: &weirpb.Event_Committed{Committed: complete}})
-
-		for done := complete; complete == done; complete = t.mail.complete.Load() {
-			select {
-			case <-t.commits.wake:
-			case <-ctx.Done():
-				return nil
-			}
+		if completed == 0 {
+			sweepBefore = attempt
 		}
+		completed = c.awaitCheckpointAfter(ctx, completed)
 	}
+	return nil
 }
 
-func (t *Task) commit(ctx context.Context, complete uint64) error {
-	for c, ok := t.commits.next(complete); ok; c, ok = t.commits.next(complete) {
+// awaitCheckpointAfter returns the latest complete checkpoint once that is a later one, or when ctx ends.
+func (c *committer) awaitCheckpointAfter(ctx context.Context, done uint64) uint64 {
+	for c.completed.Load() == done && ctx.Err() == nil {
+		select {
+		case <-c.wake:
+		case <-ctx.Done():
+		}
+	}
+	return c.completed.Load()
+}
+
+func (c *committer) commitUpTo(ctx context.Context, completed uint64) error {
+	for commit, ok := c.oldest(completed); ok; commit, ok = c.oldest(completed) {
+		o := commit.operator
 		err := Protect(func() error {
-			return c.operator.RetryCall(ctx, retry.Commit(c.Checkpoint), func(ctx context.Context) error {
-				return c.operator.Commit(ctx, c)
-			})
+			return o.RetryCall(ctx, retry.Commit(commit.Checkpoint), func(ctx context.Context) error { return o.Hooks.Commit(ctx, commit) })
 		})
 		if err != nil {
-			return t.blame(c.operator, fmt.Errorf("commit checkpoint %d: %w", c.Checkpoint, err))
+			return o.blame(fmt.Errorf("commit checkpoint %d: %w", commit.Checkpoint, err))
 		}
-		t.commits.finished()
-		c.NoteHeadway()
+		c.dropOldest()
+		commit.NoteHeadway()
 	}
-	for _, call := range t.commits.calls(complete) {
+	for _, call := range c.takeCalls(completed) {
 		call()
 	}
 	return nil
 }
 
-func (t *Task) sweep(ctx context.Context, before uint32) error {
+// oldest returns the oldest unfinished commit, if its checkpoint is complete.
+func (c *committer) oldest(completed uint64) (Commit, bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.pending) == 0 || !c.pending[0].Restored && c.pending[0].Checkpoint > completed {
+		return Commit{}, false
+	}
+	return c.pending[0], true
+}
+
+func (c *committer) dropOldest() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.pending = slices.Delete(c.pending, 0, 1)
+}
+
+// takeCalls removes and returns the calls whose checkpoint is complete.
+func (c *committer) takeCalls(completed uint64) (due []func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for len(c.then) > 0 && c.then[0].checkpoint <= completed {
+		due, c.then = append(due, c.then[0].call), c.then[1:]
+	}
+	return due
+}
+
+func sweep(ctx context.Context, operators []*Operator, before uint32) error {
 	if before == 0 {
 		return nil
 	}
-	for _, o := range t.operators {
-		for _, hook := range o.OnSweep {
+	for _, o := range operators {
+		for _, hook := range o.Hooks.Sweep {
 			err := o.Retry(ctx, "sweep", func(ctx context.Context) error { return hook(ctx, before) })
 			if err != nil {
-				return t.blame(o, fmt.Errorf("sweep: %w", err))
+				return o.blame(fmt.Errorf("sweep: %w", err))
 			}
 		}
 	}

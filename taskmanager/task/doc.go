@@ -1,10 +1,6 @@
-// Package task runs one subtask of one chain of operators.
+// Package task runs one subtask of one chain of operators. [Task] explains how.
 //
-// One goroutine owns a [Task]. Records, timers and barriers take turns on it, so
-// operators and their state need no locks. Uploads and commits run beside it, on
-// goroutines that the task waits for.
-//
-// The package knows no record's type. Package stream fills a task with typed
-// operators, which call each other directly and meet the task at its ends: a
-// [Source] or [Input] at the head, and outlets at the tail.
+// The package knows no record's type. Package stream/graph fills a task with typed operators,
+// which call each other directly. They meet the task at the two ends of the chain:
+// a [Source] or an [Input] at its head, and the outlets of channels at its tail.
 package task

@@ -9,18 +9,19 @@ import (
 	"github.com/weirstream/weir/checkpoint"
 	"github.com/weirstream/weir/checkpoint/copies"
 	"github.com/weirstream/weir/checkpoint/storage"
+	"github.com/weirstream/weir/internal/plan"
 	"github.com/weirstream/weir/internal/retry"
 	"github.com/weirstream/weir/state"
 )
 
 // Graph is a job that is ready to run.
 type Graph struct {
-	Plan *weirpb.Plan
-	// SetUp adds its operators to a new task.
-	SetUp func(*Task)
+	Plan *plan.Plan
+	// SetUp runs the set-up functions of one task's operators. It calls add for each operator, after the one that feeds it.
+	SetUp func(task *plan.Task, add func(id string) *Operator)
 }
 
-// Env is what the tasks of one attempt share within a process.
+// Env is what the tasks of one attempt share within a process. Operators do not see it.
 type Env struct {
 	Graph       *Graph
 	Job, Run    string
@@ -59,9 +60,9 @@ type Restore struct {
 	// Snapshot loses its parts once every task has restored and opened.
 	Snapshot *checkpoint.Snapshot
 	Copies   *copies.Cache
-	// SameRun says that it is a checkpoint of this run, whose files later ones may share.
+	// SameRun says that the snapshot is a checkpoint of this run, whose files later checkpoints may share.
 	SameRun bool
-	// Committed says that its commits are known to be finished.
+	// Committed says that the snapshot's commits are known to be finished.
 	Committed bool
 	// Dropped names the states to leave out, as "operator/state".
 	Dropped []string
@@ -69,7 +70,13 @@ type Restore struct {
 	RewindTo *int64
 }
 
-// final reports whether the run has ended but for its last commits.
-func (r Restore) final() bool {
-	return r.SameRun && r.Snapshot.Manifest.GetBarrier().GetKind() == weirpb.Barrier_FINAL
+// kind returns the kind of the barrier that took the snapshot.
+func (r Restore) kind() weirpb.Barrier_Kind {
+	if r.Snapshot == nil {
+		return weirpb.Barrier_KIND_UNSPECIFIED
+	}
+	return r.Snapshot.Manifest.GetBarrier().GetKind()
 }
+
+// runHasEnded reports whether only the run's last commits are left to do.
+func (r Restore) runHasEnded() bool { return r.SameRun && r.kind() == weirpb.Barrier_FINAL }

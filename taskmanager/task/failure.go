@@ -1,19 +1,15 @@
 package task
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"path/filepath"
 	"runtime"
 	"runtime/debug"
-	"slices"
 	"strings"
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint"
-	"github.com/weirstream/weir/internal/datadir"
-	"github.com/weirstream/weir/internal/retry"
 	"github.com/weirstream/weir/network"
 )
 
@@ -22,7 +18,8 @@ type Error struct {
 	Kind weirpb.Failure_Kind
 	// Skip is the position of a record that the job could be resumed without.
 	Skip string
-	// Restored says that it came of a record that checkpoints carry along, so that none gets the job past it.
+	// Restored says that the error came of a record which was restored from a checkpoint. Later checkpoints
+	// save that record again, so their success does not show that the job has got past the error.
 	Restored bool
 	Err      error
 }
@@ -38,6 +35,20 @@ func (e HostError) Unwrap() error { return e.Err }
 
 // Fatal marks an error that another attempt would only repeat.
 func Fatal(err error) error { return &Error{Kind: weirpb.Failure_FATAL, Err: err} }
+
+// Retryable marks an error that time may mend.
+func Retryable(err error) error { return &Error{Kind: weirpb.Failure_RETRYABLE, Err: err} }
+
+// Skippable is the error for a record that the job could be resumed without, with `weir resume --skip position`.
+func Skippable(position, reason string) error {
+	return &Error{Kind: weirpb.Failure_FATAL, Skip: position, Err: fmt.Errorf("%s: %s", position, reason)}
+}
+
+// RetryableOrFatal reports whether an error says itself what must become of the job.
+func RetryableOrFatal(err error) bool {
+	kind := FailureOf(err).Kind
+	return kind == weirpb.Failure_RETRYABLE || kind == weirpb.Failure_FATAL
+}
 
 // FailureOf describes an error for the JobManager.
 func FailureOf(err error) *weirpb.Failure {
@@ -63,93 +74,6 @@ func printable(message string) string {
 		message = message[:limit] + "…"
 	}
 	return ValidText(message)
-}
-
-// Retry calls try until it succeeds or returns an error that is not retryable.
-// Meanwhile the job's status shows what is wrong.
-func (o *Operator) Retry(ctx context.Context, what string, try func(context.Context) error) error {
-	return o.RetryCall(ctx, retry.Call{Kind: weirpb.Trouble_OPERATOR, Action: what}, try)
-}
-
-// RetryCall is Retry for a call whose kind or position is known.
-func (o *Operator) RetryCall(ctx context.Context, call retry.Call, try func(context.Context) error) error {
-	call.Operator = o.ID
-	return retry.Do(ctx, o.Troubles, call, func(ctx context.Context) error {
-		err := try(ctx)
-		if err != nil && FailureOf(err).Kind == weirpb.Failure_RETRYABLE && !o.isDiskFault(err) {
-			return err
-		}
-		return retry.Permanent(err)
-	})
-}
-
-// Fail reports an error and ends the task's goroutine. It unwinds through the
-// user's code with Goexit, which unlike a panic cannot be swallowed.
-func (o *Operator) Fail(err error) {
-	o.report(o, o.where(), err)
-	runtime.Goexit()
-}
-
-// fail is Fail for an error that is no operator's.
-func (t *Task) fail(err error) {
-	t.report(t.head(), "", err)
-	runtime.Goexit()
-}
-
-// checkAlive ends the task's goroutine if the task must stop.
-func (t *Task) checkAlive() {
-	if t.ctx.Err() != nil {
-		runtime.Goexit()
-	}
-}
-
-func (t *Task) where() string {
-	if where := t.head().Where; where != nil {
-		return where()
-	}
-	return ""
-}
-
-// reportPanic is deferred on the task's goroutine. Calls nest down the chain,
-// so the last busy operator is the one that panicked.
-func (t *Task) reportPanic() {
-	value := recover()
-	if value == nil {
-		return
-	}
-	culprit := t.head()
-	for _, o := range slices.Backward(t.operators) {
-		if o.Busy {
-			culprit = o
-			break
-		}
-	}
-	t.report(culprit, t.where(), newPanicError(fmt.Sprint(value)))
-}
-
-func (t *Task) report(o *Operator, where string, err error) {
-	if t.ctx.Err() != nil {
-		return // It is the echo of an earlier failure, or of the attempt's end.
-	}
-	if p, ok := errors.AsType[*panicError](err); ok {
-		o.Logger().Error(fmt.Sprintf("panic: %q\n%s", p.value, p.stack))
-	}
-	if where != "" {
-		where = ", " + where
-	}
-	failure := FailureOf(fmt.Errorf("operator %q (%s)%s: %w", o.ID, o.Site, where, err))
-	failure.Operator = o.ID
-	if t.isDiskFault(err) {
-		failure = &weirpb.Failure{Kind: weirpb.Failure_RETRYABLE, Host: true, Message: failure.Message, Operator: o.ID}
-	}
-	t.Report(t, &weirpb.Event{Event: &weirpb.Event_Failure{Failure: failure}})
-	t.cancel()
-	t.Interrupt()
-}
-
-// isDiskFault reports whether the TaskManager's disk caused err. The job then moves, and does not wait for the disk.
-func (t *Task) isDiskFault(err error) bool {
-	return datadir.IsDiskFault(err, t.ScratchDir, t.CopiesDir)
 }
 
 // Protect calls f, and turns a panic into an error that names its file and line.

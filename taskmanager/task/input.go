@@ -1,137 +1,217 @@
 package task
 
 import (
+	"errors"
+	"fmt"
 	"slices"
 	"time"
 
 	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/internal/eventtime"
+	"github.com/weirstream/weir/internal/plan"
 	"github.com/weirstream/weir/network"
 )
 
 // Input gives the records of one input to the head of a chain.
 type Input interface {
-	// Handle handles records from d.Next on, until they end or the task is interrupted.
+	// Handle handles the records from d.Next on, until they end or the task is interrupted.
 	Handle(d *network.Delivery)
 	// Save adds the records from d.Next on to those in flight. Only keyed inputs are saved.
 	Save(d *network.Delivery, to *weirpb.InFlight) error
-	// Load returns the saved records that are this subtask's now.
-	Load(saved *weirpb.InFlight) (*network.Delivery, error)
+	// Restore returns the saved records that belong to this subtask now.
+	Restore(saved *weirpb.InFlight) (*network.Delivery, error)
 }
 
-// inputs is the receiving side of a task that is no source.
+// TableInput is an input that updates a broadcast table.
+type TableInput struct {
+	Input int
+	// Loaded says that the table's first load is in. The task sets it, and so does a restore of the table.
+	Loaded bool
+}
+
+// inputs is the receiving side of a task that is no source. It takes batches from the gate and gives them to the head of the chain.
 type inputs struct {
-	all []Input
-	// replay holds the records that the restored checkpoint overtook. They come before all others.
+	gate *network.Gate
+	// handlers has one entry for each input of the head.
+	handlers []Input
+	// replay holds the records that the restored checkpoint had overtaken. They come before all others.
 	replay []*network.Delivery
-	// loading holds the broadcast tables whose first load is not in.
-	loading []*Load
-	// aligned is a barrier that has passed on every channel, and alignStart when it passed on the first.
+	// loading holds the tables whose first load the task has not announced yet, by calling onLoaded.
+	loading  []*TableInput
+	onLoaded func(input int)
+	// aligned is a barrier that has come in on every channel, and alignStart when it came in on the first.
 	aligned    *weirpb.Barrier
 	alignStart time.Time
+
+	clock      *clock
+	timers     *timers
+	meters     *meters
+	supervisor *supervisor
 }
 
-// SetInput gives the head of the chain one of its inputs.
-func (t *Task) SetInput(index int, input Input) {
-	for len(t.inputs.all) <= index {
-		t.inputs.all = append(t.inputs.all, nil)
+func newInputs(channels []plan.Channel, mailbox *Mailbox, clock *clock, timers *timers, meters *meters, supervisor *supervisor, onLoaded func(input int)) *inputs {
+	inlets := make([]network.Inlet, len(channels))
+	for _, c := range channels {
+		inlets[c.Position] = network.Inlet{
+			Channel: eventtime.Channel{Input: c.Edge.Input, Timed: c.Edge.Timed, Lineage: c.Edge.Lineage},
+			Keyed:   c.Edge.Routing == weirpb.Edge_KEYED, Broadcast: c.Edge.Routing == weirpb.Edge_BROADCAST,
+		}
 	}
-	t.inputs.all[index] = input
+	return &inputs{gate: network.NewGate(inlets, mailbox.Wake), onLoaded: onLoaded, clock: clock, timers: timers, meters: meters, supervisor: supervisor}
 }
 
-// takeInput works on one batch, and reports whether there was one.
-func (t *Task) takeInput(now time.Time) bool {
-	if !t.inputs.waitsForLoad() && t.replay() {
+// handleBatch works on one batch, and reports whether there was one. With onlyTables it takes no records but the updates of broadcast tables.
+func (in *inputs) handleBatch(now time.Time, onlyTables bool) bool {
+	if !onlyTables && in.replayBatch() {
 		return true
 	}
-	// A channel that waits for alignment cannot catch up, so none waits for it.
-	d := t.Gate.Next(now, !t.Gate.Aligning(), t.inputs.wanted)
+	// A channel that waits for alignment cannot catch up in event time, so no other channel is paced by it.
+	d := in.gate.Next(now, !in.gate.Aligning(), func(inlet network.Inlet) bool { return inlet.Broadcast || !onlyTables })
 	if d == nil {
 		return false
 	}
 	if d.Next < d.Records {
-		t.Gate.Restamp(d, t.EarliestOnTime(), t.ownStamp())
+		in.clock.readWall()
+		in.gate.Restamp(d, in.clock.time.EarliestOnTime(), in.clock.time.OwnStamp())
 		start := time.Now()
-		handled := t.handle(d)
-		t.Gate.Observe(handled, time.Since(start))
+		handled := in.handle(d)
+		in.gate.Observe(handled, time.Since(start))
 	}
 	if d.Next == d.Records {
-		t.release(d, now)
+		in.release(d, now)
 	}
 	return true
 }
 
-// replay works on the records that were restored in flight, and reports whether there were any.
-func (t *Task) replay() bool {
-	if len(t.inputs.replay) == 0 {
+func (in *inputs) replaying() bool { return len(in.replay) > 0 }
+
+// replayBatch works on the records that were restored in flight, and reports whether there were any.
+func (in *inputs) replayBatch() bool {
+	if !in.replaying() {
 		return false
 	}
-	d := t.inputs.replay[0]
-	if t.handle(d); d.Next == d.Records {
-		t.inputs.replay = slices.Delete(t.inputs.replay, 0, 1)
-		t.followInputs()
+	d := in.replay[0]
+	in.handle(d)
+	if d.Next == d.Records {
+		in.replay = slices.Delete(in.replay, 0, 1)
+		in.advanceTime()
 	}
 	return true
 }
 
-func (t *Task) handle(d *network.Delivery) int {
+func (in *inputs) handle(d *network.Delivery) (handled int) {
 	if !d.Timed {
-		t.StampWithProgress()
+		in.clock.stampOwnOutput()
 	}
 	first := d.Next
-	t.inputs.all[d.Input].Handle(d)
-	t.CountIn(d.Next - first)
+	in.handlers[d.Input].Handle(d)
+	in.meters.recordsIn.Add(uint64(d.Next - first))
 	return d.Next - first
 }
 
-// releaseEmpty takes the batches that have no records to handle. That needs no
-// credit and emits nothing, so a barrier passes a task that is blocked.
-func (t *Task) releaseEmpty(now time.Time) {
-	for t.inputs.aligned == nil {
-		d := t.Gate.Next(now, false, func(network.Inlet) bool { return false })
+// releaseEmptyBatches takes the batches that have no records to handle. That needs no
+// credit and emits nothing, so it lets a barrier reach a task that is blocked.
+func (in *inputs) releaseEmptyBatches(now time.Time) {
+	for in.aligned == nil {
+		d := in.gate.Next(now, false, func(network.Inlet) bool { return false })
 		if d == nil {
 			return
 		}
-		t.release(d, now)
+		in.release(d, now)
 	}
 }
 
-func (t *Task) release(d *network.Delivery, now time.Time) {
-	if d.Barrier != nil && !t.Gate.Aligning() {
-		t.inputs.alignStart = now
+// release takes in the progress and the barrier that follow a batch's records.
+func (in *inputs) release(d *network.Delivery, now time.Time) {
+	if d.Barrier != nil && !in.gate.Aligning() {
+		in.alignStart = now
 	}
-	barrier, err := t.Gate.Release(d, now)
-	if err != nil {
-		t.fail(err)
-	}
-	t.inputs.aligned = barrier
-	t.checkLoads()
-	t.followInputs()
+	aligned, err := in.gate.Release(d, now)
+	in.supervisor.check(err)
+	in.aligned = aligned
+	in.announceLoads()
+	in.advanceTime()
 }
 
-// saveInFlight returns the records that a barrier has passed and the task has yet to handle.
-func (t *Task) saveInFlight(overtaken []*network.Delivery) []*weirpb.InFlight {
-	// The batches stay queued while time moves on, so only their saved copies get a stamp now.
+// advanceTime moves event time toward where the channels are. It stands still during the replay, whose records are older.
+func (in *inputs) advanceTime() {
+	if !in.replaying() {
+		in.clock.time.FollowInputs(in.gate.Time())
+		in.timers.catchUp()
+	}
+}
+
+func (in *inputs) announceLoads() {
+	for _, table := range in.loading {
+		table.Loaded = table.Loaded || in.gate.Time().Loaded(table.Input)
+		if table.Loaded {
+			in.onLoaded(table.Input)
+		}
+	}
+	in.loading = slices.DeleteFunc(in.loading, func(table *TableInput) bool { return table.Loaded })
+}
+
+// takeBarrier returns the barrier that has come in on every channel, or nil. An overdue barrier may overtake the records before it.
+func (in *inputs) takeBarrier(now time.Time, overdue bool) *arrival {
+	if barrier := in.aligned; barrier != nil {
+		in.aligned = nil
+		return &arrival{Barrier: barrier, first: in.alignStart}
+	}
+	if !overdue {
+		return nil
+	}
+	if !in.gate.Aligning() {
+		in.alignStart = now
+	}
+	barrier, overtaken, err := in.gate.Overtake()
+	in.supervisor.check(err)
+	if barrier == nil {
+		return nil
+	}
+	return &arrival{Barrier: barrier, first: in.alignStart, overtaken: overtaken}
+}
+
+// saveInFlight returns the records that a barrier has overtaken, now or before the restore, and that the task has yet to handle.
+func (in *inputs) saveInFlight(overtaken []*network.Delivery) []*weirpb.InFlight {
+	// The batches stay queued while time moves on, so only their saved copies get a real timestamp now.
+	earliest := in.clock.time.EarliestOnTime()
 	for _, d := range overtaken {
-		t.Gate.Restamp(d, t.EarliestOnTime(), network.Unstamped)
+		in.gate.Restamp(d, earliest, eventtime.Unstamped)
 	}
 	var saved []*weirpb.InFlight
-	for _, d := range slices.Concat(t.inputs.replay, overtaken) {
+	for _, d := range slices.Concat(in.replay, overtaken) {
 		if d.Next == d.Records {
 			continue
 		}
 		if len(saved) == 0 || saved[len(saved)-1].Input != uint32(d.Input) {
 			saved = append(saved, &weirpb.InFlight{Input: uint32(d.Input)})
 		}
-		if err := t.inputs.all[d.Input].Save(d, saved[len(saved)-1]); err != nil {
-			t.fail(err)
-		}
+		in.supervisor.check(in.handlers[d.Input].Save(d, saved[len(saved)-1]))
 	}
 	for _, input := range saved {
 		for i, at := range input.Times {
-			if at == network.Unstamped {
-				input.Times[i] = t.EarliestOnTime()
+			if at == eventtime.Unstamped {
+				input.Times[i] = earliest
 			}
 		}
 	}
 	return saved
+}
+
+var errNoSuchInput = errors.New("the checkpoint holds records on their way to an input that this version of the operator lacks")
+
+// restoreInFlight queues this subtask's share of some saved records for the replay.
+func (in *inputs) restoreInFlight(saved *weirpb.InFlight) error {
+	if int(saved.Input) >= len(in.handlers) {
+		return errNoSuchInput
+	}
+	d, err := in.handlers[saved.Input].Restore(saved)
+	if err != nil {
+		return fmt.Errorf("restore the records that were in flight: %w", err)
+	}
+	if d.Records > 0 {
+		d.Input = int(saved.Input)
+		in.replay = append(in.replay, d)
+	}
+	return nil
 }

@@ -1,25 +1,18 @@
 package task
 
-// Lane names records that keep their order, and that one subtask handles at any
-// parallelism: those of a key group, or of a split. The zero value is none.
+// Lane names a sequence of records that must keep their order: those of one key group, or those of one split.
+//
+// One subtask handles a whole lane, at any parallelism. So if a checkpoint saves a record with its lane,
+// a restore can give it to the subtask that gets the lane's later records. The zero value is no lane.
 type Lane struct {
 	Name  string
 	Index uint32
 }
 
-// Lanes is a [Source] or a main [Input] whose records have lanes.
+// Lanes is the head of a chain whose records have lanes: a source, or the main input of a keyed operator.
 type Lanes interface {
-	// Lane returns that of the current record or timer, and none between them.
+	// Lane returns the lane of the current record or timer. Between them it returns no lane.
 	Lane() Lane
 	// OwnsLane is true on exactly one subtask, whatever the lane.
 	OwnsLane(Lane) bool
-}
-
-// Lanes returns the lanes of the chain's head, or nil if it has none. Call it after set-up.
-func (t *Task) Lanes() Lanes {
-	lanes, ok := t.source.(Lanes)
-	if !ok && len(t.inputs.all) > 0 {
-		lanes, _ = t.inputs.all[0].(Lanes)
-	}
-	return lanes
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/internal/eventtime"
 	"github.com/weirstream/weir/network"
 )
 
@@ -18,104 +19,132 @@ const (
 	watermarkInterval = 20 * time.Millisecond
 )
 
-// outputs are the sending ends of the task's channels.
+// outputs is the sending side of a task. It decides when a batch leaves, and which progress the batch carries.
 type outputs struct {
 	byEdge map[int][]*network.Outlet
 	all    []*network.Outlet
 	// short holds the outlets that ran out of credit, and may have got more since.
 	short []*network.Outlet
+	// backlogs are the records that the chain has taken in, and whose results have not reached an outlet.
+	backlogs backlogs
+	// flushedAt is when all waiting records were last sent, and toldAt when a batch last left only for its progress.
+	flushedAt, toldAt time.Time
 
-	flushed, told time.Time
+	mailbox    *Mailbox
+	time       *eventtime.Tracker
+	meters     *meters
+	supervisor *supervisor
 }
 
-// AddOutlet returns a new outlet for an edge. An edge's outlets are added in
-// the order of the subtasks that they lead to, before the task is set up.
-func (t *Task) AddOutlet(edge int) *network.Outlet {
-	outlet := network.NewOutlet(t.Wake)
-	t.outputs.byEdge[edge] = append(t.outputs.byEdge[edge], outlet)
-	t.outputs.all = append(t.outputs.all, outlet)
+func newOutputs(mailbox *Mailbox, time *eventtime.Tracker, meters *meters, supervisor *supervisor) *outputs {
+	return &outputs{byEdge: map[int][]*network.Outlet{}, mailbox: mailbox, time: time, meters: meters, supervisor: supervisor}
+}
+
+func (out *outputs) add(edge int) *network.Outlet {
+	outlet := network.NewOutlet(out.mailbox.Wake)
+	out.byEdge[edge] = append(out.byEdge[edge], outlet)
+	out.all = append(out.all, outlet)
 	return outlet
 }
 
-// Outlets returns the outlets of an edge.
-func (t *Task) Outlets(edge int) []*network.Outlet { return t.outputs.byEdge[edge] }
-
-// spent reports whether any channel is out of credit.
-func (o *outputs) spent() bool {
-	o.short = slices.DeleteFunc(o.short, func(outlet *network.Outlet) bool { return !outlet.Spent() })
-	return len(o.short) > 0
+// progress returns what the task can promise of its output.
+func (out *outputs) progress() eventtime.Progress {
+	return out.time.Promise(out.backlogs.limit(out.time.Progress()))
 }
 
-// Send sends an outlet's full batch. If that uses up its credit, the task stops
-// after the current record, or at once if the record has already made too many.
-func (t *Task) Send(outlet *network.Outlet) {
-	t.send(outlet, network.Batch{Progress: t.progress()})
+// outOfCredit reports whether any channel has used up its credit.
+func (out *outputs) outOfCredit() bool {
+	out.short = slices.DeleteFunc(out.short, func(outlet *network.Outlet) bool { return !outlet.Spent() })
+	return len(out.short) > 0
+}
+
+// sendFull sends an outlet's full batch. If that uses up its credit, the task stops after
+// the current record. It stops at once if that one record has already made too much output.
+func (out *outputs) sendFull(outlet *network.Outlet) {
+	out.send(outlet, network.Batch{Progress: out.progress()})
 	if outlet.Overdrawn() {
-		t.WaitUntil(func() bool { return !outlet.Overdrawn() })
+		out.waitUntil(func() bool { return !outlet.Overdrawn() })
 	}
 }
 
-func (t *Task) send(outlet *network.Outlet, batch network.Batch) {
-	t.time.wasIdle = t.time.wasIdle || batch.Progress.Activity == network.Idle
-	t.meters.recordsOut.Add(uint64(outlet.Waiting()))
-	if err := outlet.Send(batch); err != nil {
-		t.fail(err)
-	}
-	if outlet.Spent() && !slices.Contains(t.outputs.short, outlet) {
-		t.outputs.short = append(t.outputs.short, outlet)
-		t.interrupted.Store(true)
+func (out *outputs) send(outlet *network.Outlet, batch network.Batch) {
+	out.time.Told(batch.Progress)
+	out.meters.recordsOut.Add(uint64(outlet.Waiting()))
+	out.supervisor.check(outlet.Send(batch))
+	if outlet.Spent() && !slices.Contains(out.short, outlet) {
+		out.short = append(out.short, outlet)
+		out.mailbox.interrupted.Store(true)
 	}
 }
 
-func (t *Task) sendBarrier(barrier *weirpb.Barrier) {
-	progress := t.progress()
-	for _, outlet := range t.outputs.all {
-		t.send(outlet, network.Batch{Progress: progress, Barrier: barrier})
+// sendBarrier sends a barrier down every channel, after the records that wait there.
+func (out *outputs) sendBarrier(barrier *weirpb.Barrier) {
+	progress := out.progress()
+	for _, outlet := range out.all {
+		out.send(outlet, network.Batch{Progress: progress, Barrier: barrier})
 	}
 }
 
-// flush sends all waiting records. It tells the other channels of progress too,
-// but unless that is urgent a watermark may have to wait: flush reports if so.
-func (t *Task) flush(now time.Time, urgent bool) (untold bool) {
-	progress := t.progress()
-	urgent = urgent || now.Sub(t.outputs.told) >= watermarkInterval
-	for _, outlet := range t.outputs.all {
+// flush sends all waiting records, and tells the other channels of the task's progress. Unless
+// that is urgent, a watermark alone is sent only so often. flush reports whether one was left unsent.
+func (out *outputs) flush(now time.Time, urgent bool) (unsent bool) {
+	progress := out.progress()
+	urgent = urgent || now.Sub(out.toldAt) >= watermarkInterval
+	for _, outlet := range out.all {
 		told := outlet.Told()
 		switch {
 		case outlet.Waiting() > 0:
 		case told == progress:
 			continue
 		case urgent || told.Activity != progress.Activity || told.Loaded != progress.Loaded:
-			t.outputs.told = now
+			out.toldAt = now
 		default:
-			untold = true
+			unsent = true
 			continue
 		}
-		t.send(outlet, network.Batch{Progress: progress})
+		out.send(outlet, network.Batch{Progress: progress})
 	}
-	t.outputs.flushed = now
-	return untold
+	out.flushedAt = now
+	return unsent
 }
 
 // flushIfDue keeps the batches of a busy task from growing old.
-func (t *Task) flushIfDue() {
-	if len(t.outputs.all) == 0 {
+func (out *outputs) flushIfDue() {
+	if len(out.all) == 0 {
 		return
 	}
 	now := time.Now()
-	if now.Sub(t.outputs.flushed) >= maxBatchAge {
-		t.flush(now, false)
+	if now.Sub(out.flushedAt) >= maxBatchAge {
+		out.flush(now, false)
 	}
-	t.setAlarm(now, maxBatchAge)
+	out.mailbox.setAlarm(now, maxBatchAge)
 }
 
-// flushWhenIdle flushes a task that has no input, and returns how soon it must do so again.
-func (t *Task) flushWhenIdle(now time.Time) time.Duration {
-	if age := now.Sub(t.outputs.flushed); t.source != nil && age < sourceLinger {
+// flushWhenIdle flushes a task that has no input, and returns how soon it must be called again.
+func (out *outputs) flushWhenIdle(now time.Time, isSource bool) time.Duration {
+	if age := now.Sub(out.flushedAt); isSource && age < sourceLinger {
 		return sourceLinger - age
 	}
-	if t.flush(now, false) {
+	if out.flush(now, false) {
 		return watermarkInterval
 	}
-	return TickInterval
+	return eventtime.TickInterval
+}
+
+// waitUntil blocks the task in the middle of a turn until done reports true. Whatever changes the answer must wake the task.
+func (out *outputs) waitUntil(done func() bool) {
+	if done() {
+		return
+	}
+	start := time.Now()
+	out.flush(start, true)
+	out.supervisor.exitIfStopping()
+	for !done() {
+		out.mailbox.wait()
+		out.supervisor.exitIfStopping()
+		now := time.Now()
+		out.meters.backpressured.Add(int64(now.Sub(start)))
+		start = now
+	}
+	out.mailbox.Interrupt() // A wake-up that was meant for the loop may have been used up here.
 }

@@ -10,118 +10,115 @@ import (
 	"github.com/weirstream/weir/state"
 )
 
+// saved is what a snapshot holds of one operator. Both fields are empty if it holds nothing.
+type saved struct {
+	declared *weirpb.Operator
+	// subtasks has an entry for each subtask that the job had then. An entry may be nil.
+	subtasks []*weirpb.OperatorSnapshot
+}
+
 // restore gives every operator its share of the snapshot, whatever parallelism that was taken at.
+// A run that has ended only finishes its commits, so it restores only those, and the notes that they may read.
 func (t *Task) restore() {
-	t.stopped, t.time.restored = t.Restore.final(), t.highestRestoredWatermark()
+	from := t.env.Restore
 	for _, o := range t.operators {
-		stored, subtasks := t.Restore.Snapshot.Operator(o.ID)
-		o.Call(func() error { return o.restoreCommits(subtasks) })
-		if t.stopped {
-			o.Call(func() error { return o.restoreStates(stored, subtasks) })
+		var s saved
+		s.declared, s.subtasks = from.Snapshot.Operator(o.ID)
+		o.call(func() error { return t.committer.restore(o, s, from) })
+		if from.runHasEnded() {
+			o.call(func() error { return restoreStates(o, s, from) })
 			continue
 		}
-		o.Call(func() error { return o.restoreTable(stored, subtasks) })
-		o.Call(func() error { return o.restoreStates(stored, subtasks) })
-		o.Call(func() error { return o.restoreInFlight(subtasks) })
+		o.call(func() error { return t.restoreKeyedState(o, s) })
+		o.call(func() error { return restoreStates(o, s, from) })
+		o.call(func() error { return t.restoreInFlight(o, s) })
+	}
+	if t.inputs != nil {
+		t.inputs.announceLoads()
 	}
 }
 
-func (o *Operator) restoreTable(stored *weirpb.Operator, subtasks []*weirpb.OperatorSnapshot) error {
-	if o.Table == nil {
+func (t *Task) restoreKeyedState(o *Operator, s saved) error {
+	table, env := o.Parts.State, t.env
+	if table == nil {
 		return nil
 	}
-	from := state.Source{Operator: stored, Copies: o.Restore.Copies, SameRun: o.Restore.SameRun, RewindTo: o.Restore.RewindTo}
-	for _, s := range stored.GetStates() {
-		if o.dropped(s.Name) {
-			from.Dropped = append(from.Dropped, s.Name)
+	from := state.Source{Operator: s.declared, Copies: env.Restore.Copies, SameRun: env.Restore.SameRun, RewindTo: env.Restore.RewindTo}
+	for _, stored := range s.declared.GetStates() {
+		if env.Restore.drops(o, stored.Name) {
+			from.Dropped = append(from.Dropped, stored.Name)
 		}
 	}
-	for _, saved := range subtasks {
-		if saved.GetKeyed() != nil {
-			from.Snapshots = append(from.Snapshots, saved.Keyed)
+	for _, subtask := range s.subtasks {
+		if subtask.GetKeyed() != nil {
+			from.Snapshots = append(from.Snapshots, subtask.Keyed)
 		}
 	}
-	o.backend = o.NewBackend(o.Table, state.Env{
-		Copies: o.Copies, Name: o.name(), Attempt: o.Attempt,
-		Dir: filepath.Join(o.ScratchDir, o.name()), Memory: o.Memory, Log: o.Logger(),
+	name := t.uploader.name
+	t.backend = env.NewBackend(table, state.Env{
+		Copies: env.Copies, Name: name, Attempt: env.Attempt, Dir: filepath.Join(env.ScratchDir, name), Memory: env.Memory, Log: o.Logger(),
 	})
-	defer o.beginTransfer(0)()
-	if err := o.backend.Restore(o.ctx, from); err != nil {
+	defer t.meters.headway.beginTransfer(restoredCheckpoint)()
+	if err := t.backend.Restore(o.Context(), from); err != nil {
 		return fmt.Errorf("restore: %w", err)
 	}
-	o.time.target = o.Table.RestoredWatermark()
-	o.catchUp()
+	t.clock.time.Resume(table.RestoredWatermark())
+	t.timers.catchUp()
 	return nil
 }
 
-func (o *Operator) restoreStates(stored *weirpb.Operator, subtasks []*weirpb.OperatorSnapshot) error {
-	for _, s := range o.States {
-		i := slices.IndexFunc(stored.GetStates(), func(d *weirpb.State) bool { return d.Name == s.Name && d.Kind == s.Kind })
-		// A run that has ended only finishes its commits, which may read notes.
-		if i < 0 || o.dropped(s.Name) || o.stopped && !s.Notes {
+func restoreStates(o *Operator, s saved, from Restore) error {
+	for _, next := range o.Parts.States {
+		i := slices.IndexFunc(s.declared.GetStates(), func(d *weirpb.State) bool { return d.Name == next.Name && d.Kind == next.Kind })
+		if i < 0 || from.drops(o, next.Name) || from.runHasEnded() && !next.Notes {
 			continue
 		}
-		shares := make([]*weirpb.OperatorState, len(subtasks))
-		for subtask, saved := range subtasks {
-			for _, share := range saved.GetStates() {
-				if share.Name == s.Name {
-					shares[subtask] = share
+		shares := make([]*weirpb.OperatorState, len(s.subtasks))
+		for index, subtask := range s.subtasks {
+			for _, share := range subtask.GetStates() {
+				if share.Name == next.Name {
+					shares[index] = share
 				}
 			}
 		}
-		if err := s.Restore(stored.States[i], shares); err != nil {
-			return Fatal(fmt.Errorf("restore state %q: %w", s.Name, err))
+		if err := next.Restore(s.declared.States[i], shares); err != nil {
+			return Fatal(fmt.Errorf("restore state %q: %w", next.Name, err))
 		}
 	}
 	return nil
 }
 
-func (o *Operator) dropped(name string) bool {
-	return slices.Contains(o.Restore.Dropped, o.ID+"/"+name)
+func (t *Task) restoreInFlight(o *Operator, s saved) error {
+	for _, subtask := range s.subtasks {
+		for _, records := range subtask.GetInFlight() {
+			if o != t.head() || t.inputs == nil {
+				return Fatal(errNoSuchInput)
+			}
+			if err := t.inputs.restoreInFlight(records); err != nil {
+				return Fatal(err)
+			}
+		}
+	}
+	return nil
 }
 
-// restoreCommits keeps the commits of each old subtask together, and so in order.
-func (o *Operator) restoreCommits(subtasks []*weirpb.OperatorSnapshot) error {
-	for old := o.Index; old < len(subtasks) && !o.Restore.Committed; old += o.Parallelism {
-		for _, c := range subtasks[old].GetCommits() {
-			if o.Commit == nil {
+// restore queues an operator's unfinished commits. Those of one old subtask stay together, and so in order.
+func (c *committer) restore(o *Operator, s saved, from Restore) error {
+	if from.Committed {
+		return nil
+	}
+	for old := o.Place.Index; old < len(s.subtasks); old += o.Place.Parallelism {
+		for _, commit := range s.subtasks[old].GetCommits() {
+			if o.Hooks.Commit == nil {
 				return Fatal(errors.New("the checkpoint holds output to commit, and this version of the operator commits nothing"))
 			}
-			o.commits.pending = append(o.commits.pending, Commit{Commit: c, Restored: true, operator: o, copies: o.Restore.Copies})
+			c.pending = append(c.pending, Commit{Commit: commit, Restored: true, operator: o, copies: from.Copies})
 		}
 	}
 	return nil
 }
 
-func (o *Operator) restoreInFlight(subtasks []*weirpb.OperatorSnapshot) error {
-	for _, saved := range subtasks {
-		for _, records := range saved.GetInFlight() {
-			if o != o.head() || int(records.Input) >= len(o.inputs.all) {
-				return Fatal(errors.New("the checkpoint holds records on their way to an input that this version of the operator lacks"))
-			}
-			d, err := o.inputs.all[records.Input].Load(records)
-			if err != nil {
-				return Fatal(fmt.Errorf("restore the records that were in flight: %w", err))
-			}
-			if d.Input = int(records.Input); d.Records > 0 {
-				o.inputs.replay = append(o.inputs.replay, d)
-			}
-		}
-	}
-	return nil
-}
-
-// refuseSecondEnd fails a new run whose snapshot has the output of an operator's OnEnd hooks behind it.
-// It comes at the first barrier, when the snapshot's commits are finished and nothing has been read.
-func (t *Task) refuseSecondEnd() {
-	from := t.Restore.Snapshot
-	if from == nil || from.Manifest.GetBarrier().GetKind() != weirpb.Barrier_FINAL {
-		return
-	}
-	for _, o := range t.operators {
-		if stored, _ := from.Operator(o.ID); stored != nil && len(o.OnEnd) > 0 {
-			o.Fail(Fatal(errors.New("the snapshot was taken after its OnEnd hooks had run, by `stop --drain` or the end of the input, " +
-				"so what they emit would be written twice. The snapshot's output is all committed: pass an earlier one, or start without --from")))
-		}
-	}
+// drops reports whether the user has asked to leave one of an operator's states behind.
+func (r Restore) drops(o *Operator, state string) bool {
+	return slices.Contains(r.Dropped, o.ID+"/"+state)
 }

@@ -13,6 +13,7 @@ import (
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint/copies"
 	"github.com/weirstream/weir/checkpoint/storage"
+	"github.com/weirstream/weir/internal/eventtime"
 	"github.com/weirstream/weir/internal/retry"
 	"github.com/weirstream/weir/internal/trouble"
 	"github.com/weirstream/weir/network"
@@ -102,7 +103,7 @@ func (a *Attempt) Run(ctx context.Context) {
 // beat sends statistics, and ticks to the tasks once they are ready. The JobManager
 // takes a worker that sends none for dead, so nothing here may wait for a disk.
 func (a *Attempt) beat(ctx context.Context, ready <-chan struct{}) {
-	ticks, stats := time.NewTicker(task.TickInterval), time.NewTicker(statsInterval)
+	ticks, stats := time.NewTicker(eventtime.TickInterval), time.NewTicker(statsInterval)
 	defer ticks.Stop()
 	defer stats.Stop()
 	var tasks []*task.Task

@@ -19,19 +19,18 @@ import (
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint"
 	"github.com/weirstream/weir/checkpoint/storage"
-	"github.com/weirstream/weir/network"
+	"github.com/weirstream/weir/internal/eventtime"
+	"github.com/weirstream/weir/internal/plan"
 	"github.com/weirstream/weir/taskmanager/task"
 )
 
 // silence is a source that has nothing to read.
 type silence struct{}
 
-func (silence) Open() error                { return nil }
-func (silence) Listed() bool               { return true }
-func (silence) Meet(*weirpb.Barrier)       {}
-func (silence) Sure() bool                 { return true }
-func (silence) Step(time.Time) bool        { return false }
-func (silence) Progress() network.Progress { return network.Start() }
+func (silence) Open() error                                  { return nil }
+func (silence) ReadyFor(*weirpb.Barrier, time.Duration) bool { return true }
+func (silence) Step(time.Time) bool                          { return false }
+func (silence) Progress() eventtime.Progress                 { return eventtime.Start() }
 
 var operatorState = &weirpb.State{Name: "state"}
 
@@ -39,10 +38,11 @@ var operatorState = &weirpb.State{Name: "state"}
 func newConfig(t *testing.T, setUp func(*task.Operator)) Config {
 	return Config{
 		Graph: &task.Graph{
-			Plan: &weirpb.Plan{Operators: []*weirpb.Operator{{Id: "in", States: []*weirpb.State{operatorState}}}},
-			SetUp: func(t *task.Task) {
-				t.SetSource(silence{})
-				setUp(t.AddOperator("in", "test"))
+			Plan: plan.Compile(&weirpb.Plan{Operators: []*weirpb.Operator{{Id: "in", States: []*weirpb.State{operatorState}}}}),
+			SetUp: func(_ *plan.Task, add func(string) *task.Operator) {
+				o := add("in")
+				o.Parts.Source = silence{}
+				setUp(o)
 			},
 		},
 		Deploy: &weirpb.Deploy{Workers: []string{""}, Storage: &weirpb.Location{Folder: "run"}},
@@ -78,7 +78,7 @@ func isRunning(e *weirpb.Event) bool { return e.GetRunning() != nil }
 func TestTheSnapshotsPartsAreFreedAfterTheRestore(t *testing.T) {
 	var restored weak.Pointer[weirpb.OperatorState]
 	config := newConfig(t, func(o *task.Operator) {
-		o.States = []task.State{{State: operatorState, Restore: func(_ *weirpb.State, subtasks []*weirpb.OperatorState) error {
+		o.Parts.States = []task.State{{State: operatorState, Restore: func(_ *weirpb.State, subtasks []*weirpb.OperatorState) error {
 			restored = weak.Make(subtasks[0])
 			return nil
 		}}}
@@ -90,7 +90,7 @@ func TestTheSnapshotsPartsAreFreedAfterTheRestore(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	manifest, err := checkpoint.WriteManifest(t.Context(), folder, "manifest", &weirpb.Manifest{Plan: config.Graph.Plan, Parallelism: 1, Parts: []*weirpb.File{part}})
+	manifest, err := checkpoint.WriteManifest(t.Context(), folder, "manifest", &weirpb.Manifest{Plan: config.Graph.Plan.Proto, Parallelism: 1, Parts: []*weirpb.File{part}})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -138,7 +138,7 @@ func TestOnlyTheWorkersOwnDiskIsBlamedOnItsHost(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			var config Config
 			config = newConfig(t, func(o *task.Operator) {
-				o.OnOpen = append(o.OnOpen, func(context.Context) error {
+				o.Hooks.Open = append(o.Hooks.Open, func(context.Context) error {
 					return &task.Error{Kind: c.kind, Err: &fs.PathError{Op: "write", Path: filepath.Join(c.dir(config), "file"), Err: syscall.EIO}}
 				})
 			})

@@ -1,11 +1,8 @@
 package worker
 
 import (
-	"slices"
-
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/state/pebble"
-	"github.com/weirstream/weir/taskmanager/task"
 )
 
 // Shares of a worker's budget on the Pebble backend, in percent. The rest is for
@@ -30,11 +27,11 @@ const leastKeyedMemory = 2 << 20
 func (a *Attempt) usePebble() (softLimit int64) {
 	var backends, channels int64
 	for _, t := range a.tasks {
-		if a.keyed(t) {
+		if t.Plan().Head().Keyed() {
 			backends++
 		}
-		if t.Gate != nil {
-			channels += int64(t.Gate.Channels())
+		if gate := t.Gate(); gate != nil {
+			channels += int64(gate.Channels())
 		}
 	}
 	budget := max(a.Memory, backends*leastKeyedMemory)
@@ -42,15 +39,11 @@ func (a *Attempt) usePebble() (softLimit int64) {
 	pool := pebble.NewPool(forState)
 	a.env.NewBackend, a.env.Memory = pool.New, forState/max(backends, 1)
 	for _, t := range a.tasks {
-		if t.Gate != nil {
-			t.Gate.LimitChannels(budget / 100 * channelShare / channels)
+		if gate := t.Gate(); gate != nil {
+			gate.LimitChannels(budget / 100 * channelShare / channels)
 		}
 	}
 	return budget/100*softLimitShare - pool.OffHeap()
-}
-
-func (a *Attempt) keyed(t *task.Task) bool {
-	return slices.ContainsFunc(a.Graph.Plan.Operators, func(o *weirpb.Operator) bool { return int(o.Task) == t.Number && o.KeySchema != "" })
 }
 
 // divideMemory chooses the backend, and sets the limits that go with it.

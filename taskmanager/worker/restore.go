@@ -58,13 +58,14 @@ func (a *Attempt) loadRestore(ctx context.Context) error {
 		return err
 	}
 	drop := plan.Drops{States: a.Deploy.DropState, Fields: a.Deploy.DropField}
-	if err := plan.CompareAll(restore.Snapshot.Stored, plan.Compile(a.Graph.Plan), drop, from.Committed).Err(); err != nil {
+	if err := plan.CompareAll(restore.Snapshot.Stored, a.Graph.Plan, drop, from.Committed).Err(); err != nil {
 		return task.Fatal(err)
 	}
 	own := proto.Equal(from.Location, a.Deploy.Storage)
 	// A run that completes another stands in for it, and so does no more than it had left to do.
 	restore.SameRun = own || from.Ended
-	if restore.Copies = a.env.Copies; !own {
+	restore.Copies = a.env.Copies
+	if !own {
 		restore.Copies = copies.New(store, a.restoreDir(), &a.troubles)
 	}
 	a.env.Restore = restore

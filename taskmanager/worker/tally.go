@@ -34,7 +34,7 @@ func (t *tally) expect(tasks []*task.Task, restored func()) {
 	defer t.mu.Unlock()
 	t.tasks, t.starting, t.restored = len(tasks), len(tasks), restored
 	for _, each := range tasks {
-		if each.IsSource() {
+		if each.Plan().IsSource() {
 			t.reading++
 		}
 	}
@@ -75,7 +75,7 @@ func (t *tally) add(from *task.Task, event *weirpb.Event) {
 	}
 }
 
-// addCommitted speaks when the task that is furthest behind has moved on.
+// addCommitted reports a checkpoint as committed once every task has committed it.
 func (t *tally) addCommitted(from *task.Task, checkpoint uint64) {
 	before, known := t.leastCommitted()
 	t.committed[from] = checkpoint

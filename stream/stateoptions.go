@@ -1,0 +1,88 @@
+package stream
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/weirstream/weir/internal/codec"
+	"github.com/weirstream/weir/state"
+)
+
+// StateOption adjusts a state.
+type StateOption func(*stateConfig)
+
+type stateConfig struct {
+	expires, byEventTime bool
+	ttl                  time.Duration
+	settings             string
+	migrations           []any // each a migration[T], for the T of its own function
+}
+
+type migration[T any] struct {
+	migrate state.Migration[T]
+	err     error
+}
+
+// TTL makes each value, list element or map entry of a keyed state expire when
+// d has passed on the wall clock since it was written.
+func TTL(d time.Duration) StateOption {
+	return func(c *stateConfig) { c.expires, c.ttl, c.byEventTime = true, d, false }
+}
+
+// EventTimeTTL is like [TTL], but an entry expires when the watermark is d past
+// the record that wrote it. A replay of old input then gives the same result.
+func EventTimeTTL(d time.Duration) StateOption {
+	return func(c *stateConfig) { c.expires, c.ttl, c.byEventTime = true, d, true }
+}
+
+// MigrateFrom converts values that an earlier version of the job stored as Old,
+// as they are restored. Adding, reordering and widening fields needs none.
+func MigrateFrom[Old, T any](convert func(Old) (T, error)) StateOption {
+	m, err := state.Migrate(convert)
+	return func(c *stateConfig) { c.migrations = append(c.migrations, migration[T]{m, err}) }
+}
+
+// keptFor names the settings that give a state its meaning, so that a restore under others is refused.
+func keptFor(settings string) StateOption { return func(c *stateConfig) { c.settings = settings } }
+
+// newSpec declares a state's name, and checks its type and options.
+func newSpec[T any](s *Subtask, name string, options []StateOption) (spec state.Spec[T], ok bool) {
+	ok = s.instance.Declare(name)
+	refuse := func(err error) {
+		s.instance.RefuseHere(fmt.Errorf("state %q: %w", name, err))
+		ok = false
+	}
+	var config stateConfig
+	for _, option := range options {
+		option(&config)
+	}
+	c, err := codec.For[T]()
+	if err != nil {
+		refuse(err)
+	}
+	if config.expires && config.ttl < time.Microsecond {
+		refuse(fmt.Errorf("a TTL of %v would keep nothing", config.ttl))
+	}
+	if config.byEventTime {
+		s.instance.NeedsEventTime(fmt.Sprintf("the TTL of state %q", name))
+	}
+	spec = state.Spec[T]{Name: name, Codec: c, TTL: config.ttl, ByEventTime: config.byEventTime, Settings: config.settings}
+	for _, untyped := range config.migrations {
+		if m, fits := untyped.(migration[T]); !fits {
+			refuse(fmt.Errorf("its migration must return %T", *new(T)))
+		} else if m.err != nil {
+			refuse(m.err)
+		} else {
+			spec.Migrations = append(spec.Migrations, m.migrate.Through(s.op.Migrate))
+		}
+	}
+	return spec, ok
+}
+
+func newMapKey[K comparable](s *Subtask, name string) (*codec.Key[K], bool) {
+	key, err := codec.KeyFor[K]()
+	if err != nil {
+		s.instance.RefuseHere(fmt.Errorf("state %q: %w", name, err))
+	}
+	return key, err == nil
+}

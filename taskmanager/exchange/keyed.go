@@ -1,0 +1,117 @@
+package exchange
+
+import (
+	"fmt"
+
+	"github.com/weirstream/weir/internal/codec"
+	"github.com/weirstream/weir/internal/keygroup"
+	"github.com/weirstream/weir/network"
+	"github.com/weirstream/weir/state"
+	"github.com/weirstream/weir/taskmanager/task"
+)
+
+// Grouper returns the function that gives a record's key group.
+func Grouper[K comparable, T any](key func(T) K, c *codec.Key[K]) func(T) uint16 {
+	return func(record T) uint16 {
+		k := key(record)
+		if word, ok := c.Word(k); ok {
+			return keygroup.OfWord(word)
+		}
+		return c.Group(k)
+	}
+}
+
+// Keyed is what all the inputs of a keyed operator share: its keyed state, and the current key.
+type Keyed[K comparable] struct {
+	Keys  *state.Keys[K]
+	Codec *codec.Key[K]
+
+	op     *task.Operator
+	sample keySample[K]
+}
+
+// NewKeyed gives an operator an empty table of keyed state.
+func NewKeyed[K comparable](op *task.Operator, c *codec.Key[K]) *Keyed[K] {
+	op.Parts.State = state.NewTable(op.Place.Groups(), op.Clock, op.Fail)
+	k := &Keyed[K]{Keys: state.NewKeys(op.Parts.State, c), Codec: c, op: op}
+	op.Parts.Lanes, op.Parts.Where = k, k.where
+	op.Hooks.Tick = append(op.Hooks.Tick, k.sample.report)
+	return k
+}
+
+func (k *Keyed[K]) where() string {
+	if !k.Keys.Selected() {
+		return ""
+	}
+	return "key " + DescribeKey(k.Keys.Current())
+}
+
+// DescribeKey returns a key as messages show it.
+func DescribeKey[K comparable](key K) string {
+	if text, ok := any(key).(string); ok {
+		return fmt.Sprintf("%.200q", text)
+	}
+	return fmt.Sprintf("%.200s", fmt.Sprintf("%+v", key))
+}
+
+// groupLane is the name of every key group's lane, whose index is the group's number. Checkpoints store it.
+const groupLane = "group"
+
+// Lane implements [task.Lanes].
+func (k *Keyed[K]) Lane() task.Lane {
+	if !k.Keys.Selected() {
+		return task.Lane{}
+	}
+	return task.Lane{Name: groupLane, Index: uint32(k.Codec.Group(k.Keys.Current()))}
+}
+
+// OwnsLane implements [task.Lanes].
+func (k *Keyed[K]) OwnsLane(lane task.Lane) bool {
+	// After an upgrade, the lane may be a split's.
+	return k.op.Place.Groups().Contains(uint16(lane.Index % keygroup.Count))
+}
+
+// keyedReceiver gives the batches of one input to a keyed handler.
+type keyedReceiver[K comparable, T any] struct {
+	receiver[T]
+	keyed       *Keyed[K]
+	key         func(T) K
+	handleKeyed func(T) error
+	run         [state.MaxRun]K
+}
+
+// NewKeyedInput returns an input that selects each record's key, and then calls handle.
+func NewKeyedInput[K comparable, T any](k *Keyed[K], c *codec.Codec[T], key func(T) K, handle func(T) error) task.Input {
+	return &keyedReceiver[K, T]{receiver: receiver[T]{op: k.op, codec: c, group: Grouper(key, k.Codec)}, keyed: k, key: key, handleKeyed: handle}
+}
+
+// Handle works in runs. A run's keys are looked up together before any handler is called, so that their cache misses overlap.
+func (r *keyedReceiver[K, T]) Handle(d *network.Delivery) {
+	records, times := r.unpack(d)
+	clock, mailbox, keys, handle := r.op.Clock, r.op.Mailbox, r.keyed.Keys, r.handleKeyed
+	stamp := clock.Record
+	r.op.Busy = true
+	for interrupted := false; d.Next < len(records) && !interrupted; {
+		run := records[d.Next:min(d.Next+state.MaxRun, len(records))]
+		for i := range run {
+			r.run[i] = r.key(run[i])
+		}
+		keys.Resolve(r.run[:len(run)])
+		r.keyed.sample.add(r.run[:len(run)])
+		for i := 0; i < len(run) && !interrupted; i++ {
+			keys.Select(i)
+			if times != nil {
+				stamp = times.At(d.Next)
+			}
+			clock.Record = stamp
+			if err := handle(run[i]); err != nil {
+				r.op.Fail(err)
+			}
+			d.Next++
+			interrupted = mailbox.Interrupted()
+		}
+		keys.Deselect()
+		r.op.Parts.State.Maintain()
+	}
+	r.op.Busy = false
+}

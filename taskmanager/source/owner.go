@@ -1,0 +1,34 @@
+package source
+
+import (
+	"strings"
+
+	"github.com/zeebo/xxh3"
+
+	"github.com/weirstream/weir/internal/eventtime"
+	"github.com/weirstream/weir/taskmanager/task"
+)
+
+// owns reports whether this subtask reads a split. Splits that differ only in their index go to the subtasks in turn.
+func (d *driver[T, P]) owns(id eventtime.SplitID) bool {
+	if d.alone {
+		id = eventtime.SplitID{Name: d.op.ID}
+	}
+	return (xxh3.HashString(id.Name)>>32+uint64(id.Index))%uint64(d.op.Place.Parallelism) == uint64(d.op.Place.Index)
+}
+
+// lanePrefix starts the name of a split's lane. Checkpoints store it.
+const lanePrefix = "split "
+
+// Lane implements [task.Lanes].
+func (d *driver[T, P]) Lane() task.Lane {
+	if d.current == nil {
+		return task.Lane{}
+	}
+	return task.Lane{Name: lanePrefix + d.current.ID.Name, Index: uint32(d.current.ID.Index)}
+}
+
+// OwnsLane implements [task.Lanes].
+func (d *driver[T, P]) OwnsLane(lane task.Lane) bool {
+	return d.owns(eventtime.SplitID{Name: strings.TrimPrefix(lane.Name, lanePrefix), Index: int(lane.Index)})
+}
