@@ -98,7 +98,9 @@ type Frame struct {
 	Activity  uint32 `protobuf:"varint,6,opt,name=activity,proto3" json:"activity,omitempty"`
 	Loaded    bool   `protobuf:"varint,7,opt,name=loaded,proto3" json:"loaded,omitempty"`
 	// A barrier that follows these records.
-	Barrier       *Barrier `protobuf:"bytes,8,opt,name=barrier,proto3" json:"barrier,omitempty"`
+	Barrier *Barrier `protobuf:"bytes,8,opt,name=barrier,proto3" json:"barrier,omitempty"`
+	// Whether this frame only answers a probe. If so, it belongs to no channel.
+	Echo          bool `protobuf:"varint,9,opt,name=echo,proto3" json:"echo,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -189,13 +191,22 @@ func (x *Frame) GetBarrier() *Barrier {
 	return nil
 }
 
+func (x *Frame) GetEcho() bool {
+	if x != nil {
+		return x.Echo
+	}
+	return false
+}
+
 // Credit says how much a channel may have sent in all, and in what batches.
 type Credit struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Channel       *Channel               `protobuf:"bytes,1,opt,name=channel,proto3" json:"channel,omitempty"`
-	Records       int64                  `protobuf:"varint,2,opt,name=records,proto3" json:"records,omitempty"`
-	Bytes         int64                  `protobuf:"varint,3,opt,name=bytes,proto3" json:"bytes,omitempty"`
-	BatchRecords  uint32                 `protobuf:"varint,4,opt,name=batch_records,json=batchRecords,proto3" json:"batch_records,omitempty"`
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	Channel      *Channel               `protobuf:"bytes,1,opt,name=channel,proto3" json:"channel,omitempty"`
+	Records      int64                  `protobuf:"varint,2,opt,name=records,proto3" json:"records,omitempty"`
+	Bytes        int64                  `protobuf:"varint,3,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	BatchRecords uint32                 `protobuf:"varint,4,opt,name=batch_records,json=batchRecords,proto3" json:"batch_records,omitempty"`
+	// Asks for an echo at once, to measure the link's round trip.
+	Probe         bool `protobuf:"varint,5,opt,name=probe,proto3" json:"probe,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -258,6 +269,13 @@ func (x *Credit) GetBatchRecords() uint32 {
 	return 0
 }
 
+func (x *Credit) GetProbe() bool {
+	if x != nil {
+		return x.Probe
+	}
+	return false
+}
+
 var File_weir_v1_exchange_proto protoreflect.FileDescriptor
 
 const file_weir_v1_exchange_proto_rawDesc = "" +
@@ -266,7 +284,7 @@ const file_weir_v1_exchange_proto_rawDesc = "" +
 	"\aChannel\x12\x12\n" +
 	"\x04edge\x18\x01 \x01(\rR\x04edge\x12\x12\n" +
 	"\x04from\x18\x02 \x01(\rR\x04from\x12\x0e\n" +
-	"\x02to\x18\x03 \x01(\rR\x02to\"\xf3\x01\n" +
+	"\x02to\x18\x03 \x01(\rR\x02to\"\x87\x02\n" +
 	"\x05Frame\x12\x12\n" +
 	"\x04data\x18\x01 \x01(\fR\x04data\x12*\n" +
 	"\achannel\x18\x02 \x01(\v2\x10.weir.v1.ChannelR\achannel\x12\x12\n" +
@@ -275,12 +293,14 @@ const file_weir_v1_exchange_proto_rawDesc = "" +
 	"\twatermark\x18\x05 \x01(\x12R\twatermark\x12\x1a\n" +
 	"\bactivity\x18\x06 \x01(\rR\bactivity\x12\x16\n" +
 	"\x06loaded\x18\a \x01(\bR\x06loaded\x12*\n" +
-	"\abarrier\x18\b \x01(\v2\x10.weir.v1.BarrierR\abarrier\"\x89\x01\n" +
+	"\abarrier\x18\b \x01(\v2\x10.weir.v1.BarrierR\abarrier\x12\x12\n" +
+	"\x04echo\x18\t \x01(\bR\x04echo\"\x9f\x01\n" +
 	"\x06Credit\x12*\n" +
 	"\achannel\x18\x01 \x01(\v2\x10.weir.v1.ChannelR\achannel\x12\x18\n" +
 	"\arecords\x18\x02 \x01(\x03R\arecords\x12\x14\n" +
 	"\x05bytes\x18\x03 \x01(\x03R\x05bytes\x12#\n" +
-	"\rbatch_records\x18\x04 \x01(\rR\fbatchRecords27\n" +
+	"\rbatch_records\x18\x04 \x01(\rR\fbatchRecords\x12\x14\n" +
+	"\x05probe\x18\x05 \x01(\bR\x05probe27\n" +
 	"\bExchange\x12+\n" +
 	"\x04Send\x12\x0e.weir.v1.Frame\x1a\x0f.weir.v1.Credit(\x010\x01B-Z+github.com/weirstream/weir/api/proto;weirpbb\x06proto3"
 

@@ -383,7 +383,9 @@ type SubmitRequest struct {
 	FallbackName string   `protobuf:"bytes,3,opt,name=fallback_name,json=fallbackName,proto3" json:"fallback_name,omitempty"`
 	Program      *Program `protobuf:"bytes,4,opt,name=program,proto3" json:"program,omitempty"`
 	// Zero values mean what the snapshot in `from` was taken with, or else 1, heap and 5 s.
-	Parallelism        uint32               `protobuf:"varint,5,opt,name=parallelism,proto3" json:"parallelism,omitempty"`
+	Parallelism uint32 `protobuf:"varint,5,opt,name=parallelism,proto3" json:"parallelism,omitempty"`
+	// If set, the job autoscales from `parallelism` up to this. A `parallelism` alone turns autoscaling off.
+	MaxParallelism     uint32               `protobuf:"varint,60,opt,name=max_parallelism,json=maxParallelism,proto3" json:"max_parallelism,omitempty"`
 	Backend            Backend              `protobuf:"varint,6,opt,name=backend,proto3,enum=weir.v1.Backend" json:"backend,omitempty"`
 	CheckpointInterval *durationpb.Duration `protobuf:"bytes,7,opt,name=checkpoint_interval,json=checkpointInterval,proto3" json:"checkpoint_interval,omitempty"`
 	// A savepoint, a checkpoint or a job's folder: a URL as the JobManager sees
@@ -460,6 +462,13 @@ func (x *SubmitRequest) GetProgram() *Program {
 func (x *SubmitRequest) GetParallelism() uint32 {
 	if x != nil {
 		return x.Parallelism
+	}
+	return 0
+}
+
+func (x *SubmitRequest) GetMaxParallelism() uint32 {
+	if x != nil {
+		return x.MaxParallelism
 	}
 	return 0
 }
@@ -662,6 +671,8 @@ type RescaleRequest struct {
 	state       protoimpl.MessageState `protogen:"open.v1"`
 	Name        string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	Parallelism uint32                 `protobuf:"varint,2,opt,name=parallelism,proto3" json:"parallelism,omitempty"`
+	// As in SubmitRequest.
+	MaxParallelism uint32 `protobuf:"varint,60,opt,name=max_parallelism,json=maxParallelism,proto3" json:"max_parallelism,omitempty"`
 	// As in SavepointRequest.
 	Patience      *durationpb.Duration `protobuf:"bytes,3,opt,name=patience,proto3" json:"patience,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -708,6 +719,13 @@ func (x *RescaleRequest) GetName() string {
 func (x *RescaleRequest) GetParallelism() uint32 {
 	if x != nil {
 		return x.Parallelism
+	}
+	return 0
+}
+
+func (x *RescaleRequest) GetMaxParallelism() uint32 {
+	if x != nil {
+		return x.MaxParallelism
 	}
 	return 0
 }
@@ -1556,13 +1574,14 @@ const file_weir_v1_jobmanager_proto_rawDesc = "" +
 	"\x03dir\x18\x04 \x01(\tR\x03dir\" \n" +
 	"\n" +
 	"JobRequest\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\"\xc0\x03\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"\xe9\x03\n" +
 	"\rSubmitRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12#\n" +
 	"\rfallback_name\x18\x03 \x01(\tR\ffallbackName\x12*\n" +
 	"\aprogram\x18\x04 \x01(\v2\x10.weir.v1.ProgramR\aprogram\x12 \n" +
-	"\vparallelism\x18\x05 \x01(\rR\vparallelism\x12*\n" +
+	"\vparallelism\x18\x05 \x01(\rR\vparallelism\x12'\n" +
+	"\x0fmax_parallelism\x18< \x01(\rR\x0emaxParallelism\x12*\n" +
 	"\abackend\x18\x06 \x01(\x0e2\x10.weir.v1.BackendR\abackend\x12J\n" +
 	"\x13checkpoint_interval\x18\a \x01(\v2\x19.google.protobuf.DurationR\x12checkpointInterval\x12%\n" +
 	"\x04from\x18\b \x01(\v2\x11.weir.v1.LocationR\x04from\x12\x1d\n" +
@@ -1583,10 +1602,11 @@ const file_weir_v1_jobmanager_proto_rawDesc = "" +
 	"\x11SavepointResponse\x12\x10\n" +
 	"\x03url\x18\x01 \x01(\tR\x03url\x12\x16\n" +
 	"\x06folder\x18\x02 \x01(\tR\x06folder\x12)\n" +
-	"\bmanifest\x18\x03 \x01(\v2\r.weir.v1.FileR\bmanifest\"}\n" +
+	"\bmanifest\x18\x03 \x01(\v2\r.weir.v1.FileR\bmanifest\"\xa6\x01\n" +
 	"\x0eRescaleRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12 \n" +
-	"\vparallelism\x18\x02 \x01(\rR\vparallelism\x125\n" +
+	"\vparallelism\x18\x02 \x01(\rR\vparallelism\x12'\n" +
+	"\x0fmax_parallelism\x18< \x01(\rR\x0emaxParallelism\x125\n" +
 	"\bpatience\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\bpatience\"\xc1\x01\n" +
 	"\x0eUpgradeRequest\x12(\n" +
 	"\x03job\x18\x01 \x01(\v2\x16.weir.v1.SubmitRequestR\x03job\x12\x1b\n" +

@@ -341,6 +341,8 @@ type JobSpec struct {
 	// Whether the parallelism came from a snapshot and not from the user. Such a job
 	// starts with one free slot, and shares slots until there are enough.
 	ParallelismInherited bool `protobuf:"varint,8,opt,name=parallelism_inherited,json=parallelismInherited,proto3" json:"parallelism_inherited,omitempty"`
+	// If set, the leader changes `parallelism` within this range, to fit the load.
+	Autoscale *ParallelismRange `protobuf:"bytes,60,opt,name=autoscale,proto3" json:"autoscale,omitempty"`
 	// The time to set stored watermarks back to. Cleared by this version's first checkpoint.
 	RewindTime    *timestamppb.Timestamp `protobuf:"bytes,16,opt,name=rewind_time,json=rewindTime,proto3" json:"rewind_time,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -431,6 +433,13 @@ func (x *JobSpec) GetParallelismInherited() bool {
 		return x.ParallelismInherited
 	}
 	return false
+}
+
+func (x *JobSpec) GetAutoscale() *ParallelismRange {
+	if x != nil {
+		return x.Autoscale
+	}
+	return nil
 }
 
 func (x *JobSpec) GetRewindTime() *timestamppb.Timestamp {
@@ -833,7 +842,7 @@ const file_weir_v1_record_proto_rawDesc = "" +
 	"\bdeleting\x18\x19 \x01(\bR\bdeleting\x12!\n" +
 	"\fearlier_runs\x18\x1b \x03(\tR\vearlierRuns\x12%\n" +
 	"\x0eresume_request\x18\x1c \x01(\tR\rresumeRequest\x125\n" +
-	"\bpatience\x18( \x01(\v2\x19.google.protobuf.DurationR\bpatience\"\xa2\x03\n" +
+	"\bpatience\x18( \x01(\v2\x19.google.protobuf.DurationR\bpatience\"\xdb\x03\n" +
 	"\aJobSpec\x12*\n" +
 	"\aprogram\x18\x01 \x01(\v2\x10.weir.v1.ProgramR\aprogram\x12!\n" +
 	"\x04plan\x18\x02 \x01(\v2\r.weir.v1.PlanR\x04plan\x12 \n" +
@@ -844,7 +853,8 @@ const file_weir_v1_record_proto_rawDesc = "" +
 	"drop_state\x18\x06 \x03(\tR\tdropState\x12\x1d\n" +
 	"\n" +
 	"drop_field\x18\a \x03(\tR\tdropField\x123\n" +
-	"\x15parallelism_inherited\x18\b \x01(\bR\x14parallelismInherited\x12;\n" +
+	"\x15parallelism_inherited\x18\b \x01(\bR\x14parallelismInherited\x127\n" +
+	"\tautoscale\x18< \x01(\v2\x19.weir.v1.ParallelismRangeR\tautoscale\x12;\n" +
 	"\vrewind_time\x18\x10 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"rewindTime\"\xb0\x04\n" +
 	"\tOperation\x12\x0e\n" +
@@ -901,8 +911,9 @@ var file_weir_v1_record_proto_goTypes = []any{
 	(*Program)(nil),               // 14: weir.v1.Program
 	(*Plan)(nil),                  // 15: weir.v1.Plan
 	(Backend)(0),                  // 16: weir.v1.Backend
-	(*Location)(nil),              // 17: weir.v1.Location
-	(Barrier_Kind)(0),             // 18: weir.v1.Barrier.Kind
+	(*ParallelismRange)(nil),      // 17: weir.v1.ParallelismRange
+	(*Location)(nil),              // 18: weir.v1.Location
+	(Barrier_Kind)(0),             // 19: weir.v1.Barrier.Kind
 }
 var file_weir_v1_record_proto_depIdxs = []int32{
 	7,  // 0: weir.v1.JobRecord.submitted:type_name -> google.protobuf.Timestamp
@@ -921,23 +932,24 @@ var file_weir_v1_record_proto_depIdxs = []int32{
 	15, // 13: weir.v1.JobSpec.plan:type_name -> weir.v1.Plan
 	16, // 14: weir.v1.JobSpec.backend:type_name -> weir.v1.Backend
 	13, // 15: weir.v1.JobSpec.checkpoint_interval:type_name -> google.protobuf.Duration
-	7,  // 16: weir.v1.JobSpec.rewind_time:type_name -> google.protobuf.Timestamp
-	4,  // 17: weir.v1.Operation.savepoint:type_name -> weir.v1.Operation.Savepoint
-	5,  // 18: weir.v1.Operation.upgrade:type_name -> weir.v1.Operation.Upgrade
-	6,  // 19: weir.v1.Operation.trial:type_name -> weir.v1.Operation.Trial
-	17, // 20: weir.v1.Outcome.savepoint:type_name -> weir.v1.Location
-	10, // 21: weir.v1.Outcome.manifest:type_name -> weir.v1.File
-	17, // 22: weir.v1.Operation.Savepoint.to:type_name -> weir.v1.Location
-	18, // 23: weir.v1.Operation.Savepoint.barrier:type_name -> weir.v1.Barrier.Kind
-	11, // 24: weir.v1.Operation.Savepoint.pinned:type_name -> weir.v1.Completed
-	1,  // 25: weir.v1.Operation.Upgrade.next:type_name -> weir.v1.JobSpec
-	1,  // 26: weir.v1.Operation.Trial.previous:type_name -> weir.v1.JobSpec
-	8,  // 27: weir.v1.Operation.Trial.previous_state:type_name -> weir.v1.JobState
-	28, // [28:28] is the sub-list for method output_type
-	28, // [28:28] is the sub-list for method input_type
-	28, // [28:28] is the sub-list for extension type_name
-	28, // [28:28] is the sub-list for extension extendee
-	0,  // [0:28] is the sub-list for field type_name
+	17, // 16: weir.v1.JobSpec.autoscale:type_name -> weir.v1.ParallelismRange
+	7,  // 17: weir.v1.JobSpec.rewind_time:type_name -> google.protobuf.Timestamp
+	4,  // 18: weir.v1.Operation.savepoint:type_name -> weir.v1.Operation.Savepoint
+	5,  // 19: weir.v1.Operation.upgrade:type_name -> weir.v1.Operation.Upgrade
+	6,  // 20: weir.v1.Operation.trial:type_name -> weir.v1.Operation.Trial
+	18, // 21: weir.v1.Outcome.savepoint:type_name -> weir.v1.Location
+	10, // 22: weir.v1.Outcome.manifest:type_name -> weir.v1.File
+	18, // 23: weir.v1.Operation.Savepoint.to:type_name -> weir.v1.Location
+	19, // 24: weir.v1.Operation.Savepoint.barrier:type_name -> weir.v1.Barrier.Kind
+	11, // 25: weir.v1.Operation.Savepoint.pinned:type_name -> weir.v1.Completed
+	1,  // 26: weir.v1.Operation.Upgrade.next:type_name -> weir.v1.JobSpec
+	1,  // 27: weir.v1.Operation.Trial.previous:type_name -> weir.v1.JobSpec
+	8,  // 28: weir.v1.Operation.Trial.previous_state:type_name -> weir.v1.JobState
+	29, // [29:29] is the sub-list for method output_type
+	29, // [29:29] is the sub-list for method input_type
+	29, // [29:29] is the sub-list for extension type_name
+	29, // [29:29] is the sub-list for extension extendee
+	0,  // [0:29] is the sub-list for field type_name
 }
 
 func init() { file_weir_v1_record_proto_init() }

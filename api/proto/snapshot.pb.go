@@ -187,7 +187,7 @@ func (x KeyedSnapshot_Format) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use KeyedSnapshot_Format.Descriptor instead.
 func (KeyedSnapshot_Format) EnumDescriptor() ([]byte, []int) {
-	return file_weir_v1_snapshot_proto_rawDescGZIP(), []int{7, 0}
+	return file_weir_v1_snapshot_proto_rawDescGZIP(), []int{8, 0}
 }
 
 // File points at an immutable object.
@@ -320,8 +320,10 @@ type Manifest struct {
 	// The job's settings. The first release leaves them unset.
 	Backend            Backend              `protobuf:"varint,9,opt,name=backend,proto3,enum=weir.v1.Backend" json:"backend,omitempty"`
 	CheckpointInterval *durationpb.Duration `protobuf:"bytes,10,opt,name=checkpoint_interval,json=checkpointInterval,proto3" json:"checkpoint_interval,omitempty"`
-	unknownFields      protoimpl.UnknownFields
-	sizeCache          protoimpl.SizeCache
+	// Outlines of some of the parts, in any order. A reader may ignore them.
+	Outlines      []*Outline `protobuf:"bytes,60,rep,name=outlines,proto3" json:"outlines,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Manifest) Reset() {
@@ -424,6 +426,69 @@ func (x *Manifest) GetCheckpointInterval() *durationpb.Duration {
 	return nil
 }
 
+func (x *Manifest) GetOutlines() []*Outline {
+	if x != nil {
+		return x.Outlines
+	}
+	return nil
+}
+
+// Outline is what a subtask needs to know of a part whose keys and commits go to other subtasks.
+// It spares each worker of a wide job the reading of every part.
+type Outline struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The checksum of the part's file. An outline that matches no part of its manifest means nothing.
+	PartSha256 []byte `protobuf:"bytes,1,opt,name=part_sha256,json=partSha256,proto3" json:"part_sha256,omitempty"`
+	// The part without its files of keyed state, its commits and its records in flight.
+	Part          *Part `protobuf:"bytes,2,opt,name=part,proto3" json:"part,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Outline) Reset() {
+	*x = Outline{}
+	mi := &file_weir_v1_snapshot_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Outline) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Outline) ProtoMessage() {}
+
+func (x *Outline) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_snapshot_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Outline.ProtoReflect.Descriptor instead.
+func (*Outline) Descriptor() ([]byte, []int) {
+	return file_weir_v1_snapshot_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Outline) GetPartSha256() []byte {
+	if x != nil {
+		return x.PartSha256
+	}
+	return nil
+}
+
+func (x *Outline) GetPart() *Part {
+	if x != nil {
+		return x.Part
+	}
+	return nil
+}
+
 // Part is what one subtask of one task saved at a barrier.
 type Part struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -435,7 +500,7 @@ type Part struct {
 
 func (x *Part) Reset() {
 	*x = Part{}
-	mi := &file_weir_v1_snapshot_proto_msgTypes[3]
+	mi := &file_weir_v1_snapshot_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -447,7 +512,7 @@ func (x *Part) String() string {
 func (*Part) ProtoMessage() {}
 
 func (x *Part) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_snapshot_proto_msgTypes[3]
+	mi := &file_weir_v1_snapshot_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -460,7 +525,7 @@ func (x *Part) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Part.ProtoReflect.Descriptor instead.
 func (*Part) Descriptor() ([]byte, []int) {
-	return file_weir_v1_snapshot_proto_rawDescGZIP(), []int{3}
+	return file_weir_v1_snapshot_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Part) GetSubtask() uint32 {
@@ -495,7 +560,7 @@ type OperatorSnapshot struct {
 
 func (x *OperatorSnapshot) Reset() {
 	*x = OperatorSnapshot{}
-	mi := &file_weir_v1_snapshot_proto_msgTypes[4]
+	mi := &file_weir_v1_snapshot_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -507,7 +572,7 @@ func (x *OperatorSnapshot) String() string {
 func (*OperatorSnapshot) ProtoMessage() {}
 
 func (x *OperatorSnapshot) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_snapshot_proto_msgTypes[4]
+	mi := &file_weir_v1_snapshot_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -520,7 +585,7 @@ func (x *OperatorSnapshot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OperatorSnapshot.ProtoReflect.Descriptor instead.
 func (*OperatorSnapshot) Descriptor() ([]byte, []int) {
-	return file_weir_v1_snapshot_proto_rawDescGZIP(), []int{4}
+	return file_weir_v1_snapshot_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *OperatorSnapshot) GetOperator() string {
@@ -581,7 +646,7 @@ type InFlight struct {
 
 func (x *InFlight) Reset() {
 	*x = InFlight{}
-	mi := &file_weir_v1_snapshot_proto_msgTypes[5]
+	mi := &file_weir_v1_snapshot_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -593,7 +658,7 @@ func (x *InFlight) String() string {
 func (*InFlight) ProtoMessage() {}
 
 func (x *InFlight) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_snapshot_proto_msgTypes[5]
+	mi := &file_weir_v1_snapshot_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -606,7 +671,7 @@ func (x *InFlight) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InFlight.ProtoReflect.Descriptor instead.
 func (*InFlight) Descriptor() ([]byte, []int) {
-	return file_weir_v1_snapshot_proto_rawDescGZIP(), []int{5}
+	return file_weir_v1_snapshot_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *InFlight) GetInput() uint32 {
@@ -648,7 +713,7 @@ type KeyGroups struct {
 
 func (x *KeyGroups) Reset() {
 	*x = KeyGroups{}
-	mi := &file_weir_v1_snapshot_proto_msgTypes[6]
+	mi := &file_weir_v1_snapshot_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -660,7 +725,7 @@ func (x *KeyGroups) String() string {
 func (*KeyGroups) ProtoMessage() {}
 
 func (x *KeyGroups) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_snapshot_proto_msgTypes[6]
+	mi := &file_weir_v1_snapshot_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -673,7 +738,7 @@ func (x *KeyGroups) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeyGroups.ProtoReflect.Descriptor instead.
 func (*KeyGroups) Descriptor() ([]byte, []int) {
-	return file_weir_v1_snapshot_proto_rawDescGZIP(), []int{6}
+	return file_weir_v1_snapshot_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *KeyGroups) GetStart() uint32 {
@@ -707,7 +772,7 @@ type KeyedSnapshot struct {
 
 func (x *KeyedSnapshot) Reset() {
 	*x = KeyedSnapshot{}
-	mi := &file_weir_v1_snapshot_proto_msgTypes[7]
+	mi := &file_weir_v1_snapshot_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -719,7 +784,7 @@ func (x *KeyedSnapshot) String() string {
 func (*KeyedSnapshot) ProtoMessage() {}
 
 func (x *KeyedSnapshot) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_snapshot_proto_msgTypes[7]
+	mi := &file_weir_v1_snapshot_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -732,7 +797,7 @@ func (x *KeyedSnapshot) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeyedSnapshot.ProtoReflect.Descriptor instead.
 func (*KeyedSnapshot) Descriptor() ([]byte, []int) {
-	return file_weir_v1_snapshot_proto_rawDescGZIP(), []int{7}
+	return file_weir_v1_snapshot_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *KeyedSnapshot) GetGroups() *KeyGroups {
@@ -792,7 +857,7 @@ type OperatorState struct {
 
 func (x *OperatorState) Reset() {
 	*x = OperatorState{}
-	mi := &file_weir_v1_snapshot_proto_msgTypes[8]
+	mi := &file_weir_v1_snapshot_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -804,7 +869,7 @@ func (x *OperatorState) String() string {
 func (*OperatorState) ProtoMessage() {}
 
 func (x *OperatorState) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_snapshot_proto_msgTypes[8]
+	mi := &file_weir_v1_snapshot_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -817,7 +882,7 @@ func (x *OperatorState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OperatorState.ProtoReflect.Descriptor instead.
 func (*OperatorState) Descriptor() ([]byte, []int) {
-	return file_weir_v1_snapshot_proto_rawDescGZIP(), []int{8}
+	return file_weir_v1_snapshot_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *OperatorState) GetName() string {
@@ -863,7 +928,7 @@ type Commit struct {
 
 func (x *Commit) Reset() {
 	*x = Commit{}
-	mi := &file_weir_v1_snapshot_proto_msgTypes[9]
+	mi := &file_weir_v1_snapshot_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -875,7 +940,7 @@ func (x *Commit) String() string {
 func (*Commit) ProtoMessage() {}
 
 func (x *Commit) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_snapshot_proto_msgTypes[9]
+	mi := &file_weir_v1_snapshot_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -888,7 +953,7 @@ func (x *Commit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Commit.ProtoReflect.Descriptor instead.
 func (*Commit) Descriptor() ([]byte, []int) {
-	return file_weir_v1_snapshot_proto_rawDescGZIP(), []int{9}
+	return file_weir_v1_snapshot_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Commit) GetCheckpoint() uint64 {
@@ -930,7 +995,7 @@ type KeyedSnapshot_Watermark struct {
 
 func (x *KeyedSnapshot_Watermark) Reset() {
 	*x = KeyedSnapshot_Watermark{}
-	mi := &file_weir_v1_snapshot_proto_msgTypes[10]
+	mi := &file_weir_v1_snapshot_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -942,7 +1007,7 @@ func (x *KeyedSnapshot_Watermark) String() string {
 func (*KeyedSnapshot_Watermark) ProtoMessage() {}
 
 func (x *KeyedSnapshot_Watermark) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_snapshot_proto_msgTypes[10]
+	mi := &file_weir_v1_snapshot_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -955,7 +1020,7 @@ func (x *KeyedSnapshot_Watermark) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeyedSnapshot_Watermark.ProtoReflect.Descriptor instead.
 func (*KeyedSnapshot_Watermark) Descriptor() ([]byte, []int) {
-	return file_weir_v1_snapshot_proto_rawDescGZIP(), []int{7, 0}
+	return file_weir_v1_snapshot_proto_rawDescGZIP(), []int{8, 0}
 }
 
 func (x *KeyedSnapshot_Watermark) GetGroups() *KeyGroups {
@@ -992,7 +1057,7 @@ type OperatorState_Item struct {
 
 func (x *OperatorState_Item) Reset() {
 	*x = OperatorState_Item{}
-	mi := &file_weir_v1_snapshot_proto_msgTypes[11]
+	mi := &file_weir_v1_snapshot_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1004,7 +1069,7 @@ func (x *OperatorState_Item) String() string {
 func (*OperatorState_Item) ProtoMessage() {}
 
 func (x *OperatorState_Item) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_snapshot_proto_msgTypes[11]
+	mi := &file_weir_v1_snapshot_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1017,7 +1082,7 @@ func (x *OperatorState_Item) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OperatorState_Item.ProtoReflect.Descriptor instead.
 func (*OperatorState_Item) Descriptor() ([]byte, []int) {
-	return file_weir_v1_snapshot_proto_rawDescGZIP(), []int{8, 0}
+	return file_weir_v1_snapshot_proto_rawDescGZIP(), []int{9, 0}
 }
 
 func (x *OperatorState_Item) GetKey() []byte {
@@ -1082,7 +1147,7 @@ const file_weir_v1_snapshot_proto_rawDesc = "" +
 	"\aSETTLED\x10\x02\x12\b\n" +
 	"\x04STOP\x10\x03\x12\t\n" +
 	"\x05FINAL\x10\x04\x12\v\n" +
-	"\aALIGNED\x10\x05\"\x88\x03\n" +
+	"\aALIGNED\x10\x05\"\xb6\x03\n" +
 	"\bManifest\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12\x18\n" +
@@ -1094,7 +1159,12 @@ const file_weir_v1_snapshot_proto_rawDesc = "" +
 	"\x05taken\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\x05taken\x12*\n" +
 	"\abackend\x18\t \x01(\x0e2\x10.weir.v1.BackendR\abackend\x12J\n" +
 	"\x13checkpoint_interval\x18\n" +
-	" \x01(\v2\x19.google.protobuf.DurationR\x12checkpointInterval\"Y\n" +
+	" \x01(\v2\x19.google.protobuf.DurationR\x12checkpointInterval\x12,\n" +
+	"\boutlines\x18< \x03(\v2\x10.weir.v1.OutlineR\boutlines\"M\n" +
+	"\aOutline\x12\x1f\n" +
+	"\vpart_sha256\x18\x01 \x01(\fR\n" +
+	"partSha256\x12!\n" +
+	"\x04part\x18\x02 \x01(\v2\r.weir.v1.PartR\x04part\"Y\n" +
 	"\x04Part\x12\x18\n" +
 	"\asubtask\x18\x01 \x01(\rR\asubtask\x127\n" +
 	"\toperators\x18\x02 \x03(\v2\x19.weir.v1.OperatorSnapshotR\toperators\"\x8c\x02\n" +
@@ -1170,7 +1240,7 @@ func file_weir_v1_snapshot_proto_rawDescGZIP() []byte {
 }
 
 var file_weir_v1_snapshot_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_weir_v1_snapshot_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_weir_v1_snapshot_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_weir_v1_snapshot_proto_goTypes = []any{
 	(Backend)(0),                    // 0: weir.v1.Backend
 	(Barrier_Kind)(0),               // 1: weir.v1.Barrier.Kind
@@ -1178,44 +1248,47 @@ var file_weir_v1_snapshot_proto_goTypes = []any{
 	(*File)(nil),                    // 3: weir.v1.File
 	(*Barrier)(nil),                 // 4: weir.v1.Barrier
 	(*Manifest)(nil),                // 5: weir.v1.Manifest
-	(*Part)(nil),                    // 6: weir.v1.Part
-	(*OperatorSnapshot)(nil),        // 7: weir.v1.OperatorSnapshot
-	(*InFlight)(nil),                // 8: weir.v1.InFlight
-	(*KeyGroups)(nil),               // 9: weir.v1.KeyGroups
-	(*KeyedSnapshot)(nil),           // 10: weir.v1.KeyedSnapshot
-	(*OperatorState)(nil),           // 11: weir.v1.OperatorState
-	(*Commit)(nil),                  // 12: weir.v1.Commit
-	(*KeyedSnapshot_Watermark)(nil), // 13: weir.v1.KeyedSnapshot.Watermark
-	(*OperatorState_Item)(nil),      // 14: weir.v1.OperatorState.Item
-	(*Plan)(nil),                    // 15: weir.v1.Plan
-	(*timestamppb.Timestamp)(nil),   // 16: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),     // 17: google.protobuf.Duration
+	(*Outline)(nil),                 // 6: weir.v1.Outline
+	(*Part)(nil),                    // 7: weir.v1.Part
+	(*OperatorSnapshot)(nil),        // 8: weir.v1.OperatorSnapshot
+	(*InFlight)(nil),                // 9: weir.v1.InFlight
+	(*KeyGroups)(nil),               // 10: weir.v1.KeyGroups
+	(*KeyedSnapshot)(nil),           // 11: weir.v1.KeyedSnapshot
+	(*OperatorState)(nil),           // 12: weir.v1.OperatorState
+	(*Commit)(nil),                  // 13: weir.v1.Commit
+	(*KeyedSnapshot_Watermark)(nil), // 14: weir.v1.KeyedSnapshot.Watermark
+	(*OperatorState_Item)(nil),      // 15: weir.v1.OperatorState.Item
+	(*Plan)(nil),                    // 16: weir.v1.Plan
+	(*timestamppb.Timestamp)(nil),   // 17: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),     // 18: google.protobuf.Duration
 }
 var file_weir_v1_snapshot_proto_depIdxs = []int32{
 	1,  // 0: weir.v1.Barrier.kind:type_name -> weir.v1.Barrier.Kind
 	4,  // 1: weir.v1.Manifest.barrier:type_name -> weir.v1.Barrier
-	15, // 2: weir.v1.Manifest.plan:type_name -> weir.v1.Plan
+	16, // 2: weir.v1.Manifest.plan:type_name -> weir.v1.Plan
 	3,  // 3: weir.v1.Manifest.parts:type_name -> weir.v1.File
-	16, // 4: weir.v1.Manifest.taken:type_name -> google.protobuf.Timestamp
+	17, // 4: weir.v1.Manifest.taken:type_name -> google.protobuf.Timestamp
 	0,  // 5: weir.v1.Manifest.backend:type_name -> weir.v1.Backend
-	17, // 6: weir.v1.Manifest.checkpoint_interval:type_name -> google.protobuf.Duration
-	7,  // 7: weir.v1.Part.operators:type_name -> weir.v1.OperatorSnapshot
-	10, // 8: weir.v1.OperatorSnapshot.keyed:type_name -> weir.v1.KeyedSnapshot
-	11, // 9: weir.v1.OperatorSnapshot.states:type_name -> weir.v1.OperatorState
-	12, // 10: weir.v1.OperatorSnapshot.commits:type_name -> weir.v1.Commit
-	8,  // 11: weir.v1.OperatorSnapshot.in_flight:type_name -> weir.v1.InFlight
-	9,  // 12: weir.v1.KeyedSnapshot.groups:type_name -> weir.v1.KeyGroups
-	2,  // 13: weir.v1.KeyedSnapshot.format:type_name -> weir.v1.KeyedSnapshot.Format
-	3,  // 14: weir.v1.KeyedSnapshot.files:type_name -> weir.v1.File
-	13, // 15: weir.v1.KeyedSnapshot.watermarks:type_name -> weir.v1.KeyedSnapshot.Watermark
-	14, // 16: weir.v1.OperatorState.items:type_name -> weir.v1.OperatorState.Item
-	3,  // 17: weir.v1.Commit.files:type_name -> weir.v1.File
-	9,  // 18: weir.v1.KeyedSnapshot.Watermark.groups:type_name -> weir.v1.KeyGroups
-	19, // [19:19] is the sub-list for method output_type
-	19, // [19:19] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	18, // 6: weir.v1.Manifest.checkpoint_interval:type_name -> google.protobuf.Duration
+	6,  // 7: weir.v1.Manifest.outlines:type_name -> weir.v1.Outline
+	7,  // 8: weir.v1.Outline.part:type_name -> weir.v1.Part
+	8,  // 9: weir.v1.Part.operators:type_name -> weir.v1.OperatorSnapshot
+	11, // 10: weir.v1.OperatorSnapshot.keyed:type_name -> weir.v1.KeyedSnapshot
+	12, // 11: weir.v1.OperatorSnapshot.states:type_name -> weir.v1.OperatorState
+	13, // 12: weir.v1.OperatorSnapshot.commits:type_name -> weir.v1.Commit
+	9,  // 13: weir.v1.OperatorSnapshot.in_flight:type_name -> weir.v1.InFlight
+	10, // 14: weir.v1.KeyedSnapshot.groups:type_name -> weir.v1.KeyGroups
+	2,  // 15: weir.v1.KeyedSnapshot.format:type_name -> weir.v1.KeyedSnapshot.Format
+	3,  // 16: weir.v1.KeyedSnapshot.files:type_name -> weir.v1.File
+	14, // 17: weir.v1.KeyedSnapshot.watermarks:type_name -> weir.v1.KeyedSnapshot.Watermark
+	15, // 18: weir.v1.OperatorState.items:type_name -> weir.v1.OperatorState.Item
+	3,  // 19: weir.v1.Commit.files:type_name -> weir.v1.File
+	10, // 20: weir.v1.KeyedSnapshot.Watermark.groups:type_name -> weir.v1.KeyGroups
+	21, // [21:21] is the sub-list for method output_type
+	21, // [21:21] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_weir_v1_snapshot_proto_init() }
@@ -1224,14 +1297,14 @@ func file_weir_v1_snapshot_proto_init() {
 		return
 	}
 	file_weir_v1_plan_proto_init()
-	file_weir_v1_snapshot_proto_msgTypes[11].OneofWrappers = []any{}
+	file_weir_v1_snapshot_proto_msgTypes[12].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weir_v1_snapshot_proto_rawDesc), len(file_weir_v1_snapshot_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   12,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -152,6 +152,9 @@ type JobStatus struct {
 	State       JobState `protobuf:"varint,3,opt,name=state,proto3,enum=weir.v1.JobState" json:"state,omitempty"`
 	Attempt     uint32   `protobuf:"varint,4,opt,name=attempt,proto3" json:"attempt,omitempty"`
 	Parallelism uint32   `protobuf:"varint,5,opt,name=parallelism,proto3" json:"parallelism,omitempty"`
+	// Set if the job autoscales: its range, and why it has or is getting its parallelism, in plain words.
+	Autoscale       *ParallelismRange `protobuf:"bytes,60,opt,name=autoscale,proto3" json:"autoscale,omitempty"`
+	AutoscaleReason string            `protobuf:"bytes,61,opt,name=autoscale_reason,json=autoscaleReason,proto3" json:"autoscale_reason,omitempty"`
 	// The ids of the TaskManagers that it runs on, sorted.
 	Taskmanagers         []string             `protobuf:"bytes,6,rep,name=taskmanagers,proto3" json:"taskmanagers,omitempty"`
 	CheckpointsCompleted uint64               `protobuf:"varint,7,opt,name=checkpoints_completed,json=checkpointsCompleted,proto3" json:"checkpoints_completed,omitempty"`
@@ -268,6 +271,20 @@ func (x *JobStatus) GetParallelism() uint32 {
 		return x.Parallelism
 	}
 	return 0
+}
+
+func (x *JobStatus) GetAutoscale() *ParallelismRange {
+	if x != nil {
+		return x.Autoscale
+	}
+	return nil
+}
+
+func (x *JobStatus) GetAutoscaleReason() string {
+	if x != nil {
+		return x.AutoscaleReason
+	}
+	return ""
 }
 
 func (x *JobStatus) GetTaskmanagers() []string {
@@ -473,6 +490,59 @@ func (x *JobStatus) GetOperationWait() *OperationWait {
 	return nil
 }
 
+// ParallelismRange includes both its ends. Records in etcd use it too.
+type ParallelismRange struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Min           uint32                 `protobuf:"varint,1,opt,name=min,proto3" json:"min,omitempty"`
+	Max           uint32                 `protobuf:"varint,2,opt,name=max,proto3" json:"max,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ParallelismRange) Reset() {
+	*x = ParallelismRange{}
+	mi := &file_weir_v1_status_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ParallelismRange) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ParallelismRange) ProtoMessage() {}
+
+func (x *ParallelismRange) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_status_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ParallelismRange.ProtoReflect.Descriptor instead.
+func (*ParallelismRange) Descriptor() ([]byte, []int) {
+	return file_weir_v1_status_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *ParallelismRange) GetMin() uint32 {
+	if x != nil {
+		return x.Min
+	}
+	return 0
+}
+
+func (x *ParallelismRange) GetMax() uint32 {
+	if x != nil {
+		return x.Max
+	}
+	return 0
+}
+
 // OperationWait is a wait of a savepoint, stop, rescale, upgrade or move.
 type OperationWait struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -487,7 +557,7 @@ type OperationWait struct {
 
 func (x *OperationWait) Reset() {
 	*x = OperationWait{}
-	mi := &file_weir_v1_status_proto_msgTypes[1]
+	mi := &file_weir_v1_status_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -499,7 +569,7 @@ func (x *OperationWait) String() string {
 func (*OperationWait) ProtoMessage() {}
 
 func (x *OperationWait) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_status_proto_msgTypes[1]
+	mi := &file_weir_v1_status_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -512,7 +582,7 @@ func (x *OperationWait) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OperationWait.ProtoReflect.Descriptor instead.
 func (*OperationWait) Descriptor() ([]byte, []int) {
-	return file_weir_v1_status_proto_rawDescGZIP(), []int{1}
+	return file_weir_v1_status_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *OperationWait) GetWhat() string {
@@ -558,7 +628,7 @@ type WorkerStatus struct {
 
 func (x *WorkerStatus) Reset() {
 	*x = WorkerStatus{}
-	mi := &file_weir_v1_status_proto_msgTypes[2]
+	mi := &file_weir_v1_status_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -570,7 +640,7 @@ func (x *WorkerStatus) String() string {
 func (*WorkerStatus) ProtoMessage() {}
 
 func (x *WorkerStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_status_proto_msgTypes[2]
+	mi := &file_weir_v1_status_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -583,7 +653,7 @@ func (x *WorkerStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerStatus.ProtoReflect.Descriptor instead.
 func (*WorkerStatus) Descriptor() ([]byte, []int) {
-	return file_weir_v1_status_proto_rawDescGZIP(), []int{2}
+	return file_weir_v1_status_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *WorkerStatus) GetTaskmanager() string {
@@ -665,7 +735,7 @@ type Completed struct {
 
 func (x *Completed) Reset() {
 	*x = Completed{}
-	mi := &file_weir_v1_status_proto_msgTypes[3]
+	mi := &file_weir_v1_status_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -677,7 +747,7 @@ func (x *Completed) String() string {
 func (*Completed) ProtoMessage() {}
 
 func (x *Completed) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_status_proto_msgTypes[3]
+	mi := &file_weir_v1_status_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -690,7 +760,7 @@ func (x *Completed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Completed.ProtoReflect.Descriptor instead.
 func (*Completed) Descriptor() ([]byte, []int) {
-	return file_weir_v1_status_proto_rawDescGZIP(), []int{3}
+	return file_weir_v1_status_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Completed) GetBarrier() *Barrier {
@@ -756,7 +826,7 @@ type CheckpointStatus struct {
 
 func (x *CheckpointStatus) Reset() {
 	*x = CheckpointStatus{}
-	mi := &file_weir_v1_status_proto_msgTypes[4]
+	mi := &file_weir_v1_status_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -768,7 +838,7 @@ func (x *CheckpointStatus) String() string {
 func (*CheckpointStatus) ProtoMessage() {}
 
 func (x *CheckpointStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_status_proto_msgTypes[4]
+	mi := &file_weir_v1_status_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -781,7 +851,7 @@ func (x *CheckpointStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckpointStatus.ProtoReflect.Descriptor instead.
 func (*CheckpointStatus) Descriptor() ([]byte, []int) {
-	return file_weir_v1_status_proto_rawDescGZIP(), []int{4}
+	return file_weir_v1_status_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *CheckpointStatus) GetBarrier() *Barrier {
@@ -861,7 +931,7 @@ type Incident struct {
 
 func (x *Incident) Reset() {
 	*x = Incident{}
-	mi := &file_weir_v1_status_proto_msgTypes[5]
+	mi := &file_weir_v1_status_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -873,7 +943,7 @@ func (x *Incident) String() string {
 func (*Incident) ProtoMessage() {}
 
 func (x *Incident) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_status_proto_msgTypes[5]
+	mi := &file_weir_v1_status_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -886,7 +956,7 @@ func (x *Incident) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Incident.ProtoReflect.Descriptor instead.
 func (*Incident) Descriptor() ([]byte, []int) {
-	return file_weir_v1_status_proto_rawDescGZIP(), []int{5}
+	return file_weir_v1_status_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Incident) GetTime() *timestamppb.Timestamp {
@@ -939,7 +1009,7 @@ type ClusterStatus struct {
 
 func (x *ClusterStatus) Reset() {
 	*x = ClusterStatus{}
-	mi := &file_weir_v1_status_proto_msgTypes[6]
+	mi := &file_weir_v1_status_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -951,7 +1021,7 @@ func (x *ClusterStatus) String() string {
 func (*ClusterStatus) ProtoMessage() {}
 
 func (x *ClusterStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_status_proto_msgTypes[6]
+	mi := &file_weir_v1_status_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -964,7 +1034,7 @@ func (x *ClusterStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClusterStatus.ProtoReflect.Descriptor instead.
 func (*ClusterStatus) Descriptor() ([]byte, []int) {
-	return file_weir_v1_status_proto_rawDescGZIP(), []int{6}
+	return file_weir_v1_status_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *ClusterStatus) GetLeader() string {
@@ -1052,7 +1122,7 @@ type TaskManagerStatus struct {
 
 func (x *TaskManagerStatus) Reset() {
 	*x = TaskManagerStatus{}
-	mi := &file_weir_v1_status_proto_msgTypes[7]
+	mi := &file_weir_v1_status_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1064,7 +1134,7 @@ func (x *TaskManagerStatus) String() string {
 func (*TaskManagerStatus) ProtoMessage() {}
 
 func (x *TaskManagerStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_status_proto_msgTypes[7]
+	mi := &file_weir_v1_status_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1077,7 +1147,7 @@ func (x *TaskManagerStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskManagerStatus.ProtoReflect.Descriptor instead.
 func (*TaskManagerStatus) Descriptor() ([]byte, []int) {
-	return file_weir_v1_status_proto_rawDescGZIP(), []int{7}
+	return file_weir_v1_status_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *TaskManagerStatus) GetId() string {
@@ -1167,7 +1237,7 @@ type CheckpointStatus_Subtask struct {
 
 func (x *CheckpointStatus_Subtask) Reset() {
 	*x = CheckpointStatus_Subtask{}
-	mi := &file_weir_v1_status_proto_msgTypes[8]
+	mi := &file_weir_v1_status_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1179,7 +1249,7 @@ func (x *CheckpointStatus_Subtask) String() string {
 func (*CheckpointStatus_Subtask) ProtoMessage() {}
 
 func (x *CheckpointStatus_Subtask) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_status_proto_msgTypes[8]
+	mi := &file_weir_v1_status_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1192,7 +1262,7 @@ func (x *CheckpointStatus_Subtask) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckpointStatus_Subtask.ProtoReflect.Descriptor instead.
 func (*CheckpointStatus_Subtask) Descriptor() ([]byte, []int) {
-	return file_weir_v1_status_proto_rawDescGZIP(), []int{4, 0}
+	return file_weir_v1_status_proto_rawDescGZIP(), []int{5, 0}
 }
 
 func (x *CheckpointStatus_Subtask) GetTask() uint32 {
@@ -1213,13 +1283,15 @@ var File_weir_v1_status_proto protoreflect.FileDescriptor
 
 const file_weir_v1_status_proto_rawDesc = "" +
 	"\n" +
-	"\x14weir/v1/status.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x12weir/v1/plan.proto\x1a\x16weir/v1/snapshot.proto\x1a\x14weir/v1/worker.proto\"\xed\v\n" +
+	"\x14weir/v1/status.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x12weir/v1/plan.proto\x1a\x16weir/v1/snapshot.proto\x1a\x14weir/v1/worker.proto\"\xd1\f\n" +
 	"\tJobStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12'\n" +
 	"\x05state\x18\x03 \x01(\x0e2\x11.weir.v1.JobStateR\x05state\x12\x18\n" +
 	"\aattempt\x18\x04 \x01(\rR\aattempt\x12 \n" +
-	"\vparallelism\x18\x05 \x01(\rR\vparallelism\x12\"\n" +
+	"\vparallelism\x18\x05 \x01(\rR\vparallelism\x127\n" +
+	"\tautoscale\x18< \x01(\v2\x19.weir.v1.ParallelismRangeR\tautoscale\x12)\n" +
+	"\x10autoscale_reason\x18= \x01(\tR\x0fautoscaleReason\x12\"\n" +
 	"\ftaskmanagers\x18\x06 \x03(\tR\ftaskmanagers\x123\n" +
 	"\x15checkpoints_completed\x18\a \x01(\x04R\x14checkpointsCompleted\x12*\n" +
 	"\abackend\x18\b \x01(\x0e2\x10.weir.v1.BackendR\abackend\x12J\n" +
@@ -1251,7 +1323,10 @@ const file_weir_v1_status_proto_rawDesc = "" +
 	"\n" +
 	"folder_url\x18\x1e \x01(\tR\tfolderUrl\x12\x1c\n" +
 	"\tsavepoint\x18\x1f \x01(\tR\tsavepoint\x12=\n" +
-	"\x0eoperation_wait\x18( \x01(\v2\x16.weir.v1.OperationWaitR\roperationWait\"f\n" +
+	"\x0eoperation_wait\x18( \x01(\v2\x16.weir.v1.OperationWaitR\roperationWait\"6\n" +
+	"\x10ParallelismRange\x12\x10\n" +
+	"\x03min\x18\x01 \x01(\rR\x03min\x12\x10\n" +
+	"\x03max\x18\x02 \x01(\rR\x03max\"f\n" +
 	"\rOperationWait\x12\x12\n" +
 	"\x04what\x18\x01 \x01(\tR\x04what\x12\x12\n" +
 	"\x04then\x18\x02 \x01(\tR\x04then\x12-\n" +
@@ -1347,73 +1422,75 @@ func file_weir_v1_status_proto_rawDescGZIP() []byte {
 }
 
 var file_weir_v1_status_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_weir_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_weir_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_weir_v1_status_proto_goTypes = []any{
 	(JobState)(0),                    // 0: weir.v1.JobState
 	(Shortage)(0),                    // 1: weir.v1.Shortage
 	(*JobStatus)(nil),                // 2: weir.v1.JobStatus
-	(*OperationWait)(nil),            // 3: weir.v1.OperationWait
-	(*WorkerStatus)(nil),             // 4: weir.v1.WorkerStatus
-	(*Completed)(nil),                // 5: weir.v1.Completed
-	(*CheckpointStatus)(nil),         // 6: weir.v1.CheckpointStatus
-	(*Incident)(nil),                 // 7: weir.v1.Incident
-	(*ClusterStatus)(nil),            // 8: weir.v1.ClusterStatus
-	(*TaskManagerStatus)(nil),        // 9: weir.v1.TaskManagerStatus
-	(*CheckpointStatus_Subtask)(nil), // 10: weir.v1.CheckpointStatus.Subtask
-	(Backend)(0),                     // 11: weir.v1.Backend
-	(*durationpb.Duration)(nil),      // 12: google.protobuf.Duration
-	(*Plan)(nil),                     // 13: weir.v1.Plan
-	(*timestamppb.Timestamp)(nil),    // 14: google.protobuf.Timestamp
-	(*Trouble)(nil),                  // 15: weir.v1.Trouble
-	(*Stats)(nil),                    // 16: weir.v1.Stats
-	(*Barrier)(nil),                  // 17: weir.v1.Barrier
-	(*File)(nil),                     // 18: weir.v1.File
-	(*Ack)(nil),                      // 19: weir.v1.Ack
-	(*Failure)(nil),                  // 20: weir.v1.Failure
+	(*ParallelismRange)(nil),         // 3: weir.v1.ParallelismRange
+	(*OperationWait)(nil),            // 4: weir.v1.OperationWait
+	(*WorkerStatus)(nil),             // 5: weir.v1.WorkerStatus
+	(*Completed)(nil),                // 6: weir.v1.Completed
+	(*CheckpointStatus)(nil),         // 7: weir.v1.CheckpointStatus
+	(*Incident)(nil),                 // 8: weir.v1.Incident
+	(*ClusterStatus)(nil),            // 9: weir.v1.ClusterStatus
+	(*TaskManagerStatus)(nil),        // 10: weir.v1.TaskManagerStatus
+	(*CheckpointStatus_Subtask)(nil), // 11: weir.v1.CheckpointStatus.Subtask
+	(Backend)(0),                     // 12: weir.v1.Backend
+	(*durationpb.Duration)(nil),      // 13: google.protobuf.Duration
+	(*Plan)(nil),                     // 14: weir.v1.Plan
+	(*timestamppb.Timestamp)(nil),    // 15: google.protobuf.Timestamp
+	(*Trouble)(nil),                  // 16: weir.v1.Trouble
+	(*Stats)(nil),                    // 17: weir.v1.Stats
+	(*Barrier)(nil),                  // 18: weir.v1.Barrier
+	(*File)(nil),                     // 19: weir.v1.File
+	(*Ack)(nil),                      // 20: weir.v1.Ack
+	(*Failure)(nil),                  // 21: weir.v1.Failure
 }
 var file_weir_v1_status_proto_depIdxs = []int32{
 	0,  // 0: weir.v1.JobStatus.state:type_name -> weir.v1.JobState
-	11, // 1: weir.v1.JobStatus.backend:type_name -> weir.v1.Backend
-	12, // 2: weir.v1.JobStatus.checkpoint_interval:type_name -> google.protobuf.Duration
-	13, // 3: weir.v1.JobStatus.plan:type_name -> weir.v1.Plan
-	14, // 4: weir.v1.JobStatus.now:type_name -> google.protobuf.Timestamp
-	14, // 5: weir.v1.JobStatus.submitted:type_name -> google.protobuf.Timestamp
-	14, // 6: weir.v1.JobStatus.running_since:type_name -> google.protobuf.Timestamp
-	14, // 7: weir.v1.JobStatus.ended:type_name -> google.protobuf.Timestamp
-	1,  // 8: weir.v1.JobStatus.shortage:type_name -> weir.v1.Shortage
-	15, // 9: weir.v1.JobStatus.trouble_details:type_name -> weir.v1.Trouble
-	7,  // 10: weir.v1.JobStatus.failures:type_name -> weir.v1.Incident
-	4,  // 11: weir.v1.JobStatus.workers:type_name -> weir.v1.WorkerStatus
-	5,  // 12: weir.v1.JobStatus.retained:type_name -> weir.v1.Completed
-	6,  // 13: weir.v1.JobStatus.history:type_name -> weir.v1.CheckpointStatus
-	6,  // 14: weir.v1.JobStatus.in_flight:type_name -> weir.v1.CheckpointStatus
-	14, // 15: weir.v1.JobStatus.last_checkpoint:type_name -> google.protobuf.Timestamp
-	14, // 16: weir.v1.JobStatus.uncommitted_since:type_name -> google.protobuf.Timestamp
-	3,  // 17: weir.v1.JobStatus.operation_wait:type_name -> weir.v1.OperationWait
-	12, // 18: weir.v1.OperationWait.left:type_name -> google.protobuf.Duration
-	16, // 19: weir.v1.WorkerStatus.stats:type_name -> weir.v1.Stats
-	14, // 20: weir.v1.WorkerStatus.reported:type_name -> google.protobuf.Timestamp
-	16, // 21: weir.v1.WorkerStatus.earlier:type_name -> weir.v1.Stats
-	17, // 22: weir.v1.Completed.barrier:type_name -> weir.v1.Barrier
-	18, // 23: weir.v1.Completed.manifest:type_name -> weir.v1.File
-	14, // 24: weir.v1.Completed.triggered:type_name -> google.protobuf.Timestamp
-	12, // 25: weir.v1.Completed.duration:type_name -> google.protobuf.Duration
-	17, // 26: weir.v1.CheckpointStatus.barrier:type_name -> weir.v1.Barrier
-	14, // 27: weir.v1.CheckpointStatus.triggered:type_name -> google.protobuf.Timestamp
-	14, // 28: weir.v1.CheckpointStatus.completed:type_name -> google.protobuf.Timestamp
-	14, // 29: weir.v1.CheckpointStatus.committed:type_name -> google.protobuf.Timestamp
-	19, // 30: weir.v1.CheckpointStatus.acks:type_name -> weir.v1.Ack
-	10, // 31: weir.v1.CheckpointStatus.missing:type_name -> weir.v1.CheckpointStatus.Subtask
-	14, // 32: weir.v1.Incident.time:type_name -> google.protobuf.Timestamp
-	20, // 33: weir.v1.Incident.failure:type_name -> weir.v1.Failure
-	9,  // 34: weir.v1.ClusterStatus.taskmanagers:type_name -> weir.v1.TaskManagerStatus
-	15, // 35: weir.v1.ClusterStatus.trouble_details:type_name -> weir.v1.Trouble
-	14, // 36: weir.v1.TaskManagerStatus.joined:type_name -> google.protobuf.Timestamp
-	37, // [37:37] is the sub-list for method output_type
-	37, // [37:37] is the sub-list for method input_type
-	37, // [37:37] is the sub-list for extension type_name
-	37, // [37:37] is the sub-list for extension extendee
-	0,  // [0:37] is the sub-list for field type_name
+	3,  // 1: weir.v1.JobStatus.autoscale:type_name -> weir.v1.ParallelismRange
+	12, // 2: weir.v1.JobStatus.backend:type_name -> weir.v1.Backend
+	13, // 3: weir.v1.JobStatus.checkpoint_interval:type_name -> google.protobuf.Duration
+	14, // 4: weir.v1.JobStatus.plan:type_name -> weir.v1.Plan
+	15, // 5: weir.v1.JobStatus.now:type_name -> google.protobuf.Timestamp
+	15, // 6: weir.v1.JobStatus.submitted:type_name -> google.protobuf.Timestamp
+	15, // 7: weir.v1.JobStatus.running_since:type_name -> google.protobuf.Timestamp
+	15, // 8: weir.v1.JobStatus.ended:type_name -> google.protobuf.Timestamp
+	1,  // 9: weir.v1.JobStatus.shortage:type_name -> weir.v1.Shortage
+	16, // 10: weir.v1.JobStatus.trouble_details:type_name -> weir.v1.Trouble
+	8,  // 11: weir.v1.JobStatus.failures:type_name -> weir.v1.Incident
+	5,  // 12: weir.v1.JobStatus.workers:type_name -> weir.v1.WorkerStatus
+	6,  // 13: weir.v1.JobStatus.retained:type_name -> weir.v1.Completed
+	7,  // 14: weir.v1.JobStatus.history:type_name -> weir.v1.CheckpointStatus
+	7,  // 15: weir.v1.JobStatus.in_flight:type_name -> weir.v1.CheckpointStatus
+	15, // 16: weir.v1.JobStatus.last_checkpoint:type_name -> google.protobuf.Timestamp
+	15, // 17: weir.v1.JobStatus.uncommitted_since:type_name -> google.protobuf.Timestamp
+	4,  // 18: weir.v1.JobStatus.operation_wait:type_name -> weir.v1.OperationWait
+	13, // 19: weir.v1.OperationWait.left:type_name -> google.protobuf.Duration
+	17, // 20: weir.v1.WorkerStatus.stats:type_name -> weir.v1.Stats
+	15, // 21: weir.v1.WorkerStatus.reported:type_name -> google.protobuf.Timestamp
+	17, // 22: weir.v1.WorkerStatus.earlier:type_name -> weir.v1.Stats
+	18, // 23: weir.v1.Completed.barrier:type_name -> weir.v1.Barrier
+	19, // 24: weir.v1.Completed.manifest:type_name -> weir.v1.File
+	15, // 25: weir.v1.Completed.triggered:type_name -> google.protobuf.Timestamp
+	13, // 26: weir.v1.Completed.duration:type_name -> google.protobuf.Duration
+	18, // 27: weir.v1.CheckpointStatus.barrier:type_name -> weir.v1.Barrier
+	15, // 28: weir.v1.CheckpointStatus.triggered:type_name -> google.protobuf.Timestamp
+	15, // 29: weir.v1.CheckpointStatus.completed:type_name -> google.protobuf.Timestamp
+	15, // 30: weir.v1.CheckpointStatus.committed:type_name -> google.protobuf.Timestamp
+	20, // 31: weir.v1.CheckpointStatus.acks:type_name -> weir.v1.Ack
+	11, // 32: weir.v1.CheckpointStatus.missing:type_name -> weir.v1.CheckpointStatus.Subtask
+	15, // 33: weir.v1.Incident.time:type_name -> google.protobuf.Timestamp
+	21, // 34: weir.v1.Incident.failure:type_name -> weir.v1.Failure
+	10, // 35: weir.v1.ClusterStatus.taskmanagers:type_name -> weir.v1.TaskManagerStatus
+	16, // 36: weir.v1.ClusterStatus.trouble_details:type_name -> weir.v1.Trouble
+	15, // 37: weir.v1.TaskManagerStatus.joined:type_name -> google.protobuf.Timestamp
+	38, // [38:38] is the sub-list for method output_type
+	38, // [38:38] is the sub-list for method input_type
+	38, // [38:38] is the sub-list for extension type_name
+	38, // [38:38] is the sub-list for extension extendee
+	0,  // [0:38] is the sub-list for field type_name
 }
 
 func init() { file_weir_v1_status_proto_init() }
@@ -1430,7 +1507,7 @@ func file_weir_v1_status_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weir_v1_status_proto_rawDesc), len(file_weir_v1_status_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   9,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1179,7 +1179,9 @@ type Ack struct {
 	Upload *durationpb.Duration `protobuf:"bytes,10,opt,name=upload,proto3" json:"upload,omitempty"`
 	// The names and sizes of the part and of all files that it needs, so that the JobManager
 	// need not read it. Empty if there are very many, and from the first release's workers.
-	Needs         []*File `protobuf:"bytes,16,rep,name=needs,proto3" json:"needs,omitempty"`
+	Needs []*File `protobuf:"bytes,16,rep,name=needs,proto3" json:"needs,omitempty"`
+	// For the manifest. Unset if it would be large, and from the first release's workers.
+	Outline       *Outline `protobuf:"bytes,60,opt,name=outline,proto3" json:"outline,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1287,6 +1289,13 @@ func (x *Ack) GetUpload() *durationpb.Duration {
 func (x *Ack) GetNeeds() []*File {
 	if x != nil {
 		return x.Needs
+	}
+	return nil
+}
+
+func (x *Ack) GetOutline() *Outline {
+	if x != nil {
+		return x.Outline
 	}
 	return nil
 }
@@ -1812,7 +1821,12 @@ type Stats_Task struct {
 	// Set if the task has made headway since the last report. Headway is progress in work that grows with the
 	// job: restoring or uploading state, committing output, or firing timers in a drain. The value is the
 	// oldest checkpoint that such work was for, or zero for the restored one.
-	Headway       *uint64 `protobuf:"varint,30,opt,name=headway,proto3,oneof" json:"headway,omitempty"`
+	Headway *uint64 `protobuf:"varint,30,opt,name=headway,proto3,oneof" json:"headway,omitempty"`
+	// For a source: how many unfinished splits this subtask has that could each go to another subtask.
+	// Unset if the source makes splits to suit any parallelism, and in jobs built with the first release.
+	Splits *uint32 `protobuf:"varint,60,opt,name=splits,proto3,oneof" json:"splits,omitempty"`
+	// Whether some of its splits wait for their turn to be read.
+	SplitsWaiting bool `protobuf:"varint,61,opt,name=splits_waiting,json=splitsWaiting,proto3" json:"splits_waiting,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2006,6 +2020,20 @@ func (x *Stats_Task) GetHeadway() uint64 {
 		return *x.Headway
 	}
 	return 0
+}
+
+func (x *Stats_Task) GetSplits() uint32 {
+	if x != nil && x.Splits != nil {
+		return *x.Splits
+	}
+	return 0
+}
+
+func (x *Stats_Task) GetSplitsWaiting() bool {
+	if x != nil {
+		return x.SplitsWaiting
+	}
+	return false
 }
 
 // SplitSpan is a length of time that was measured in one split.
@@ -2218,7 +2246,7 @@ const file_weir_v1_worker_proto_rawDesc = "" +
 	"\aRunning\"\t\n" +
 	"\aDrained\"#\n" +
 	"\vOutputWaits\x12\x14\n" +
-	"\x05after\x18\x01 \x01(\x04R\x05after\"\xb3\x03\n" +
+	"\x05after\x18\x01 \x01(\x04R\x05after\"\xdf\x03\n" +
 	"\x03Ack\x12\x1e\n" +
 	"\n" +
 	"checkpoint\x18\x01 \x01(\x04R\n" +
@@ -2234,7 +2262,8 @@ const file_weir_v1_worker_proto_rawDesc = "" +
 	"\x06freeze\x18\t \x01(\v2\x19.google.protobuf.DurationR\x06freeze\x121\n" +
 	"\x06upload\x18\n" +
 	" \x01(\v2\x19.google.protobuf.DurationR\x06upload\x12#\n" +
-	"\x05needs\x18\x10 \x03(\v2\r.weir.v1.FileR\x05needs\"!\n" +
+	"\x05needs\x18\x10 \x03(\v2\r.weir.v1.FileR\x05needs\x12*\n" +
+	"\aoutline\x18< \x01(\v2\x10.weir.v1.OutlineR\aoutline\"!\n" +
 	"\tLostFiles\x12\x14\n" +
 	"\x05names\x18\x01 \x03(\tR\x05names\"\xaf\x02\n" +
 	"\aFailure\x12)\n" +
@@ -2252,13 +2281,13 @@ const file_weir_v1_worker_proto_rawDesc = "" +
 	"\x03JOB\x10\x01\x12\r\n" +
 	"\tRETRYABLE\x10\x02\x12\b\n" +
 	"\x04PEER\x10\x03\x12\t\n" +
-	"\x05FATAL\x10\x04\"\xd8\v\n" +
+	"\x05FATAL\x10\x04\"\xa7\f\n" +
 	"\x05Stats\x12)\n" +
 	"\x05tasks\x18\x01 \x03(\v2\x13.weir.v1.Stats.TaskR\x05tasks\x129\n" +
 	"\x0ftrouble_details\x18\t \x03(\v2\x10.weir.v1.TroubleR\x0etroubleDetails\x12\x1a\n" +
 	"\btroubles\x18\x02 \x03(\tR\btroubles\x121\n" +
 	"\x06uptime\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x06uptime\x12:\n" +
-	"\rmemory_excess\x18\b \x01(\v2\x15.weir.v1.MemoryExcessR\fmemoryExcess\x1a\xbb\b\n" +
+	"\rmemory_excess\x18\b \x01(\v2\x15.weir.v1.MemoryExcessR\fmemoryExcess\x1a\x8a\t\n" +
 	"\x04Task\x12\x12\n" +
 	"\x04task\x18\x01 \x01(\rR\x04task\x12\x18\n" +
 	"\asubtask\x18\x02 \x01(\rR\asubtask\x12\x16\n" +
@@ -2285,7 +2314,9 @@ const file_weir_v1_worker_proto_rawDesc = "" +
 	"\x12late_before_micros\x18\x14 \x01(\x12H\x03R\x10lateBeforeMicros\x88\x01\x01\x12/\n" +
 	"\x11next_timer_micros\x18\x15 \x01(\x12H\x04R\x0fnextTimerMicros\x88\x01\x01\x12-\n" +
 	"\x10ttl_clock_micros\x18\x16 \x01(\x12H\x05R\x0ettlClockMicros\x88\x01\x01\x12\x1d\n" +
-	"\aheadway\x18\x1e \x01(\x04H\x06R\aheadway\x88\x01\x01B\x13\n" +
+	"\aheadway\x18\x1e \x01(\x04H\x06R\aheadway\x88\x01\x01\x12\x1b\n" +
+	"\x06splits\x18< \x01(\rH\aR\x06splits\x88\x01\x01\x12%\n" +
+	"\x0esplits_waiting\x18= \x01(\bR\rsplitsWaitingB\x13\n" +
 	"\x11_watermark_microsB\x17\n" +
 	"\x15_slowest_split_microsB\x10\n" +
 	"\x0e_latest_microsB\x15\n" +
@@ -2293,7 +2324,8 @@ const file_weir_v1_worker_proto_rawDesc = "" +
 	"\x12_next_timer_microsB\x13\n" +
 	"\x11_ttl_clock_microsB\n" +
 	"\n" +
-	"\b_headway\x1a9\n" +
+	"\b_headwayB\t\n" +
+	"\a_splits\x1a9\n" +
 	"\tSplitSpan\x12\x14\n" +
 	"\x05split\x18\x01 \x01(\tR\x05split\x12\x16\n" +
 	"\x06micros\x18\x02 \x01(\x03R\x06micros\x1ae\n" +
@@ -2370,6 +2402,7 @@ var file_weir_v1_worker_proto_goTypes = []any{
 	(*File)(nil),                  // 26: weir.v1.File
 	(*timestamppb.Timestamp)(nil), // 27: google.protobuf.Timestamp
 	(*Plan)(nil),                  // 28: weir.v1.Plan
+	(*Outline)(nil),               // 29: weir.v1.Outline
 }
 var file_weir_v1_worker_proto_depIdxs = []int32{
 	7,  // 0: weir.v1.Command.deploy:type_name -> weir.v1.Deploy
@@ -2398,26 +2431,27 @@ var file_weir_v1_worker_proto_depIdxs = []int32{
 	24, // 23: weir.v1.Ack.freeze:type_name -> google.protobuf.Duration
 	24, // 24: weir.v1.Ack.upload:type_name -> google.protobuf.Duration
 	26, // 25: weir.v1.Ack.needs:type_name -> weir.v1.File
-	0,  // 26: weir.v1.Failure.kind:type_name -> weir.v1.Failure.Kind
-	20, // 27: weir.v1.Stats.tasks:type_name -> weir.v1.Stats.Task
-	17, // 28: weir.v1.Stats.trouble_details:type_name -> weir.v1.Trouble
-	24, // 29: weir.v1.Stats.uptime:type_name -> google.protobuf.Duration
-	18, // 30: weir.v1.Stats.memory_excess:type_name -> weir.v1.MemoryExcess
-	1,  // 31: weir.v1.Trouble.kind:type_name -> weir.v1.Trouble.Kind
-	6,  // 32: weir.v1.Deploy.Restore.location:type_name -> weir.v1.Location
-	26, // 33: weir.v1.Deploy.Restore.manifest:type_name -> weir.v1.File
-	24, // 34: weir.v1.Stats.Task.idle:type_name -> google.protobuf.Duration
-	24, // 35: weir.v1.Stats.Task.backpressured:type_name -> google.protobuf.Duration
-	22, // 36: weir.v1.Stats.Task.counters:type_name -> weir.v1.Stats.Counter
-	21, // 37: weir.v1.Stats.Task.ahead:type_name -> weir.v1.Stats.SplitSpan
-	21, // 38: weir.v1.Stats.Task.disorder:type_name -> weir.v1.Stats.SplitSpan
-	21, // 39: weir.v1.Stats.Task.quiet:type_name -> weir.v1.Stats.SplitSpan
-	21, // 40: weir.v1.Stats.Task.woke:type_name -> weir.v1.Stats.SplitSpan
-	41, // [41:41] is the sub-list for method output_type
-	41, // [41:41] is the sub-list for method input_type
-	41, // [41:41] is the sub-list for extension type_name
-	41, // [41:41] is the sub-list for extension extendee
-	0,  // [0:41] is the sub-list for field type_name
+	29, // 26: weir.v1.Ack.outline:type_name -> weir.v1.Outline
+	0,  // 27: weir.v1.Failure.kind:type_name -> weir.v1.Failure.Kind
+	20, // 28: weir.v1.Stats.tasks:type_name -> weir.v1.Stats.Task
+	17, // 29: weir.v1.Stats.trouble_details:type_name -> weir.v1.Trouble
+	24, // 30: weir.v1.Stats.uptime:type_name -> google.protobuf.Duration
+	18, // 31: weir.v1.Stats.memory_excess:type_name -> weir.v1.MemoryExcess
+	1,  // 32: weir.v1.Trouble.kind:type_name -> weir.v1.Trouble.Kind
+	6,  // 33: weir.v1.Deploy.Restore.location:type_name -> weir.v1.Location
+	26, // 34: weir.v1.Deploy.Restore.manifest:type_name -> weir.v1.File
+	24, // 35: weir.v1.Stats.Task.idle:type_name -> google.protobuf.Duration
+	24, // 36: weir.v1.Stats.Task.backpressured:type_name -> google.protobuf.Duration
+	22, // 37: weir.v1.Stats.Task.counters:type_name -> weir.v1.Stats.Counter
+	21, // 38: weir.v1.Stats.Task.ahead:type_name -> weir.v1.Stats.SplitSpan
+	21, // 39: weir.v1.Stats.Task.disorder:type_name -> weir.v1.Stats.SplitSpan
+	21, // 40: weir.v1.Stats.Task.quiet:type_name -> weir.v1.Stats.SplitSpan
+	21, // 41: weir.v1.Stats.Task.woke:type_name -> weir.v1.Stats.SplitSpan
+	42, // [42:42] is the sub-list for method output_type
+	42, // [42:42] is the sub-list for method input_type
+	42, // [42:42] is the sub-list for extension type_name
+	42, // [42:42] is the sub-list for extension extendee
+	0,  // [0:42] is the sub-list for field type_name
 }
 
 func init() { file_weir_v1_worker_proto_init() }
