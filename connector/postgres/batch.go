@@ -81,6 +81,7 @@ func (b *batch) copyIn(ctx context.Context, from, to int) error {
 		return dst
 	})
 	_, err := b.conn.PgConn().CopyFrom(ctx, data, b.copy)
+	data.stop()
 	if err == nil && b.isUpsert() {
 		b.inboxUsed = true
 		_, err = b.conn.Exec(ctx, b.merge)

@@ -7,6 +7,7 @@ import (
 	"io"
 	"reflect"
 	"slices"
+	"sync"
 
 	"github.com/jackc/pgx/v5/pgtype"
 )
@@ -14,12 +15,14 @@ import (
 // encoder appends an addressable value in PostgreSQL's binary format. It returns nil for NULL.
 type encoder func(dst []byte, v reflect.Value) ([]byte, error)
 
+var valuerType = reflect.TypeFor[driver.Valuer]()
+
 // floatTypes are those that keep a float's fraction.
 var floatTypes = []uint32{pgtype.Float4OID, pgtype.Float8OID, pgtype.NumericOID, pgtype.JSONOID, pgtype.JSONBOID}
 
 // encoderOf returns nil if the column cannot take the type, or only by losing a part of it.
 func encoderOf(types *pgtype.Map, t reflect.Type, c column) encoder {
-	oid, isValuer := c.Type, t.Implements(reflect.TypeFor[driver.Valuer]())
+	oid, isValuer := c.Type, reflect.PointerTo(t).Implements(valuerType)
 	switch {
 	case t.Kind() == reflect.Pointer:
 		return nullable(encoderOf(types, t.Elem(), c))
@@ -27,6 +30,8 @@ func encoderOf(types *pgtype.Map, t reflect.Type, c column) encoder {
 		return arrayEncoderOf(types, t, c)
 	case c.ElementType == 0 && c.Textual:
 		oid = pgtype.TextOID
+	case (oid == pgtype.JSONOID || oid == pgtype.JSONBOID) && isDocument(t) && !isValuer:
+		return guarded(t, documentEncoder(oid))
 	}
 	zero := reflect.Zero(t)
 	known, ok := types.TypeForOID(oid)
@@ -37,15 +42,20 @@ func encoderOf(types *pgtype.Map, t reflect.Type, c column) encoder {
 	if _, isArray := known.Codec.(*pgtype.ArrayCodec); isArray && isList(t) && !isValuer {
 		return nil
 	}
+	if isValuer && !t.Implements(valuerType) {
+		// pgx finds the method only if it is given the value's address.
+		plan := types.PlanEncode(oid, pgtype.BinaryFormatCode, reflect.New(t).Interface())
+		return guarded(t, func(dst []byte, v reflect.Value) ([]byte, error) { return plan.Encode(v.Addr().Interface(), dst) })
+	}
 	plan := types.PlanEncode(oid, pgtype.BinaryFormatCode, zero.Interface())
 	if plan == nil {
 		return nil
 	}
-	return direct(t, oid, planned(plan, t))
+	return direct(t, oid, guarded(t, func(dst []byte, v reflect.Value) ([]byte, error) { return plan.Encode(v.Interface(), dst) }))
 }
 
-// planned encodes by a plan of pgx's, which may call the type's own methods. A panic there refuses only that value.
-func planned(plan pgtype.EncodePlan, t reflect.Type) encoder {
+// guarded makes NULL of a nil slice or map. It is for encoders that may call the type's own methods: a panic there refuses only that value.
+func guarded(t reflect.Type, encode encoder) encoder {
 	nilable := t.Kind() == reflect.Slice || t.Kind() == reflect.Map
 	return func(dst []byte, v reflect.Value) (_ []byte, err error) {
 		if nilable && v.IsNil() {
@@ -56,7 +66,7 @@ func planned(plan pgtype.EncodePlan, t reflect.Type) encoder {
 				err = fmt.Errorf("encoding the %s panicked: %v", t, cause)
 			}
 		}()
-		return plan.Encode(v.Interface(), dst)
+		return encode(dst, v)
 	}
 }
 
@@ -109,16 +119,27 @@ const copyHeader = "PGCOPY\n\xff\r\n\x00" + "\x00\x00\x00\x00" + "\x00\x00\x00\x
 // copyData is the input of a binary COPY. It makes rows as they are read, so
 // that this process encodes while the server inserts.
 type copyData struct {
+	// mu is held while rows are made, which is on a goroutine of pgx's.
+	mu        sync.Mutex
 	next, end int
 	appendRow func(dst []byte, i int) []byte
 	buffer    []byte
 }
 
 func newCopyData(from, to int, appendRow func([]byte, int) []byte) *copyData {
-	return &copyData{from, to, appendRow, []byte(copyHeader)}
+	return &copyData{next: from, end: to, appendRow: appendRow, buffer: []byte(copyHeader)}
+}
+
+// stop returns once no more rows will be made. When a connection breaks, pgx returns without waiting for its goroutine.
+func (d *copyData) stop() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.end = d.next
 }
 
 func (d *copyData) Read(p []byte) (int, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
 	for ; d.next < d.end && len(d.buffer) < len(p); d.next++ {
 		d.buffer = d.appendRow(d.buffer, d.next)
 	}

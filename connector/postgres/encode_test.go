@@ -70,3 +70,11 @@ func TestCopyDataIsTheSameInReadsOfAnySize(t *testing.T) {
 		}
 	}
 }
+
+func TestCopyDataMakesNoRowOnceItIsStopped(t *testing.T) {
+	data := newCopyData(0, 1, func([]byte, int) []byte { panic("the rows may be in use again") })
+	data.stop()
+	if got, err := io.ReadAll(data); err != nil || string(got) != copyHeader {
+		t.Errorf("got %q, %v", got, err)
+	}
+}

@@ -1,17 +1,14 @@
 package postgres
 
 import (
-	"bytes"
 	"encoding/hex"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"math"
 	"net/netip"
 	"reflect"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/jackc/pgx/v5/pgtype"
 )
@@ -149,32 +146,4 @@ func appendUUID(dst []byte, text string) (_ []byte, err error) {
 		return nil, fmt.Errorf("%.60q is not a UUID", text)
 	}
 	return dst, nil
-}
-
-// marshalJSON refuses text that is not UTF-8, in place of which package json writes \ufffd.
-func marshalJSON(value any) ([]byte, error) {
-	text, err := json.Marshal(value)
-	if bytes.Contains(text, []byte(`\ufffd`)) && !allUTF8(reflect.ValueOf(value)) {
-		return nil, errors.New("it holds text that is not UTF-8")
-	}
-	return text, err
-}
-
-func allUTF8(v reflect.Value) bool {
-	valid := true
-	switch v.Kind() {
-	case reflect.String:
-		valid = utf8.ValidString(v.String())
-	case reflect.Pointer, reflect.Interface:
-		valid = allUTF8(v.Elem())
-	case reflect.Slice, reflect.Array, reflect.Map:
-		for key, element := range v.Seq2() {
-			valid = valid && allUTF8(key) && allUTF8(element)
-		}
-	case reflect.Struct:
-		for _, field := range v.Fields() {
-			valid = valid && allUTF8(field)
-		}
-	}
-	return valid
 }

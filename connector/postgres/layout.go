@@ -56,6 +56,11 @@ from typed
 	left join pg_attrdef def on (adrelid, adnum) = (a.attrelid, a.attnum)
 order by a.attnum, depth desc`
 
+// layoutQuery gives a text that changes when a column, its default or its type is altered. It takes the server far less time than columnsQuery.
+const layoutQuery = `
+select array(select row(attrelid, attnum, a.xmin, (select xmin from pg_type where oid = atttypid))
+	from pg_attribute a where attrelid = $1::text::regclass and attnum > 0 order by attnum)::text`
+
 func columnsOf(ctx context.Context, conn *pgx.Conn, table string) ([]column, error) {
 	rows, _ := conn.Query(ctx, columnsQuery, table)
 	return pgx.CollectRows(rows, pgx.RowToStructByPos[column])

@@ -57,7 +57,7 @@ func Upsert[T any](in stream.Stream[T], id string, table Table, key ...string) {
 	stream.KeyBy(in, router[T](fields)).Write(id, sink[T](table, fields, err, firstPatience))
 }
 
-func sink[T any](table Table, fields []field, mistake error, patience time.Duration) stream.Sink[T] {
+func sink[T any](table Table, fields []field, mistake error, leastPatience time.Duration) stream.Sink[T] {
 	return func(s *stream.Subtask) func(T) error {
 		config, err := table.parse()
 		for _, err := range []error{err, mistake} {
@@ -66,7 +66,7 @@ func sink[T any](table Table, fields []field, mistake error, patience time.Durat
 			}
 		}
 		w := &writer{
-			s: s, table: table, config: config, fields: fields, patience: patience,
+			s: s, table: table, config: config, fields: fields, patience: patience{leastPatience, leastPatience},
 			login: stream.NewLogin(s), history: newHistory(s, table),
 		}
 		s.OnOpen(w.open)

@@ -30,10 +30,11 @@ func (b *batch) rejects(marker stream.Marker) []stream.Reject {
 // describe returns a row as a JSON object. What JSON cannot hold, such as NaN or
 // text that is not UTF-8, is there as a string in Go's syntax.
 func (b *batch) describe(row reflect.Value) []byte {
-	object := map[string]json.RawMessage{}
+	object := map[string]json.RawMessage{} // A nil value is written as null.
+	marshal := func(_ []byte, v reflect.Value) ([]byte, error) { return json.Marshal(v.Addr().Interface()) }
 	for _, binding := range b.bindings {
 		v := row.FieldByIndex(binding.field.Index)
-		text, err := json.Marshal(v.Interface())
+		text, err := guarded(v.Type(), marshal)(nil, v)
 		if v = reflect.Indirect(v); err != nil || !utf8.Valid(text) || v.Kind() == reflect.String && !utf8.ValidString(v.String()) {
 			text, _ = json.Marshal(fmt.Sprintf("%#v", v.Interface()))
 		}

@@ -27,8 +27,9 @@ type session struct {
 	waitCancelled bool
 	// The tables' names are quoted and qualified. rejects is empty if there is no such table.
 	table, markers, rejects string
-	columns                 []column
-	bindings                []binding
+	// layout is the result of [layoutQuery], from before the columns were bound.
+	layout   string
+	bindings []binding
 	// defaulted are the columns that no field goes to, and that the server does not generate.
 	defaulted []column
 	statements
@@ -106,15 +107,18 @@ func (s *session) prepare(ctx context.Context, table Table, fields []field) erro
 		return err
 	}
 	s.table, s.markers = quote(schema, table.Name), quote(schema, markersTable)
-	s.columns, err = columnsOf(ctx, s.conn, s.table)
+	if err := s.conn.QueryRow(ctx, layoutQuery, s.table).Scan(&s.layout); err != nil {
+		return err
+	}
+	columns, err := columnsOf(ctx, s.conn, s.table)
 	if err != nil {
 		return err
 	}
-	s.bindings, err = bind(exactTypes(), fields, s.columns)
+	s.bindings, err = bind(exactTypes(), fields, columns)
 	if err != nil {
 		return fatal(fmt.Errorf("the record does not fit: %w", err))
 	}
-	s.defaulted = leftToTheTable(s.columns, s.bindings)
+	s.defaulted = leftToTheTable(columns, s.bindings)
 	s.statements = statementsFor(s.table, partitioned, s.bindings, s.defaulted)
 	if table.Rejects != "" {
 		s.rejects = quote(schema, table.Rejects)
@@ -167,8 +171,9 @@ func (s *session) holdLayout(ctx context.Context) error {
 	if _, err := s.conn.PgConn().Prepare(ctx, "", "insert into "+s.table+" default values", nil); err != nil {
 		return err
 	}
-	columns, err := columnsOf(ctx, s.conn, s.table)
-	if err == nil && !slices.Equal(columns, s.columns) {
+	var layout string
+	err := s.conn.QueryRow(ctx, layoutQuery, s.table).Scan(&layout)
+	if err == nil && layout != s.layout {
 		return errors.New("its columns have changed")
 	}
 	return err

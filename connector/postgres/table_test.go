@@ -191,12 +191,8 @@ func TestTheDatabasesOwnLimitsDoNotHoldABatchBack(t *testing.T) {
 			r.Set("work_mem", "64kB")
 			r.Set(setting, value)
 			r.start(1, feedOf(rows(0, 3000)...).upsertInto(r.table, "id"))
-			r.until("all is written", func() bool {
-				if troubles := r.attempt.Stats().GetTroubles(); len(troubles) > 0 {
-					t.Fatal(troubles)
-				}
-				return r.Int("select count(*) from t") == 3000
-			})
+			// A limit that stayed in force would end every try.
+			r.untilRows(3000)
 		})
 	}
 }
@@ -213,7 +209,12 @@ func TestATableThatIsAlteredIsReadAgain(t *testing.T) {
 	r.untilRows(20)
 	r.expectIDs(20)
 
-	r.Exec("alter table t drop note")
+	r.Exec("create table next (id bigint, note text); insert into next table t; drop table t; alter table next rename to t")
 	in.add(rows(20, 30)...)
+	r.untilRows(30)
+	r.expectIDs(30)
+
+	r.Exec("alter table t drop note")
+	in.add(rows(30, 40)...)
 	wantError(t, r.wait(), "no column for field Note")
 }

@@ -4,6 +4,7 @@ package postgres_test
 
 import (
 	"database/sql"
+	"database/sql/driver"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -71,6 +72,27 @@ func TestAValueArrivesUnchangedOrIsRefused(t *testing.T) {
 	arrives(t, r, "jsonb", []doc{{"\xff"}, {`\ufffd`}, {"\ufffd"}}, refused, `{"Text": "\\ufffd"}`, "{\"Text\": \"\ufffd\"}")
 	// Last, since pgx panics on it.
 	arrives(t, r, "integer[]", [][][]int32{{{1, 2}, {3}}}, refused)
+}
+
+// masked and priced have methods that only their pointers have.
+type (
+	masked string
+	priced struct{ Cents int }
+)
+
+func (m *masked) Value() (driver.Value, error) { return strings.Repeat("*", len(*m)), nil }
+
+func (p *priced) MarshalJSON() ([]byte, error) { return fmt.Append(nil, 100/p.Cents), nil }
+
+func TestTheMethodsOfAFieldsPointerAreCalled(t *testing.T) {
+	r := newRig(t, "")
+	r.table.Rejects = "rejects"
+	arrives(t, r, "text", []masked{"abc"}, "***")
+	arrives(t, r, "text", []*masked{new(masked("ab")), nil}, "**", "NULL")
+	arrives(t, r, "text[]", [][]masked{{"a"}}, "{*}")
+	arrives(t, r, "json", []struct{ Price priced }{{priced{4}}}, `{"Price":25}`)
+	// The method panics on zero.
+	arrives(t, r, "jsonb", []*priced{{4}, {0}, nil}, "25", refused, "NULL")
 }
 
 func TestFloatsAreRefusedForIntegersAtTheStart(t *testing.T) {

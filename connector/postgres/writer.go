@@ -13,10 +13,17 @@ import (
 )
 
 const (
-	closeTimeout = time.Second
-	// firstPatience limits a transaction. It doubles whenever it runs out, so a batch that is only slow gets through.
+	closeTimeout  = time.Second
 	firstPatience = time.Minute
 )
+
+// patience limits a try. It doubles whenever it runs out, so a batch that is only slow gets through.
+// It shrinks again once tries are quick, or after one long outage a silent server would be waited on for hours.
+type patience struct{ least, limit time.Duration }
+
+func (p *patience) ranOut() { p.limit *= 2 }
+
+func (p *patience) sufficed(took time.Duration) { p.limit = max(p.least, min(p.limit, 4*took)) }
 
 // writer is a subtask of a sink. Its methods are never called at the same time.
 type writer struct {
@@ -24,7 +31,7 @@ type writer struct {
 	table    Table
 	config   *pgx.ConnConfig
 	fields   []field
-	patience time.Duration
+	patience patience
 	login    *stream.Login
 	history  *history
 	// session is nil after any error, which leaves nothing to clean up on it.
@@ -43,7 +50,8 @@ func (w *writer) open(ctx context.Context) error { return w.try(ctx, w.rehearse)
 
 // try runs work on a session, and says of its error whether to retry.
 func (w *writer) try(ctx context.Context, work func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, w.patience)
+	began := time.Now()
+	ctx, cancel := context.WithTimeout(ctx, w.patience.limit)
 	defer cancel()
 	err := w.connect(ctx)
 	if err == nil {
@@ -51,10 +59,11 @@ func (w *writer) try(ctx context.Context, work func(context.Context) error) erro
 	}
 	w.blocked = codeOf(err) == lockNotAvailable
 	if err == nil {
+		w.patience.sufficed(time.Since(began))
 		return nil
 	}
 	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		w.patience *= 2
+		w.patience.ranOut()
 	}
 	_ = w.close() // The error at hand is the one to tell.
 	if codeOf(err) == sequenceUsedUp {
