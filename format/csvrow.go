@@ -25,6 +25,8 @@ type row struct {
 	limit int
 
 	cells []cell
+	// unescaped has the characters of the cells that have escapes.
+	unescaped []byte
 	// end is where the row's last line ends, before its line end.
 	end         int
 	quotedCells int
@@ -35,13 +37,19 @@ type row struct {
 // cell is a place in the text, without the quotes around it.
 type cell struct {
 	start, end int
-	// escaped says that the cell has quotes that are written twice.
-	quoted, escaped bool
+	quoted     bool
+	// If the cell has quotes that are written twice, its characters are the row's unescaped[from:to].
+	from, to int
 }
+
+func (c *cell) escaped() bool { return c.to > 0 }
 
 // cut reads the row that text starts with. After an error, the row ends with the line in which the error is.
 func (r *row) cut(text []byte, withQuotes bool) error {
-	r.cells, r.quotedCells, r.multiline = r.cells[:0], 0, false
+	r.cells, r.unescaped, r.quotedCells, r.multiline = r.cells[:0], r.unescaped[:0], 0, false
+	if cap(r.unescaped) > maxKeptBytes {
+		r.unescaped = nil
+	}
 	i := 0
 	if byteAt(text, 0) == byteOrderMark[0] && bytes.HasPrefix(text, []byte(byteOrderMark)) {
 		i = len(byteOrderMark) // Files that were joined have marks in the middle.
@@ -77,20 +85,25 @@ func (r *row) cut(text []byte, withQuotes bool) error {
 // cutQuoted reads up to the closing quote and the spaces after it, and returns their end or failed.
 func (r *row) cutQuoted(text []byte, start int) int {
 	r.quotedCells++
-	for i, escaped := start, false; ; i, escaped = i+len(`""`), true {
-		if byteAt(text, i) != '"' {
-			n := bytes.IndexByte(text[i:], '"')
-			if n < 0 {
-				r.multiline = r.multiline || hasLineEnd(text[start:])
-				return failed
-			}
-			i += n
+	c := cell{start: start, quoted: true, from: len(r.unescaped)}
+	for rest := start; ; rest = c.end + len(`""`) {
+		n := bytes.IndexByte(text[rest:], '"')
+		if n < 0 {
+			r.multiline = r.multiline || hasLineEnd(text[start:])
+			return failed
 		}
-		if byteAt(text, i+1) != '"' {
-			r.cells = append(r.cells, cell{start, i, true, escaped})
-			r.multiline = r.multiline || hasLineEnd(text[start:i])
-			return blanksEnd(text, i+1)
+		c.end = rest + n
+		if byteAt(text, c.end+1) == '"' {
+			r.unescaped = append(r.unescaped, text[rest:c.end+1]...)
+			continue
 		}
+		if rest > start {
+			r.unescaped = append(r.unescaped, text[rest:c.end]...)
+			c.to = len(r.unescaped)
+		}
+		r.cells = append(r.cells, c)
+		r.multiline = r.multiline || hasLineEnd(text[start:c.end])
+		return blanksEnd(text, c.end+1)
 	}
 }
 
@@ -129,25 +142,19 @@ func nextLine(text []byte, i int) int {
 	return min(i+1, len(text))
 }
 
-// in returns the cell's characters. If it has escapes, they are appended to buffer.
-func (c cell) in(text, buffer []byte) []byte {
-	inside := text[c.start:c.end:c.end]
-	if !c.escaped {
-		return inside
+// characters returns those of the cell at a place. They are good until the next cut.
+func (r *row) characters(text []byte, place int) []byte {
+	c := &r.cells[place]
+	if c.escaped() {
+		return r.unescaped[c.from:c.to:c.to]
 	}
-	for {
-		n := bytes.IndexByte(inside, '"')
-		if n < 0 {
-			return append(buffer, inside...)
-		}
-		buffer, inside = append(buffer, inside[:n+1]...), inside[n+2:]
-	}
+	return text[c.start:c.end:c.end]
 }
 
 func (r *row) strings(text []byte) []string {
 	cells := make([]string, len(r.cells))
-	for i, c := range r.cells {
-		cells[i] = string(c.in(text, nil))
+	for i := range r.cells {
+		cells[i] = string(r.characters(text, i))
 	}
 	return cells
 }
@@ -171,8 +178,8 @@ func trimSpace(text []byte) []byte {
 
 // holds reports whether the row has just these cells.
 func (r *row) holds(text []byte, cells []string) bool {
-	for i, c := range r.cells {
-		if i == len(cells) || !c.escaped && c.end-c.start != len(cells[i]) || string(c.in(text, nil)) != cells[i] {
+	for i := range r.cells {
+		if i == len(cells) || string(r.characters(text, i)) != cells[i] {
 			return false
 		}
 	}

@@ -29,7 +29,6 @@ type table struct {
 	typed bool
 	// row is the row that is being read, and trial is for looking at others meanwhile.
 	row, trial row
-	unescaped  []byte
 }
 
 // tableField is a column that the header has.
@@ -119,14 +118,8 @@ func (t *table) cutRow(r *row, text []byte, rest Rest) (Piece, error) {
 func (t *table) fill(r *row, text []byte, record unsafe.Pointer) error {
 	for i := range t.fields {
 		f := &t.fields[i]
-		c := r.cells[f.place]
-		value := text[c.start:c.end:c.end]
-		if c.escaped {
-			value = c.in(text, t.unescaped[:0])
-			if cap(value) <= maxKeptBytes {
-				t.unescaped = value
-			}
-		} else if t.padded && !c.quoted {
+		value := r.characters(text, f.place)
+		if t.padded && !r.cells[f.place].quoted {
 			value = bytes.Trim(value, " ")
 		}
 		if err := f.set(unsafe.Add(record, f.offset), value); err != nil {
@@ -153,7 +146,7 @@ func (t *table) seekMark(text []byte, rest Rest) DecimalMark {
 		}
 		for i := 0; i < len(t.fields) && piece.IsRecord; i++ {
 			if f := &t.fields[i]; f.number {
-				_, _ = numbers.plain(view(trimSpace(r.cells[f.place].in(text, nil))))
+				_, _ = numbers.plain(view(trimSpace(r.characters(text, f.place))))
 			}
 		}
 		text = text[piece.Bytes:]

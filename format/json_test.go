@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"reflect"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -156,6 +157,19 @@ func TestAKeptValueDoesNotKeepItsMessageAlive(t *testing.T) {
 		t.Errorf("each short string and slice keeps %d bytes alive", each)
 	}
 	runtime.KeepAlive(kept)
+}
+
+func TestStringsThatShareABlockNeverChange(t *testing.T) {
+	var blocks stringBlocks
+	var got, want []string
+	for i := range 600 {
+		text := []byte(strings.Repeat(string(rune('a'+i%26)), i*i%9001))
+		got, want = append(got, blocks.copy(text)), append(want, string(text))
+		clear(text)
+	}
+	if !slices.Equal(got, want) {
+		t.Error("a string has changed")
+	}
 }
 
 func TestMistakesAreFoundAtSetUp(t *testing.T) {

@@ -159,23 +159,23 @@ func isStringText(text []byte) bool {
 	if len(text) > 2*nearBytes && ascii.ValidPrint(text) {
 		return true
 	}
-	const spaces = ' ' * eachByte
-	var controls, all uint64
-	rest := text
-	for ; len(rest) >= 32; rest = rest[32:] {
-		a, b := binary.LittleEndian.Uint64(rest), binary.LittleEndian.Uint64(rest[8:])
-		c, d := binary.LittleEndian.Uint64(rest[16:]), binary.LittleEndian.Uint64(rest[24:])
-		all |= a | b | c | d
-		controls |= (a-spaces)&^a | (b-spaces)&^b | (c-spaces)&^c | (d-spaces)&^d
+	// printable marks the bytes of a word that have any of their three highest bits, which control characters lack.
+	printable := func(w uint64) uint64 { return w | (w&(0x60*eachByte) + 0x60*eachByte) }
+	marks, i := uint64(highBits), 0
+	for ; i <= len(text)-32; i += 32 {
+		b := (*[32]byte)(text[i:])
+		marks &= printable(binary.LittleEndian.Uint64(b[:])) & printable(binary.LittleEndian.Uint64(b[8:])) &
+			printable(binary.LittleEndian.Uint64(b[16:])) & printable(binary.LittleEndian.Uint64(b[24:]))
 	}
-	for ; len(rest) >= 8; rest = rest[8:] {
-		w := binary.LittleEndian.Uint64(rest)
-		all, controls = all|w, controls|(w-spaces)&^w
+	for ; i <= len(text)-8; i += 8 {
+		marks &= printable(binary.LittleEndian.Uint64(text[i:]))
 	}
-	for _, c := range rest {
-		all, controls = all|uint64(c), controls|uint64((c-' ')&^c)
+	for _, c := range text[i:] {
+		if c < ' ' {
+			return false
+		}
 	}
-	return controls&highBits == 0 && (all&highBits == 0 || fastutf8.Valid(text))
+	return marks == highBits && fastutf8.Valid(text)
 }
 
 var shortEscapes = [256]byte{'"': '"', '\\': '\\', '/': '/', 'b': '\b', 'f': '\f', 'n': '\n', 'r': '\r', 't': '\t'}
