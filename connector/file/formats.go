@@ -115,8 +115,8 @@ func (headless) Mark() format.DecimalMark  { return 0 }
 func (headless) Resume(format.DecimalMark) {}
 
 // Lines share a block of text, which saves most allocations. A line that a job keeps in its state keeps its
-// block alive. So a block has room for about four lines, within these bounds, and a longer line has its own.
-const minLineBlock, maxLineBlock = 2 << 10, 16 << 10
+// block alive. So a block has room for about eight lines, within these bounds, and a longer line has its own.
+const minLineBlock, maxLineBlock = 2 << 10, 32 << 10
 
 type lineDecoder struct {
 	headless
@@ -132,7 +132,7 @@ func (d *lineDecoder) decode(c *chunk, record *string) (format.Piece, error) {
 	if c.base+int64(end) > d.base+int64(len(d.block)) || d.block == "" {
 		text := c.text[start:end]
 		if len(text) < maxLineBlock/2 {
-			size := min(max(5*len(text), minLineBlock), maxLineBlock)
+			size := min(max(9*len(text), minLineBlock), maxLineBlock)
 			text = c.text[start:min(start+size, len(c.text))]
 			text = text[:max(end-start, lastLineEnd(text))]
 		}

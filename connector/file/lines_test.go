@@ -245,3 +245,14 @@ func FuzzScanner(f *testing.F) {
 		equal(t, got, want)
 	})
 }
+
+func TestTheLastLineEndIsFoundAtAnyDistance(t *testing.T) {
+	for n := range 600 {
+		for _, start := range []string{"", "\n", "a\nb\r", "\r\n"} {
+			text := start + strings.Repeat("x", n)
+			if got, want := lastLineEnd([]byte(text)), strings.LastIndexAny(text, "\r\n"); got != want {
+				t.Fatalf("got %d for %q, and want %d", got, text, want)
+			}
+		}
+	}
+}

@@ -64,6 +64,8 @@ func (p *pass[T]) read(ctx context.Context) (err error) {
 		return err
 	}
 	defer t.Close()
+	p.openFiles.Add(1)
+	defer p.openFiles.Add(-1)
 	until := p.at.Until
 	switch {
 	case t.packed && p.mode == follow:
@@ -78,6 +80,9 @@ func (p *pass[T]) read(ctx context.Context) (err error) {
 	s, err := t.scanFrom(p.at)
 	if err == nil {
 		s.fills = p.mode != follow
+		if spare := p.spare.Swap(nil); spare != nil {
+			s.buffer = append((*spare)[:0], s.buffer...)
+		}
 		err = p.verify(ctx)
 	}
 	p.sum.start(p.at)
@@ -87,6 +92,9 @@ func (p *pass[T]) read(ctx context.Context) (err error) {
 	for err == nil && s.offset < until {
 		// An archive that can be read to its end is whole.
 		err = p.readNext(ctx, s, until, p.mayGrow && !t.packed)
+	}
+	if (err == nil || err == io.EOF) && cap(s.buffer) <= maxKeptBytes {
+		p.spare.Store(new(s.buffer))
 	}
 	if err == io.EOF {
 		return p.end()
@@ -121,7 +129,7 @@ func (p *pass[T]) readNext(ctx context.Context, s *scanner, until int64, mayGrow
 		}
 	}
 	p.sum.pass(c)
-	s.fit(p.at.Offset-p.at.From, p.lines)
+	s.fit(p.at.Offset-p.at.From, p.lines, p.openFiles.Load())
 	return nil
 }
 

@@ -10,7 +10,13 @@ import (
 )
 
 const (
-	readBytes = 128 << 10
+	// A read takes readBytes, or up to maxReadBytes where lines are long.
+	// The files that a subtask reads at once share sharedReadBytes for such reads.
+	readBytes       = 128 << 10
+	maxReadBytes    = 1 << 20
+	sharedReadBytes = 8 << 20
+	// maxKeptBytes is the largest buffer that is kept when no long line needs it.
+	maxKeptBytes = 2 * maxReadBytes
 	// tailBytes is how much text a position's Tail covers.
 	tailBytes = 256
 )
@@ -45,8 +51,8 @@ type chunk struct {
 	rest format.Rest
 	// cut says that the chunk is a piece of one line, with no end.
 	cut bool
-	// onlyLF says that it has no CR.
-	onlyLF bool
+	// onlyLF says that it has no CR, once searched says that line has looked for one.
+	onlyLF, searched bool
 }
 
 // scan returns the next chunk, which is cut if no line ends within limit bytes.
@@ -85,21 +91,27 @@ func (s *scanner) scan(limit int) (chunk, error) {
 	}
 }
 
+// lastLineEnd returns the index of the last CR or LF, or else -1. It is much quicker to look
+// forwards, so it looks at a window at a time, from the last one back.
 func lastLineEnd(text []byte) int {
-	if bytes.IndexByte(text, '\n') < 0 && bytes.IndexByte(text, '\r') < 0 {
-		return -1 // It is much quicker to look forwards.
+	const window = 256
+	for end := len(text); end > 0; end -= window {
+		start := max(end-window, 0)
+		if part := text[start:end]; bytes.IndexByte(part, '\n') >= 0 || bytes.IndexByte(part, '\r') >= 0 {
+			i := end - 1
+			for text[i] != '\n' && text[i] != '\r' {
+				i--
+			}
+			return i
+		}
 	}
-	i := len(text) - 1
-	for text[i] != '\n' && text[i] != '\r' {
-		i--
-	}
-	return i
+	return -1
 }
 
 // fit makes reads larger where lines are long, since it costs much the same to hand the subtask a few records as a few hundred.
-func (s *scanner) fit(bytes, lines int64) {
+func (s *scanner) fit(bytes, lines, openFiles int64) {
 	if s.fills && lines > 0 {
-		s.wanted = int(min(bytes/lines*256, 4*readBytes))
+		s.wanted = int(min(bytes/lines*256, maxReadBytes, sharedReadBytes/openFiles))
 	}
 }
 
@@ -125,8 +137,11 @@ func (s *scanner) read() {
 }
 
 func (s *scanner) compact() {
-	drop := max(s.start-tailBytes, 0)
-	if rest := s.buffer[drop:]; cap(s.buffer) > 8*max(readBytes, len(rest)) {
+	drop, kept := max(s.start-tailBytes, 0), 8*readBytes
+	if s.fills {
+		kept = maxKeptBytes
+	}
+	if rest := s.buffer[drop:]; cap(s.buffer) > max(kept, 8*len(rest)) {
 		s.buffer = bytes.Clone(rest)
 	} else {
 		s.buffer = append(s.buffer[:0], rest...)
@@ -139,7 +154,6 @@ func (s *scanner) take(end int, rest format.Rest) chunk {
 		rest = format.MoreLater
 	}
 	c := chunk{text: s.buffer[:end], next: s.start, base: s.offset - int64(s.start), rest: rest}
-	c.onlyLF = bytes.IndexByte(c.text[c.next:], '\r') < 0
 	s.start, s.offset, s.held, s.stuck = end, c.base+int64(end), 0, false
 	return c
 }
@@ -152,6 +166,9 @@ func (c *chunk) offset() int64 { return c.base + int64(c.next) }
 // It leaves out a byte order mark. Files that were joined have those in the middle.
 func (c *chunk) line() (start, end, next int) {
 	rest := c.text[c.next:]
+	if !c.searched {
+		c.onlyLF, c.searched = bytes.IndexByte(rest, '\r') < 0, true
+	}
 	length := len(rest)
 	if !c.onlyLF {
 		length = firstLineEnd(rest)

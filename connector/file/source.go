@@ -4,6 +4,7 @@ import (
 	"errors"
 	"math"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/text/encoding"
@@ -110,6 +111,10 @@ type reader[T any] struct {
 	counter    lineCounter
 	// resumed has an element for each watched file that is being read again after it has stepped aside.
 	resumed chan struct{}
+	// spare is the buffer of a scanner that has finished, since memory costs most when it is first used.
+	spare atomic.Pointer[[]byte]
+	// openFiles counts the passes that are reading.
+	openFiles atomic.Int64
 }
 
 func newSource[T any](path string, options []Option, newDecoder func([]format.Option) (decoder[T], error)) stream.Source[T, Position] {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -47,6 +48,8 @@ type writer struct {
 	drafts map[string]*draft // by folder
 	latest *draft
 	kept   []output // durable, but in no checkpoint yet
+	// firstBuffer is empty, and lends its room to each checkpoint's first draft, which is often the only one.
+	firstBuffer []byte
 	// buffered and size count the drafts' bytes: those in memory, and all.
 	buffered, size int
 	openFiles      int
@@ -112,7 +115,8 @@ func (w *writer) extend(d *draft, longer []byte) error {
 	case w.size >= maxDraftBytes:
 		return w.keepNow()
 	case len(d.buffer) >= flushBytes:
-		return w.flush(d)
+		// The system caches a file in larger and cheaper pieces if writes end at round offsets.
+		return w.flush(d, len(d.buffer)-int((d.Size+int64(len(d.buffer)))%flushBytes))
 	case w.buffered >= maxBuffered:
 		return w.flushAll()
 	}
@@ -136,7 +140,12 @@ func (w *writer) draftIn(folder string) *draft {
 	if w.latest = w.drafts[folder]; w.latest == nil {
 		w.made++
 		b := w.batchOf(w.s.Index())
-		d := &draft{folder: folder, buffer: append([]byte(nil), w.header...)}
+		d := &draft{folder: folder}
+		if len(w.drafts) == 0 {
+			w.firstBuffer = slices.Grow(w.firstBuffer, flushBytes+flushBytes/4)
+			d.buffer = w.firstBuffer
+		}
+		d.buffer = append(d.buffer, w.header...)
 		d.Name = path.Join(folder, fmt.Sprintf("%s%08d%s", b.Writer, w.made, w.extension))
 		d.path = w.files.draft(b.file(d.output).pending, w.s.ScratchDir())
 		w.buffered += len(w.header)
@@ -145,8 +154,9 @@ func (w *writer) draftIn(folder string) *draft {
 	return w.latest
 }
 
-func (w *writer) flush(d *draft) (err error) {
-	if len(d.buffer) == 0 {
+// flush writes the first n bytes of a draft's buffer.
+func (w *writer) flush(d *draft, n int) (err error) {
+	if n == 0 {
 		return nil
 	}
 	if d.file == nil {
@@ -160,12 +170,13 @@ func (w *writer) flush(d *draft) (err error) {
 		}
 		w.openFiles++
 	}
-	_, err = d.file.Write(d.buffer)
-	d.Size += int64(len(d.buffer))
-	w.buffered -= len(d.buffer)
-	if d.buffer = d.buffer[:0]; w.openFiles > maxOpen {
+	_, err = d.file.Write(d.buffer[:n])
+	d.Size += int64(n)
+	w.buffered -= n
+	d.buffer = append(d.buffer[:0], d.buffer[n:]...)
+	if w.openFiles > maxOpen {
 		err = errors.Join(err, d.file.Close())
-		d.file, d.buffer = nil, nil
+		d.file, d.buffer = nil, append([]byte(nil), d.buffer...)
 		w.openFiles--
 	}
 	return err
@@ -173,7 +184,7 @@ func (w *writer) flush(d *draft) (err error) {
 
 func (w *writer) flushAll() error {
 	for _, d := range w.drafts {
-		if err := w.flush(d); err != nil {
+		if err := w.flush(d, len(d.buffer)); err != nil {
 			return err
 		}
 		d.buffer = nil
