@@ -144,15 +144,6 @@ func answerError(code int16, message *string) error {
 var errNotMentioned = errors.New("the broker did not mention it")
 
 // sleep waits for a time, or until ctx ends.
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
 func is[E error](err error) bool {
 	_, ok := errors.AsType[E](err)
 	return ok

@@ -15,6 +15,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/weirstream/weir/internal/retry"
 	"github.com/weirstream/weir/stream"
 )
 
@@ -176,7 +177,7 @@ func (c *watchedConn) Close() error {
 // watch pings the brokers whenever there is cause, until ctx ends.
 func (h *brokerHealth) watch(ctx context.Context) error {
 	defer h.forget(func(*broker) bool { return true })
-	for sleep(ctx, healthInterval) == nil {
+	for retry.Sleep(ctx, healthInterval) == nil {
 		if doubted := h.doubted(); doubted != nil {
 			h.pingAll(ctx, doubted)
 			h.forget(func(b *broker) bool { return !b.seed && time.Since(b.seen) > forgetAfter })
@@ -302,7 +303,7 @@ func (h *brokerHealth) report(ctx context.Context, s *stream.Subtask) error {
 		shown := ""
 		_ = s.Retry(ctx, "reach Kafka", func(ctx context.Context) error { // It fails only when ctx ends.
 			for was := shown; shown == was; shown = h.silentBrokers(namedAfterDrop) {
-				if err := sleep(ctx, healthInterval); err != nil {
+				if err := retry.Sleep(ctx, healthInterval); err != nil {
 					return err
 				}
 			}

@@ -12,6 +12,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/weirstream/weir/internal/retry"
 )
 
 const (
@@ -65,7 +67,7 @@ func (c *client) describe(ctx context.Context, topic string) (topicInfo, error) 
 		if !errors.Is(err, errNoTopic) || time.Since(began) > newTopicPatience {
 			return info, err
 		}
-		if err := sleep(ctx, newTopicPatience/10); err != nil {
+		if err := retry.Sleep(ctx, newTopicPatience/10); err != nil {
 			return info, err
 		}
 	}

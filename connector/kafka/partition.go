@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/weirstream/weir/internal/retry"
 	"github.com/weirstream/weir/stream"
 )
 
@@ -108,14 +109,14 @@ func (p *partition[T]) check(ctx context.Context, next fetch) error {
 		if info, err := p.client.describeKnown(ctx, id.topic); err == nil && remade(p.at.TopicID, info.id) {
 			return errRemade(id.topic)
 		}
-		return sleep(ctx, retryPause)
+		return retry.Sleep(ctx, retryPause)
 	case errors.Is(err, kerr.OffsetOutOfRange):
 		return p.errGone()
 	case err != nil && !passing(err) && p.client.login.refusal(err) == nil:
 		return fmt.Errorf("read %s: %w", id.at(p.at.Offset), err)
 	case err != nil && len(next.Records) == 0:
 		// franz-go asks again as soon as there is room. If the error lasts, the watcher of ends reports it.
-		return sleep(ctx, retryPause)
+		return retry.Sleep(ctx, retryPause)
 	case len(next.Records) == 0:
 		return nil
 	}

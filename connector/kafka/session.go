@@ -14,6 +14,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
+
+	"github.com/weirstream/weir/internal/retry"
 )
 
 // session is the use of a transactional id in one epoch, from fencing all others until an error.
@@ -97,7 +99,7 @@ func whileBusy(ctx context.Context, ask func() error) error {
 		if !errors.Is(err, kerr.ConcurrentTransactions) {
 			return err
 		}
-		if time.Since(began) > busyPatience || sleep(ctx, pause) != nil {
+		if time.Since(began) > busyPatience || retry.Sleep(ctx, pause) != nil {
 			return fmt.Errorf("the coordinator is still finishing the last transaction, for which it may wait for a broker that does not answer: %w", err)
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/weirstream/weir/internal/retry"
 	"github.com/weirstream/weir/stream"
 )
 
@@ -88,7 +89,7 @@ func (w *transactor) write(ctx context.Context, marker stream.Marker, batch []st
 	for began := time.Now(); ; {
 		err := w.try(ctx, marker, batch)
 		again := w.failing && err != nil && !final(err) && w.client.login.refusal(err) == nil && time.Since(began) < retrySpell
-		if !again || sleep(ctx, retryPause) != nil {
+		if !again || retry.Sleep(ctx, retryPause) != nil {
 			w.failing = err != nil
 			return w.client.explain(err)
 		}
