@@ -43,6 +43,7 @@ type Report struct {
 	//	*Report_Exited
 	//	*Report_Leaving
 	//	*Report_Answer
+	//	*Report_Mirrors
 	Report        isReport_Report `protobuf_oneof:"report"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -155,6 +156,15 @@ func (x *Report) GetAnswer() *Answer {
 	return nil
 }
 
+func (x *Report) GetMirrors() *MirrorReports {
+	if x != nil {
+		if x, ok := x.Report.(*Report_Mirrors); ok {
+			return x.Mirrors
+		}
+	}
+	return nil
+}
+
 type isReport_Report interface {
 	isReport_Report()
 }
@@ -190,6 +200,10 @@ type Report_Answer struct {
 	Answer *Answer `protobuf:"bytes,8,opt,name=answer,proto3,oneof"`
 }
 
+type Report_Mirrors struct {
+	Mirrors *MirrorReports `protobuf:"bytes,50,opt,name=mirrors,proto3,oneof"`
+}
+
 func (*Report_Register) isReport_Report() {}
 
 func (*Report_Heartbeat) isReport_Report() {}
@@ -203,6 +217,8 @@ func (*Report_Exited) isReport_Report() {}
 func (*Report_Leaving) isReport_Report() {}
 
 func (*Report_Answer) isReport_Report() {}
+
+func (*Report_Mirrors) isReport_Report() {}
 
 // Order goes from the JobManager to a TaskManager.
 type Order struct {
@@ -221,6 +237,7 @@ type Order struct {
 	//	*Order_Runs
 	//	*Order_Query
 	//	*Order_Leftovers
+	//	*Order_Mirrors
 	Order         isOrder_Order `protobuf_oneof:"order"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -351,6 +368,15 @@ func (x *Order) GetLeftovers() *Leftovers {
 	return nil
 }
 
+func (x *Order) GetMirrors() *MirrorOrders {
+	if x != nil {
+		if x, ok := x.Order.(*Order_Mirrors); ok {
+			return x.Mirrors
+		}
+	}
+	return nil
+}
+
 type isOrder_Order interface {
 	isOrder_Order()
 }
@@ -391,6 +417,10 @@ type Order_Leftovers struct {
 	Leftovers *Leftovers `protobuf:"bytes,10,opt,name=leftovers,proto3,oneof"`
 }
 
+type Order_Mirrors struct {
+	Mirrors *MirrorOrders `protobuf:"bytes,50,opt,name=mirrors,proto3,oneof"`
+}
+
 func (*Order_Welcome) isOrder_Order() {}
 
 func (*Order_Heartbeat) isOrder_Order() {}
@@ -408,6 +438,8 @@ func (*Order_Runs) isOrder_Order() {}
 func (*Order_Query) isOrder_Order() {}
 
 func (*Order_Leftovers) isOrder_Order() {}
+
+func (*Order_Mirrors) isOrder_Order() {}
 
 type Register struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1348,7 +1380,7 @@ var File_weir_v1_control_proto protoreflect.FileDescriptor
 
 const file_weir_v1_control_proto_rawDesc = "" +
 	"\n" +
-	"\x15weir/v1/control.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x16weir/v1/snapshot.proto\x1a\x14weir/v1/worker.proto\"\xe9\x02\n" +
+	"\x15weir/v1/control.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x14weir/v1/mirror.proto\x1a\x16weir/v1/snapshot.proto\x1a\x14weir/v1/worker.proto\"\x9d\x03\n" +
 	"\x06Report\x12\x16\n" +
 	"\x06worker\x18\x01 \x01(\x04R\x06worker\x12/\n" +
 	"\bregister\x18\x02 \x01(\v2\x11.weir.v1.RegisterH\x00R\bregister\x122\n" +
@@ -1357,8 +1389,9 @@ const file_weir_v1_control_proto_rawDesc = "" +
 	"\x05event\x18\x05 \x01(\v2\x0e.weir.v1.EventH\x00R\x05event\x12)\n" +
 	"\x06exited\x18\x06 \x01(\v2\x0f.weir.v1.ExitedH\x00R\x06exited\x12,\n" +
 	"\aleaving\x18\a \x01(\v2\x10.weir.v1.LeavingH\x00R\aleaving\x12)\n" +
-	"\x06answer\x18\b \x01(\v2\x0f.weir.v1.AnswerH\x00R\x06answerB\b\n" +
-	"\x06report\"\xb7\x03\n" +
+	"\x06answer\x18\b \x01(\v2\x0f.weir.v1.AnswerH\x00R\x06answer\x122\n" +
+	"\amirrors\x182 \x01(\v2\x16.weir.v1.MirrorReportsH\x00R\amirrorsB\b\n" +
+	"\x06report\"\xea\x03\n" +
 	"\x05Order\x12\x16\n" +
 	"\x06worker\x18\x01 \x01(\x04R\x06worker\x12,\n" +
 	"\awelcome\x18\x02 \x01(\v2\x10.weir.v1.WelcomeH\x00R\awelcome\x122\n" +
@@ -1370,7 +1403,8 @@ const file_weir_v1_control_proto_rawDesc = "" +
 	"\x04runs\x18\b \x01(\v2\r.weir.v1.RunsH\x00R\x04runs\x12&\n" +
 	"\x05query\x18\t \x01(\v2\x0e.weir.v1.QueryH\x00R\x05query\x122\n" +
 	"\tleftovers\x18\n" +
-	" \x01(\v2\x12.weir.v1.LeftoversH\x00R\tleftoversB\a\n" +
+	" \x01(\v2\x12.weir.v1.LeftoversH\x00R\tleftovers\x121\n" +
+	"\amirrors\x182 \x01(\v2\x15.weir.v1.MirrorOrdersH\x00R\amirrorsB\a\n" +
 	"\x05order\"\xc2\x01\n" +
 	"\bRegister\x12\x1a\n" +
 	"\bprotocol\x18\x01 \x01(\rR\bprotocol\x12\x0e\n" +
@@ -1464,9 +1498,11 @@ var file_weir_v1_control_proto_goTypes = []any{
 	(*Query_Log)(nil),           // 15: weir.v1.Query.Log
 	(*Query_Profile)(nil),       // 16: weir.v1.Query.Profile
 	(*Event)(nil),               // 17: weir.v1.Event
-	(*Command)(nil),             // 18: weir.v1.Command
-	(*File)(nil),                // 19: weir.v1.File
-	(*durationpb.Duration)(nil), // 20: google.protobuf.Duration
+	(*MirrorReports)(nil),       // 18: weir.v1.MirrorReports
+	(*Command)(nil),             // 19: weir.v1.Command
+	(*MirrorOrders)(nil),        // 20: weir.v1.MirrorOrders
+	(*File)(nil),                // 21: weir.v1.File
+	(*durationpb.Duration)(nil), // 22: google.protobuf.Duration
 }
 var file_weir_v1_control_proto_depIdxs = []int32{
 	2,  // 0: weir.v1.Report.register:type_name -> weir.v1.Register
@@ -1476,24 +1512,26 @@ var file_weir_v1_control_proto_depIdxs = []int32{
 	8,  // 4: weir.v1.Report.exited:type_name -> weir.v1.Exited
 	9,  // 5: weir.v1.Report.leaving:type_name -> weir.v1.Leaving
 	14, // 6: weir.v1.Report.answer:type_name -> weir.v1.Answer
-	3,  // 7: weir.v1.Order.welcome:type_name -> weir.v1.Welcome
-	4,  // 8: weir.v1.Order.heartbeat:type_name -> weir.v1.Heartbeat
-	5,  // 9: weir.v1.Order.start:type_name -> weir.v1.Start
-	18, // 10: weir.v1.Order.command:type_name -> weir.v1.Command
-	7,  // 11: weir.v1.Order.stop:type_name -> weir.v1.Stop
-	10, // 12: weir.v1.Order.released:type_name -> weir.v1.Released
-	11, // 13: weir.v1.Order.runs:type_name -> weir.v1.Runs
-	13, // 14: weir.v1.Order.query:type_name -> weir.v1.Query
-	12, // 15: weir.v1.Order.leftovers:type_name -> weir.v1.Leftovers
-	19, // 16: weir.v1.Start.binary:type_name -> weir.v1.File
-	15, // 17: weir.v1.Query.log:type_name -> weir.v1.Query.Log
-	16, // 18: weir.v1.Query.profile:type_name -> weir.v1.Query.Profile
-	20, // 19: weir.v1.Query.Profile.duration:type_name -> google.protobuf.Duration
-	20, // [20:20] is the sub-list for method output_type
-	20, // [20:20] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	18, // 7: weir.v1.Report.mirrors:type_name -> weir.v1.MirrorReports
+	3,  // 8: weir.v1.Order.welcome:type_name -> weir.v1.Welcome
+	4,  // 9: weir.v1.Order.heartbeat:type_name -> weir.v1.Heartbeat
+	5,  // 10: weir.v1.Order.start:type_name -> weir.v1.Start
+	19, // 11: weir.v1.Order.command:type_name -> weir.v1.Command
+	7,  // 12: weir.v1.Order.stop:type_name -> weir.v1.Stop
+	10, // 13: weir.v1.Order.released:type_name -> weir.v1.Released
+	11, // 14: weir.v1.Order.runs:type_name -> weir.v1.Runs
+	13, // 15: weir.v1.Order.query:type_name -> weir.v1.Query
+	12, // 16: weir.v1.Order.leftovers:type_name -> weir.v1.Leftovers
+	20, // 17: weir.v1.Order.mirrors:type_name -> weir.v1.MirrorOrders
+	21, // 18: weir.v1.Start.binary:type_name -> weir.v1.File
+	15, // 19: weir.v1.Query.log:type_name -> weir.v1.Query.Log
+	16, // 20: weir.v1.Query.profile:type_name -> weir.v1.Query.Profile
+	22, // 21: weir.v1.Query.Profile.duration:type_name -> google.protobuf.Duration
+	22, // [22:22] is the sub-list for method output_type
+	22, // [22:22] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_weir_v1_control_proto_init() }
@@ -1501,6 +1539,7 @@ func file_weir_v1_control_proto_init() {
 	if File_weir_v1_control_proto != nil {
 		return
 	}
+	file_weir_v1_mirror_proto_init()
 	file_weir_v1_snapshot_proto_init()
 	file_weir_v1_worker_proto_init()
 	file_weir_v1_control_proto_msgTypes[0].OneofWrappers = []any{
@@ -1511,6 +1550,7 @@ func file_weir_v1_control_proto_init() {
 		(*Report_Exited)(nil),
 		(*Report_Leaving)(nil),
 		(*Report_Answer)(nil),
+		(*Report_Mirrors)(nil),
 	}
 	file_weir_v1_control_proto_msgTypes[1].OneofWrappers = []any{
 		(*Order_Welcome)(nil),
@@ -1522,6 +1562,7 @@ func file_weir_v1_control_proto_init() {
 		(*Order_Runs)(nil),
 		(*Order_Query)(nil),
 		(*Order_Leftovers)(nil),
+		(*Order_Mirrors)(nil),
 	}
 	file_weir_v1_control_proto_msgTypes[13].OneofWrappers = []any{
 		(*Query_Log_)(nil),

@@ -194,9 +194,11 @@ func (KeyedSnapshot_Format) EnumDescriptor() ([]byte, []int) {
 type File struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// A slash-separated name, relative to the snapshot's folder.
-	Name          string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Size          int64  `protobuf:"varint,2,opt,name=size,proto3" json:"size,omitempty"`
-	Sha256        []byte `protobuf:"bytes,3,opt,name=sha256,proto3" json:"sha256,omitempty"`
+	Name   string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Size   int64  `protobuf:"varint,2,opt,name=size,proto3" json:"size,omitempty"`
+	Sha256 []byte `protobuf:"bytes,3,opt,name=sha256,proto3" json:"sha256,omitempty"`
+	// The 64-bit XXH3 of the contents, if the writer gave one. It checks a local copy faster than SHA-256 does.
+	Xxh3          *uint64 `protobuf:"fixed64,4,opt,name=xxh3,proto3,oneof" json:"xxh3,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -250,6 +252,13 @@ func (x *File) GetSha256() []byte {
 		return x.Sha256
 	}
 	return nil
+}
+
+func (x *File) GetXxh3() uint64 {
+	if x != nil && x.Xxh3 != nil {
+		return *x.Xxh3
+	}
+	return 0
 }
 
 // Barrier cuts every stream of a job into before and after a checkpoint.
@@ -1131,11 +1140,13 @@ var File_weir_v1_snapshot_proto protoreflect.FileDescriptor
 
 const file_weir_v1_snapshot_proto_rawDesc = "" +
 	"\n" +
-	"\x16weir/v1/snapshot.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x12weir/v1/plan.proto\"F\n" +
+	"\x16weir/v1/snapshot.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x12weir/v1/plan.proto\"h\n" +
 	"\x04File\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04size\x18\x02 \x01(\x03R\x04size\x12\x16\n" +
-	"\x06sha256\x18\x03 \x01(\fR\x06sha256\"\xaf\x01\n" +
+	"\x06sha256\x18\x03 \x01(\fR\x06sha256\x12\x17\n" +
+	"\x04xxh3\x18\x04 \x01(\x06H\x00R\x04xxh3\x88\x01\x01B\a\n" +
+	"\x05_xxh3\"\xaf\x01\n" +
 	"\aBarrier\x12\x1e\n" +
 	"\n" +
 	"checkpoint\x18\x01 \x01(\x04R\n" +
@@ -1297,6 +1308,7 @@ func file_weir_v1_snapshot_proto_init() {
 		return
 	}
 	file_weir_v1_plan_proto_init()
+	file_weir_v1_snapshot_proto_msgTypes[0].OneofWrappers = []any{}
 	file_weir_v1_snapshot_proto_msgTypes[12].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -204,6 +204,8 @@ type JobStatus struct {
 	Savepoint string `protobuf:"bytes,31,opt,name=savepoint,proto3" json:"savepoint,omitempty"`
 	// What the operation is waiting for right now, if anything.
 	OperationWait *OperationWait `protobuf:"bytes,40,opt,name=operation_wait,json=operationWait,proto3" json:"operation_wait,omitempty"`
+	// The mirrors of its state, in the order of their first subtasks.
+	Mirrors       []*MirrorStatus `protobuf:"bytes,50,rep,name=mirrors,proto3" json:"mirrors,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -486,6 +488,13 @@ func (x *JobStatus) GetSavepoint() string {
 func (x *JobStatus) GetOperationWait() *OperationWait {
 	if x != nil {
 		return x.OperationWait
+	}
+	return nil
+}
+
+func (x *JobStatus) GetMirrors() []*MirrorStatus {
+	if x != nil {
+		return x.Mirrors
 	}
 	return nil
 }
@@ -1283,7 +1292,7 @@ var File_weir_v1_status_proto protoreflect.FileDescriptor
 
 const file_weir_v1_status_proto_rawDesc = "" +
 	"\n" +
-	"\x14weir/v1/status.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x12weir/v1/plan.proto\x1a\x16weir/v1/snapshot.proto\x1a\x14weir/v1/worker.proto\"\xd1\f\n" +
+	"\x14weir/v1/status.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14weir/v1/mirror.proto\x1a\x12weir/v1/plan.proto\x1a\x16weir/v1/snapshot.proto\x1a\x14weir/v1/worker.proto\"\x82\r\n" +
 	"\tJobStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12'\n" +
@@ -1323,7 +1332,8 @@ const file_weir_v1_status_proto_rawDesc = "" +
 	"\n" +
 	"folder_url\x18\x1e \x01(\tR\tfolderUrl\x12\x1c\n" +
 	"\tsavepoint\x18\x1f \x01(\tR\tsavepoint\x12=\n" +
-	"\x0eoperation_wait\x18( \x01(\v2\x16.weir.v1.OperationWaitR\roperationWait\"6\n" +
+	"\x0eoperation_wait\x18( \x01(\v2\x16.weir.v1.OperationWaitR\roperationWait\x12/\n" +
+	"\amirrors\x182 \x03(\v2\x15.weir.v1.MirrorStatusR\amirrors\"6\n" +
 	"\x10ParallelismRange\x12\x10\n" +
 	"\x03min\x18\x01 \x01(\rR\x03min\x12\x10\n" +
 	"\x03max\x18\x02 \x01(\rR\x03max\"f\n" +
@@ -1441,11 +1451,12 @@ var file_weir_v1_status_proto_goTypes = []any{
 	(*Plan)(nil),                     // 14: weir.v1.Plan
 	(*timestamppb.Timestamp)(nil),    // 15: google.protobuf.Timestamp
 	(*Trouble)(nil),                  // 16: weir.v1.Trouble
-	(*Stats)(nil),                    // 17: weir.v1.Stats
-	(*Barrier)(nil),                  // 18: weir.v1.Barrier
-	(*File)(nil),                     // 19: weir.v1.File
-	(*Ack)(nil),                      // 20: weir.v1.Ack
-	(*Failure)(nil),                  // 21: weir.v1.Failure
+	(*MirrorStatus)(nil),             // 17: weir.v1.MirrorStatus
+	(*Stats)(nil),                    // 18: weir.v1.Stats
+	(*Barrier)(nil),                  // 19: weir.v1.Barrier
+	(*File)(nil),                     // 20: weir.v1.File
+	(*Ack)(nil),                      // 21: weir.v1.Ack
+	(*Failure)(nil),                  // 22: weir.v1.Failure
 }
 var file_weir_v1_status_proto_depIdxs = []int32{
 	0,  // 0: weir.v1.JobStatus.state:type_name -> weir.v1.JobState
@@ -1467,30 +1478,31 @@ var file_weir_v1_status_proto_depIdxs = []int32{
 	15, // 16: weir.v1.JobStatus.last_checkpoint:type_name -> google.protobuf.Timestamp
 	15, // 17: weir.v1.JobStatus.uncommitted_since:type_name -> google.protobuf.Timestamp
 	4,  // 18: weir.v1.JobStatus.operation_wait:type_name -> weir.v1.OperationWait
-	13, // 19: weir.v1.OperationWait.left:type_name -> google.protobuf.Duration
-	17, // 20: weir.v1.WorkerStatus.stats:type_name -> weir.v1.Stats
-	15, // 21: weir.v1.WorkerStatus.reported:type_name -> google.protobuf.Timestamp
-	17, // 22: weir.v1.WorkerStatus.earlier:type_name -> weir.v1.Stats
-	18, // 23: weir.v1.Completed.barrier:type_name -> weir.v1.Barrier
-	19, // 24: weir.v1.Completed.manifest:type_name -> weir.v1.File
-	15, // 25: weir.v1.Completed.triggered:type_name -> google.protobuf.Timestamp
-	13, // 26: weir.v1.Completed.duration:type_name -> google.protobuf.Duration
-	18, // 27: weir.v1.CheckpointStatus.barrier:type_name -> weir.v1.Barrier
-	15, // 28: weir.v1.CheckpointStatus.triggered:type_name -> google.protobuf.Timestamp
-	15, // 29: weir.v1.CheckpointStatus.completed:type_name -> google.protobuf.Timestamp
-	15, // 30: weir.v1.CheckpointStatus.committed:type_name -> google.protobuf.Timestamp
-	20, // 31: weir.v1.CheckpointStatus.acks:type_name -> weir.v1.Ack
-	11, // 32: weir.v1.CheckpointStatus.missing:type_name -> weir.v1.CheckpointStatus.Subtask
-	15, // 33: weir.v1.Incident.time:type_name -> google.protobuf.Timestamp
-	21, // 34: weir.v1.Incident.failure:type_name -> weir.v1.Failure
-	10, // 35: weir.v1.ClusterStatus.taskmanagers:type_name -> weir.v1.TaskManagerStatus
-	16, // 36: weir.v1.ClusterStatus.trouble_details:type_name -> weir.v1.Trouble
-	15, // 37: weir.v1.TaskManagerStatus.joined:type_name -> google.protobuf.Timestamp
-	38, // [38:38] is the sub-list for method output_type
-	38, // [38:38] is the sub-list for method input_type
-	38, // [38:38] is the sub-list for extension type_name
-	38, // [38:38] is the sub-list for extension extendee
-	0,  // [0:38] is the sub-list for field type_name
+	17, // 19: weir.v1.JobStatus.mirrors:type_name -> weir.v1.MirrorStatus
+	13, // 20: weir.v1.OperationWait.left:type_name -> google.protobuf.Duration
+	18, // 21: weir.v1.WorkerStatus.stats:type_name -> weir.v1.Stats
+	15, // 22: weir.v1.WorkerStatus.reported:type_name -> google.protobuf.Timestamp
+	18, // 23: weir.v1.WorkerStatus.earlier:type_name -> weir.v1.Stats
+	19, // 24: weir.v1.Completed.barrier:type_name -> weir.v1.Barrier
+	20, // 25: weir.v1.Completed.manifest:type_name -> weir.v1.File
+	15, // 26: weir.v1.Completed.triggered:type_name -> google.protobuf.Timestamp
+	13, // 27: weir.v1.Completed.duration:type_name -> google.protobuf.Duration
+	19, // 28: weir.v1.CheckpointStatus.barrier:type_name -> weir.v1.Barrier
+	15, // 29: weir.v1.CheckpointStatus.triggered:type_name -> google.protobuf.Timestamp
+	15, // 30: weir.v1.CheckpointStatus.completed:type_name -> google.protobuf.Timestamp
+	15, // 31: weir.v1.CheckpointStatus.committed:type_name -> google.protobuf.Timestamp
+	21, // 32: weir.v1.CheckpointStatus.acks:type_name -> weir.v1.Ack
+	11, // 33: weir.v1.CheckpointStatus.missing:type_name -> weir.v1.CheckpointStatus.Subtask
+	15, // 34: weir.v1.Incident.time:type_name -> google.protobuf.Timestamp
+	22, // 35: weir.v1.Incident.failure:type_name -> weir.v1.Failure
+	10, // 36: weir.v1.ClusterStatus.taskmanagers:type_name -> weir.v1.TaskManagerStatus
+	16, // 37: weir.v1.ClusterStatus.trouble_details:type_name -> weir.v1.Trouble
+	15, // 38: weir.v1.TaskManagerStatus.joined:type_name -> google.protobuf.Timestamp
+	39, // [39:39] is the sub-list for method output_type
+	39, // [39:39] is the sub-list for method input_type
+	39, // [39:39] is the sub-list for extension type_name
+	39, // [39:39] is the sub-list for extension extendee
+	0,  // [0:39] is the sub-list for field type_name
 }
 
 func init() { file_weir_v1_status_proto_init() }
@@ -1498,6 +1510,7 @@ func file_weir_v1_status_proto_init() {
 	if File_weir_v1_status_proto != nil {
 		return
 	}
+	file_weir_v1_mirror_proto_init()
 	file_weir_v1_plan_proto_init()
 	file_weir_v1_snapshot_proto_init()
 	file_weir_v1_worker_proto_init()
