@@ -18,7 +18,7 @@ const (
 	// eagerBytes of new output do not wait for the interval to end. Where a checkpoint has
 	// much state to save, the output must also be eagerRatio times that, so that it pays.
 	eagerBytes = 32 << 20
-	eagerRatio = 4
+	eagerRatio = 16
 	// Every checkpoint lists all the files that wait, so a trickle of records
 	// during a long outage must fill the stage too.
 	maxStagedFiles = 1024
@@ -107,6 +107,8 @@ type stage[T any] struct {
 	unsealed int
 	// asked says that those have made the stage ask for a checkpoint.
 	asked bool
+	// sealed is the last checkpoint that the stage has taken part in, or zero.
+	sealed uint64
 
 	mu   sync.Mutex
 	held stageLoad
@@ -132,7 +134,7 @@ func (st *stage[T]) endBatch() error {
 	st.unsealed += len(st.batch)
 	if worthwhile := min(max(eagerBytes, eagerRatio*st.s.op.StateUploaded()), stageLimit/2); !st.asked && int64(st.unsealed) >= worthwhile {
 		st.asked = true
-		st.s.op.AskForCheckpoint()
+		st.s.op.AskForCheckpointAfter(st.sealed)
 	}
 	st.batch, st.records = st.batch[:0], 0
 	return Retryable(err)
@@ -157,7 +159,7 @@ func (st *stage[T]) seal(c Checkpoint) error {
 	if err := st.endBatch(); err != nil {
 		return err
 	}
-	st.unsealed, st.asked = 0, false
+	st.unsealed, st.asked, st.sealed = 0, false, c.ID()
 	path, err := st.file.finish()
 	if err != nil || path == "" {
 		return Retryable(err)

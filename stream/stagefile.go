@@ -22,6 +22,10 @@ const (
 	// A batch ends at either limit, which keeps a sink's transactions short.
 	maxBatchRecords = 100_000
 	maxBatchBytes   = 8 << 20
+
+	// pieceBytes is the most that one call writes. For a larger write Linux takes larger blocks of memory, which a
+	// virtual machine may first have to get back from its host. That was measured at up to ten times the cost.
+	pieceBytes = 32 << 10
 )
 
 var errBadStage = errors.New("it is not in a format that this release reads")
@@ -39,10 +43,15 @@ func (w *stageWriter) append(dir string, count int, records []byte) (err error) 
 	}
 	header = binary.BigEndian.AppendUint32(header, uint32(count))
 	header = binary.BigEndian.AppendUint32(header, uint32(len(records)))
-	if _, err = w.file.Write(header); err == nil {
-		_, err = w.file.Write(records)
+	if _, err := w.file.Write(header); err != nil {
+		return err
 	}
-	return err
+	for piece := range slices.Chunk(records, pieceBytes) {
+		if _, err := w.file.Write(piece); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // finish closes the file and returns its path, which is empty if there was no batch.

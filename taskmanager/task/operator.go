@@ -205,6 +205,9 @@ func (o *Operator) SetStageFull(full bool) {
 }
 
 // AskForCheckpoint has the job take a checkpoint before the next is due. Any goroutine may call it.
-func (o *Operator) AskForCheckpoint() {
-	o.supervisor.report(&weirpb.Event{Event: &weirpb.Event_OutputWaits{OutputWaits: &weirpb.OutputWaits{}}})
+func (o *Operator) AskForCheckpoint() { o.AskForCheckpointAfter(0) }
+
+// AskForCheckpointAfter is AskForCheckpoint, but any checkpoint after the given one will do, even one that has begun.
+func (o *Operator) AskForCheckpointAfter(checkpoint uint64) {
+	o.supervisor.report(&weirpb.Event{Event: &weirpb.Event_OutputWaits{OutputWaits: &weirpb.OutputWaits{After: checkpoint}}})
 }
