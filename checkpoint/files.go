@@ -74,15 +74,21 @@ func ReadObject(ctx context.Context, s storage.Storage, f *weirpb.File) ([]byte,
 
 // WriteFile stores the size bytes of r under name, in one try.
 func WriteFile(ctx context.Context, s storage.Storage, name string, r io.Reader, size int64) (*weirpb.File, error) {
+	return WriteFileAndTee(ctx, s, name, r, size, io.Discard)
+}
+
+// WriteFileAndTee is [WriteFile], and also passes each byte that it hashes to tee, which must not fail.
+func WriteFileAndTee(ctx context.Context, s storage.Storage, name string, r io.Reader, size int64, tee io.Writer) (*weirpb.File, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	stall := time.AfterFunc(stallTimeout, func() { cancel(errStalled) })
 	defer stall.Stop()
 	sum := sha256.New()
-	hashing := io.TeeReader(r, progress{sum, stall})
+	sums := io.MultiWriter(sum, tee)
+	hashing := io.TeeReader(r, progress{sums, stall})
 	if section, ok := r.(*io.SectionReader); ok {
 		// S3 reads such a source twice, and so needs no copy of it in memory.
-		hashing = io.NewSectionReader(&hashingSection{section: section, sum: sum, stall: stall}, 0, section.Size())
+		hashing = io.NewSectionReader(&hashingSection{section: section, sums: sums, stall: stall}, 0, section.Size())
 	}
 	if err := s.Put(ctx, name, hashing, size); err != nil {
 		return nil, explainStall(ctx, err)
@@ -108,7 +114,7 @@ type hashingSection struct {
 	stall   *time.Timer
 
 	mu     sync.Mutex // An HTTP request that has failed may still be reading.
-	sum    hash.Hash
+	sums   io.Writer
 	hashed int64
 }
 
@@ -118,7 +124,7 @@ func (h *hashingSection) ReadAt(p []byte, offset int64) (int, error) {
 	h.stall.Reset(stallTimeout)
 	n, err := h.section.ReadAt(p, offset)
 	if end := offset + int64(n); offset <= h.hashed && h.hashed < end {
-		h.sum.Write(p[h.hashed-offset : n])
+		_, _ = h.sums.Write(p[h.hashed-offset : n]) // A hash cannot fail.
 		h.hashed = end
 	}
 	return n, err

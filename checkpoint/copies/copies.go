@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/zeebo/xxh3"
 	"golang.org/x/sync/errgroup"
 
 	weirpb "github.com/weirstream/weir/api/proto"
@@ -35,6 +36,7 @@ type Cache struct {
 	dir      string
 	troubles *retry.Troubles
 	lost     lostFiles
+	quick    quickSums
 }
 
 // New keeps copies of the files of s in dir, and reports retries to troubles.
@@ -55,13 +57,15 @@ func (c *Cache) Upload(ctx context.Context, name, path string) (f *weirpb.File, 
 		return nil, err
 	}
 	err = c.retry(ctx, "upload "+name, path, func(ctx context.Context) (err error) {
-		f, err = checkpoint.WriteFile(ctx, c.storage, name, io.NewSectionReader(local, 0, info.Size()), info.Size())
+		sum := xxh3.New()
+		f, err = checkpoint.WriteFileAndTee(ctx, c.storage, name, io.NewSectionReader(local, 0, info.Size()), info.Size(), sum)
 		if err != nil {
 			return err
 		}
 		if err := os.MkdirAll(c.dir, 0o700); err != nil {
 			return err
 		}
+		c.quick.note(c.pathOf(f), sum)
 		return retry.Permanent(os.Rename(path, c.pathOf(f)))
 	})
 	if err != nil {
@@ -78,7 +82,7 @@ func (c *Cache) Fetch(ctx context.Context, f *weirpb.File) (path string, err err
 		return "", &checkpoint.DamageError{Name: f.GetName(), Reason: "has no checksum"}
 	}
 	path = c.pathOf(f)
-	if Matches(path, f) {
+	if c.quick.matches(path) || Matches(path, f) {
 		return path, nil
 	}
 	if err := c.retry(ctx, "download "+f.Name, path, func(ctx context.Context) error { return Download(ctx, c.storage, f, path, 0o600) }); err != nil {
@@ -129,6 +133,7 @@ func (c *Cache) Prune(keep []*weirpb.File) error {
 		number, _, _ := strings.Cut(entry.Name(), "-")
 		id, notCopy := strconv.ParseUint(number, 10, 64)
 		if path := filepath.Join(c.dir, entry.Name()); notCopy == nil && id <= newest && !kept[path] {
+			c.quick.forget(path)
 			err = errors.Join(err, os.RemoveAll(path))
 		}
 	}

@@ -97,6 +97,18 @@ func TestFetchUsesOnlyASoundCopy(t *testing.T) {
 	}
 }
 
+func TestCopyThatIsDamagedRightAfterItsUploadIsReplaced(t *testing.T) {
+	c := copies.New(storage.Memory(), t.TempDir(), nil)
+	f := uploadText(t, c, 1, "output")
+	for _, damaged := range []string{"outpuT", "out", "output and more"} {
+		path := check(c.Fetch(t.Context(), f))
+		check(path, os.WriteFile(path, []byte(damaged), 0o600))
+		if got := check(os.ReadFile(check(c.Fetch(t.Context(), f)))); string(got) != "output" {
+			t.Errorf("fetched %q", got)
+		}
+	}
+}
+
 func TestPruneSparesKeptAndNewerCopies(t *testing.T) {
 	dir := t.TempDir()
 	c := copies.New(storage.Memory(), dir, nil)
