@@ -134,7 +134,7 @@ var encodedForm = form[[]byte]{
 	encode:       func(dst []byte, c *[]byte) ([]byte, error) { return append(dst, *c...), nil },
 	decode:       func(src []byte, c *[]byte) error { *c = bytes.Clone(src); return nil },
 	outside:      func(c *[]byte) int { return cap(*c) },
-	touchOutside: func(c *[]byte) uint64 { return touchBytes(*c) },
+	touchOutside: func(c *[]byte) uint64 { return touchBytes(*c) + uint64(cap(*c)) }, // The capacity may be in the next cache line.
 }
 
 // touchBytes reads both ends of b, since even a short one may span two cache lines.
