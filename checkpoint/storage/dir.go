@@ -41,7 +41,7 @@ func (d dir) Put(ctx context.Context, name string, r io.Reader, size int64) erro
 	if err != nil {
 		return fmt.Errorf("write %s: %w", name, err)
 	}
-	_, err = io.CopyBuffer(writeBehind(f.File), &exactReader{ctx, r, size}, make([]byte, min(max(size, 1), chunkSize)))
+	_, err = io.Copy(writeBehind(f.File), &exactReader{ctx, r, size})
 	if err == nil {
 		err = f.CloseAtomicallyReplace()
 	}

@@ -7,5 +7,5 @@ import (
 	"os"
 )
 
-// writeBehind only hides the file's ReadFrom here, which would write in small pieces.
-func writeBehind(f *os.File) io.Writer { return struct{ io.Writer }{f} }
+// writeBehind leaves it to this system when a file goes to disk.
+func writeBehind(f *os.File) io.Writer { return f }

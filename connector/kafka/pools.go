@@ -30,9 +30,9 @@ func (c Cluster) withPools() Cluster {
 	return c
 }
 
-// GetDecompressBytes guesses that data is compressed to between a half and a sixteenth. A slice that is too short is grown.
+// GetDecompressBytes guesses that data is compressed to between a third and a sixteenth. A slice that is too short is grown.
 func (p *fetchPools) GetDecompressBytes(compressed []byte, _ kgo.CompressionCodecType) []byte {
-	return p.bytes.get(2*len(compressed), 16*len(compressed))
+	return p.bytes.get(3*len(compressed), 16*len(compressed))
 }
 
 func (p *fetchPools) PutDecompressBytes(data []byte) { p.bytes.put(data) }
