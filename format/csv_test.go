@@ -5,6 +5,7 @@ import (
 	"encoding/csv"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"reflect"
 	"slices"
 	"strconv"
@@ -158,6 +159,14 @@ func TestTheFieldsOfAnEmbeddedPointerAreNotLeftOutSilently(t *testing.T) {
 // Whatever package csv accepts is cut into the same cells.
 func FuzzCSVRow(f *testing.F) {
 	f.Add("a,\"b\"\"\n\nc\",\n\"\",d,a cell of more than eight bytes é\n")
+	s := shapes{rand.New(rand.NewPCG(1, 0))}
+	for range 300 {
+		var text string
+		for range s.IntN(8) {
+			text += pick(s, `a`, ``, `""`, `""""`, `"""a"`, `"a"""`, "\"a\"\",\n\"\"\"\"b\"") + pick(s, ",", ",", "\n")
+		}
+		f.Add(text)
+	}
 	f.Fuzz(func(t *testing.T, text string) {
 		text = strings.NewReplacer("\r", "", byteOrderMark, "").Replace(text)
 		var got [][]string

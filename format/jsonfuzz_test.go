@@ -218,6 +218,17 @@ func TestShortNumbersAreRoundedAsByPackageStrconv(t *testing.T) {
 	}
 }
 
+func TestEveryByteIsJudgedAtEveryPlaceInAString(t *testing.T) {
+	check := readsLikePackageJSON(reflect.TypeFor[string]())
+	for place := range 80 {
+		for c := range 256 {
+			message := []byte(`"é` + strings.Repeat("x", 80) + `"`)
+			message[len(`"é`)+place] = byte(c)
+			check(t, message)
+		}
+	}
+}
+
 // shapes makes random types, and random values of them.
 type shapes struct{ *rand.Rand }
 
