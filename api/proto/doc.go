@@ -20,4 +20,6 @@ const (
 	HeartbeatInterval = 500 * time.Millisecond
 	// SilenceLimit is how long either end, or a deployed worker, may say nothing.
 	SilenceLimit = 5 * time.Second
+	// IsolationLimit is how long a TaskManager keeps its workers while there may be a leader that it cannot reach.
+	IsolationLimit = 30 * time.Second
 )

@@ -53,6 +53,8 @@ type JobRecord struct {
 	Attempt         uint32   `protobuf:"varint,12,opt,name=attempt,proto3" json:"attempt,omitempty"`
 	FirstCheckpoint uint64   `protobuf:"varint,13,opt,name=first_checkpoint,json=firstCheckpoint,proto3" json:"first_checkpoint,omitempty"`
 	Placement       []string `protobuf:"bytes,14,rep,name=placement,proto3" json:"placement,omitempty"`
+	// Equal to `attempt` until a leader has given that attempt up, and then zero. A new leader adopts no other.
+	LiveAttempt uint32 `protobuf:"varint,70,opt,name=live_attempt,json=liveAttempt,proto3" json:"live_attempt,omitempty"`
 	// Oldest first. Recovery uses only the last.
 	Retained             []*Completed `protobuf:"bytes,15,rep,name=retained,proto3" json:"retained,omitempty"`
 	CheckpointsCompleted uint64       `protobuf:"varint,16,opt,name=checkpoints_completed,json=checkpointsCompleted,proto3" json:"checkpoints_completed,omitempty"`
@@ -211,6 +213,13 @@ func (x *JobRecord) GetPlacement() []string {
 		return x.Placement
 	}
 	return nil
+}
+
+func (x *JobRecord) GetLiveAttempt() uint32 {
+	if x != nil {
+		return x.LiveAttempt
+	}
+	return 0
 }
 
 func (x *JobRecord) GetRetained() []*Completed {
@@ -809,7 +818,7 @@ var File_weir_v1_record_proto protoreflect.FileDescriptor
 
 const file_weir_v1_record_proto_rawDesc = "" +
 	"\n" +
-	"\x14weir/v1/record.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18weir/v1/jobmanager.proto\x1a\x12weir/v1/plan.proto\x1a\x16weir/v1/snapshot.proto\x1a\x14weir/v1/status.proto\x1a\x14weir/v1/worker.proto\"\xef\b\n" +
+	"\x14weir/v1/record.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18weir/v1/jobmanager.proto\x1a\x12weir/v1/plan.proto\x1a\x16weir/v1/snapshot.proto\x1a\x14weir/v1/status.proto\x1a\x14weir/v1/worker.proto\"\x92\t\n" +
 	"\tJobRecord\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x10\n" +
@@ -825,7 +834,8 @@ const file_weir_v1_record_proto_rawDesc = "" +
 	"\x04skip\x18\v \x03(\tR\x04skip\x12\x18\n" +
 	"\aattempt\x18\f \x01(\rR\aattempt\x12)\n" +
 	"\x10first_checkpoint\x18\r \x01(\x04R\x0ffirstCheckpoint\x12\x1c\n" +
-	"\tplacement\x18\x0e \x03(\tR\tplacement\x12.\n" +
+	"\tplacement\x18\x0e \x03(\tR\tplacement\x12!\n" +
+	"\flive_attempt\x18F \x01(\rR\vliveAttempt\x12.\n" +
 	"\bretained\x18\x0f \x03(\v2\x12.weir.v1.CompletedR\bretained\x123\n" +
 	"\x15checkpoints_completed\x18\x10 \x01(\x04R\x14checkpointsCompleted\x12\x1c\n" +
 	"\tcommitted\x18\x1a \x01(\x04R\tcommitted\x12-\n" +

@@ -295,6 +295,7 @@ type Command struct {
 	//	*Command_Pause
 	//	*Command_Profile
 	//	*Command_Lost
+	//	*Command_Suspend
 	Command       isCommand_Command `protobuf_oneof:"command"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -391,6 +392,15 @@ func (x *Command) GetLost() *LostFiles {
 	return nil
 }
 
+func (x *Command) GetSuspend() bool {
+	if x != nil {
+		if x, ok := x.Command.(*Command_Suspend); ok {
+			return x.Suspend
+		}
+	}
+	return false
+}
+
 type isCommand_Command interface {
 	isCommand_Command()
 }
@@ -426,6 +436,12 @@ type Command_Lost struct {
 	Lost *LostFiles `protobuf:"bytes,12,opt,name=lost,proto3,oneof"`
 }
 
+type Command_Suspend struct {
+	// Sent by the TaskManager: whether all tasks must take no input, because a stage
+	// here is full and there is no leader to pause the sources.
+	Suspend bool `protobuf:"varint,70,opt,name=suspend,proto3,oneof"`
+}
+
 func (*Command_Deploy) isCommand_Command() {}
 
 func (*Command_Trigger) isCommand_Command() {}
@@ -437,6 +453,8 @@ func (*Command_Pause) isCommand_Command() {}
 func (*Command_Profile) isCommand_Command() {}
 
 func (*Command_Lost) isCommand_Command() {}
+
+func (*Command_Suspend) isCommand_Command() {}
 
 // TakeProfile asks for a pprof profile.
 type TakeProfile struct {
@@ -983,7 +1001,9 @@ type Ready struct {
 	Protocol uint32                 `protobuf:"varint,1,opt,name=protocol,proto3" json:"protocol,omitempty"`
 	Plan     *Plan                  `protobuf:"bytes,2,opt,name=plan,proto3" json:"plan,omitempty"`
 	// Where it accepts records from other workers.
-	Address       string `protobuf:"bytes,3,opt,name=address,proto3" json:"address,omitempty"`
+	Address string `protobuf:"bytes,3,opt,name=address,proto3" json:"address,omitempty"`
+	// Whether it knows the command `suspend`. The first release's workers do not.
+	CanSuspend    bool `protobuf:"varint,70,opt,name=can_suspend,json=canSuspend,proto3" json:"can_suspend,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1037,6 +1057,13 @@ func (x *Ready) GetAddress() string {
 		return x.Address
 	}
 	return ""
+}
+
+func (x *Ready) GetCanSuspend() bool {
+	if x != nil {
+		return x.CanSuspend
+	}
+	return false
 }
 
 // Running says that every subtask of the worker has its state.
@@ -2183,14 +2210,15 @@ const file_weir_v1_worker_proto_rawDesc = "" +
 	"\x06memory\x18\n" +
 	" \x01(\x03R\x06memory\x12\x1d\n" +
 	"\n" +
-	"host_limit\x18\v \x01(\x03R\thostLimit\"\xff\x01\n" +
+	"host_limit\x18\v \x01(\x03R\thostLimit\"\x9b\x02\n" +
 	"\aCommand\x12)\n" +
 	"\x06deploy\x18\x01 \x01(\v2\x0f.weir.v1.DeployH\x00R\x06deploy\x12,\n" +
 	"\atrigger\x18\x02 \x01(\v2\x10.weir.v1.BarrierH\x00R\atrigger\x12\x1c\n" +
 	"\bcomplete\x18\x03 \x01(\x04H\x00R\bcomplete\x12\x16\n" +
 	"\x05pause\x18\x04 \x01(\bH\x00R\x05pause\x120\n" +
 	"\aprofile\x18\x05 \x01(\v2\x14.weir.v1.TakeProfileH\x00R\aprofile\x12(\n" +
-	"\x04lost\x18\f \x01(\v2\x12.weir.v1.LostFilesH\x00R\x04lostB\t\n" +
+	"\x04lost\x18\f \x01(\v2\x12.weir.v1.LostFilesH\x00R\x04lost\x12\x1a\n" +
+	"\asuspend\x18F \x01(\bH\x00R\asuspendB\t\n" +
 	"\acommand\"X\n" +
 	"\vTakeProfile\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x125\n" +
@@ -2238,11 +2266,13 @@ const file_weir_v1_worker_proto_rawDesc = "" +
 	"\bprofiled\x18\t \x01(\v2\x11.weir.v1.ProfiledH\x00R\bprofiled\x129\n" +
 	"\foutput_waits\x18\n" +
 	" \x01(\v2\x14.weir.v1.OutputWaitsH\x00R\voutputWaitsB\a\n" +
-	"\x05event\"`\n" +
+	"\x05event\"\x81\x01\n" +
 	"\x05Ready\x12\x1a\n" +
 	"\bprotocol\x18\x01 \x01(\rR\bprotocol\x12!\n" +
 	"\x04plan\x18\x02 \x01(\v2\r.weir.v1.PlanR\x04plan\x12\x18\n" +
-	"\aaddress\x18\x03 \x01(\tR\aaddress\"\t\n" +
+	"\aaddress\x18\x03 \x01(\tR\aaddress\x12\x1f\n" +
+	"\vcan_suspend\x18F \x01(\bR\n" +
+	"canSuspend\"\t\n" +
 	"\aRunning\"\t\n" +
 	"\aDrained\"#\n" +
 	"\vOutputWaits\x12\x14\n" +
@@ -2468,6 +2498,7 @@ func file_weir_v1_worker_proto_init() {
 		(*Command_Pause)(nil),
 		(*Command_Profile)(nil),
 		(*Command_Lost)(nil),
+		(*Command_Suspend)(nil),
 	}
 	file_weir_v1_worker_proto_msgTypes[6].OneofWrappers = []any{
 		(*Event_Ready)(nil),
