@@ -42,6 +42,11 @@ CONNECTOR_TEST = go test -count=1 -tags connectors -parallel 8
 test-connectors: test-s3
 	$(if $(WEIR_TEST_KAFKA),,$(WITH_KAFKA)) $(CONNECTOR_TEST) ./connector/postgres ./connector/kafka ./e2e/kafka ./examples/payments
 
+# The tests on real clusters that have the build tag "operations", among them the commands of docs/operations.md.
+.PHONY: test-operations
+test-operations:
+	go test -count=1 -tags operations $(sort $(dir $(shell grep -rl --include='*_test.go' '^//go:build operations' ./e2e)))
+
 # The Kafka connector on three brokers of each version.
 .PHONY: test-kafka
 test-kafka:
