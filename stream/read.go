@@ -65,6 +65,9 @@ func adapt[T, P any](reader Reader[T, P]) source.Reader[T, P] {
 	if solo, ok := reader.(Solo); ok {
 		adapted.Solo = solo.IsSolo()
 	}
+	if elastic, ok := reader.(Elastic); ok {
+		adapted.Elastic = elastic.IsElastic()
+	}
 	return adapted
 }
 

@@ -45,6 +45,13 @@ type Solo interface {
 	IsSolo() bool
 }
 
+// Elastic is a [Reader] that makes its splits to suit the parallelism. Autoscaling
+// otherwise gives a source no more readers than it has splits.
+type Elastic interface {
+	// IsElastic is called once, at set-up.
+	IsElastic() bool
+}
+
 // CheckpointListener is a [Reader] that wants to know which positions are safe.
 type CheckpointListener[P any] interface {
 	// Checkpointed gets the subtask's splits as a checkpoint that is now complete

@@ -67,6 +67,9 @@ func (r *reader[T]) List(_ context.Context, listing *stream.Listing[Lane]) error
 	return nil
 }
 
+// IsElastic implements [stream.Elastic].
+func (r *reader[T]) IsElastic() bool { return true }
+
 // Locate implements [stream.Locator].
 func (r *reader[T]) Locate(split stream.Split[Lane]) string {
 	return fmt.Sprint("record ", split.Position.Next-split.Position.Step)

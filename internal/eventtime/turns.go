@@ -74,6 +74,9 @@ func (t *turns) hasRoomFor(sp *Split) bool {
 	return t.bounded < maxTimedSplits
 }
 
+// Unfinished returns the number of splits that are open, and of those that wait for a turn.
+func (s *Source) Unfinished() (open, queued int) { return len(s.turns.open), s.turns.queued() }
+
 // OpenNext returns a split that is open from now on, and whose reader must be started. It returns nil if none has a turn.
 func (s *Source) OpenNext(now time.Time) *Split {
 	var sp *Split

@@ -55,9 +55,6 @@ var (
 	userGauge     = gauge("custom_level", "A gauge that an operator publishes.", jobLabel, "operator", "subtask", "name")
 )
 
-// lagGauge is the name under which a source publishes its lag.
-const lagGauge = "lag"
-
 type scrape chan<- prometheus.Metric
 
 // add cannot fail on a label, since the strings of a protobuf message are valid UTF-8.
@@ -132,7 +129,7 @@ func (s scrape) subtask(job string, t *flow.Subtask) {
 		switch value := float64(c.Value); {
 		case !c.Gauge:
 			s.add(userCounter, value, job, c.Operator, index, c.Name)
-		case t.Source && c.Operator == head && c.Name == lagGauge:
+		case t.Source && c.Operator == head && c.Name == flow.LagGauge:
 			s.add(sourceLag, value, job, head, index)
 		default:
 			s.add(userGauge, value, job, c.Operator, index, c.Name)

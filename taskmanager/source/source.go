@@ -33,9 +33,9 @@ type Reader[T, P any] struct {
 	List func(context.Context, *Listing[P]) error
 	Read func(context.Context, Split[P], *Output[T, P]) error
 	// Locate and Checkpointed may be nil.
-	Locate       func(Split[P]) string
-	Checkpointed func([]Split[P])
-	Series, Solo bool
+	Locate                func(Split[P]) string
+	Checkpointed          func([]Split[P])
+	Series, Solo, Elastic bool
 }
 
 // Config describes one subtask of a source of records T, whose positions are of type P.
@@ -100,6 +100,7 @@ func Declare[T, P any](op *task.Operator, config Config[T, P]) {
 	}
 	op.Parts.Source, op.Parts.Lanes, op.Parts.Where = d, d, d.where
 	d.declarePositions()
+	op.Hooks.Tick = append(op.Hooks.Tick, d.countSplits)
 	if config.Time != nil {
 		// The hooks of a source run before any step of its chain can emit.
 		op.Hooks.Open = append(op.Hooks.Open, func(context.Context) error {
