@@ -866,7 +866,9 @@ func (*Adopt) Descriptor() ([]byte, []int) {
 type Heartbeat struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// From a TaskManager: why it cannot write to its data folder. Empty if it can.
-	DiskError     string `protobuf:"bytes,1,opt,name=disk_error,json=diskError,proto3" json:"disk_error,omitempty"`
+	DiskError string `protobuf:"bytes,1,opt,name=disk_error,json=diskError,proto3" json:"disk_error,omitempty"`
+	// To a TaskManager that is leaving: followers are still loading the state of its work, so it should wait on.
+	Moving        bool `protobuf:"varint,80,opt,name=moving,proto3" json:"moving,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -906,6 +908,13 @@ func (x *Heartbeat) GetDiskError() string {
 		return x.DiskError
 	}
 	return ""
+}
+
+func (x *Heartbeat) GetMoving() bool {
+	if x != nil {
+		return x.Moving
+	}
+	return false
 }
 
 // Start asks for a new worker. The JobManager keeps count of slots, so the
@@ -1109,6 +1118,8 @@ type Exited struct {
 	Retryable bool `protobuf:"varint,3,opt,name=retryable,proto3" json:"retryable,omitempty"`
 	// Whether this machine cannot execute the binary, as when it lacks the loader. Another machine may.
 	NotExecutable bool `protobuf:"varint,4,opt,name=not_executable,json=notExecutable,proto3" json:"not_executable,omitempty"`
+	// Whether it was a follower, and was ended to leave the machine's memory to the workers that run.
+	CrowdedOut    bool `protobuf:"varint,80,opt,name=crowded_out,json=crowdedOut,proto3" json:"crowded_out,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1167,6 +1178,13 @@ func (x *Exited) GetRetryable() bool {
 func (x *Exited) GetNotExecutable() bool {
 	if x != nil {
 		return x.NotExecutable
+	}
+	return false
+}
+
+func (x *Exited) GetCrowdedOut() bool {
+	if x != nil {
+		return x.CrowdedOut
 	}
 	return false
 }
@@ -1704,10 +1722,11 @@ const file_weir_v1_control_proto_rawDesc = "" +
 	"\x05ended\x18\x10 \x01(\tR\x05endedB\f\n" +
 	"\n" +
 	"_committed\"\a\n" +
-	"\x05Adopt\"*\n" +
+	"\x05Adopt\"B\n" +
 	"\tHeartbeat\x12\x1d\n" +
 	"\n" +
-	"disk_error\x18\x01 \x01(\tR\tdiskError\"\xd3\x01\n" +
+	"disk_error\x18\x01 \x01(\tR\tdiskError\x12\x16\n" +
+	"\x06moving\x18P \x01(\bR\x06moving\"\xd3\x01\n" +
 	"\x05Start\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12\x18\n" +
@@ -1719,12 +1738,14 @@ const file_weir_v1_control_proto_rawDesc = "" +
 	"\x03dir\x18\b \x01(\tR\x03dir\"\x1b\n" +
 	"\aStarted\x12\x10\n" +
 	"\x03pid\x18\x01 \x01(\x03R\x03pid\"\x06\n" +
-	"\x04Stop\"}\n" +
+	"\x04Stop\"\x9e\x01\n" +
 	"\x06Exited\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x16\n" +
 	"\x06stderr\x18\x02 \x01(\tR\x06stderr\x12\x1c\n" +
 	"\tretryable\x18\x03 \x01(\bR\tretryable\x12%\n" +
-	"\x0enot_executable\x18\x04 \x01(\bR\rnotExecutable\"\t\n" +
+	"\x0enot_executable\x18\x04 \x01(\bR\rnotExecutable\x12\x1f\n" +
+	"\vcrowded_out\x18P \x01(\bR\n" +
+	"crowdedOut\"\t\n" +
 	"\aLeaving\"\n" +
 	"\n" +
 	"\bReleased\":\n" +

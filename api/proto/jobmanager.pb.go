@@ -396,7 +396,9 @@ type SubmitRequest struct {
 	// Stored fields of that snapshot that may be lost, as "operator/state/Field".
 	DropField []string `protobuf:"bytes,10,rep,name=drop_field,json=dropField,proto3" json:"drop_field,omitempty"`
 	// If set, the snapshot's watermarks that are later are set back to this time.
-	RewindTime    *timestamppb.Timestamp `protobuf:"bytes,16,opt,name=rewind_time,json=rewindTime,proto3" json:"rewind_time,omitempty"`
+	RewindTime *timestamppb.Timestamp `protobuf:"bytes,16,opt,name=rewind_time,json=rewindTime,proto3" json:"rewind_time,omitempty"`
+	// Whether the job keeps a standby. Unset means no, or in an upgrade as before.
+	Standby       *bool `protobuf:"varint,80,opt,name=standby,proto3,oneof" json:"standby,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -513,6 +515,13 @@ func (x *SubmitRequest) GetRewindTime() *timestamppb.Timestamp {
 		return x.RewindTime
 	}
 	return nil
+}
+
+func (x *SubmitRequest) GetStandby() bool {
+	if x != nil && x.Standby != nil {
+		return *x.Standby
+	}
+	return false
 }
 
 type SavepointRequest struct {
@@ -674,7 +683,9 @@ type RescaleRequest struct {
 	// As in SubmitRequest.
 	MaxParallelism uint32 `protobuf:"varint,60,opt,name=max_parallelism,json=maxParallelism,proto3" json:"max_parallelism,omitempty"`
 	// As in SavepointRequest.
-	Patience      *durationpb.Duration `protobuf:"bytes,3,opt,name=patience,proto3" json:"patience,omitempty"`
+	Patience *durationpb.Duration `protobuf:"bytes,3,opt,name=patience,proto3" json:"patience,omitempty"`
+	// Whether the job keeps a standby. Unset means as before.
+	Standby       *bool `protobuf:"varint,80,opt,name=standby,proto3,oneof" json:"standby,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -735,6 +746,13 @@ func (x *RescaleRequest) GetPatience() *durationpb.Duration {
 		return x.Patience
 	}
 	return nil
+}
+
+func (x *RescaleRequest) GetStandby() bool {
+	if x != nil && x.Standby != nil {
+		return *x.Standby
+	}
+	return false
 }
 
 type UpgradeRequest struct {
@@ -1574,7 +1592,7 @@ const file_weir_v1_jobmanager_proto_rawDesc = "" +
 	"\x03dir\x18\x04 \x01(\tR\x03dir\" \n" +
 	"\n" +
 	"JobRequest\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\"\xe9\x03\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"\x94\x04\n" +
 	"\rSubmitRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12#\n" +
@@ -1591,7 +1609,10 @@ const file_weir_v1_jobmanager_proto_rawDesc = "" +
 	"drop_field\x18\n" +
 	" \x03(\tR\tdropField\x12;\n" +
 	"\vrewind_time\x18\x10 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"rewindTime\"\xba\x01\n" +
+	"rewindTime\x12\x1d\n" +
+	"\astandby\x18P \x01(\bH\x00R\astandby\x88\x01\x01B\n" +
+	"\n" +
+	"\b_standby\"\xba\x01\n" +
 	"\x10SavepointRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12!\n" +
@@ -1602,12 +1623,15 @@ const file_weir_v1_jobmanager_proto_rawDesc = "" +
 	"\x11SavepointResponse\x12\x10\n" +
 	"\x03url\x18\x01 \x01(\tR\x03url\x12\x16\n" +
 	"\x06folder\x18\x02 \x01(\tR\x06folder\x12)\n" +
-	"\bmanifest\x18\x03 \x01(\v2\r.weir.v1.FileR\bmanifest\"\xa6\x01\n" +
+	"\bmanifest\x18\x03 \x01(\v2\r.weir.v1.FileR\bmanifest\"\xd1\x01\n" +
 	"\x0eRescaleRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12 \n" +
 	"\vparallelism\x18\x02 \x01(\rR\vparallelism\x12'\n" +
 	"\x0fmax_parallelism\x18< \x01(\rR\x0emaxParallelism\x125\n" +
-	"\bpatience\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\bpatience\"\xc1\x01\n" +
+	"\bpatience\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\bpatience\x12\x1d\n" +
+	"\astandby\x18P \x01(\bH\x00R\astandby\x88\x01\x01B\n" +
+	"\n" +
+	"\b_standby\"\xc1\x01\n" +
 	"\x0eUpgradeRequest\x12(\n" +
 	"\x03job\x18\x01 \x01(\v2\x16.weir.v1.SubmitRequestR\x03job\x12\x1b\n" +
 	"\tkeep_args\x18\x02 \x01(\bR\bkeepArgs\x12\x17\n" +
@@ -1807,6 +1831,8 @@ func file_weir_v1_jobmanager_proto_init() {
 	file_weir_v1_snapshot_proto_init()
 	file_weir_v1_status_proto_init()
 	file_weir_v1_worker_proto_init()
+	file_weir_v1_jobmanager_proto_msgTypes[6].OneofWrappers = []any{}
+	file_weir_v1_jobmanager_proto_msgTypes[9].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

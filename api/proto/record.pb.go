@@ -350,6 +350,8 @@ type JobSpec struct {
 	// Whether the parallelism came from a snapshot and not from the user. Such a job
 	// starts with one free slot, and shares slots until there are enough.
 	ParallelismInherited bool `protobuf:"varint,8,opt,name=parallelism_inherited,json=parallelismInherited,proto3" json:"parallelism_inherited,omitempty"`
+	// Whether followers on spare slots stand by to take over after a failure.
+	Standby bool `protobuf:"varint,80,opt,name=standby,proto3" json:"standby,omitempty"`
 	// If set, the leader changes `parallelism` within this range, to fit the load.
 	Autoscale *ParallelismRange `protobuf:"bytes,60,opt,name=autoscale,proto3" json:"autoscale,omitempty"`
 	// The time to set stored watermarks back to. Cleared by this version's first checkpoint.
@@ -440,6 +442,13 @@ func (x *JobSpec) GetDropField() []string {
 func (x *JobSpec) GetParallelismInherited() bool {
 	if x != nil {
 		return x.ParallelismInherited
+	}
+	return false
+}
+
+func (x *JobSpec) GetStandby() bool {
+	if x != nil {
+		return x.Standby
 	}
 	return false
 }
@@ -852,7 +861,7 @@ const file_weir_v1_record_proto_rawDesc = "" +
 	"\bdeleting\x18\x19 \x01(\bR\bdeleting\x12!\n" +
 	"\fearlier_runs\x18\x1b \x03(\tR\vearlierRuns\x12%\n" +
 	"\x0eresume_request\x18\x1c \x01(\tR\rresumeRequest\x125\n" +
-	"\bpatience\x18( \x01(\v2\x19.google.protobuf.DurationR\bpatience\"\xdb\x03\n" +
+	"\bpatience\x18( \x01(\v2\x19.google.protobuf.DurationR\bpatience\"\xf5\x03\n" +
 	"\aJobSpec\x12*\n" +
 	"\aprogram\x18\x01 \x01(\v2\x10.weir.v1.ProgramR\aprogram\x12!\n" +
 	"\x04plan\x18\x02 \x01(\v2\r.weir.v1.PlanR\x04plan\x12 \n" +
@@ -863,7 +872,8 @@ const file_weir_v1_record_proto_rawDesc = "" +
 	"drop_state\x18\x06 \x03(\tR\tdropState\x12\x1d\n" +
 	"\n" +
 	"drop_field\x18\a \x03(\tR\tdropField\x123\n" +
-	"\x15parallelism_inherited\x18\b \x01(\bR\x14parallelismInherited\x127\n" +
+	"\x15parallelism_inherited\x18\b \x01(\bR\x14parallelismInherited\x12\x18\n" +
+	"\astandby\x18P \x01(\bR\astandby\x127\n" +
 	"\tautoscale\x18< \x01(\v2\x19.weir.v1.ParallelismRangeR\tautoscale\x12;\n" +
 	"\vrewind_time\x18\x10 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"rewindTime\"\xb0\x04\n" +

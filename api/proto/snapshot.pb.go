@@ -263,9 +263,11 @@ func (x *File) GetXxh3() uint64 {
 
 // Barrier cuts every stream of a job into before and after a checkpoint.
 type Barrier struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Checkpoint    uint64                 `protobuf:"varint,1,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
-	Kind          Barrier_Kind           `protobuf:"varint,2,opt,name=kind,proto3,enum=weir.v1.Barrier_Kind" json:"kind,omitempty"`
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Checkpoint uint64                 `protobuf:"varint,1,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
+	Kind       Barrier_Kind           `protobuf:"varint,2,opt,name=kind,proto3,enum=weir.v1.Barrier_Kind" json:"kind,omitempty"`
+	// Whether followers want this checkpoint. If so, the attempt's next one has KeyedSnapshot.changes.
+	Followed      bool `protobuf:"varint,80,opt,name=followed,proto3" json:"followed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -312,6 +314,13 @@ func (x *Barrier) GetKind() Barrier_Kind {
 		return x.Kind
 	}
 	return Barrier_KIND_UNSPECIFIED
+}
+
+func (x *Barrier) GetFollowed() bool {
+	if x != nil {
+		return x.Followed
+	}
+	return false
 }
 
 // Manifest is the root of a snapshot.
@@ -774,7 +783,9 @@ type KeyedSnapshot struct {
 	// Greater than the position of every list element.
 	NextPosition uint64 `protobuf:"varint,5,opt,name=next_position,json=nextPosition,proto3" json:"next_position,omitempty"`
 	// The latest wall-clock time seen, in microseconds. Entries that had expired by then are gone.
-	WallMicros    int64 `protobuf:"zigzag64,6,opt,name=wall_micros,json=wallMicros,proto3" json:"wall_micros,omitempty"`
+	WallMicros int64 `protobuf:"zigzag64,6,opt,name=wall_micros,json=wallMicros,proto3" json:"wall_micros,omitempty"`
+	// For followers only. A restore ignores it, and storage need not keep its files.
+	Changes       *Changes `protobuf:"bytes,80,opt,name=changes,proto3" json:"changes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -851,6 +862,68 @@ func (x *KeyedSnapshot) GetWallMicros() int64 {
 	return 0
 }
 
+func (x *KeyedSnapshot) GetChanges() *Changes {
+	if x != nil {
+		return x.Changes
+	}
+	return nil
+}
+
+// Changes says how a subtask's keyed state differs from that of the checkpoint before.
+type Changes struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// That checkpoint, which the same attempt took.
+	Since uint64 `protobuf:"varint,1,opt,name=since,proto3" json:"since,omitempty"`
+	// Entry files, to apply in order.
+	Files         []*File `protobuf:"bytes,2,rep,name=files,proto3" json:"files,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Changes) Reset() {
+	*x = Changes{}
+	mi := &file_weir_v1_snapshot_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Changes) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Changes) ProtoMessage() {}
+
+func (x *Changes) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_snapshot_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Changes.ProtoReflect.Descriptor instead.
+func (*Changes) Descriptor() ([]byte, []int) {
+	return file_weir_v1_snapshot_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Changes) GetSince() uint64 {
+	if x != nil {
+		return x.Since
+	}
+	return 0
+}
+
+func (x *Changes) GetFiles() []*File {
+	if x != nil {
+		return x.Files
+	}
+	return nil
+}
+
 // OperatorState is a state that no keyed backend holds.
 type OperatorState struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -866,7 +939,7 @@ type OperatorState struct {
 
 func (x *OperatorState) Reset() {
 	*x = OperatorState{}
-	mi := &file_weir_v1_snapshot_proto_msgTypes[9]
+	mi := &file_weir_v1_snapshot_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -878,7 +951,7 @@ func (x *OperatorState) String() string {
 func (*OperatorState) ProtoMessage() {}
 
 func (x *OperatorState) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_snapshot_proto_msgTypes[9]
+	mi := &file_weir_v1_snapshot_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -891,7 +964,7 @@ func (x *OperatorState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OperatorState.ProtoReflect.Descriptor instead.
 func (*OperatorState) Descriptor() ([]byte, []int) {
-	return file_weir_v1_snapshot_proto_rawDescGZIP(), []int{9}
+	return file_weir_v1_snapshot_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *OperatorState) GetName() string {
@@ -937,7 +1010,7 @@ type Commit struct {
 
 func (x *Commit) Reset() {
 	*x = Commit{}
-	mi := &file_weir_v1_snapshot_proto_msgTypes[10]
+	mi := &file_weir_v1_snapshot_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -949,7 +1022,7 @@ func (x *Commit) String() string {
 func (*Commit) ProtoMessage() {}
 
 func (x *Commit) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_snapshot_proto_msgTypes[10]
+	mi := &file_weir_v1_snapshot_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -962,7 +1035,7 @@ func (x *Commit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Commit.ProtoReflect.Descriptor instead.
 func (*Commit) Descriptor() ([]byte, []int) {
-	return file_weir_v1_snapshot_proto_rawDescGZIP(), []int{10}
+	return file_weir_v1_snapshot_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Commit) GetCheckpoint() uint64 {
@@ -1004,7 +1077,7 @@ type KeyedSnapshot_Watermark struct {
 
 func (x *KeyedSnapshot_Watermark) Reset() {
 	*x = KeyedSnapshot_Watermark{}
-	mi := &file_weir_v1_snapshot_proto_msgTypes[11]
+	mi := &file_weir_v1_snapshot_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1016,7 +1089,7 @@ func (x *KeyedSnapshot_Watermark) String() string {
 func (*KeyedSnapshot_Watermark) ProtoMessage() {}
 
 func (x *KeyedSnapshot_Watermark) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_snapshot_proto_msgTypes[11]
+	mi := &file_weir_v1_snapshot_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1066,7 +1139,7 @@ type OperatorState_Item struct {
 
 func (x *OperatorState_Item) Reset() {
 	*x = OperatorState_Item{}
-	mi := &file_weir_v1_snapshot_proto_msgTypes[12]
+	mi := &file_weir_v1_snapshot_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1078,7 +1151,7 @@ func (x *OperatorState_Item) String() string {
 func (*OperatorState_Item) ProtoMessage() {}
 
 func (x *OperatorState_Item) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_snapshot_proto_msgTypes[12]
+	mi := &file_weir_v1_snapshot_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1091,7 +1164,7 @@ func (x *OperatorState_Item) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OperatorState_Item.ProtoReflect.Descriptor instead.
 func (*OperatorState_Item) Descriptor() ([]byte, []int) {
-	return file_weir_v1_snapshot_proto_rawDescGZIP(), []int{9, 0}
+	return file_weir_v1_snapshot_proto_rawDescGZIP(), []int{10, 0}
 }
 
 func (x *OperatorState_Item) GetKey() []byte {
@@ -1146,12 +1219,13 @@ const file_weir_v1_snapshot_proto_rawDesc = "" +
 	"\x04size\x18\x02 \x01(\x03R\x04size\x12\x16\n" +
 	"\x06sha256\x18\x03 \x01(\fR\x06sha256\x12\x17\n" +
 	"\x04xxh3\x18\x04 \x01(\x06H\x00R\x04xxh3\x88\x01\x01B\a\n" +
-	"\x05_xxh3\"\xaf\x01\n" +
+	"\x05_xxh3\"\xcb\x01\n" +
 	"\aBarrier\x12\x1e\n" +
 	"\n" +
 	"checkpoint\x18\x01 \x01(\x04R\n" +
 	"checkpoint\x12)\n" +
-	"\x04kind\x18\x02 \x01(\x0e2\x15.weir.v1.Barrier.KindR\x04kind\"Y\n" +
+	"\x04kind\x18\x02 \x01(\x0e2\x15.weir.v1.Barrier.KindR\x04kind\x12\x1a\n" +
+	"\bfollowed\x18P \x01(\bR\bfollowed\"Y\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\f\n" +
 	"\bPERIODIC\x10\x01\x12\v\n" +
@@ -1193,7 +1267,7 @@ const file_weir_v1_snapshot_proto_rawDesc = "" +
 	"\x05times\x18\x04 \x03(\x12R\x05times\"3\n" +
 	"\tKeyGroups\x12\x14\n" +
 	"\x05start\x18\x01 \x01(\rR\x05start\x12\x10\n" +
-	"\x03end\x18\x02 \x01(\rR\x03end\"\xab\x03\n" +
+	"\x03end\x18\x02 \x01(\rR\x03end\"\xd7\x03\n" +
 	"\rKeyedSnapshot\x12*\n" +
 	"\x06groups\x18\x01 \x01(\v2\x12.weir.v1.KeyGroupsR\x06groups\x125\n" +
 	"\x06format\x18\x02 \x01(\x0e2\x1d.weir.v1.KeyedSnapshot.FormatR\x06format\x12#\n" +
@@ -1203,7 +1277,8 @@ const file_weir_v1_snapshot_proto_rawDesc = "" +
 	"watermarks\x12#\n" +
 	"\rnext_position\x18\x05 \x01(\x04R\fnextPosition\x12\x1f\n" +
 	"\vwall_micros\x18\x06 \x01(\x12R\n" +
-	"wallMicros\x1aO\n" +
+	"wallMicros\x12*\n" +
+	"\achanges\x18P \x01(\v2\x10.weir.v1.ChangesR\achanges\x1aO\n" +
 	"\tWatermark\x12*\n" +
 	"\x06groups\x18\x01 \x01(\v2\x12.weir.v1.KeyGroupsR\x06groups\x12\x16\n" +
 	"\x06micros\x18\x02 \x01(\x12R\x06micros\"9\n" +
@@ -1211,7 +1286,10 @@ const file_weir_v1_snapshot_proto_rawDesc = "" +
 	"\x12FORMAT_UNSPECIFIED\x10\x00\x12\v\n" +
 	"\aENTRIES\x10\x01\x12\n" +
 	"\n" +
-	"\x06PEBBLE\x10\x02\"\xb6\x02\n" +
+	"\x06PEBBLE\x10\x02\"D\n" +
+	"\aChanges\x12\x14\n" +
+	"\x05since\x18\x01 \x01(\x04R\x05since\x12#\n" +
+	"\x05files\x18\x02 \x03(\v2\r.weir.v1.FileR\x05files\"\xb6\x02\n" +
 	"\rOperatorState\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x121\n" +
 	"\x05items\x18\x02 \x03(\v2\x1b.weir.v1.OperatorState.ItemR\x05items\x12\x16\n" +
@@ -1251,7 +1329,7 @@ func file_weir_v1_snapshot_proto_rawDescGZIP() []byte {
 }
 
 var file_weir_v1_snapshot_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_weir_v1_snapshot_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_weir_v1_snapshot_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_weir_v1_snapshot_proto_goTypes = []any{
 	(Backend)(0),                    // 0: weir.v1.Backend
 	(Barrier_Kind)(0),               // 1: weir.v1.Barrier.Kind
@@ -1265,41 +1343,44 @@ var file_weir_v1_snapshot_proto_goTypes = []any{
 	(*InFlight)(nil),                // 9: weir.v1.InFlight
 	(*KeyGroups)(nil),               // 10: weir.v1.KeyGroups
 	(*KeyedSnapshot)(nil),           // 11: weir.v1.KeyedSnapshot
-	(*OperatorState)(nil),           // 12: weir.v1.OperatorState
-	(*Commit)(nil),                  // 13: weir.v1.Commit
-	(*KeyedSnapshot_Watermark)(nil), // 14: weir.v1.KeyedSnapshot.Watermark
-	(*OperatorState_Item)(nil),      // 15: weir.v1.OperatorState.Item
-	(*Plan)(nil),                    // 16: weir.v1.Plan
-	(*timestamppb.Timestamp)(nil),   // 17: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),     // 18: google.protobuf.Duration
+	(*Changes)(nil),                 // 12: weir.v1.Changes
+	(*OperatorState)(nil),           // 13: weir.v1.OperatorState
+	(*Commit)(nil),                  // 14: weir.v1.Commit
+	(*KeyedSnapshot_Watermark)(nil), // 15: weir.v1.KeyedSnapshot.Watermark
+	(*OperatorState_Item)(nil),      // 16: weir.v1.OperatorState.Item
+	(*Plan)(nil),                    // 17: weir.v1.Plan
+	(*timestamppb.Timestamp)(nil),   // 18: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),     // 19: google.protobuf.Duration
 }
 var file_weir_v1_snapshot_proto_depIdxs = []int32{
 	1,  // 0: weir.v1.Barrier.kind:type_name -> weir.v1.Barrier.Kind
 	4,  // 1: weir.v1.Manifest.barrier:type_name -> weir.v1.Barrier
-	16, // 2: weir.v1.Manifest.plan:type_name -> weir.v1.Plan
+	17, // 2: weir.v1.Manifest.plan:type_name -> weir.v1.Plan
 	3,  // 3: weir.v1.Manifest.parts:type_name -> weir.v1.File
-	17, // 4: weir.v1.Manifest.taken:type_name -> google.protobuf.Timestamp
+	18, // 4: weir.v1.Manifest.taken:type_name -> google.protobuf.Timestamp
 	0,  // 5: weir.v1.Manifest.backend:type_name -> weir.v1.Backend
-	18, // 6: weir.v1.Manifest.checkpoint_interval:type_name -> google.protobuf.Duration
+	19, // 6: weir.v1.Manifest.checkpoint_interval:type_name -> google.protobuf.Duration
 	6,  // 7: weir.v1.Manifest.outlines:type_name -> weir.v1.Outline
 	7,  // 8: weir.v1.Outline.part:type_name -> weir.v1.Part
 	8,  // 9: weir.v1.Part.operators:type_name -> weir.v1.OperatorSnapshot
 	11, // 10: weir.v1.OperatorSnapshot.keyed:type_name -> weir.v1.KeyedSnapshot
-	12, // 11: weir.v1.OperatorSnapshot.states:type_name -> weir.v1.OperatorState
-	13, // 12: weir.v1.OperatorSnapshot.commits:type_name -> weir.v1.Commit
+	13, // 11: weir.v1.OperatorSnapshot.states:type_name -> weir.v1.OperatorState
+	14, // 12: weir.v1.OperatorSnapshot.commits:type_name -> weir.v1.Commit
 	9,  // 13: weir.v1.OperatorSnapshot.in_flight:type_name -> weir.v1.InFlight
 	10, // 14: weir.v1.KeyedSnapshot.groups:type_name -> weir.v1.KeyGroups
 	2,  // 15: weir.v1.KeyedSnapshot.format:type_name -> weir.v1.KeyedSnapshot.Format
 	3,  // 16: weir.v1.KeyedSnapshot.files:type_name -> weir.v1.File
-	14, // 17: weir.v1.KeyedSnapshot.watermarks:type_name -> weir.v1.KeyedSnapshot.Watermark
-	15, // 18: weir.v1.OperatorState.items:type_name -> weir.v1.OperatorState.Item
-	3,  // 19: weir.v1.Commit.files:type_name -> weir.v1.File
-	10, // 20: weir.v1.KeyedSnapshot.Watermark.groups:type_name -> weir.v1.KeyGroups
-	21, // [21:21] is the sub-list for method output_type
-	21, // [21:21] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	15, // 17: weir.v1.KeyedSnapshot.watermarks:type_name -> weir.v1.KeyedSnapshot.Watermark
+	12, // 18: weir.v1.KeyedSnapshot.changes:type_name -> weir.v1.Changes
+	3,  // 19: weir.v1.Changes.files:type_name -> weir.v1.File
+	16, // 20: weir.v1.OperatorState.items:type_name -> weir.v1.OperatorState.Item
+	3,  // 21: weir.v1.Commit.files:type_name -> weir.v1.File
+	10, // 22: weir.v1.KeyedSnapshot.Watermark.groups:type_name -> weir.v1.KeyGroups
+	23, // [23:23] is the sub-list for method output_type
+	23, // [23:23] is the sub-list for method input_type
+	23, // [23:23] is the sub-list for extension type_name
+	23, // [23:23] is the sub-list for extension extendee
+	0,  // [0:23] is the sub-list for field type_name
 }
 
 func init() { file_weir_v1_snapshot_proto_init() }
@@ -1309,14 +1390,14 @@ func file_weir_v1_snapshot_proto_init() {
 	}
 	file_weir_v1_plan_proto_init()
 	file_weir_v1_snapshot_proto_msgTypes[0].OneofWrappers = []any{}
-	file_weir_v1_snapshot_proto_msgTypes[12].OneofWrappers = []any{}
+	file_weir_v1_snapshot_proto_msgTypes[13].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weir_v1_snapshot_proto_rawDesc), len(file_weir_v1_snapshot_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   13,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

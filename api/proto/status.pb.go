@@ -204,6 +204,12 @@ type JobStatus struct {
 	Savepoint string `protobuf:"bytes,31,opt,name=savepoint,proto3" json:"savepoint,omitempty"`
 	// What the operation is waiting for right now, if anything.
 	OperationWait *OperationWait `protobuf:"bytes,40,opt,name=operation_wait,json=operationWait,proto3" json:"operation_wait,omitempty"`
+	// The followers that prepare a rescale, an upgrade or a move.
+	Followers *FollowerStatus `protobuf:"bytes,80,opt,name=followers,proto3" json:"followers,omitempty"`
+	// Set if the job is to keep a standby.
+	Standby *FollowerStatus `protobuf:"bytes,81,opt,name=standby,proto3" json:"standby,omitempty"`
+	// Why the latest rescale, upgrade or move had to stop the job before loading its state, if it had to.
+	StoppedFirst *Incident `protobuf:"bytes,82,opt,name=stopped_first,json=stoppedFirst,proto3" json:"stopped_first,omitempty"`
 	// The mirrors of its state, in the order of their first subtasks.
 	Mirrors       []*MirrorStatus `protobuf:"bytes,50,rep,name=mirrors,proto3" json:"mirrors,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -492,6 +498,27 @@ func (x *JobStatus) GetOperationWait() *OperationWait {
 	return nil
 }
 
+func (x *JobStatus) GetFollowers() *FollowerStatus {
+	if x != nil {
+		return x.Followers
+	}
+	return nil
+}
+
+func (x *JobStatus) GetStandby() *FollowerStatus {
+	if x != nil {
+		return x.Standby
+	}
+	return nil
+}
+
+func (x *JobStatus) GetStoppedFirst() *Incident {
+	if x != nil {
+		return x.StoppedFirst
+	}
+	return nil
+}
+
 func (x *JobStatus) GetMirrors() []*MirrorStatus {
 	if x != nil {
 		return x.Mirrors
@@ -552,6 +579,111 @@ func (x *ParallelismRange) GetMax() uint32 {
 	return 0
 }
 
+// FollowerStatus describes the workers that load a job's state while it runs.
+type FollowerStatus struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The ids of their TaskManagers, sorted. Empty if there are no followers now.
+	Taskmanagers []string `protobuf:"bytes,1,rep,name=taskmanagers,proto3" json:"taskmanagers,omitempty"`
+	// Why there are none, in plain words.
+	Obstacle string `protobuf:"bytes,2,opt,name=obstacle,proto3" json:"obstacle,omitempty"`
+	// Whether they have loaded and stored their first checkpoint. Until then, the next three say how far they are.
+	Loaded     bool                 `protobuf:"varint,3,opt,name=loaded,proto3" json:"loaded,omitempty"`
+	TotalBytes int64                `protobuf:"varint,4,opt,name=total_bytes,json=totalBytes,proto3" json:"total_bytes,omitempty"`
+	DoneBytes  int64                `protobuf:"varint,5,opt,name=done_bytes,json=doneBytes,proto3" json:"done_bytes,omitempty"`
+	Left       *durationpb.Duration `protobuf:"bytes,6,opt,name=left,proto3" json:"left,omitempty"`
+	// How many completed checkpoints they have yet to apply, and how long ago the oldest of those completed.
+	CheckpointsBehind uint32               `protobuf:"varint,7,opt,name=checkpoints_behind,json=checkpointsBehind,proto3" json:"checkpoints_behind,omitempty"`
+	Behind            *durationpb.Duration `protobuf:"bytes,8,opt,name=behind,proto3" json:"behind,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
+}
+
+func (x *FollowerStatus) Reset() {
+	*x = FollowerStatus{}
+	mi := &file_weir_v1_status_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FollowerStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FollowerStatus) ProtoMessage() {}
+
+func (x *FollowerStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_status_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FollowerStatus.ProtoReflect.Descriptor instead.
+func (*FollowerStatus) Descriptor() ([]byte, []int) {
+	return file_weir_v1_status_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *FollowerStatus) GetTaskmanagers() []string {
+	if x != nil {
+		return x.Taskmanagers
+	}
+	return nil
+}
+
+func (x *FollowerStatus) GetObstacle() string {
+	if x != nil {
+		return x.Obstacle
+	}
+	return ""
+}
+
+func (x *FollowerStatus) GetLoaded() bool {
+	if x != nil {
+		return x.Loaded
+	}
+	return false
+}
+
+func (x *FollowerStatus) GetTotalBytes() int64 {
+	if x != nil {
+		return x.TotalBytes
+	}
+	return 0
+}
+
+func (x *FollowerStatus) GetDoneBytes() int64 {
+	if x != nil {
+		return x.DoneBytes
+	}
+	return 0
+}
+
+func (x *FollowerStatus) GetLeft() *durationpb.Duration {
+	if x != nil {
+		return x.Left
+	}
+	return nil
+}
+
+func (x *FollowerStatus) GetCheckpointsBehind() uint32 {
+	if x != nil {
+		return x.CheckpointsBehind
+	}
+	return 0
+}
+
+func (x *FollowerStatus) GetBehind() *durationpb.Duration {
+	if x != nil {
+		return x.Behind
+	}
+	return nil
+}
+
 // OperationWait is a wait of a savepoint, stop, rescale, upgrade or move.
 type OperationWait struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -566,7 +698,7 @@ type OperationWait struct {
 
 func (x *OperationWait) Reset() {
 	*x = OperationWait{}
-	mi := &file_weir_v1_status_proto_msgTypes[2]
+	mi := &file_weir_v1_status_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -578,7 +710,7 @@ func (x *OperationWait) String() string {
 func (*OperationWait) ProtoMessage() {}
 
 func (x *OperationWait) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_status_proto_msgTypes[2]
+	mi := &file_weir_v1_status_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -591,7 +723,7 @@ func (x *OperationWait) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OperationWait.ProtoReflect.Descriptor instead.
 func (*OperationWait) Descriptor() ([]byte, []int) {
-	return file_weir_v1_status_proto_rawDescGZIP(), []int{2}
+	return file_weir_v1_status_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *OperationWait) GetWhat() string {
@@ -637,7 +769,7 @@ type WorkerStatus struct {
 
 func (x *WorkerStatus) Reset() {
 	*x = WorkerStatus{}
-	mi := &file_weir_v1_status_proto_msgTypes[3]
+	mi := &file_weir_v1_status_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -649,7 +781,7 @@ func (x *WorkerStatus) String() string {
 func (*WorkerStatus) ProtoMessage() {}
 
 func (x *WorkerStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_status_proto_msgTypes[3]
+	mi := &file_weir_v1_status_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -662,7 +794,7 @@ func (x *WorkerStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerStatus.ProtoReflect.Descriptor instead.
 func (*WorkerStatus) Descriptor() ([]byte, []int) {
-	return file_weir_v1_status_proto_rawDescGZIP(), []int{3}
+	return file_weir_v1_status_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *WorkerStatus) GetTaskmanager() string {
@@ -744,7 +876,7 @@ type Completed struct {
 
 func (x *Completed) Reset() {
 	*x = Completed{}
-	mi := &file_weir_v1_status_proto_msgTypes[4]
+	mi := &file_weir_v1_status_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -756,7 +888,7 @@ func (x *Completed) String() string {
 func (*Completed) ProtoMessage() {}
 
 func (x *Completed) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_status_proto_msgTypes[4]
+	mi := &file_weir_v1_status_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -769,7 +901,7 @@ func (x *Completed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Completed.ProtoReflect.Descriptor instead.
 func (*Completed) Descriptor() ([]byte, []int) {
-	return file_weir_v1_status_proto_rawDescGZIP(), []int{4}
+	return file_weir_v1_status_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Completed) GetBarrier() *Barrier {
@@ -835,7 +967,7 @@ type CheckpointStatus struct {
 
 func (x *CheckpointStatus) Reset() {
 	*x = CheckpointStatus{}
-	mi := &file_weir_v1_status_proto_msgTypes[5]
+	mi := &file_weir_v1_status_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -847,7 +979,7 @@ func (x *CheckpointStatus) String() string {
 func (*CheckpointStatus) ProtoMessage() {}
 
 func (x *CheckpointStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_status_proto_msgTypes[5]
+	mi := &file_weir_v1_status_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -860,7 +992,7 @@ func (x *CheckpointStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckpointStatus.ProtoReflect.Descriptor instead.
 func (*CheckpointStatus) Descriptor() ([]byte, []int) {
-	return file_weir_v1_status_proto_rawDescGZIP(), []int{5}
+	return file_weir_v1_status_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *CheckpointStatus) GetBarrier() *Barrier {
@@ -940,7 +1072,7 @@ type Incident struct {
 
 func (x *Incident) Reset() {
 	*x = Incident{}
-	mi := &file_weir_v1_status_proto_msgTypes[6]
+	mi := &file_weir_v1_status_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -952,7 +1084,7 @@ func (x *Incident) String() string {
 func (*Incident) ProtoMessage() {}
 
 func (x *Incident) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_status_proto_msgTypes[6]
+	mi := &file_weir_v1_status_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -965,7 +1097,7 @@ func (x *Incident) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Incident.ProtoReflect.Descriptor instead.
 func (*Incident) Descriptor() ([]byte, []int) {
-	return file_weir_v1_status_proto_rawDescGZIP(), []int{6}
+	return file_weir_v1_status_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Incident) GetTime() *timestamppb.Timestamp {
@@ -1018,7 +1150,7 @@ type ClusterStatus struct {
 
 func (x *ClusterStatus) Reset() {
 	*x = ClusterStatus{}
-	mi := &file_weir_v1_status_proto_msgTypes[7]
+	mi := &file_weir_v1_status_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1030,7 +1162,7 @@ func (x *ClusterStatus) String() string {
 func (*ClusterStatus) ProtoMessage() {}
 
 func (x *ClusterStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_status_proto_msgTypes[7]
+	mi := &file_weir_v1_status_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1043,7 +1175,7 @@ func (x *ClusterStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClusterStatus.ProtoReflect.Descriptor instead.
 func (*ClusterStatus) Descriptor() ([]byte, []int) {
-	return file_weir_v1_status_proto_rawDescGZIP(), []int{7}
+	return file_weir_v1_status_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *ClusterStatus) GetLeader() string {
@@ -1131,7 +1263,7 @@ type TaskManagerStatus struct {
 
 func (x *TaskManagerStatus) Reset() {
 	*x = TaskManagerStatus{}
-	mi := &file_weir_v1_status_proto_msgTypes[8]
+	mi := &file_weir_v1_status_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1143,7 +1275,7 @@ func (x *TaskManagerStatus) String() string {
 func (*TaskManagerStatus) ProtoMessage() {}
 
 func (x *TaskManagerStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_status_proto_msgTypes[8]
+	mi := &file_weir_v1_status_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1156,7 +1288,7 @@ func (x *TaskManagerStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskManagerStatus.ProtoReflect.Descriptor instead.
 func (*TaskManagerStatus) Descriptor() ([]byte, []int) {
-	return file_weir_v1_status_proto_rawDescGZIP(), []int{8}
+	return file_weir_v1_status_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *TaskManagerStatus) GetId() string {
@@ -1246,7 +1378,7 @@ type CheckpointStatus_Subtask struct {
 
 func (x *CheckpointStatus_Subtask) Reset() {
 	*x = CheckpointStatus_Subtask{}
-	mi := &file_weir_v1_status_proto_msgTypes[9]
+	mi := &file_weir_v1_status_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1258,7 +1390,7 @@ func (x *CheckpointStatus_Subtask) String() string {
 func (*CheckpointStatus_Subtask) ProtoMessage() {}
 
 func (x *CheckpointStatus_Subtask) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_status_proto_msgTypes[9]
+	mi := &file_weir_v1_status_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1271,7 +1403,7 @@ func (x *CheckpointStatus_Subtask) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckpointStatus_Subtask.ProtoReflect.Descriptor instead.
 func (*CheckpointStatus_Subtask) Descriptor() ([]byte, []int) {
-	return file_weir_v1_status_proto_rawDescGZIP(), []int{5, 0}
+	return file_weir_v1_status_proto_rawDescGZIP(), []int{6, 0}
 }
 
 func (x *CheckpointStatus_Subtask) GetTask() uint32 {
@@ -1292,7 +1424,7 @@ var File_weir_v1_status_proto protoreflect.FileDescriptor
 
 const file_weir_v1_status_proto_rawDesc = "" +
 	"\n" +
-	"\x14weir/v1/status.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14weir/v1/mirror.proto\x1a\x12weir/v1/plan.proto\x1a\x16weir/v1/snapshot.proto\x1a\x14weir/v1/worker.proto\"\x82\r\n" +
+	"\x14weir/v1/status.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14weir/v1/mirror.proto\x1a\x12weir/v1/plan.proto\x1a\x16weir/v1/snapshot.proto\x1a\x14weir/v1/worker.proto\"\xa4\x0e\n" +
 	"\tJobStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12'\n" +
@@ -1332,11 +1464,25 @@ const file_weir_v1_status_proto_rawDesc = "" +
 	"\n" +
 	"folder_url\x18\x1e \x01(\tR\tfolderUrl\x12\x1c\n" +
 	"\tsavepoint\x18\x1f \x01(\tR\tsavepoint\x12=\n" +
-	"\x0eoperation_wait\x18( \x01(\v2\x16.weir.v1.OperationWaitR\roperationWait\x12/\n" +
+	"\x0eoperation_wait\x18( \x01(\v2\x16.weir.v1.OperationWaitR\roperationWait\x125\n" +
+	"\tfollowers\x18P \x01(\v2\x17.weir.v1.FollowerStatusR\tfollowers\x121\n" +
+	"\astandby\x18Q \x01(\v2\x17.weir.v1.FollowerStatusR\astandby\x126\n" +
+	"\rstopped_first\x18R \x01(\v2\x11.weir.v1.IncidentR\fstoppedFirst\x12/\n" +
 	"\amirrors\x182 \x03(\v2\x15.weir.v1.MirrorStatusR\amirrors\"6\n" +
 	"\x10ParallelismRange\x12\x10\n" +
 	"\x03min\x18\x01 \x01(\rR\x03min\x12\x10\n" +
-	"\x03max\x18\x02 \x01(\rR\x03max\"f\n" +
+	"\x03max\x18\x02 \x01(\rR\x03max\"\xb9\x02\n" +
+	"\x0eFollowerStatus\x12\"\n" +
+	"\ftaskmanagers\x18\x01 \x03(\tR\ftaskmanagers\x12\x1a\n" +
+	"\bobstacle\x18\x02 \x01(\tR\bobstacle\x12\x16\n" +
+	"\x06loaded\x18\x03 \x01(\bR\x06loaded\x12\x1f\n" +
+	"\vtotal_bytes\x18\x04 \x01(\x03R\n" +
+	"totalBytes\x12\x1d\n" +
+	"\n" +
+	"done_bytes\x18\x05 \x01(\x03R\tdoneBytes\x12-\n" +
+	"\x04left\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\x04left\x12-\n" +
+	"\x12checkpoints_behind\x18\a \x01(\rR\x11checkpointsBehind\x121\n" +
+	"\x06behind\x18\b \x01(\v2\x19.google.protobuf.DurationR\x06behind\"f\n" +
 	"\rOperationWait\x12\x12\n" +
 	"\x04what\x18\x01 \x01(\tR\x04what\x12\x12\n" +
 	"\x04then\x18\x02 \x01(\tR\x04then\x12-\n" +
@@ -1432,77 +1578,83 @@ func file_weir_v1_status_proto_rawDescGZIP() []byte {
 }
 
 var file_weir_v1_status_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_weir_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_weir_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_weir_v1_status_proto_goTypes = []any{
 	(JobState)(0),                    // 0: weir.v1.JobState
 	(Shortage)(0),                    // 1: weir.v1.Shortage
 	(*JobStatus)(nil),                // 2: weir.v1.JobStatus
 	(*ParallelismRange)(nil),         // 3: weir.v1.ParallelismRange
-	(*OperationWait)(nil),            // 4: weir.v1.OperationWait
-	(*WorkerStatus)(nil),             // 5: weir.v1.WorkerStatus
-	(*Completed)(nil),                // 6: weir.v1.Completed
-	(*CheckpointStatus)(nil),         // 7: weir.v1.CheckpointStatus
-	(*Incident)(nil),                 // 8: weir.v1.Incident
-	(*ClusterStatus)(nil),            // 9: weir.v1.ClusterStatus
-	(*TaskManagerStatus)(nil),        // 10: weir.v1.TaskManagerStatus
-	(*CheckpointStatus_Subtask)(nil), // 11: weir.v1.CheckpointStatus.Subtask
-	(Backend)(0),                     // 12: weir.v1.Backend
-	(*durationpb.Duration)(nil),      // 13: google.protobuf.Duration
-	(*Plan)(nil),                     // 14: weir.v1.Plan
-	(*timestamppb.Timestamp)(nil),    // 15: google.protobuf.Timestamp
-	(*Trouble)(nil),                  // 16: weir.v1.Trouble
-	(*MirrorStatus)(nil),             // 17: weir.v1.MirrorStatus
-	(*Stats)(nil),                    // 18: weir.v1.Stats
-	(*Barrier)(nil),                  // 19: weir.v1.Barrier
-	(*File)(nil),                     // 20: weir.v1.File
-	(*Ack)(nil),                      // 21: weir.v1.Ack
-	(*Failure)(nil),                  // 22: weir.v1.Failure
+	(*FollowerStatus)(nil),           // 4: weir.v1.FollowerStatus
+	(*OperationWait)(nil),            // 5: weir.v1.OperationWait
+	(*WorkerStatus)(nil),             // 6: weir.v1.WorkerStatus
+	(*Completed)(nil),                // 7: weir.v1.Completed
+	(*CheckpointStatus)(nil),         // 8: weir.v1.CheckpointStatus
+	(*Incident)(nil),                 // 9: weir.v1.Incident
+	(*ClusterStatus)(nil),            // 10: weir.v1.ClusterStatus
+	(*TaskManagerStatus)(nil),        // 11: weir.v1.TaskManagerStatus
+	(*CheckpointStatus_Subtask)(nil), // 12: weir.v1.CheckpointStatus.Subtask
+	(Backend)(0),                     // 13: weir.v1.Backend
+	(*durationpb.Duration)(nil),      // 14: google.protobuf.Duration
+	(*Plan)(nil),                     // 15: weir.v1.Plan
+	(*timestamppb.Timestamp)(nil),    // 16: google.protobuf.Timestamp
+	(*Trouble)(nil),                  // 17: weir.v1.Trouble
+	(*MirrorStatus)(nil),             // 18: weir.v1.MirrorStatus
+	(*Stats)(nil),                    // 19: weir.v1.Stats
+	(*Barrier)(nil),                  // 20: weir.v1.Barrier
+	(*File)(nil),                     // 21: weir.v1.File
+	(*Ack)(nil),                      // 22: weir.v1.Ack
+	(*Failure)(nil),                  // 23: weir.v1.Failure
 }
 var file_weir_v1_status_proto_depIdxs = []int32{
 	0,  // 0: weir.v1.JobStatus.state:type_name -> weir.v1.JobState
 	3,  // 1: weir.v1.JobStatus.autoscale:type_name -> weir.v1.ParallelismRange
-	12, // 2: weir.v1.JobStatus.backend:type_name -> weir.v1.Backend
-	13, // 3: weir.v1.JobStatus.checkpoint_interval:type_name -> google.protobuf.Duration
-	14, // 4: weir.v1.JobStatus.plan:type_name -> weir.v1.Plan
-	15, // 5: weir.v1.JobStatus.now:type_name -> google.protobuf.Timestamp
-	15, // 6: weir.v1.JobStatus.submitted:type_name -> google.protobuf.Timestamp
-	15, // 7: weir.v1.JobStatus.running_since:type_name -> google.protobuf.Timestamp
-	15, // 8: weir.v1.JobStatus.ended:type_name -> google.protobuf.Timestamp
+	13, // 2: weir.v1.JobStatus.backend:type_name -> weir.v1.Backend
+	14, // 3: weir.v1.JobStatus.checkpoint_interval:type_name -> google.protobuf.Duration
+	15, // 4: weir.v1.JobStatus.plan:type_name -> weir.v1.Plan
+	16, // 5: weir.v1.JobStatus.now:type_name -> google.protobuf.Timestamp
+	16, // 6: weir.v1.JobStatus.submitted:type_name -> google.protobuf.Timestamp
+	16, // 7: weir.v1.JobStatus.running_since:type_name -> google.protobuf.Timestamp
+	16, // 8: weir.v1.JobStatus.ended:type_name -> google.protobuf.Timestamp
 	1,  // 9: weir.v1.JobStatus.shortage:type_name -> weir.v1.Shortage
-	16, // 10: weir.v1.JobStatus.trouble_details:type_name -> weir.v1.Trouble
-	8,  // 11: weir.v1.JobStatus.failures:type_name -> weir.v1.Incident
-	5,  // 12: weir.v1.JobStatus.workers:type_name -> weir.v1.WorkerStatus
-	6,  // 13: weir.v1.JobStatus.retained:type_name -> weir.v1.Completed
-	7,  // 14: weir.v1.JobStatus.history:type_name -> weir.v1.CheckpointStatus
-	7,  // 15: weir.v1.JobStatus.in_flight:type_name -> weir.v1.CheckpointStatus
-	15, // 16: weir.v1.JobStatus.last_checkpoint:type_name -> google.protobuf.Timestamp
-	15, // 17: weir.v1.JobStatus.uncommitted_since:type_name -> google.protobuf.Timestamp
-	4,  // 18: weir.v1.JobStatus.operation_wait:type_name -> weir.v1.OperationWait
-	17, // 19: weir.v1.JobStatus.mirrors:type_name -> weir.v1.MirrorStatus
-	13, // 20: weir.v1.OperationWait.left:type_name -> google.protobuf.Duration
-	18, // 21: weir.v1.WorkerStatus.stats:type_name -> weir.v1.Stats
-	15, // 22: weir.v1.WorkerStatus.reported:type_name -> google.protobuf.Timestamp
-	18, // 23: weir.v1.WorkerStatus.earlier:type_name -> weir.v1.Stats
-	19, // 24: weir.v1.Completed.barrier:type_name -> weir.v1.Barrier
-	20, // 25: weir.v1.Completed.manifest:type_name -> weir.v1.File
-	15, // 26: weir.v1.Completed.triggered:type_name -> google.protobuf.Timestamp
-	13, // 27: weir.v1.Completed.duration:type_name -> google.protobuf.Duration
-	19, // 28: weir.v1.CheckpointStatus.barrier:type_name -> weir.v1.Barrier
-	15, // 29: weir.v1.CheckpointStatus.triggered:type_name -> google.protobuf.Timestamp
-	15, // 30: weir.v1.CheckpointStatus.completed:type_name -> google.protobuf.Timestamp
-	15, // 31: weir.v1.CheckpointStatus.committed:type_name -> google.protobuf.Timestamp
-	21, // 32: weir.v1.CheckpointStatus.acks:type_name -> weir.v1.Ack
-	11, // 33: weir.v1.CheckpointStatus.missing:type_name -> weir.v1.CheckpointStatus.Subtask
-	15, // 34: weir.v1.Incident.time:type_name -> google.protobuf.Timestamp
-	22, // 35: weir.v1.Incident.failure:type_name -> weir.v1.Failure
-	10, // 36: weir.v1.ClusterStatus.taskmanagers:type_name -> weir.v1.TaskManagerStatus
-	16, // 37: weir.v1.ClusterStatus.trouble_details:type_name -> weir.v1.Trouble
-	15, // 38: weir.v1.TaskManagerStatus.joined:type_name -> google.protobuf.Timestamp
-	39, // [39:39] is the sub-list for method output_type
-	39, // [39:39] is the sub-list for method input_type
-	39, // [39:39] is the sub-list for extension type_name
-	39, // [39:39] is the sub-list for extension extendee
-	0,  // [0:39] is the sub-list for field type_name
+	17, // 10: weir.v1.JobStatus.trouble_details:type_name -> weir.v1.Trouble
+	9,  // 11: weir.v1.JobStatus.failures:type_name -> weir.v1.Incident
+	6,  // 12: weir.v1.JobStatus.workers:type_name -> weir.v1.WorkerStatus
+	7,  // 13: weir.v1.JobStatus.retained:type_name -> weir.v1.Completed
+	8,  // 14: weir.v1.JobStatus.history:type_name -> weir.v1.CheckpointStatus
+	8,  // 15: weir.v1.JobStatus.in_flight:type_name -> weir.v1.CheckpointStatus
+	16, // 16: weir.v1.JobStatus.last_checkpoint:type_name -> google.protobuf.Timestamp
+	16, // 17: weir.v1.JobStatus.uncommitted_since:type_name -> google.protobuf.Timestamp
+	5,  // 18: weir.v1.JobStatus.operation_wait:type_name -> weir.v1.OperationWait
+	4,  // 19: weir.v1.JobStatus.followers:type_name -> weir.v1.FollowerStatus
+	4,  // 20: weir.v1.JobStatus.standby:type_name -> weir.v1.FollowerStatus
+	9,  // 21: weir.v1.JobStatus.stopped_first:type_name -> weir.v1.Incident
+	18, // 22: weir.v1.JobStatus.mirrors:type_name -> weir.v1.MirrorStatus
+	14, // 23: weir.v1.FollowerStatus.left:type_name -> google.protobuf.Duration
+	14, // 24: weir.v1.FollowerStatus.behind:type_name -> google.protobuf.Duration
+	14, // 25: weir.v1.OperationWait.left:type_name -> google.protobuf.Duration
+	19, // 26: weir.v1.WorkerStatus.stats:type_name -> weir.v1.Stats
+	16, // 27: weir.v1.WorkerStatus.reported:type_name -> google.protobuf.Timestamp
+	19, // 28: weir.v1.WorkerStatus.earlier:type_name -> weir.v1.Stats
+	20, // 29: weir.v1.Completed.barrier:type_name -> weir.v1.Barrier
+	21, // 30: weir.v1.Completed.manifest:type_name -> weir.v1.File
+	16, // 31: weir.v1.Completed.triggered:type_name -> google.protobuf.Timestamp
+	14, // 32: weir.v1.Completed.duration:type_name -> google.protobuf.Duration
+	20, // 33: weir.v1.CheckpointStatus.barrier:type_name -> weir.v1.Barrier
+	16, // 34: weir.v1.CheckpointStatus.triggered:type_name -> google.protobuf.Timestamp
+	16, // 35: weir.v1.CheckpointStatus.completed:type_name -> google.protobuf.Timestamp
+	16, // 36: weir.v1.CheckpointStatus.committed:type_name -> google.protobuf.Timestamp
+	22, // 37: weir.v1.CheckpointStatus.acks:type_name -> weir.v1.Ack
+	12, // 38: weir.v1.CheckpointStatus.missing:type_name -> weir.v1.CheckpointStatus.Subtask
+	16, // 39: weir.v1.Incident.time:type_name -> google.protobuf.Timestamp
+	23, // 40: weir.v1.Incident.failure:type_name -> weir.v1.Failure
+	11, // 41: weir.v1.ClusterStatus.taskmanagers:type_name -> weir.v1.TaskManagerStatus
+	17, // 42: weir.v1.ClusterStatus.trouble_details:type_name -> weir.v1.Trouble
+	16, // 43: weir.v1.TaskManagerStatus.joined:type_name -> google.protobuf.Timestamp
+	44, // [44:44] is the sub-list for method output_type
+	44, // [44:44] is the sub-list for method input_type
+	44, // [44:44] is the sub-list for extension type_name
+	44, // [44:44] is the sub-list for extension extendee
+	0,  // [0:44] is the sub-list for field type_name
 }
 
 func init() { file_weir_v1_status_proto_init() }
@@ -1520,7 +1672,7 @@ func file_weir_v1_status_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weir_v1_status_proto_rawDesc), len(file_weir_v1_status_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   10,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

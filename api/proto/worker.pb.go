@@ -84,7 +84,7 @@ func (x Failure_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Failure_Kind.Descriptor instead.
 func (Failure_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_weir_v1_worker_proto_rawDescGZIP(), []int{13, 0}
+	return file_weir_v1_worker_proto_rawDescGZIP(), []int{15, 0}
 }
 
 type Trouble_Kind int32
@@ -147,7 +147,7 @@ func (x Trouble_Kind) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use Trouble_Kind.Descriptor instead.
 func (Trouble_Kind) EnumDescriptor() ([]byte, []int) {
-	return file_weir_v1_worker_proto_rawDescGZIP(), []int{15, 0}
+	return file_weir_v1_worker_proto_rawDescGZIP(), []int{17, 0}
 }
 
 // Init is what a worker needs from its own TaskManager.
@@ -295,6 +295,8 @@ type Command struct {
 	//	*Command_Pause
 	//	*Command_Profile
 	//	*Command_Lost
+	//	*Command_Follow
+	//	*Command_FollowNext
 	//	*Command_Suspend
 	Command       isCommand_Command `protobuf_oneof:"command"`
 	unknownFields protoimpl.UnknownFields
@@ -392,6 +394,24 @@ func (x *Command) GetLost() *LostFiles {
 	return nil
 }
 
+func (x *Command) GetFollow() *Follow {
+	if x != nil {
+		if x, ok := x.Command.(*Command_Follow); ok {
+			return x.Follow
+		}
+	}
+	return nil
+}
+
+func (x *Command) GetFollowNext() *File {
+	if x != nil {
+		if x, ok := x.Command.(*Command_FollowNext); ok {
+			return x.FollowNext
+		}
+	}
+	return nil
+}
+
 func (x *Command) GetSuspend() bool {
 	if x != nil {
 		if x, ok := x.Command.(*Command_Suspend); ok {
@@ -436,6 +456,16 @@ type Command_Lost struct {
 	Lost *LostFiles `protobuf:"bytes,12,opt,name=lost,proto3,oneof"`
 }
 
+type Command_Follow struct {
+	// Sent at most once, before Deploy, to a worker whose Ready says that it can follow.
+	Follow *Follow `protobuf:"bytes,80,opt,name=follow,proto3,oneof"`
+}
+
+type Command_FollowNext struct {
+	// The manifest of the next checkpoint to follow. Each is sent once, in order.
+	FollowNext *File `protobuf:"bytes,81,opt,name=follow_next,json=followNext,proto3,oneof"`
+}
+
 type Command_Suspend struct {
 	// Sent by the TaskManager: whether all tasks must take no input, because a stage
 	// here is full and there is no leader to pause the sources.
@@ -453,6 +483,10 @@ func (*Command_Pause) isCommand_Command() {}
 func (*Command_Profile) isCommand_Command() {}
 
 func (*Command_Lost) isCommand_Command() {}
+
+func (*Command_Follow) isCommand_Command() {}
+
+func (*Command_FollowNext) isCommand_Command() {}
 
 func (*Command_Suspend) isCommand_Command() {}
 
@@ -780,6 +814,154 @@ func (x *Deploy) GetDropField() []string {
 	return nil
 }
 
+// Follow has a worker load its keyed state while an earlier attempt still runs. The worker is a follower until
+// it is deployed. It answers with Following, twice a second and whenever it has finished with a checkpoint.
+type Follow struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What the worker's Deploy is expected to say. Its `restore` is the first checkpoint to follow, and its
+	// `attempt` the one that took it. If the real Deploy does not fit, the worker restores as if it had not followed.
+	Expected *Deploy `protobuf:"bytes,1,opt,name=expected,proto3" json:"expected,omitempty"`
+	// The name under which the followers keep their own files. No others of the run have it.
+	Name          string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Follow) Reset() {
+	*x = Follow{}
+	mi := &file_weir_v1_worker_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Follow) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Follow) ProtoMessage() {}
+
+func (x *Follow) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_worker_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Follow.ProtoReflect.Descriptor instead.
+func (*Follow) Descriptor() ([]byte, []int) {
+	return file_weir_v1_worker_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Follow) GetExpected() *Deploy {
+	if x != nil {
+		return x.Expected
+	}
+	return nil
+}
+
+func (x *Follow) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+// Following says how far a follower has come.
+type Following struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The latest checkpoint whose state all its subtasks hold, and the latest whose state they have all stored
+	// in files of their own. Both are zero at first.
+	Applied uint64 `protobuf:"varint,1,opt,name=applied,proto3" json:"applied,omitempty"`
+	Saved   uint64 `protobuf:"varint,2,opt,name=saved,proto3" json:"saved,omitempty"`
+	// An estimate of its share of the first checkpoint, and of how much of that is loaded and stored.
+	TotalBytes int64 `protobuf:"varint,3,opt,name=total_bytes,json=totalBytes,proto3" json:"total_bytes,omitempty"`
+	DoneBytes  int64 `protobuf:"varint,4,opt,name=done_bytes,json=doneBytes,proto3" json:"done_bytes,omitempty"`
+	// Whether it has made headway since the last report, as in Stats.
+	Headway bool `protobuf:"varint,5,opt,name=headway,proto3" json:"headway,omitempty"`
+	// Set once it has given up. The kind is JOB if the job's own code failed on the state, FATAL if no other
+	// follower would do better, and RETRYABLE otherwise.
+	Failure       *Failure `protobuf:"bytes,6,opt,name=failure,proto3" json:"failure,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Following) Reset() {
+	*x = Following{}
+	mi := &file_weir_v1_worker_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Following) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Following) ProtoMessage() {}
+
+func (x *Following) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_worker_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Following.ProtoReflect.Descriptor instead.
+func (*Following) Descriptor() ([]byte, []int) {
+	return file_weir_v1_worker_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Following) GetApplied() uint64 {
+	if x != nil {
+		return x.Applied
+	}
+	return 0
+}
+
+func (x *Following) GetSaved() uint64 {
+	if x != nil {
+		return x.Saved
+	}
+	return 0
+}
+
+func (x *Following) GetTotalBytes() int64 {
+	if x != nil {
+		return x.TotalBytes
+	}
+	return 0
+}
+
+func (x *Following) GetDoneBytes() int64 {
+	if x != nil {
+		return x.DoneBytes
+	}
+	return 0
+}
+
+func (x *Following) GetHeadway() bool {
+	if x != nil {
+		return x.Headway
+	}
+	return false
+}
+
+func (x *Following) GetFailure() *Failure {
+	if x != nil {
+		return x.Failure
+	}
+	return nil
+}
+
 // Event goes from a worker to the JobManager.
 type Event struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -795,6 +977,7 @@ type Event struct {
 	//	*Event_StageFull
 	//	*Event_Profiled
 	//	*Event_OutputWaits
+	//	*Event_Following
 	Event         isEvent_Event `protobuf_oneof:"event"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -802,7 +985,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_weir_v1_worker_proto_msgTypes[6]
+	mi := &file_weir_v1_worker_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -814,7 +997,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_worker_proto_msgTypes[6]
+	mi := &file_weir_v1_worker_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -827,7 +1010,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_weir_v1_worker_proto_rawDescGZIP(), []int{6}
+	return file_weir_v1_worker_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Event) GetEvent() isEvent_Event {
@@ -927,6 +1110,15 @@ func (x *Event) GetOutputWaits() *OutputWaits {
 	return nil
 }
 
+func (x *Event) GetFollowing() *Following {
+	if x != nil {
+		if x, ok := x.Event.(*Event_Following); ok {
+			return x.Following
+		}
+	}
+	return nil
+}
+
 type isEvent_Event interface {
 	isEvent_Event()
 }
@@ -975,6 +1167,10 @@ type Event_OutputWaits struct {
 	OutputWaits *OutputWaits `protobuf:"bytes,10,opt,name=output_waits,json=outputWaits,proto3,oneof"`
 }
 
+type Event_Following struct {
+	Following *Following `protobuf:"bytes,80,opt,name=following,proto3,oneof"`
+}
+
 func (*Event_Ready) isEvent_Event() {}
 
 func (*Event_Running) isEvent_Event() {}
@@ -995,6 +1191,8 @@ func (*Event_Profiled) isEvent_Event() {}
 
 func (*Event_OutputWaits) isEvent_Event() {}
 
+func (*Event_Following) isEvent_Event() {}
+
 // Ready is a worker's first event, unless planning fails.
 type Ready struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -1002,6 +1200,8 @@ type Ready struct {
 	Plan     *Plan                  `protobuf:"bytes,2,opt,name=plan,proto3" json:"plan,omitempty"`
 	// Where it accepts records from other workers.
 	Address string `protobuf:"bytes,3,opt,name=address,proto3" json:"address,omitempty"`
+	// Whether it can follow and be followed. A job that was built with the first release cannot.
+	Follows bool `protobuf:"varint,80,opt,name=follows,proto3" json:"follows,omitempty"`
 	// Whether it knows the command `suspend`. The first release's workers do not.
 	CanSuspend    bool `protobuf:"varint,70,opt,name=can_suspend,json=canSuspend,proto3" json:"can_suspend,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1010,7 +1210,7 @@ type Ready struct {
 
 func (x *Ready) Reset() {
 	*x = Ready{}
-	mi := &file_weir_v1_worker_proto_msgTypes[7]
+	mi := &file_weir_v1_worker_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1022,7 +1222,7 @@ func (x *Ready) String() string {
 func (*Ready) ProtoMessage() {}
 
 func (x *Ready) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_worker_proto_msgTypes[7]
+	mi := &file_weir_v1_worker_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1035,7 +1235,7 @@ func (x *Ready) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ready.ProtoReflect.Descriptor instead.
 func (*Ready) Descriptor() ([]byte, []int) {
-	return file_weir_v1_worker_proto_rawDescGZIP(), []int{7}
+	return file_weir_v1_worker_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Ready) GetProtocol() uint32 {
@@ -1059,6 +1259,13 @@ func (x *Ready) GetAddress() string {
 	return ""
 }
 
+func (x *Ready) GetFollows() bool {
+	if x != nil {
+		return x.Follows
+	}
+	return false
+}
+
 func (x *Ready) GetCanSuspend() bool {
 	if x != nil {
 		return x.CanSuspend
@@ -1075,7 +1282,7 @@ type Running struct {
 
 func (x *Running) Reset() {
 	*x = Running{}
-	mi := &file_weir_v1_worker_proto_msgTypes[8]
+	mi := &file_weir_v1_worker_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1087,7 +1294,7 @@ func (x *Running) String() string {
 func (*Running) ProtoMessage() {}
 
 func (x *Running) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_worker_proto_msgTypes[8]
+	mi := &file_weir_v1_worker_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1100,7 +1307,7 @@ func (x *Running) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Running.ProtoReflect.Descriptor instead.
 func (*Running) Descriptor() ([]byte, []int) {
-	return file_weir_v1_worker_proto_rawDescGZIP(), []int{8}
+	return file_weir_v1_worker_proto_rawDescGZIP(), []int{10}
 }
 
 // Drained says that every source of the worker has ended.
@@ -1112,7 +1319,7 @@ type Drained struct {
 
 func (x *Drained) Reset() {
 	*x = Drained{}
-	mi := &file_weir_v1_worker_proto_msgTypes[9]
+	mi := &file_weir_v1_worker_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1124,7 +1331,7 @@ func (x *Drained) String() string {
 func (*Drained) ProtoMessage() {}
 
 func (x *Drained) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_worker_proto_msgTypes[9]
+	mi := &file_weir_v1_worker_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1137,7 +1344,7 @@ func (x *Drained) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Drained.ProtoReflect.Descriptor instead.
 func (*Drained) Descriptor() ([]byte, []int) {
-	return file_weir_v1_worker_proto_rawDescGZIP(), []int{9}
+	return file_weir_v1_worker_proto_rawDescGZIP(), []int{11}
 }
 
 // OutputWaits says that a staged sink has enough output to be worth a checkpoint
@@ -1152,7 +1359,7 @@ type OutputWaits struct {
 
 func (x *OutputWaits) Reset() {
 	*x = OutputWaits{}
-	mi := &file_weir_v1_worker_proto_msgTypes[10]
+	mi := &file_weir_v1_worker_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1164,7 +1371,7 @@ func (x *OutputWaits) String() string {
 func (*OutputWaits) ProtoMessage() {}
 
 func (x *OutputWaits) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_worker_proto_msgTypes[10]
+	mi := &file_weir_v1_worker_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1177,7 +1384,7 @@ func (x *OutputWaits) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OutputWaits.ProtoReflect.Descriptor instead.
 func (*OutputWaits) Descriptor() ([]byte, []int) {
-	return file_weir_v1_worker_proto_rawDescGZIP(), []int{10}
+	return file_weir_v1_worker_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *OutputWaits) GetAfter() uint64 {
@@ -1215,7 +1422,7 @@ type Ack struct {
 
 func (x *Ack) Reset() {
 	*x = Ack{}
-	mi := &file_weir_v1_worker_proto_msgTypes[11]
+	mi := &file_weir_v1_worker_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1227,7 +1434,7 @@ func (x *Ack) String() string {
 func (*Ack) ProtoMessage() {}
 
 func (x *Ack) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_worker_proto_msgTypes[11]
+	mi := &file_weir_v1_worker_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1240,7 +1447,7 @@ func (x *Ack) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ack.ProtoReflect.Descriptor instead.
 func (*Ack) Descriptor() ([]byte, []int) {
-	return file_weir_v1_worker_proto_rawDescGZIP(), []int{11}
+	return file_weir_v1_worker_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Ack) GetCheckpoint() uint64 {
@@ -1337,7 +1544,7 @@ type LostFiles struct {
 
 func (x *LostFiles) Reset() {
 	*x = LostFiles{}
-	mi := &file_weir_v1_worker_proto_msgTypes[12]
+	mi := &file_weir_v1_worker_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1349,7 +1556,7 @@ func (x *LostFiles) String() string {
 func (*LostFiles) ProtoMessage() {}
 
 func (x *LostFiles) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_worker_proto_msgTypes[12]
+	mi := &file_weir_v1_worker_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1362,7 +1569,7 @@ func (x *LostFiles) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LostFiles.ProtoReflect.Descriptor instead.
 func (*LostFiles) Descriptor() ([]byte, []int) {
-	return file_weir_v1_worker_proto_rawDescGZIP(), []int{12}
+	return file_weir_v1_worker_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *LostFiles) GetNames() []string {
@@ -1396,7 +1603,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_weir_v1_worker_proto_msgTypes[13]
+	mi := &file_weir_v1_worker_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1408,7 +1615,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_worker_proto_msgTypes[13]
+	mi := &file_weir_v1_worker_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1421,7 +1628,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_weir_v1_worker_proto_rawDescGZIP(), []int{13}
+	return file_weir_v1_worker_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Failure) GetKind() Failure_Kind {
@@ -1498,7 +1705,7 @@ type Stats struct {
 
 func (x *Stats) Reset() {
 	*x = Stats{}
-	mi := &file_weir_v1_worker_proto_msgTypes[14]
+	mi := &file_weir_v1_worker_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1510,7 +1717,7 @@ func (x *Stats) String() string {
 func (*Stats) ProtoMessage() {}
 
 func (x *Stats) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_worker_proto_msgTypes[14]
+	mi := &file_weir_v1_worker_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1523,7 +1730,7 @@ func (x *Stats) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stats.ProtoReflect.Descriptor instead.
 func (*Stats) Descriptor() ([]byte, []int) {
-	return file_weir_v1_worker_proto_rawDescGZIP(), []int{14}
+	return file_weir_v1_worker_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Stats) GetTasks() []*Stats_Task {
@@ -1584,7 +1791,7 @@ type Trouble struct {
 
 func (x *Trouble) Reset() {
 	*x = Trouble{}
-	mi := &file_weir_v1_worker_proto_msgTypes[15]
+	mi := &file_weir_v1_worker_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1596,7 +1803,7 @@ func (x *Trouble) String() string {
 func (*Trouble) ProtoMessage() {}
 
 func (x *Trouble) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_worker_proto_msgTypes[15]
+	mi := &file_weir_v1_worker_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1609,7 +1816,7 @@ func (x *Trouble) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Trouble.ProtoReflect.Descriptor instead.
 func (*Trouble) Descriptor() ([]byte, []int) {
-	return file_weir_v1_worker_proto_rawDescGZIP(), []int{15}
+	return file_weir_v1_worker_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Trouble) GetKind() Trouble_Kind {
@@ -1676,7 +1883,7 @@ type MemoryExcess struct {
 
 func (x *MemoryExcess) Reset() {
 	*x = MemoryExcess{}
-	mi := &file_weir_v1_worker_proto_msgTypes[16]
+	mi := &file_weir_v1_worker_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1688,7 +1895,7 @@ func (x *MemoryExcess) String() string {
 func (*MemoryExcess) ProtoMessage() {}
 
 func (x *MemoryExcess) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_worker_proto_msgTypes[16]
+	mi := &file_weir_v1_worker_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1701,7 +1908,7 @@ func (x *MemoryExcess) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MemoryExcess.ProtoReflect.Descriptor instead.
 func (*MemoryExcess) Descriptor() ([]byte, []int) {
-	return file_weir_v1_worker_proto_rawDescGZIP(), []int{16}
+	return file_weir_v1_worker_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *MemoryExcess) GetUsed() int64 {
@@ -1749,7 +1956,7 @@ type Deploy_Restore struct {
 
 func (x *Deploy_Restore) Reset() {
 	*x = Deploy_Restore{}
-	mi := &file_weir_v1_worker_proto_msgTypes[17]
+	mi := &file_weir_v1_worker_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1761,7 +1968,7 @@ func (x *Deploy_Restore) String() string {
 func (*Deploy_Restore) ProtoMessage() {}
 
 func (x *Deploy_Restore) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_worker_proto_msgTypes[17]
+	mi := &file_weir_v1_worker_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1860,7 +2067,7 @@ type Stats_Task struct {
 
 func (x *Stats_Task) Reset() {
 	*x = Stats_Task{}
-	mi := &file_weir_v1_worker_proto_msgTypes[18]
+	mi := &file_weir_v1_worker_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1872,7 +2079,7 @@ func (x *Stats_Task) String() string {
 func (*Stats_Task) ProtoMessage() {}
 
 func (x *Stats_Task) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_worker_proto_msgTypes[18]
+	mi := &file_weir_v1_worker_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1885,7 +2092,7 @@ func (x *Stats_Task) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stats_Task.ProtoReflect.Descriptor instead.
 func (*Stats_Task) Descriptor() ([]byte, []int) {
-	return file_weir_v1_worker_proto_rawDescGZIP(), []int{14, 0}
+	return file_weir_v1_worker_proto_rawDescGZIP(), []int{16, 0}
 }
 
 func (x *Stats_Task) GetTask() uint32 {
@@ -2074,7 +2281,7 @@ type Stats_SplitSpan struct {
 
 func (x *Stats_SplitSpan) Reset() {
 	*x = Stats_SplitSpan{}
-	mi := &file_weir_v1_worker_proto_msgTypes[19]
+	mi := &file_weir_v1_worker_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2086,7 +2293,7 @@ func (x *Stats_SplitSpan) String() string {
 func (*Stats_SplitSpan) ProtoMessage() {}
 
 func (x *Stats_SplitSpan) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_worker_proto_msgTypes[19]
+	mi := &file_weir_v1_worker_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2099,7 +2306,7 @@ func (x *Stats_SplitSpan) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stats_SplitSpan.ProtoReflect.Descriptor instead.
 func (*Stats_SplitSpan) Descriptor() ([]byte, []int) {
-	return file_weir_v1_worker_proto_rawDescGZIP(), []int{14, 1}
+	return file_weir_v1_worker_proto_rawDescGZIP(), []int{16, 1}
 }
 
 func (x *Stats_SplitSpan) GetSplit() string {
@@ -2130,7 +2337,7 @@ type Stats_Counter struct {
 
 func (x *Stats_Counter) Reset() {
 	*x = Stats_Counter{}
-	mi := &file_weir_v1_worker_proto_msgTypes[20]
+	mi := &file_weir_v1_worker_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2142,7 +2349,7 @@ func (x *Stats_Counter) String() string {
 func (*Stats_Counter) ProtoMessage() {}
 
 func (x *Stats_Counter) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_worker_proto_msgTypes[20]
+	mi := &file_weir_v1_worker_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2155,7 +2362,7 @@ func (x *Stats_Counter) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stats_Counter.ProtoReflect.Descriptor instead.
 func (*Stats_Counter) Descriptor() ([]byte, []int) {
-	return file_weir_v1_worker_proto_rawDescGZIP(), []int{14, 2}
+	return file_weir_v1_worker_proto_rawDescGZIP(), []int{16, 2}
 }
 
 func (x *Stats_Counter) GetOperator() string {
@@ -2210,14 +2417,17 @@ const file_weir_v1_worker_proto_rawDesc = "" +
 	"\x06memory\x18\n" +
 	" \x01(\x03R\x06memory\x12\x1d\n" +
 	"\n" +
-	"host_limit\x18\v \x01(\x03R\thostLimit\"\x9b\x02\n" +
+	"host_limit\x18\v \x01(\x03R\thostLimit\"\xf8\x02\n" +
 	"\aCommand\x12)\n" +
 	"\x06deploy\x18\x01 \x01(\v2\x0f.weir.v1.DeployH\x00R\x06deploy\x12,\n" +
 	"\atrigger\x18\x02 \x01(\v2\x10.weir.v1.BarrierH\x00R\atrigger\x12\x1c\n" +
 	"\bcomplete\x18\x03 \x01(\x04H\x00R\bcomplete\x12\x16\n" +
 	"\x05pause\x18\x04 \x01(\bH\x00R\x05pause\x120\n" +
 	"\aprofile\x18\x05 \x01(\v2\x14.weir.v1.TakeProfileH\x00R\aprofile\x12(\n" +
-	"\x04lost\x18\f \x01(\v2\x12.weir.v1.LostFilesH\x00R\x04lost\x12\x1a\n" +
+	"\x04lost\x18\f \x01(\v2\x12.weir.v1.LostFilesH\x00R\x04lost\x12)\n" +
+	"\x06follow\x18P \x01(\v2\x0f.weir.v1.FollowH\x00R\x06follow\x120\n" +
+	"\vfollow_next\x18Q \x01(\v2\r.weir.v1.FileH\x00R\n" +
+	"followNext\x12\x1a\n" +
 	"\asuspend\x18F \x01(\bH\x00R\asuspendB\t\n" +
 	"\acommand\"X\n" +
 	"\vTakeProfile\x12\x12\n" +
@@ -2252,7 +2462,19 @@ const file_weir_v1_worker_proto_rawDesc = "" +
 	"\blocation\x18\x01 \x01(\v2\x11.weir.v1.LocationR\blocation\x12)\n" +
 	"\bmanifest\x18\x02 \x01(\v2\r.weir.v1.FileR\bmanifest\x12\x1c\n" +
 	"\tcommitted\x18\x03 \x01(\bR\tcommitted\x12\x14\n" +
-	"\x05ended\x18\x04 \x01(\bR\x05ended\"\xb9\x03\n" +
+	"\x05ended\x18\x04 \x01(\bR\x05ended\"I\n" +
+	"\x06Follow\x12+\n" +
+	"\bexpected\x18\x01 \x01(\v2\x0f.weir.v1.DeployR\bexpected\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\"\xc1\x01\n" +
+	"\tFollowing\x12\x18\n" +
+	"\aapplied\x18\x01 \x01(\x04R\aapplied\x12\x14\n" +
+	"\x05saved\x18\x02 \x01(\x04R\x05saved\x12\x1f\n" +
+	"\vtotal_bytes\x18\x03 \x01(\x03R\n" +
+	"totalBytes\x12\x1d\n" +
+	"\n" +
+	"done_bytes\x18\x04 \x01(\x03R\tdoneBytes\x12\x18\n" +
+	"\aheadway\x18\x05 \x01(\bR\aheadway\x12*\n" +
+	"\afailure\x18\x06 \x01(\v2\x10.weir.v1.FailureR\afailure\"\xed\x03\n" +
 	"\x05Event\x12&\n" +
 	"\x05ready\x18\x01 \x01(\v2\x0e.weir.v1.ReadyH\x00R\x05ready\x12,\n" +
 	"\arunning\x18\x02 \x01(\v2\x10.weir.v1.RunningH\x00R\arunning\x12 \n" +
@@ -2265,12 +2487,14 @@ const file_weir_v1_worker_proto_rawDesc = "" +
 	"stage_full\x18\b \x01(\bH\x00R\tstageFull\x12/\n" +
 	"\bprofiled\x18\t \x01(\v2\x11.weir.v1.ProfiledH\x00R\bprofiled\x129\n" +
 	"\foutput_waits\x18\n" +
-	" \x01(\v2\x14.weir.v1.OutputWaitsH\x00R\voutputWaitsB\a\n" +
-	"\x05event\"\x81\x01\n" +
+	" \x01(\v2\x14.weir.v1.OutputWaitsH\x00R\voutputWaits\x122\n" +
+	"\tfollowing\x18P \x01(\v2\x12.weir.v1.FollowingH\x00R\tfollowingB\a\n" +
+	"\x05event\"\x9b\x01\n" +
 	"\x05Ready\x12\x1a\n" +
 	"\bprotocol\x18\x01 \x01(\rR\bprotocol\x12!\n" +
 	"\x04plan\x18\x02 \x01(\v2\r.weir.v1.PlanR\x04plan\x12\x18\n" +
-	"\aaddress\x18\x03 \x01(\tR\aaddress\x12\x1f\n" +
+	"\aaddress\x18\x03 \x01(\tR\aaddress\x12\x18\n" +
+	"\afollows\x18P \x01(\bR\afollows\x12\x1f\n" +
 	"\vcan_suspend\x18F \x01(\bR\n" +
 	"canSuspend\"\t\n" +
 	"\aRunning\"\t\n" +
@@ -2401,7 +2625,7 @@ func file_weir_v1_worker_proto_rawDescGZIP() []byte {
 }
 
 var file_weir_v1_worker_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_weir_v1_worker_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_weir_v1_worker_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_weir_v1_worker_proto_goTypes = []any{
 	(Failure_Kind)(0),             // 0: weir.v1.Failure.Kind
 	(Trouble_Kind)(0),             // 1: weir.v1.Trouble.Kind
@@ -2411,77 +2635,84 @@ var file_weir_v1_worker_proto_goTypes = []any{
 	(*Profiled)(nil),              // 5: weir.v1.Profiled
 	(*Location)(nil),              // 6: weir.v1.Location
 	(*Deploy)(nil),                // 7: weir.v1.Deploy
-	(*Event)(nil),                 // 8: weir.v1.Event
-	(*Ready)(nil),                 // 9: weir.v1.Ready
-	(*Running)(nil),               // 10: weir.v1.Running
-	(*Drained)(nil),               // 11: weir.v1.Drained
-	(*OutputWaits)(nil),           // 12: weir.v1.OutputWaits
-	(*Ack)(nil),                   // 13: weir.v1.Ack
-	(*LostFiles)(nil),             // 14: weir.v1.LostFiles
-	(*Failure)(nil),               // 15: weir.v1.Failure
-	(*Stats)(nil),                 // 16: weir.v1.Stats
-	(*Trouble)(nil),               // 17: weir.v1.Trouble
-	(*MemoryExcess)(nil),          // 18: weir.v1.MemoryExcess
-	(*Deploy_Restore)(nil),        // 19: weir.v1.Deploy.Restore
-	(*Stats_Task)(nil),            // 20: weir.v1.Stats.Task
-	(*Stats_SplitSpan)(nil),       // 21: weir.v1.Stats.SplitSpan
-	(*Stats_Counter)(nil),         // 22: weir.v1.Stats.Counter
-	(*Barrier)(nil),               // 23: weir.v1.Barrier
-	(*durationpb.Duration)(nil),   // 24: google.protobuf.Duration
-	(Backend)(0),                  // 25: weir.v1.Backend
+	(*Follow)(nil),                // 8: weir.v1.Follow
+	(*Following)(nil),             // 9: weir.v1.Following
+	(*Event)(nil),                 // 10: weir.v1.Event
+	(*Ready)(nil),                 // 11: weir.v1.Ready
+	(*Running)(nil),               // 12: weir.v1.Running
+	(*Drained)(nil),               // 13: weir.v1.Drained
+	(*OutputWaits)(nil),           // 14: weir.v1.OutputWaits
+	(*Ack)(nil),                   // 15: weir.v1.Ack
+	(*LostFiles)(nil),             // 16: weir.v1.LostFiles
+	(*Failure)(nil),               // 17: weir.v1.Failure
+	(*Stats)(nil),                 // 18: weir.v1.Stats
+	(*Trouble)(nil),               // 19: weir.v1.Trouble
+	(*MemoryExcess)(nil),          // 20: weir.v1.MemoryExcess
+	(*Deploy_Restore)(nil),        // 21: weir.v1.Deploy.Restore
+	(*Stats_Task)(nil),            // 22: weir.v1.Stats.Task
+	(*Stats_SplitSpan)(nil),       // 23: weir.v1.Stats.SplitSpan
+	(*Stats_Counter)(nil),         // 24: weir.v1.Stats.Counter
+	(*Barrier)(nil),               // 25: weir.v1.Barrier
 	(*File)(nil),                  // 26: weir.v1.File
-	(*timestamppb.Timestamp)(nil), // 27: google.protobuf.Timestamp
-	(*Plan)(nil),                  // 28: weir.v1.Plan
-	(*Outline)(nil),               // 29: weir.v1.Outline
+	(*durationpb.Duration)(nil),   // 27: google.protobuf.Duration
+	(Backend)(0),                  // 28: weir.v1.Backend
+	(*timestamppb.Timestamp)(nil), // 29: google.protobuf.Timestamp
+	(*Plan)(nil),                  // 30: weir.v1.Plan
+	(*Outline)(nil),               // 31: weir.v1.Outline
 }
 var file_weir_v1_worker_proto_depIdxs = []int32{
 	7,  // 0: weir.v1.Command.deploy:type_name -> weir.v1.Deploy
-	23, // 1: weir.v1.Command.trigger:type_name -> weir.v1.Barrier
+	25, // 1: weir.v1.Command.trigger:type_name -> weir.v1.Barrier
 	4,  // 2: weir.v1.Command.profile:type_name -> weir.v1.TakeProfile
-	14, // 3: weir.v1.Command.lost:type_name -> weir.v1.LostFiles
-	24, // 4: weir.v1.TakeProfile.duration:type_name -> google.protobuf.Duration
-	25, // 5: weir.v1.Deploy.backend:type_name -> weir.v1.Backend
-	6,  // 6: weir.v1.Deploy.storage:type_name -> weir.v1.Location
-	26, // 7: weir.v1.Deploy.marker:type_name -> weir.v1.File
-	19, // 8: weir.v1.Deploy.restore:type_name -> weir.v1.Deploy.Restore
-	27, // 9: weir.v1.Deploy.rewind_time:type_name -> google.protobuf.Timestamp
-	27, // 10: weir.v1.Deploy.now:type_name -> google.protobuf.Timestamp
-	9,  // 11: weir.v1.Event.ready:type_name -> weir.v1.Ready
-	10, // 12: weir.v1.Event.running:type_name -> weir.v1.Running
-	13, // 13: weir.v1.Event.ack:type_name -> weir.v1.Ack
-	11, // 14: weir.v1.Event.drained:type_name -> weir.v1.Drained
-	15, // 15: weir.v1.Event.failure:type_name -> weir.v1.Failure
-	16, // 16: weir.v1.Event.stats:type_name -> weir.v1.Stats
-	5,  // 17: weir.v1.Event.profiled:type_name -> weir.v1.Profiled
-	12, // 18: weir.v1.Event.output_waits:type_name -> weir.v1.OutputWaits
-	28, // 19: weir.v1.Ready.plan:type_name -> weir.v1.Plan
-	26, // 20: weir.v1.Ack.part:type_name -> weir.v1.File
-	24, // 21: weir.v1.Ack.delay:type_name -> google.protobuf.Duration
-	24, // 22: weir.v1.Ack.alignment:type_name -> google.protobuf.Duration
-	24, // 23: weir.v1.Ack.freeze:type_name -> google.protobuf.Duration
-	24, // 24: weir.v1.Ack.upload:type_name -> google.protobuf.Duration
-	26, // 25: weir.v1.Ack.needs:type_name -> weir.v1.File
-	29, // 26: weir.v1.Ack.outline:type_name -> weir.v1.Outline
-	0,  // 27: weir.v1.Failure.kind:type_name -> weir.v1.Failure.Kind
-	20, // 28: weir.v1.Stats.tasks:type_name -> weir.v1.Stats.Task
-	17, // 29: weir.v1.Stats.trouble_details:type_name -> weir.v1.Trouble
-	24, // 30: weir.v1.Stats.uptime:type_name -> google.protobuf.Duration
-	18, // 31: weir.v1.Stats.memory_excess:type_name -> weir.v1.MemoryExcess
-	1,  // 32: weir.v1.Trouble.kind:type_name -> weir.v1.Trouble.Kind
-	6,  // 33: weir.v1.Deploy.Restore.location:type_name -> weir.v1.Location
-	26, // 34: weir.v1.Deploy.Restore.manifest:type_name -> weir.v1.File
-	24, // 35: weir.v1.Stats.Task.idle:type_name -> google.protobuf.Duration
-	24, // 36: weir.v1.Stats.Task.backpressured:type_name -> google.protobuf.Duration
-	22, // 37: weir.v1.Stats.Task.counters:type_name -> weir.v1.Stats.Counter
-	21, // 38: weir.v1.Stats.Task.ahead:type_name -> weir.v1.Stats.SplitSpan
-	21, // 39: weir.v1.Stats.Task.disorder:type_name -> weir.v1.Stats.SplitSpan
-	21, // 40: weir.v1.Stats.Task.quiet:type_name -> weir.v1.Stats.SplitSpan
-	21, // 41: weir.v1.Stats.Task.woke:type_name -> weir.v1.Stats.SplitSpan
-	42, // [42:42] is the sub-list for method output_type
-	42, // [42:42] is the sub-list for method input_type
-	42, // [42:42] is the sub-list for extension type_name
-	42, // [42:42] is the sub-list for extension extendee
-	0,  // [0:42] is the sub-list for field type_name
+	16, // 3: weir.v1.Command.lost:type_name -> weir.v1.LostFiles
+	8,  // 4: weir.v1.Command.follow:type_name -> weir.v1.Follow
+	26, // 5: weir.v1.Command.follow_next:type_name -> weir.v1.File
+	27, // 6: weir.v1.TakeProfile.duration:type_name -> google.protobuf.Duration
+	28, // 7: weir.v1.Deploy.backend:type_name -> weir.v1.Backend
+	6,  // 8: weir.v1.Deploy.storage:type_name -> weir.v1.Location
+	26, // 9: weir.v1.Deploy.marker:type_name -> weir.v1.File
+	21, // 10: weir.v1.Deploy.restore:type_name -> weir.v1.Deploy.Restore
+	29, // 11: weir.v1.Deploy.rewind_time:type_name -> google.protobuf.Timestamp
+	29, // 12: weir.v1.Deploy.now:type_name -> google.protobuf.Timestamp
+	7,  // 13: weir.v1.Follow.expected:type_name -> weir.v1.Deploy
+	17, // 14: weir.v1.Following.failure:type_name -> weir.v1.Failure
+	11, // 15: weir.v1.Event.ready:type_name -> weir.v1.Ready
+	12, // 16: weir.v1.Event.running:type_name -> weir.v1.Running
+	15, // 17: weir.v1.Event.ack:type_name -> weir.v1.Ack
+	13, // 18: weir.v1.Event.drained:type_name -> weir.v1.Drained
+	17, // 19: weir.v1.Event.failure:type_name -> weir.v1.Failure
+	18, // 20: weir.v1.Event.stats:type_name -> weir.v1.Stats
+	5,  // 21: weir.v1.Event.profiled:type_name -> weir.v1.Profiled
+	14, // 22: weir.v1.Event.output_waits:type_name -> weir.v1.OutputWaits
+	9,  // 23: weir.v1.Event.following:type_name -> weir.v1.Following
+	30, // 24: weir.v1.Ready.plan:type_name -> weir.v1.Plan
+	26, // 25: weir.v1.Ack.part:type_name -> weir.v1.File
+	27, // 26: weir.v1.Ack.delay:type_name -> google.protobuf.Duration
+	27, // 27: weir.v1.Ack.alignment:type_name -> google.protobuf.Duration
+	27, // 28: weir.v1.Ack.freeze:type_name -> google.protobuf.Duration
+	27, // 29: weir.v1.Ack.upload:type_name -> google.protobuf.Duration
+	26, // 30: weir.v1.Ack.needs:type_name -> weir.v1.File
+	31, // 31: weir.v1.Ack.outline:type_name -> weir.v1.Outline
+	0,  // 32: weir.v1.Failure.kind:type_name -> weir.v1.Failure.Kind
+	22, // 33: weir.v1.Stats.tasks:type_name -> weir.v1.Stats.Task
+	19, // 34: weir.v1.Stats.trouble_details:type_name -> weir.v1.Trouble
+	27, // 35: weir.v1.Stats.uptime:type_name -> google.protobuf.Duration
+	20, // 36: weir.v1.Stats.memory_excess:type_name -> weir.v1.MemoryExcess
+	1,  // 37: weir.v1.Trouble.kind:type_name -> weir.v1.Trouble.Kind
+	6,  // 38: weir.v1.Deploy.Restore.location:type_name -> weir.v1.Location
+	26, // 39: weir.v1.Deploy.Restore.manifest:type_name -> weir.v1.File
+	27, // 40: weir.v1.Stats.Task.idle:type_name -> google.protobuf.Duration
+	27, // 41: weir.v1.Stats.Task.backpressured:type_name -> google.protobuf.Duration
+	24, // 42: weir.v1.Stats.Task.counters:type_name -> weir.v1.Stats.Counter
+	23, // 43: weir.v1.Stats.Task.ahead:type_name -> weir.v1.Stats.SplitSpan
+	23, // 44: weir.v1.Stats.Task.disorder:type_name -> weir.v1.Stats.SplitSpan
+	23, // 45: weir.v1.Stats.Task.quiet:type_name -> weir.v1.Stats.SplitSpan
+	23, // 46: weir.v1.Stats.Task.woke:type_name -> weir.v1.Stats.SplitSpan
+	47, // [47:47] is the sub-list for method output_type
+	47, // [47:47] is the sub-list for method input_type
+	47, // [47:47] is the sub-list for extension type_name
+	47, // [47:47] is the sub-list for extension extendee
+	0,  // [0:47] is the sub-list for field type_name
 }
 
 func init() { file_weir_v1_worker_proto_init() }
@@ -2498,9 +2729,11 @@ func file_weir_v1_worker_proto_init() {
 		(*Command_Pause)(nil),
 		(*Command_Profile)(nil),
 		(*Command_Lost)(nil),
+		(*Command_Follow)(nil),
+		(*Command_FollowNext)(nil),
 		(*Command_Suspend)(nil),
 	}
-	file_weir_v1_worker_proto_msgTypes[6].OneofWrappers = []any{
+	file_weir_v1_worker_proto_msgTypes[8].OneofWrappers = []any{
 		(*Event_Ready)(nil),
 		(*Event_Running)(nil),
 		(*Event_Ack)(nil),
@@ -2511,15 +2744,16 @@ func file_weir_v1_worker_proto_init() {
 		(*Event_StageFull)(nil),
 		(*Event_Profiled)(nil),
 		(*Event_OutputWaits)(nil),
+		(*Event_Following)(nil),
 	}
-	file_weir_v1_worker_proto_msgTypes[18].OneofWrappers = []any{}
+	file_weir_v1_worker_proto_msgTypes[20].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weir_v1_worker_proto_rawDesc), len(file_weir_v1_worker_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   21,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
