@@ -29,14 +29,13 @@ const parallelFetches = 4
 // Cache moves large files between storage and a local folder. It keeps a copy of each, so that a job that
 // restarts on the same machine need not download its state. It is safe for concurrent use.
 //
-// A copy is named by its checkpoint and checksum, and verified before each use,
-// so the folder needs no syncing and no index, and can be lost at any time.
+// A copy is named by its checkpoint and checksum, and checked before each use unless its user relies on its seal.
+// So the folder needs no syncing and no index, and can be lost at any time.
 type Cache struct {
 	storage  storage.Storage
 	dir      string
 	troubles *retry.Troubles
 	lost     lostFiles
-	quick    quickSums
 }
 
 // New keeps copies of the files of s in dir, and reports retries to troubles.
@@ -65,12 +64,13 @@ func (c *Cache) Upload(ctx context.Context, name, path string) (f *weirpb.File, 
 		if err := os.MkdirAll(c.dir, 0o700); err != nil {
 			return err
 		}
-		c.quick.note(c.pathOf(f), sum)
+		f.Xxh3 = new(sum.Sum64())
 		return retry.Permanent(os.Rename(path, c.pathOf(f)))
 	})
 	if err != nil {
 		return nil, err
 	}
+	c.seal(f)
 	return f, nil
 }
 
@@ -82,23 +82,35 @@ func (c *Cache) Fetch(ctx context.Context, f *weirpb.File) (path string, err err
 		return "", &checkpoint.DamageError{Name: f.GetName(), Reason: "has no checksum"}
 	}
 	path = c.pathOf(f)
-	if c.quick.matches(path) || Matches(path, f) {
-		return path, nil
-	}
-	if err := c.retry(ctx, "download "+f.Name, path, func(ctx context.Context) error { return Download(ctx, c.storage, f, path, 0o600) }); err != nil {
+	if err := c.retry(ctx, "download "+f.Name, path, func(ctx context.Context) error { return c.TryFetch(ctx, f) }); err != nil {
 		return "", err
 	}
 	return path, nil
 }
 
+// TryFetch checks the copy of f, and downloads the file unless the copy is sound, in one try.
+func (c *Cache) TryFetch(ctx context.Context, f *weirpb.File) error {
+	if path := c.pathOf(f); !Matches(path, f) {
+		if err := Download(ctx, c.storage, f, path, 0o600); err != nil {
+			return err
+		}
+	}
+	c.seal(f)
+	return nil
+}
+
 // FetchAll is [Cache.Fetch] for several files at once.
 func (c *Cache) FetchAll(ctx context.Context, files []*weirpb.File) ([]string, error) {
+	return fetchEach(ctx, files, c.Fetch)
+}
+
+func fetchEach(ctx context.Context, files []*weirpb.File, fetch func(context.Context, *weirpb.File) (string, error)) ([]string, error) {
 	paths := make([]string, len(files))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelFetches)
 	for i, f := range files {
 		group.Go(func() (err error) {
-			paths[i], err = c.Fetch(ctx, f)
+			paths[i], err = fetch(ctx, f)
 			return err
 		})
 	}
@@ -125,19 +137,35 @@ func (c *Cache) Prune(keep []*weirpb.File) error {
 		id, _ := checkpoint.IDOf(f.Name)
 		kept[c.pathOf(f)], newest = true, max(newest, id)
 	}
-	entries, err := os.ReadDir(c.dir)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	for _, entry := range entries {
-		number, _, _ := strings.Cut(entry.Name(), "-")
-		id, notCopy := strconv.ParseUint(number, 10, 64)
-		if path := filepath.Join(c.dir, entry.Name()); notCopy == nil && id <= newest && !kept[path] {
-			c.quick.forget(path)
+	names, err := copiesIn(c.dir)
+	for _, name := range names {
+		id, _ := checkpointOf(name)
+		if path := filepath.Join(c.dir, name); id <= newest && !kept[path] {
 			err = errors.Join(err, os.RemoveAll(path))
 		}
 	}
 	return err
+}
+
+// copiesIn returns the names of the copies in a folder, whole or not. A folder that does not exist has none.
+func copiesIn(dir string) (names []string, err error) {
+	entries, err := os.ReadDir(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	for _, entry := range entries {
+		if _, isCopy := checkpointOf(entry.Name()); isCopy {
+			names = append(names, entry.Name())
+		}
+	}
+	return names, err
+}
+
+// checkpointOf returns the checkpoint in the name of a copy.
+func checkpointOf(name string) (id uint64, isCopy bool) {
+	number, _, _ := strings.Cut(name, "-")
+	id, err := strconv.ParseUint(number, 10, 64)
+	return id, err == nil
 }
 
 // NotesDir returns a folder beside the copies that [Cache.Prune] leaves alone. It may not exist yet.

@@ -5,10 +5,14 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"encoding/binary"
+	"hash"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"github.com/zeebo/xxh3"
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint"
@@ -35,7 +39,7 @@ func Download(ctx context.Context, from storage.Storage, f *weirpb.File, path st
 		return err
 	}
 	defer os.Remove(partial.Name())
-	_, err = io.Copy(partial, r)
+	_, err = copyFile(partial, r, f)
 	if err := cmp.Or(err, partial.Chmod(mode), partial.Close()); err != nil {
 		return err
 	}
@@ -49,7 +53,19 @@ func Matches(path string, f *weirpb.File) bool {
 		return false
 	}
 	defer local.Close()
-	sum := sha256.New()
-	size, err := io.Copy(sum, local)
-	return err == nil && size == f.Size && bytes.Equal(sum.Sum(nil), f.Sha256)
+	var sum hash.Hash = sha256.New()
+	want := f.Sha256
+	if f.Xxh3 != nil {
+		// It finds accidental damage as surely, at a fraction of the cost.
+		sum, want = xxh3.New(), binary.BigEndian.AppendUint64(nil, *f.Xxh3)
+	}
+	size, err := copyFile(sum, local, f)
+	return err == nil && size == f.Size && bytes.Equal(sum.Sum(nil), want)
+}
+
+// copyFile is [io.Copy] for the contents of f, in larger pieces.
+func copyFile(to io.Writer, from io.Reader, f *weirpb.File) (int64, error) {
+	const piece = 256 << 10
+	// The wrappers hide the methods by which a file would copy in pieces of its own size.
+	return io.CopyBuffer(struct{ io.Writer }{to}, struct{ io.Reader }{from}, make([]byte, min(max(f.Size, 1), piece)))
 }

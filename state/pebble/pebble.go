@@ -45,10 +45,10 @@ func (b *backend) restore(ctx context.Context, from state.Source) error {
 	if err != nil {
 		return err
 	}
-	config := lsm.Config{Dir: filepath.Join(b.env.Dir, "db"), Shared: b.pool.shared, Log: b.env.Log}
+	config := lsm.Config{Dir: filepath.Join(b.env.Dir, "db"), Shared: b.pool.shared, Log: b.env.Log, Distrust: b.env.Copies.Distrust}
 	if unchanged.GetFormat() == weirpb.KeyedSnapshot_PEBBLE {
 		config.Files = unchanged.Files
-		config.Paths, err = from.Copies.FetchAll(ctx, config.Files)
+		config.Paths, err = from.Copies.FetchUnread(ctx, config.Files, lsm.IsTable)
 		if err != nil {
 			return err
 		}
@@ -62,7 +62,7 @@ func (b *backend) restore(ctx context.Context, from state.Source) error {
 	}
 	b.store = newStore(b.pool, db, b.table, b.share(filterShare))
 	if config.Files != nil {
-		b.store.prime()
+		b.store.primeLater(config.Files)
 	} else if err := b.store.copyFrom(ctx, from, b.env.Dir, int(b.share(tableShare))); err != nil {
 		return err
 	}

@@ -27,6 +27,8 @@ type store struct {
 	cancel  context.CancelFunc
 	last    *saving
 	priming sync.WaitGroup
+	// missesToPrime counts down the lookups that find nothing, until the filter is worth filling.
+	missesToPrime int64
 
 	// Only the goroutine that is writing an image uses these.
 	timerStates []string
@@ -139,26 +141,12 @@ func (s *store) copyFrom(ctx context.Context, from state.Source, scratch string,
 	return flushIndex()
 }
 
-// prime adds to the filter, in the background, the keys of a database that was
-// opened from a snapshot. It gives up on more than the filter could hold.
-func (s *store) prime() {
-	s.priming.Go(func() {
-		left, keys := s.filter.capacity(), &addition{filter: s.filter}
-		err := s.db.Scan(nil, []byte{indexMark}, func(e *entries.Entry) bool {
-			keys.add(e)
-			left--
-			return left > 0 && s.ctx.Err() == nil
-		})
-		keys.flush()
-		// If the scan failed, the filter stays incomplete. Lookups then go to the database, and report the error
-		// themselves.
-		s.filter.complete.Store(err == nil && left > 0 && s.ctx.Err() == nil)
-	})
-}
-
 func (s *store) Seek(from []byte, visit func(*entries.Entry) bool) error {
 	if !s.filter.mayHave(from) {
 		return nil
+	}
+	if s.missesToPrime > 0 {
+		return s.seekAndCount(from, visit)
 	}
 	return s.view.Seek(from, visit)
 }

@@ -13,6 +13,7 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -20,6 +21,7 @@ import (
 	"go.uber.org/zap"
 
 	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/internal/datadir"
 	"github.com/weirstream/weir/state/entries"
 )
 
@@ -33,6 +35,9 @@ type Config struct {
 	Files    []*weirpb.File
 	Paths    []string
 	ReadOnly bool
+	// Distrust is for tables that may not have been checked just now. Unless it is nil, any goroutine calls it when
+	// a file cannot be read, and damage is reported as [datadir.ErrDamaged].
+	Distrust func()
 }
 
 // DB is an open database. One goroutine at a time may write, while others read.
@@ -46,6 +51,7 @@ type DB struct {
 	// compacted gets a signal when a compaction ends.
 	compacted chan struct{}
 	failure   atomic.Pointer[error]
+	distrust  func()
 }
 
 // Open creates a database.
@@ -64,23 +70,34 @@ func Open(c Config) (*DB, error) {
 		}
 	}
 	d := &DB{shared: c.Shared, dir: c.Dir, compacted: make(chan struct{}, 1)}
+	if c.Distrust != nil {
+		d.distrust = sync.OnceFunc(c.Distrust)
+	}
 	d.options = d.newOptions(c)
 	d.shared.join(d.options)
 	var err error
 	d.db, err = pebble.Open(c.Dir, d.options)
 	if err != nil {
 		d.shared.leave()
-		return nil, fmt.Errorf("open the state database in %s: %w", c.Dir, err)
+		return nil, fmt.Errorf("open the state database in %s: %w", c.Dir, d.suspect(err))
 	}
 	d.empty = d.db.Metrics().Total().TablesCount == 0
 	if len(c.Files) > 0 && !c.ReadOnly {
-		// Until a reopened database first changes, Pebble gives its checkpoints an empty manifest.
-		err := d.Apply(context.Background(), func(r *Run) error { return r.Write(&entries.Entry{Op: entries.Delete, Key: unusedKey}) })
-		if err != nil {
+		if err := d.touch(); err != nil {
 			return nil, errors.Join(err, d.Close())
 		}
 	}
 	return d, nil
+}
+
+// touch makes a change that means nothing. Until a reopened database first changes, Pebble gives its checkpoints an
+// empty manifest. Unlike [DB.Apply], touch does not wait for compactions, which take longer as the state grows.
+func (d *DB) touch() error {
+	r := &Run{db: d, ctx: context.Background()}
+	if err := errors.Join(r.Write(&entries.Entry{Op: entries.Delete, Key: unusedKey}), r.Cut()); err != nil {
+		return err
+	}
+	return d.suspect(d.db.Ingest(r.ctx, r.paths))
 }
 
 // unusedKey sorts after every entry, and before the index of timers.
@@ -100,7 +117,21 @@ func (d *DB) Err() error {
 	return nil
 }
 
-func (d *DB) fail(err error) { d.failure.CompareAndSwap(nil, &err) }
+func (d *DB) fail(err error) { d.failure.CompareAndSwap(nil, new(d.suspect(err))) }
+
+// suspect takes the result of a call that has read tables. Pebble checks each block that it reads, and so finds any
+// damage to a table before it uses it. Every such error must pass through here, or the next restore would use the
+// same table again.
+func (d *DB) suspect(err error) error {
+	if err == nil || d.distrust == nil {
+		return err
+	}
+	d.distrust()
+	if pebble.IsCorruptionError(err) {
+		return fmt.Errorf("%w: %w", datadir.ErrDamaged, err)
+	}
+	return err
+}
 
 // Close closes the database and deletes its folder.
 func (d *DB) Close() error {

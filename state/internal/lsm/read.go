@@ -72,7 +72,7 @@ func (d *DB) Scan(from, to []byte, visit func(*entries.Entry) bool) error {
 			break
 		}
 	}
-	return errors.Join(err, it.Close())
+	return errors.Join(d.suspect(err), d.suspect(it.Close()))
 }
 
 // View looks up keys in the database as it was at the view's first use.
@@ -98,10 +98,10 @@ func (v *View) Seek(from []byte, visit func(*entries.Entry) bool) (err error) {
 	}
 	for ok := v.it.SeekPrefixGE(from); ok; ok = v.it.Next() {
 		if err := current(v.it, &v.entry); err != nil || !visit(&v.entry) {
-			return err
+			return v.db.suspect(err)
 		}
 	}
-	return v.it.Error()
+	return v.db.suspect(v.it.Error())
 }
 
 // Release lets go of the tables that the view holds. Its next use sees the database anew.
@@ -111,5 +111,5 @@ func (v *View) Release() error {
 	if it == nil {
 		return nil
 	}
-	return it.Close()
+	return v.db.suspect(it.Close())
 }

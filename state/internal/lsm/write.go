@@ -38,7 +38,7 @@ func (d *DB) Apply(ctx context.Context, fill func(*Run) error) error {
 	if err := d.awaitCompactions(ctx); err != nil {
 		return err
 	}
-	return d.db.Ingest(ctx, r.paths)
+	return d.suspect(d.db.Ingest(ctx, r.paths))
 }
 
 // awaitCompactions waits while level 0 has too many sublevels. Pebble itself slows only the writes that go
