@@ -82,7 +82,13 @@ func (c *Client) Rescale(ctx context.Context, name string, parallelism uint32) (
 
 // RescaleWithPatience is [Client.Rescale] with the patience of [SavepointOptions].
 func (c *Client) RescaleWithPatience(ctx context.Context, name string, parallelism uint32, patience time.Duration) (*weirpb.JobStatus, error) {
-	request := &weirpb.RescaleRequest{Name: name, Parallelism: parallelism, Patience: durationpb.New(patience)}
+	return c.RescaleWithin(ctx, name, parallelism, 0, patience)
+}
+
+// RescaleWithin is [Client.RescaleWithPatience] for a job that is to autoscale from least to most. If most is
+// zero, the job stays at least.
+func (c *Client) RescaleWithin(ctx context.Context, name string, least, most uint32, patience time.Duration) (*weirpb.JobStatus, error) {
+	request := &weirpb.RescaleRequest{Name: name, Parallelism: least, MaxParallelism: most, Patience: durationpb.New(patience)}
 	return call(ctx, c, func(l *leader) (*weirpb.JobStatus, error) { return l.Rescale(ctx, request) })
 }
 

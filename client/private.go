@@ -163,7 +163,7 @@ func (p *Private) Launch(ctx context.Context, job Job, skip []string) (*weirpb.J
 	if job.Name != "" && job.Name != earlier.Name {
 		return nil, fmt.Errorf("%s belongs to job %q: give each job its own --data", p.config.Dir, earlier.Name)
 	}
-	if err := p.addSlots(ctx, max(job.Parallelism, earlier.Parallelism)); err != nil {
+	if err := p.addSlots(ctx, max(job.Parallelism, job.MaxParallelism, earlier.Parallelism, earlier.Autoscale.GetMax())); err != nil {
 		return nil, err
 	}
 	if len(skip) > 0 {
@@ -182,10 +182,10 @@ func (p *Private) Launch(ctx context.Context, job Job, skip []string) (*weirpb.J
 	return p.Status(ctx, job.Name)
 }
 
-// slotsFor returns the parallelism that a new job will have.
+// slotsFor returns the highest parallelism that a new job may have.
 func slotsFor(ctx context.Context, job Job) (uint32, error) {
 	if job.Parallelism > 0 || job.From == "" {
-		return max(job.Parallelism, 1), nil
+		return max(job.Parallelism, job.MaxParallelism, 1), nil
 	}
 	folder, file, err := LocateSnapshot(ctx, job.From)
 	if err != nil {

@@ -23,8 +23,10 @@ type Job struct {
 	Program string
 	Args    []string
 	// Name defaults to the one that the job passes to stream.Main.
-	Name               string
-	Parallelism        uint32
+	Name        string
+	Parallelism uint32
+	// MaxParallelism, unless it is zero, lets the job autoscale from Parallelism up to this.
+	MaxParallelism     uint32
 	Backend            weirpb.Backend
 	CheckpointInterval time.Duration
 	// From is a snapshot to start from: a path on this machine, or a URL as the JobManager sees it.
@@ -165,7 +167,8 @@ func (job Job) request() *weirpb.SubmitRequest {
 	path, _ := filepath.Abs(job.Program)
 	request := &weirpb.SubmitRequest{
 		Id: rand.Text(), Name: job.Name, Parallelism: job.Parallelism, Backend: job.Backend, DropState: job.DropState, DropField: job.DropField,
-		FallbackName: notInName.ReplaceAllString(strings.TrimSuffix(filepath.Base(path), ".go"), "-"),
+		MaxParallelism: job.MaxParallelism,
+		FallbackName:   notInName.ReplaceAllString(strings.TrimSuffix(filepath.Base(path), ".go"), "-"),
 	}
 	if !job.RewindTime.IsZero() {
 		request.RewindTime = timestamppb.New(job.RewindTime)

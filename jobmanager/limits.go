@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/jobmanager/lifecycle"
 )
 
 const (
@@ -60,6 +61,17 @@ func checkParallelism(n uint32) error {
 	return nil
 }
 
+// rangeOf checks the range that a request asks for. It returns nil if the request has none, or one of a single number.
+func rangeOf(least, most uint32) (*weirpb.ParallelismRange, error) {
+	switch {
+	case most == 0 || most == least:
+		return nil, nil
+	case most < least:
+		return nil, invalid("the parallelism %d..%d must start with the lower number", least, most)
+	}
+	return &weirpb.ParallelismRange{Min: least, Max: most}, cmp.Or(checkParallelism(least), checkParallelism(most))
+}
+
 func checkPatience(patience *durationpb.Duration) error {
 	if d := patience.AsDuration(); d != 0 && d < minPatience {
 		return invalid("the patience must be at least %v, not %v", minPatience, d)
@@ -75,6 +87,16 @@ func specOf(request *weirpb.SubmitRequest, base *weirpb.JobSpec) (*weirpb.JobSpe
 		Parallelism: cmp.Or(request.GetParallelism(), base.Parallelism), Backend: cmp.Or(request.GetBackend(), base.Backend),
 		ParallelismInherited: base.ParallelismInherited && request.GetParallelism() == 0,
 		RewindTime:           request.GetRewindTime(),
+	}
+	limits, err := rangeOf(request.GetParallelism(), request.GetMaxParallelism())
+	switch {
+	case err != nil:
+		return nil, err
+	case limits != nil:
+		spec.Autoscale, spec.Parallelism = limits, lifecycle.Within(limits, base.Parallelism)
+		spec.ParallelismInherited = base.ParallelismInherited && spec.Parallelism > limits.Min
+	case request.GetParallelism() == 0:
+		spec.Autoscale = base.Autoscale
 	}
 	switch binary := spec.Program.GetBinary(); {
 	case len(binary.GetSha256()) != sha256.Size || spec.Program.Platform == "":

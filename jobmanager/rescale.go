@@ -13,17 +13,25 @@ import (
 	"github.com/weirstream/weir/jobmanager/lifecycle"
 )
 
-// Rescale changes a job's parallelism.
+// Rescale changes a job's parallelism, or the range in which it autoscales.
 func (s *Server) Rescale(ctx context.Context, request *weirpb.RescaleRequest) (job *weirpb.JobStatus, err error) {
 	name, n := request.Name, request.Parallelism
-	if err := cmp.Or(checkParallelism(n), checkPatience(request.Patience)); err != nil {
+	limits, err := rangeOf(n, request.MaxParallelism)
+	if err := cmp.Or(err, checkParallelism(n), checkPatience(request.Patience)); err != nil {
 		return nil, err
 	}
 	l, before, err := s.recordOf(ctx, name)
 	if err != nil {
 		return nil, err
 	}
-	if err := l.change(ctx, func(c *lifecycle.Cluster) error { return c.Rescale(name, n, request.Patience) }); err != nil {
+	err = l.change(ctx, func(c *lifecycle.Cluster) (err error) {
+		if limits == nil {
+			return c.Rescale(name, n, request.Patience)
+		}
+		n, err = c.Autoscale(name, limits, request.Patience)
+		return err
+	})
+	if err != nil {
 		return nil, err
 	}
 	// Package lifecycle limits the wait for the old attempt to stop. This limit is for the start of the new

@@ -79,24 +79,32 @@ func resumeCommand(g *globals) *cobra.Command {
 }
 
 func rescaleCommand(g *globals) *cobra.Command {
-	var parallelism count
+	var least, most uint32
 	var patience time.Duration
+	wanted := parallelism{&least, &most}
 	cmd := &cobra.Command{
-		Use:   "rescale NAME N",
-		Short: "Change a job's parallelism, at a checkpoint",
-		Args: cobra.MatchAll(arguments("NAME", "N"), func(_ *cobra.Command, args []string) error {
-			if err := parallelism.Set(args[1]); err != nil {
+		Use:   "rescale NAME N|MIN..MAX",
+		Short: "Change a job's parallelism, or let it follow the load within a range",
+		Args: func(cmd *cobra.Command, args []string) error {
+			if cmd.Flags().Changed("parallelism") {
+				return arguments("NAME")(cmd, args)
+			}
+			if err := arguments("NAME", "N")(cmd, args); err != nil {
+				return err
+			}
+			if err := wanted.Set(args[1]); err != nil {
 				return fmt.Errorf("the parallelism is %q: %w", args[1], err)
 			}
 			return nil
-		}),
+		},
 		RunE: g.withClient(func(ctx context.Context, c *client.Client, args []string) error {
 			stop := showWaits(ctx, c, args[0])
-			job, err := c.RescaleWithPatience(ctx, args[0], uint32(parallelism), patience)
+			job, err := c.RescaleWithin(ctx, args[0], least, most, patience)
 			stop()
 			return noteStatus(job, err)
 		}),
 	}
+	cmd.Flags().VarP(wanted, "parallelism", "p", "the same as the argument after NAME")
 	patienceFlag(cmd, &patience)
 	return cmd
 }

@@ -60,6 +60,7 @@ func printStatus(job *weirpb.JobStatus) {
 	t.row("State", strings.Join(append([]string{job.State.String()}, remarks(job)...), ", "))
 	t.row("Attempt", job.Attempt)
 	t.row("Parallelism", job.Parallelism)
+	t.rowIf("Autoscaling", describeAutoscaling(job))
 	t.row("Backend", (*backend)(&job.Backend))
 	t.rowIf("TaskManagers", strings.Join(job.Taskmanagers, ", "))
 	t.row("Submitted", ago(job.Now, job.Submitted))

@@ -24,7 +24,7 @@ func jobFlags(cmd *cobra.Command, names ...string) *client.Job {
 	if len(names) == 1 {
 		flags.StringVar(&job.Name, "name", "", "the job's `name` (default: the one it passes to stream.Main)")
 	}
-	flags.VarP((*count)(&job.Parallelism), "parallelism", "p", "how many slots the job runs in (default: the snapshot's, or 1)")
+	flags.VarP(parallelism{&job.Parallelism, &job.MaxParallelism}, "parallelism", "p", "how many slots the job runs in, or a range to autoscale in (default: the snapshot's, or 1)")
 	flags.Var((*backend)(&job.Backend), "backend", "where keyed state lives: in memory, or on disk (default: the snapshot's, or heap)")
 	flags.DurationVar(&job.CheckpointInterval, "checkpoint-interval", 0, "the time between checkpoints (default: the snapshot's, or 5s)")
 	flags.StringVar(&job.From, "from", "", "start from a `snapshot`: the path or URL of a savepoint, a checkpoint or a job's folder in storage")

@@ -29,6 +29,8 @@ type Config struct {
 	// Storage is the URL at which workers find the storage, or empty if the JobManager serves it.
 	Storage string
 	Now     func() time.Time
+	// AutoscaleInterval is the time that one sample of an autoscaling job covers. Zero means the default.
+	AutoscaleInterval time.Duration
 }
 
 // A Cluster is the state of one leader, for one term.

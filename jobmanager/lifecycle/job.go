@@ -8,6 +8,7 @@ import (
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint/coordinator"
+	"github.com/weirstream/weir/jobmanager/autoscale"
 )
 
 // A new version of a job is on trial until its first checkpoint: if it fails before that, the old
@@ -70,6 +71,8 @@ type job struct {
 	// and each update copies it there.
 	committed uint64
 	wait      wait
+	// policy is set while the job autoscales.
+	policy *autoscale.Policy
 	// borrowed holds the manifests that requests are reading.
 	borrowed []*weirpb.File
 
@@ -108,7 +111,7 @@ func (j *job) advance() {
 	if j.record == nil {
 		return
 	}
-	for _, step := range [...]func(*job) bool{(*job).purge, (*job).supervise, (*job).audit, (*job).saveCheckpoint, (*job).limitWait, (*job).operate, (*job).run} {
+	for _, step := range [...]func(*job) bool{(*job).purge, (*job).supervise, (*job).audit, (*job).saveCheckpoint, (*job).limitWait, (*job).operate, (*job).autoscale, (*job).run} {
 		if j.writing || !step(j) {
 			break
 		}

@@ -182,8 +182,12 @@ func (j *job) finished() bool {
 	return j.quiet() && (isFinal(newest(j.record)) || origin.GetEnded() && origin.Committed)
 }
 
-// Rescale sets a job's parallelism.
+// Rescale sets a job's parallelism, and turns its autoscaling off.
 func (c *Cluster) Rescale(name string, parallelism uint32, patience *durationpb.Duration) error {
+	return c.requestRescale(name, parallelism, nil, patience)
+}
+
+func (c *Cluster) requestRescale(name string, parallelism uint32, limits *weirpb.ParallelismRange, patience *durationpb.Duration) error {
 	j, err := c.findFree(name)
 	if err != nil {
 		return err
@@ -195,10 +199,16 @@ func (c *Cluster) Rescale(name string, parallelism uint32, patience *durationpb.
 	if err := j.checkGrowth(spec); err != nil {
 		return err
 	}
-	j.update(func(r *weirpb.JobRecord) {
-		r.Spec.Parallelism, r.Spec.ParallelismInherited, r.Patience = parallelism, false, patience
-	})
+	j.policy = nil
+	j.rescale(parallelism, limits, patience)
 	return nil
+}
+
+// rescale starts a rescale, for a user or for the job's policy.
+func (j *job) rescale(parallelism uint32, limits *weirpb.ParallelismRange, patience *durationpb.Duration) {
+	j.update(func(r *weirpb.JobRecord) {
+		r.Spec.Parallelism, r.Spec.Autoscale, r.Spec.ParallelismInherited, r.Patience = parallelism, limits, false, patience
+	})
 }
 
 func (j *job) checkGrowth(next *weirpb.JobSpec) error {
@@ -272,7 +282,7 @@ func (c *Cluster) Upgrade(name, id string, next *weirpb.JobSpec, patience *durat
 	}
 	j.update(func(r *weirpb.JobRecord) {
 		r.Patience = patience
-		r.Operation = &weirpb.Operation{Id: id, Step: &weirpb.Operation_Upgrade_{Upgrade: &weirpb.Operation_Upgrade{Next: next}}}
+		r.Operation = &weirpb.Operation{Id: id, Step: &weirpb.Operation_Upgrade_{Upgrade: &weirpb.Operation_Upgrade{Next: j.catchUpWithAutoscaling(next)}}}
 	})
 	return nil
 }

@@ -108,23 +108,41 @@ func (c *Cluster) absent(id string) bool {
 	return !slices.ContainsFunc(c.hosts, func(h *host) bool { return h.Id == id })
 }
 
-// checkRoom returns an error if the cluster has too few free slots for a spec. Each job that has started
-// counts with its full parallelism, even while it shares slots.
+// checkRoom returns an error if the cluster has too few free slots for a spec.
 func (c *Cluster) checkRoom(j *job, spec *weirpb.JobSpec) error {
-	total, taken := 0, 0
-	for _, h := range c.hostsFor(spec.Program.Platform) {
-		total += int(h.Slots)
-	}
-	for _, other := range c.jobs {
-		r := other.record
-		if other != j && (r.GetState() == weirpb.JobState_RUNNING || other.attempt != nil) && r.Spec.Program.Platform == spec.Program.Platform {
-			taken += int(r.Spec.Parallelism)
-		}
-	}
-	if free := max(total-taken, 0); free == 0 || free < int(spec.Parallelism) && !spec.ParallelismInherited {
+	if total, free := c.slotsFor(j, spec.Program.Platform); free == 0 || free < int(spec.Parallelism) && !spec.ParallelismInherited {
 		return fmt.Errorf("slots: it needs %d, and %d of the cluster's %d are free", spec.Parallelism, free, total)
 	}
 	return nil
+}
+
+// slotsFor counts the slots of a platform, and those of them that no job but j has a claim on.
+func (c *Cluster) slotsFor(j *job, platform string) (total, free int) {
+	for _, h := range c.hostsFor(platform) {
+		total += int(h.Slots)
+	}
+	free = total
+	for _, other := range c.jobs {
+		if other != j {
+			free -= other.claim(platform)
+		}
+	}
+	return total, max(free, 0)
+}
+
+// claim returns how many slots of a platform a job counts for. A job that has started counts with its full
+// parallelism, even while it shares slots, and with that of any version that it is about to have.
+func (j *job) claim(platform string) (slots int) {
+	r := j.latest()
+	if r.GetState() != weirpb.JobState_RUNNING && j.attempt == nil {
+		return 0
+	}
+	for _, spec := range [...]*weirpb.JobSpec{r.GetSpec(), r.GetOperation().GetUpgrade().GetNext()} {
+		if spec.GetProgram().GetPlatform() == platform {
+			slots = max(slots, int(spec.GetParallelism()))
+		}
+	}
+	return slots
 }
 
 func (j *job) degraded() bool {

@@ -44,6 +44,7 @@ func (c *Cluster) Summary(name string) (*weirpb.JobStatus, error) {
 		BinarySha256: r.Spec.Program.Binary.GetSha256(), Folder: Folder(r.Name, r.Run),
 		Now: timestamppb.New(c.now()), Submitted: r.Submitted, RunningSince: stamp(j.runningSince), Ended: r.Ended,
 		WaitingFor: waitingFor.words, Shortage: waitingFor.shortage, Degraded: j.degraded(), Operation: j.operation(), OperationWait: j.operationWait(), TroubleDetails: j.troubles(),
+		Autoscale: r.Spec.Autoscale, AutoscaleReason: j.autoscaleReason(),
 		Failures: r.Failures, FailuresSinceCheckpoint: r.Setbacks, FailuresTotal: r.FailuresTotal,
 	}
 	if a := j.attempt; a != nil {

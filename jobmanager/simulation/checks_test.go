@@ -27,6 +27,8 @@ type job struct {
 	// revivals counts the requests that may let the job run again after its end.
 	revivals int
 	drained  bool
+	// load is how many subtasks the job's input would keep busy. Its workers report none while it is zero.
+	load float64
 }
 
 func (j *job) deployed(d *weirpb.Deploy, address string) {
@@ -98,6 +100,7 @@ func (w *world) apply(write lifecycle.Write) {
 }
 
 func (j *job) checkChange(before, after *weirpb.JobRecord) {
+	j.checkAutoscaling(before, after)
 	if after.Attempt < before.Attempt || after.CheckpointsCompleted < before.CheckpointsCompleted {
 		violated("the record goes back in time")
 	}

@@ -63,6 +63,7 @@ var disturbances = []disturbance{
 		w.savepoint(job, pick(w, []string{"here", "here", "unwritable"}), pick(w, kinds))
 	})},
 	{"ask to rescale", always(func(w *world, job string) { w.rescale(job, 1+w.rng.IntN(3)) })},
+	{"ask to autoscale", always(func(w *world, job string) { w.autoscale(job, pick(w, []string{"1..3", "2..4"}), 3*w.rng.Float64()) })},
 	{"ask to upgrade", always(func(w *world, job string) {
 		w.upgrade(job, pick(w, []string{"sound", "sound", "buggy", "incompatible", "blocks-in-" + string(pick(w, blockages))}))
 	})},

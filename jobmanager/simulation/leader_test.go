@@ -31,7 +31,7 @@ func (w *world) elect() {
 	for _, r := range w.records {
 		records = append(records, r)
 	}
-	l.cluster = lifecycle.New(lifecycle.Config{Term: l.term, Now: w.now}, records)
+	l.cluster = lifecycle.New(lifecycle.Config{Term: l.term, Now: w.now, AutoscaleInterval: autoscaleInterval}, records)
 	w.leaders = append(w.leaders, l)
 	w.logf("leader %d is elected", l.term)
 	l.dispatch()

@@ -76,6 +76,7 @@ func (w *world) resume(name string, skip ...string) {
 func (w *world) upgrade(name string, traits ...string) {
 	if r := w.records[name]; r != nil {
 		next := w.newSpec(int(r.Spec.Parallelism), r.Spec.CheckpointInterval.AsDuration(), traits...)
+		next.Autoscale = r.Spec.Autoscale
 		id := "upgrade-" + next.Program.Args[0]
 		w.revive("upgrade", name, func(c *lifecycle.Cluster) error {
 			if r := c.Record(name); r != nil && versionOf(r.Spec.Program).number > versionOf(next.Program).number {

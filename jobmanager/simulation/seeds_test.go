@@ -36,7 +36,7 @@ func TestSeeds(t *testing.T) {
 		"write lost", "answer lost", "write repeated", "write fenced", "commit repeated", "zombie worker", "file deleted", "handover done",
 		"TaskManager released", "savepoint written", "stop done", "upgrade passed", "upgrade rolled back", "rescale", "cancel", "resume",
 		"upgrade overdue", "rescale overdue", "worker met a bad disk", "worker met a cut",
-		"only progress written", "lost file stored again", "obsolete run purged",
+		"autoscaling step", "only progress written", "lost file stored again", "obsolete run purged",
 	}
 	for _, d := range disturbances {
 		expected = append(expected, d.name)

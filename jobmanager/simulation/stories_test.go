@@ -93,6 +93,12 @@ func (w *world) perform(command string, args []string) {
 		w.savepoint(args[0], args[1], weirpb.Barrier_FINAL)
 	case "rescale":
 		w.rescale(args[0], number(1))
+	case "autoscale": // NAME MIN..MAX LOAD
+		w.autoscale(args[0], args[1], must(strconv.ParseFloat(args[2], 64)))
+	case "load":
+		w.setLoad(args[0], must(strconv.ParseFloat(args[1], 64)))
+	case "why-parallelism":
+		w.logf("%s", must(w.current().cluster.Status(args[0])).AutoscaleReason)
 	case "upgrade":
 		w.upgrade(args[0], args[1:]...)
 	case "cancel":

@@ -69,6 +69,7 @@ type worker struct {
 	version  version
 	blocked  blockage
 	commands pipe
+	meter    meter
 
 	deploy                  *weirpb.Deploy
 	job                     *job
@@ -217,7 +218,7 @@ func (w *worker) catchUp() {
 
 func (w *worker) beat() {
 	w.catchUp()
-	w.send(&weirpb.Event{Event: &weirpb.Event_Stats{Stats: w.stats()}})
+	w.send(&weirpb.Event{Event: &weirpb.Event_Stats{Stats: w.withLoad(w.stats())}})
 	drained := w.parts != nil
 	for p := 0; drained && p < partitions; p++ {
 		part := w.parts[p%len(w.parts)]
