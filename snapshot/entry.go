@@ -45,6 +45,7 @@ type Entry struct {
 // Entries yields the entries of the states that a selector names:
 // "operator/state", an operator's id, or the empty string for all. Their order
 // is the same on every backend and at any parallelism. An error ends the stream.
+// Values are exact JSON, which parses back to the stored bytes.
 func (r *Reader) Entries(ctx context.Context, selector string) iter.Seq2[Entry, error] {
 	return r.entries(ctx, selector, false)
 }
@@ -62,41 +63,6 @@ func (r *Reader) entries(ctx context.Context, selector string, reuses bool) iter
 			err = views[i].emit(ctx, allGroups, func(*item) bool { return true }, emit)
 		}
 		return err
-	})
-}
-
-// Lookup is [Reader.Entries] for one key, and reads only the subtask that owns
-// it. The key is given as JSON, though a string needs no quotes. States whose
-// keys are of another type are passed over, unless that leaves none.
-func (r *Reader) Lookup(ctx context.Context, selector, key string) iter.Seq2[Entry, error] {
-	return stream(func(emit func(Entry) error) error {
-		views, err := r.views(selector)
-		if err != nil {
-			return err
-		}
-		searched, misfit := false, fmt.Errorf("%q has no state with keys", selector)
-		for _, v := range views {
-			encoded := []byte(key)
-			if v.key != nil {
-				encoded, err = v.key.ParseKey(key)
-				if err != nil {
-					misfit = fmt.Errorf("state %s: %w", v.name, err)
-					continue
-				}
-			} else if v.Kind != weirpb.State_SPLITS {
-				continue
-			}
-			searched = true
-			group := int(keygroup.Of(encoded))
-			wanted := func(it *item) bool { return bytes.Equal(it.key, encoded) }
-			if err := v.emit(ctx, keygroup.Range{Start: group, End: group + 1}, wanted, emit); err != nil {
-				return err
-			}
-		}
-		if !searched {
-			return misfit
-		}
-		return nil
 	})
 }
 
@@ -188,7 +154,10 @@ func (v *view) valueJSON(value []byte) (json.RawMessage, error) {
 	case v.value == nil:
 		return json.Marshal(append([]byte{}, value...))
 	}
-	return v.takeJSON(v.value.AppendJSON(v.scratch, value))
+	if v.plain {
+		return v.takeJSON(v.value.AppendJSON(v.scratch, value))
+	}
+	return v.takeJSON(v.value.AppendExactJSON(v.scratch, value))
 }
 
 // takeJSON is given the scratch buffer with JSON appended to it, and returns that JSON. The result is a copy,

@@ -28,6 +28,8 @@ type view struct {
 	// and is valid only until the next entry.
 	scratch []byte
 	reuses  bool
+	// plain asks for JSON that is only to be read, and need not parse back to the same bytes.
+	plain bool
 }
 
 // views returns the states that a selector names: "operator/state", all of an

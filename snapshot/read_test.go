@@ -50,11 +50,16 @@ func TestSelectors(t *testing.T) {
 func TestLookup(t *testing.T) {
 	r := shop(t, 3, shopChain()).open()
 	wantLines(t, r.Lookup(t.Context(), "users", "bob"), shopEntries[4], shopEntries[7], shopEntries[8])
-	wantLines(t, r.Lookup(t.Context(), "users/stock", `"ann"`), shopEntries[11:]...)
+	wantLines(t, r.Lookup(t.Context(), "users/stock", "ann"), shopEntries[11:]...)
 	wantLines(t, r.Lookup(t.Context(), "users/sketch", "ann"), shopEntries[10])
 	wantLines(t, r.Lookup(t.Context(), "users/rules", "7"), shopEntries[9])
 	wantLines(t, r.Lookup(t.Context(), "orders", "a.txt"), shopEntries[:2]...)
 	wantLines(t, r.Lookup(t.Context(), "users", "stale"))
+	wantLines(t, r.Lookup(t.Context(), "users/stock", `"ann"`))
+	wantLines(t, r.LookupJSON(t.Context(), "users/stock", `"ann"`), shopEntries[11:]...)
+	if _, err := lines(r.LookupJSON(t.Context(), "users", "8")); err == nil {
+		t.Error("a number was taken for a missing key of an operator whose keys are strings")
+	}
 	_, err := lines(r.Lookup(t.Context(), "users/rules", "seven"))
 	wantError(t, err, "users/rules", "must be int64")
 	_, err = lines(r.Lookup(t.Context(), "users/buffer", "0"))

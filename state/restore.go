@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/internal/codec"
 	"github.com/weirstream/weir/internal/plan"
 	"github.com/weirstream/weir/state/entries"
 	"github.com/weirstream/weir/state/scan"
@@ -86,8 +87,8 @@ func (t *Table) kept(from Source) (states []*weirpb.State) {
 func (t *Table) keepsEntriesOf(from Source) bool {
 	kept := t.kept(from)
 	for _, s := range kept {
-		if d := t.column(s.Name).declared(); d.Kind != s.Kind || d.ValueSchema != s.ValueSchema ||
-			d.MapKeySchema != s.MapKeySchema || d.ttl != s.TtlMicros || d.TtlByEventTime != s.TtlByEventTime {
+		if d := t.column(s.Name).declared(); d.Kind != s.Kind || !codec.SameSchema(d.ValueSchema, s.ValueSchema) ||
+			!codec.SameSchema(d.MapKeySchema, s.MapKeySchema) || d.ttl != s.TtlMicros || d.TtlByEventTime != s.TtlByEventTime {
 			return false
 		}
 	}

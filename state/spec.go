@@ -55,7 +55,7 @@ func (m Migration[T]) Through(run func(call func())) Migration[T] {
 
 // Describe returns the state as a plan lists it.
 func (s Spec[T]) Describe(kind weirpb.State_Kind) *weirpb.State {
-	d := &weirpb.State{Name: s.Name, Kind: kind, ValueSchema: s.Codec.Schema().String(), Settings: s.Settings}
+	d := &weirpb.State{Name: s.Name, Kind: kind, ValueSchema: s.Codec.Schema().WithMessages(), Settings: s.Settings}
 	if s.TTL > 0 {
 		d.TtlMicros, d.TtlByEventTime = max(s.TTL.Microseconds(), 1), s.ByEventTime
 	}

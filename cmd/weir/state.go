@@ -67,7 +67,7 @@ func printSummary(s snapshot.Summary) {
 }
 
 func stateGetCommand(g *globals) *cobra.Command {
-	cmd := &cobra.Command{Use: "get SNAPSHOT STATE KEY", Short: "Print what one key holds; KEY is JSON, or a string with no quotes"}
+	cmd := &cobra.Command{Use: "get SNAPSHOT STATE KEY", Short: "Print what one key holds; KEY is a string as it is, or JSON for other types"}
 	cmd.Args = func(cmd *cobra.Command, args []string) error {
 		if len(args) == 3 { // A key may be empty.
 			return arguments("SNAPSHOT", "STATE")(cmd, args[:2])
@@ -75,11 +75,16 @@ func stateGetCommand(g *globals) *cobra.Command {
 		return arguments("SNAPSHOT", "STATE", "KEY")(cmd, args)
 	}
 	alwaysJSON(cmd)
+	jsonKey := cmd.Flags().Bool("json-key", false, "read KEY as JSON even if it is a string, as dump prints it")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		lookup := (*snapshot.Reader).Lookup
+		if *jsonKey {
+			lookup = (*snapshot.Reader).LookupJSON
+		}
 		// The first lookup fetches the files that the second needs.
 		r, err := openSnapshot(cmd.Context(), g, args[0], func(r *snapshot.Reader) error {
 			missing := fmt.Errorf("%s holds nothing for the key %s", args[1], shellQuote(args[2]))
-			for _, err := range r.Lookup(cmd.Context(), args[1], args[2]) {
+			for _, err := range lookup(r, cmd.Context(), args[1], args[2]) {
 				missing = err
 			}
 			return missing
@@ -88,7 +93,7 @@ func stateGetCommand(g *globals) *cobra.Command {
 			return err
 		}
 		defer r.Close()
-		return printLines(r.Lookup(cmd.Context(), args[1], args[2]))
+		return printLines(lookup(r, cmd.Context(), args[1], args[2]))
 	}
 	return cmd
 }

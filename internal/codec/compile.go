@@ -38,6 +38,10 @@ func compile(t reflect.Type, use purpose) (*shape, traits, error) {
 	if err != nil {
 		return nil, traits{}, err
 	}
+	root.every(func(s *shape) bool {
+		s.learnText()
+		return true
+	})
 	return root, c.traits, root.seal()
 }
 

@@ -34,7 +34,7 @@ func TestValueBytesNeverChange(t *testing.T) {
 	golden(t, math.Inf(-1), "000000000000f0ff", `"-Inf"`)
 	golden(t, complex64(1-2i), "0000803f 000000c0", `[1,-2]`)
 	golden(t, "é\"", "03 c3a922", `"é\""`)
-	golden(t, "<&\n\xff", "04 3c260aff", `"<&\n\ufffd"`)
+	golden(t, "<&\n\xff", "04 3c260aff", `"<&\n\udcff"`)
 	golden(t, [][]byte{nil, {}, {1, 2}}, "04 00 01 030102", `[null,"","AQI="]`)
 	golden(t, [2]*int{nil, new(1)}, "00 0102", `[null,1]`)
 	golden(t, struct{}{}, "00", `{}`)

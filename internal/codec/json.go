@@ -5,16 +5,24 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
-	"reflect"
 	"strconv"
-	"time"
 	"unicode/utf8"
 	"unsafe"
 )
 
-// AppendJSON appends the stored value that fills src as JSON. On error it returns dst as it was.
-func (s *Schema) AppendJSON(dst, src []byte) ([]byte, error) {
+// AppendJSON appends the stored value that fills src as JSON, for people and programs to read. On error it
+// returns dst as it was.
+func (s *Schema) AppendJSON(dst, src []byte) ([]byte, error) { return s.appendJSON(dst, src, false) }
+
+// AppendExactJSON is [Schema.AppendJSON], and also spells out what that leaves unsaid, such as a time's zone.
+// So [Schema.ParseJSON] gives back the very bytes of src.
+func (s *Schema) AppendExactJSON(dst, src []byte) ([]byte, error) {
+	return s.appendJSON(dst, src, true)
+}
+
+func (s *Schema) appendJSON(dst, src []byte, exact bool) ([]byte, error) {
 	r := newReader(src)
+	r.exact = exact
 	out := s.root.render(dst, &r)
 	if err := r.finish(); err != nil {
 		return dst, fmt.Errorf("read a stored value: %w", err)
@@ -30,31 +38,45 @@ func (s *shape) render(dst []byte, r *reader) []byte {
 	case kindBool:
 		return strconv.AppendBool(dst, r.bool())
 	case kindInt8, kindInt16, kindInt32, kindInt64:
-		return strconv.AppendInt(dst, r.int(s.Kind), 10)
+		return s.renderInt(dst, r.int(s.Kind))
 	case kindUint8, kindUint16, kindUint32, kindUint64:
-		return strconv.AppendUint(dst, r.uint(s.Kind), 10)
+		return s.renderUint(dst, r.uint(s.Kind))
 	case kindFloat32:
-		return renderFloat(dst, r.float32())
+		return renderExactFloat(dst, r, r.float32())
 	case kindFloat64:
-		return renderFloat(dst, r.float64())
+		return renderExactFloat(dst, r, r.float64())
 	case kindComplex64:
-		return renderList(dst, r, "[]", 2, func(dst []byte, _ int) []byte { return renderFloat(dst, r.float32()) })
+		return renderList(dst, r, "[]", 2, func(dst []byte, _ int) []byte { return renderExactFloat(dst, r, r.float32()) })
 	case kindComplex128:
-		return renderList(dst, r, "[]", 2, func(dst []byte, _ int) []byte { return renderFloat(dst, r.float64()) })
+		return renderList(dst, r, "[]", 2, func(dst []byte, _ int) []byte { return renderExactFloat(dst, r, r.float64()) })
 	case kindString:
 		return renderString(dst, r.counted())
 	case kindTime:
-		return renderTime(dst, r.time())
+		return s.renderTime(dst, r)
 	case kindBinary:
 		return s.renderBinary(dst, r)
 	case kindProto:
-		return renderBytes(dst, r.counted())
+		return s.renderProto(dst, r)
 	case kindArray, kindStruct:
 		return s.renderParts(dst, r, false)
 	case kindCycle:
 		return s.target.render(dst, r)
 	}
 	return s.renderIndirect(dst, r)
+}
+
+func (s *shape) renderInt(dst []byte, i int64) []byte {
+	if i < 0 {
+		return strconv.AppendInt(dst, i, 10)
+	}
+	return s.renderUint(dst, uint64(i))
+}
+
+func (s *shape) renderUint(dst []byte, u uint64) []byte {
+	if u < uint64(len(s.Names)) && s.Names[u] != "" {
+		return renderString(dst, s.Names[u])
+	}
+	return strconv.AppendUint(dst, u, 10)
 }
 
 // renderList puts n items between a pair of brackets.
@@ -77,6 +99,10 @@ func (s *shape) renderParts(dst []byte, r *reader, inKey bool) []byte {
 		}
 		return s.render(dst, r)
 	}
+	if s.Text == textUUID && s.uuidSized() {
+		text, _ := showUUID(r.take(uuidBytes), true) // The reader keeps the error if the bytes are too few.
+		return renderString(dst, text)
+	}
 	if s.Kind == kindArray {
 		return renderList(dst, r, "[]", s.Len, func(dst []byte, _ int) []byte { return part(dst, s.Elem) })
 	}
@@ -86,6 +112,7 @@ func (s *shape) renderParts(dst []byte, r *reader, inKey bool) []byte {
 }
 
 func (s *shape) renderIndirect(dst []byte, r *reader) []byte {
+	start := r.pos
 	n, present := r.enter(s)
 	if !present {
 		return append(dst, "null"...)
@@ -93,7 +120,7 @@ func (s *shape) renderIndirect(dst []byte, r *reader) []byte {
 	defer r.leave()
 	switch {
 	case s.Kind == kindPointer:
-		return s.Elem.render(dst, r)
+		return s.renderPointed(dst, r, start)
 	case s.Kind == kindMap:
 		return s.renderEntries(dst, r, n)
 	case s.Elem.Kind == kindUint8:
@@ -105,36 +132,19 @@ func (s *shape) renderIndirect(dst []byte, r *reader) []byte {
 // renderEntries makes an object if the keys are strings or integers, and else a list of pairs.
 func (s *shape) renderEntries(dst []byte, r *reader, n int) []byte {
 	brackets, before, between, after := "[]", "[", ",", "]"
+	key := s.Key
 	switch {
 	case s.Key.Kind == kindString:
 		brackets, before, between, after = "{}", "", ":", ""
 	case s.Key.Kind.integer():
 		brackets, before, between, after = "{}", `"`, `":`, ""
+		key = &shape{Kind: key.Kind} // An enumeration's name would have quotes of its own.
 	}
 	return renderList(dst, r, brackets, n, func(dst []byte, _ int) []byte {
-		dst = s.Key.render(append(dst, before...), r)
+		dst = key.render(append(dst, before...), r)
 		dst = s.Elem.render(append(dst, between...), r)
 		return append(dst, after...)
 	})
-}
-
-func (s *shape) renderBinary(dst []byte, r *reader) []byte {
-	data, present := r.optional()
-	f, known := standardFormats[s.Name]
-	if !known {
-		if !present {
-			return append(dst, "null"...)
-		}
-		return renderBytes(dst, data)
-	}
-	p := reflect.New(f.typ).UnsafePointer()
-	if present {
-		if err := f.read(p, data); err != nil {
-			r.fail(fmt.Errorf("unmarshal %s: %w", s.Name, err))
-			return dst
-		}
-	}
-	return renderString(dst, f.text(p))
 }
 
 // asciiEscapes holds what package json writes for each ASCII character, or nothing if that is the character itself. HTML is not escaped.
@@ -147,7 +157,8 @@ var asciiEscapes = func() (escapes [utf8.RuneSelf]string) {
 	return escapes
 }()
 
-// renderString appends the bytes of package json, with HTML left as it is.
+// renderString appends the bytes of package json, with HTML left as it is. But a byte that is not UTF-8 becomes
+// a lone surrogate, which [Schema.ParseJSON] reads as that byte, and package json as U+FFFD.
 func renderString[S string | []byte](dst []byte, s S) []byte {
 	dst = append(dst, '"')
 	copied := 0
@@ -163,7 +174,7 @@ func renderString[S string | []byte](dst []byte, s S) []byte {
 		case r < utf8.RuneSelf:
 			escape = asciiEscapes[r]
 		case size == 1:
-			escape = `\ufffd`
+			escape = fmt.Sprintf(`\u%x`, byteEscapes+int(c))
 		case r == '\u2028' || r == '\u2029':
 			escape = fmt.Sprintf(`\u%x`, r)
 		}
@@ -191,9 +202,19 @@ func renderFloat[F float32 | float64](dst []byte, f F) []byte {
 	return append(dst, number...)
 }
 
-func renderTime(dst []byte, t time.Time) []byte {
-	if _, offset := t.Zone(); offset%60 != 0 {
-		t = t.UTC() // RFC 3339 would drop the seconds, and so name another instant.
+// nanPrefix comes before the bits, in hexadecimal, of a NaN that is not that of [math.NaN].
+const nanPrefix = "NaN:"
+
+func renderExactFloat[F float32 | float64](dst []byte, r *reader, f F) []byte {
+	if !r.exact || !math.IsNaN(float64(f)) {
+		return renderFloat(dst, f)
 	}
-	return append(t.AppendFormat(append(dst, '"'), time.RFC3339Nano), '"')
+	bits, usual := math.Float64bits(float64(f)), math.Float64bits(math.NaN())
+	if narrow, ok := any(f).(float32); ok {
+		bits, usual = uint64(math.Float32bits(narrow)), uint64(math.Float32bits(float32(math.NaN())))
+	}
+	if bits == usual {
+		return renderFloat(dst, f)
+	}
+	return renderString(dst, nanPrefix+strconv.FormatUint(bits, 16))
 }

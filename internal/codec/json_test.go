@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"math"
+	"regexp"
 	"testing"
 )
 
@@ -14,6 +15,7 @@ func FuzzRenderedScalarsAreThoseOfPackageJSON(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, s string, x float64) {
 		for value, got := range map[any][]byte{s: renderString(nil, []byte(s)), x: renderFloat(nil, x), float32(x): renderFloat(nil, float32(x))} {
+			got = withoutByteEscapes(got)
 			var want bytes.Buffer
 			encoder := json.NewEncoder(&want)
 			encoder.SetEscapeHTML(false)
@@ -21,5 +23,17 @@ func FuzzRenderedScalarsAreThoseOfPackageJSON(f *testing.F) {
 				t.Fatalf("got %s, want %s", got, &want)
 			}
 		}
+	})
+}
+
+var escapes = regexp.MustCompile(`\\(udc[89a-f][0-9a-f]|.)`)
+
+// withoutByteEscapes writes each byte that is not UTF-8 as package json does.
+func withoutByteEscapes(text []byte) []byte {
+	return escapes.ReplaceAllFunc(text, func(escape []byte) []byte {
+		if len(escape) == 2 {
+			return escape
+		}
+		return []byte(`\ufffd`)
 	})
 }

@@ -64,7 +64,7 @@ func keysBehave[K comparable](t *testing.T) {
 			t.Fatalf("%#v has the word %x, %v", k, word, isWord)
 		case bytes.Compare(c.Append(nil, last), data) != compareKeys(reflect.ValueOf(last), v):
 			t.Fatalf("the bytes of %#v and %#v are in another order than they", last, k)
-		case !bytes.Equal(must(schema.ParseKey(string(must(schema.AppendKeyJSON(nil, data))))), data):
+		case !bytes.Equal(must(schema.ParseKeyJSON(nil, must(schema.AppendKeyJSON(nil, data)))), data):
 			t.Fatalf("%#v does not come back from JSON", k)
 		}
 		last = k
@@ -105,7 +105,7 @@ func TestKeyRefusals(t *testing.T) {
 }
 
 func TestKeysAsUsersTypeThem(t *testing.T) {
-	for text, want := range map[string]string{`bob`: "bob", `"a\tb"`: "a\tb", `42`: "42", `"open`: `"open`, ` x `: " x ", `null`: "null", ``: ""} {
+	for text, want := range map[string]string{`bob`: "bob", `"apple"`: `"apple"`, `42`: "42", `"open`: `"open`, ` x `: " x ", `null`: "null", ``: ""} {
 		if got := must(keySchemaOf[string]().ParseKey(text)); string(got) != want {
 			t.Errorf("%s stands for %q, want %q", text, got, want)
 		}
@@ -118,7 +118,7 @@ func TestKeysAsUsersTypeThem(t *testing.T) {
 	wantError(t, parse(keySchemaOf[int8](), "128"), "must be int8")
 	wantError(t, parse(keySchemaOf[uint](), "-1"), "must be uint64")
 	wantError(t, parse(keySchemaOf[pair](), `{"A":1}`), "struct{A int8; B int8}")
-	wantError(t, parse(keySchemaOf[pair](), `{"A":1,"C":2}`), "field B")
+	wantError(t, parse(keySchemaOf[pair](), `{"A":1,"C":2}`), `no field "C"`)
 	wantError(t, parse(keySchemaOf[[2]byte](), `[1,2,3]`), "[2]uint8")
 	wantError(t, parse(schemaOf[[]int](), `[1]`), "cannot be a key")
 }

@@ -1,11 +1,8 @@
 package codec
 
 import (
-	"encoding/binary"
-	"encoding/json"
 	"fmt"
 	"strconv"
-	"strings"
 )
 
 // AppendKeyJSON appends an encoded key as JSON. On error it returns dst as it was.
@@ -36,9 +33,9 @@ func (s *shape) renderKey(dst []byte, r *reader) []byte {
 	case k == kindBool:
 		return strconv.AppendBool(dst, r.bool())
 	case k.signed():
-		return strconv.AppendInt(dst, r.keyInt(k), 10)
+		return s.renderInt(dst, r.keyInt(k))
 	case k.unsigned():
-		return strconv.AppendUint(dst, r.keyUint(k), 10)
+		return s.renderUint(dst, r.keyUint(k))
 	case k == kindString:
 		return renderString(dst, r.keyString())
 	case s.byteArray():
@@ -47,78 +44,36 @@ func (s *shape) renderKey(dst []byte, r *reader) []byte {
 	return s.renderParts(dst, r, true)
 }
 
-// ParseKey encodes a key that is given as JSON. For a string key, any text but a JSON string stands for itself.
-func (s *Schema) ParseKey(text string) ([]byte, error) {
+// ParseKeyJSON appends the encoding of a key that is given as JSON. It is the inverse of [Schema.AppendKeyJSON].
+// On error it returns dst as it was.
+func (s *Schema) ParseKeyJSON(dst, text []byte) ([]byte, error) {
 	if err := s.checkKey(); err != nil {
-		return nil, err
+		return dst, err
 	}
+	if s.root.Kind != kindString {
+		return s.root.parseAll(dst, text, true)
+	}
+	p := parser{src: text}
+	key, ok := p.string()
+	p.skipSpace()
+	if !ok || p.pos < len(text) {
+		return dst, &mismatch{want: "a string, in quotes", inKey: true}
+	}
+	return append(dst, key...), nil
+}
+
+// ParseKey encodes a key as a person types it. For a string key, the text is the key, with any quotes that it
+// has. Any other key is JSON, though a UUID or an enumeration's name needs no quotes.
+func (s *Schema) ParseKey(text string) ([]byte, error) {
 	if s.root.Kind == kindString {
-		if unquoted, ok := parseJSON[string](text); ok && strings.HasPrefix(text, `"`) {
-			text = unquoted
-		}
 		return []byte(text), nil
 	}
-	key, err := s.root.parseKey([]byte{}, strings.TrimSpace(text), "")
-	if err != nil {
-		return nil, fmt.Errorf("read key %q: %w", text, err)
+	key, err := s.ParseKeyJSON([]byte{}, []byte(text))
+	if err == nil {
+		return key, nil
 	}
-	return key, nil
-}
-
-// parseJSON does not take null for a T.
-func parseJSON[T any](text string) (value T, ok bool) {
-	var p *T
-	if json.Unmarshal([]byte(text), &p) != nil || p == nil {
-		return value, false
+	if key, notText := s.ParseKeyJSON(key, renderString(nil, text)); notText == nil {
+		return key, nil
 	}
-	return *p, true
-}
-
-func (s *shape) parseKey(dst []byte, text string, at path) ([]byte, error) {
-	switch k := s.Kind; {
-	case k == kindBool && text == "false":
-		return append(dst, 0), nil
-	case k == kindBool && text == "true":
-		return append(dst, 1), nil
-	case k.signed():
-		if i, err := strconv.ParseInt(text, 10, k.bits()); err == nil {
-			return appendKeyInt(dst, i), nil
-		}
-	case k.unsigned():
-		if u, err := strconv.ParseUint(text, 10, k.bits()); err == nil {
-			return binary.BigEndian.AppendUint64(dst, u), nil
-		}
-	case k == kindString:
-		if unquoted, ok := parseJSON[string](text); ok {
-			return appendKeyString(dst, unquoted), nil
-		}
-	case s.byteArray():
-		if data, ok := parseJSON[[]byte](text); ok && len(data) == s.Len && text[0] == '[' {
-			return append(dst, data...), nil
-		}
-	case k == kindArray:
-		if elems, ok := parseJSON[[]json.RawMessage](text); ok && len(elems) == s.Len {
-			return s.parseKeyElems(dst, elems, at)
-		}
-	case k == kindStruct:
-		if fields, ok := parseJSON[map[string]json.RawMessage](text); ok && len(fields) == len(s.Fields) {
-			return s.parseKeyFields(dst, fields, at)
-		}
-	}
-	return nil, fmt.Errorf("%s must be %s, written as JSON", at, s.describe())
-}
-
-func (s *shape) parseKeyElems(dst []byte, elems []json.RawMessage, at path) (_ []byte, err error) {
-	for i := 0; i < len(elems) && err == nil; i++ {
-		dst, err = s.Elem.parseKey(dst, string(elems[i]), at.elem(kindArray))
-	}
-	return dst, err
-}
-
-func (s *shape) parseKeyFields(dst []byte, fields map[string]json.RawMessage, at path) (_ []byte, err error) {
-	for i := 0; i < len(s.Fields) && err == nil; i++ {
-		f := s.Fields[i]
-		dst, err = f.Type.parseKey(dst, string(fields[f.Name]), at.field(f.Name))
-	}
-	return dst, err
+	return nil, fmt.Errorf("read key %q: %w", text, err)
 }

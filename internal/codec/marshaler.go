@@ -26,29 +26,62 @@ type format struct {
 
 	// Standard formats alone have these.
 	typ  reflect.Type
-	text func(p unsafe.Pointer) string
+	text textForm
 }
 
 // standardFormats are named in schemas, so that one is never read as another
 // and all can be shown as text. They also keep the private fields of math/big,
 // which may change with Go, out of stored data.
 var standardFormats = map[string]*format{
-	"big.Int":        standard((*big.Int).GobEncode, (*big.Int).GobDecode, (*big.Int).String),
-	"big.Rat":        standard((*big.Rat).GobEncode, (*big.Rat).GobDecode, (*big.Rat).RatString),
-	"big.Float":      standard((*big.Float).GobEncode, (*big.Float).GobDecode, bigFloatText),
-	"netip.Addr":     standard((*netip.Addr).MarshalBinary, (*netip.Addr).UnmarshalBinary, (*netip.Addr).String),
-	"netip.AddrPort": standard((*netip.AddrPort).MarshalBinary, (*netip.AddrPort).UnmarshalBinary, (*netip.AddrPort).String),
-	"netip.Prefix":   standard((*netip.Prefix).MarshalBinary, (*netip.Prefix).UnmarshalBinary, (*netip.Prefix).String),
-	"url.URL":        standard((*url.URL).MarshalBinary, (*url.URL).UnmarshalBinary, (*url.URL).String),
+	"big.Int":        standard((*big.Int).GobEncode, (*big.Int).GobDecode, "0", (*big.Int).String, readBigInt),
+	"big.Rat":        standard((*big.Rat).GobEncode, (*big.Rat).GobDecode, "0", (*big.Rat).RatString, (*big.Rat).UnmarshalText),
+	"big.Float":      standard((*big.Float).GobEncode, (*big.Float).GobDecode, "0", bigFloatText, readBigFloat),
+	"netip.Addr":     standard((*netip.Addr).MarshalBinary, (*netip.Addr).UnmarshalBinary, "invalid IP", (*netip.Addr).String, (*netip.Addr).UnmarshalText),
+	"netip.AddrPort": standard((*netip.AddrPort).MarshalBinary, (*netip.AddrPort).UnmarshalBinary, "invalid AddrPort", (*netip.AddrPort).String, (*netip.AddrPort).UnmarshalText),
+	"netip.Prefix":   standard((*netip.Prefix).MarshalBinary, (*netip.Prefix).UnmarshalBinary, "invalid Prefix", (*netip.Prefix).String, (*netip.Prefix).UnmarshalText),
+	"url.URL":        standard((*url.URL).MarshalBinary, (*url.URL).UnmarshalBinary, "", (*url.URL).String, (*url.URL).UnmarshalBinary),
 }
 
-func standard[T any](marshal func(*T) ([]byte, error), unmarshal func(*T, []byte) error, text func(*T) string) *format {
-	return &format{
+func standard[T any](marshal func(*T) ([]byte, error), unmarshal func(*T, []byte) error, zero string, toText func(*T) string, readText func(*T, []byte) error) *format {
+	f := &format{
 		marshal:   func(p unsafe.Pointer) ([]byte, error) { return marshal((*T)(p)) },
 		unmarshal: func(p unsafe.Pointer, data []byte) error { return unmarshal((*T)(p), data) },
 		typ:       reflect.TypeFor[T](),
-		text:      func(p unsafe.Pointer) string { return text((*T)(p)) },
 	}
+	f.text = textForm{
+		what: "a " + f.typ.String() + " as text", zero: zero,
+		show: func(data []byte, _ bool) (string, error) {
+			v := new(T)
+			if err := f.read(unsafe.Pointer(v), data); err != nil {
+				return "", err
+			}
+			return toText(v), nil
+		},
+		parse: func(text string) ([]byte, error) {
+			v := new(T)
+			if err := readText(v, []byte(text)); err != nil {
+				return nil, err
+			}
+			return marshal(v)
+		},
+	}
+	return f
+}
+
+// readBigInt differs from UnmarshalText in that a leading zero does not mean octal.
+func readBigInt(n *big.Int, text []byte) error {
+	if _, ok := n.SetString(string(text), 10); !ok {
+		return errOtherForm
+	}
+	return nil
+}
+
+// readBigFloat gives a number the precision of a float64, unless that would lose some of its digits.
+func readBigFloat(f *big.Float, text []byte) error {
+	if err := f.SetPrec(53).UnmarshalText(text); err != nil || bigFloatText(f) == string(text) {
+		return err
+	}
+	return f.SetPrec(max(53, 4*uint(len(text)))).UnmarshalText(text)
 }
 
 // bigFloatText uses hexadecimal where a few stored bytes would take gigabytes to put in decimal.

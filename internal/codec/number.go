@@ -2,7 +2,9 @@ package codec
 
 import (
 	"fmt"
+	"math"
 	"slices"
+	"strconv"
 )
 
 // Number returns a function that reads one number of a stored value: the one
@@ -42,6 +44,8 @@ func (s *shape) number(fields []string, pointers int) func(*reader) float64 {
 		return func(r *reader) float64 { return float64(r.int(s.Kind)) }
 	case s.Kind.unsigned():
 		return func(r *reader) float64 { return float64(r.uint(s.Kind)) }
+	case s.Kind == kindBinary && s.textForm() == textForms[textDecimal]:
+		return decimalNumber
 	case s.Kind == kindFloat32:
 		return func(r *reader) float64 { return float64(r.float32()) }
 	case s.Kind == kindFloat64:
@@ -65,4 +69,17 @@ func (s *shape) numberInField(fields []string, pointers int) func(*reader) float
 		}
 		return read(r)
 	}
+}
+
+// decimalNumber returns NaN for bytes that are no decimal.
+func decimalNumber(r *reader) float64 {
+	data, present := r.optional()
+	if !present {
+		return 0
+	}
+	text, _ := showDecimal(data, true)
+	if n, err := strconv.ParseFloat(text, 64); err == nil {
+		return n
+	}
+	return math.NaN()
 }

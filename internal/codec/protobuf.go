@@ -17,6 +17,7 @@ func (s *shape) adoptProto() bool {
 		return false
 	}
 	s.Kind, s.Name, s.recursive = kindProto, string(d.FullName()), unbounded(d, map[protoreflect.FullName]bool{})
+	s.message = d
 	return true
 }
 

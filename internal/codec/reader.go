@@ -21,6 +21,8 @@ type reader struct {
 	// nested lengths cannot each lay claim to the same input.
 	unclaimed int
 
+	exact bool // whether JSON that is rendered from src must parse back to the same bytes
+
 	batch  bool
 	shared string // a copy of src, made for the first string
 	spare  []byte // where the next byte slices go

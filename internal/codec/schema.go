@@ -14,11 +14,19 @@ type Schema struct{ root *shape }
 type storedSchema struct {
 	Version int    `json:"version"`
 	Type    *shape `json:"type"`
+	// Messages is the result of packMessages.
+	Messages []byte `json:"messages,omitempty"`
 }
 
 // String returns the schema as canonical JSON, which ParseSchema reads.
-func (s *Schema) String() string {
-	text, err := json.Marshal(storedSchema{schemaVersion, s.root})
+func (s *Schema) String() string { return s.marshal(nil) }
+
+// WithMessages is [Schema.String] with the descriptors of the type's protobuf messages, which it takes to show
+// those as JSON. They are large, so only the schemas of states have them.
+func (s *Schema) WithMessages() string { return s.marshal(packMessages(s.root)) }
+
+func (s *Schema) marshal(messages []byte) string {
+	text, err := json.Marshal(storedSchema{schemaVersion, s.root, messages})
 	if err != nil {
 		panic(err) // A tree of strings and integers always marshals.
 	}
@@ -40,6 +48,9 @@ func ParseSchema(text string) (*Schema, error) {
 	}
 	if err != nil {
 		return nil, fmt.Errorf("read schema: %w", err)
+	}
+	if stored.Messages != nil {
+		unpackMessages(stored.Type, stored.Messages)
 	}
 	return &Schema{stored.Type}, nil
 }

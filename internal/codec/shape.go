@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+
+	"google.golang.org/protobuf/reflect/protoreflect"
 )
 
 const (
@@ -88,6 +90,11 @@ type shape struct {
 	Key    *shape  `json:"key,omitempty"`
 	Elem   *shape  `json:"elem,omitempty"`
 	Fields []field `json:"fields,omitempty"`
+
+	// These three say how people write a value. They have no bearing on its bytes, or on a restore.
+	Text    string                         `json:"text,omitempty"`  // the name of a [textForm]
+	Names   []string                       `json:"names,omitempty"` // of an enumeration's values, from zero on
+	message protoreflect.MessageDescriptor // of a protobuf message, if it is known
 
 	target *shape // the ancestor that a cycle stands for
 	least  int

@@ -25,3 +25,18 @@ func (c *Codec[T]) DecoderFrom(stored string) (func([]byte) (T, error), error) {
 		return value, err
 	}, nil
 }
+
+// SameSchema reports whether two stored schemas differ in nothing but how values are shown as text.
+func SameSchema(a, b string) bool { return a == b || withoutText(a) == withoutText(b) }
+
+func withoutText(stored string) string {
+	s, err := ParseSchema(stored)
+	if err != nil {
+		return stored
+	}
+	s.root.every(func(s *shape) bool {
+		s.Text, s.Names = "", nil
+		return true
+	})
+	return s.String()
+}

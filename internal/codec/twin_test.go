@@ -213,7 +213,7 @@ func TestKeyPartsAgreeWithTheTwin(t *testing.T) {
 			t.Fatalf("seed %d: %#v is %x, and %x by the twin", seed, key, data, twin)
 		}
 		text := must(schema.AppendKeyJSON(nil, data))
-		if want := must(json.Marshal(key.Interface())); !bytes.Equal(text, want) || !bytes.Equal(must(schema.ParseKey(string(text))), data) {
+		if want := must(json.Marshal(key.Interface())); !bytes.Equal(text, want) || !bytes.Equal(must(schema.ParseKeyJSON(nil, text)), data) {
 			t.Fatalf("seed %d: %s shows as %s, or does not parse back", seed, want, text)
 		}
 	}

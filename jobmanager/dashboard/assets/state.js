@@ -39,7 +39,7 @@ function showSizes({ states }) {
 }
 
 export function stateTab({ path, redraw, signal }) {
-  const lookup = inquiry(redraw, 'Give a key as JSON. A string needs no quotes.', showEntries);
+  const lookup = inquiry(redraw, 'Give a string key as it is, and any other key as JSON.', showEntries);
   const sizes = inquiry(redraw, 'Measuring reads all of the last checkpoint.', showSizes);
   const onsubmit = event => {
     event.preventDefault();
