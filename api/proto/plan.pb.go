@@ -168,8 +168,10 @@ type Plan struct {
 	// Whether the operators give the schemas of their inputs, commits and staged
 	// output. Jobs built with the first release do not.
 	DescribesRecords bool `protobuf:"varint,4,opt,name=describes_records,json=describesRecords,proto3" json:"describes_records,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// Unset means three attempts with no checkpoint in between.
+	RestartPolicy *RestartPolicy `protobuf:"bytes,90,opt,name=restart_policy,json=restartPolicy,proto3" json:"restart_policy,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Plan) Reset() {
@@ -228,6 +230,13 @@ func (x *Plan) GetDescribesRecords() bool {
 		return x.DescribesRecords
 	}
 	return false
+}
+
+func (x *Plan) GetRestartPolicy() *RestartPolicy {
+	if x != nil {
+		return x.RestartPolicy
+	}
+	return nil
 }
 
 // Operator is one step of a job.
@@ -616,16 +625,72 @@ func (x *State) GetNotes() bool {
 	return false
 }
 
+// RestartPolicy says when a job gives up after failures of its own code.
+type RestartPolicy struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The job fails once so many attempts have.
+	Attempts uint32 `protobuf:"varint,1,opt,name=attempts,proto3" json:"attempts,omitempty"`
+	// How long a failed attempt counts. Zero means until the next checkpoint.
+	WithinMicros  int64 `protobuf:"varint,2,opt,name=within_micros,json=withinMicros,proto3" json:"within_micros,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RestartPolicy) Reset() {
+	*x = RestartPolicy{}
+	mi := &file_weir_v1_plan_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RestartPolicy) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RestartPolicy) ProtoMessage() {}
+
+func (x *RestartPolicy) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_plan_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RestartPolicy.ProtoReflect.Descriptor instead.
+func (*RestartPolicy) Descriptor() ([]byte, []int) {
+	return file_weir_v1_plan_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *RestartPolicy) GetAttempts() uint32 {
+	if x != nil {
+		return x.Attempts
+	}
+	return 0
+}
+
+func (x *RestartPolicy) GetWithinMicros() int64 {
+	if x != nil {
+		return x.WithinMicros
+	}
+	return 0
+}
+
 var File_weir_v1_plan_proto protoreflect.FileDescriptor
 
 const file_weir_v1_plan_proto_rawDesc = "" +
 	"\n" +
-	"\x12weir/v1/plan.proto\x12\aweir.v1\"\x9d\x01\n" +
+	"\x12weir/v1/plan.proto\x12\aweir.v1\"\xdc\x01\n" +
 	"\x04Plan\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12/\n" +
 	"\toperators\x18\x02 \x03(\v2\x11.weir.v1.OperatorR\toperators\x12#\n" +
 	"\x05edges\x18\x03 \x03(\v2\r.weir.v1.EdgeR\x05edges\x12+\n" +
-	"\x11describes_records\x18\x04 \x01(\bR\x10describesRecords\"\xeb\x02\n" +
+	"\x11describes_records\x18\x04 \x01(\bR\x10describesRecords\x12=\n" +
+	"\x0erestart_policy\x18Z \x01(\v2\x16.weir.v1.RestartPolicyR\rrestartPolicy\"\xeb\x02\n" +
 	"\bOperator\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x12\n" +
@@ -681,7 +746,10 @@ const file_weir_v1_plan_proto_rawDesc = "" +
 	"\x03RAW\x10\x13\x12\r\n" +
 	"\tRAW_KEYED\x10\x14\x12\n" +
 	"\n" +
-	"\x06SPLITS\x10\x15B-Z+github.com/weirstream/weir/api/proto;weirpbb\x06proto3"
+	"\x06SPLITS\x10\x15\"P\n" +
+	"\rRestartPolicy\x12\x1a\n" +
+	"\battempts\x18\x01 \x01(\rR\battempts\x12#\n" +
+	"\rwithin_micros\x18\x02 \x01(\x03R\fwithinMicrosB-Z+github.com/weirstream/weir/api/proto;weirpbb\x06proto3"
 
 var (
 	file_weir_v1_plan_proto_rawDescOnce sync.Once
@@ -696,28 +764,30 @@ func file_weir_v1_plan_proto_rawDescGZIP() []byte {
 }
 
 var file_weir_v1_plan_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_weir_v1_plan_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_weir_v1_plan_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_weir_v1_plan_proto_goTypes = []any{
-	(Edge_Routing)(0), // 0: weir.v1.Edge.Routing
-	(State_Kind)(0),   // 1: weir.v1.State.Kind
-	(*Plan)(nil),      // 2: weir.v1.Plan
-	(*Operator)(nil),  // 3: weir.v1.Operator
-	(*EventTime)(nil), // 4: weir.v1.EventTime
-	(*Edge)(nil),      // 5: weir.v1.Edge
-	(*State)(nil),     // 6: weir.v1.State
+	(Edge_Routing)(0),     // 0: weir.v1.Edge.Routing
+	(State_Kind)(0),       // 1: weir.v1.State.Kind
+	(*Plan)(nil),          // 2: weir.v1.Plan
+	(*Operator)(nil),      // 3: weir.v1.Operator
+	(*EventTime)(nil),     // 4: weir.v1.EventTime
+	(*Edge)(nil),          // 5: weir.v1.Edge
+	(*State)(nil),         // 6: weir.v1.State
+	(*RestartPolicy)(nil), // 7: weir.v1.RestartPolicy
 }
 var file_weir_v1_plan_proto_depIdxs = []int32{
 	3, // 0: weir.v1.Plan.operators:type_name -> weir.v1.Operator
 	5, // 1: weir.v1.Plan.edges:type_name -> weir.v1.Edge
-	6, // 2: weir.v1.Operator.states:type_name -> weir.v1.State
-	4, // 3: weir.v1.Operator.event_time:type_name -> weir.v1.EventTime
-	0, // 4: weir.v1.Edge.routing:type_name -> weir.v1.Edge.Routing
-	1, // 5: weir.v1.State.kind:type_name -> weir.v1.State.Kind
-	6, // [6:6] is the sub-list for method output_type
-	6, // [6:6] is the sub-list for method input_type
-	6, // [6:6] is the sub-list for extension type_name
-	6, // [6:6] is the sub-list for extension extendee
-	0, // [0:6] is the sub-list for field type_name
+	7, // 2: weir.v1.Plan.restart_policy:type_name -> weir.v1.RestartPolicy
+	6, // 3: weir.v1.Operator.states:type_name -> weir.v1.State
+	4, // 4: weir.v1.Operator.event_time:type_name -> weir.v1.EventTime
+	0, // 5: weir.v1.Edge.routing:type_name -> weir.v1.Edge.Routing
+	1, // 6: weir.v1.State.kind:type_name -> weir.v1.State.Kind
+	7, // [7:7] is the sub-list for method output_type
+	7, // [7:7] is the sub-list for method input_type
+	7, // [7:7] is the sub-list for extension type_name
+	7, // [7:7] is the sub-list for extension extendee
+	0, // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_weir_v1_plan_proto_init() }
@@ -731,7 +801,7 @@ func file_weir_v1_plan_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weir_v1_plan_proto_rawDesc), len(file_weir_v1_plan_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   5,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

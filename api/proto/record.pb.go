@@ -82,7 +82,14 @@ type JobRecord struct {
 	// The id of the latest request that resumed it.
 	ResumeRequest string `protobuf:"bytes,28,opt,name=resume_request,json=resumeRequest,proto3" json:"resume_request,omitempty"`
 	// The patience that the latest savepoint, rescale or upgrade asked for. Unset means the default.
-	Patience      *durationpb.Duration `protobuf:"bytes,40,opt,name=patience,proto3" json:"patience,omitempty"`
+	Patience *durationpb.Duration `protobuf:"bytes,40,opt,name=patience,proto3" json:"patience,omitempty"`
+	// Package restart keeps these. Replays counts the restarts since the last checkpoint that were made to set a record aside.
+	Suspects      []*Suspect  `protobuf:"bytes,90,rep,name=suspects,proto3" json:"suspects,omitempty"`
+	Replays       uint32      `protobuf:"varint,91,opt,name=replays,proto3" json:"replays,omitempty"`
+	SetAside      []*SetAside `protobuf:"bytes,92,rep,name=set_aside,json=setAside,proto3" json:"set_aside,omitempty"`
+	SetAsideTotal uint64      `protobuf:"varint,93,opt,name=set_aside_total,json=setAsideTotal,proto3" json:"set_aside_total,omitempty"`
+	// The times of the strikes that still count, if the restart policy goes by time.
+	StrikeTimes   []*timestamppb.Timestamp `protobuf:"bytes,94,rep,name=strike_times,json=strikeTimes,proto3" json:"strike_times,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -330,6 +337,41 @@ func (x *JobRecord) GetResumeRequest() string {
 func (x *JobRecord) GetPatience() *durationpb.Duration {
 	if x != nil {
 		return x.Patience
+	}
+	return nil
+}
+
+func (x *JobRecord) GetSuspects() []*Suspect {
+	if x != nil {
+		return x.Suspects
+	}
+	return nil
+}
+
+func (x *JobRecord) GetReplays() uint32 {
+	if x != nil {
+		return x.Replays
+	}
+	return 0
+}
+
+func (x *JobRecord) GetSetAside() []*SetAside {
+	if x != nil {
+		return x.SetAside
+	}
+	return nil
+}
+
+func (x *JobRecord) GetSetAsideTotal() uint64 {
+	if x != nil {
+		return x.SetAsideTotal
+	}
+	return 0
+}
+
+func (x *JobRecord) GetStrikeTimes() []*timestamppb.Timestamp {
+	if x != nil {
+		return x.StrikeTimes
 	}
 	return nil
 }
@@ -827,7 +869,8 @@ var File_weir_v1_record_proto protoreflect.FileDescriptor
 
 const file_weir_v1_record_proto_rawDesc = "" +
 	"\n" +
-	"\x14weir/v1/record.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18weir/v1/jobmanager.proto\x1a\x12weir/v1/plan.proto\x1a\x16weir/v1/snapshot.proto\x1a\x14weir/v1/status.proto\x1a\x14weir/v1/worker.proto\"\x92\t\n" +
+	"\x14weir/v1/record.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18weir/v1/jobmanager.proto\x1a\x12weir/v1/plan.proto\x1a\x16weir/v1/snapshot.proto\x1a\x14weir/v1/status.proto\x1a\x14weir/v1/worker.proto\"\xf1\n" +
+	"\n" +
 	"\tJobRecord\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x10\n" +
@@ -861,7 +904,12 @@ const file_weir_v1_record_proto_rawDesc = "" +
 	"\bdeleting\x18\x19 \x01(\bR\bdeleting\x12!\n" +
 	"\fearlier_runs\x18\x1b \x03(\tR\vearlierRuns\x12%\n" +
 	"\x0eresume_request\x18\x1c \x01(\tR\rresumeRequest\x125\n" +
-	"\bpatience\x18( \x01(\v2\x19.google.protobuf.DurationR\bpatience\"\xf5\x03\n" +
+	"\bpatience\x18( \x01(\v2\x19.google.protobuf.DurationR\bpatience\x12,\n" +
+	"\bsuspects\x18Z \x03(\v2\x10.weir.v1.SuspectR\bsuspects\x12\x18\n" +
+	"\areplays\x18[ \x01(\rR\areplays\x12.\n" +
+	"\tset_aside\x18\\ \x03(\v2\x11.weir.v1.SetAsideR\bsetAside\x12&\n" +
+	"\x0fset_aside_total\x18] \x01(\x04R\rsetAsideTotal\x12=\n" +
+	"\fstrike_times\x18^ \x03(\v2\x1a.google.protobuf.TimestampR\vstrikeTimes\"\xf5\x03\n" +
 	"\aJobSpec\x12*\n" +
 	"\aprogram\x18\x01 \x01(\v2\x10.weir.v1.ProgramR\aprogram\x12!\n" +
 	"\x04plan\x18\x02 \x01(\v2\r.weir.v1.PlanR\x04plan\x12 \n" +
@@ -928,12 +976,14 @@ var file_weir_v1_record_proto_goTypes = []any{
 	(*Completed)(nil),             // 11: weir.v1.Completed
 	(*Incident)(nil),              // 12: weir.v1.Incident
 	(*durationpb.Duration)(nil),   // 13: google.protobuf.Duration
-	(*Program)(nil),               // 14: weir.v1.Program
-	(*Plan)(nil),                  // 15: weir.v1.Plan
-	(Backend)(0),                  // 16: weir.v1.Backend
-	(*ParallelismRange)(nil),      // 17: weir.v1.ParallelismRange
-	(*Location)(nil),              // 18: weir.v1.Location
-	(Barrier_Kind)(0),             // 19: weir.v1.Barrier.Kind
+	(*Suspect)(nil),               // 14: weir.v1.Suspect
+	(*SetAside)(nil),              // 15: weir.v1.SetAside
+	(*Program)(nil),               // 16: weir.v1.Program
+	(*Plan)(nil),                  // 17: weir.v1.Plan
+	(Backend)(0),                  // 18: weir.v1.Backend
+	(*ParallelismRange)(nil),      // 19: weir.v1.ParallelismRange
+	(*Location)(nil),              // 20: weir.v1.Location
+	(Barrier_Kind)(0),             // 21: weir.v1.Barrier.Kind
 }
 var file_weir_v1_record_proto_depIdxs = []int32{
 	7,  // 0: weir.v1.JobRecord.submitted:type_name -> google.protobuf.Timestamp
@@ -948,28 +998,31 @@ var file_weir_v1_record_proto_depIdxs = []int32{
 	3,  // 9: weir.v1.JobRecord.outcomes:type_name -> weir.v1.Outcome
 	0,  // 10: weir.v1.JobRecord.replaced:type_name -> weir.v1.JobRecord
 	13, // 11: weir.v1.JobRecord.patience:type_name -> google.protobuf.Duration
-	14, // 12: weir.v1.JobSpec.program:type_name -> weir.v1.Program
-	15, // 13: weir.v1.JobSpec.plan:type_name -> weir.v1.Plan
-	16, // 14: weir.v1.JobSpec.backend:type_name -> weir.v1.Backend
-	13, // 15: weir.v1.JobSpec.checkpoint_interval:type_name -> google.protobuf.Duration
-	17, // 16: weir.v1.JobSpec.autoscale:type_name -> weir.v1.ParallelismRange
-	7,  // 17: weir.v1.JobSpec.rewind_time:type_name -> google.protobuf.Timestamp
-	4,  // 18: weir.v1.Operation.savepoint:type_name -> weir.v1.Operation.Savepoint
-	5,  // 19: weir.v1.Operation.upgrade:type_name -> weir.v1.Operation.Upgrade
-	6,  // 20: weir.v1.Operation.trial:type_name -> weir.v1.Operation.Trial
-	18, // 21: weir.v1.Outcome.savepoint:type_name -> weir.v1.Location
-	10, // 22: weir.v1.Outcome.manifest:type_name -> weir.v1.File
-	18, // 23: weir.v1.Operation.Savepoint.to:type_name -> weir.v1.Location
-	19, // 24: weir.v1.Operation.Savepoint.barrier:type_name -> weir.v1.Barrier.Kind
-	11, // 25: weir.v1.Operation.Savepoint.pinned:type_name -> weir.v1.Completed
-	1,  // 26: weir.v1.Operation.Upgrade.next:type_name -> weir.v1.JobSpec
-	1,  // 27: weir.v1.Operation.Trial.previous:type_name -> weir.v1.JobSpec
-	8,  // 28: weir.v1.Operation.Trial.previous_state:type_name -> weir.v1.JobState
-	29, // [29:29] is the sub-list for method output_type
-	29, // [29:29] is the sub-list for method input_type
-	29, // [29:29] is the sub-list for extension type_name
-	29, // [29:29] is the sub-list for extension extendee
-	0,  // [0:29] is the sub-list for field type_name
+	14, // 12: weir.v1.JobRecord.suspects:type_name -> weir.v1.Suspect
+	15, // 13: weir.v1.JobRecord.set_aside:type_name -> weir.v1.SetAside
+	7,  // 14: weir.v1.JobRecord.strike_times:type_name -> google.protobuf.Timestamp
+	16, // 15: weir.v1.JobSpec.program:type_name -> weir.v1.Program
+	17, // 16: weir.v1.JobSpec.plan:type_name -> weir.v1.Plan
+	18, // 17: weir.v1.JobSpec.backend:type_name -> weir.v1.Backend
+	13, // 18: weir.v1.JobSpec.checkpoint_interval:type_name -> google.protobuf.Duration
+	19, // 19: weir.v1.JobSpec.autoscale:type_name -> weir.v1.ParallelismRange
+	7,  // 20: weir.v1.JobSpec.rewind_time:type_name -> google.protobuf.Timestamp
+	4,  // 21: weir.v1.Operation.savepoint:type_name -> weir.v1.Operation.Savepoint
+	5,  // 22: weir.v1.Operation.upgrade:type_name -> weir.v1.Operation.Upgrade
+	6,  // 23: weir.v1.Operation.trial:type_name -> weir.v1.Operation.Trial
+	20, // 24: weir.v1.Outcome.savepoint:type_name -> weir.v1.Location
+	10, // 25: weir.v1.Outcome.manifest:type_name -> weir.v1.File
+	20, // 26: weir.v1.Operation.Savepoint.to:type_name -> weir.v1.Location
+	21, // 27: weir.v1.Operation.Savepoint.barrier:type_name -> weir.v1.Barrier.Kind
+	11, // 28: weir.v1.Operation.Savepoint.pinned:type_name -> weir.v1.Completed
+	1,  // 29: weir.v1.Operation.Upgrade.next:type_name -> weir.v1.JobSpec
+	1,  // 30: weir.v1.Operation.Trial.previous:type_name -> weir.v1.JobSpec
+	8,  // 31: weir.v1.Operation.Trial.previous_state:type_name -> weir.v1.JobState
+	32, // [32:32] is the sub-list for method output_type
+	32, // [32:32] is the sub-list for method input_type
+	32, // [32:32] is the sub-list for extension type_name
+	32, // [32:32] is the sub-list for extension extendee
+	0,  // [0:32] is the sub-list for field type_name
 }
 
 func init() { file_weir_v1_record_proto_init() }

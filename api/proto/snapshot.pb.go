@@ -571,7 +571,9 @@ type OperatorSnapshot struct {
 	// Records that the barrier overtook, to be handled before any others. A savepoint has none.
 	InFlight []*InFlight `protobuf:"bytes,5,rep,name=in_flight,json=inFlight,proto3" json:"in_flight,omitempty"`
 	// The folder or s3:// URL in which the operator keeps hidden files, if it has one.
-	OutputFolder  string `protobuf:"bytes,6,opt,name=output_folder,json=outputFolder,proto3" json:"output_folder,omitempty"`
+	OutputFolder string `protobuf:"bytes,6,opt,name=output_folder,json=outputFolder,proto3" json:"output_folder,omitempty"`
+	// How many records the subtask has seen with the hash of each suspect.
+	Sightings     map[uint64]uint64 `protobuf:"bytes,90,rep,name=sightings,proto3" json:"sightings,omitempty" protobuf_key:"fixed64,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -646,6 +648,13 @@ func (x *OperatorSnapshot) GetOutputFolder() string {
 		return x.OutputFolder
 	}
 	return ""
+}
+
+func (x *OperatorSnapshot) GetSightings() map[uint64]uint64 {
+	if x != nil {
+		return x.Sightings
+	}
+	return nil
 }
 
 // InFlight holds records that were on their way to one input of a keyed operator, in order.
@@ -1077,7 +1086,7 @@ type KeyedSnapshot_Watermark struct {
 
 func (x *KeyedSnapshot_Watermark) Reset() {
 	*x = KeyedSnapshot_Watermark{}
-	mi := &file_weir_v1_snapshot_proto_msgTypes[12]
+	mi := &file_weir_v1_snapshot_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1089,7 +1098,7 @@ func (x *KeyedSnapshot_Watermark) String() string {
 func (*KeyedSnapshot_Watermark) ProtoMessage() {}
 
 func (x *KeyedSnapshot_Watermark) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_snapshot_proto_msgTypes[12]
+	mi := &file_weir_v1_snapshot_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1133,13 +1142,15 @@ type OperatorState_Item struct {
 	Latest *int64 `protobuf:"zigzag64,5,opt,name=latest,proto3,oneof" json:"latest,omitempty"`
 	// Whether timestamps ahead of the wall clock were kept out of `latest`. The first release let them in.
 	LatestChecked bool `protobuf:"varint,6,opt,name=latest_checked,json=latestChecked,proto3" json:"latest_checked,omitempty"`
+	// The key of a record that waits in a MapAsync, as messages show it.
+	ShownKey      string `protobuf:"bytes,90,opt,name=shown_key,json=shownKey,proto3" json:"shown_key,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *OperatorState_Item) Reset() {
 	*x = OperatorState_Item{}
-	mi := &file_weir_v1_snapshot_proto_msgTypes[13]
+	mi := &file_weir_v1_snapshot_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1151,7 +1162,7 @@ func (x *OperatorState_Item) String() string {
 func (*OperatorState_Item) ProtoMessage() {}
 
 func (x *OperatorState_Item) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_snapshot_proto_msgTypes[13]
+	mi := &file_weir_v1_snapshot_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1209,6 +1220,13 @@ func (x *OperatorState_Item) GetLatestChecked() bool {
 	return false
 }
 
+func (x *OperatorState_Item) GetShownKey() string {
+	if x != nil {
+		return x.ShownKey
+	}
+	return ""
+}
+
 var File_weir_v1_snapshot_proto protoreflect.FileDescriptor
 
 const file_weir_v1_snapshot_proto_rawDesc = "" +
@@ -1252,14 +1270,18 @@ const file_weir_v1_snapshot_proto_rawDesc = "" +
 	"\x04part\x18\x02 \x01(\v2\r.weir.v1.PartR\x04part\"Y\n" +
 	"\x04Part\x12\x18\n" +
 	"\asubtask\x18\x01 \x01(\rR\asubtask\x127\n" +
-	"\toperators\x18\x02 \x03(\v2\x19.weir.v1.OperatorSnapshotR\toperators\"\x8c\x02\n" +
+	"\toperators\x18\x02 \x03(\v2\x19.weir.v1.OperatorSnapshotR\toperators\"\x92\x03\n" +
 	"\x10OperatorSnapshot\x12\x1a\n" +
 	"\boperator\x18\x01 \x01(\tR\boperator\x12,\n" +
 	"\x05keyed\x18\x02 \x01(\v2\x16.weir.v1.KeyedSnapshotR\x05keyed\x12.\n" +
 	"\x06states\x18\x03 \x03(\v2\x16.weir.v1.OperatorStateR\x06states\x12)\n" +
 	"\acommits\x18\x04 \x03(\v2\x0f.weir.v1.CommitR\acommits\x12.\n" +
 	"\tin_flight\x18\x05 \x03(\v2\x11.weir.v1.InFlightR\binFlight\x12#\n" +
-	"\routput_folder\x18\x06 \x01(\tR\foutputFolder\"h\n" +
+	"\routput_folder\x18\x06 \x01(\tR\foutputFolder\x12F\n" +
+	"\tsightings\x18Z \x03(\v2(.weir.v1.OperatorSnapshot.SightingsEntryR\tsightings\x1a<\n" +
+	"\x0eSightingsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\x06R\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"h\n" +
 	"\bInFlight\x12\x14\n" +
 	"\x05input\x18\x01 \x01(\rR\x05input\x12\x16\n" +
 	"\x06schema\x18\x02 \x01(\tR\x06schema\x12\x18\n" +
@@ -1289,19 +1311,20 @@ const file_weir_v1_snapshot_proto_rawDesc = "" +
 	"\x06PEBBLE\x10\x02\"D\n" +
 	"\aChanges\x12\x14\n" +
 	"\x05since\x18\x01 \x01(\x04R\x05since\x12#\n" +
-	"\x05files\x18\x02 \x03(\v2\r.weir.v1.FileR\x05files\"\xb6\x02\n" +
+	"\x05files\x18\x02 \x03(\v2\r.weir.v1.FileR\x05files\"\xd3\x02\n" +
 	"\rOperatorState\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x121\n" +
 	"\x05items\x18\x02 \x03(\v2\x1b.weir.v1.OperatorState.ItemR\x05items\x12\x16\n" +
 	"\x06loaded\x18\x03 \x01(\bR\x06loaded\x12\x14\n" +
-	"\x05ended\x18\x04 \x01(\bR\x05ended\x1a\xaf\x01\n" +
+	"\x05ended\x18\x04 \x01(\bR\x05ended\x1a\xcc\x01\n" +
 	"\x04Item\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\fR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\fR\x05value\x12\x14\n" +
 	"\x05index\x18\x03 \x01(\rR\x05index\x12\x1a\n" +
 	"\bfinished\x18\x04 \x01(\bR\bfinished\x12\x1b\n" +
 	"\x06latest\x18\x05 \x01(\x12H\x00R\x06latest\x88\x01\x01\x12%\n" +
-	"\x0elatest_checked\x18\x06 \x01(\bR\rlatestCheckedB\t\n" +
+	"\x0elatest_checked\x18\x06 \x01(\bR\rlatestChecked\x12\x1b\n" +
+	"\tshown_key\x18Z \x01(\tR\bshownKeyB\t\n" +
 	"\a_latest\"y\n" +
 	"\x06Commit\x12\x1e\n" +
 	"\n" +
@@ -1329,7 +1352,7 @@ func file_weir_v1_snapshot_proto_rawDescGZIP() []byte {
 }
 
 var file_weir_v1_snapshot_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_weir_v1_snapshot_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_weir_v1_snapshot_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_weir_v1_snapshot_proto_goTypes = []any{
 	(Backend)(0),                    // 0: weir.v1.Backend
 	(Barrier_Kind)(0),               // 1: weir.v1.Barrier.Kind
@@ -1346,20 +1369,21 @@ var file_weir_v1_snapshot_proto_goTypes = []any{
 	(*Changes)(nil),                 // 12: weir.v1.Changes
 	(*OperatorState)(nil),           // 13: weir.v1.OperatorState
 	(*Commit)(nil),                  // 14: weir.v1.Commit
-	(*KeyedSnapshot_Watermark)(nil), // 15: weir.v1.KeyedSnapshot.Watermark
-	(*OperatorState_Item)(nil),      // 16: weir.v1.OperatorState.Item
-	(*Plan)(nil),                    // 17: weir.v1.Plan
-	(*timestamppb.Timestamp)(nil),   // 18: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),     // 19: google.protobuf.Duration
+	nil,                             // 15: weir.v1.OperatorSnapshot.SightingsEntry
+	(*KeyedSnapshot_Watermark)(nil), // 16: weir.v1.KeyedSnapshot.Watermark
+	(*OperatorState_Item)(nil),      // 17: weir.v1.OperatorState.Item
+	(*Plan)(nil),                    // 18: weir.v1.Plan
+	(*timestamppb.Timestamp)(nil),   // 19: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),     // 20: google.protobuf.Duration
 }
 var file_weir_v1_snapshot_proto_depIdxs = []int32{
 	1,  // 0: weir.v1.Barrier.kind:type_name -> weir.v1.Barrier.Kind
 	4,  // 1: weir.v1.Manifest.barrier:type_name -> weir.v1.Barrier
-	17, // 2: weir.v1.Manifest.plan:type_name -> weir.v1.Plan
+	18, // 2: weir.v1.Manifest.plan:type_name -> weir.v1.Plan
 	3,  // 3: weir.v1.Manifest.parts:type_name -> weir.v1.File
-	18, // 4: weir.v1.Manifest.taken:type_name -> google.protobuf.Timestamp
+	19, // 4: weir.v1.Manifest.taken:type_name -> google.protobuf.Timestamp
 	0,  // 5: weir.v1.Manifest.backend:type_name -> weir.v1.Backend
-	19, // 6: weir.v1.Manifest.checkpoint_interval:type_name -> google.protobuf.Duration
+	20, // 6: weir.v1.Manifest.checkpoint_interval:type_name -> google.protobuf.Duration
 	6,  // 7: weir.v1.Manifest.outlines:type_name -> weir.v1.Outline
 	7,  // 8: weir.v1.Outline.part:type_name -> weir.v1.Part
 	8,  // 9: weir.v1.Part.operators:type_name -> weir.v1.OperatorSnapshot
@@ -1367,20 +1391,21 @@ var file_weir_v1_snapshot_proto_depIdxs = []int32{
 	13, // 11: weir.v1.OperatorSnapshot.states:type_name -> weir.v1.OperatorState
 	14, // 12: weir.v1.OperatorSnapshot.commits:type_name -> weir.v1.Commit
 	9,  // 13: weir.v1.OperatorSnapshot.in_flight:type_name -> weir.v1.InFlight
-	10, // 14: weir.v1.KeyedSnapshot.groups:type_name -> weir.v1.KeyGroups
-	2,  // 15: weir.v1.KeyedSnapshot.format:type_name -> weir.v1.KeyedSnapshot.Format
-	3,  // 16: weir.v1.KeyedSnapshot.files:type_name -> weir.v1.File
-	15, // 17: weir.v1.KeyedSnapshot.watermarks:type_name -> weir.v1.KeyedSnapshot.Watermark
-	12, // 18: weir.v1.KeyedSnapshot.changes:type_name -> weir.v1.Changes
-	3,  // 19: weir.v1.Changes.files:type_name -> weir.v1.File
-	16, // 20: weir.v1.OperatorState.items:type_name -> weir.v1.OperatorState.Item
-	3,  // 21: weir.v1.Commit.files:type_name -> weir.v1.File
-	10, // 22: weir.v1.KeyedSnapshot.Watermark.groups:type_name -> weir.v1.KeyGroups
-	23, // [23:23] is the sub-list for method output_type
-	23, // [23:23] is the sub-list for method input_type
-	23, // [23:23] is the sub-list for extension type_name
-	23, // [23:23] is the sub-list for extension extendee
-	0,  // [0:23] is the sub-list for field type_name
+	15, // 14: weir.v1.OperatorSnapshot.sightings:type_name -> weir.v1.OperatorSnapshot.SightingsEntry
+	10, // 15: weir.v1.KeyedSnapshot.groups:type_name -> weir.v1.KeyGroups
+	2,  // 16: weir.v1.KeyedSnapshot.format:type_name -> weir.v1.KeyedSnapshot.Format
+	3,  // 17: weir.v1.KeyedSnapshot.files:type_name -> weir.v1.File
+	16, // 18: weir.v1.KeyedSnapshot.watermarks:type_name -> weir.v1.KeyedSnapshot.Watermark
+	12, // 19: weir.v1.KeyedSnapshot.changes:type_name -> weir.v1.Changes
+	3,  // 20: weir.v1.Changes.files:type_name -> weir.v1.File
+	17, // 21: weir.v1.OperatorState.items:type_name -> weir.v1.OperatorState.Item
+	3,  // 22: weir.v1.Commit.files:type_name -> weir.v1.File
+	10, // 23: weir.v1.KeyedSnapshot.Watermark.groups:type_name -> weir.v1.KeyGroups
+	24, // [24:24] is the sub-list for method output_type
+	24, // [24:24] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_weir_v1_snapshot_proto_init() }
@@ -1390,14 +1415,14 @@ func file_weir_v1_snapshot_proto_init() {
 	}
 	file_weir_v1_plan_proto_init()
 	file_weir_v1_snapshot_proto_msgTypes[0].OneofWrappers = []any{}
-	file_weir_v1_snapshot_proto_msgTypes[13].OneofWrappers = []any{}
+	file_weir_v1_snapshot_proto_msgTypes[14].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weir_v1_snapshot_proto_rawDesc), len(file_weir_v1_snapshot_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   14,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -211,7 +211,12 @@ type JobStatus struct {
 	// Why the latest rescale, upgrade or move had to stop the job before loading its state, if it had to.
 	StoppedFirst *Incident `protobuf:"bytes,82,opt,name=stopped_first,json=stoppedFirst,proto3" json:"stopped_first,omitempty"`
 	// The mirrors of its state, in the order of their first subtasks.
-	Mirrors       []*MirrorStatus `protobuf:"bytes,50,rep,name=mirrors,proto3" json:"mirrors,omitempty"`
+	Mirrors []*MirrorStatus `protobuf:"bytes,50,rep,name=mirrors,proto3" json:"mirrors,omitempty"`
+	// The positions that the job was told to skip.
+	Skip []string `protobuf:"bytes,90,rep,name=skip,proto3" json:"skip,omitempty"`
+	// The latest records that were set aside, oldest first, and how many there were in all.
+	SetAside      []*SetAside `protobuf:"bytes,91,rep,name=set_aside,json=setAside,proto3" json:"set_aside,omitempty"`
+	SetAsideTotal uint64      `protobuf:"varint,92,opt,name=set_aside_total,json=setAsideTotal,proto3" json:"set_aside_total,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -524,6 +529,27 @@ func (x *JobStatus) GetMirrors() []*MirrorStatus {
 		return x.Mirrors
 	}
 	return nil
+}
+
+func (x *JobStatus) GetSkip() []string {
+	if x != nil {
+		return x.Skip
+	}
+	return nil
+}
+
+func (x *JobStatus) GetSetAside() []*SetAside {
+	if x != nil {
+		return x.SetAside
+	}
+	return nil
+}
+
+func (x *JobStatus) GetSetAsideTotal() uint64 {
+	if x != nil {
+		return x.SetAsideTotal
+	}
+	return 0
 }
 
 // ParallelismRange includes both its ends. Records in etcd use it too.
@@ -1368,6 +1394,61 @@ func (x *TaskManagerStatus) GetTroubles() []string {
 	return nil
 }
 
+// SetAside is a record that a job has gone on without. Records in etcd use it too.
+type SetAside struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// When the first checkpoint after it was recorded.
+	Time *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
+	// The operator, the record and the error.
+	Description   string `protobuf:"bytes,2,opt,name=description,proto3" json:"description,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetAside) Reset() {
+	*x = SetAside{}
+	mi := &file_weir_v1_status_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetAside) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetAside) ProtoMessage() {}
+
+func (x *SetAside) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_status_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetAside.ProtoReflect.Descriptor instead.
+func (*SetAside) Descriptor() ([]byte, []int) {
+	return file_weir_v1_status_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *SetAside) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *SetAside) GetDescription() string {
+	if x != nil {
+		return x.Description
+	}
+	return ""
+}
+
 type CheckpointStatus_Subtask struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Task          uint32                 `protobuf:"varint,1,opt,name=task,proto3" json:"task,omitempty"`
@@ -1378,7 +1459,7 @@ type CheckpointStatus_Subtask struct {
 
 func (x *CheckpointStatus_Subtask) Reset() {
 	*x = CheckpointStatus_Subtask{}
-	mi := &file_weir_v1_status_proto_msgTypes[10]
+	mi := &file_weir_v1_status_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1390,7 +1471,7 @@ func (x *CheckpointStatus_Subtask) String() string {
 func (*CheckpointStatus_Subtask) ProtoMessage() {}
 
 func (x *CheckpointStatus_Subtask) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_status_proto_msgTypes[10]
+	mi := &file_weir_v1_status_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1424,7 +1505,7 @@ var File_weir_v1_status_proto protoreflect.FileDescriptor
 
 const file_weir_v1_status_proto_rawDesc = "" +
 	"\n" +
-	"\x14weir/v1/status.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14weir/v1/mirror.proto\x1a\x12weir/v1/plan.proto\x1a\x16weir/v1/snapshot.proto\x1a\x14weir/v1/worker.proto\"\xa4\x0e\n" +
+	"\x14weir/v1/status.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14weir/v1/mirror.proto\x1a\x12weir/v1/plan.proto\x1a\x16weir/v1/snapshot.proto\x1a\x14weir/v1/worker.proto\"\x90\x0f\n" +
 	"\tJobStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12'\n" +
@@ -1468,7 +1549,10 @@ const file_weir_v1_status_proto_rawDesc = "" +
 	"\tfollowers\x18P \x01(\v2\x17.weir.v1.FollowerStatusR\tfollowers\x121\n" +
 	"\astandby\x18Q \x01(\v2\x17.weir.v1.FollowerStatusR\astandby\x126\n" +
 	"\rstopped_first\x18R \x01(\v2\x11.weir.v1.IncidentR\fstoppedFirst\x12/\n" +
-	"\amirrors\x182 \x03(\v2\x15.weir.v1.MirrorStatusR\amirrors\"6\n" +
+	"\amirrors\x182 \x03(\v2\x15.weir.v1.MirrorStatusR\amirrors\x12\x12\n" +
+	"\x04skip\x18Z \x03(\tR\x04skip\x12.\n" +
+	"\tset_aside\x18[ \x03(\v2\x11.weir.v1.SetAsideR\bsetAside\x12&\n" +
+	"\x0fset_aside_total\x18\\ \x01(\x04R\rsetAsideTotal\"6\n" +
 	"\x10ParallelismRange\x12\x10\n" +
 	"\x03min\x18\x01 \x01(\rR\x03min\x12\x10\n" +
 	"\x03max\x18\x02 \x01(\rR\x03max\"\xb9\x02\n" +
@@ -1548,7 +1632,10 @@ const file_weir_v1_status_proto_rawDesc = "" +
 	"\x04jobs\x18\t \x03(\tR\x04jobs\x122\n" +
 	"\x06joined\x18\n" +
 	" \x01(\v2\x1a.google.protobuf.TimestampR\x06joined\x12\x1a\n" +
-	"\btroubles\x18\v \x03(\tR\btroubles*\x84\x01\n" +
+	"\btroubles\x18\v \x03(\tR\btroubles\"\\\n" +
+	"\bSetAside\x12.\n" +
+	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12 \n" +
+	"\vdescription\x18\x02 \x01(\tR\vdescription*\x84\x01\n" +
 	"\bJobState\x12\x19\n" +
 	"\x15JOB_STATE_UNSPECIFIED\x10\x00\x12\v\n" +
 	"\aPENDING\x10\x01\x12\v\n" +
@@ -1578,7 +1665,7 @@ func file_weir_v1_status_proto_rawDescGZIP() []byte {
 }
 
 var file_weir_v1_status_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_weir_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_weir_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_weir_v1_status_proto_goTypes = []any{
 	(JobState)(0),                    // 0: weir.v1.JobState
 	(Shortage)(0),                    // 1: weir.v1.Shortage
@@ -1592,69 +1679,72 @@ var file_weir_v1_status_proto_goTypes = []any{
 	(*Incident)(nil),                 // 9: weir.v1.Incident
 	(*ClusterStatus)(nil),            // 10: weir.v1.ClusterStatus
 	(*TaskManagerStatus)(nil),        // 11: weir.v1.TaskManagerStatus
-	(*CheckpointStatus_Subtask)(nil), // 12: weir.v1.CheckpointStatus.Subtask
-	(Backend)(0),                     // 13: weir.v1.Backend
-	(*durationpb.Duration)(nil),      // 14: google.protobuf.Duration
-	(*Plan)(nil),                     // 15: weir.v1.Plan
-	(*timestamppb.Timestamp)(nil),    // 16: google.protobuf.Timestamp
-	(*Trouble)(nil),                  // 17: weir.v1.Trouble
-	(*MirrorStatus)(nil),             // 18: weir.v1.MirrorStatus
-	(*Stats)(nil),                    // 19: weir.v1.Stats
-	(*Barrier)(nil),                  // 20: weir.v1.Barrier
-	(*File)(nil),                     // 21: weir.v1.File
-	(*Ack)(nil),                      // 22: weir.v1.Ack
-	(*Failure)(nil),                  // 23: weir.v1.Failure
+	(*SetAside)(nil),                 // 12: weir.v1.SetAside
+	(*CheckpointStatus_Subtask)(nil), // 13: weir.v1.CheckpointStatus.Subtask
+	(Backend)(0),                     // 14: weir.v1.Backend
+	(*durationpb.Duration)(nil),      // 15: google.protobuf.Duration
+	(*Plan)(nil),                     // 16: weir.v1.Plan
+	(*timestamppb.Timestamp)(nil),    // 17: google.protobuf.Timestamp
+	(*Trouble)(nil),                  // 18: weir.v1.Trouble
+	(*MirrorStatus)(nil),             // 19: weir.v1.MirrorStatus
+	(*Stats)(nil),                    // 20: weir.v1.Stats
+	(*Barrier)(nil),                  // 21: weir.v1.Barrier
+	(*File)(nil),                     // 22: weir.v1.File
+	(*Ack)(nil),                      // 23: weir.v1.Ack
+	(*Failure)(nil),                  // 24: weir.v1.Failure
 }
 var file_weir_v1_status_proto_depIdxs = []int32{
 	0,  // 0: weir.v1.JobStatus.state:type_name -> weir.v1.JobState
 	3,  // 1: weir.v1.JobStatus.autoscale:type_name -> weir.v1.ParallelismRange
-	13, // 2: weir.v1.JobStatus.backend:type_name -> weir.v1.Backend
-	14, // 3: weir.v1.JobStatus.checkpoint_interval:type_name -> google.protobuf.Duration
-	15, // 4: weir.v1.JobStatus.plan:type_name -> weir.v1.Plan
-	16, // 5: weir.v1.JobStatus.now:type_name -> google.protobuf.Timestamp
-	16, // 6: weir.v1.JobStatus.submitted:type_name -> google.protobuf.Timestamp
-	16, // 7: weir.v1.JobStatus.running_since:type_name -> google.protobuf.Timestamp
-	16, // 8: weir.v1.JobStatus.ended:type_name -> google.protobuf.Timestamp
+	14, // 2: weir.v1.JobStatus.backend:type_name -> weir.v1.Backend
+	15, // 3: weir.v1.JobStatus.checkpoint_interval:type_name -> google.protobuf.Duration
+	16, // 4: weir.v1.JobStatus.plan:type_name -> weir.v1.Plan
+	17, // 5: weir.v1.JobStatus.now:type_name -> google.protobuf.Timestamp
+	17, // 6: weir.v1.JobStatus.submitted:type_name -> google.protobuf.Timestamp
+	17, // 7: weir.v1.JobStatus.running_since:type_name -> google.protobuf.Timestamp
+	17, // 8: weir.v1.JobStatus.ended:type_name -> google.protobuf.Timestamp
 	1,  // 9: weir.v1.JobStatus.shortage:type_name -> weir.v1.Shortage
-	17, // 10: weir.v1.JobStatus.trouble_details:type_name -> weir.v1.Trouble
+	18, // 10: weir.v1.JobStatus.trouble_details:type_name -> weir.v1.Trouble
 	9,  // 11: weir.v1.JobStatus.failures:type_name -> weir.v1.Incident
 	6,  // 12: weir.v1.JobStatus.workers:type_name -> weir.v1.WorkerStatus
 	7,  // 13: weir.v1.JobStatus.retained:type_name -> weir.v1.Completed
 	8,  // 14: weir.v1.JobStatus.history:type_name -> weir.v1.CheckpointStatus
 	8,  // 15: weir.v1.JobStatus.in_flight:type_name -> weir.v1.CheckpointStatus
-	16, // 16: weir.v1.JobStatus.last_checkpoint:type_name -> google.protobuf.Timestamp
-	16, // 17: weir.v1.JobStatus.uncommitted_since:type_name -> google.protobuf.Timestamp
+	17, // 16: weir.v1.JobStatus.last_checkpoint:type_name -> google.protobuf.Timestamp
+	17, // 17: weir.v1.JobStatus.uncommitted_since:type_name -> google.protobuf.Timestamp
 	5,  // 18: weir.v1.JobStatus.operation_wait:type_name -> weir.v1.OperationWait
 	4,  // 19: weir.v1.JobStatus.followers:type_name -> weir.v1.FollowerStatus
 	4,  // 20: weir.v1.JobStatus.standby:type_name -> weir.v1.FollowerStatus
 	9,  // 21: weir.v1.JobStatus.stopped_first:type_name -> weir.v1.Incident
-	18, // 22: weir.v1.JobStatus.mirrors:type_name -> weir.v1.MirrorStatus
-	14, // 23: weir.v1.FollowerStatus.left:type_name -> google.protobuf.Duration
-	14, // 24: weir.v1.FollowerStatus.behind:type_name -> google.protobuf.Duration
-	14, // 25: weir.v1.OperationWait.left:type_name -> google.protobuf.Duration
-	19, // 26: weir.v1.WorkerStatus.stats:type_name -> weir.v1.Stats
-	16, // 27: weir.v1.WorkerStatus.reported:type_name -> google.protobuf.Timestamp
-	19, // 28: weir.v1.WorkerStatus.earlier:type_name -> weir.v1.Stats
-	20, // 29: weir.v1.Completed.barrier:type_name -> weir.v1.Barrier
-	21, // 30: weir.v1.Completed.manifest:type_name -> weir.v1.File
-	16, // 31: weir.v1.Completed.triggered:type_name -> google.protobuf.Timestamp
-	14, // 32: weir.v1.Completed.duration:type_name -> google.protobuf.Duration
-	20, // 33: weir.v1.CheckpointStatus.barrier:type_name -> weir.v1.Barrier
-	16, // 34: weir.v1.CheckpointStatus.triggered:type_name -> google.protobuf.Timestamp
-	16, // 35: weir.v1.CheckpointStatus.completed:type_name -> google.protobuf.Timestamp
-	16, // 36: weir.v1.CheckpointStatus.committed:type_name -> google.protobuf.Timestamp
-	22, // 37: weir.v1.CheckpointStatus.acks:type_name -> weir.v1.Ack
-	12, // 38: weir.v1.CheckpointStatus.missing:type_name -> weir.v1.CheckpointStatus.Subtask
-	16, // 39: weir.v1.Incident.time:type_name -> google.protobuf.Timestamp
-	23, // 40: weir.v1.Incident.failure:type_name -> weir.v1.Failure
-	11, // 41: weir.v1.ClusterStatus.taskmanagers:type_name -> weir.v1.TaskManagerStatus
-	17, // 42: weir.v1.ClusterStatus.trouble_details:type_name -> weir.v1.Trouble
-	16, // 43: weir.v1.TaskManagerStatus.joined:type_name -> google.protobuf.Timestamp
-	44, // [44:44] is the sub-list for method output_type
-	44, // [44:44] is the sub-list for method input_type
-	44, // [44:44] is the sub-list for extension type_name
-	44, // [44:44] is the sub-list for extension extendee
-	0,  // [0:44] is the sub-list for field type_name
+	19, // 22: weir.v1.JobStatus.mirrors:type_name -> weir.v1.MirrorStatus
+	12, // 23: weir.v1.JobStatus.set_aside:type_name -> weir.v1.SetAside
+	15, // 24: weir.v1.FollowerStatus.left:type_name -> google.protobuf.Duration
+	15, // 25: weir.v1.FollowerStatus.behind:type_name -> google.protobuf.Duration
+	15, // 26: weir.v1.OperationWait.left:type_name -> google.protobuf.Duration
+	20, // 27: weir.v1.WorkerStatus.stats:type_name -> weir.v1.Stats
+	17, // 28: weir.v1.WorkerStatus.reported:type_name -> google.protobuf.Timestamp
+	20, // 29: weir.v1.WorkerStatus.earlier:type_name -> weir.v1.Stats
+	21, // 30: weir.v1.Completed.barrier:type_name -> weir.v1.Barrier
+	22, // 31: weir.v1.Completed.manifest:type_name -> weir.v1.File
+	17, // 32: weir.v1.Completed.triggered:type_name -> google.protobuf.Timestamp
+	15, // 33: weir.v1.Completed.duration:type_name -> google.protobuf.Duration
+	21, // 34: weir.v1.CheckpointStatus.barrier:type_name -> weir.v1.Barrier
+	17, // 35: weir.v1.CheckpointStatus.triggered:type_name -> google.protobuf.Timestamp
+	17, // 36: weir.v1.CheckpointStatus.completed:type_name -> google.protobuf.Timestamp
+	17, // 37: weir.v1.CheckpointStatus.committed:type_name -> google.protobuf.Timestamp
+	23, // 38: weir.v1.CheckpointStatus.acks:type_name -> weir.v1.Ack
+	13, // 39: weir.v1.CheckpointStatus.missing:type_name -> weir.v1.CheckpointStatus.Subtask
+	17, // 40: weir.v1.Incident.time:type_name -> google.protobuf.Timestamp
+	24, // 41: weir.v1.Incident.failure:type_name -> weir.v1.Failure
+	11, // 42: weir.v1.ClusterStatus.taskmanagers:type_name -> weir.v1.TaskManagerStatus
+	18, // 43: weir.v1.ClusterStatus.trouble_details:type_name -> weir.v1.Trouble
+	17, // 44: weir.v1.TaskManagerStatus.joined:type_name -> google.protobuf.Timestamp
+	17, // 45: weir.v1.SetAside.time:type_name -> google.protobuf.Timestamp
+	46, // [46:46] is the sub-list for method output_type
+	46, // [46:46] is the sub-list for method input_type
+	46, // [46:46] is the sub-list for extension type_name
+	46, // [46:46] is the sub-list for extension extendee
+	0,  // [0:46] is the sub-list for field type_name
 }
 
 func init() { file_weir_v1_status_proto_init() }
@@ -1672,7 +1762,7 @@ func file_weir_v1_status_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weir_v1_status_proto_rawDesc), len(file_weir_v1_status_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   11,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -101,17 +101,20 @@ const (
 	Trouble_ETCD Trouble_Kind = 4
 	// Storage has lost files of the job's latest checkpoint.
 	Trouble_LOST_FILES Trouble_Kind = 5
+	// A call of a MapAsync, for one record.
+	Trouble_ASYNC_CALL Trouble_Kind = 90
 )
 
 // Enum value maps for Trouble_Kind.
 var (
 	Trouble_Kind_name = map[int32]string{
-		0: "KIND_UNSPECIFIED",
-		1: "OPERATOR",
-		2: "COMMIT",
-		3: "STORAGE",
-		4: "ETCD",
-		5: "LOST_FILES",
+		0:  "KIND_UNSPECIFIED",
+		1:  "OPERATOR",
+		2:  "COMMIT",
+		3:  "STORAGE",
+		4:  "ETCD",
+		5:  "LOST_FILES",
+		90: "ASYNC_CALL",
 	}
 	Trouble_Kind_value = map[string]int32{
 		"KIND_UNSPECIFIED": 0,
@@ -120,6 +123,7 @@ var (
 		"STORAGE":          3,
 		"ETCD":             4,
 		"LOST_FILES":       5,
+		"ASYNC_CALL":       90,
 	}
 )
 
@@ -681,7 +685,9 @@ type Deploy struct {
 	// The JobManager's clock, for the worker to check its own against.
 	Now *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=now,proto3" json:"now,omitempty"`
 	// Stored fields that the restore may lose, as "operator/state/Field".
-	DropField     []string `protobuf:"bytes,20,rep,name=drop_field,json=dropField,proto3" json:"drop_field,omitempty"`
+	DropField []string `protobuf:"bytes,20,rep,name=drop_field,json=dropField,proto3" json:"drop_field,omitempty"`
+	// The records that operators have failed on, and must look out for.
+	Suspects      []*Suspect `protobuf:"bytes,90,rep,name=suspects,proto3" json:"suspects,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -810,6 +816,13 @@ func (x *Deploy) GetNow() *timestamppb.Timestamp {
 func (x *Deploy) GetDropField() []string {
 	if x != nil {
 		return x.DropField
+	}
+	return nil
+}
+
+func (x *Deploy) GetSuspects() []*Suspect {
+	if x != nil {
+		return x.Suspects
 	}
 	return nil
 }
@@ -1415,7 +1428,12 @@ type Ack struct {
 	// need not read it. Empty if there are very many, and from the first release's workers.
 	Needs []*File `protobuf:"bytes,16,rep,name=needs,proto3" json:"needs,omitempty"`
 	// For the manifest. Unset if it would be large, and from the first release's workers.
-	Outline       *Outline `protobuf:"bytes,60,opt,name=outline,proto3" json:"outline,omitempty"`
+	Outline *Outline `protobuf:"bytes,60,opt,name=outline,proto3" json:"outline,omitempty"`
+	// The suspects that the job may forget once this checkpoint is recorded.
+	Cleared []*Suspect `protobuf:"bytes,90,rep,name=cleared,proto3" json:"cleared,omitempty"`
+	// How many records the subtask has set aside since its last barrier, and the first few of them in words.
+	SetAsideCount uint64   `protobuf:"varint,91,opt,name=set_aside_count,json=setAsideCount,proto3" json:"set_aside_count,omitempty"`
+	SetAside      []string `protobuf:"bytes,92,rep,name=set_aside,json=setAside,proto3" json:"set_aside,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1534,6 +1552,27 @@ func (x *Ack) GetOutline() *Outline {
 	return nil
 }
 
+func (x *Ack) GetCleared() []*Suspect {
+	if x != nil {
+		return x.Cleared
+	}
+	return nil
+}
+
+func (x *Ack) GetSetAsideCount() uint64 {
+	if x != nil {
+		return x.SetAsideCount
+	}
+	return 0
+}
+
+func (x *Ack) GetSetAside() []string {
+	if x != nil {
+		return x.SetAside
+	}
+	return nil
+}
+
 // LostFiles names objects in the run's folder that are missing or of the wrong size.
 type LostFiles struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -1596,7 +1635,11 @@ type Failure struct {
 	// For PEER: the address of the worker at the other end of the link, if that is known.
 	Peer string `protobuf:"bytes,10,opt,name=peer,proto3" json:"peer,omitempty"`
 	// Whether that link could not be opened, as opposed to breaking later.
-	Unreachable   bool `protobuf:"varint,11,opt,name=unreachable,proto3" json:"unreachable,omitempty"`
+	Unreachable bool `protobuf:"varint,11,opt,name=unreachable,proto3" json:"unreachable,omitempty"`
+	// Set if only a replay can set the record aside, because its handler may have changed state or emitted.
+	Suspect *Suspect `protobuf:"bytes,90,opt,name=suspect,proto3" json:"suspect,omitempty"`
+	// Whether the operator has a stream for that record, so that nobody need ask for the replay.
+	HasStream     bool `protobuf:"varint,91,opt,name=has_stream,json=hasStream,proto3" json:"has_stream,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1683,6 +1726,20 @@ func (x *Failure) GetPeer() string {
 func (x *Failure) GetUnreachable() bool {
 	if x != nil {
 		return x.Unreachable
+	}
+	return false
+}
+
+func (x *Failure) GetSuspect() *Suspect {
+	if x != nil {
+		return x.Suspect
+	}
+	return nil
+}
+
+func (x *Failure) GetHasStream() bool {
+	if x != nil {
+		return x.HasStream
 	}
 	return false
 }
@@ -1784,7 +1841,9 @@ type Trouble struct {
 	// The error of the latest try.
 	Error string `protobuf:"bytes,6,opt,name=error,proto3" json:"error,omitempty"`
 	// What the user can do, if the error does not say.
-	Remedy        string `protobuf:"bytes,7,opt,name=remedy,proto3" json:"remedy,omitempty"`
+	Remedy string `protobuf:"bytes,7,opt,name=remedy,proto3" json:"remedy,omitempty"`
+	// How long ago the call first failed. Jobs built with the first release leave it unset.
+	Age           *durationpb.Duration `protobuf:"bytes,90,opt,name=age,proto3" json:"age,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1868,6 +1927,13 @@ func (x *Trouble) GetRemedy() string {
 	return ""
 }
 
+func (x *Trouble) GetAge() *durationpb.Duration {
+	if x != nil {
+		return x.Age
+	}
+	return nil
+}
+
 // MemoryExcess describes a worker that is ended if its host runs out of memory. All sizes are in bytes.
 type MemoryExcess struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1939,6 +2005,114 @@ func (x *MemoryExcess) GetHostLimit() int64 {
 	return 0
 }
 
+// Suspect is a record, or a firing of a timer or window, that a handler has failed on.
+// Package guard explains how it is found again.
+type Suspect struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Operator string                 `protobuf:"bytes,1,opt,name=operator,proto3" json:"operator,omitempty"`
+	// The hash of the record's encoding.
+	Hash uint64 `protobuf:"fixed64,2,opt,name=hash,proto3" json:"hash,omitempty"`
+	// Which of the records with that hash it is, from 1, as OperatorSnapshot.sightings
+	// counts them. Zero means that the operator was not counting them yet.
+	Occurrence uint64 `protobuf:"varint,3,opt,name=occurrence,proto3" json:"occurrence,omitempty"`
+	// Set if the record has a key. Only the group's owner then looks out for it.
+	KeyGroup *uint32 `protobuf:"varint,4,opt,name=key_group,json=keyGroup,proto3,oneof" json:"key_group,omitempty"`
+	// Unless the parallelism is zero, the occurrence holds only in this subtask of so many.
+	Subtask     uint32 `protobuf:"varint,5,opt,name=subtask,proto3" json:"subtask,omitempty"`
+	Parallelism uint32 `protobuf:"varint,6,opt,name=parallelism,proto3" json:"parallelism,omitempty"`
+	// The failure's `skip`, and the start of its error.
+	Position      string `protobuf:"bytes,7,opt,name=position,proto3" json:"position,omitempty"`
+	Reason        string `protobuf:"bytes,8,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Suspect) Reset() {
+	*x = Suspect{}
+	mi := &file_weir_v1_worker_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Suspect) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Suspect) ProtoMessage() {}
+
+func (x *Suspect) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_worker_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Suspect.ProtoReflect.Descriptor instead.
+func (*Suspect) Descriptor() ([]byte, []int) {
+	return file_weir_v1_worker_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *Suspect) GetOperator() string {
+	if x != nil {
+		return x.Operator
+	}
+	return ""
+}
+
+func (x *Suspect) GetHash() uint64 {
+	if x != nil {
+		return x.Hash
+	}
+	return 0
+}
+
+func (x *Suspect) GetOccurrence() uint64 {
+	if x != nil {
+		return x.Occurrence
+	}
+	return 0
+}
+
+func (x *Suspect) GetKeyGroup() uint32 {
+	if x != nil && x.KeyGroup != nil {
+		return *x.KeyGroup
+	}
+	return 0
+}
+
+func (x *Suspect) GetSubtask() uint32 {
+	if x != nil {
+		return x.Subtask
+	}
+	return 0
+}
+
+func (x *Suspect) GetParallelism() uint32 {
+	if x != nil {
+		return x.Parallelism
+	}
+	return 0
+}
+
+func (x *Suspect) GetPosition() string {
+	if x != nil {
+		return x.Position
+	}
+	return ""
+}
+
+func (x *Suspect) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
 // Restore names the snapshot to start from.
 type Deploy_Restore struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -1956,7 +2130,7 @@ type Deploy_Restore struct {
 
 func (x *Deploy_Restore) Reset() {
 	*x = Deploy_Restore{}
-	mi := &file_weir_v1_worker_proto_msgTypes[19]
+	mi := &file_weir_v1_worker_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1968,7 +2142,7 @@ func (x *Deploy_Restore) String() string {
 func (*Deploy_Restore) ProtoMessage() {}
 
 func (x *Deploy_Restore) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_worker_proto_msgTypes[19]
+	mi := &file_weir_v1_worker_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2067,7 +2241,7 @@ type Stats_Task struct {
 
 func (x *Stats_Task) Reset() {
 	*x = Stats_Task{}
-	mi := &file_weir_v1_worker_proto_msgTypes[20]
+	mi := &file_weir_v1_worker_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2079,7 +2253,7 @@ func (x *Stats_Task) String() string {
 func (*Stats_Task) ProtoMessage() {}
 
 func (x *Stats_Task) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_worker_proto_msgTypes[20]
+	mi := &file_weir_v1_worker_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2281,7 +2455,7 @@ type Stats_SplitSpan struct {
 
 func (x *Stats_SplitSpan) Reset() {
 	*x = Stats_SplitSpan{}
-	mi := &file_weir_v1_worker_proto_msgTypes[21]
+	mi := &file_weir_v1_worker_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2293,7 +2467,7 @@ func (x *Stats_SplitSpan) String() string {
 func (*Stats_SplitSpan) ProtoMessage() {}
 
 func (x *Stats_SplitSpan) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_worker_proto_msgTypes[21]
+	mi := &file_weir_v1_worker_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2337,7 +2511,7 @@ type Stats_Counter struct {
 
 func (x *Stats_Counter) Reset() {
 	*x = Stats_Counter{}
-	mi := &file_weir_v1_worker_proto_msgTypes[22]
+	mi := &file_weir_v1_worker_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2349,7 +2523,7 @@ func (x *Stats_Counter) String() string {
 func (*Stats_Counter) ProtoMessage() {}
 
 func (x *Stats_Counter) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_worker_proto_msgTypes[22]
+	mi := &file_weir_v1_worker_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2438,7 +2612,7 @@ const file_weir_v1_worker_proto_rawDesc = "" +
 	"\x05error\x18\x02 \x01(\tR\x05error\"4\n" +
 	"\bLocation\x12\x10\n" +
 	"\x03url\x18\x01 \x01(\tR\x03url\x12\x16\n" +
-	"\x06folder\x18\x02 \x01(\tR\x06folder\"\x85\x05\n" +
+	"\x06folder\x18\x02 \x01(\tR\x06folder\"\xb3\x05\n" +
 	"\x06Deploy\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12\x18\n" +
@@ -2457,7 +2631,8 @@ const file_weir_v1_worker_proto_rawDesc = "" +
 	"rewindTime\x12,\n" +
 	"\x03now\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\x03now\x12\x1d\n" +
 	"\n" +
-	"drop_field\x18\x14 \x03(\tR\tdropField\x1a\x97\x01\n" +
+	"drop_field\x18\x14 \x03(\tR\tdropField\x12,\n" +
+	"\bsuspects\x18Z \x03(\v2\x10.weir.v1.SuspectR\bsuspects\x1a\x97\x01\n" +
 	"\aRestore\x12-\n" +
 	"\blocation\x18\x01 \x01(\v2\x11.weir.v1.LocationR\blocation\x12)\n" +
 	"\bmanifest\x18\x02 \x01(\v2\r.weir.v1.FileR\bmanifest\x12\x1c\n" +
@@ -2500,7 +2675,7 @@ const file_weir_v1_worker_proto_rawDesc = "" +
 	"\aRunning\"\t\n" +
 	"\aDrained\"#\n" +
 	"\vOutputWaits\x12\x14\n" +
-	"\x05after\x18\x01 \x01(\x04R\x05after\"\xdf\x03\n" +
+	"\x05after\x18\x01 \x01(\x04R\x05after\"\xd0\x04\n" +
 	"\x03Ack\x12\x1e\n" +
 	"\n" +
 	"checkpoint\x18\x01 \x01(\x04R\n" +
@@ -2517,9 +2692,12 @@ const file_weir_v1_worker_proto_rawDesc = "" +
 	"\x06upload\x18\n" +
 	" \x01(\v2\x19.google.protobuf.DurationR\x06upload\x12#\n" +
 	"\x05needs\x18\x10 \x03(\v2\r.weir.v1.FileR\x05needs\x12*\n" +
-	"\aoutline\x18< \x01(\v2\x10.weir.v1.OutlineR\aoutline\"!\n" +
+	"\aoutline\x18< \x01(\v2\x10.weir.v1.OutlineR\aoutline\x12*\n" +
+	"\acleared\x18Z \x03(\v2\x10.weir.v1.SuspectR\acleared\x12&\n" +
+	"\x0fset_aside_count\x18[ \x01(\x04R\rsetAsideCount\x12\x1b\n" +
+	"\tset_aside\x18\\ \x03(\tR\bsetAside\"!\n" +
 	"\tLostFiles\x12\x14\n" +
-	"\x05names\x18\x01 \x03(\tR\x05names\"\xaf\x02\n" +
+	"\x05names\x18\x01 \x03(\tR\x05names\"\xfa\x02\n" +
 	"\aFailure\x12)\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x15.weir.v1.Failure.KindR\x04kind\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x1a\n" +
@@ -2529,7 +2707,10 @@ const file_weir_v1_worker_proto_rawDesc = "" +
 	"\x04host\x18\x06 \x01(\bR\x04host\x12\x12\n" +
 	"\x04peer\x18\n" +
 	" \x01(\tR\x04peer\x12 \n" +
-	"\vunreachable\x18\v \x01(\bR\vunreachable\"I\n" +
+	"\vunreachable\x18\v \x01(\bR\vunreachable\x12*\n" +
+	"\asuspect\x18Z \x01(\v2\x10.weir.v1.SuspectR\asuspect\x12\x1d\n" +
+	"\n" +
+	"has_stream\x18[ \x01(\bR\thasStream\"I\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\a\n" +
 	"\x03JOB\x10\x01\x12\r\n" +
@@ -2587,7 +2768,7 @@ const file_weir_v1_worker_proto_rawDesc = "" +
 	"\boperator\x18\x01 \x01(\tR\boperator\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x14\n" +
 	"\x05value\x18\x03 \x01(\x03R\x05value\x12\x14\n" +
-	"\x05gauge\x18\x04 \x01(\bR\x05gauge\"\xb3\x02\n" +
+	"\x05gauge\x18\x04 \x01(\bR\x05gauge\"\xf0\x02\n" +
 	"\aTrouble\x12)\n" +
 	"\x04kind\x18\x01 \x01(\x0e2\x15.weir.v1.Trouble.KindR\x04kind\x12 \n" +
 	"\vtaskmanager\x18\x02 \x01(\tR\vtaskmanager\x12\x1a\n" +
@@ -2595,7 +2776,8 @@ const file_weir_v1_worker_proto_rawDesc = "" +
 	"\x06action\x18\x04 \x01(\tR\x06action\x12\x1a\n" +
 	"\bposition\x18\x05 \x01(\tR\bposition\x12\x14\n" +
 	"\x05error\x18\x06 \x01(\tR\x05error\x12\x16\n" +
-	"\x06remedy\x18\a \x01(\tR\x06remedy\"]\n" +
+	"\x06remedy\x18\a \x01(\tR\x06remedy\x12+\n" +
+	"\x03age\x18Z \x01(\v2\x19.google.protobuf.DurationR\x03age\"m\n" +
 	"\x04Kind\x12\x14\n" +
 	"\x10KIND_UNSPECIFIED\x10\x00\x12\f\n" +
 	"\bOPERATOR\x10\x01\x12\n" +
@@ -2604,13 +2786,28 @@ const file_weir_v1_worker_proto_rawDesc = "" +
 	"\aSTORAGE\x10\x03\x12\b\n" +
 	"\x04ETCD\x10\x04\x12\x0e\n" +
 	"\n" +
-	"LOST_FILES\x10\x05\"t\n" +
+	"LOST_FILES\x10\x05\x12\x0e\n" +
+	"\n" +
+	"ASYNC_CALL\x10Z\"t\n" +
 	"\fMemoryExcess\x12\x12\n" +
 	"\x04used\x18\x01 \x01(\x03R\x04used\x12\x14\n" +
 	"\x05share\x18\x02 \x01(\x03R\x05share\x12\x1b\n" +
 	"\thost_used\x18\x03 \x01(\x03R\bhostUsed\x12\x1d\n" +
 	"\n" +
-	"host_limit\x18\x04 \x01(\x03R\thostLimitB-Z+github.com/weirstream/weir/api/proto;weirpbb\x06proto3"
+	"host_limit\x18\x04 \x01(\x03R\thostLimit\"\xf9\x01\n" +
+	"\aSuspect\x12\x1a\n" +
+	"\boperator\x18\x01 \x01(\tR\boperator\x12\x12\n" +
+	"\x04hash\x18\x02 \x01(\x06R\x04hash\x12\x1e\n" +
+	"\n" +
+	"occurrence\x18\x03 \x01(\x04R\n" +
+	"occurrence\x12 \n" +
+	"\tkey_group\x18\x04 \x01(\rH\x00R\bkeyGroup\x88\x01\x01\x12\x18\n" +
+	"\asubtask\x18\x05 \x01(\rR\asubtask\x12 \n" +
+	"\vparallelism\x18\x06 \x01(\rR\vparallelism\x12\x1a\n" +
+	"\bposition\x18\a \x01(\tR\bposition\x12\x16\n" +
+	"\x06reason\x18\b \x01(\tR\x06reasonB\f\n" +
+	"\n" +
+	"_key_groupB-Z+github.com/weirstream/weir/api/proto;weirpbb\x06proto3"
 
 var (
 	file_weir_v1_worker_proto_rawDescOnce sync.Once
@@ -2625,7 +2822,7 @@ func file_weir_v1_worker_proto_rawDescGZIP() []byte {
 }
 
 var file_weir_v1_worker_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_weir_v1_worker_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_weir_v1_worker_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_weir_v1_worker_proto_goTypes = []any{
 	(Failure_Kind)(0),             // 0: weir.v1.Failure.Kind
 	(Trouble_Kind)(0),             // 1: weir.v1.Trouble.Kind
@@ -2648,71 +2845,76 @@ var file_weir_v1_worker_proto_goTypes = []any{
 	(*Stats)(nil),                 // 18: weir.v1.Stats
 	(*Trouble)(nil),               // 19: weir.v1.Trouble
 	(*MemoryExcess)(nil),          // 20: weir.v1.MemoryExcess
-	(*Deploy_Restore)(nil),        // 21: weir.v1.Deploy.Restore
-	(*Stats_Task)(nil),            // 22: weir.v1.Stats.Task
-	(*Stats_SplitSpan)(nil),       // 23: weir.v1.Stats.SplitSpan
-	(*Stats_Counter)(nil),         // 24: weir.v1.Stats.Counter
-	(*Barrier)(nil),               // 25: weir.v1.Barrier
-	(*File)(nil),                  // 26: weir.v1.File
-	(*durationpb.Duration)(nil),   // 27: google.protobuf.Duration
-	(Backend)(0),                  // 28: weir.v1.Backend
-	(*timestamppb.Timestamp)(nil), // 29: google.protobuf.Timestamp
-	(*Plan)(nil),                  // 30: weir.v1.Plan
-	(*Outline)(nil),               // 31: weir.v1.Outline
+	(*Suspect)(nil),               // 21: weir.v1.Suspect
+	(*Deploy_Restore)(nil),        // 22: weir.v1.Deploy.Restore
+	(*Stats_Task)(nil),            // 23: weir.v1.Stats.Task
+	(*Stats_SplitSpan)(nil),       // 24: weir.v1.Stats.SplitSpan
+	(*Stats_Counter)(nil),         // 25: weir.v1.Stats.Counter
+	(*Barrier)(nil),               // 26: weir.v1.Barrier
+	(*File)(nil),                  // 27: weir.v1.File
+	(*durationpb.Duration)(nil),   // 28: google.protobuf.Duration
+	(Backend)(0),                  // 29: weir.v1.Backend
+	(*timestamppb.Timestamp)(nil), // 30: google.protobuf.Timestamp
+	(*Plan)(nil),                  // 31: weir.v1.Plan
+	(*Outline)(nil),               // 32: weir.v1.Outline
 }
 var file_weir_v1_worker_proto_depIdxs = []int32{
 	7,  // 0: weir.v1.Command.deploy:type_name -> weir.v1.Deploy
-	25, // 1: weir.v1.Command.trigger:type_name -> weir.v1.Barrier
+	26, // 1: weir.v1.Command.trigger:type_name -> weir.v1.Barrier
 	4,  // 2: weir.v1.Command.profile:type_name -> weir.v1.TakeProfile
 	16, // 3: weir.v1.Command.lost:type_name -> weir.v1.LostFiles
 	8,  // 4: weir.v1.Command.follow:type_name -> weir.v1.Follow
-	26, // 5: weir.v1.Command.follow_next:type_name -> weir.v1.File
-	27, // 6: weir.v1.TakeProfile.duration:type_name -> google.protobuf.Duration
-	28, // 7: weir.v1.Deploy.backend:type_name -> weir.v1.Backend
+	27, // 5: weir.v1.Command.follow_next:type_name -> weir.v1.File
+	28, // 6: weir.v1.TakeProfile.duration:type_name -> google.protobuf.Duration
+	29, // 7: weir.v1.Deploy.backend:type_name -> weir.v1.Backend
 	6,  // 8: weir.v1.Deploy.storage:type_name -> weir.v1.Location
-	26, // 9: weir.v1.Deploy.marker:type_name -> weir.v1.File
-	21, // 10: weir.v1.Deploy.restore:type_name -> weir.v1.Deploy.Restore
-	29, // 11: weir.v1.Deploy.rewind_time:type_name -> google.protobuf.Timestamp
-	29, // 12: weir.v1.Deploy.now:type_name -> google.protobuf.Timestamp
-	7,  // 13: weir.v1.Follow.expected:type_name -> weir.v1.Deploy
-	17, // 14: weir.v1.Following.failure:type_name -> weir.v1.Failure
-	11, // 15: weir.v1.Event.ready:type_name -> weir.v1.Ready
-	12, // 16: weir.v1.Event.running:type_name -> weir.v1.Running
-	15, // 17: weir.v1.Event.ack:type_name -> weir.v1.Ack
-	13, // 18: weir.v1.Event.drained:type_name -> weir.v1.Drained
-	17, // 19: weir.v1.Event.failure:type_name -> weir.v1.Failure
-	18, // 20: weir.v1.Event.stats:type_name -> weir.v1.Stats
-	5,  // 21: weir.v1.Event.profiled:type_name -> weir.v1.Profiled
-	14, // 22: weir.v1.Event.output_waits:type_name -> weir.v1.OutputWaits
-	9,  // 23: weir.v1.Event.following:type_name -> weir.v1.Following
-	30, // 24: weir.v1.Ready.plan:type_name -> weir.v1.Plan
-	26, // 25: weir.v1.Ack.part:type_name -> weir.v1.File
-	27, // 26: weir.v1.Ack.delay:type_name -> google.protobuf.Duration
-	27, // 27: weir.v1.Ack.alignment:type_name -> google.protobuf.Duration
-	27, // 28: weir.v1.Ack.freeze:type_name -> google.protobuf.Duration
-	27, // 29: weir.v1.Ack.upload:type_name -> google.protobuf.Duration
-	26, // 30: weir.v1.Ack.needs:type_name -> weir.v1.File
-	31, // 31: weir.v1.Ack.outline:type_name -> weir.v1.Outline
-	0,  // 32: weir.v1.Failure.kind:type_name -> weir.v1.Failure.Kind
-	22, // 33: weir.v1.Stats.tasks:type_name -> weir.v1.Stats.Task
-	19, // 34: weir.v1.Stats.trouble_details:type_name -> weir.v1.Trouble
-	27, // 35: weir.v1.Stats.uptime:type_name -> google.protobuf.Duration
-	20, // 36: weir.v1.Stats.memory_excess:type_name -> weir.v1.MemoryExcess
-	1,  // 37: weir.v1.Trouble.kind:type_name -> weir.v1.Trouble.Kind
-	6,  // 38: weir.v1.Deploy.Restore.location:type_name -> weir.v1.Location
-	26, // 39: weir.v1.Deploy.Restore.manifest:type_name -> weir.v1.File
-	27, // 40: weir.v1.Stats.Task.idle:type_name -> google.protobuf.Duration
-	27, // 41: weir.v1.Stats.Task.backpressured:type_name -> google.protobuf.Duration
-	24, // 42: weir.v1.Stats.Task.counters:type_name -> weir.v1.Stats.Counter
-	23, // 43: weir.v1.Stats.Task.ahead:type_name -> weir.v1.Stats.SplitSpan
-	23, // 44: weir.v1.Stats.Task.disorder:type_name -> weir.v1.Stats.SplitSpan
-	23, // 45: weir.v1.Stats.Task.quiet:type_name -> weir.v1.Stats.SplitSpan
-	23, // 46: weir.v1.Stats.Task.woke:type_name -> weir.v1.Stats.SplitSpan
-	47, // [47:47] is the sub-list for method output_type
-	47, // [47:47] is the sub-list for method input_type
-	47, // [47:47] is the sub-list for extension type_name
-	47, // [47:47] is the sub-list for extension extendee
-	0,  // [0:47] is the sub-list for field type_name
+	27, // 9: weir.v1.Deploy.marker:type_name -> weir.v1.File
+	22, // 10: weir.v1.Deploy.restore:type_name -> weir.v1.Deploy.Restore
+	30, // 11: weir.v1.Deploy.rewind_time:type_name -> google.protobuf.Timestamp
+	30, // 12: weir.v1.Deploy.now:type_name -> google.protobuf.Timestamp
+	21, // 13: weir.v1.Deploy.suspects:type_name -> weir.v1.Suspect
+	7,  // 14: weir.v1.Follow.expected:type_name -> weir.v1.Deploy
+	17, // 15: weir.v1.Following.failure:type_name -> weir.v1.Failure
+	11, // 16: weir.v1.Event.ready:type_name -> weir.v1.Ready
+	12, // 17: weir.v1.Event.running:type_name -> weir.v1.Running
+	15, // 18: weir.v1.Event.ack:type_name -> weir.v1.Ack
+	13, // 19: weir.v1.Event.drained:type_name -> weir.v1.Drained
+	17, // 20: weir.v1.Event.failure:type_name -> weir.v1.Failure
+	18, // 21: weir.v1.Event.stats:type_name -> weir.v1.Stats
+	5,  // 22: weir.v1.Event.profiled:type_name -> weir.v1.Profiled
+	14, // 23: weir.v1.Event.output_waits:type_name -> weir.v1.OutputWaits
+	9,  // 24: weir.v1.Event.following:type_name -> weir.v1.Following
+	31, // 25: weir.v1.Ready.plan:type_name -> weir.v1.Plan
+	27, // 26: weir.v1.Ack.part:type_name -> weir.v1.File
+	28, // 27: weir.v1.Ack.delay:type_name -> google.protobuf.Duration
+	28, // 28: weir.v1.Ack.alignment:type_name -> google.protobuf.Duration
+	28, // 29: weir.v1.Ack.freeze:type_name -> google.protobuf.Duration
+	28, // 30: weir.v1.Ack.upload:type_name -> google.protobuf.Duration
+	27, // 31: weir.v1.Ack.needs:type_name -> weir.v1.File
+	32, // 32: weir.v1.Ack.outline:type_name -> weir.v1.Outline
+	21, // 33: weir.v1.Ack.cleared:type_name -> weir.v1.Suspect
+	0,  // 34: weir.v1.Failure.kind:type_name -> weir.v1.Failure.Kind
+	21, // 35: weir.v1.Failure.suspect:type_name -> weir.v1.Suspect
+	23, // 36: weir.v1.Stats.tasks:type_name -> weir.v1.Stats.Task
+	19, // 37: weir.v1.Stats.trouble_details:type_name -> weir.v1.Trouble
+	28, // 38: weir.v1.Stats.uptime:type_name -> google.protobuf.Duration
+	20, // 39: weir.v1.Stats.memory_excess:type_name -> weir.v1.MemoryExcess
+	1,  // 40: weir.v1.Trouble.kind:type_name -> weir.v1.Trouble.Kind
+	28, // 41: weir.v1.Trouble.age:type_name -> google.protobuf.Duration
+	6,  // 42: weir.v1.Deploy.Restore.location:type_name -> weir.v1.Location
+	27, // 43: weir.v1.Deploy.Restore.manifest:type_name -> weir.v1.File
+	28, // 44: weir.v1.Stats.Task.idle:type_name -> google.protobuf.Duration
+	28, // 45: weir.v1.Stats.Task.backpressured:type_name -> google.protobuf.Duration
+	25, // 46: weir.v1.Stats.Task.counters:type_name -> weir.v1.Stats.Counter
+	24, // 47: weir.v1.Stats.Task.ahead:type_name -> weir.v1.Stats.SplitSpan
+	24, // 48: weir.v1.Stats.Task.disorder:type_name -> weir.v1.Stats.SplitSpan
+	24, // 49: weir.v1.Stats.Task.quiet:type_name -> weir.v1.Stats.SplitSpan
+	24, // 50: weir.v1.Stats.Task.woke:type_name -> weir.v1.Stats.SplitSpan
+	51, // [51:51] is the sub-list for method output_type
+	51, // [51:51] is the sub-list for method input_type
+	51, // [51:51] is the sub-list for extension type_name
+	51, // [51:51] is the sub-list for extension extendee
+	0,  // [0:51] is the sub-list for field type_name
 }
 
 func init() { file_weir_v1_worker_proto_init() }
@@ -2746,14 +2948,15 @@ func file_weir_v1_worker_proto_init() {
 		(*Event_OutputWaits)(nil),
 		(*Event_Following)(nil),
 	}
-	file_weir_v1_worker_proto_msgTypes[20].OneofWrappers = []any{}
+	file_weir_v1_worker_proto_msgTypes[19].OneofWrappers = []any{}
+	file_weir_v1_worker_proto_msgTypes[21].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weir_v1_worker_proto_rawDesc), len(file_weir_v1_worker_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   23,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
