@@ -23,6 +23,12 @@ type amount struct{ records, bytes int64 }
 
 func (a amount) plus(b amount) amount { return amount{a.records + b.records, a.bytes + b.bytes} }
 
+func (a amount) minus(b amount) amount { return amount{a.records - b.records, a.bytes - b.bytes} }
+
+func (a amount) atLeast(b amount) amount {
+	return amount{max(a.records, b.records), max(a.bytes, b.bytes)}
+}
+
 // reaches reports whether a is at or past the limit in either measure.
 func (a amount) reaches(limit amount) bool {
 	return a.records >= limit.records || a.bytes >= limit.bytes
@@ -42,17 +48,20 @@ var firstGrant = grant{limit: amount{records: 1, bytes: minChannelBytes}, batch:
 //
 // A sender stops when it reaches its limit. The limit is always renewed before
 // the consumer reaches it, so a sender never waits on an empty channel.
+// The limit is a window ahead of the consumer, and over a long link a loan further: see [lender].
 type ledger struct {
 	work      time.Duration // what one channel should hold
 	bytes     int64
 	perRecord float64 // the consumer's recent nanoseconds a record
 	accounts  []account
+	lender    lender
 }
 
 type account struct {
 	consumed amount
 	renewAt  amount
 	window   int64 // records
+	batch    int   // records
 }
 
 func newLedger(channels int) ledger {
@@ -60,12 +69,22 @@ func newLedger(channels int) ledger {
 		work:     max(gateWork/time.Duration(channels), minChannelWork),
 		bytes:    min(max(gateBytes/int64(channels), minChannelBytes), maxChannelBytes),
 		accounts: make([]account, channels),
+		lender:   lender{bytes: gateLoanBytes, loans: make([]loan, channels)},
 	}
 	for i := range l.accounts {
-		l.accounts[i] = account{renewAt: firstGrant.limit, window: firstGrant.limit.records}
+		l.accounts[i] = account{renewAt: firstGrant.limit, window: firstGrant.limit.records, batch: firstGrant.batch}
 	}
 	return l
 }
+
+// limitChannels keeps the credit of all channels, loans included, within so many bytes for each.
+func (l *ledger) limitChannels(bytes int64) {
+	l.bytes = min(l.bytes, max(bytes, scarceChannelBytes))
+	l.lender.bytes = min(l.lender.bytes, max(bytes-l.bytes, 0)*int64(len(l.accounts)))
+}
+
+// setRoundTrip notes how long a channel's credit takes to come back as records.
+func (l *ledger) setRoundTrip(channel int, d time.Duration) { l.lender.loans[channel].roundTrip = d }
 
 // observe notes that the consumer took some time over some records.
 func (l *ledger) observe(records int, took time.Duration) {
@@ -78,7 +97,8 @@ func (l *ledger) observe(records int, took time.Duration) {
 }
 
 // consume notes that a batch is done with, and returns a new grant if one is due.
-func (l *ledger) consume(channel int, cost amount) (grant, bool) {
+func (l *ledger) consume(channel int, cost amount, now time.Time) (grant, bool) {
+	l.lender.carry(channel, cost, now)
 	a := &l.accounts[channel]
 	a.consumed = a.consumed.plus(cost)
 	if !a.consumed.reaches(a.renewAt) {
@@ -90,5 +110,19 @@ func (l *ledger) consume(channel int, cost amount) (grant, bool) {
 	a.renewAt = a.consumed.plus(amount{step, l.bytes / batchesPerWindow})
 	// However few bytes a window has, it holds two batches of records like the last.
 	fitting := max(l.bytes/2*cost.records/max(cost.bytes-batchOverhead, 1), 1)
-	return grant{limit: a.consumed.plus(amount{a.window, l.bytes}), batch: int(min(step, fitting, maxBatchRecords))}, true
+	a.batch = int(min(step, fitting, maxBatchRecords))
+	return l.grant(channel), true
+}
+
+// reclaim looks at a channel whose queue is empty, and returns a lower grant if it has no more use for its loan.
+func (l *ledger) reclaim(channel int, now time.Time) (grant, bool) {
+	if !l.lender.reclaim(channel, now) {
+		return grant{}, false
+	}
+	return l.grant(channel), true
+}
+
+func (l *ledger) grant(channel int) grant {
+	a := &l.accounts[channel]
+	return grant{limit: a.consumed.plus(amount{a.window, l.bytes}).plus(l.lender.lend(channel, l.perRecord, int64(a.batch))), batch: a.batch}
 }

@@ -93,14 +93,20 @@ func TestAnEmptyChannelAlwaysHasCredit(t *testing.T) {
 	for seed := range uint64(100) {
 		rng := rand.New(rand.NewPCG(seed, 0))
 		l, granted := newLedger(1+rng.IntN(200)), firstGrant
+		l.setRoundTrip(0, time.Duration(rng.IntN(3))*30*time.Millisecond)
 		var consumed amount
+		var now time.Time
 		for range 1000 {
 			cost := amount{1 + rng.Int64N(1<<rng.IntN(14)), batchOverhead + rng.Int64N(1<<rng.IntN(24))}
 			if rng.IntN(4) > 0 {
 				l.observe(int(cost.records), time.Duration(rng.Int64N(1<<rng.IntN(36))))
 			}
-			if renewed, due := l.consume(0, cost); due {
+			if renewed, due := l.consume(0, cost, now); due {
 				granted = renewed
+			}
+			now = now.Add(time.Duration(rng.Int64N(1 << rng.IntN(32))))
+			if lowered, due := l.reclaim(0, now); due {
+				granted = lowered
 			}
 			consumed = consumed.plus(cost)
 			if consumed.reaches(granted.limit) || granted.batch < 1 || granted.batch > maxBatchRecords {

@@ -44,6 +44,8 @@ type Gate struct {
 	time    *eventtime.Inputs
 	// turn is the channel to look at first.
 	turn int
+	// inspected is the channel whose loan was last looked at.
+	inspected int
 }
 
 type channel struct {
@@ -52,6 +54,8 @@ type channel struct {
 	// withBarrier is the queued batch that carries a barrier, or nil.
 	withBarrier *Delivery
 	grant       func(grant)
+	// roundTrip is nil for a channel within the worker.
+	roundTrip *roundTrip
 }
 
 // Delivery is a batch at its gate. It stays there until it is released.
@@ -90,10 +94,10 @@ func (g *Gate) Time() *eventtime.Inputs { return g.time }
 // Channels returns the number of channels.
 func (g *Gate) Channels() int { return len(g.channels) }
 
-// LimitChannels keeps each channel within about so many bytes. Half of them are
+// LimitChannels keeps the channels within about so many bytes each. Half of them are
 // credit, and the rest is for the batch that passes it and the one being filled.
 func (g *Gate) LimitChannels(bytes int64) {
-	g.ledger.bytes = min(g.ledger.bytes, max(bytes/2, scarceChannelBytes))
+	g.ledger.limitChannels(bytes / 2)
 }
 
 func (g *Gate) deliver(index int, batch Batch) error {
@@ -171,12 +175,18 @@ func (g *Gate) Release(d *Delivery, now time.Time) (*weirpb.Barrier, error) {
 	if c.withBarrier == d {
 		c.withBarrier = nil
 	}
+	g.inspected = (g.inspected + 1) % len(g.channels)
+	inspectedIsEmpty := len(g.channels[g.inspected].queue) == 0
 	g.mu.Unlock()
 	g.turn = (d.channel + 1) % len(g.channels)
 
 	g.time.Advance(d.channel, d.Progress, now)
-	if renewed, due := g.ledger.consume(d.channel, d.cost()); due {
+	g.ledger.setRoundTrip(d.channel, c.roundTrip.get())
+	if renewed, due := g.ledger.consume(d.channel, d.cost(), now); due {
 		c.grant(renewed)
+	}
+	if inspectedIsEmpty {
+		g.reclaim(g.inspected, now)
 	}
 	recycle(d.Data)
 
@@ -187,6 +197,12 @@ func (g *Gate) Release(d *Delivery, now time.Time) (*weirpb.Barrier, error) {
 		return nil, err
 	}
 	return d.Barrier, nil
+}
+
+func (g *Gate) reclaim(channel int, now time.Time) {
+	if lowered, due := g.ledger.reclaim(channel, now); due {
+		g.channels[channel].grant(lowered)
+	}
 }
 
 // Aligning reports whether a barrier has passed on some channels but not on all.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 
 	weirpb "github.com/weirstream/weir/api/proto"
 )
@@ -46,12 +47,16 @@ func (e *exporter) readCredit() error {
 			return fmt.Errorf("credit for the unknown channel %v", channelID(credit.GetChannel()))
 		}
 		outlet.receive(grant{amount{credit.GetRecords(), credit.GetBytes()}, int(credit.GetBatchRecords())})
+		if credit.GetProbe() {
+			_ = e.send(&frame{rest: weirpb.Frame{Echo: true}}) // If this fails, so does the next Recv.
+		}
 	}
 }
 
 // importer is the receiving end of a stream.
 type importer struct {
-	channels map[ChannelID]*imported
+	channels  map[ChannelID]*imported
+	roundTrip roundTrip
 
 	mu     sync.Mutex // serializes sends
 	stream weirpb.Exchange_SendServer
@@ -66,12 +71,13 @@ type imported struct {
 func (i *importer) add(id ChannelID, to *Gate, channel int) {
 	i.channels[id] = &imported{gate: to, index: channel}
 	name := id.proto()
+	to.channels[channel].roundTrip = &i.roundTrip
 	to.channels[channel].grant = func(g grant) {
 		i.mu.Lock()
 		defer i.mu.Unlock()
 		// If this fails, so does readFrames, which reports it.
 		_ = i.stream.Send(&weirpb.Credit{
-			Channel: name, Records: g.limit.records, Bytes: g.limit.bytes, BatchRecords: uint32(g.batch),
+			Channel: name, Records: g.limit.records, Bytes: g.limit.bytes, BatchRecords: uint32(g.batch), Probe: i.roundTrip.probe(time.Now()),
 		})
 	}
 }
@@ -92,6 +98,10 @@ func (i *importer) readFrames() error {
 		var f frame
 		if err := i.stream.RecvMsg(&f); err != nil {
 			return err
+		}
+		if f.rest.GetEcho() {
+			i.roundTrip.echo(time.Now())
+			continue
 		}
 		c := i.channels[channelID(f.rest.GetChannel())]
 		if c == nil {

@@ -24,7 +24,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 var cluster = must(credentials.Generate())
 
 // await receives, with a limit that only a hang reaches.
-func await[T any](t *testing.T, c <-chan T, what string) (v T) {
+func await[T any](t testing.TB, c <-chan T, what string) (v T) {
 	t.Helper()
 	select {
 	case v = <-c:
@@ -37,18 +37,18 @@ func await[T any](t *testing.T, c <-chan T, what string) (v T) {
 // A peer is a worker with one task.
 type peer struct {
 	*Mesh
-	t      *testing.T
+	t      testing.TB
 	ctx    context.Context
 	woken  chan struct{}
 	faults chan error
 	stop   func()
 }
 
-func newPeer(t *testing.T, creds *credentials.Credentials) *peer {
+func newPeer(t testing.TB, creds *credentials.Credentials) *peer {
 	return peerOn(t, must(net.Listen("tcp", "127.0.0.1:0")), creds)
 }
 
-func peerOn(t *testing.T, listener net.Listener, creds *credentials.Credentials) *peer {
+func peerOn(t testing.TB, listener net.Listener, creds *credentials.Credentials) *peer {
 	ctx, cancel := context.WithCancel(t.Context())
 	p := &peer{Mesh: Listen(listener, listener.Addr().String(), creds), t: t, ctx: ctx, woken: make(chan struct{}, 1), faults: make(chan error, 8)}
 	p.stop = sync.OnceFunc(func() {
