@@ -6,8 +6,8 @@ import (
 	weirpb "github.com/weirstream/weir/api/proto"
 )
 
-// aligner blocks each channel of a gate as its barrier passes, until all have
-// passed. It only computes.
+// aligner blocks each channel of a gate as the barrier comes in on it, until it
+// has come in on all. It only computes.
 //
 // One checkpoint is in flight at a time and none is aborted, so every channel
 // carries the same barriers in the same order. Anything else is a broken peer.
@@ -19,7 +19,7 @@ type aligner struct {
 
 func newAligner(channels int) aligner { return aligner{blocked: make([]bool, channels)} }
 
-// pass notes that a channel's barrier has passed. If it was the last, pass
+// pass notes that the barrier has come in on a channel. If that was the last, pass
 // unblocks all channels and reports true.
 func (a *aligner) pass(channel int, barrier *weirpb.Barrier) (bool, error) {
 	id := barrier.GetCheckpoint()

@@ -97,6 +97,18 @@ func TestMistakesAreReportedTogether(t *testing.T) {
 	mentions(t, err, "3 mistakes", "no valid id", "nothing reads", "--output is missing")
 }
 
+func TestAnOperatorCannotReadItsOwnOutput(t *testing.T) {
+	_, err := jobtest.Compile("test", func(job *stream.Job) {
+		again := stream.NewSide[int](job)
+		stream.ProcessUnkeyed(stream.Read(job, "in", closedTopic[int](1).source), "loop", func(s *stream.Subtask, _ func(int)) func(int) error {
+			again.Emitter(s)
+			stream.UnkeyedInput(s, again.Stream(), discard[int](s))
+			return discard[int](s)
+		})
+	})
+	mentions(t, err, "reads its own side output")
+}
+
 func TestOnlyForwardEdgesIntoSingleInputsAreChained(t *testing.T) {
 	plan := compile(t, func(job *stream.Job) {
 		numbers := stream.Filter(stream.Read(job, "in", closedTopic[int](1).source), func(int) bool { return true })

@@ -15,8 +15,8 @@ type Source[T, P any] func(*Subtask) Reader[T, P]
 //
 // The input consists of splits, such as partitions or pieces of files. Every
 // subtask lists them all, and Weir has it read those that it owns. Both methods
-// run off the subtask's goroutine, Read for several splits at once. After a
-// [Retryable] error they are called again, Read with the position reached.
+// may run beside the subtask's handlers, and Read runs for several splits at once. After
+// a [Retryable] error they are called again, Read with the position reached.
 type Reader[T, P any] interface {
 	// List adds the splits that exist now. It is first called before anything is read.
 	List(ctx context.Context, listing *Listing[P]) error

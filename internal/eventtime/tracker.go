@@ -18,7 +18,8 @@ type Traits struct {
 //  3. The progress is what the task promises to the tasks after it. It stays
 //     just behind the timer that is firing, so nothing that a timer emits is late.
 //
-// None of them ever goes back. A source has no timers, so its progress is simply that of its [Source].
+// None of them ever goes back, except in a source. That has no timers, and its progress is simply that of its [Source],
+// which falls when a new split is found. The tasks after it keep the highest target that they have had.
 type Tracker struct {
 	traits Traits
 
@@ -101,8 +102,8 @@ func (t *Tracker) CatchUp(timerDue bool) {
 	t.progress = t.atTarget
 }
 
-// RunOut makes every timer due, because the job is ending. The task has promised others the given progress
-// so far, and now promises no more: idle tasks beside it have yet to fire their timers, whose output must not be late.
+// RunOut makes every timer due, because the job is ending. The progress that the task sends stays at
+// promised from now on. Idle tasks beside this one have yet to fire their last timers, whose output must not be late.
 func (t *Tracker) RunOut(promised Progress) { t.last, t.target = &promised, EndOfTime }
 
 // RunningOut reports whether the target is the end of time.

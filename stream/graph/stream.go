@@ -79,6 +79,9 @@ func (s Stream[T]) connect(to *Node, input int, group func(T) uint16, setUpChain
 		to.inputSchemas[input] = c.Schema().String()
 	}
 	for _, f := range s.feeds {
+		if f.port.node == to {
+			to.Mistakef("%s reads its own side output: records cannot flow in a circle", to.Kind)
+		}
 		// A table's updates are applied as they come, so they hold no watermark back.
 		timed := f.port.node.Timed && f.routing != Broadcast
 		if f.routing != Broadcast && timed != s.Timed() {

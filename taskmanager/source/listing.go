@@ -84,11 +84,16 @@ func (d *driver[T, P]) ReadyFor(barrier *weirpb.Barrier, waited time.Duration) b
 		}
 		d.askForBarrier()
 	}
-	d.keepListing(time.Now())
-	if barrier.Kind == weirpb.Barrier_SETTLED && !d.rules.Listed() {
-		return false
+	ready := func() bool {
+		if barrier.Kind == weirpb.Barrier_SETTLED && !d.rules.Listed() {
+			return false
+		}
+		return !d.rules.BarrierWantsListing() || waited >= barrierPatience
 	}
-	return !d.rules.BarrierWantsListing() || waited >= barrierPatience
+	if !ready() {
+		d.keepListing(time.Now())
+	}
+	return ready()
 }
 
 // keepListing takes the result of the last listing, and starts the next when it is due.

@@ -80,7 +80,7 @@ type split[T, P any] struct {
 	*eventtime.Split
 	position P
 
-	// The reader sets offer and waits for a signal on taken. Until then, only the loop touches the split.
+	// The reader posts an offer and waits for a signal on taken. While it waits, it must not touch the split.
 	offer offer[T, P]
 	taken chan struct{}
 	// parking tells the reader to return, so that the split can wait for its turn.

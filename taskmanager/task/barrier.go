@@ -29,6 +29,10 @@ type arrival struct {
 }
 
 // passBarrier takes a checkpoint if a barrier has reached the task, and reports whether it did.
+//
+// A barrier is of one of five kinds. The job goes on after PERIODIC, which alone may overtake records, and after ALIGNED,
+// which is a savepoint. It goes on after SETTLED too, with which tests step a job, and before which all due timers fire.
+// Nothing is handled after STOP or FINAL, and before FINAL time runs to its end.
 func (t *Task) passBarrier(now time.Time) bool {
 	barrier := t.nextBarrier(now)
 	if barrier == nil {
@@ -93,8 +97,7 @@ func (t *Task) takeCheckpoint(barrier *arrival) {
 	// Hooks may emit, so they all run before the barrier goes on or anything is saved.
 	shares := make([]*Checkpoint, len(t.operators))
 	for i, o := range t.operators {
-		// A sink must prepare its commit with all that the operators before it have let go.
-		// Their own backlogs must stay as they are, or those would emit behind hooks that have run.
+		// Wait only for this operator's backlog and later ones. An earlier backlog would emit into operators whose hooks have already run.
 		t.awaitBacklogs(barrier.Barrier, start, t.outputs.backlogs[len(o.earlierBacklogs):])
 		shares[i] = &Checkpoint{barrier: barrier.Barrier, operator: o, saved: &weirpb.OperatorSnapshot{Operator: o.ID}}
 		for _, hook := range o.Hooks.Checkpoint {

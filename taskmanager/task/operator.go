@@ -188,7 +188,8 @@ func (o *Operator) Ending() bool { return o.clock.time.Ending() }
 // ReadWallClock brings Clock.Wall up to date.
 func (o *Operator) ReadWallClock() { o.clock.readWall() }
 
-// Present returns a fresh reading of the wall clock, by which to judge whether a timestamp is in the future.
+// Present returns the time by which to judge whether a timestamp is in the future. That is a fresh
+// reading of the wall clock, or the latest possible time in a test that trusts all timestamps.
 func (o *Operator) Present() int64 {
 	if o.clock.trustsTimestamps {
 		return eventtime.Latest

@@ -133,12 +133,12 @@ func (out *outputs) flushWhenIdle(now time.Time, isSource bool) time.Duration {
 
 // waitUntil blocks the task in the middle of a turn until done reports true. Whatever changes the answer must wake the task.
 func (out *outputs) waitUntil(done func() bool) {
+	out.supervisor.exitIfStopping()
 	if done() {
 		return
 	}
 	start := time.Now()
 	out.flush(start, true)
-	out.supervisor.exitIfStopping()
 	for !done() {
 		out.mailbox.wait()
 		out.supervisor.exitIfStopping()

@@ -32,9 +32,10 @@ import (
 //
 // The loop relies on these invariants:
 //
-//   - It never waits between records for anything but its mailbox, so a barrier or a cancel always reaches it.
+//   - When it has nothing to do, or no credit, it waits on its mailbox, so a barrier or a cancel reaches it.
+//     Only work that it has begun delays them: a handler, a send, or a spill of state to disk.
 //   - No record sees a watermark whose timers have not fired.
-//   - Every operator's checkpoint hooks have run before the barrier is passed on, and nothing is saved before that.
+//   - A checkpoint has three steps, in this order: all operators' hooks run, the barrier is sent on, and state is saved.
 //   - At most one checkpoint is being taken. The JobManager starts the next only when this one is complete.
 type Task struct {
 	env   *Env
