@@ -1577,7 +1577,7 @@ var File_weir_v1_jobmanager_proto protoreflect.FileDescriptor
 
 const file_weir_v1_jobmanager_proto_rawDesc = "" +
 	"\n" +
-	"\x18weir/v1/jobmanager.proto\x12\aweir.v1\x1a\x15weir/v1/control.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x16weir/v1/snapshot.proto\x1a\x14weir/v1/status.proto\x1a\x14weir/v1/worker.proto\"#\n" +
+	"\x18weir/v1/jobmanager.proto\x12\aweir.v1\x1a\x15weir/v1/control.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x13weir/v1/reads.proto\x1a\x16weir/v1/snapshot.proto\x1a\x14weir/v1/status.proto\x1a\x14weir/v1/worker.proto\"#\n" +
 	"\tNotLeader\x12\x16\n" +
 	"\x06leader\x18\x01 \x01(\tR\x06leader\"1\n" +
 	"\x13OpenTransferRequest\x12\x1a\n" +
@@ -1686,7 +1686,7 @@ const file_weir_v1_jobmanager_proto_rawDesc = "" +
 	"\tDashboard\x12\x10\n" +
 	"\x03url\x18\x01 \x01(\tR\x03url\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\tR\x05token\x12#\n" +
-	"\rmetrics_token\x18\x03 \x01(\tR\fmetricsToken2\xf4\a\n" +
+	"\rmetrics_token\x18\x03 \x01(\tR\fmetricsToken2\xfe\b\n" +
 	"\n" +
 	"JobManager\x12.\n" +
 	"\aControl\x12\x0f.weir.v1.Report\x1a\x0e.weir.v1.Order(\x010\x01\x12?\n" +
@@ -1706,7 +1706,9 @@ const file_weir_v1_jobmanager_proto_rawDesc = "" +
 	"\bWatchJob\x12\x13.weir.v1.JobRequest\x1a\x12.weir.v1.JobStatus0\x01\x123\n" +
 	"\x04Logs\x12\x14.weir.v1.LogsRequest\x1a\x15.weir.v1.LogsResponse\x12<\n" +
 	"\aProfile\x12\x17.weir.v1.ProfileRequest\x1a\x18.weir.v1.ProfileResponse\x12@\n" +
-	"\fGetDashboard\x12\x1c.weir.v1.GetDashboardRequest\x1a\x12.weir.v1.DashboardB-Z+github.com/weirstream/weir/api/proto;weirpbb\x06proto3"
+	"\fGetDashboard\x12\x1c.weir.v1.GetDashboardRequest\x1a\x12.weir.v1.Dashboard\x12B\n" +
+	"\tReadState\x12\x19.weir.v1.ReadStateRequest\x1a\x1a.weir.v1.ReadStateResponse\x12D\n" +
+	"\x0eIssueReadToken\x12\x1e.weir.v1.IssueReadTokenRequest\x1a\x12.weir.v1.ReadTokenB-Z+github.com/weirstream/weir/api/proto;weirpbb\x06proto3"
 
 var (
 	file_weir_v1_jobmanager_proto_rawDescOnce sync.Once
@@ -1758,8 +1760,12 @@ var file_weir_v1_jobmanager_proto_goTypes = []any{
 	(*JobStatus)(nil),                   // 32: weir.v1.JobStatus
 	(*Answer)(nil),                      // 33: weir.v1.Answer
 	(*Report)(nil),                      // 34: weir.v1.Report
-	(*Order)(nil),                       // 35: weir.v1.Order
-	(*ClusterStatus)(nil),               // 36: weir.v1.ClusterStatus
+	(*ReadStateRequest)(nil),            // 35: weir.v1.ReadStateRequest
+	(*IssueReadTokenRequest)(nil),       // 36: weir.v1.IssueReadTokenRequest
+	(*Order)(nil),                       // 37: weir.v1.Order
+	(*ClusterStatus)(nil),               // 38: weir.v1.ClusterStatus
+	(*ReadStateResponse)(nil),           // 39: weir.v1.ReadStateResponse
+	(*ReadToken)(nil),                   // 40: weir.v1.ReadToken
 }
 var file_weir_v1_jobmanager_proto_depIdxs = []int32{
 	27, // 0: weir.v1.Program.binary:type_name -> weir.v1.File
@@ -1798,25 +1804,29 @@ var file_weir_v1_jobmanager_proto_depIdxs = []int32{
 	18, // 33: weir.v1.JobManager.Logs:input_type -> weir.v1.LogsRequest
 	20, // 34: weir.v1.JobManager.Profile:input_type -> weir.v1.ProfileRequest
 	22, // 35: weir.v1.JobManager.GetDashboard:input_type -> weir.v1.GetDashboardRequest
-	35, // 36: weir.v1.JobManager.Control:output_type -> weir.v1.Order
-	3,  // 37: weir.v1.JobManager.OpenTransfer:output_type -> weir.v1.Transfer
-	4,  // 38: weir.v1.JobManager.CloseTransfer:output_type -> weir.v1.CloseTransferResponse
-	32, // 39: weir.v1.JobManager.Submit:output_type -> weir.v1.JobStatus
-	9,  // 40: weir.v1.JobManager.Savepoint:output_type -> weir.v1.SavepointResponse
-	32, // 41: weir.v1.JobManager.Rescale:output_type -> weir.v1.JobStatus
-	12, // 42: weir.v1.JobManager.Upgrade:output_type -> weir.v1.UpgradeResponse
-	32, // 43: weir.v1.JobManager.Cancel:output_type -> weir.v1.JobStatus
-	32, // 44: weir.v1.JobManager.Resume:output_type -> weir.v1.JobStatus
-	14, // 45: weir.v1.JobManager.Delete:output_type -> weir.v1.DeleteResponse
-	36, // 46: weir.v1.JobManager.GetCluster:output_type -> weir.v1.ClusterStatus
-	17, // 47: weir.v1.JobManager.ListJobs:output_type -> weir.v1.ListJobsResponse
-	32, // 48: weir.v1.JobManager.GetJob:output_type -> weir.v1.JobStatus
-	32, // 49: weir.v1.JobManager.WatchJob:output_type -> weir.v1.JobStatus
-	19, // 50: weir.v1.JobManager.Logs:output_type -> weir.v1.LogsResponse
-	21, // 51: weir.v1.JobManager.Profile:output_type -> weir.v1.ProfileResponse
-	23, // 52: weir.v1.JobManager.GetDashboard:output_type -> weir.v1.Dashboard
-	36, // [36:53] is the sub-list for method output_type
-	19, // [19:36] is the sub-list for method input_type
+	35, // 36: weir.v1.JobManager.ReadState:input_type -> weir.v1.ReadStateRequest
+	36, // 37: weir.v1.JobManager.IssueReadToken:input_type -> weir.v1.IssueReadTokenRequest
+	37, // 38: weir.v1.JobManager.Control:output_type -> weir.v1.Order
+	3,  // 39: weir.v1.JobManager.OpenTransfer:output_type -> weir.v1.Transfer
+	4,  // 40: weir.v1.JobManager.CloseTransfer:output_type -> weir.v1.CloseTransferResponse
+	32, // 41: weir.v1.JobManager.Submit:output_type -> weir.v1.JobStatus
+	9,  // 42: weir.v1.JobManager.Savepoint:output_type -> weir.v1.SavepointResponse
+	32, // 43: weir.v1.JobManager.Rescale:output_type -> weir.v1.JobStatus
+	12, // 44: weir.v1.JobManager.Upgrade:output_type -> weir.v1.UpgradeResponse
+	32, // 45: weir.v1.JobManager.Cancel:output_type -> weir.v1.JobStatus
+	32, // 46: weir.v1.JobManager.Resume:output_type -> weir.v1.JobStatus
+	14, // 47: weir.v1.JobManager.Delete:output_type -> weir.v1.DeleteResponse
+	38, // 48: weir.v1.JobManager.GetCluster:output_type -> weir.v1.ClusterStatus
+	17, // 49: weir.v1.JobManager.ListJobs:output_type -> weir.v1.ListJobsResponse
+	32, // 50: weir.v1.JobManager.GetJob:output_type -> weir.v1.JobStatus
+	32, // 51: weir.v1.JobManager.WatchJob:output_type -> weir.v1.JobStatus
+	19, // 52: weir.v1.JobManager.Logs:output_type -> weir.v1.LogsResponse
+	21, // 53: weir.v1.JobManager.Profile:output_type -> weir.v1.ProfileResponse
+	23, // 54: weir.v1.JobManager.GetDashboard:output_type -> weir.v1.Dashboard
+	39, // 55: weir.v1.JobManager.ReadState:output_type -> weir.v1.ReadStateResponse
+	40, // 56: weir.v1.JobManager.IssueReadToken:output_type -> weir.v1.ReadToken
+	38, // [38:57] is the sub-list for method output_type
+	19, // [19:38] is the sub-list for method input_type
 	19, // [19:19] is the sub-list for extension type_name
 	19, // [19:19] is the sub-list for extension extendee
 	0,  // [0:19] is the sub-list for field type_name
@@ -1828,6 +1838,7 @@ func file_weir_v1_jobmanager_proto_init() {
 		return
 	}
 	file_weir_v1_control_proto_init()
+	file_weir_v1_reads_proto_init()
 	file_weir_v1_snapshot_proto_init()
 	file_weir_v1_status_proto_init()
 	file_weir_v1_worker_proto_init()

@@ -27,23 +27,25 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	JobManager_Control_FullMethodName       = "/weir.v1.JobManager/Control"
-	JobManager_OpenTransfer_FullMethodName  = "/weir.v1.JobManager/OpenTransfer"
-	JobManager_CloseTransfer_FullMethodName = "/weir.v1.JobManager/CloseTransfer"
-	JobManager_Submit_FullMethodName        = "/weir.v1.JobManager/Submit"
-	JobManager_Savepoint_FullMethodName     = "/weir.v1.JobManager/Savepoint"
-	JobManager_Rescale_FullMethodName       = "/weir.v1.JobManager/Rescale"
-	JobManager_Upgrade_FullMethodName       = "/weir.v1.JobManager/Upgrade"
-	JobManager_Cancel_FullMethodName        = "/weir.v1.JobManager/Cancel"
-	JobManager_Resume_FullMethodName        = "/weir.v1.JobManager/Resume"
-	JobManager_Delete_FullMethodName        = "/weir.v1.JobManager/Delete"
-	JobManager_GetCluster_FullMethodName    = "/weir.v1.JobManager/GetCluster"
-	JobManager_ListJobs_FullMethodName      = "/weir.v1.JobManager/ListJobs"
-	JobManager_GetJob_FullMethodName        = "/weir.v1.JobManager/GetJob"
-	JobManager_WatchJob_FullMethodName      = "/weir.v1.JobManager/WatchJob"
-	JobManager_Logs_FullMethodName          = "/weir.v1.JobManager/Logs"
-	JobManager_Profile_FullMethodName       = "/weir.v1.JobManager/Profile"
-	JobManager_GetDashboard_FullMethodName  = "/weir.v1.JobManager/GetDashboard"
+	JobManager_Control_FullMethodName        = "/weir.v1.JobManager/Control"
+	JobManager_OpenTransfer_FullMethodName   = "/weir.v1.JobManager/OpenTransfer"
+	JobManager_CloseTransfer_FullMethodName  = "/weir.v1.JobManager/CloseTransfer"
+	JobManager_Submit_FullMethodName         = "/weir.v1.JobManager/Submit"
+	JobManager_Savepoint_FullMethodName      = "/weir.v1.JobManager/Savepoint"
+	JobManager_Rescale_FullMethodName        = "/weir.v1.JobManager/Rescale"
+	JobManager_Upgrade_FullMethodName        = "/weir.v1.JobManager/Upgrade"
+	JobManager_Cancel_FullMethodName         = "/weir.v1.JobManager/Cancel"
+	JobManager_Resume_FullMethodName         = "/weir.v1.JobManager/Resume"
+	JobManager_Delete_FullMethodName         = "/weir.v1.JobManager/Delete"
+	JobManager_GetCluster_FullMethodName     = "/weir.v1.JobManager/GetCluster"
+	JobManager_ListJobs_FullMethodName       = "/weir.v1.JobManager/ListJobs"
+	JobManager_GetJob_FullMethodName         = "/weir.v1.JobManager/GetJob"
+	JobManager_WatchJob_FullMethodName       = "/weir.v1.JobManager/WatchJob"
+	JobManager_Logs_FullMethodName           = "/weir.v1.JobManager/Logs"
+	JobManager_Profile_FullMethodName        = "/weir.v1.JobManager/Profile"
+	JobManager_GetDashboard_FullMethodName   = "/weir.v1.JobManager/GetDashboard"
+	JobManager_ReadState_FullMethodName      = "/weir.v1.JobManager/ReadState"
+	JobManager_IssueReadToken_FullMethodName = "/weir.v1.JobManager/IssueReadToken"
 )
 
 // JobManagerClient is the client API for JobManager service.
@@ -91,6 +93,10 @@ type JobManagerClient interface {
 	Profile(ctx context.Context, in *ProfileRequest, opts ...grpc.CallOption) (*ProfileResponse, error)
 	// GetDashboard says where the leader serves HTTP, and issues tokens for it.
 	GetDashboard(ctx context.Context, in *GetDashboardRequest, opts ...grpc.CallOption) (*Dashboard, error)
+	// ReadState reads keyed state from the workers of a running job. See reads.proto.
+	ReadState(ctx context.Context, in *ReadStateRequest, opts ...grpc.CallOption) (*ReadStateResponse, error)
+	// IssueReadToken makes a token for the JobManagers' HTTP call that does the same.
+	IssueReadToken(ctx context.Context, in *IssueReadTokenRequest, opts ...grpc.CallOption) (*ReadToken, error)
 }
 
 type jobManagerClient struct {
@@ -283,6 +289,26 @@ func (c *jobManagerClient) GetDashboard(ctx context.Context, in *GetDashboardReq
 	return out, nil
 }
 
+func (c *jobManagerClient) ReadState(ctx context.Context, in *ReadStateRequest, opts ...grpc.CallOption) (*ReadStateResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ReadStateResponse)
+	err := c.cc.Invoke(ctx, JobManager_ReadState_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *jobManagerClient) IssueReadToken(ctx context.Context, in *IssueReadTokenRequest, opts ...grpc.CallOption) (*ReadToken, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ReadToken)
+	err := c.cc.Invoke(ctx, JobManager_IssueReadToken_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // JobManagerServer is the server API for JobManager service.
 // All implementations must embed UnimplementedJobManagerServer
 // for forward compatibility.
@@ -328,6 +354,10 @@ type JobManagerServer interface {
 	Profile(context.Context, *ProfileRequest) (*ProfileResponse, error)
 	// GetDashboard says where the leader serves HTTP, and issues tokens for it.
 	GetDashboard(context.Context, *GetDashboardRequest) (*Dashboard, error)
+	// ReadState reads keyed state from the workers of a running job. See reads.proto.
+	ReadState(context.Context, *ReadStateRequest) (*ReadStateResponse, error)
+	// IssueReadToken makes a token for the JobManagers' HTTP call that does the same.
+	IssueReadToken(context.Context, *IssueReadTokenRequest) (*ReadToken, error)
 	mustEmbedUnimplementedJobManagerServer()
 }
 
@@ -388,6 +418,12 @@ func (UnimplementedJobManagerServer) Profile(context.Context, *ProfileRequest) (
 }
 func (UnimplementedJobManagerServer) GetDashboard(context.Context, *GetDashboardRequest) (*Dashboard, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetDashboard not implemented")
+}
+func (UnimplementedJobManagerServer) ReadState(context.Context, *ReadStateRequest) (*ReadStateResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ReadState not implemented")
+}
+func (UnimplementedJobManagerServer) IssueReadToken(context.Context, *IssueReadTokenRequest) (*ReadToken, error) {
+	return nil, status.Error(codes.Unimplemented, "method IssueReadToken not implemented")
 }
 func (UnimplementedJobManagerServer) mustEmbedUnimplementedJobManagerServer() {}
 func (UnimplementedJobManagerServer) testEmbeddedByValue()                    {}
@@ -698,6 +734,42 @@ func _JobManager_GetDashboard_Handler(srv interface{}, ctx context.Context, dec 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _JobManager_ReadState_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ReadStateRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(JobManagerServer).ReadState(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: JobManager_ReadState_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(JobManagerServer).ReadState(ctx, req.(*ReadStateRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _JobManager_IssueReadToken_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(IssueReadTokenRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(JobManagerServer).IssueReadToken(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: JobManager_IssueReadToken_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(JobManagerServer).IssueReadToken(ctx, req.(*IssueReadTokenRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // JobManager_ServiceDesc is the grpc.ServiceDesc for JobManager service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -764,6 +836,14 @@ var JobManager_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "GetDashboard",
 			Handler:    _JobManager_GetDashboard_Handler,
+		},
+		{
+			MethodName: "ReadState",
+			Handler:    _JobManager_ReadState_Handler,
+		},
+		{
+			MethodName: "IssueReadToken",
+			Handler:    _JobManager_IssueReadToken_Handler,
 		},
 	},
 	Streams: []grpc.StreamDesc{
