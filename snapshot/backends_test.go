@@ -57,7 +57,7 @@ func startJob(t *testing.T, backend string, from *Reader) *job {
 
 func (j *job) checkpoint() *weirpb.File {
 	j.manifest.Barrier.Checkpoint++
-	keyed, _, err := must(j.backend.Freeze(j.manifest.Barrier.Checkpoint)).Upload(j.Context())
+	keyed, _, err := must(j.backend.Freeze(j.manifest.Barrier)).Upload(j.Context())
 	j.parts = []*weirpb.Part{{Operators: []*weirpb.OperatorSnapshot{{Operator: "op", Keyed: must(keyed, err)}}}}
 	return j.seal()
 }

@@ -61,7 +61,7 @@ func (r *Reader) exportPart(ctx context.Context, part *weirpb.Part, to storage.S
 		if err != nil {
 			return nil, err
 		}
-		saved.Keyed.Format, saved.Keyed.Files = weirpb.KeyedSnapshot_ENTRIES, files
+		saved.Keyed.Format, saved.Keyed.Files, saved.Keyed.Changes = weirpb.KeyedSnapshot_ENTRIES, files, nil
 	}
 	return checkpoint.WritePart(ctx, to, name, part)
 }

@@ -2,6 +2,7 @@ package state
 
 import (
 	"context"
+	"sync/atomic"
 
 	"go.uber.org/zap"
 
@@ -16,8 +17,12 @@ type Backend interface {
 	// are not declared.
 	Restore(ctx context.Context, from Source) error
 	// Freeze captures the table for a checkpoint. No key may be selected. Every earlier capture must have been
-	// uploaded, and its checkpoint must be complete.
-	Freeze(checkpoint uint64) (Frozen, error)
+	// uploaded, and its checkpoint must be complete, before this one is uploaded. If the barrier before this
+	// one was followed, the snapshot also has the changes since then.
+	Freeze(barrier *weirpb.Barrier) (Frozen, error)
+	// MoveTo has a follower's backend serve the table that has taken over from its own, as part of an attempt.
+	// It keeps its Dir and its Memory. An upload may be under way.
+	MoveTo(t *Table, env Env)
 	// Close frees what the backend holds. Any upload must have returned.
 	Close() error
 }
@@ -32,7 +37,7 @@ type Frozen interface {
 // Env is what a backend has to work with.
 type Env struct {
 	Copies *copies.Cache
-	// Name is unique to the operator and subtask, and safe in a file name.
+	// Name is unique to the operator and subtask, and safe as the last part of an object's name.
 	Name    string
 	Attempt uint32
 	// Dir is scratch space for this backend alone, on the file system of Copies.
@@ -55,4 +60,6 @@ type Source struct {
 	SameRun bool
 	// RewindTo, unless nil, is the time that later watermarks go back to. Wall-clock TTLs then go by the wall clock again.
 	RewindTo *int64
+	// Loaded, unless nil, counts the bytes of the entries that a restore has read.
+	Loaded *atomic.Int64
 }

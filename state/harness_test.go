@@ -51,6 +51,8 @@ type site struct {
 	copies     *copies.Cache
 	attempt    uint32
 	checkpoint uint64
+	// followed goes into each barrier.
+	followed bool
 }
 
 func newSite(tb testing.TB) *site {
@@ -112,7 +114,7 @@ func (t *subtask[K]) use(key K) {
 func (t *subtask[K]) freeze() state.Frozen {
 	t.keys.Deselect()
 	t.site.checkpoint++
-	frozen, err := t.backend.Freeze(t.site.checkpoint)
+	frozen, err := t.backend.Freeze(&weirpb.Barrier{Checkpoint: t.site.checkpoint, Followed: t.site.followed})
 	check(t.site.tb, err)
 	return frozen
 }

@@ -86,9 +86,16 @@ type world[K comparable] struct {
 
 	saved      state.Source
 	savedModel model
+	// taken holds the checkpoints since followers last started.
+	taken []takenCheckpoint
 }
 
-func runModel[K comparable](t *testing.T, seed uint64, key func(int) K) {
+type takenCheckpoint struct {
+	state.Source
+	id uint64
+}
+
+func newWorld[K comparable](t *testing.T, seed uint64, key func(int) K) *world[K] {
 	w := &world[K]{T: t, Rand: rand.New(rand.NewPCG(seed, 1)), site: newSite(t), numbers: map[K]int{}, on: setups[seed%3], wall: 1000}
 	for i := range []int{8, 60, 900}[w.IntN(3)] {
 		w.keys, w.numbers[key(i)] = append(w.keys, key(i)), i
@@ -99,6 +106,11 @@ func runModel[K comparable](t *testing.T, seed uint64, key func(int) K) {
 		s := modelState{name: strings.Repeat("s", 1+w.IntN(3)) + fmt.Sprint(i), kind: i % kinds, version: int(i / kinds * 2)}
 		w.savedModel.states = append(w.savedModel.states, w.withAnyTTL(s))
 	}
+	return w
+}
+
+func runModel[K comparable](t *testing.T, seed uint64, key func(int) K) {
+	w := newWorld(t, seed, key)
 	w.restart(1)
 	for range 24 {
 		w.work()
@@ -133,7 +145,9 @@ func (w *world[K]) withAnyTTL(s modelState) modelState {
 // checkpoint goes on working while it uploads, and at times before.
 func (w *world[K]) checkpoint() {
 	var frozen []state.Frozen
+	id := w.site.checkpoint + 1
 	for _, task := range w.tasks {
+		w.site.checkpoint = id - 1 // All subtasks take the same checkpoint.
 		frozen = append(frozen, task.freeze())
 	}
 	w.savedModel, w.saved = w.clone(), w.tasks[0].source()
@@ -149,7 +163,10 @@ func (w *world[K]) checkpoint() {
 		}
 		done <- failed
 	}()
-	defer func() { check(w, <-done) }()
+	defer func() {
+		check(w, <-done)
+		w.taken = append(w.taken, takenCheckpoint{w.saved, id})
+	}()
 	if w.IntN(2) == 0 {
 		w.work()
 	}
@@ -168,20 +185,26 @@ func (w *world[K]) restart(parallelism int) {
 		from.Dropped = w.upgrade()
 	}
 	for i := range parallelism {
-		task := &modelTask[K]{subtask: newSubtask[K](w.site, i, parallelism)}
-		for _, s := range w.states {
-			task.handles = append(task.handles, s.declare(task.Table))
-		}
-		task.timers = []*state.Timer{state.NewTimer(task.Table, "timer", false), state.NewTimer(task.Table, "t", true)}
-		for n, key := range w.keys {
-			if keygroup.Owner(keyOf[K]().Group(key), parallelism) == i {
-				task.owned = append(task.owned, n)
-			}
-		}
-		task.clock.Wall = w.wall
+		task := w.newTask(w.states, i, parallelism)
 		task.start(w.on, from)
 		w.tasks = append(w.tasks, task)
 	}
+}
+
+// newTask declares the states on an empty table.
+func (w *world[K]) newTask(states []modelState, index, parallelism int) *modelTask[K] {
+	task := &modelTask[K]{subtask: newSubtask[K](w.site, index, parallelism)}
+	for _, s := range states {
+		task.handles = append(task.handles, s.declare(task.Table))
+	}
+	task.timers = []*state.Timer{state.NewTimer(task.Table, "timer", false), state.NewTimer(task.Table, "t", true)}
+	for n, key := range w.keys {
+		if keygroup.Owner(keyOf[K]().Group(key), parallelism) == index {
+			task.owned = append(task.owned, n)
+		}
+	}
+	task.clock.Wall = w.wall
+	return task
 }
 
 // upgrade changes types and TTLs, and returns the states that it drops.

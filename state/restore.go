@@ -24,14 +24,24 @@ func (t *Table) Resume(from Source) (unchanged *weirpb.KeyedSnapshot, err error)
 			return nil, err
 		}
 	}
+	for _, s := range t.overlapping(from) {
+		t.position = max(t.position, s.NextPosition)
+		if entries.GroupsOf(s.Groups) == t.groups && t.keepsEntriesOf(from) && !from.rewindsTTL() {
+			unchanged = s
+		}
+	}
+	t.frozenPosition = t.position
+	t.resumeClocks(from)
+	return unchanged, nil
+}
+
+// resumeClocks takes over a snapshot's watermarks and wall time.
+func (t *Table) resumeClocks(from Source) {
+	t.restored, t.highestRestored = nil, math.MinInt64
 	covered := t.groups.Start
 	for _, s := range t.overlapping(from) {
 		if from.RewindTo == nil {
 			t.wall = max(t.wall, s.WallMicros)
-		}
-		t.position = max(t.position, s.NextPosition)
-		if entries.GroupsOf(s.Groups) == t.groups && t.keepsEntriesOf(from) && !from.rewindsTTL() {
-			unchanged = s
 		}
 		for _, mark := range s.Watermarks {
 			if groups := entries.GroupsOf(mark.Groups).Intersect(t.groups); groups.End > covered {
@@ -42,8 +52,6 @@ func (t *Table) Resume(from Source) (unchanged *weirpb.KeyedSnapshot, err error)
 		}
 	}
 	t.restoreWatermark(covered, t.groups.End, math.MinInt64)
-	t.frozenPosition = t.position
-	return unchanged, nil
 }
 
 func (t *Table) restoreWatermark(start, end int, micros int64) {
@@ -113,6 +121,9 @@ func (t *Table) Convert(ctx context.Context, from Source, scratch string, visit 
 			if err != nil {
 				return err
 			}
+			if from.Loaded != nil {
+				from.Loaded.Add(int64(len(e.Address.Key) + len(e.Value)))
+			}
 			if c == nil || c.stored != e.State {
 				c = conversions[e.State]
 			}
@@ -160,34 +171,48 @@ func (c *conversion) apply(e *scan.Live, visit func(*scan.Live) error) (err erro
 	if e.Expires != entries.Never && !c.stored.TtlByEventTime && e.Expires <= c.t.wallTime() {
 		return nil // It expired after the snapshot was taken.
 	}
-	e.Expires = c.expires(e)
+	e.Expires = c.expires(e.Expires, e.Address.Group)
 	if c.rewinds && c.ttl != 0 && !c.TtlByEventTime {
 		e.Expires = min(e.Expires, later(c.t.wallTime(), c.ttl))
 	}
-	if c.value != nil {
-		c.buf, err = c.value(c.buf[:0], e.Value)
-		if err != nil {
-			return c.restoreError(e.Address.Key, err)
-		}
-		e.Value = c.buf
+	e.Value, err = c.convert(e.Value)
+	if err != nil {
+		return c.restoreError(e.Address.Key, err)
 	}
 	return visit(e)
 }
 
+// A ConversionError says that a stored value cannot be turned into its declared type.
+type ConversionError struct{ error }
+
+func (e ConversionError) Unwrap() error { return e.error }
+
+// convert returns a stored value in the declared schema. The result is valid until the next call.
+func (c *conversion) convert(stored []byte) (_ []byte, err error) {
+	if c.value == nil {
+		return stored, nil
+	}
+	c.buf, err = c.value(c.buf[:0], stored)
+	if err != nil {
+		return nil, ConversionError{err}
+	}
+	return c.buf, nil
+}
+
 // expires counts the declared TTL from the entry's last write if that is known, and otherwise from now.
-func (c *conversion) expires(e *scan.Live) int64 {
+func (c *conversion) expires(stored int64, group uint16) int64 {
 	switch {
 	case c.ttl == 0:
 		return entries.Never
 	case c.stored.TtlMicros != 0 && c.stored.TtlByEventTime == c.TtlByEventTime:
-		if e.Expires == entries.Never {
-			return e.Expires
+		if stored == entries.Never {
+			return stored
 		}
-		return later(e.Expires-c.stored.TtlMicros, c.ttl)
+		return later(stored-c.stored.TtlMicros, c.ttl)
 	case !c.TtlByEventTime:
 		return later(c.t.wallTime(), c.ttl)
 	}
-	if now := entries.WatermarkOf(c.t.restored, e.Address.Group); now != math.MinInt64 {
+	if now := entries.WatermarkOf(c.t.restored, group); now != math.MinInt64 {
 		return later(now, c.ttl)
 	}
 	return entries.Never // Event time has not begun, so there is nothing to count from.

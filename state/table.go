@@ -45,6 +45,11 @@ const noRow = math.MaxUint32
 // image, and starts again empty. A table whose store may have entries is called cold. A cold table fetches a
 // cell from the store when the cell is first read, and marks it as known.
 //
+// # Following
+//
+// A follower restores a table from a checkpoint of a job that runs on, and keeps up with [Table.ApplyChanges].
+// When its attempt starts, the operator's own table takes the contents with [Table.TakeOver].
+//
 // # Invariants
 //
 //   - Nothing that an unreleased image can reach is changed. So every write to a page goes through paged.own,
@@ -80,7 +85,7 @@ type Table struct {
 	// element has a higher number. frozenPosition is what it was when the epoch began.
 	position, frozenPosition uint64
 	// images counts the images that are not yet released. While there is none, pages can change in place.
-	images atomic.Int32
+	images *atomic.Int32
 	// size counts entries, including those that have expired and await the sweep.
 	size int
 
@@ -96,7 +101,7 @@ type Table struct {
 
 // NewTable returns an empty table. It calls fail, which must not return, when state cannot be read or written.
 func NewTable(groups keygroup.Range, clock *Clock, fail func(error)) *Table {
-	t := &Table{row: noRow, epoch: firstEpoch, groups: groups, fail: fail}
+	t := &Table{row: noRow, epoch: firstEpoch, groups: groups, fail: fail, images: new(atomic.Int32)}
 	t.times = times{clock: clock, wall: math.MinInt64, highestRestored: math.MinInt64}
 	t.limit = math.MaxInt
 	t.rows.init(t)
@@ -127,6 +132,10 @@ type column interface {
 	// restore adds an entry that is already saved, and so does not count as a change. The entries of one row come
 	// in order.
 	restore(row uint32, sub []byte, e *entries.Entry) error
+	// change makes the change that an entry describes to the current key.
+	change(sub []byte, e entries.Entry) error
+	// takeOver takes the contents of a column of the same type and declaration.
+	takeOver(old column)
 	// expire removes the expired entries of a page, and returns how many it looked at.
 	expire(page int) int
 	// lastWrite returns the epoch in which a page last changed.

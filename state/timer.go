@@ -21,7 +21,7 @@ func NewTimer(t *Table, name string, wall bool) *Timer {
 	}
 	m := &Timer{timers{cells: newCells[alarm](t), declaration: t.newDeclaration(&weirpb.State{Name: name, Kind: kind})}}
 	m.stored.at = math.MinInt64
-	t.declare(&m.timers)
+	t.declare(m)
 	return m
 }
 

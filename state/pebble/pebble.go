@@ -48,7 +48,8 @@ func (b *backend) restore(ctx context.Context, from state.Source) error {
 	config := lsm.Config{Dir: filepath.Join(b.env.Dir, "db"), Shared: b.pool.shared, Log: b.env.Log, Distrust: b.env.Copies.Distrust}
 	if unchanged.GetFormat() == weirpb.KeyedSnapshot_PEBBLE {
 		config.Files = unchanged.Files
-		config.Paths, err = from.Copies.FetchUnread(ctx, config.Files, lsm.IsTable)
+		// Tables that will be uploaded anew are read now, or damage to them would get a checksum of its own.
+		config.Paths, err = from.Copies.FetchUnread(ctx, config.Files, func(name string) bool { return from.SameRun && lsm.IsTable(name) })
 		if err != nil {
 			return err
 		}
@@ -81,16 +82,28 @@ func (b *backend) remember(files []*weirpb.File) {
 	}
 }
 
-func (b *backend) Freeze(id uint64) (state.Frozen, error) {
-	image := b.table.Freeze()
-	f := &frozen{backend: b, id: id, snapshot: image.Snapshot, dir: filepath.Join(b.env.Dir, fmt.Sprintf("checkpoint-%d", id))}
+func (b *backend) Freeze(barrier *weirpb.Barrier) (state.Frozen, error) {
+	id, image := barrier.Checkpoint, b.table.Freeze()
+	f := &frozen{
+		backend: b, env: b.env, id: id, snapshot: image.Snapshot, changes: b.store.changes,
+		dir: filepath.Join(b.env.Dir, fmt.Sprintf("checkpoint-%d", id)),
+	}
 	f.saved = b.store.save(image, func(db *lsm.DB) error {
 		if err := os.RemoveAll(f.dir); err != nil {
 			return err
 		}
 		return db.Checkpoint(f.dir)
 	})
+	b.store.changes = nil
+	if barrier.Followed {
+		b.store.changes = &changeLog{since: id, dir: b.env.Dir}
+	}
 	return f, nil
+}
+
+func (b *backend) MoveTo(t *state.Table, env state.Env) {
+	b.table, b.store.table = t, t
+	b.env.Copies, b.env.Name, b.env.Attempt = env.Copies, env.Name, env.Attempt
 }
 
 func (b *backend) Close() error {
@@ -104,8 +117,11 @@ func (b *backend) Close() error {
 
 type frozen struct {
 	*backend
+	// env is the backend's as of the barrier.
+	env      state.Env
 	id       uint64
 	snapshot *weirpb.KeyedSnapshot
+	changes  *changeLog
 	// dir holds the database as of the barrier, once saved is done.
 	dir   string
 	saved *saving
@@ -125,6 +141,10 @@ func (f *frozen) Upload(ctx context.Context) (_ *weirpb.KeyedSnapshot, uploaded 
 	files := make([]*weirpb.File, len(local))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelUploads)
+	group.Go(func() error {
+		f.snapshot.Changes = f.changes.upload(ctx, f.id, f.env)
+		return nil
+	})
 	for i, entry := range local {
 		group.Go(func() error {
 			return f.pool.uploads.take(ctx, func() (err error) {

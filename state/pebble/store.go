@@ -27,6 +27,8 @@ type store struct {
 	cancel  context.CancelFunc
 	last    *saving
 	priming sync.WaitGroup
+	// changes is nil unless the latest checkpoint was followed.
+	changes *changeLog
 	// missesToPrime counts down the lookups that find nothing, until the filter is worth filling.
 	missesToPrime int64
 
@@ -70,14 +72,14 @@ func newStore(pool *Pool, db *lsm.DB, t *state.Table, filterBytes int64) *store 
 // save starts to write the changes of image in the background. Once they are written it calls then, unless that
 // is nil.
 func (s *store) save(image *state.Image, then func(*lsm.DB) error) *saving {
-	previous, j := s.last, &saving{done: make(chan struct{})}
+	previous, changes, j := s.last, s.changes, &saving{done: make(chan struct{})}
 	s.last = j
 	go func() {
 		defer close(j.done)
 		<-previous.done
 		j.err = previous.err
 		if j.err == nil {
-			j.err = s.pool.writers.take(s.ctx, func() error { return s.write(image) })
+			j.err = s.pool.writers.take(s.ctx, func() error { return s.write(image, changes) })
 		}
 		if j.err == nil && then != nil {
 			j.err = then(s.db)
@@ -86,7 +88,7 @@ func (s *store) save(image *state.Image, then func(*lsm.DB) error) *saving {
 	return j
 }
 
-func (s *store) write(image *state.Image) error {
+func (s *store) write(image *state.Image, changes *changeLog) error {
 	written := 0
 	err := s.db.Apply(s.ctx, func(run *lsm.Run) error {
 		index, keys := newTimerIndex(s.timerStates), &addition{filter: s.filter}
@@ -95,8 +97,10 @@ func (s *store) write(image *state.Image) error {
 			written++
 			index.add(e)
 			keys.add(e)
+			changes.add(e)
 			return run.Write(e)
 		}, index.remove)
+		changes.endImage()
 		image.Release()
 		if err != nil {
 			return err

@@ -113,18 +113,18 @@ func (t *Task) takeCheckpoint(barrier *arrival) {
 	if t.inputs != nil {
 		shares[0].saved.InFlight = t.inputs.saveInFlight(barrier.overtaken)
 	}
-	frozen := t.freeze(barrier.Checkpoint)
+	frozen := t.freeze(barrier.Barrier)
 	ack.Freeze = durationpb.New(time.Since(start))
 	t.uploader.start(ack, shares, frozen)
 }
 
 // freeze returns a copy of the keyed state that the loop will not change, or nil if the task has none.
-func (t *Task) freeze(checkpoint uint64) state.Frozen {
+func (t *Task) freeze(barrier *weirpb.Barrier) state.Frozen {
 	if t.backend == nil {
 		return nil
 	}
-	defer t.meters.headway.beginTransfer(checkpoint)()
-	frozen, err := t.backend.Freeze(checkpoint)
+	defer t.meters.headway.beginTransfer(barrier.Checkpoint)()
+	frozen, err := t.backend.Freeze(barrier)
 	t.supervisor.check(err)
 	return frozen
 }
