@@ -34,8 +34,8 @@ func newInputs(command cluster.T) *inputs {
 
 // files returns a folder of input, and an empty folder for the output.
 func (in *inputs) files(t cluster.T, l load) ends {
-	output := t.TempDir()
-	return ends{[]string{"--input", in.folder(t, l), "--output", output}, committedLines(t, output)}
+	input, output := in.folder(t, l), t.TempDir()
+	return ends{[]string{"--input", input, "--output", output}, committedLines(t, input), committedLines(t, output)}
 }
 
 func (in *inputs) folder(t cluster.T, l load) string {
@@ -105,6 +105,6 @@ func (in *inputs) kafka(t cluster.T, l load) ends {
 	t.Cleanup(func() { in.broker.deleteTopic(t, output) })
 	return ends{
 		[]string{"--input", in.topics[l.workload], "--output", output, "--brokers", in.broker.address},
-		in.broker.committedValues(t, output),
+		in.broker.committedValues(t, in.topics[l.workload]), in.broker.committedValues(t, output),
 	}
 }

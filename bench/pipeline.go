@@ -21,8 +21,8 @@ type pipeline struct {
 type ends struct {
 	// args name them to Weir's job and to flink.py alike.
 	args []string
-	// output reads what the run has committed.
-	output iter.Seq[[]byte]
+	// input reads the records that the run is given, and output those that it has committed.
+	input, output iter.Seq[[]byte]
 }
 
 // prepare returns the arguments for one run, and a function that fails the run unless its output is right.
@@ -31,6 +31,14 @@ func (p pipeline) prepare(t cluster.T, in *inputs) (args []string, verify func()
 	e := p.via(in, t, l)
 	// Otherwise this run would pay for writing the input, or the last run's output, to disk.
 	syscall.Sync()
+	// Counting the input also brings it back into the system's cache, so that neither engine waits for the disk.
+	var records uint64
+	for range e.input {
+		records++
+	}
+	if records != l.records {
+		t.Fatalf("the input has %d records, and should have %d", records, l.records)
+	}
 	return e.args, func() {
 		if err := expected.Pipelines[l.workload].Check(l.records, l.keys, e.output); err != nil {
 			t.Fatalf("wrong answer: %v", err)
