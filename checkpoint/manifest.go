@@ -56,24 +56,40 @@ func FilesOf(p *weirpb.Part) []*weirpb.File {
 	return files
 }
 
-// Snapshot is a manifest and its parts, in the manifest's order.
+// Snapshot is a manifest and its parts, in the manifest's order. The manifest lacks its outlines, which would
+// not hold for a snapshot that is made from this one.
 type Snapshot struct {
 	Manifest *weirpb.Manifest
 	// Stored has the manifest's plan, compiled, and the parts.
 	plan.Stored
+
+	// partsOf holds the positions in Parts of the parts that have an operator, by its id.
+	partsOf map[string][]int
 }
 
 // ReadSnapshot reads and verifies a manifest and all its parts, in one try.
 func ReadSnapshot(ctx context.Context, s storage.Storage, manifest *weirpb.File) (*Snapshot, error) {
+	return readSnapshot(ctx, s, manifest, func(*weirpb.Manifest) map[string]*weirpb.Part { return nil })
+}
+
+// readSnapshot reads a manifest, and those of its parts for whose checksum standIns has nothing.
+func readSnapshot(ctx context.Context, s storage.Storage, manifest *weirpb.File, standIns func(*weirpb.Manifest) map[string]*weirpb.Part) (*Snapshot, error) {
 	m, err := ReadManifest(ctx, s, manifest)
 	if err != nil {
 		return nil, err
 	}
 	parts := make([]*weirpb.Part, len(m.Parts))
-	if err := eachPart(ctx, s, manifest, m, func(i int, part *weirpb.Part) { parts[i] = part }); err != nil {
+	if err := eachPart(ctx, s, manifest, m, standIns(m), func(i int, part *weirpb.Part) { parts[i] = part }); err != nil {
 		return nil, err
 	}
-	return &Snapshot{m, plan.Stored{Plan: plan.Compile(m.Plan), Parts: parts}}, nil
+	m.Outlines = nil
+	snap := &Snapshot{Manifest: m, Stored: plan.Stored{Plan: plan.Compile(m.Plan), Parts: parts}, partsOf: map[string][]int{}}
+	for i, part := range parts {
+		for _, saved := range part.Operators {
+			snap.partsOf[saved.Operator] = append(snap.partsOf[saved.Operator], i)
+		}
+	}
+	return snap, nil
 }
 
 // ReadFileList returns a manifest's parts and the files that they need, in one try. Unlike
@@ -84,18 +100,23 @@ func ReadFileList(ctx context.Context, s storage.Storage, manifest *weirpb.File)
 		return nil, err
 	}
 	files := make([][]*weirpb.File, len(m.Parts))
-	err = eachPart(ctx, s, manifest, m, func(i int, part *weirpb.Part) { files[i] = append(FilesOf(part), m.Parts[i]) })
+	err = eachPart(ctx, s, manifest, m, nil, func(i int, part *weirpb.Part) { files[i] = append(FilesOf(part), m.Parts[i]) })
 	return slices.Concat(files...), err
 }
 
 // eachPart reads and verifies the parts of m, which was read from manifest. It calls visit for several at once.
-func eachPart(ctx context.Context, s storage.Storage, manifest *weirpb.File, m *weirpb.Manifest, visit func(int, *weirpb.Part)) error {
+// It does not read a part whose checksum is in standIns.
+func eachPart(ctx context.Context, s storage.Storage, manifest *weirpb.File, m *weirpb.Manifest, standIns map[string]*weirpb.Part, visit func(int, *weirpb.Part)) error {
 	if int(m.Parallelism) > len(m.Parts) && len(m.Parts) > 0 {
 		return &DamageError{manifest.Name, fmt.Sprintf("has %d parts for %d subtasks", len(m.Parts), m.Parallelism)}
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(partReaders)
 	for i, f := range m.Parts {
+		if part := standIns[string(f.Sha256)]; part != nil {
+			visit(i, part)
+			continue
+		}
 		group.Go(func() error {
 			part := &weirpb.Part{}
 			if err := readMessage(ctx, s, f, partMagic, part); err != nil {
@@ -123,10 +144,13 @@ func (s *Snapshot) Operator(id string) (*weirpb.Operator, []*weirpb.OperatorSnap
 		return nil, nil
 	}
 	subtasks := make([]*weirpb.OperatorSnapshot, s.Manifest.Parallelism)
-	for _, part := range s.Parts {
-		for _, saved := range part.Operators {
+	if s.Parts == nil {
+		return operator.Operator, subtasks // A worker frees the parts once it has restored them.
+	}
+	for _, i := range s.partsOf[id] {
+		for _, saved := range s.Parts[i].Operators {
 			if saved.Operator == id {
-				subtasks[part.Subtask] = saved
+				subtasks[s.Parts[i].Subtask] = saved
 			}
 		}
 	}

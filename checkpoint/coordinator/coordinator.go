@@ -108,6 +108,8 @@ type flight struct {
 	// an acknowledgement listed none, so that needs is incomplete.
 	needs   []*weirpb.File
 	unnamed bool
+	// outlines gathers those of the acknowledgements, which are kept out of the status too.
+	outlines []*weirpb.Outline
 }
 
 // New returns the coordinator of an attempt whose workers have been sent their Deploy.
@@ -147,7 +149,10 @@ func (c *Coordinator) acknowledge(ack *weirpb.Ack) {
 	if acked := &f.acked[int(ack.Task)*c.attempt.Parallelism+int(ack.Subtask)]; !*acked {
 		*acked = true
 		f.needs, f.unnamed = append(f.needs, ack.Needs...), f.unnamed || len(ack.Needs) == 0
-		ack.Needs = nil
+		if ack.Outline != nil {
+			f.outlines = append(f.outlines, ack.Outline)
+		}
+		ack.Needs, ack.Outline = nil, nil
 		f.status.Acks = append(f.status.Acks, ack)
 		f.status.StateBytes += ack.StateBytes
 		f.status.UploadedBytes += ack.UploadedBytes
@@ -227,6 +232,7 @@ func (c *Coordinator) manifest() *weirpb.Manifest {
 	m := &weirpb.Manifest{
 		Job: a.Job, Run: a.Run, Attempt: a.Number, Parallelism: uint32(a.Parallelism), Plan: a.Plan.Proto,
 		Barrier: status.Barrier, Taken: status.Triggered, Backend: a.Backend, CheckpointInterval: durationpb.New(a.Interval),
+		Outlines: c.flight.outlines,
 	}
 	for _, ack := range slices.SortedFunc(slices.Values(status.Acks), func(a, b *weirpb.Ack) int {
 		return cmp.Or(cmp.Compare(a.Task, b.Task), cmp.Compare(a.Subtask, b.Subtask))

@@ -118,7 +118,7 @@ func (u *uploader) uploadPart(ctx context.Context, ack *weirpb.Ack, shares []*Ch
 
 	files := append(checkpoint.FilesOf(part), ack.Part)
 	u.files.Store(&files)
-	ack.Needs = coordinator.NeedsOf(files)
+	ack.Needs, ack.Outline = coordinator.NeedsOf(files), checkpoint.OutlineOf(part, ack.Part)
 	for _, f := range files {
 		ack.StateBytes += f.Size
 	}

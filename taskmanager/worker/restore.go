@@ -51,7 +51,7 @@ func (a *Attempt) loadRestore(ctx context.Context) error {
 		restore.RewindTo = new(to.AsTime().UnixMicro())
 	}
 	err = checkpoint.Retry(ctx, &a.troubles, "read the snapshot", func(ctx context.Context) (err error) {
-		restore.Snapshot, err = checkpoint.ReadSnapshot(ctx, store, from.Manifest)
+		restore.Snapshot, err = checkpoint.ReadShare(ctx, store, from.Manifest, a.share())
 		return err
 	})
 	if err != nil {
@@ -70,6 +70,17 @@ func (a *Attempt) loadRestore(ctx context.Context) error {
 	}
 	a.env.Restore = restore
 	return nil
+}
+
+// share returns the subtasks that this worker runs.
+func (a *Attempt) share() checkpoint.Share {
+	share := checkpoint.Share{Parallelism: len(a.Deploy.Workers)}
+	for subtask, address := range a.Deploy.Workers {
+		if a.Mesh == nil || address == a.Mesh.Address() {
+			share.Subtasks = append(share.Subtasks, subtask)
+		}
+	}
+	return share
 }
 
 func (a *Attempt) restoreDir() string { return filepath.Join(a.ScratchDir, "restore") }

@@ -11,10 +11,8 @@ import (
 func (a *Attempt) wire() [][]*task.Task {
 	workers := a.Deploy.Workers
 	slots := make([][]*task.Task, len(workers))
-	for index, address := range workers {
-		if a.Mesh == nil || address == a.Mesh.Address() {
-			slots[index] = task.NewSlot(a.env, index)
-		}
+	for _, index := range a.share().Subtasks {
+		slots[index] = task.NewSlot(a.env, index)
 	}
 	for index, slot := range slots {
 		for _, t := range slot {
