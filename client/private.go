@@ -217,8 +217,8 @@ func (p *Private) Close() error {
 	if p.Client != nil {
 		_ = p.Client.Close()
 	}
-	// The JobManager goes first, while there is still a TaskManager to take the checkpoint.
-	for _, d := range p.daemons {
+	// The TaskManager goes first, while there is still a JobManager to record the checkpoint.
+	for _, d := range slices.Backward(p.daemons) {
 		_ = d.cmd.Process.Signal(syscall.SIGTERM)
 		<-d.exited
 	}

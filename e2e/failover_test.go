@@ -25,6 +25,9 @@ func TestStandbyFinishesWhatAKilledLeaderBegan(t *testing.T) {
 	}
 	leader, standby := c.roles()
 	leader.Kill()
+	for _, books := range feeds {
+		books.Release()
+	}
 
 	for name, command := range commands {
 		r := command.Result()
@@ -39,8 +42,18 @@ func TestStandbyFinishesWhatAKilledLeaderBegan(t *testing.T) {
 	if stopped, rescaled := c.Status("stop"), c.Status("rescale"); stopped.State != weirpb.JobState_STOPPED || rescaled.Parallelism != 2 {
 		t.Errorf("one job is %s, and the other has parallelism %d", stopped.State, rescaled.Parallelism)
 	}
+	wantFirstAttempt(t, c.Status("savepoint"))
+	wantFirstAttempt(t, c.Status("stop"))
 	c.Must("resume", "stop")
 	finishAll(c.Cluster, feeds)
+}
+
+// wantFirstAttempt checks that nothing has restarted a job.
+func wantFirstAttempt(t *testing.T, job *weirpb.JobStatus) {
+	t.Helper()
+	if job.Attempt != 1 || job.FailuresTotal > 0 {
+		t.Errorf("%s is in attempt %d, after the failures %v", job.Name, job.Attempt, job.Failures)
+	}
 }
 
 func finishAll(c *cluster.Cluster, feeds map[string]*ledger.Control) {
@@ -53,11 +66,11 @@ func TestFrozenLeaderWakesToNoEffect(t *testing.T) {
 	t.Parallel()
 	c, books := startStandbys(t, 2, 1), ledger.New(t)
 	// At this interval there is always a checkpoint under way.
-	job := submitLedger(t, c.Cluster, books, "-p", "2", "--checkpoint-interval", "10ms")
+	submitLedger(t, c.Cluster, books, "-p", "2", "--checkpoint-interval", "10ms")
 	old, successor := c.roles()
 	old.Signal(syscall.SIGSTOP)
-	c.AwaitRecovery("ledger", job.Attempt)
-	job = awaitOutput(t, c.Cluster, books, "ledger")
+	cluster.Eventually(t, "the standby to have both TaskManagers", func() bool { return strings.Count(successor.Log(), "TaskManager joined") >= 2 })
+	awaitOutput(t, c.Cluster, books, "ledger")
 
 	old.Signal(syscall.SIGCONT)
 	cluster.Eventually(t, "the old leader to stand by", func() bool {
@@ -69,13 +82,11 @@ func TestFrozenLeaderWakesToNoEffect(t *testing.T) {
 	}
 	// A command that knows only the old leader is sent on.
 	c.Must("status", "ledger", "--jobmanager", old.Address)
-	if after := c.AwaitCheckpoints("ledger", 3); after.Attempt != job.Attempt {
-		t.Errorf("its waking ended attempt %d: %v", job.Attempt, after.Failures)
-	}
+	wantFirstAttempt(t, c.AwaitCheckpoints("ledger", 3))
 	finish(c.Cluster, books, "ledger")
 }
 
-func TestLoneJobManagerResumesEveryJob(t *testing.T) {
+func TestLoneJobManagerAdoptsEveryJob(t *testing.T) {
 	t.Parallel()
 	c := cluster.Start(t, cluster.Options{TaskManagers: 1, Slots: 2})
 	feeds := map[string]*ledger.Control{"heap": ledger.New(t), "pebble": ledger.New(t)}
@@ -85,9 +96,16 @@ func TestLoneJobManagerResumesEveryJob(t *testing.T) {
 	feeds["heap"].Catch(ledger.InCheckpoint)
 	feeds["pebble"].Catch(ledger.InCommit)
 	c.JobManagers[0].Kill()
+	// One job now uploads its part to storage that is away, and the other commits with nobody to tell.
+	for _, books := range feeds {
+		books.Release()
+	}
 	c.JobManagers[0].Start()
 	c.AwaitTaskManagers(1)
 	finishAll(c, feeds)
+	for name := range feeds {
+		wantFirstAttempt(t, c.Status(name))
+	}
 }
 
 // A restart also makes etcd forget the tokens that it gave for the password.
@@ -108,18 +126,22 @@ func TestRestartOfEtcdStopsNoJob(t *testing.T) {
 	finish(c.Cluster, books, "ledger")
 }
 
-// With no periodic checkpoints, a daemon that did not hand over would leave a failure behind, or no new checkpoint.
+// With no periodic checkpoints, a TaskManager that did not hand over would leave a failure behind, or no new checkpoint.
 func TestMachinesRebootInTurnWithNothingReplayed(t *testing.T) {
 	t.Parallel()
 	c, books := startStandbys(t, 2, 2), ledger.New(t)
 	c.Must(books.Args("submit", ledger1(t), "-p", "2", "--checkpoint-interval", "1h")...)
-	reboot := func(d *cluster.Daemon) {
+	terminate := func(d *cluster.Daemon) {
 		t.Helper()
-		before := c.AwaitState("ledger", weirpb.JobState_RUNNING)
 		d.Signal(syscall.SIGTERM)
 		if code := d.Wait(); code != 0 {
 			t.Fatalf("%s exited with %d", d.Name, code)
 		}
+	}
+	reboot := func(d *cluster.Daemon) {
+		t.Helper()
+		before := c.AwaitState("ledger", weirpb.JobState_RUNNING)
+		terminate(d)
 		job := c.AwaitRecovery("ledger", before.Attempt)
 		last := job.Retained[len(job.Retained)-1].Barrier
 		if job.FailuresTotal > 0 || job.CheckpointsCompleted <= before.CheckpointsCompleted || last.Kind != weirpb.Barrier_STOP {
@@ -131,7 +153,13 @@ func TestMachinesRebootInTurnWithNothingReplayed(t *testing.T) {
 	for range 2 {
 		reboot(c.TaskManager(c.Status("ledger").Taskmanagers[0]))
 		leader, _ := c.roles()
-		reboot(leader)
+		before := c.Status("ledger")
+		terminate(leader)
+		if job := c.AwaitState("ledger", weirpb.JobState_RUNNING); job.Attempt != before.Attempt {
+			t.Fatalf("after the leader left, the job is in attempt %d, with the failures %v", job.Attempt, job.Failures)
+		}
+		leader.Start()
+		c.AwaitTaskManagers(2)
 	}
 	finish(c.Cluster, books, "ledger")
 }

@@ -39,7 +39,9 @@ func TestEveryProcessWaitsOutAGatewayThatHasLostItsRoute(t *testing.T) {
 		cluster.Eventually(t, "it to try again and again", func() bool { return outage.Answered.Load() > before+6 })
 		outage.End()
 		c.AwaitTaskManagers(1)
-		c.AwaitRecovery("ledger", job.Attempt)
+		if victim.name != "the JobManager" {
+			c.AwaitRecovery("ledger", job.Attempt)
+		}
 		job = awaitOutput(t, c, books, "ledger")
 	}
 	finish(c, books, "ledger")

@@ -90,7 +90,7 @@ func (l *leader) receive(s *session, stream weirpb.JobManager_ControlServer) err
 		if err := c.CheckJoin(register, since); err != nil {
 			return err
 		}
-		welcome := &weirpb.Welcome{Term: l.term, Jobmanagers: append([]string{l.server.config.Advertise}, l.server.standbys()...)}
+		welcome := &weirpb.Welcome{Term: l.term, Adopts: true, Jobmanagers: append([]string{l.server.config.Advertise}, l.server.standbys()...)}
 		s.send(&weirpb.Order{Order: &weirpb.Order_Welcome{Welcome: welcome}})
 		s.id, id = register.Id, c.Join(register)
 		l.sessions[id] = s

@@ -20,7 +20,7 @@ const (
 	beatInterval = time.Second
 	// leaderSilence is how long a standby must see no sign of the leader before it takes over.
 	leaderSilence = 4 * time.Second
-	// etcdPatience is how long a leader keeps its jobs running without etcd.
+	// etcdPatience is how long a JobManager goes on leading without etcd.
 	etcdPatience    = 10 * time.Second
 	handOverTimeout = 10 * time.Second
 )
@@ -146,12 +146,13 @@ func (l *leader) holdOffice() {
 	})
 }
 
+// handOver prepares the leader's shutdown. Jobs run on without it, but a TaskManager that is leaving needs it
+// to move its work.
 func (l *leader) handOver() {
 	ctx, cancel := context.WithTimeout(l.ctx, handOverTimeout)
 	defer cancel()
-	l.tell((*lifecycle.Cluster).HandOver)
-	if err := l.wait(ctx, func(c *lifecycle.Cluster) (bool, error) { return c.Idle(), nil }); err != nil {
-		l.server.log.Warn("not every job stopped in time, so some will replay from their last checkpoint")
+	if err := l.wait(ctx, func(c *lifecycle.Cluster) (bool, error) { return c.Dispensable(), nil }); err != nil {
+		l.server.log.Warn("the jobs of a TaskManager that is shutting down did not move in time, so they will replay from their last checkpoint")
 	}
 }
 

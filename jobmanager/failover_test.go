@@ -63,16 +63,17 @@ func TestADeadStandbyIsNoLongerListed(t *testing.T) {
 	s.await("the standby to be dropped", func() bool { return len(leader.server.standbys()) == 0 })
 }
 
-func TestALeaderHandsOverAtACheckpoint(t *testing.T) {
+func TestALeaderResignsWithoutStoppingItsJobs(t *testing.T) {
 	s := newSite(t)
 	leader := s.startJob()
+	leader.awaitCheckpoints("job", 1)
 	if err := leader.stop(); err != nil {
 		t.Fatal(err)
 	}
 	if v := must(s.access("test").poll(t.Context(), false)); v.claim.Instance != "" || len(v.members) != 0 {
 		t.Errorf("it leaves %+v behind", v)
 	}
-	if retained := s.startLeader().job("job").Retained; retained[len(retained)-1].Barrier.Kind != weirpb.Barrier_STOP {
+	if retained := s.startLeader().job("job").Retained; retained[len(retained)-1].Barrier.Kind == weirpb.Barrier_STOP {
 		t.Errorf("the last checkpoint is %v", retained[len(retained)-1])
 	}
 }
@@ -262,7 +263,9 @@ func TestABackupOfEtcdDoesNotResumeARunThatWasReplaced(t *testing.T) {
 
 func TestStorageThatIsAwayIsWaitedFor(t *testing.T) {
 	s := newSite(t)
-	_ = s.startJob().stop()
+	old := s.startJob()
+	old.awaitCheckpoints("job", 1)
+	_ = old.stop()
 	s.faults.set(func(_, name string) error {
 		if strings.HasPrefix(name, "job/") {
 			return errors.New("503 Service Unavailable")

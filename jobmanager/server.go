@@ -86,8 +86,8 @@ func New(config Config) (*Server, error) {
 	return s, nil
 }
 
-// Run serves until ctx ends. A leader then stops every job at a checkpoint, and
-// resigns. Run fails only if this JobManager could never lead: it cannot reach
+// Run serves until ctx ends. A leader then resigns, and its jobs run on for the
+// next to adopt. Run fails only if this JobManager could never lead: it cannot reach
 // etcd at the start, or its storage or its release is not the cluster's.
 func (s *Server) Run(ctx context.Context) error {
 	server := s.config.Credentials.NewServer(grpc.WaitForHandlers(true), storage.ServerCodec())

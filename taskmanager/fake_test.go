@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"path/filepath"
 	"sync"
 	"testing"
 	"time"
@@ -53,10 +54,18 @@ func fakeWorker() {
 		time.Sleep(time.Hour)
 	case "crash":
 		panic("not UTF-8: \xff")
+	case "full", "full and old":
+		ready := &weirpb.Ready{CanSuspend: found.Init.Args[0] == "full"}
+		_, _ = protodelim.MarshalTo(events, &weirpb.Event{Event: &weirpb.Event_Ready{Ready: ready}})
+		_, _ = protodelim.MarshalTo(events, &weirpb.Event{Event: &weirpb.Event_StageFull{StageFull: true}})
 	case "babble":
 		_, _ = events.WriteString("\xff\xff\xff\x7f")
 	}
 	for command := (&weirpb.Command{}); protodelim.UnmarshalFrom(commands, command) == nil; {
+		if c, ok := command.Command.(*weirpb.Command_Suspend); ok {
+			_ = os.WriteFile(filepath.Join(found.Init.ScratchDir, fmt.Sprint("suspend-", c.Suspend)), nil, 0o600)
+			continue
+		}
 		_, _ = protodelim.MarshalTo(events, &weirpb.Event{Event: &weirpb.Event_Committed{Committed: command.GetComplete()}})
 	}
 	os.Exit(0)
@@ -71,6 +80,7 @@ type fakeJobManager struct {
 	address string
 	storage storage.Storage
 	streams chan *fakeStream
+	server  *grpc.Server
 }
 
 type fakeStream struct {
@@ -96,6 +106,7 @@ func newFakeJobManager(t *testing.T) *fakeJobManager {
 	storage.Register(server, f.storage)
 	go func() { _ = server.Serve(listener) }()
 	t.Cleanup(server.Stop)
+	f.server = server
 	return f
 }
 
@@ -145,7 +156,7 @@ func receive[T any](t *testing.T, c <-chan T) (value T) {
 func (f *fakeJobManager) welcome(term uint64) *fakeStream {
 	f.t.Helper()
 	s := receive(f.t, f.streams)
-	s.orders <- &weirpb.Order{Order: &weirpb.Order_Welcome{Welcome: &weirpb.Welcome{Term: term}}}
+	s.orders <- &weirpb.Order{Order: &weirpb.Order_Welcome{Welcome: &weirpb.Welcome{Term: term, Adopts: true}}}
 	return s
 }
 
@@ -182,10 +193,12 @@ func (s *fakeStream) stop() *weirpb.Exited {
 
 // startDaemon returns the means to shut a TaskManager down, and where its result will be.
 func startDaemon(t *testing.T, dir string, jobManagers ...string) (shutDown func(), result <-chan error) {
-	daemon := must(Open(Config{
-		JobManagers: jobManagers, Credentials: must(testCredentials()), Slots: 4, Memory: 400 << 20,
-		DataDir: dir, Host: "127.0.0.1", Log: zaptest.NewLogger(t),
-	}))
+	return startWithConfig(t, Config{DataDir: dir, JobManagers: jobManagers})
+}
+
+func startWithConfig(t *testing.T, config Config) (shutDown func(), result <-chan error) {
+	config.Credentials, config.Slots, config.Memory, config.Host, config.Log = must(testCredentials()), 4, 400<<20, "127.0.0.1", zaptest.NewLogger(t)
+	daemon := must(Open(config))
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan error, 1)
 	go func() {

@@ -2,8 +2,12 @@ package taskmanager
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"net"
 	"slices"
+	"sync/atomic"
+	"syscall"
 	"time"
 
 	"go.uber.org/zap"
@@ -27,13 +31,24 @@ const (
 
 // leader is a control stream to a JobManager that has accepted this TaskManager.
 type leader struct {
-	address string
-	term    uint64
-	conn    *grpc.ClientConn
-	stream  weirpb.JobManager_ControlClient
+	// address is the one that this TaskManager dialed, and advertised the one that the leader gives for itself.
+	address, advertised string
+	term                uint64
+	// adopts is false for a leader of the first release, which knows nothing of survivors.
+	adopts bool
+	conn   *grpc.ClientConn
+	stream weirpb.JobManager_ControlClient
 	// hangUp ends the stream and the connection. It may be called again.
 	hangUp func()
 }
+
+// sameAddress reports whether a worker that connects to the other leader reaches this one.
+func (l *leader) sameAddress(other *leader) bool {
+	return l.address == other.address || l.advertised == other.advertised
+}
+
+// errNotListening means that a JobManager's machine has answered, and that the JobManager is not running there.
+var errNotListening = errors.New("nothing listens at that address")
 
 // leaderSearch finds one leader after another, and remembers enough to refuse a deposed one.
 type leaderSearch struct {
@@ -50,7 +65,13 @@ type leaderSearch struct {
 }
 
 // find returns the leader, or nil if ctx ends or the cluster refuses this TaskManager for good.
-func (s *leaderSearch) find(ctx context.Context) (*leader, error) {
+//
+// While some JobManager does not answer, it may be leading, and may have started this TaskManager's jobs elsewhere.
+// find calls isolated once that has lasted for limit. A time in which every JobManager is known not to lead does
+// not count.
+func (s *leaderSearch) find(ctx context.Context, limit time.Duration, isolated func()) (*leader, error) {
+	isolation := time.AfterFunc(limit, isolated)
+	defer isolation.Stop()
 	began, logged := time.Now(), make(map[string]time.Time)
 	for pause, timeout := firstSearchPause, firstJoinTimeout; ; pause, timeout = min(2*pause, maxSearchPause), min(timeout+maxSearchPause, weirpb.SilenceLimit) {
 		select {
@@ -58,6 +79,7 @@ func (s *leaderSearch) find(ctx context.Context) (*leader, error) {
 			return nil, nil
 		case <-time.After(pause):
 		}
+		noneLeads := true
 		for _, address := range s.candidates() {
 			found, err := s.join(ctx, address, timeout, time.Since(began))
 			if err == nil {
@@ -67,17 +89,34 @@ func (s *leaderSearch) find(ctx context.Context) (*leader, error) {
 			if code := refusal.Code(); code == codes.FailedPrecondition || code == codes.InvalidArgument {
 				return nil, fmt.Errorf("the JobManager at %s refuses this TaskManager: %s", address, refusal.Message())
 			}
-			for _, detail := range refusal.Details() {
-				if standby, ok := detail.(*weirpb.NotLeader); ok {
-					s.hint = standby.Leader
-				}
+			if standby := standbyIn(refusal); standby != nil {
+				s.hint = standby.Leader
 			}
+			noneLeads = noneLeads && provesNoLeader(err)
 			if ctx.Err() == nil && time.Since(began) > time.Second && time.Since(logged[address]) > time.Minute {
 				logged[address] = time.Now()
 				s.log.Warn("waiting for a leader", zap.String("jobmanager", address), zap.String("reason", refusal.Message()))
 			}
 		}
+		if noneLeads {
+			isolation.Reset(limit)
+		}
 	}
+}
+
+// provesNoLeader reports whether the error of a join shows that no leader is at that address.
+func provesNoLeader(err error) bool {
+	return errors.Is(err, errNotListening) || standbyIn(status.Convert(err)) != nil
+}
+
+// standbyIn returns what a JobManager that does not lead has said in its refusal, or nil.
+func standbyIn(refusal *status.Status) *weirpb.NotLeader {
+	for _, detail := range refusal.Details() {
+		if standby, ok := detail.(*weirpb.NotLeader); ok {
+			return standby
+		}
+	}
+	return nil
 }
 
 // candidates returns the addresses to try, with that of the leader just lost at the end.
@@ -96,12 +135,18 @@ func (s *leaderSearch) candidates() []string {
 
 // join registers at one address. The stream outlasts ctx, so that it can carry a hand-over.
 func (s *leaderSearch) join(ctx context.Context, address string, timeout, leaderless time.Duration) (*leader, error) {
-	conn, err := s.credentials.Dial(address)
+	// gRPC keeps only the text of a dial's error.
+	var refused atomic.Bool
+	conn, err := s.credentials.Dial(address, grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) {
+		conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+		refused.Store(errors.Is(err, syscall.ECONNREFUSED))
+		return conn, err
+	}))
 	if err != nil {
 		return nil, err
 	}
 	streamCtx, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	l := &leader{address: address, conn: conn, hangUp: func() {
+	l := &leader{address: address, advertised: address, conn: conn, hangUp: func() {
 		cancel()
 		conn.Close()
 	}}
@@ -112,11 +157,16 @@ func (s *leaderSearch) join(ctx context.Context, address string, timeout, leader
 	switch {
 	case !inTime():
 		err = fmt.Errorf("no answer in %v", timeout)
+	case err != nil && refused.Load():
+		err = errNotListening
 	case err != nil:
 	case welcome.GetTerm() < s.last.term && leaderless < termMemory:
 		err = fmt.Errorf("its term %d is older than %d", welcome.GetTerm(), s.last.term)
 	default:
-		l.term = welcome.GetTerm()
+		l.term, l.adopts = welcome.GetTerm(), welcome.GetAdopts()
+		if addresses := welcome.GetJobmanagers(); len(addresses) > 0 {
+			l.advertised = addresses[0]
+		}
 		s.last, s.learned = *l, welcome.GetJobmanagers()
 		return l, nil
 	}

@@ -21,9 +21,10 @@ const (
 
 var errReleased = errors.New("released")
 
-// session is the life of one control stream, and owns the workers that it starts.
+// session is the life of one control stream.
 type session struct {
 	daemon *TaskManager
+	crew   *crew
 	leader *leader
 
 	ctx     context.Context
@@ -31,23 +32,21 @@ type session struct {
 	reports chan *weirpb.Report
 	queries chan struct{}
 	group   sync.WaitGroup
-
-	mu      sync.Mutex
-	workers map[uint64]*process
 }
 
-func newSession(daemon *TaskManager, l *leader) *session {
+func newSession(daemon *TaskManager, c *crew, l *leader) *session {
 	ctx, end := context.WithCancelCause(context.Background())
 	return &session{
-		daemon: daemon, leader: l, ctx: ctx, end: end,
-		reports: make(chan *weirpb.Report, 256), queries: make(chan struct{}, maxQueries), workers: make(map[uint64]*process),
+		daemon: daemon, crew: c, leader: l, ctx: ctx, end: end,
+		reports: make(chan *weirpb.Report, 256), queries: make(chan struct{}, maxQueries),
 	}
 }
 
-// serve returns when the stream and all its workers have ended. When shutdown
+// serve returns when the stream has ended. When shutdown
 // ends, it asks to leave, and returns nil if the leader has agreed.
 func (s *session) serve(shutdown context.Context) error {
-	s.group.Go(s.send)
+	survivors := s.crew.attach(s)
+	s.group.Go(func() { s.send(survivors) })
 	s.group.Go(s.receive)
 	select {
 	case <-shutdown.Done():
@@ -74,7 +73,13 @@ func (s *session) report(r *weirpb.Report) {
 	}
 }
 
-func (s *session) send() {
+// send sends the reports in first, and then the queued ones and the heartbeats.
+func (s *session) send(first []*weirpb.Report) {
+	for _, report := range first {
+		if s.leader.stream.Send(report) != nil {
+			return
+		}
+	}
 	heartbeat := time.NewTicker(weirpb.HeartbeatInterval)
 	defer heartbeat.Stop()
 	for {
@@ -110,15 +115,9 @@ func (s *session) receive() {
 func (s *session) obey(order *weirpb.Order) {
 	switch o := order.Order.(type) {
 	case *weirpb.Order_Start:
-		s.start(order.Worker, o.Start)
-	case *weirpb.Order_Command:
-		if p := s.worker(order.Worker); p != nil {
-			p.command(o.Command)
-		}
-	case *weirpb.Order_Stop:
-		if p := s.worker(order.Worker); p != nil {
-			p.stop(nil)
-		}
+		s.crew.start(s, order.Worker, o.Start)
+	case *weirpb.Order_Command, *weirpb.Order_Stop, *weirpb.Order_Adopt:
+		s.crew.obey(order)
 	case *weirpb.Order_Released:
 		s.end(errReleased)
 	case *weirpb.Order_Runs:
@@ -128,7 +127,8 @@ func (s *session) obey(order *weirpb.Order) {
 	case *weirpb.Order_Query:
 		select {
 		case s.queries <- struct{}{}:
-			s.group.Go(func() {
+			// A profile can take long, and must not hold up the search for the next leader.
+			s.crew.goroutines.Go(func() {
 				defer func() { <-s.queries }()
 				s.report(&weirpb.Report{Report: &weirpb.Report_Answer{Answer: s.answer(o.Query)}})
 			})
@@ -137,34 +137,12 @@ func (s *session) obey(order *weirpb.Order) {
 	}
 }
 
-func (s *session) start(id uint64, start *weirpb.Start) {
-	p := newProcess(s.ctx, s.daemon, s.leader, start, func(r *weirpb.Report) {
-		r.Worker = id
-		s.report(r)
-	})
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.workers[id] = p
-	s.group.Go(func() {
-		p.run()
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		delete(s.workers, id)
-	})
-}
-
-func (s *session) worker(id uint64) *process {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.workers[id]
-}
-
 func (s *session) answer(query *weirpb.Query) *weirpb.Answer {
 	answer := &weirpb.Answer{Id: query.Id}
 	var err error
 	if log := query.GetLog(); log != nil {
 		answer.Data, answer.Cursor, err = s.daemon.runs.readLog(log.Run, log.Cursor)
-	} else if p := s.worker(query.GetProfile().GetWorker()); p != nil {
+	} else if p := s.crew.worker(query.GetProfile().GetWorker()); p != nil {
 		answer.Data, err = p.profile(query.GetProfile())
 	} else {
 		err = errWorkerEnded

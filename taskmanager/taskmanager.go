@@ -2,9 +2,9 @@
 //
 // It keeps one control stream to the leading JobManager, and for each attempt of
 // a job starts that job's binary as a worker process. It runs no user code: it
-// relays commands and events, and workers never outlast the stream that started
-// them. It reports a disk that cannot be written, and ends a worker that would
-// use up the machine's memory.
+// relays commands and events. Deployed workers run on when the stream ends, for the
+// next leader to adopt. It reports a disk that cannot be written, and ends a worker
+// that would use up the machine's memory.
 //
 // Everything in its data folder can be lost at any time it is not running:
 //
@@ -31,6 +31,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/google/renameio/v2"
@@ -64,6 +65,8 @@ type Config struct {
 
 	// hostMemory is the machine's memory, or the limit of the daemon's cgroup if that is less.
 	hostMemory int64
+	// isolationLimit, if set, takes the place of [weirpb.IsolationLimit].
+	isolationLimit time.Duration
 }
 
 // TaskManager is a daemon that holds its data folder.
@@ -123,17 +126,24 @@ func (t *TaskManager) Run(ctx context.Context) error {
 		Protocol: weirpb.Protocol, Id: t.id, Host: t.config.Host, Platform: runtime.GOOS + "/" + runtime.GOARCH,
 		Slots: uint32(t.config.Slots), Memory: t.config.Memory, Pid: int64(os.Getpid()), Instance: mathrand.Uint64(),
 	}}
+	workers := newCrew(t)
+	defer workers.close()
+	limit := cmp.Or(t.config.isolationLimit, weirpb.IsolationLimit)
+	isolated := func() {
+		workers.endSurvivors(fmt.Sprintf("for %v it could not reach a JobManager that may have been leading", limit))
+	}
 	for ctx.Err() == nil {
-		leader, err := search.find(ctx)
+		leader, err := search.find(ctx, limit, isolated)
 		if leader == nil {
 			return err
 		}
 		log.Info("joined the cluster", zap.String("leader", leader.address), zap.Uint64("term", leader.term))
 		t.joined.Store(true)
-		err = newSession(t, leader).serve(ctx)
+		err = newSession(t, workers, leader).serve(ctx)
+		search.register.Survivors = workers.detach()
 		t.joined.Store(false)
 		if err != nil {
-			log.Warn("left the leader, and ended all workers", zap.String("reason", err.Error()))
+			log.Warn("left the leader", zap.String("reason", err.Error()), zap.Uint32("workers_kept", search.register.Survivors))
 		}
 	}
 	return nil

@@ -95,9 +95,7 @@ func TestFollowsTheLeaderAndRefusesAnOldTerm(t *testing.T) {
 
 	s.end <- status.Error(codes.Unavailable, "gone")
 	deposed := old.welcome(4)
-	if syscall.Kill(pid, 0) == nil {
-		t.Error("a worker outlived its stream")
-	}
+	eventually(t, "a worker that was not deployed to end", func() bool { return syscall.Kill(pid, 0) != nil })
 	deposed.orders <- &weirpb.Order{Worker: 1, Order: &weirpb.Order_Start{Start: &weirpb.Start{}}}
 	if got := deposed.next(); got != nil {
 		t.Errorf("obeyed a deposed leader: %v", got)

@@ -19,10 +19,14 @@ import (
 // No other checkpoint below floor can still complete. A later checkpoint refers only to files of the one before
 // it, and to files that are named for floor or a later id. So the answer stays right however late it is acted
 // on, even by a leader that has been deposed since.
+//
+// A checkpoint has only one recorded manifest. Any other in its folder is a deposed leader's, and is garbage too.
 func Garbage(names []string, floor uint64, needed map[string]bool) []string {
 	var garbage []string
 	for _, name := range names {
-		if id, ok := checkpoint.IDOf(name); ok && id < floor && !needed[name] {
+		id, ok := checkpoint.IDOf(name)
+		besideRecorded := checkpoint.IsManifest(name) && needed[checkpoint.MarkName(&weirpb.File{Name: name})]
+		if ok && (id < floor || besideRecorded) && !needed[name] {
 			garbage = append(garbage, name)
 		}
 	}

@@ -16,8 +16,10 @@ import (
 
 // Attempt describes the attempt of a job that a [Coordinator] serves.
 type Attempt struct {
-	Job, Run    string
-	Number      uint32
+	Job, Run string
+	Number   uint32
+	// Term is that of the leader, or zero if there is no JobManager.
+	Term        uint64
 	Plan        *plan.Plan
 	Parallelism int
 	Backend     weirpb.Backend
@@ -60,8 +62,8 @@ type Action struct {
 //
 // # Invariants
 //
-//   - At most one checkpoint is in flight, and none is aborted. It completes, or the attempt ends and the
-//     Coordinator is thrown away. So each checkpoint can build on the files of the one before.
+//   - At most one checkpoint is in flight, and none is aborted. It completes, perhaps under the next
+//     leader (see [Adopt]), or the attempt ends. So each checkpoint can build on the files of the one before.
 //   - No checkpoint starts until every worker is running and has finished the commits that it restored.
 //   - A checkpoint is announced only after Complete, and before the next one is triggered. So no output is
 //     committed that a restore could take back.
@@ -87,6 +89,9 @@ type Coordinator struct {
 	paused, commitOnly bool
 	// outputWaits says that a sink has asked for a checkpoint since the last began.
 	outputWaits bool
+	// repeatPause and repeatTrigger are set by [Adopt], until the workers have been told again.
+	repeatPause   bool
+	repeatTrigger *weirpb.Command
 }
 
 // Progress is what one worker has reported.
@@ -170,9 +175,13 @@ func (c *Coordinator) Next(now time.Time, want weirpb.Barrier_Kind) (Action, boo
 		c.announced = c.completed
 		return Action{Command: &weirpb.Command{Command: &weirpb.Command_Complete{Complete: c.completed}}}, true
 	}
-	if pause := c.commitOnly || c.stageFull(); pause != c.paused {
-		c.paused = pause
+	if pause := c.commitOnly || c.stageFull(); pause != c.paused || c.repeatPause {
+		c.paused, c.repeatPause = pause, false
 		return Action{Command: &weirpb.Command{Command: &weirpb.Command_Pause{Pause: pause}}}, true
+	}
+	if trigger := c.repeatTrigger; trigger != nil {
+		c.repeatTrigger = nil
+		return Action{Command: trigger}, true
 	}
 	if f := c.flight; f != nil {
 		if f.storing || len(f.status.Acks) < len(f.acked) {
@@ -182,7 +191,7 @@ func (c *Coordinator) Next(now time.Time, want weirpb.Barrier_Kind) (Action, boo
 		if f.unnamed {
 			f.needs = nil
 		}
-		return Action{Manifest: c.manifest(), Name: checkpoint.FileName(f.status.Barrier.Checkpoint, c.attempt.Number, "manifest"), Needs: f.needs}, true
+		return Action{Manifest: c.manifest(), Name: checkpoint.ManifestName(f.status.Barrier.Checkpoint, c.attempt.Number, c.attempt.Term), Needs: f.needs}, true
 	}
 	if c.halted || !c.Running() || !c.recovered() {
 		return Action{}, false
@@ -219,12 +228,17 @@ func (c *Coordinator) trigger(now time.Time, kind weirpb.Barrier_Kind) *weirpb.C
 	barrier := &weirpb.Barrier{Checkpoint: c.nextID, Kind: kind}
 	c.nextID++
 	c.due, c.outputWaits = now.Add(c.attempt.Interval), false
-	c.halted = kind == weirpb.Barrier_STOP || kind == weirpb.Barrier_FINAL
+	c.halted = isLast(kind)
 	c.flight = &flight{
 		status: &weirpb.CheckpointStatus{Barrier: barrier, Attempt: c.attempt.Number, Triggered: timestamppb.New(now)},
 		acked:  make([]bool, c.tasks*c.attempt.Parallelism),
 	}
 	return &weirpb.Command{Command: &weirpb.Command_Trigger{Trigger: barrier}}
+}
+
+// isLast reports whether no checkpoint of the same attempt follows a barrier of this kind.
+func isLast(kind weirpb.Barrier_Kind) bool {
+	return kind == weirpb.Barrier_STOP || kind == weirpb.Barrier_FINAL
 }
 
 func (c *Coordinator) manifest() *weirpb.Manifest {

@@ -83,6 +83,12 @@ func (c *Control) CatchAfter(trap Trap, cause func()) (pid int) {
 	return pid
 }
 
+// Release lets the subtask that hangs in a trap go on.
+func (c *Control) Release() {
+	c.t.Helper()
+	c.write(releaseFile, "")
+}
+
 // Lines returns the output that is committed so far.
 func (c *Control) Lines() []Line {
 	c.t.Helper()

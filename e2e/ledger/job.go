@@ -141,14 +141,23 @@ const (
 	InCommit     Trap = "in-commit"     // after the checkpoint is complete, while other subtasks commit
 )
 
+// releaseFile lets one subtask that hangs go on.
+const releaseFile = "release"
+
 func setTraps(s *stream.Subtask, dir string) {
 	spring := func(ctx context.Context, trap Trap) error {
 		path := filepath.Join(dir, string(trap))
 		if os.Rename(path, path+"."+strconv.Itoa(os.Getpid())) != nil {
 			return nil
 		}
-		<-ctx.Done()
-		return ctx.Err()
+		for poll := time.Tick(10 * time.Millisecond); os.Remove(filepath.Join(dir, releaseFile)) != nil; {
+			select {
+			case <-poll:
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		}
+		return nil
 	}
 	commits := stream.NewCommits(s, spring)
 	s.OnCheckpoint(func(c stream.Checkpoint) error {

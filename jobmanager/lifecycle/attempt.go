@@ -38,8 +38,8 @@ type attempt struct {
 	brokenLinks [][2]*host
 }
 
-// launch starts one worker on each host of a placement.
-func (c *Cluster) launch(j *job, spec *weirpb.JobSpec, placement []*host) *attempt {
+// newAttempt returns an attempt with one worker for each host of a placement. The hosts know nothing of it yet.
+func (c *Cluster) newAttempt(j *job, spec *weirpb.JobSpec, placement []*host) *attempt {
 	a := &attempt{cluster: c, job: j, program: spec.Program, placement: placement}
 	if spec.Plan != nil {
 		a.plan = plan.Compile(spec.Plan)
@@ -49,11 +49,17 @@ func (c *Cluster) launch(j *job, spec *weirpb.JobSpec, placement []*host) *attem
 		if i < 0 {
 			i = len(a.workers)
 			a.workers = append(a.workers, &worker{id: c.newID(), index: i, attempt: a, host: h})
-			h.workers = append(h.workers, a.workers[i])
 		}
 		a.workers[i].subtasks = append(a.workers[i].subtasks, uint32(subtask))
 	}
+	return a
+}
+
+// launch starts one worker on each host of a placement.
+func (c *Cluster) launch(j *job, spec *weirpb.JobSpec, placement []*host) *attempt {
+	a := c.newAttempt(j, spec, placement)
 	for _, w := range a.workers {
+		w.host.workers = append(w.host.workers, w)
 		start := &weirpb.Start{Binary: spec.Program.Binary, Args: spec.Program.Args, Dir: spec.Program.Dir, Subtasks: uint32(len(w.subtasks))}
 		start.HostSubtasks = start.Subtasks + uint32(w.host.slotsUsed(j))
 		if j != nil {

@@ -43,7 +43,7 @@ func (j *job) autoscale() bool {
 		j.policy.Interrupt()
 		return true
 	}
-	if !j.policy.Due(c.now()) || j.operation() != "" || c.handingOver {
+	if !j.policy.Due(c.now()) || j.operation() != "" {
 		return true
 	}
 	status, _ := c.Status(j.name)

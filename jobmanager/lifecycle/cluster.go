@@ -38,25 +38,28 @@ type Cluster struct {
 	config            Config
 	elected           time.Time
 	ticked, heartbeat time.Time
-	journal           journal
-	hosts             []*host // sorted by id
-	jobs              []*job  // sorted by name
-	cuts              cuts
-	sinkFiles         []*weirpb.Order // the latest orders to remove a sink's hidden files
-	probes            int
-	chores            map[uint64]*chore
-	lastID            uint64
-	handingOver       bool
-	effects           []Effect
+	// adoptUntil is when the leader stops waiting for TaskManagers to report their survivors.
+	adoptUntil time.Time
+	journal    journal
+	hosts      []*host // sorted by id
+	jobs       []*job  // sorted by name
+	cuts       cuts
+	sinkFiles  []*weirpb.Order // the latest orders to remove a sink's hidden files
+	probes     int
+	chores     map[uint64]*chore
+	lastID     uint64
+	effects    []Effect
 }
 
 // New takes over the jobs in records, which must have been read after the fence was set.
 func New(config Config, records []*weirpb.JobRecord) *Cluster {
 	now := config.Now()
-	c := &Cluster{config: config, elected: now, ticked: now, chores: make(map[uint64]*chore)}
+	c := &Cluster{config: config, elected: now, ticked: now, adoptUntil: now.Add(weirpb.IsolationLimit), chores: make(map[uint64]*chore)}
 	c.journal.fence.Term = config.Term
 	for _, record := range records {
-		c.addJob(record.Name).adopt(record)
+		j := c.addJob(record.Name)
+		j.setRecord(record)
+		j.expectSurvivors()
 	}
 	c.advance()
 	return c
@@ -75,6 +78,9 @@ func (c *Cluster) Tick() {
 	now := c.now()
 	gap := now.Sub(c.ticked)
 	c.ticked = now
+	if gap >= stall {
+		c.adoptUntil = c.adoptUntil.Add(gap)
+	}
 	beat := now.Sub(c.heartbeat) >= weirpb.HeartbeatInterval
 	if beat {
 		c.heartbeat = now
@@ -95,16 +101,10 @@ func (c *Cluster) Tick() {
 	c.advance()
 }
 
-// HandOver stops every job at a checkpoint and starts none, so that the next
-// leader has nothing to replay.
-func (c *Cluster) HandOver() {
-	c.handingOver = true
-	c.advance()
-}
-
-// Idle reports whether no job is running and no write is outstanding.
-func (c *Cluster) Idle() bool {
-	return len(c.journal.queue) == 0 && !slices.ContainsFunc(c.jobs, func(j *job) bool { return j.attempt != nil })
+// Dispensable reports whether the leader can shut down without harm. That is so unless a TaskManager is leaving,
+// and waits for its work to be moved.
+func (c *Cluster) Dispensable() bool {
+	return !slices.ContainsFunc(c.hosts, func(h *host) bool { return h.leaving && !h.released })
 }
 
 func (c *Cluster) advance() {

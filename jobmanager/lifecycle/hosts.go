@@ -21,6 +21,7 @@ type host struct {
 	joined, heard     time.Time
 	workers           []*worker // those that have not exited
 	leaving, released bool
+	unreported        int // how many of its survivors it has yet to report
 	// diskError and flaws are the reasons to avoid the host. The key of flaws is a binary's checksum.
 	diskError string
 	flaws     map[string]flaw
@@ -51,6 +52,7 @@ func (c *Cluster) Join(register *weirpb.Register) Session {
 	}
 	h := &host{Register: register, session: Session(c.newID()), joined: c.now(), heard: c.now(), flaws: make(map[string]flaw)}
 	c.hosts = slices.Insert(c.hosts, i, h)
+	c.awaitSurvivorsOf(h)
 	c.announceRuns(h)
 	c.announceSinkFiles(h)
 	c.advance()
@@ -74,6 +76,10 @@ func (c *Cluster) Report(session Session, report *weirpb.Report) {
 	h.heard = c.now()
 	if beat := report.GetHeartbeat(); beat != nil {
 		c.noteDisk(h, beat.DiskError)
+	}
+	if s := report.GetSurvivor(); s != nil {
+		c.takeSurvivor(h, report.Worker, s)
+		return
 	}
 	if report.GetLeaving() != nil {
 		h.leaving = true

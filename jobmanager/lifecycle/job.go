@@ -22,7 +22,7 @@ const maxTrial = 30 * time.Second
 // [job.advance] compares the record with what is running, and takes the next
 // step toward it. Requests start no work themselves: they change the record.
 // So a new leader, which starts from the records alone, goes on from wherever
-// the old one stopped.
+// the old one stopped. It adopts the attempt that is running: see adoption.go.
 //
 // A submitted job is PENDING. It becomes RUNNING when its first attempt gets a
 // number, and its record stays RUNNING while attempts fail and are replaced.
@@ -85,8 +85,8 @@ type job struct {
 	history      []*weirpb.CheckpointStatus
 }
 
-// adopt makes r, which is durable in etcd, the job's record, and drops whatever r no longer calls for.
-func (j *job) adopt(r *weirpb.JobRecord) {
+// setRecord makes r, which is durable in etcd, the job's record, and drops whatever r no longer calls for.
+func (j *job) setRecord(r *weirpb.JobRecord) {
 	if j.record != nil && j.record.Run != r.Run {
 		j.abandonAllBut(choreKinds)
 		*j = job{cluster: j.cluster, name: j.name}
@@ -111,7 +111,7 @@ func (j *job) advance() {
 	if j.record == nil {
 		return
 	}
-	for _, step := range [...]func(*job) bool{(*job).purge, (*job).supervise, (*job).audit, (*job).saveCheckpoint, (*job).limitWait, (*job).operate, (*job).autoscale, (*job).run} {
+	for _, step := range [...]func(*job) bool{(*job).purge, (*job).supervise, (*job).audit, (*job).saveCheckpoint, (*job).adoptAttempt, (*job).limitWait, (*job).operate, (*job).autoscale, (*job).run} {
 		if j.writing || !step(j) {
 			break
 		}
@@ -133,7 +133,7 @@ func (j *job) purge() bool {
 }
 
 // supervise ends an attempt that has failed or has done its work. It also ends one that is not running yet
-// if the leader, or one of the attempt's TaskManagers, is shutting down.
+// if one of the attempt's TaskManagers is shutting down.
 func (j *job) supervise() bool {
 	a := j.attempt
 	if a == nil {
@@ -149,7 +149,7 @@ func (j *job) supervise() bool {
 	case a.in(phaseFailed):
 		j.recover()
 		return false
-	case !a.in(phaseRunning) && (j.cluster.handingOver || a.onLeavingHost()):
+	case !a.in(phaseRunning) && a.onLeavingHost():
 		j.retire()
 	}
 	return true
@@ -210,8 +210,6 @@ func (j *job) start() {
 	c := j.cluster
 	j.unplaced = false
 	switch {
-	case c.handingOver:
-		j.waitingFor = obstacle{words: "the next leader"}
 	case c.now().Before(j.notBefore):
 		j.waitingFor = obstacle{words: "the pause after a repeated failure"}
 	default:
@@ -235,16 +233,26 @@ func (j *job) deploy(a *attempt) {
 	for _, w := range a.workers {
 		w.heard = c.now()
 	}
+	j.coordinateWith(a, coordinator.New(j.coordinatorConfig(a)))
+}
+
+func (j *job) coordinatorConfig(a *attempt) coordinator.Attempt {
+	r := j.record
 	config := coordinator.Attempt{
-		Job: r.Name, Run: r.Run, Number: r.Attempt, Plan: a.plan, Parallelism: len(a.placement), Workers: len(a.workers),
+		Job: r.Name, Run: r.Run, Number: r.Attempt, Term: j.cluster.config.Term, Plan: a.plan, Parallelism: len(a.placement), Workers: len(a.workers),
 		First: r.FirstCheckpoint, Restored: newest(r).GetBarrier(), Interval: r.Spec.CheckpointInterval.AsDuration(), Backend: r.Spec.Backend,
 	}
 	if r.Operation.GetTrial() != nil {
 		config.FirstInterval = min(config.Interval, maxTrial)
 	}
-	a.coordinator = coordinator.New(config)
+	return config
+}
+
+// coordinateWith gives an attempt whose workers are deployed its coordinator.
+func (j *job) coordinateWith(a *attempt, c *coordinator.Coordinator) {
+	a.coordinator = c
 	a.enter(phaseRestoring)
-	if j.stopping() || r.Origin.GetEnded() {
+	if j.stopping() || j.record.Origin.GetEnded() {
 		a.coordinator.CommitOnly()
 	}
 }

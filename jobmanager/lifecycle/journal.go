@@ -44,7 +44,7 @@ func (c *Cluster) Written(found Fence) bool {
 	if e.record == nil {
 		c.jobs = slices.DeleteFunc(c.jobs, func(other *job) bool { return other == j })
 	} else {
-		j.adopt(e.record)
+		j.setRecord(e.record)
 	}
 	if before.GetRun() != e.record.GetRun() || resumable(before) != resumable(e.record) {
 		c.announceRuns(c.hosts...)
@@ -97,5 +97,6 @@ func (j *job) update(change func(*weirpb.JobRecord)) {
 	record := proto.CloneOf(j.record)
 	record.Committed = j.committed
 	change(record)
+	record.LiveAttempt = j.liveAttempt(record)
 	j.put(record)
 }

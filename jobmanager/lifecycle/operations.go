@@ -16,7 +16,7 @@ func (j *job) wantedBarrier() weirpb.Barrier_Kind {
 	if s := j.record.Operation.GetSavepoint(); s != nil && s.Pinned == nil {
 		return s.Barrier
 	}
-	if j.cluster.handingOver || j.unaided || j.successor.in(phaseReady) {
+	if j.unaided || j.successor.in(phaseReady) {
 		return weirpb.Barrier_STOP
 	}
 	return weirpb.Barrier_KIND_UNSPECIFIED
@@ -141,7 +141,7 @@ func (j *job) nextSpec() (*weirpb.JobSpec, replacement) {
 	switch {
 	case a == nil:
 		return r.Spec, ""
-	case j.cluster.handingOver || j.stopping():
+	case j.stopping():
 		return nil, ""
 	case r.Operation.GetUpgrade() != nil:
 		return r.Operation.GetUpgrade().Next, toUpgrade
@@ -158,7 +158,7 @@ func (j *job) nextSpec() (*weirpb.JobSpec, replacement) {
 func (j *job) prepareSuccessor() {
 	j.watchForRoom()
 	spec, _ := j.nextSpec()
-	if s := j.successor; s != nil && (s.in(phaseFailed) || !s.suits(spec) || j.cluster.handingOver) {
+	if s := j.successor; s != nil && (s.in(phaseFailed) || !s.suits(spec)) {
 		j.unaided = s.in(phaseFailed) && j.attempt != nil
 		j.roomSince = time.Time{} // A degraded job waits for spreadAfter again before it tries to move.
 		j.dropSuccessor()

@@ -74,14 +74,14 @@ func (j *job) waitKind() waitKind {
 
 // blockedByBarrier reports whether the barrier of an operation keeps the attempt from taking periodic checkpoints.
 func (j *job) blockedByBarrier() bool {
-	a, last := j.attempt, newest(j.record)
+	a := j.attempt
 	if !a.wasDeployed() {
 		return false
 	}
 	if barrier := a.coordinator.Barrier(); barrier != nil {
 		return barrier.Kind == weirpb.Barrier_STOP || barrier.Kind == weirpb.Barrier_ALIGNED || barrier.Kind == j.wantedBarrier()
 	}
-	return last.GetBarrier().GetKind() == weirpb.Barrier_STOP && (idOf(last) >= j.record.FirstCheckpoint || j.stopping())
+	return j.stoppedAtLastCheckpoint()
 }
 
 func (j *job) patience() time.Duration {

@@ -5,9 +5,10 @@ import "slices"
 // A phase is how far an attempt has come.
 //
 //	starting → ready → numbered → restoring → running → failed → dismissed
+//	                   adopting ↗
 //
-// An attempt only ever moves to the right. It goes through the first five
-// phases in order, and can jump from any of them to failed or to dismissed.
+// An attempt only ever moves to the right. It goes through the phases up to
+// running in order, and can jump from any of them to failed or to dismissed.
 type phase int
 
 const (
@@ -26,6 +27,11 @@ const (
 	// record. The workers are deployed only once that write is durable, so no
 	// two deployed attempts share a number or a checkpoint id, whoever leads.
 	phaseNumbered
+
+	// In phaseAdopting, a new leader waits for the TaskManagers to report the
+	// workers of an attempt that an earlier leader deployed. It is that
+	// attempt's first phase, and no other attempt has it.
+	phaseAdopting
 
 	// In phaseRestoring, the workers have been deployed. They restore their
 	// state and open their operators. From here on the attempt has a

@@ -147,7 +147,7 @@ func (j *job) claim(platform string) (slots int) {
 
 func (j *job) degraded() bool {
 	return j.attempt != nil && slices.ContainsFunc(j.attempt.workers, func(w *worker) bool {
-		return w.host.slotsUsed(j)+len(w.subtasks) > int(w.host.Slots)
+		return !w.host.isStandIn() && w.host.slotsUsed(j)+len(w.subtasks) > int(w.host.Slots)
 	})
 }
 

@@ -106,6 +106,8 @@ func (j *job) obstacle() obstacle {
 		return obstacle{}
 	case a == nil:
 		return j.waitingFor
+	case a.in(phaseAdopting):
+		return j.cluster.adoptionObstacle()
 	case a.in(phaseRestoring):
 		return obstacle{words: "its workers to restore their state"}
 	}

@@ -10,6 +10,7 @@ import (
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/internal/plan"
+	"github.com/weirstream/weir/internal/survivor"
 	"github.com/weirstream/weir/internal/trouble"
 )
 
@@ -27,6 +28,9 @@ type worker struct {
 	attempt  *attempt
 	host     *host
 	subtasks []uint32
+
+	// survivor is what is known of the worker while its attempt is in phaseAdopting. It is nil until the worker is reported.
+	survivor *weirpb.Survivor
 
 	started  bool
 	pid      int64
@@ -61,6 +65,9 @@ func (w *worker) takeStats(stats *weirpb.Stats) {
 
 func (w *worker) observe(report *weirpb.Report) {
 	w.heard = w.host.heard
+	if w.survivor != nil {
+		survivor.Update(w.survivor, report)
+	}
 	switch r := report.Report.(type) {
 	case *weirpb.Report_Started:
 		w.started, w.pid = true, r.Started.Pid

@@ -110,6 +110,7 @@ func (j *job) checkChange(before, after *weirpb.JobRecord) {
 			violated("checkpoint %d is recorded after its attempt was replaced or its job ended", id)
 		}
 		j.recorded[id] = true
+		j.checkVersion(after)
 		j.w.checkRestorable(after)
 	}
 	if !lifecycle.Active(before) && lifecycle.Active(after) {

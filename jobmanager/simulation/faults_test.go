@@ -19,6 +19,7 @@ var disturbances = []disturbance{
 	{"kill a leader", toLeader((*leader).die)},
 	{"pause a leader", toLeader(func(l *leader) { l.w.pause(&l.process, l.w.upTo(longFault)) })},
 	{"terminate a leader", toLeader((*leader).handOver)},
+	{"kill a leader between two commands", toLeader(func(l *leader) { l.commandsLeft = 1 + l.w.rng.IntN(4) })},
 	{"depose a leader", toLeader(func(l *leader) { l.w.elect() })},
 
 	{"kill a TaskManager", toTaskManager((*taskmanager).die)},
@@ -30,6 +31,7 @@ var disturbances = []disturbance{
 	})},
 	{"leave a disk too small for good", toTaskManager((*taskmanager).tightenDisk)},
 	{"cut two TaskManagers apart for good", toTaskManager(func(t *taskmanager) { t.cutFrom(pick(t.w, t.w.taskmanagers).id) })},
+	{"cut a TaskManager off from all leaders", toTaskManager(func(t *taskmanager) { t.isolate(t.w.upTo(2 * longFault)) })},
 	{"cut a stream one way", toTaskManager(func(t *taskmanager) {
 		if s := t.stream; s != nil {
 			pick(t.w, []*pipe{&s.up, &s.down}).cut = true

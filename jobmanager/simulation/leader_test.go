@@ -16,8 +16,11 @@ type leader struct {
 	w       *world
 	term    uint64
 	cluster *lifecycle.Cluster
-	streams []*stream
-	leaving bool
+	// dialed holds every stream that was opened to it, and streams those that have joined.
+	dialed, streams []*stream
+	leaving         bool
+	// commandsLeft, if above zero, is how many more commands it sends before it dies.
+	commandsLeft int
 }
 
 // elect starts a term, whatever the last leader is doing.
@@ -37,7 +40,7 @@ func (w *world) elect() {
 	l.dispatch()
 	w.every(100*time.Millisecond, &l.process, func() {
 		l.tell(l.cluster.Tick)
-		if l.leaving && l.cluster.Idle() {
+		if l.leaving && l.cluster.Dispensable() {
 			w.tally["handover done"]++
 			l.die()
 		}
@@ -59,14 +62,13 @@ func (l *leader) die() {
 	l.w.logf("leader %d is gone", l.term)
 	l.dead = true
 	l.w.leaders = slices.DeleteFunc(l.w.leaders, func(other *leader) bool { return other == l })
-	for _, s := range l.streams {
+	for _, s := range l.dialed {
 		s.closeFromLeader()
 	}
 }
 
 func (l *leader) handOver() {
 	l.leaving = true
-	l.tell(l.cluster.HandOver)
 	l.w.after(10*time.Second, &l.process, l.die)
 }
 
@@ -92,6 +94,9 @@ func (l *leader) request(what string, request func(*lifecycle.Cluster) error) {
 
 func (l *leader) dispatch() {
 	for _, effect := range l.cluster.Effects() {
+		if l.dead {
+			return
+		}
 		if l.w.log != nil {
 			l.narrate(effect)
 		}
@@ -100,6 +105,7 @@ func (l *leader) dispatch() {
 			if s := l.stream(e.Session); s != nil {
 				s.order(e.Order)
 			}
+			l.countCommand(e.Order)
 		case lifecycle.HangUp:
 			l.stream(e.Session).closeFromLeader()
 		case lifecycle.Write:

@@ -2,6 +2,8 @@ package simulation
 
 import (
 	"fmt"
+	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -12,6 +14,9 @@ import (
 )
 
 func messageOf(err error) string { return status.Convert(err).Message() }
+
+// firstTerm matches the end of the name of a manifest that the first leader wrote. Transcripts leave that term out.
+var firstTerm = regexp.MustCompile(`/manifest-1\b`)
 
 // narrate logs an effect, unless it is routine.
 func (l *leader) narrate(effect lifecycle.Effect) {
@@ -32,7 +37,7 @@ func (l *leader) narrate(effect lifecycle.Effect) {
 		line = fmt.Sprintf("(deposed leader %d) %s", l.term, line)
 	}
 	if line != "" {
-		l.w.log(line)
+		l.w.log(firstTerm.ReplaceAllString(line, "/manifest"))
 	}
 }
 
@@ -42,6 +47,8 @@ func describeOrder(order *weirpb.Order) string {
 		return fmt.Sprintf("start %s version %s, %d of %d subtasks there", o.Start.Job, strings.Join(o.Start.Args, " "), o.Start.Subtasks, o.Start.HostSubtasks)
 	case *weirpb.Order_Stop:
 		return "stop worker"
+	case *weirpb.Order_Adopt:
+		return "adopt worker"
 	case *weirpb.Order_Released:
 		return "released"
 	}
@@ -79,7 +86,7 @@ func describeWork(work lifecycle.Work) string {
 	case lifecycle.Collect:
 		var keep []string
 		for _, manifest := range t.Keep {
-			keep = append(keep, strings.TrimSuffix(manifest.Name, "/manifest"))
+			keep = append(keep, path.Dir(manifest.Name))
 		}
 		return fmt.Sprint("collect below ", t.Floor, " except ", keep)
 	case lifecycle.Export:

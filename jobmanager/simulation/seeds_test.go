@@ -33,6 +33,7 @@ func TestSeeds(t *testing.T) {
 	}
 	t.Log(tally)
 	expected := []string{
+		"worker adopted", "worker adopted with a checkpoint in flight", "worker suspended", "survivor stopped", "survivor had exited",
 		"write lost", "answer lost", "write repeated", "write fenced", "commit repeated", "zombie worker", "file deleted", "handover done",
 		"TaskManager released", "savepoint written", "stop done", "upgrade passed", "upgrade rolled back", "rescale", "cancel", "resume",
 		"upgrade overdue", "rescale overdue", "worker met a bad disk", "worker met a cut",

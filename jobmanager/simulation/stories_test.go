@@ -111,6 +111,8 @@ func (w *world) perform(command string, args []string) {
 		w.resubmit(args[0])
 	case "lose-state":
 		w.loseState(args[0])
+	case "kill-leader-after": // COMMANDS
+		w.current().commandsLeft = number(0)
 	case "elect":
 		w.elect()
 	default:
@@ -131,6 +133,10 @@ func (w *world) inject(fault string, args []string) {
 		t.leave()
 	case "freeze":
 		t.freeze(time.Hour)
+	case "isolate": // TASKMANAGER DURATION
+		t.isolate(must(time.ParseDuration(args[1])))
+	case "lose-orders":
+		t.stream.down.cut = true
 	case "fill-disk":
 		t.diskFull = true
 	case "tighten-disk":

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/internal/survivor"
 	"github.com/weirstream/weir/jobmanager/lifecycle"
 )
 
@@ -21,6 +22,8 @@ type taskmanager struct {
 	workers  []*worker
 	leaving  bool
 	diskFull bool
+	// It reaches no leader before isolatedUntil.
+	isolatedUntil time.Duration
 }
 
 // A stream joins a taskmanager and a leader.
@@ -52,7 +55,7 @@ func (w *world) startTaskManager(id string, slots uint32) {
 func (t *taskmanager) connect() {
 	w := t.w
 	leaders := slices.DeleteFunc(slices.Clone(w.leaders), func(l *leader) bool { return l.term < t.term })
-	if len(leaders) == 0 {
+	if len(leaders) == 0 || w.elapsed < t.isolatedUntil {
 		return
 	}
 	l := leaders[len(leaders)-1]
@@ -60,12 +63,14 @@ func (t *taskmanager) connect() {
 		l = leaders[0]
 	}
 	s := &stream{leader: l, taskmanager: t, heard: w.elapsed}
-	t.stream, t.term = s, l.term
+	t.stream, t.term, l.dialed = s, l.term, append(l.dialed, s)
+	register := &weirpb.Register{Id: t.id, Slots: t.slots, Platform: platform, Survivors: uint32(len(t.workers))}
 	w.carry(&s.up, &l.process, func() {
 		l.streams = append(l.streams, s)
-		s.session = l.cluster.Join(&weirpb.Register{Id: t.id, Slots: t.slots, Platform: platform})
+		s.session = l.cluster.Join(register)
 		l.dispatch()
 	})
+	t.reportSurvivors()
 }
 
 func (t *taskmanager) report(r *weirpb.Report) {
@@ -82,10 +87,8 @@ func (t *taskmanager) disconnect() {
 	if s == nil {
 		return
 	}
-	for _, worker := range t.workers {
-		worker.stop()
-	}
-	t.stream, t.workers = nil, nil
+	t.stream = nil
+	t.keepSurvivors()
 	t.w.carry(&s.up, &s.leader.process, func() {
 		s.leader.cluster.Disconnected(s.session)
 		s.leader.dispatch()
@@ -93,6 +96,10 @@ func (t *taskmanager) disconnect() {
 }
 
 func (t *taskmanager) die() {
+	for _, worker := range t.workers {
+		worker.stop()
+	}
+	t.workers = nil
 	t.disconnect()
 	t.dead = true
 	t.w.taskmanagers = slices.DeleteFunc(t.w.taskmanagers, func(other *taskmanager) bool { return other == t })
@@ -137,14 +144,20 @@ func (t *taskmanager) obey(order *weirpb.Order) {
 		if t.diskFull {
 			t.report(&weirpb.Report{Worker: order.Worker, Report: &weirpb.Report_Exited{Exited: &weirpb.Exited{Reason: "disk full", Retryable: true}}})
 		} else {
-			t.workers = append(t.workers, startWorker(t, order.Worker, o.Start))
+			startWorker(t, order.Worker, o.Start)
 		}
 	case *weirpb.Order_Command:
+		if i >= 0 && t.workers[i].notes.Command(o.Command) {
+			t.workers[i].tell(o.Command)
+		}
+	case *weirpb.Order_Adopt:
 		if i >= 0 {
-			worker := t.workers[i]
-			t.w.carry(&worker.commands, &worker.process, func() { worker.obey(o.Command) })
+			t.workers[i].adopt()
 		}
 	case *weirpb.Order_Stop:
+		if order.Worker >= survivor.FirstID {
+			t.w.tally["survivor stopped"]++
+		}
 		if i >= 0 {
 			t.workers[i].stop()
 			t.exited(t.workers[i], "exit status 0")
@@ -158,13 +171,11 @@ func (t *taskmanager) obey(order *weirpb.Order) {
 	}
 }
 
-// exited is silent about a worker of an earlier stream, whose id may be another's by now.
 func (t *taskmanager) exited(w *worker, reason string) {
-	if !slices.Contains(t.workers, w) {
-		return
+	w.relay(&weirpb.Report{Report: &weirpb.Report_Exited{Exited: &weirpb.Exited{Reason: reason}}})
+	if t.stream != nil {
+		t.workers = slices.DeleteFunc(t.workers, func(other *worker) bool { return other == w })
 	}
-	t.workers = slices.DeleteFunc(t.workers, func(other *worker) bool { return other == w })
-	t.report(&weirpb.Report{Worker: w.id, Report: &weirpb.Report_Exited{Exited: &weirpb.Exited{Reason: reason}}})
 }
 
 func (w *world) workers() (all []*worker) {

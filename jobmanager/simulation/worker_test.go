@@ -9,6 +9,7 @@ import (
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/internal/survivor"
 )
 
 // The simulated job copies the records of a few partitions to a staged sink.
@@ -69,33 +70,34 @@ type worker struct {
 	version  version
 	blocked  blockage
 	commands pipe
+	notes    survivor.Notes
 	meter    meter
 
-	deploy                  *weirpb.Deploy
-	job                     *job
-	parts                   []*part // by subtask; nil for those of other workers
-	read                    int     // records of each partition since the last barrier
-	readAt                  time.Duration
-	reading, paused, halted bool
-	failed, drained         bool
-	committing, recovered   bool
-	complete                uint64
-	lost                    []string
+	deploy                     *weirpb.Deploy
+	job                        *job
+	parts                      []*part // by subtask; nil for those of other workers
+	read                       int     // records of each partition since the last barrier
+	readAt                     time.Duration
+	reading, paused, halted    bool
+	failed, drained, suspended bool
+	committing, recovered      bool
+	complete                   uint64
+	lost                       []string
 }
 
-func startWorker(t *taskmanager, id uint64, start *weirpb.Start) *worker {
+func startWorker(t *taskmanager, id uint64, start *weirpb.Start) {
 	w := &worker{w: t.w, host: t, id: id, address: fmt.Sprint(t.id, ":", id), version: versionOf(&weirpb.Program{Args: start.Args})}
 	w.blocked = blockageOf(start.Args)
-	t.report(&weirpb.Report{Worker: id, Report: &weirpb.Report_Started{Started: &weirpb.Started{}}})
+	t.workers = append(t.workers, w)
+	w.relay(&weirpb.Report{Report: &weirpb.Report_Started{Started: &weirpb.Started{}}})
 	w.w.step("plans", &w.process, func() {
-		w.send(&weirpb.Event{Event: &weirpb.Event_Ready{Ready: &weirpb.Ready{Protocol: weirpb.Protocol, Plan: plan, Address: w.address}}})
+		w.send(&weirpb.Event{Event: &weirpb.Event_Ready{Ready: &weirpb.Ready{Protocol: weirpb.Protocol, Plan: plan, Address: w.address, CanSuspend: !w.w.chance(4)}}})
 	})
-	return w
 }
 
 func (w *worker) send(event *weirpb.Event) {
-	if !w.failed && slices.Contains(w.host.workers, w) {
-		w.host.report(&weirpb.Report{Worker: w.id, Report: &weirpb.Report_Event{Event: event}})
+	if !w.failed {
+		w.relay(&weirpb.Report{Report: &weirpb.Report_Event{Event: event}})
 	}
 }
 
@@ -151,6 +153,9 @@ func (w *worker) obey(command *weirpb.Command) {
 		w.lost = c.Lost.Names
 	case *weirpb.Command_Pause:
 		w.paused = c.Pause
+	case *weirpb.Command_Suspend:
+		w.suspended = c.Suspend
+		w.w.tally["worker suspended"]++
 	}
 }
 
@@ -211,7 +216,7 @@ func (w *worker) share(restored []*part, subtask int) *part {
 func (w *worker) catchUp() {
 	n := (w.w.elapsed - w.readAt) / recordTime
 	w.readAt += n * recordTime
-	if w.reading && !w.paused && !w.halted {
+	if w.reading && !w.paused && !w.suspended && !w.halted {
 		w.read += int(n)
 	}
 }

@@ -29,7 +29,7 @@ func (t *Task) loop() {
 		case t.lifecycle.phase == stopped:
 			t.mailbox.wait()
 		case t.passBarrier(now): // A barrier comes first, since it needs no credit.
-		case t.lifecycle.phase == held || t.outputs.outOfCredit():
+		case t.lifecycle.phase == held || t.lifecycle.phase == suspended || t.outputs.outOfCredit():
 			t.waitForOutput(now)
 		default:
 			t.work(now)

@@ -32,8 +32,8 @@ type mail struct {
 	triggeredAt time.Time
 	// completed is the latest checkpoint of this attempt that is complete, or zero.
 	completed uint64
-	// pause says that sources must not read.
-	pause bool
+	// pause says that sources must not read, and suspend that no task may take input.
+	pause, suspend bool
 	// tablesLoaded counts the first loads that are in, of those that the task is held for.
 	tablesLoaded int
 	// tick asks for housekeeping. Unlike the rest, it is cleared when it is read.
@@ -114,6 +114,9 @@ func (t *Task) Complete(checkpoint uint64) {
 
 // Pause stops or resumes a source. A paused source still passes barriers.
 func (t *Task) Pause(pause bool) { t.mailbox.post(func(m *mail) { m.pause = pause }) }
+
+// Suspend stops or resumes any task's input. A suspended task passes barriers as one that is out of credit does.
+func (t *Task) Suspend(suspend bool) { t.mailbox.post(func(m *mail) { m.suspend = suspend }) }
 
 // Tick gives the task a turn for housekeeping. Call it every [eventtime.TickInterval].
 func (t *Task) Tick() { t.mailbox.post(func(m *mail) { m.tick = true }) }

@@ -4,8 +4,8 @@ import weirpb "github.com/weirstream/weir/api/proto"
 
 // phase says what a task may do. A task passes barriers in every phase but the first and the last two.
 //
-//	starting ─▶ held ─▶ loading ─▶ awaitingFirstCheckpoint ─▶ running ◀─▶ paused
-//	            any of those five ─▶ ending ─▶ stopped, or straight to stopped
+//	starting ─▶ held ─▶ loading ─▶ awaitingFirstCheckpoint ─▶ running ◀─▶ paused or suspended
+//	            any of those six ─▶ ending ─▶ stopped, or straight to stopped
 //
 // A task skips the phases that do not apply to it, so most go from starting to running.
 type phase int
@@ -23,6 +23,8 @@ const (
 	running
 	// paused is a source that reads nothing, because a sink has all the uncommitted output that it may keep.
 	paused
+	// suspended is a task that takes no input, because a sink of its worker has that much and no leader can pause the sources.
+	suspended
 	// ending is a task that has met the job's last barrier. It fires all its timers and runs its OnEnd hooks.
 	ending
 	// stopped is a task that has taken its last checkpoint. It reads, fires and emits nothing more, and only its commits go on.
@@ -30,7 +32,7 @@ const (
 )
 
 func (p phase) String() string {
-	return [...]string{"starting", "held", "loading", "awaiting the first checkpoint", "running", "paused", "ending", "stopped"}[p]
+	return [...]string{"starting", "held", "loading", "awaiting the first checkpoint", "running", "paused", "suspended", "ending", "stopped"}[p]
 }
 
 // waitsForTable reports whether a task's operators must emit nothing that a barrier would otherwise bring out.
@@ -92,6 +94,8 @@ func (l *lifecycle) update() {
 		l.phase = loading
 	case l.isSource && l.newRun && l.mail.completed == 0:
 		l.phase = awaitingFirstCheckpoint
+	case l.mail.suspend:
+		l.phase = suspended
 	case l.isSource && l.mail.pause:
 		l.phase = paused
 	default:

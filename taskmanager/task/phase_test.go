@@ -33,6 +33,8 @@ func (s *phaseStory) Play(verb string, args []string) string {
 		s.mail.completed++
 	case "pause", "resume":
 		s.mail.pause = verb == "pause"
+	case "suspend", "unsuspend":
+		s.mail.suspend = verb == "suspend"
 	case "table-ahead-loaded":
 		s.mail.tablesLoaded++
 	case "own-table-loaded":

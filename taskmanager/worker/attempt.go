@@ -145,6 +145,10 @@ func (a *Attempt) obey(command *weirpb.Command) {
 		for _, t := range a.tasks {
 			t.Pause(c.Pause)
 		}
+	case *weirpb.Command_Suspend:
+		for _, t := range a.tasks {
+			t.Suspend(c.Suspend)
+		}
 	case *weirpb.Command_Lost:
 		a.env.Copies.NoteLost(c.Lost.Names)
 	case *weirpb.Command_Complete:

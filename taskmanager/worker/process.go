@@ -107,7 +107,7 @@ func (p *Process) serve(ctx context.Context, plan func() (*task.Graph, error), c
 	}
 	mesh := network.Listen(listener, address, creds)
 	defer mesh.Close()
-	p.send(&weirpb.Event{Event: &weirpb.Event_Ready{Ready: &weirpb.Ready{Protocol: weirpb.Protocol, Plan: graph.Plan.Proto, Address: address}}})
+	p.send(&weirpb.Event{Event: &weirpb.Event_Ready{Ready: &weirpb.Ready{Protocol: weirpb.Protocol, Plan: graph.Plan.Proto, Address: address, CanSuspend: true}}})
 
 	var attempt *Attempt
 	var running sync.WaitGroup
