@@ -1387,6 +1387,7 @@ type Query struct {
 	//
 	//	*Query_Log_
 	//	*Query_Profile_
+	//	*Query_Erased_
 	Query         isQuery_Query `protobuf_oneof:"query"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1454,6 +1455,15 @@ func (x *Query) GetProfile() *Query_Profile {
 	return nil
 }
 
+func (x *Query) GetErased() *Query_Erased {
+	if x != nil {
+		if x, ok := x.Query.(*Query_Erased_); ok {
+			return x.Erased
+		}
+	}
+	return nil
+}
+
 type isQuery_Query interface {
 	isQuery_Query()
 }
@@ -1466,9 +1476,15 @@ type Query_Profile_ struct {
 	Profile *Query_Profile `protobuf:"bytes,3,opt,name=profile,proto3,oneof"`
 }
 
+type Query_Erased_ struct {
+	Erased *Query_Erased `protobuf:"bytes,110,opt,name=erased,proto3,oneof"`
+}
+
 func (*Query_Log_) isQuery_Query() {}
 
 func (*Query_Profile_) isQuery_Query() {}
+
+func (*Query_Erased_) isQuery_Query() {}
 
 type Answer struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1655,6 +1671,59 @@ func (x *Query_Profile) GetDuration() *durationpb.Duration {
 	return nil
 }
 
+// Erased is answered once the data folder holds nothing of a run but what has its present local name.
+type Query_Erased struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Run           string                 `protobuf:"bytes,1,opt,name=run,proto3" json:"run,omitempty"`
+	LocalName     string                 `protobuf:"bytes,2,opt,name=local_name,json=localName,proto3" json:"local_name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Query_Erased) Reset() {
+	*x = Query_Erased{}
+	mi := &file_weir_v1_control_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Query_Erased) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Query_Erased) ProtoMessage() {}
+
+func (x *Query_Erased) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_control_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Query_Erased.ProtoReflect.Descriptor instead.
+func (*Query_Erased) Descriptor() ([]byte, []int) {
+	return file_weir_v1_control_proto_rawDescGZIP(), []int{15, 2}
+}
+
+func (x *Query_Erased) GetRun() string {
+	if x != nil {
+		return x.Run
+	}
+	return ""
+}
+
+func (x *Query_Erased) GetLocalName() string {
+	if x != nil {
+		return x.LocalName
+	}
+	return ""
+}
+
 var File_weir_v1_control_proto protoreflect.FileDescriptor
 
 const file_weir_v1_control_proto_rawDesc = "" +
@@ -1755,18 +1824,23 @@ const file_weir_v1_control_proto_rawDesc = "" +
 	"\tLeftovers\x12\x16\n" +
 	"\x06folder\x18\x01 \x01(\tR\x06folder\x12\x1a\n" +
 	"\boperator\x18\x02 \x01(\tR\boperator\x12\x12\n" +
-	"\x04runs\x18\x03 \x03(\tR\x04runs\"\x9b\x02\n" +
+	"\x04runs\x18\x03 \x03(\tR\x04runs\"\x87\x03\n" +
 	"\x05Query\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12&\n" +
 	"\x03log\x18\x02 \x01(\v2\x12.weir.v1.Query.LogH\x00R\x03log\x122\n" +
-	"\aprofile\x18\x03 \x01(\v2\x16.weir.v1.Query.ProfileH\x00R\aprofile\x1a/\n" +
+	"\aprofile\x18\x03 \x01(\v2\x16.weir.v1.Query.ProfileH\x00R\aprofile\x12/\n" +
+	"\x06erased\x18n \x01(\v2\x15.weir.v1.Query.ErasedH\x00R\x06erased\x1a/\n" +
 	"\x03Log\x12\x10\n" +
 	"\x03run\x18\x01 \x01(\tR\x03run\x12\x16\n" +
 	"\x06cursor\x18\x02 \x01(\x03R\x06cursor\x1al\n" +
 	"\aProfile\x12\x16\n" +
 	"\x06worker\x18\x01 \x01(\x04R\x06worker\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x125\n" +
-	"\bduration\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\bdurationB\a\n" +
+	"\bduration\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\bduration\x1a9\n" +
+	"\x06Erased\x12\x10\n" +
+	"\x03run\x18\x01 \x01(\tR\x03run\x12\x1d\n" +
+	"\n" +
+	"local_name\x18\x02 \x01(\tR\tlocalNameB\a\n" +
 	"\x05query\"Z\n" +
 	"\x06Answer\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
@@ -1786,7 +1860,7 @@ func file_weir_v1_control_proto_rawDescGZIP() []byte {
 	return file_weir_v1_control_proto_rawDescData
 }
 
-var file_weir_v1_control_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_weir_v1_control_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_weir_v1_control_proto_goTypes = []any{
 	(*Report)(nil),              // 0: weir.v1.Report
 	(*Order)(nil),               // 1: weir.v1.Order
@@ -1807,54 +1881,56 @@ var file_weir_v1_control_proto_goTypes = []any{
 	(*Answer)(nil),              // 16: weir.v1.Answer
 	(*Query_Log)(nil),           // 17: weir.v1.Query.Log
 	(*Query_Profile)(nil),       // 18: weir.v1.Query.Profile
-	(*Event)(nil),               // 19: weir.v1.Event
-	(*MirrorReports)(nil),       // 20: weir.v1.MirrorReports
-	(*Command)(nil),             // 21: weir.v1.Command
-	(*MirrorOrders)(nil),        // 22: weir.v1.MirrorOrders
-	(*Location)(nil),            // 23: weir.v1.Location
-	(*Ready)(nil),               // 24: weir.v1.Ready
-	(*Barrier)(nil),             // 25: weir.v1.Barrier
-	(*Ack)(nil),                 // 26: weir.v1.Ack
-	(*Failure)(nil),             // 27: weir.v1.Failure
-	(*File)(nil),                // 28: weir.v1.File
-	(*durationpb.Duration)(nil), // 29: google.protobuf.Duration
+	(*Query_Erased)(nil),        // 19: weir.v1.Query.Erased
+	(*Event)(nil),               // 20: weir.v1.Event
+	(*MirrorReports)(nil),       // 21: weir.v1.MirrorReports
+	(*Command)(nil),             // 22: weir.v1.Command
+	(*MirrorOrders)(nil),        // 23: weir.v1.MirrorOrders
+	(*Location)(nil),            // 24: weir.v1.Location
+	(*Ready)(nil),               // 25: weir.v1.Ready
+	(*Barrier)(nil),             // 26: weir.v1.Barrier
+	(*Ack)(nil),                 // 27: weir.v1.Ack
+	(*Failure)(nil),             // 28: weir.v1.Failure
+	(*File)(nil),                // 29: weir.v1.File
+	(*durationpb.Duration)(nil), // 30: google.protobuf.Duration
 }
 var file_weir_v1_control_proto_depIdxs = []int32{
 	2,  // 0: weir.v1.Report.register:type_name -> weir.v1.Register
 	6,  // 1: weir.v1.Report.heartbeat:type_name -> weir.v1.Heartbeat
 	8,  // 2: weir.v1.Report.started:type_name -> weir.v1.Started
-	19, // 3: weir.v1.Report.event:type_name -> weir.v1.Event
+	20, // 3: weir.v1.Report.event:type_name -> weir.v1.Event
 	10, // 4: weir.v1.Report.exited:type_name -> weir.v1.Exited
 	11, // 5: weir.v1.Report.leaving:type_name -> weir.v1.Leaving
 	16, // 6: weir.v1.Report.answer:type_name -> weir.v1.Answer
 	4,  // 7: weir.v1.Report.survivor:type_name -> weir.v1.Survivor
-	20, // 8: weir.v1.Report.mirrors:type_name -> weir.v1.MirrorReports
+	21, // 8: weir.v1.Report.mirrors:type_name -> weir.v1.MirrorReports
 	3,  // 9: weir.v1.Order.welcome:type_name -> weir.v1.Welcome
 	6,  // 10: weir.v1.Order.heartbeat:type_name -> weir.v1.Heartbeat
 	7,  // 11: weir.v1.Order.start:type_name -> weir.v1.Start
-	21, // 12: weir.v1.Order.command:type_name -> weir.v1.Command
+	22, // 12: weir.v1.Order.command:type_name -> weir.v1.Command
 	9,  // 13: weir.v1.Order.stop:type_name -> weir.v1.Stop
 	12, // 14: weir.v1.Order.released:type_name -> weir.v1.Released
 	13, // 15: weir.v1.Order.runs:type_name -> weir.v1.Runs
 	15, // 16: weir.v1.Order.query:type_name -> weir.v1.Query
 	14, // 17: weir.v1.Order.leftovers:type_name -> weir.v1.Leftovers
 	5,  // 18: weir.v1.Order.adopt:type_name -> weir.v1.Adopt
-	22, // 19: weir.v1.Order.mirrors:type_name -> weir.v1.MirrorOrders
-	23, // 20: weir.v1.Survivor.storage:type_name -> weir.v1.Location
-	24, // 21: weir.v1.Survivor.ready:type_name -> weir.v1.Ready
-	25, // 22: weir.v1.Survivor.trigger:type_name -> weir.v1.Barrier
-	26, // 23: weir.v1.Survivor.acks:type_name -> weir.v1.Ack
-	27, // 24: weir.v1.Survivor.failure:type_name -> weir.v1.Failure
+	23, // 19: weir.v1.Order.mirrors:type_name -> weir.v1.MirrorOrders
+	24, // 20: weir.v1.Survivor.storage:type_name -> weir.v1.Location
+	25, // 21: weir.v1.Survivor.ready:type_name -> weir.v1.Ready
+	26, // 22: weir.v1.Survivor.trigger:type_name -> weir.v1.Barrier
+	27, // 23: weir.v1.Survivor.acks:type_name -> weir.v1.Ack
+	28, // 24: weir.v1.Survivor.failure:type_name -> weir.v1.Failure
 	10, // 25: weir.v1.Survivor.exited:type_name -> weir.v1.Exited
-	28, // 26: weir.v1.Start.binary:type_name -> weir.v1.File
+	29, // 26: weir.v1.Start.binary:type_name -> weir.v1.File
 	17, // 27: weir.v1.Query.log:type_name -> weir.v1.Query.Log
 	18, // 28: weir.v1.Query.profile:type_name -> weir.v1.Query.Profile
-	29, // 29: weir.v1.Query.Profile.duration:type_name -> google.protobuf.Duration
-	30, // [30:30] is the sub-list for method output_type
-	30, // [30:30] is the sub-list for method input_type
-	30, // [30:30] is the sub-list for extension type_name
-	30, // [30:30] is the sub-list for extension extendee
-	0,  // [0:30] is the sub-list for field type_name
+	19, // 29: weir.v1.Query.erased:type_name -> weir.v1.Query.Erased
+	30, // 30: weir.v1.Query.Profile.duration:type_name -> google.protobuf.Duration
+	31, // [31:31] is the sub-list for method output_type
+	31, // [31:31] is the sub-list for method input_type
+	31, // [31:31] is the sub-list for extension type_name
+	31, // [31:31] is the sub-list for extension extendee
+	0,  // [0:31] is the sub-list for field type_name
 }
 
 func init() { file_weir_v1_control_proto_init() }
@@ -1893,6 +1969,7 @@ func file_weir_v1_control_proto_init() {
 	file_weir_v1_control_proto_msgTypes[15].OneofWrappers = []any{
 		(*Query_Log_)(nil),
 		(*Query_Profile_)(nil),
+		(*Query_Erased_)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1900,7 +1977,7 @@ func file_weir_v1_control_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weir_v1_control_proto_rawDesc), len(file_weir_v1_control_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   19,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -907,6 +907,165 @@ func (x *UpgradeResponse) GetRewinds() []string {
 	return nil
 }
 
+type EditStateRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in SubmitRequest.
+	Id   string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Name string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	// The transfer that holds the Edit and its files, and the Edit's name within it.
+	Transfer string `protobuf:"bytes,3,opt,name=transfer,proto3" json:"transfer,omitempty"`
+	Edit     *File  `protobuf:"bytes,4,opt,name=edit,proto3" json:"edit,omitempty"`
+	// Whether the Edit erases a key.
+	Erases bool `protobuf:"varint,5,opt,name=erases,proto3" json:"erases,omitempty"`
+	// As in SavepointRequest.
+	Patience      *durationpb.Duration `protobuf:"bytes,6,opt,name=patience,proto3" json:"patience,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EditStateRequest) Reset() {
+	*x = EditStateRequest{}
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EditStateRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EditStateRequest) ProtoMessage() {}
+
+func (x *EditStateRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EditStateRequest.ProtoReflect.Descriptor instead.
+func (*EditStateRequest) Descriptor() ([]byte, []int) {
+	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *EditStateRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *EditStateRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *EditStateRequest) GetTransfer() string {
+	if x != nil {
+		return x.Transfer
+	}
+	return ""
+}
+
+func (x *EditStateRequest) GetEdit() *File {
+	if x != nil {
+		return x.Edit
+	}
+	return nil
+}
+
+func (x *EditStateRequest) GetErases() bool {
+	if x != nil {
+		return x.Erases
+	}
+	return false
+}
+
+func (x *EditStateRequest) GetPatience() *durationpb.Duration {
+	if x != nil {
+		return x.Patience
+	}
+	return nil
+}
+
+type EditStateResponse struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Report *EditReport            `protobuf:"bytes,1,opt,name=report,proto3" json:"report,omitempty"`
+	// The rest is set after an erasure. These are the URLs of the snapshots that may still hold the key.
+	Snapshots []string `protobuf:"bytes,2,rep,name=snapshots,proto3" json:"snapshots,omitempty"`
+	// The TaskManagers that have run the job and are down. Each deletes its files when it comes back.
+	AbsentTaskmanagers []string `protobuf:"bytes,3,rep,name=absent_taskmanagers,json=absentTaskmanagers,proto3" json:"absent_taskmanagers,omitempty"`
+	// Why a TaskManager that is up has not confirmed that its files are deleted, for each that has not.
+	Unconfirmed   []string `protobuf:"bytes,4,rep,name=unconfirmed,proto3" json:"unconfirmed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EditStateResponse) Reset() {
+	*x = EditStateResponse{}
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EditStateResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EditStateResponse) ProtoMessage() {}
+
+func (x *EditStateResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EditStateResponse.ProtoReflect.Descriptor instead.
+func (*EditStateResponse) Descriptor() ([]byte, []int) {
+	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *EditStateResponse) GetReport() *EditReport {
+	if x != nil {
+		return x.Report
+	}
+	return nil
+}
+
+func (x *EditStateResponse) GetSnapshots() []string {
+	if x != nil {
+		return x.Snapshots
+	}
+	return nil
+}
+
+func (x *EditStateResponse) GetAbsentTaskmanagers() []string {
+	if x != nil {
+		return x.AbsentTaskmanagers
+	}
+	return nil
+}
+
+func (x *EditStateResponse) GetUnconfirmed() []string {
+	if x != nil {
+		return x.Unconfirmed
+	}
+	return nil
+}
+
 type ResumeRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -920,7 +1079,7 @@ type ResumeRequest struct {
 
 func (x *ResumeRequest) Reset() {
 	*x = ResumeRequest{}
-	mi := &file_weir_v1_jobmanager_proto_msgTypes[12]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -932,7 +1091,7 @@ func (x *ResumeRequest) String() string {
 func (*ResumeRequest) ProtoMessage() {}
 
 func (x *ResumeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_jobmanager_proto_msgTypes[12]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -945,7 +1104,7 @@ func (x *ResumeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeRequest.ProtoReflect.Descriptor instead.
 func (*ResumeRequest) Descriptor() ([]byte, []int) {
-	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{12}
+	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ResumeRequest) GetName() string {
@@ -977,7 +1136,7 @@ type DeleteResponse struct {
 
 func (x *DeleteResponse) Reset() {
 	*x = DeleteResponse{}
-	mi := &file_weir_v1_jobmanager_proto_msgTypes[13]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -989,7 +1148,7 @@ func (x *DeleteResponse) String() string {
 func (*DeleteResponse) ProtoMessage() {}
 
 func (x *DeleteResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_jobmanager_proto_msgTypes[13]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1002,7 +1161,7 @@ func (x *DeleteResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteResponse.ProtoReflect.Descriptor instead.
 func (*DeleteResponse) Descriptor() ([]byte, []int) {
-	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{13}
+	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{15}
 }
 
 type GetClusterRequest struct {
@@ -1013,7 +1172,7 @@ type GetClusterRequest struct {
 
 func (x *GetClusterRequest) Reset() {
 	*x = GetClusterRequest{}
-	mi := &file_weir_v1_jobmanager_proto_msgTypes[14]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1025,7 +1184,7 @@ func (x *GetClusterRequest) String() string {
 func (*GetClusterRequest) ProtoMessage() {}
 
 func (x *GetClusterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_jobmanager_proto_msgTypes[14]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1038,7 +1197,7 @@ func (x *GetClusterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetClusterRequest.ProtoReflect.Descriptor instead.
 func (*GetClusterRequest) Descriptor() ([]byte, []int) {
-	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{14}
+	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{16}
 }
 
 type ListJobsRequest struct {
@@ -1049,7 +1208,7 @@ type ListJobsRequest struct {
 
 func (x *ListJobsRequest) Reset() {
 	*x = ListJobsRequest{}
-	mi := &file_weir_v1_jobmanager_proto_msgTypes[15]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1061,7 +1220,7 @@ func (x *ListJobsRequest) String() string {
 func (*ListJobsRequest) ProtoMessage() {}
 
 func (x *ListJobsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_jobmanager_proto_msgTypes[15]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1074,7 +1233,7 @@ func (x *ListJobsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListJobsRequest.ProtoReflect.Descriptor instead.
 func (*ListJobsRequest) Descriptor() ([]byte, []int) {
-	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{15}
+	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{17}
 }
 
 type ListJobsResponse struct {
@@ -1087,7 +1246,7 @@ type ListJobsResponse struct {
 
 func (x *ListJobsResponse) Reset() {
 	*x = ListJobsResponse{}
-	mi := &file_weir_v1_jobmanager_proto_msgTypes[16]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1099,7 +1258,7 @@ func (x *ListJobsResponse) String() string {
 func (*ListJobsResponse) ProtoMessage() {}
 
 func (x *ListJobsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_jobmanager_proto_msgTypes[16]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1112,7 +1271,7 @@ func (x *ListJobsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListJobsResponse.ProtoReflect.Descriptor instead.
 func (*ListJobsResponse) Descriptor() ([]byte, []int) {
-	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{16}
+	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ListJobsResponse) GetJobs() []*JobStatus {
@@ -1133,7 +1292,7 @@ type LogsRequest struct {
 
 func (x *LogsRequest) Reset() {
 	*x = LogsRequest{}
-	mi := &file_weir_v1_jobmanager_proto_msgTypes[17]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1145,7 +1304,7 @@ func (x *LogsRequest) String() string {
 func (*LogsRequest) ProtoMessage() {}
 
 func (x *LogsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_jobmanager_proto_msgTypes[17]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1158,7 +1317,7 @@ func (x *LogsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogsRequest.ProtoReflect.Descriptor instead.
 func (*LogsRequest) Descriptor() ([]byte, []int) {
-	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{17}
+	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *LogsRequest) GetName() string {
@@ -1184,7 +1343,7 @@ type LogsResponse struct {
 
 func (x *LogsResponse) Reset() {
 	*x = LogsResponse{}
-	mi := &file_weir_v1_jobmanager_proto_msgTypes[18]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1196,7 +1355,7 @@ func (x *LogsResponse) String() string {
 func (*LogsResponse) ProtoMessage() {}
 
 func (x *LogsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_jobmanager_proto_msgTypes[18]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1209,7 +1368,7 @@ func (x *LogsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogsResponse.ProtoReflect.Descriptor instead.
 func (*LogsResponse) Descriptor() ([]byte, []int) {
-	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{18}
+	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *LogsResponse) GetLogs() []*LogsResponse_Log {
@@ -1234,7 +1393,7 @@ type ProfileRequest struct {
 
 func (x *ProfileRequest) Reset() {
 	*x = ProfileRequest{}
-	mi := &file_weir_v1_jobmanager_proto_msgTypes[19]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1246,7 +1405,7 @@ func (x *ProfileRequest) String() string {
 func (*ProfileRequest) ProtoMessage() {}
 
 func (x *ProfileRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_jobmanager_proto_msgTypes[19]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1259,7 +1418,7 @@ func (x *ProfileRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProfileRequest.ProtoReflect.Descriptor instead.
 func (*ProfileRequest) Descriptor() ([]byte, []int) {
-	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{19}
+	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ProfileRequest) GetName() string {
@@ -1299,7 +1458,7 @@ type ProfileResponse struct {
 
 func (x *ProfileResponse) Reset() {
 	*x = ProfileResponse{}
-	mi := &file_weir_v1_jobmanager_proto_msgTypes[20]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1311,7 +1470,7 @@ func (x *ProfileResponse) String() string {
 func (*ProfileResponse) ProtoMessage() {}
 
 func (x *ProfileResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_jobmanager_proto_msgTypes[20]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1324,7 +1483,7 @@ func (x *ProfileResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProfileResponse.ProtoReflect.Descriptor instead.
 func (*ProfileResponse) Descriptor() ([]byte, []int) {
-	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{20}
+	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ProfileResponse) GetData() []byte {
@@ -1342,7 +1501,7 @@ type GetDashboardRequest struct {
 
 func (x *GetDashboardRequest) Reset() {
 	*x = GetDashboardRequest{}
-	mi := &file_weir_v1_jobmanager_proto_msgTypes[21]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1354,7 +1513,7 @@ func (x *GetDashboardRequest) String() string {
 func (*GetDashboardRequest) ProtoMessage() {}
 
 func (x *GetDashboardRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_jobmanager_proto_msgTypes[21]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1367,7 +1526,7 @@ func (x *GetDashboardRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetDashboardRequest.ProtoReflect.Descriptor instead.
 func (*GetDashboardRequest) Descriptor() ([]byte, []int) {
-	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{21}
+	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{23}
 }
 
 type Dashboard struct {
@@ -1384,7 +1543,7 @@ type Dashboard struct {
 
 func (x *Dashboard) Reset() {
 	*x = Dashboard{}
-	mi := &file_weir_v1_jobmanager_proto_msgTypes[22]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1396,7 +1555,7 @@ func (x *Dashboard) String() string {
 func (*Dashboard) ProtoMessage() {}
 
 func (x *Dashboard) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_jobmanager_proto_msgTypes[22]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1409,7 +1568,7 @@ func (x *Dashboard) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Dashboard.ProtoReflect.Descriptor instead.
 func (*Dashboard) Descriptor() ([]byte, []int) {
-	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{22}
+	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Dashboard) GetUrl() string {
@@ -1451,7 +1610,7 @@ type UpgradeResponse_StateChange struct {
 
 func (x *UpgradeResponse_StateChange) Reset() {
 	*x = UpgradeResponse_StateChange{}
-	mi := &file_weir_v1_jobmanager_proto_msgTypes[23]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1463,7 +1622,7 @@ func (x *UpgradeResponse_StateChange) String() string {
 func (*UpgradeResponse_StateChange) ProtoMessage() {}
 
 func (x *UpgradeResponse_StateChange) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_jobmanager_proto_msgTypes[23]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1531,7 +1690,7 @@ type LogsResponse_Log struct {
 
 func (x *LogsResponse_Log) Reset() {
 	*x = LogsResponse_Log{}
-	mi := &file_weir_v1_jobmanager_proto_msgTypes[25]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1543,7 +1702,7 @@ func (x *LogsResponse_Log) String() string {
 func (*LogsResponse_Log) ProtoMessage() {}
 
 func (x *LogsResponse_Log) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_jobmanager_proto_msgTypes[25]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1556,7 +1715,7 @@ func (x *LogsResponse_Log) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogsResponse_Log.ProtoReflect.Descriptor instead.
 func (*LogsResponse_Log) Descriptor() ([]byte, []int) {
-	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{18, 0}
+	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{20, 0}
 }
 
 func (x *LogsResponse_Log) GetTaskmanager() string {
@@ -1577,7 +1736,7 @@ var File_weir_v1_jobmanager_proto protoreflect.FileDescriptor
 
 const file_weir_v1_jobmanager_proto_rawDesc = "" +
 	"\n" +
-	"\x18weir/v1/jobmanager.proto\x12\aweir.v1\x1a\x15weir/v1/control.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x13weir/v1/reads.proto\x1a\x16weir/v1/snapshot.proto\x1a\x14weir/v1/status.proto\x1a\x14weir/v1/worker.proto\"#\n" +
+	"\x18weir/v1/jobmanager.proto\x12\aweir.v1\x1a\x15weir/v1/control.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x13weir/v1/reads.proto\x1a\x12weir/v1/edit.proto\x1a\x16weir/v1/snapshot.proto\x1a\x14weir/v1/status.proto\x1a\x14weir/v1/worker.proto\"#\n" +
 	"\tNotLeader\x12\x16\n" +
 	"\x06leader\x18\x01 \x01(\tR\x06leader\"1\n" +
 	"\x13OpenTransferRequest\x12\x1a\n" +
@@ -1654,7 +1813,19 @@ const file_weir_v1_jobmanager_proto_rawDesc = "" +
 	"\x12ACTION_UNSPECIFIED\x10\x00\x12\f\n" +
 	"\bUPGRADED\x10\x01\x12\r\n" +
 	"\tINSTALLED\x10\x02\x12\r\n" +
-	"\tUNCHANGED\x10\x03\"G\n" +
+	"\tUNCHANGED\x10\x03\"\xc4\x01\n" +
+	"\x10EditStateRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1a\n" +
+	"\btransfer\x18\x03 \x01(\tR\btransfer\x12!\n" +
+	"\x04edit\x18\x04 \x01(\v2\r.weir.v1.FileR\x04edit\x12\x16\n" +
+	"\x06erases\x18\x05 \x01(\bR\x06erases\x125\n" +
+	"\bpatience\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\bpatience\"\xb1\x01\n" +
+	"\x11EditStateResponse\x12+\n" +
+	"\x06report\x18\x01 \x01(\v2\x13.weir.v1.EditReportR\x06report\x12\x1c\n" +
+	"\tsnapshots\x18\x02 \x03(\tR\tsnapshots\x12/\n" +
+	"\x13absent_taskmanagers\x18\x03 \x03(\tR\x12absentTaskmanagers\x12 \n" +
+	"\vunconfirmed\x18\x04 \x03(\tR\vunconfirmed\"G\n" +
 	"\rResumeRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04skip\x18\x02 \x03(\tR\x04skip\x12\x0e\n" +
@@ -1686,7 +1857,7 @@ const file_weir_v1_jobmanager_proto_rawDesc = "" +
 	"\tDashboard\x12\x10\n" +
 	"\x03url\x18\x01 \x01(\tR\x03url\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\tR\x05token\x12#\n" +
-	"\rmetrics_token\x18\x03 \x01(\tR\fmetricsToken2\xfe\b\n" +
+	"\rmetrics_token\x18\x03 \x01(\tR\fmetricsToken2\xc2\t\n" +
 	"\n" +
 	"JobManager\x12.\n" +
 	"\aControl\x12\x0f.weir.v1.Report\x1a\x0e.weir.v1.Order(\x010\x01\x12?\n" +
@@ -1695,7 +1866,8 @@ const file_weir_v1_jobmanager_proto_rawDesc = "" +
 	"\x06Submit\x12\x16.weir.v1.SubmitRequest\x1a\x12.weir.v1.JobStatus\x12B\n" +
 	"\tSavepoint\x12\x19.weir.v1.SavepointRequest\x1a\x1a.weir.v1.SavepointResponse\x126\n" +
 	"\aRescale\x12\x17.weir.v1.RescaleRequest\x1a\x12.weir.v1.JobStatus\x12<\n" +
-	"\aUpgrade\x12\x17.weir.v1.UpgradeRequest\x1a\x18.weir.v1.UpgradeResponse\x121\n" +
+	"\aUpgrade\x12\x17.weir.v1.UpgradeRequest\x1a\x18.weir.v1.UpgradeResponse\x12B\n" +
+	"\tEditState\x12\x19.weir.v1.EditStateRequest\x1a\x1a.weir.v1.EditStateResponse\x121\n" +
 	"\x06Cancel\x12\x13.weir.v1.JobRequest\x1a\x12.weir.v1.JobStatus\x124\n" +
 	"\x06Resume\x12\x16.weir.v1.ResumeRequest\x1a\x12.weir.v1.JobStatus\x126\n" +
 	"\x06Delete\x12\x13.weir.v1.JobRequest\x1a\x17.weir.v1.DeleteResponse\x12@\n" +
@@ -1723,7 +1895,7 @@ func file_weir_v1_jobmanager_proto_rawDescGZIP() []byte {
 }
 
 var file_weir_v1_jobmanager_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_weir_v1_jobmanager_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
+var file_weir_v1_jobmanager_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
 var file_weir_v1_jobmanager_proto_goTypes = []any{
 	(UpgradeResponse_Action)(0),         // 0: weir.v1.UpgradeResponse.Action
 	(*NotLeader)(nil),                   // 1: weir.v1.NotLeader
@@ -1738,98 +1910,106 @@ var file_weir_v1_jobmanager_proto_goTypes = []any{
 	(*RescaleRequest)(nil),              // 10: weir.v1.RescaleRequest
 	(*UpgradeRequest)(nil),              // 11: weir.v1.UpgradeRequest
 	(*UpgradeResponse)(nil),             // 12: weir.v1.UpgradeResponse
-	(*ResumeRequest)(nil),               // 13: weir.v1.ResumeRequest
-	(*DeleteResponse)(nil),              // 14: weir.v1.DeleteResponse
-	(*GetClusterRequest)(nil),           // 15: weir.v1.GetClusterRequest
-	(*ListJobsRequest)(nil),             // 16: weir.v1.ListJobsRequest
-	(*ListJobsResponse)(nil),            // 17: weir.v1.ListJobsResponse
-	(*LogsRequest)(nil),                 // 18: weir.v1.LogsRequest
-	(*LogsResponse)(nil),                // 19: weir.v1.LogsResponse
-	(*ProfileRequest)(nil),              // 20: weir.v1.ProfileRequest
-	(*ProfileResponse)(nil),             // 21: weir.v1.ProfileResponse
-	(*GetDashboardRequest)(nil),         // 22: weir.v1.GetDashboardRequest
-	(*Dashboard)(nil),                   // 23: weir.v1.Dashboard
-	(*UpgradeResponse_StateChange)(nil), // 24: weir.v1.UpgradeResponse.StateChange
-	nil,                                 // 25: weir.v1.LogsRequest.CursorsEntry
-	(*LogsResponse_Log)(nil),            // 26: weir.v1.LogsResponse.Log
-	(*File)(nil),                        // 27: weir.v1.File
-	(Backend)(0),                        // 28: weir.v1.Backend
-	(*durationpb.Duration)(nil),         // 29: google.protobuf.Duration
-	(*Location)(nil),                    // 30: weir.v1.Location
-	(*timestamppb.Timestamp)(nil),       // 31: google.protobuf.Timestamp
-	(*JobStatus)(nil),                   // 32: weir.v1.JobStatus
-	(*Answer)(nil),                      // 33: weir.v1.Answer
-	(*Report)(nil),                      // 34: weir.v1.Report
-	(*ReadStateRequest)(nil),            // 35: weir.v1.ReadStateRequest
-	(*IssueReadTokenRequest)(nil),       // 36: weir.v1.IssueReadTokenRequest
-	(*Order)(nil),                       // 37: weir.v1.Order
-	(*ClusterStatus)(nil),               // 38: weir.v1.ClusterStatus
-	(*ReadStateResponse)(nil),           // 39: weir.v1.ReadStateResponse
-	(*ReadToken)(nil),                   // 40: weir.v1.ReadToken
+	(*EditStateRequest)(nil),            // 13: weir.v1.EditStateRequest
+	(*EditStateResponse)(nil),           // 14: weir.v1.EditStateResponse
+	(*ResumeRequest)(nil),               // 15: weir.v1.ResumeRequest
+	(*DeleteResponse)(nil),              // 16: weir.v1.DeleteResponse
+	(*GetClusterRequest)(nil),           // 17: weir.v1.GetClusterRequest
+	(*ListJobsRequest)(nil),             // 18: weir.v1.ListJobsRequest
+	(*ListJobsResponse)(nil),            // 19: weir.v1.ListJobsResponse
+	(*LogsRequest)(nil),                 // 20: weir.v1.LogsRequest
+	(*LogsResponse)(nil),                // 21: weir.v1.LogsResponse
+	(*ProfileRequest)(nil),              // 22: weir.v1.ProfileRequest
+	(*ProfileResponse)(nil),             // 23: weir.v1.ProfileResponse
+	(*GetDashboardRequest)(nil),         // 24: weir.v1.GetDashboardRequest
+	(*Dashboard)(nil),                   // 25: weir.v1.Dashboard
+	(*UpgradeResponse_StateChange)(nil), // 26: weir.v1.UpgradeResponse.StateChange
+	nil,                                 // 27: weir.v1.LogsRequest.CursorsEntry
+	(*LogsResponse_Log)(nil),            // 28: weir.v1.LogsResponse.Log
+	(*File)(nil),                        // 29: weir.v1.File
+	(Backend)(0),                        // 30: weir.v1.Backend
+	(*durationpb.Duration)(nil),         // 31: google.protobuf.Duration
+	(*Location)(nil),                    // 32: weir.v1.Location
+	(*timestamppb.Timestamp)(nil),       // 33: google.protobuf.Timestamp
+	(*EditReport)(nil),                  // 34: weir.v1.EditReport
+	(*JobStatus)(nil),                   // 35: weir.v1.JobStatus
+	(*Answer)(nil),                      // 36: weir.v1.Answer
+	(*Report)(nil),                      // 37: weir.v1.Report
+	(*ReadStateRequest)(nil),            // 38: weir.v1.ReadStateRequest
+	(*IssueReadTokenRequest)(nil),       // 39: weir.v1.IssueReadTokenRequest
+	(*Order)(nil),                       // 40: weir.v1.Order
+	(*ClusterStatus)(nil),               // 41: weir.v1.ClusterStatus
+	(*ReadStateResponse)(nil),           // 42: weir.v1.ReadStateResponse
+	(*ReadToken)(nil),                   // 43: weir.v1.ReadToken
 }
 var file_weir_v1_jobmanager_proto_depIdxs = []int32{
-	27, // 0: weir.v1.Program.binary:type_name -> weir.v1.File
+	29, // 0: weir.v1.Program.binary:type_name -> weir.v1.File
 	5,  // 1: weir.v1.SubmitRequest.program:type_name -> weir.v1.Program
-	28, // 2: weir.v1.SubmitRequest.backend:type_name -> weir.v1.Backend
-	29, // 3: weir.v1.SubmitRequest.checkpoint_interval:type_name -> google.protobuf.Duration
-	30, // 4: weir.v1.SubmitRequest.from:type_name -> weir.v1.Location
-	31, // 5: weir.v1.SubmitRequest.rewind_time:type_name -> google.protobuf.Timestamp
-	30, // 6: weir.v1.SavepointRequest.to:type_name -> weir.v1.Location
-	29, // 7: weir.v1.SavepointRequest.patience:type_name -> google.protobuf.Duration
-	27, // 8: weir.v1.SavepointResponse.manifest:type_name -> weir.v1.File
-	29, // 9: weir.v1.RescaleRequest.patience:type_name -> google.protobuf.Duration
+	30, // 2: weir.v1.SubmitRequest.backend:type_name -> weir.v1.Backend
+	31, // 3: weir.v1.SubmitRequest.checkpoint_interval:type_name -> google.protobuf.Duration
+	32, // 4: weir.v1.SubmitRequest.from:type_name -> weir.v1.Location
+	33, // 5: weir.v1.SubmitRequest.rewind_time:type_name -> google.protobuf.Timestamp
+	32, // 6: weir.v1.SavepointRequest.to:type_name -> weir.v1.Location
+	31, // 7: weir.v1.SavepointRequest.patience:type_name -> google.protobuf.Duration
+	29, // 8: weir.v1.SavepointResponse.manifest:type_name -> weir.v1.File
+	31, // 9: weir.v1.RescaleRequest.patience:type_name -> google.protobuf.Duration
 	7,  // 10: weir.v1.UpgradeRequest.job:type_name -> weir.v1.SubmitRequest
-	29, // 11: weir.v1.UpgradeRequest.patience:type_name -> google.protobuf.Duration
+	31, // 11: weir.v1.UpgradeRequest.patience:type_name -> google.protobuf.Duration
 	0,  // 12: weir.v1.UpgradeResponse.action:type_name -> weir.v1.UpgradeResponse.Action
-	24, // 13: weir.v1.UpgradeResponse.states:type_name -> weir.v1.UpgradeResponse.StateChange
-	32, // 14: weir.v1.ListJobsResponse.jobs:type_name -> weir.v1.JobStatus
-	25, // 15: weir.v1.LogsRequest.cursors:type_name -> weir.v1.LogsRequest.CursorsEntry
-	26, // 16: weir.v1.LogsResponse.logs:type_name -> weir.v1.LogsResponse.Log
-	29, // 17: weir.v1.ProfileRequest.duration:type_name -> google.protobuf.Duration
-	33, // 18: weir.v1.LogsResponse.Log.answer:type_name -> weir.v1.Answer
-	34, // 19: weir.v1.JobManager.Control:input_type -> weir.v1.Report
-	2,  // 20: weir.v1.JobManager.OpenTransfer:input_type -> weir.v1.OpenTransferRequest
-	3,  // 21: weir.v1.JobManager.CloseTransfer:input_type -> weir.v1.Transfer
-	7,  // 22: weir.v1.JobManager.Submit:input_type -> weir.v1.SubmitRequest
-	8,  // 23: weir.v1.JobManager.Savepoint:input_type -> weir.v1.SavepointRequest
-	10, // 24: weir.v1.JobManager.Rescale:input_type -> weir.v1.RescaleRequest
-	11, // 25: weir.v1.JobManager.Upgrade:input_type -> weir.v1.UpgradeRequest
-	6,  // 26: weir.v1.JobManager.Cancel:input_type -> weir.v1.JobRequest
-	13, // 27: weir.v1.JobManager.Resume:input_type -> weir.v1.ResumeRequest
-	6,  // 28: weir.v1.JobManager.Delete:input_type -> weir.v1.JobRequest
-	15, // 29: weir.v1.JobManager.GetCluster:input_type -> weir.v1.GetClusterRequest
-	16, // 30: weir.v1.JobManager.ListJobs:input_type -> weir.v1.ListJobsRequest
-	6,  // 31: weir.v1.JobManager.GetJob:input_type -> weir.v1.JobRequest
-	6,  // 32: weir.v1.JobManager.WatchJob:input_type -> weir.v1.JobRequest
-	18, // 33: weir.v1.JobManager.Logs:input_type -> weir.v1.LogsRequest
-	20, // 34: weir.v1.JobManager.Profile:input_type -> weir.v1.ProfileRequest
-	22, // 35: weir.v1.JobManager.GetDashboard:input_type -> weir.v1.GetDashboardRequest
-	35, // 36: weir.v1.JobManager.ReadState:input_type -> weir.v1.ReadStateRequest
-	36, // 37: weir.v1.JobManager.IssueReadToken:input_type -> weir.v1.IssueReadTokenRequest
-	37, // 38: weir.v1.JobManager.Control:output_type -> weir.v1.Order
-	3,  // 39: weir.v1.JobManager.OpenTransfer:output_type -> weir.v1.Transfer
-	4,  // 40: weir.v1.JobManager.CloseTransfer:output_type -> weir.v1.CloseTransferResponse
-	32, // 41: weir.v1.JobManager.Submit:output_type -> weir.v1.JobStatus
-	9,  // 42: weir.v1.JobManager.Savepoint:output_type -> weir.v1.SavepointResponse
-	32, // 43: weir.v1.JobManager.Rescale:output_type -> weir.v1.JobStatus
-	12, // 44: weir.v1.JobManager.Upgrade:output_type -> weir.v1.UpgradeResponse
-	32, // 45: weir.v1.JobManager.Cancel:output_type -> weir.v1.JobStatus
-	32, // 46: weir.v1.JobManager.Resume:output_type -> weir.v1.JobStatus
-	14, // 47: weir.v1.JobManager.Delete:output_type -> weir.v1.DeleteResponse
-	38, // 48: weir.v1.JobManager.GetCluster:output_type -> weir.v1.ClusterStatus
-	17, // 49: weir.v1.JobManager.ListJobs:output_type -> weir.v1.ListJobsResponse
-	32, // 50: weir.v1.JobManager.GetJob:output_type -> weir.v1.JobStatus
-	32, // 51: weir.v1.JobManager.WatchJob:output_type -> weir.v1.JobStatus
-	19, // 52: weir.v1.JobManager.Logs:output_type -> weir.v1.LogsResponse
-	21, // 53: weir.v1.JobManager.Profile:output_type -> weir.v1.ProfileResponse
-	23, // 54: weir.v1.JobManager.GetDashboard:output_type -> weir.v1.Dashboard
-	39, // 55: weir.v1.JobManager.ReadState:output_type -> weir.v1.ReadStateResponse
-	40, // 56: weir.v1.JobManager.IssueReadToken:output_type -> weir.v1.ReadToken
-	38, // [38:57] is the sub-list for method output_type
-	19, // [19:38] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	26, // 13: weir.v1.UpgradeResponse.states:type_name -> weir.v1.UpgradeResponse.StateChange
+	29, // 14: weir.v1.EditStateRequest.edit:type_name -> weir.v1.File
+	31, // 15: weir.v1.EditStateRequest.patience:type_name -> google.protobuf.Duration
+	34, // 16: weir.v1.EditStateResponse.report:type_name -> weir.v1.EditReport
+	35, // 17: weir.v1.ListJobsResponse.jobs:type_name -> weir.v1.JobStatus
+	27, // 18: weir.v1.LogsRequest.cursors:type_name -> weir.v1.LogsRequest.CursorsEntry
+	28, // 19: weir.v1.LogsResponse.logs:type_name -> weir.v1.LogsResponse.Log
+	31, // 20: weir.v1.ProfileRequest.duration:type_name -> google.protobuf.Duration
+	36, // 21: weir.v1.LogsResponse.Log.answer:type_name -> weir.v1.Answer
+	37, // 22: weir.v1.JobManager.Control:input_type -> weir.v1.Report
+	2,  // 23: weir.v1.JobManager.OpenTransfer:input_type -> weir.v1.OpenTransferRequest
+	3,  // 24: weir.v1.JobManager.CloseTransfer:input_type -> weir.v1.Transfer
+	7,  // 25: weir.v1.JobManager.Submit:input_type -> weir.v1.SubmitRequest
+	8,  // 26: weir.v1.JobManager.Savepoint:input_type -> weir.v1.SavepointRequest
+	10, // 27: weir.v1.JobManager.Rescale:input_type -> weir.v1.RescaleRequest
+	11, // 28: weir.v1.JobManager.Upgrade:input_type -> weir.v1.UpgradeRequest
+	13, // 29: weir.v1.JobManager.EditState:input_type -> weir.v1.EditStateRequest
+	6,  // 30: weir.v1.JobManager.Cancel:input_type -> weir.v1.JobRequest
+	15, // 31: weir.v1.JobManager.Resume:input_type -> weir.v1.ResumeRequest
+	6,  // 32: weir.v1.JobManager.Delete:input_type -> weir.v1.JobRequest
+	17, // 33: weir.v1.JobManager.GetCluster:input_type -> weir.v1.GetClusterRequest
+	18, // 34: weir.v1.JobManager.ListJobs:input_type -> weir.v1.ListJobsRequest
+	6,  // 35: weir.v1.JobManager.GetJob:input_type -> weir.v1.JobRequest
+	6,  // 36: weir.v1.JobManager.WatchJob:input_type -> weir.v1.JobRequest
+	20, // 37: weir.v1.JobManager.Logs:input_type -> weir.v1.LogsRequest
+	22, // 38: weir.v1.JobManager.Profile:input_type -> weir.v1.ProfileRequest
+	24, // 39: weir.v1.JobManager.GetDashboard:input_type -> weir.v1.GetDashboardRequest
+	38, // 40: weir.v1.JobManager.ReadState:input_type -> weir.v1.ReadStateRequest
+	39, // 41: weir.v1.JobManager.IssueReadToken:input_type -> weir.v1.IssueReadTokenRequest
+	40, // 42: weir.v1.JobManager.Control:output_type -> weir.v1.Order
+	3,  // 43: weir.v1.JobManager.OpenTransfer:output_type -> weir.v1.Transfer
+	4,  // 44: weir.v1.JobManager.CloseTransfer:output_type -> weir.v1.CloseTransferResponse
+	35, // 45: weir.v1.JobManager.Submit:output_type -> weir.v1.JobStatus
+	9,  // 46: weir.v1.JobManager.Savepoint:output_type -> weir.v1.SavepointResponse
+	35, // 47: weir.v1.JobManager.Rescale:output_type -> weir.v1.JobStatus
+	12, // 48: weir.v1.JobManager.Upgrade:output_type -> weir.v1.UpgradeResponse
+	14, // 49: weir.v1.JobManager.EditState:output_type -> weir.v1.EditStateResponse
+	35, // 50: weir.v1.JobManager.Cancel:output_type -> weir.v1.JobStatus
+	35, // 51: weir.v1.JobManager.Resume:output_type -> weir.v1.JobStatus
+	16, // 52: weir.v1.JobManager.Delete:output_type -> weir.v1.DeleteResponse
+	41, // 53: weir.v1.JobManager.GetCluster:output_type -> weir.v1.ClusterStatus
+	19, // 54: weir.v1.JobManager.ListJobs:output_type -> weir.v1.ListJobsResponse
+	35, // 55: weir.v1.JobManager.GetJob:output_type -> weir.v1.JobStatus
+	35, // 56: weir.v1.JobManager.WatchJob:output_type -> weir.v1.JobStatus
+	21, // 57: weir.v1.JobManager.Logs:output_type -> weir.v1.LogsResponse
+	23, // 58: weir.v1.JobManager.Profile:output_type -> weir.v1.ProfileResponse
+	25, // 59: weir.v1.JobManager.GetDashboard:output_type -> weir.v1.Dashboard
+	42, // 60: weir.v1.JobManager.ReadState:output_type -> weir.v1.ReadStateResponse
+	43, // 61: weir.v1.JobManager.IssueReadToken:output_type -> weir.v1.ReadToken
+	42, // [42:62] is the sub-list for method output_type
+	22, // [22:42] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_weir_v1_jobmanager_proto_init() }
@@ -1839,6 +2019,7 @@ func file_weir_v1_jobmanager_proto_init() {
 	}
 	file_weir_v1_control_proto_init()
 	file_weir_v1_reads_proto_init()
+	file_weir_v1_edit_proto_init()
 	file_weir_v1_snapshot_proto_init()
 	file_weir_v1_status_proto_init()
 	file_weir_v1_worker_proto_init()
@@ -1850,7 +2031,7 @@ func file_weir_v1_jobmanager_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weir_v1_jobmanager_proto_rawDesc), len(file_weir_v1_jobmanager_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   26,
+			NumMessages:   28,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -34,6 +34,7 @@ const (
 	JobManager_Savepoint_FullMethodName      = "/weir.v1.JobManager/Savepoint"
 	JobManager_Rescale_FullMethodName        = "/weir.v1.JobManager/Rescale"
 	JobManager_Upgrade_FullMethodName        = "/weir.v1.JobManager/Upgrade"
+	JobManager_EditState_FullMethodName      = "/weir.v1.JobManager/EditState"
 	JobManager_Cancel_FullMethodName         = "/weir.v1.JobManager/Cancel"
 	JobManager_Resume_FullMethodName         = "/weir.v1.JobManager/Resume"
 	JobManager_Delete_FullMethodName         = "/weir.v1.JobManager/Delete"
@@ -72,6 +73,9 @@ type JobManagerClient interface {
 	// Upgrade returns when the new version has passed its trial. It fails with
 	// ABORTED if the old version came back.
 	Upgrade(ctx context.Context, in *UpgradeRequest, opts ...grpc.CallOption) (*UpgradeResponse, error)
+	// EditState applies an Edit to a job at one checkpoint, and returns once that is recorded. After an
+	// erasure it also waits until the earlier checkpoints and the TaskManagers' files are deleted.
+	EditState(ctx context.Context, in *EditStateRequest, opts ...grpc.CallOption) (*EditStateResponse, error)
 	// Cancel ends a job at once, and keeps its checkpoints. A failed job becomes
 	// canceled, and one that has ended otherwise stays as it is.
 	Cancel(ctx context.Context, in *JobRequest, opts ...grpc.CallOption) (*JobStatus, error)
@@ -174,6 +178,16 @@ func (c *jobManagerClient) Upgrade(ctx context.Context, in *UpgradeRequest, opts
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(UpgradeResponse)
 	err := c.cc.Invoke(ctx, JobManager_Upgrade_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *jobManagerClient) EditState(ctx context.Context, in *EditStateRequest, opts ...grpc.CallOption) (*EditStateResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(EditStateResponse)
+	err := c.cc.Invoke(ctx, JobManager_EditState_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -333,6 +347,9 @@ type JobManagerServer interface {
 	// Upgrade returns when the new version has passed its trial. It fails with
 	// ABORTED if the old version came back.
 	Upgrade(context.Context, *UpgradeRequest) (*UpgradeResponse, error)
+	// EditState applies an Edit to a job at one checkpoint, and returns once that is recorded. After an
+	// erasure it also waits until the earlier checkpoints and the TaskManagers' files are deleted.
+	EditState(context.Context, *EditStateRequest) (*EditStateResponse, error)
 	// Cancel ends a job at once, and keeps its checkpoints. A failed job becomes
 	// canceled, and one that has ended otherwise stays as it is.
 	Cancel(context.Context, *JobRequest) (*JobStatus, error)
@@ -388,6 +405,9 @@ func (UnimplementedJobManagerServer) Rescale(context.Context, *RescaleRequest) (
 }
 func (UnimplementedJobManagerServer) Upgrade(context.Context, *UpgradeRequest) (*UpgradeResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Upgrade not implemented")
+}
+func (UnimplementedJobManagerServer) EditState(context.Context, *EditStateRequest) (*EditStateResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method EditState not implemented")
 }
 func (UnimplementedJobManagerServer) Cancel(context.Context, *JobRequest) (*JobStatus, error) {
 	return nil, status.Error(codes.Unimplemented, "method Cancel not implemented")
@@ -557,6 +577,24 @@ func _JobManager_Upgrade_Handler(srv interface{}, ctx context.Context, dec func(
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(JobManagerServer).Upgrade(ctx, req.(*UpgradeRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _JobManager_EditState_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(EditStateRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(JobManagerServer).EditState(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: JobManager_EditState_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(JobManagerServer).EditState(ctx, req.(*EditStateRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -800,6 +838,10 @@ var JobManager_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Upgrade",
 			Handler:    _JobManager_Upgrade_Handler,
+		},
+		{
+			MethodName: "EditState",
+			Handler:    _JobManager_EditState_Handler,
 		},
 		{
 			MethodName: "Cancel",

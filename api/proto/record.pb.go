@@ -59,7 +59,9 @@ type JobRecord struct {
 	Retained             []*Completed `protobuf:"bytes,15,rep,name=retained,proto3" json:"retained,omitempty"`
 	CheckpointsCompleted uint64       `protobuf:"varint,16,opt,name=checkpoints_completed,json=checkpointsCompleted,proto3" json:"checkpoints_completed,omitempty"`
 	// All output up to this checkpoint is committed. More may be.
-	Committed     uint64      `protobuf:"varint,26,opt,name=committed,proto3" json:"committed,omitempty"`
+	Committed uint64 `protobuf:"varint,26,opt,name=committed,proto3" json:"committed,omitempty"`
+	// The checkpoint that the latest erasure of a key made. Nothing from before it may be kept.
+	ErasedAt      uint64      `protobuf:"varint,110,opt,name=erased_at,json=erasedAt,proto3" json:"erased_at,omitempty"`
 	Failures      []*Incident `protobuf:"bytes,17,rep,name=failures,proto3" json:"failures,omitempty"`
 	FailuresTotal uint64      `protobuf:"varint,18,opt,name=failures_total,json=failuresTotal,proto3" json:"failures_total,omitempty"`
 	// The failures since the last checkpoint, and those of them that were the job's own.
@@ -246,6 +248,13 @@ func (x *JobRecord) GetCheckpointsCompleted() uint64 {
 func (x *JobRecord) GetCommitted() uint64 {
 	if x != nil {
 		return x.Committed
+	}
+	return 0
+}
+
+func (x *JobRecord) GetErasedAt() uint64 {
+	if x != nil {
+		return x.ErasedAt
 	}
 	return 0
 }
@@ -518,6 +527,7 @@ type Operation struct {
 	//	*Operation_Savepoint_
 	//	*Operation_Upgrade_
 	//	*Operation_Trial_
+	//	*Operation_Edit_
 	Step          isOperation_Step `protobuf_oneof:"step"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -594,6 +604,15 @@ func (x *Operation) GetTrial() *Operation_Trial {
 	return nil
 }
 
+func (x *Operation) GetEdit() *Operation_Edit {
+	if x != nil {
+		if x, ok := x.Step.(*Operation_Edit_); ok {
+			return x.Edit
+		}
+	}
+	return nil
+}
+
 type isOperation_Step interface {
 	isOperation_Step()
 }
@@ -610,20 +629,27 @@ type Operation_Trial_ struct {
 	Trial *Operation_Trial `protobuf:"bytes,4,opt,name=trial,proto3,oneof"`
 }
 
+type Operation_Edit_ struct {
+	Edit *Operation_Edit `protobuf:"bytes,110,opt,name=edit,proto3,oneof"`
+}
+
 func (*Operation_Savepoint_) isOperation_Step() {}
 
 func (*Operation_Upgrade_) isOperation_Step() {}
 
 func (*Operation_Trial_) isOperation_Step() {}
 
+func (*Operation_Edit_) isOperation_Step() {}
+
 // Outcome is how an operation ended.
 type Outcome struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
 	// Empty if it succeeded.
-	Error         string    `protobuf:"bytes,2,opt,name=error,proto3" json:"error,omitempty"`
-	Savepoint     *Location `protobuf:"bytes,3,opt,name=savepoint,proto3" json:"savepoint,omitempty"`
-	Manifest      *File     `protobuf:"bytes,4,opt,name=manifest,proto3" json:"manifest,omitempty"`
+	Error         string      `protobuf:"bytes,2,opt,name=error,proto3" json:"error,omitempty"`
+	Savepoint     *Location   `protobuf:"bytes,3,opt,name=savepoint,proto3" json:"savepoint,omitempty"`
+	Manifest      *File       `protobuf:"bytes,4,opt,name=manifest,proto3" json:"manifest,omitempty"`
+	Report        *EditReport `protobuf:"bytes,110,opt,name=report,proto3" json:"report,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -682,6 +708,13 @@ func (x *Outcome) GetSavepoint() *Location {
 func (x *Outcome) GetManifest() *File {
 	if x != nil {
 		return x.Manifest
+	}
+	return nil
+}
+
+func (x *Outcome) GetReport() *EditReport {
+	if x != nil {
+		return x.Report
 	}
 	return nil
 }
@@ -865,12 +898,100 @@ func (x *Operation_Trial) GetRescale() bool {
 	return false
 }
 
+// Edit waits for the job to stop, and then makes a new checkpoint out of its last one.
+type Operation_Edit struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in EditStateRequest.
+	Transfer string `protobuf:"bytes,1,opt,name=transfer,proto3" json:"transfer,omitempty"`
+	Edit     *File  `protobuf:"bytes,2,opt,name=edit,proto3" json:"edit,omitempty"`
+	Erases   bool   `protobuf:"varint,3,opt,name=erases,proto3" json:"erases,omitempty"`
+	// The time from which the TTLs of new entries count.
+	Requested *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=requested,proto3" json:"requested,omitempty"`
+	// As in Upgrade.
+	Overdue bool `protobuf:"varint,5,opt,name=overdue,proto3" json:"overdue,omitempty"`
+	// Set once the new checkpoint is recorded. An erasure then waits for the earlier ones to be deleted.
+	Report        *EditReport `protobuf:"bytes,6,opt,name=report,proto3" json:"report,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Operation_Edit) Reset() {
+	*x = Operation_Edit{}
+	mi := &file_weir_v1_record_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Operation_Edit) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Operation_Edit) ProtoMessage() {}
+
+func (x *Operation_Edit) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_record_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Operation_Edit.ProtoReflect.Descriptor instead.
+func (*Operation_Edit) Descriptor() ([]byte, []int) {
+	return file_weir_v1_record_proto_rawDescGZIP(), []int{2, 3}
+}
+
+func (x *Operation_Edit) GetTransfer() string {
+	if x != nil {
+		return x.Transfer
+	}
+	return ""
+}
+
+func (x *Operation_Edit) GetEdit() *File {
+	if x != nil {
+		return x.Edit
+	}
+	return nil
+}
+
+func (x *Operation_Edit) GetErases() bool {
+	if x != nil {
+		return x.Erases
+	}
+	return false
+}
+
+func (x *Operation_Edit) GetRequested() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Requested
+	}
+	return nil
+}
+
+func (x *Operation_Edit) GetOverdue() bool {
+	if x != nil {
+		return x.Overdue
+	}
+	return false
+}
+
+func (x *Operation_Edit) GetReport() *EditReport {
+	if x != nil {
+		return x.Report
+	}
+	return nil
+}
+
 var File_weir_v1_record_proto protoreflect.FileDescriptor
 
 const file_weir_v1_record_proto_rawDesc = "" +
 	"\n" +
-	"\x14weir/v1/record.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x18weir/v1/jobmanager.proto\x1a\x12weir/v1/plan.proto\x1a\x16weir/v1/snapshot.proto\x1a\x14weir/v1/status.proto\x1a\x14weir/v1/worker.proto\"\xf1\n" +
-	"\n" +
+	"\x14weir/v1/record.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x12weir/v1/edit.proto\x1a\x18weir/v1/jobmanager.proto\x1a\x12weir/v1/plan.proto\x1a\x16weir/v1/snapshot.proto\x1a\x14weir/v1/status.proto\x1a\x14weir/v1/worker.proto\"\x8e\v\n" +
 	"\tJobRecord\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x10\n" +
@@ -890,7 +1011,8 @@ const file_weir_v1_record_proto_rawDesc = "" +
 	"\flive_attempt\x18F \x01(\rR\vliveAttempt\x12.\n" +
 	"\bretained\x18\x0f \x03(\v2\x12.weir.v1.CompletedR\bretained\x123\n" +
 	"\x15checkpoints_completed\x18\x10 \x01(\x04R\x14checkpointsCompleted\x12\x1c\n" +
-	"\tcommitted\x18\x1a \x01(\x04R\tcommitted\x12-\n" +
+	"\tcommitted\x18\x1a \x01(\x04R\tcommitted\x12\x1b\n" +
+	"\terased_at\x18n \x01(\x04R\berasedAt\x12-\n" +
 	"\bfailures\x18\x11 \x03(\v2\x11.weir.v1.IncidentR\bfailures\x12%\n" +
 	"\x0efailures_total\x18\x12 \x01(\x04R\rfailuresTotal\x12\x1a\n" +
 	"\bsetbacks\x18\x13 \x01(\rR\bsetbacks\x12\x18\n" +
@@ -924,12 +1046,13 @@ const file_weir_v1_record_proto_rawDesc = "" +
 	"\astandby\x18P \x01(\bR\astandby\x127\n" +
 	"\tautoscale\x18< \x01(\v2\x19.weir.v1.ParallelismRangeR\tautoscale\x12;\n" +
 	"\vrewind_time\x18\x10 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"rewindTime\"\xb0\x04\n" +
+	"rewindTime\"\xc0\x06\n" +
 	"\tOperation\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12<\n" +
 	"\tsavepoint\x18\x02 \x01(\v2\x1c.weir.v1.Operation.SavepointH\x00R\tsavepoint\x126\n" +
 	"\aupgrade\x18\x03 \x01(\v2\x1a.weir.v1.Operation.UpgradeH\x00R\aupgrade\x120\n" +
-	"\x05trial\x18\x04 \x01(\v2\x18.weir.v1.Operation.TrialH\x00R\x05trial\x1a\x8b\x01\n" +
+	"\x05trial\x18\x04 \x01(\v2\x18.weir.v1.Operation.TrialH\x00R\x05trial\x12-\n" +
+	"\x04edit\x18n \x01(\v2\x17.weir.v1.Operation.EditH\x00R\x04edit\x1a\x8b\x01\n" +
 	"\tSavepoint\x12!\n" +
 	"\x02to\x18\x01 \x01(\v2\x11.weir.v1.LocationR\x02to\x12/\n" +
 	"\abarrier\x18\x02 \x01(\x0e2\x15.weir.v1.Barrier.KindR\abarrier\x12*\n" +
@@ -940,13 +1063,21 @@ const file_weir_v1_record_proto_rawDesc = "" +
 	"\x05Trial\x12,\n" +
 	"\bprevious\x18\x01 \x01(\v2\x10.weir.v1.JobSpecR\bprevious\x128\n" +
 	"\x0eprevious_state\x18\x02 \x01(\x0e2\x11.weir.v1.JobStateR\rpreviousState\x12\x18\n" +
-	"\arescale\x18\x03 \x01(\bR\arescaleB\x06\n" +
-	"\x04step\"\x8b\x01\n" +
+	"\arescale\x18\x03 \x01(\bR\arescale\x1a\xde\x01\n" +
+	"\x04Edit\x12\x1a\n" +
+	"\btransfer\x18\x01 \x01(\tR\btransfer\x12!\n" +
+	"\x04edit\x18\x02 \x01(\v2\r.weir.v1.FileR\x04edit\x12\x16\n" +
+	"\x06erases\x18\x03 \x01(\bR\x06erases\x128\n" +
+	"\trequested\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\trequested\x12\x18\n" +
+	"\aoverdue\x18\x05 \x01(\bR\aoverdue\x12+\n" +
+	"\x06report\x18\x06 \x01(\v2\x13.weir.v1.EditReportR\x06reportB\x06\n" +
+	"\x04step\"\xb8\x01\n" +
 	"\aOutcome\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
 	"\x05error\x18\x02 \x01(\tR\x05error\x12/\n" +
 	"\tsavepoint\x18\x03 \x01(\v2\x11.weir.v1.LocationR\tsavepoint\x12)\n" +
-	"\bmanifest\x18\x04 \x01(\v2\r.weir.v1.FileR\bmanifestB-Z+github.com/weirstream/weir/api/proto;weirpbb\x06proto3"
+	"\bmanifest\x18\x04 \x01(\v2\r.weir.v1.FileR\bmanifest\x12+\n" +
+	"\x06report\x18n \x01(\v2\x13.weir.v1.EditReportR\x06reportB-Z+github.com/weirstream/weir/api/proto;weirpbb\x06proto3"
 
 var (
 	file_weir_v1_record_proto_rawDescOnce sync.Once
@@ -960,7 +1091,7 @@ func file_weir_v1_record_proto_rawDescGZIP() []byte {
 	return file_weir_v1_record_proto_rawDescData
 }
 
-var file_weir_v1_record_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_weir_v1_record_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_weir_v1_record_proto_goTypes = []any{
 	(*JobRecord)(nil),             // 0: weir.v1.JobRecord
 	(*JobSpec)(nil),               // 1: weir.v1.JobSpec
@@ -969,60 +1100,67 @@ var file_weir_v1_record_proto_goTypes = []any{
 	(*Operation_Savepoint)(nil),   // 4: weir.v1.Operation.Savepoint
 	(*Operation_Upgrade)(nil),     // 5: weir.v1.Operation.Upgrade
 	(*Operation_Trial)(nil),       // 6: weir.v1.Operation.Trial
-	(*timestamppb.Timestamp)(nil), // 7: google.protobuf.Timestamp
-	(JobState)(0),                 // 8: weir.v1.JobState
-	(*Deploy_Restore)(nil),        // 9: weir.v1.Deploy.Restore
-	(*File)(nil),                  // 10: weir.v1.File
-	(*Completed)(nil),             // 11: weir.v1.Completed
-	(*Incident)(nil),              // 12: weir.v1.Incident
-	(*durationpb.Duration)(nil),   // 13: google.protobuf.Duration
-	(*Suspect)(nil),               // 14: weir.v1.Suspect
-	(*SetAside)(nil),              // 15: weir.v1.SetAside
-	(*Program)(nil),               // 16: weir.v1.Program
-	(*Plan)(nil),                  // 17: weir.v1.Plan
-	(Backend)(0),                  // 18: weir.v1.Backend
-	(*ParallelismRange)(nil),      // 19: weir.v1.ParallelismRange
-	(*Location)(nil),              // 20: weir.v1.Location
-	(Barrier_Kind)(0),             // 21: weir.v1.Barrier.Kind
+	(*Operation_Edit)(nil),        // 7: weir.v1.Operation.Edit
+	(*timestamppb.Timestamp)(nil), // 8: google.protobuf.Timestamp
+	(JobState)(0),                 // 9: weir.v1.JobState
+	(*Deploy_Restore)(nil),        // 10: weir.v1.Deploy.Restore
+	(*File)(nil),                  // 11: weir.v1.File
+	(*Completed)(nil),             // 12: weir.v1.Completed
+	(*Incident)(nil),              // 13: weir.v1.Incident
+	(*durationpb.Duration)(nil),   // 14: google.protobuf.Duration
+	(*Suspect)(nil),               // 15: weir.v1.Suspect
+	(*SetAside)(nil),              // 16: weir.v1.SetAside
+	(*Program)(nil),               // 17: weir.v1.Program
+	(*Plan)(nil),                  // 18: weir.v1.Plan
+	(Backend)(0),                  // 19: weir.v1.Backend
+	(*ParallelismRange)(nil),      // 20: weir.v1.ParallelismRange
+	(*Location)(nil),              // 21: weir.v1.Location
+	(*EditReport)(nil),            // 22: weir.v1.EditReport
+	(Barrier_Kind)(0),             // 23: weir.v1.Barrier.Kind
 }
 var file_weir_v1_record_proto_depIdxs = []int32{
-	7,  // 0: weir.v1.JobRecord.submitted:type_name -> google.protobuf.Timestamp
-	7,  // 1: weir.v1.JobRecord.ended:type_name -> google.protobuf.Timestamp
-	8,  // 2: weir.v1.JobRecord.state:type_name -> weir.v1.JobState
+	8,  // 0: weir.v1.JobRecord.submitted:type_name -> google.protobuf.Timestamp
+	8,  // 1: weir.v1.JobRecord.ended:type_name -> google.protobuf.Timestamp
+	9,  // 2: weir.v1.JobRecord.state:type_name -> weir.v1.JobState
 	1,  // 3: weir.v1.JobRecord.spec:type_name -> weir.v1.JobSpec
-	9,  // 4: weir.v1.JobRecord.origin:type_name -> weir.v1.Deploy.Restore
-	10, // 5: weir.v1.JobRecord.marker:type_name -> weir.v1.File
-	11, // 6: weir.v1.JobRecord.retained:type_name -> weir.v1.Completed
-	12, // 7: weir.v1.JobRecord.failures:type_name -> weir.v1.Incident
+	10, // 4: weir.v1.JobRecord.origin:type_name -> weir.v1.Deploy.Restore
+	11, // 5: weir.v1.JobRecord.marker:type_name -> weir.v1.File
+	12, // 6: weir.v1.JobRecord.retained:type_name -> weir.v1.Completed
+	13, // 7: weir.v1.JobRecord.failures:type_name -> weir.v1.Incident
 	2,  // 8: weir.v1.JobRecord.operation:type_name -> weir.v1.Operation
 	3,  // 9: weir.v1.JobRecord.outcomes:type_name -> weir.v1.Outcome
 	0,  // 10: weir.v1.JobRecord.replaced:type_name -> weir.v1.JobRecord
-	13, // 11: weir.v1.JobRecord.patience:type_name -> google.protobuf.Duration
-	14, // 12: weir.v1.JobRecord.suspects:type_name -> weir.v1.Suspect
-	15, // 13: weir.v1.JobRecord.set_aside:type_name -> weir.v1.SetAside
-	7,  // 14: weir.v1.JobRecord.strike_times:type_name -> google.protobuf.Timestamp
-	16, // 15: weir.v1.JobSpec.program:type_name -> weir.v1.Program
-	17, // 16: weir.v1.JobSpec.plan:type_name -> weir.v1.Plan
-	18, // 17: weir.v1.JobSpec.backend:type_name -> weir.v1.Backend
-	13, // 18: weir.v1.JobSpec.checkpoint_interval:type_name -> google.protobuf.Duration
-	19, // 19: weir.v1.JobSpec.autoscale:type_name -> weir.v1.ParallelismRange
-	7,  // 20: weir.v1.JobSpec.rewind_time:type_name -> google.protobuf.Timestamp
+	14, // 11: weir.v1.JobRecord.patience:type_name -> google.protobuf.Duration
+	15, // 12: weir.v1.JobRecord.suspects:type_name -> weir.v1.Suspect
+	16, // 13: weir.v1.JobRecord.set_aside:type_name -> weir.v1.SetAside
+	8,  // 14: weir.v1.JobRecord.strike_times:type_name -> google.protobuf.Timestamp
+	17, // 15: weir.v1.JobSpec.program:type_name -> weir.v1.Program
+	18, // 16: weir.v1.JobSpec.plan:type_name -> weir.v1.Plan
+	19, // 17: weir.v1.JobSpec.backend:type_name -> weir.v1.Backend
+	14, // 18: weir.v1.JobSpec.checkpoint_interval:type_name -> google.protobuf.Duration
+	20, // 19: weir.v1.JobSpec.autoscale:type_name -> weir.v1.ParallelismRange
+	8,  // 20: weir.v1.JobSpec.rewind_time:type_name -> google.protobuf.Timestamp
 	4,  // 21: weir.v1.Operation.savepoint:type_name -> weir.v1.Operation.Savepoint
 	5,  // 22: weir.v1.Operation.upgrade:type_name -> weir.v1.Operation.Upgrade
 	6,  // 23: weir.v1.Operation.trial:type_name -> weir.v1.Operation.Trial
-	20, // 24: weir.v1.Outcome.savepoint:type_name -> weir.v1.Location
-	10, // 25: weir.v1.Outcome.manifest:type_name -> weir.v1.File
-	20, // 26: weir.v1.Operation.Savepoint.to:type_name -> weir.v1.Location
-	21, // 27: weir.v1.Operation.Savepoint.barrier:type_name -> weir.v1.Barrier.Kind
-	11, // 28: weir.v1.Operation.Savepoint.pinned:type_name -> weir.v1.Completed
-	1,  // 29: weir.v1.Operation.Upgrade.next:type_name -> weir.v1.JobSpec
-	1,  // 30: weir.v1.Operation.Trial.previous:type_name -> weir.v1.JobSpec
-	8,  // 31: weir.v1.Operation.Trial.previous_state:type_name -> weir.v1.JobState
-	32, // [32:32] is the sub-list for method output_type
-	32, // [32:32] is the sub-list for method input_type
-	32, // [32:32] is the sub-list for extension type_name
-	32, // [32:32] is the sub-list for extension extendee
-	0,  // [0:32] is the sub-list for field type_name
+	7,  // 24: weir.v1.Operation.edit:type_name -> weir.v1.Operation.Edit
+	21, // 25: weir.v1.Outcome.savepoint:type_name -> weir.v1.Location
+	11, // 26: weir.v1.Outcome.manifest:type_name -> weir.v1.File
+	22, // 27: weir.v1.Outcome.report:type_name -> weir.v1.EditReport
+	21, // 28: weir.v1.Operation.Savepoint.to:type_name -> weir.v1.Location
+	23, // 29: weir.v1.Operation.Savepoint.barrier:type_name -> weir.v1.Barrier.Kind
+	12, // 30: weir.v1.Operation.Savepoint.pinned:type_name -> weir.v1.Completed
+	1,  // 31: weir.v1.Operation.Upgrade.next:type_name -> weir.v1.JobSpec
+	1,  // 32: weir.v1.Operation.Trial.previous:type_name -> weir.v1.JobSpec
+	9,  // 33: weir.v1.Operation.Trial.previous_state:type_name -> weir.v1.JobState
+	11, // 34: weir.v1.Operation.Edit.edit:type_name -> weir.v1.File
+	8,  // 35: weir.v1.Operation.Edit.requested:type_name -> google.protobuf.Timestamp
+	22, // 36: weir.v1.Operation.Edit.report:type_name -> weir.v1.EditReport
+	37, // [37:37] is the sub-list for method output_type
+	37, // [37:37] is the sub-list for method input_type
+	37, // [37:37] is the sub-list for extension type_name
+	37, // [37:37] is the sub-list for extension extendee
+	0,  // [0:37] is the sub-list for field type_name
 }
 
 func init() { file_weir_v1_record_proto_init() }
@@ -1030,6 +1168,7 @@ func file_weir_v1_record_proto_init() {
 	if File_weir_v1_record_proto != nil {
 		return
 	}
+	file_weir_v1_edit_proto_init()
 	file_weir_v1_jobmanager_proto_init()
 	file_weir_v1_plan_proto_init()
 	file_weir_v1_snapshot_proto_init()
@@ -1039,6 +1178,7 @@ func file_weir_v1_record_proto_init() {
 		(*Operation_Savepoint_)(nil),
 		(*Operation_Upgrade_)(nil),
 		(*Operation_Trial_)(nil),
+		(*Operation_Edit_)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -1046,7 +1186,7 @@ func file_weir_v1_record_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weir_v1_record_proto_rawDesc), len(file_weir_v1_record_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
