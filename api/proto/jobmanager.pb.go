@@ -398,7 +398,9 @@ type SubmitRequest struct {
 	// If set, the snapshot's watermarks that are later are set back to this time.
 	RewindTime *timestamppb.Timestamp `protobuf:"bytes,16,opt,name=rewind_time,json=rewindTime,proto3" json:"rewind_time,omitempty"`
 	// Whether the job keeps a standby. Unset means no, or in an upgrade as before.
-	Standby       *bool `protobuf:"varint,80,opt,name=standby,proto3,oneof" json:"standby,omitempty"`
+	Standby *bool `protobuf:"varint,80,opt,name=standby,proto3,oneof" json:"standby,omitempty"`
+	// What it leaves unset has its default, or in an upgrade stays as before.
+	Retention     *Retention `protobuf:"bytes,130,opt,name=retention,proto3" json:"retention,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -524,6 +526,13 @@ func (x *SubmitRequest) GetStandby() bool {
 	return false
 }
 
+func (x *SubmitRequest) GetRetention() *Retention {
+	if x != nil {
+		return x.Retention
+	}
+	return nil
+}
+
 type SavepointRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// As in SubmitRequest.
@@ -536,7 +545,9 @@ type SavepointRequest struct {
 	Stop  bool `protobuf:"varint,4,opt,name=stop,proto3" json:"stop,omitempty"`
 	Drain bool `protobuf:"varint,5,opt,name=drain,proto3" json:"drain,omitempty"`
 	// How long to wait for a job that makes no headway. Unset means 30 s.
-	Patience      *durationpb.Duration `protobuf:"bytes,6,opt,name=patience,proto3" json:"patience,omitempty"`
+	Patience *durationpb.Duration `protobuf:"bytes,6,opt,name=patience,proto3" json:"patience,omitempty"`
+	// If `to` is a transfer: the folder on the caller's machine that the savepoint is copied into, for ListSavepoints.
+	DownloadTo    string `protobuf:"bytes,130,opt,name=download_to,json=downloadTo,proto3" json:"download_to,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -611,6 +622,13 @@ func (x *SavepointRequest) GetPatience() *durationpb.Duration {
 		return x.Patience
 	}
 	return nil
+}
+
+func (x *SavepointRequest) GetDownloadTo() string {
+	if x != nil {
+		return x.DownloadTo
+	}
+	return ""
 }
 
 type SavepointResponse struct {
@@ -1066,6 +1084,253 @@ func (x *EditStateResponse) GetUnconfirmed() []string {
 	return nil
 }
 
+type RollbackRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in SubmitRequest.
+	Id   string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Name string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	// The checkpoint of a rollback point, or a retained one. Zero means that of the latest rollback point.
+	Checkpoint uint64 `protobuf:"varint,3,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
+	// Only say what would happen.
+	DryRun bool `protobuf:"varint,4,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	// As in SavepointRequest.
+	Patience      *durationpb.Duration `protobuf:"bytes,5,opt,name=patience,proto3" json:"patience,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RollbackRequest) Reset() {
+	*x = RollbackRequest{}
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RollbackRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RollbackRequest) ProtoMessage() {}
+
+func (x *RollbackRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RollbackRequest.ProtoReflect.Descriptor instead.
+func (*RollbackRequest) Descriptor() ([]byte, []int) {
+	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *RollbackRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *RollbackRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *RollbackRequest) GetCheckpoint() uint64 {
+	if x != nil {
+		return x.Checkpoint
+	}
+	return 0
+}
+
+func (x *RollbackRequest) GetDryRun() bool {
+	if x != nil {
+		return x.DryRun
+	}
+	return false
+}
+
+func (x *RollbackRequest) GetPatience() *durationpb.Duration {
+	if x != nil {
+		return x.Patience
+	}
+	return nil
+}
+
+// RollbackResponse says what a rollback would do. Only a dry run fills it in.
+type RollbackResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The checkpoint to go back to, and the job's last one.
+	Checkpoint *Completed `protobuf:"bytes,1,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
+	Last       *Completed `protobuf:"bytes,2,opt,name=last,proto3" json:"last,omitempty"`
+	// The first and the last attempt that may have written output after `checkpoint`.
+	FirstAttempt uint32 `protobuf:"varint,3,opt,name=first_attempt,json=firstAttempt,proto3" json:"first_attempt,omitempty"`
+	LastAttempt  uint32 `protobuf:"varint,4,opt,name=last_attempt,json=lastAttempt,proto3" json:"last_attempt,omitempty"`
+	// The output of the checkpoints up to this one is committed. That of later ones may be, in part.
+	Committed uint64 `protobuf:"varint,5,opt,name=committed,proto3" json:"committed,omitempty"`
+	// The upgrades and edits that are undone, oldest first.
+	Undoes       []*RollbackPoint         `protobuf:"bytes,6,rep,name=undoes,proto3" json:"undoes,omitempty"`
+	BinarySha256 []byte                   `protobuf:"bytes,7,opt,name=binary_sha256,json=binarySha256,proto3" json:"binary_sha256,omitempty"`
+	Sinks        []*RollbackResponse_Sink `protobuf:"bytes,8,rep,name=sinks,proto3" json:"sinks,omitempty"`
+	// The first few, and how many more there are.
+	Splits        []*RollbackResponse_Split `protobuf:"bytes,9,rep,name=splits,proto3" json:"splits,omitempty"`
+	MoreSplits    uint32                    `protobuf:"varint,10,opt,name=more_splits,json=moreSplits,proto3" json:"more_splits,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RollbackResponse) Reset() {
+	*x = RollbackResponse{}
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RollbackResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RollbackResponse) ProtoMessage() {}
+
+func (x *RollbackResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RollbackResponse.ProtoReflect.Descriptor instead.
+func (*RollbackResponse) Descriptor() ([]byte, []int) {
+	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *RollbackResponse) GetCheckpoint() *Completed {
+	if x != nil {
+		return x.Checkpoint
+	}
+	return nil
+}
+
+func (x *RollbackResponse) GetLast() *Completed {
+	if x != nil {
+		return x.Last
+	}
+	return nil
+}
+
+func (x *RollbackResponse) GetFirstAttempt() uint32 {
+	if x != nil {
+		return x.FirstAttempt
+	}
+	return 0
+}
+
+func (x *RollbackResponse) GetLastAttempt() uint32 {
+	if x != nil {
+		return x.LastAttempt
+	}
+	return 0
+}
+
+func (x *RollbackResponse) GetCommitted() uint64 {
+	if x != nil {
+		return x.Committed
+	}
+	return 0
+}
+
+func (x *RollbackResponse) GetUndoes() []*RollbackPoint {
+	if x != nil {
+		return x.Undoes
+	}
+	return nil
+}
+
+func (x *RollbackResponse) GetBinarySha256() []byte {
+	if x != nil {
+		return x.BinarySha256
+	}
+	return nil
+}
+
+func (x *RollbackResponse) GetSinks() []*RollbackResponse_Sink {
+	if x != nil {
+		return x.Sinks
+	}
+	return nil
+}
+
+func (x *RollbackResponse) GetSplits() []*RollbackResponse_Split {
+	if x != nil {
+		return x.Splits
+	}
+	return nil
+}
+
+func (x *RollbackResponse) GetMoreSplits() uint32 {
+	if x != nil {
+		return x.MoreSplits
+	}
+	return 0
+}
+
+type ListSavepointsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Oldest first.
+	Savepoints    []*SavepointStatus `protobuf:"bytes,1,rep,name=savepoints,proto3" json:"savepoints,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListSavepointsResponse) Reset() {
+	*x = ListSavepointsResponse{}
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListSavepointsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListSavepointsResponse) ProtoMessage() {}
+
+func (x *ListSavepointsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListSavepointsResponse.ProtoReflect.Descriptor instead.
+func (*ListSavepointsResponse) Descriptor() ([]byte, []int) {
+	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *ListSavepointsResponse) GetSavepoints() []*SavepointStatus {
+	if x != nil {
+		return x.Savepoints
+	}
+	return nil
+}
+
 type ResumeRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -1079,7 +1344,7 @@ type ResumeRequest struct {
 
 func (x *ResumeRequest) Reset() {
 	*x = ResumeRequest{}
-	mi := &file_weir_v1_jobmanager_proto_msgTypes[14]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1091,7 +1356,7 @@ func (x *ResumeRequest) String() string {
 func (*ResumeRequest) ProtoMessage() {}
 
 func (x *ResumeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_jobmanager_proto_msgTypes[14]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1104,7 +1369,7 @@ func (x *ResumeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeRequest.ProtoReflect.Descriptor instead.
 func (*ResumeRequest) Descriptor() ([]byte, []int) {
-	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{14}
+	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ResumeRequest) GetName() string {
@@ -1136,7 +1401,7 @@ type DeleteResponse struct {
 
 func (x *DeleteResponse) Reset() {
 	*x = DeleteResponse{}
-	mi := &file_weir_v1_jobmanager_proto_msgTypes[15]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1148,7 +1413,7 @@ func (x *DeleteResponse) String() string {
 func (*DeleteResponse) ProtoMessage() {}
 
 func (x *DeleteResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_jobmanager_proto_msgTypes[15]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1161,7 +1426,7 @@ func (x *DeleteResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteResponse.ProtoReflect.Descriptor instead.
 func (*DeleteResponse) Descriptor() ([]byte, []int) {
-	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{15}
+	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{18}
 }
 
 type GetClusterRequest struct {
@@ -1172,7 +1437,7 @@ type GetClusterRequest struct {
 
 func (x *GetClusterRequest) Reset() {
 	*x = GetClusterRequest{}
-	mi := &file_weir_v1_jobmanager_proto_msgTypes[16]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1184,7 +1449,7 @@ func (x *GetClusterRequest) String() string {
 func (*GetClusterRequest) ProtoMessage() {}
 
 func (x *GetClusterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_jobmanager_proto_msgTypes[16]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1197,7 +1462,7 @@ func (x *GetClusterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetClusterRequest.ProtoReflect.Descriptor instead.
 func (*GetClusterRequest) Descriptor() ([]byte, []int) {
-	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{16}
+	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{19}
 }
 
 type ListJobsRequest struct {
@@ -1208,7 +1473,7 @@ type ListJobsRequest struct {
 
 func (x *ListJobsRequest) Reset() {
 	*x = ListJobsRequest{}
-	mi := &file_weir_v1_jobmanager_proto_msgTypes[17]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1220,7 +1485,7 @@ func (x *ListJobsRequest) String() string {
 func (*ListJobsRequest) ProtoMessage() {}
 
 func (x *ListJobsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_jobmanager_proto_msgTypes[17]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1233,7 +1498,7 @@ func (x *ListJobsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListJobsRequest.ProtoReflect.Descriptor instead.
 func (*ListJobsRequest) Descriptor() ([]byte, []int) {
-	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{17}
+	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{20}
 }
 
 type ListJobsResponse struct {
@@ -1246,7 +1511,7 @@ type ListJobsResponse struct {
 
 func (x *ListJobsResponse) Reset() {
 	*x = ListJobsResponse{}
-	mi := &file_weir_v1_jobmanager_proto_msgTypes[18]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1258,7 +1523,7 @@ func (x *ListJobsResponse) String() string {
 func (*ListJobsResponse) ProtoMessage() {}
 
 func (x *ListJobsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_jobmanager_proto_msgTypes[18]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1271,7 +1536,7 @@ func (x *ListJobsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListJobsResponse.ProtoReflect.Descriptor instead.
 func (*ListJobsResponse) Descriptor() ([]byte, []int) {
-	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{18}
+	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ListJobsResponse) GetJobs() []*JobStatus {
@@ -1292,7 +1557,7 @@ type LogsRequest struct {
 
 func (x *LogsRequest) Reset() {
 	*x = LogsRequest{}
-	mi := &file_weir_v1_jobmanager_proto_msgTypes[19]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1304,7 +1569,7 @@ func (x *LogsRequest) String() string {
 func (*LogsRequest) ProtoMessage() {}
 
 func (x *LogsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_jobmanager_proto_msgTypes[19]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1317,7 +1582,7 @@ func (x *LogsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogsRequest.ProtoReflect.Descriptor instead.
 func (*LogsRequest) Descriptor() ([]byte, []int) {
-	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{19}
+	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *LogsRequest) GetName() string {
@@ -1343,7 +1608,7 @@ type LogsResponse struct {
 
 func (x *LogsResponse) Reset() {
 	*x = LogsResponse{}
-	mi := &file_weir_v1_jobmanager_proto_msgTypes[20]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1355,7 +1620,7 @@ func (x *LogsResponse) String() string {
 func (*LogsResponse) ProtoMessage() {}
 
 func (x *LogsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_jobmanager_proto_msgTypes[20]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1368,7 +1633,7 @@ func (x *LogsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogsResponse.ProtoReflect.Descriptor instead.
 func (*LogsResponse) Descriptor() ([]byte, []int) {
-	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{20}
+	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *LogsResponse) GetLogs() []*LogsResponse_Log {
@@ -1393,7 +1658,7 @@ type ProfileRequest struct {
 
 func (x *ProfileRequest) Reset() {
 	*x = ProfileRequest{}
-	mi := &file_weir_v1_jobmanager_proto_msgTypes[21]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1405,7 +1670,7 @@ func (x *ProfileRequest) String() string {
 func (*ProfileRequest) ProtoMessage() {}
 
 func (x *ProfileRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_jobmanager_proto_msgTypes[21]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1418,7 +1683,7 @@ func (x *ProfileRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProfileRequest.ProtoReflect.Descriptor instead.
 func (*ProfileRequest) Descriptor() ([]byte, []int) {
-	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{21}
+	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ProfileRequest) GetName() string {
@@ -1458,7 +1723,7 @@ type ProfileResponse struct {
 
 func (x *ProfileResponse) Reset() {
 	*x = ProfileResponse{}
-	mi := &file_weir_v1_jobmanager_proto_msgTypes[22]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1470,7 +1735,7 @@ func (x *ProfileResponse) String() string {
 func (*ProfileResponse) ProtoMessage() {}
 
 func (x *ProfileResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_jobmanager_proto_msgTypes[22]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1483,7 +1748,7 @@ func (x *ProfileResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProfileResponse.ProtoReflect.Descriptor instead.
 func (*ProfileResponse) Descriptor() ([]byte, []int) {
-	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{22}
+	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ProfileResponse) GetData() []byte {
@@ -1501,7 +1766,7 @@ type GetDashboardRequest struct {
 
 func (x *GetDashboardRequest) Reset() {
 	*x = GetDashboardRequest{}
-	mi := &file_weir_v1_jobmanager_proto_msgTypes[23]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1513,7 +1778,7 @@ func (x *GetDashboardRequest) String() string {
 func (*GetDashboardRequest) ProtoMessage() {}
 
 func (x *GetDashboardRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_jobmanager_proto_msgTypes[23]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1526,7 +1791,7 @@ func (x *GetDashboardRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetDashboardRequest.ProtoReflect.Descriptor instead.
 func (*GetDashboardRequest) Descriptor() ([]byte, []int) {
-	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{23}
+	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{26}
 }
 
 type Dashboard struct {
@@ -1543,7 +1808,7 @@ type Dashboard struct {
 
 func (x *Dashboard) Reset() {
 	*x = Dashboard{}
-	mi := &file_weir_v1_jobmanager_proto_msgTypes[24]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1555,7 +1820,7 @@ func (x *Dashboard) String() string {
 func (*Dashboard) ProtoMessage() {}
 
 func (x *Dashboard) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_jobmanager_proto_msgTypes[24]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1568,7 +1833,7 @@ func (x *Dashboard) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Dashboard.ProtoReflect.Descriptor instead.
 func (*Dashboard) Descriptor() ([]byte, []int) {
-	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{24}
+	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *Dashboard) GetUrl() string {
@@ -1610,7 +1875,7 @@ type UpgradeResponse_StateChange struct {
 
 func (x *UpgradeResponse_StateChange) Reset() {
 	*x = UpgradeResponse_StateChange{}
-	mi := &file_weir_v1_jobmanager_proto_msgTypes[25]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1622,7 +1887,7 @@ func (x *UpgradeResponse_StateChange) String() string {
 func (*UpgradeResponse_StateChange) ProtoMessage() {}
 
 func (x *UpgradeResponse_StateChange) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_jobmanager_proto_msgTypes[25]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1680,6 +1945,156 @@ func (x *UpgradeResponse_StateChange) GetBytes() int64 {
 	return 0
 }
 
+// Sink is an operator that writes output, in either version of the job.
+type RollbackResponse_Sink struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Operator string                 `protobuf:"bytes,1,opt,name=operator,proto3" json:"operator,omitempty"`
+	// Whether the present version has it, and whether the version that comes back does.
+	Present   bool `protobuf:"varint,2,opt,name=present,proto3" json:"present,omitempty"`
+	ComesBack bool `protobuf:"varint,3,opt,name=comes_back,json=comesBack,proto3" json:"comes_back,omitempty"`
+	// Whether it may write before a checkpoint is complete, so that it has output from after `last` too.
+	WritesAtOnce bool `protobuf:"varint,4,opt,name=writes_at_once,json=writesAtOnce,proto3" json:"writes_at_once,omitempty"`
+	// Its folder, if it has one.
+	Folder        string `protobuf:"bytes,5,opt,name=folder,proto3" json:"folder,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RollbackResponse_Sink) Reset() {
+	*x = RollbackResponse_Sink{}
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RollbackResponse_Sink) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RollbackResponse_Sink) ProtoMessage() {}
+
+func (x *RollbackResponse_Sink) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RollbackResponse_Sink.ProtoReflect.Descriptor instead.
+func (*RollbackResponse_Sink) Descriptor() ([]byte, []int) {
+	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{15, 0}
+}
+
+func (x *RollbackResponse_Sink) GetOperator() string {
+	if x != nil {
+		return x.Operator
+	}
+	return ""
+}
+
+func (x *RollbackResponse_Sink) GetPresent() bool {
+	if x != nil {
+		return x.Present
+	}
+	return false
+}
+
+func (x *RollbackResponse_Sink) GetComesBack() bool {
+	if x != nil {
+		return x.ComesBack
+	}
+	return false
+}
+
+func (x *RollbackResponse_Sink) GetWritesAtOnce() bool {
+	if x != nil {
+		return x.WritesAtOnce
+	}
+	return false
+}
+
+func (x *RollbackResponse_Sink) GetFolder() string {
+	if x != nil {
+		return x.Folder
+	}
+	return ""
+}
+
+// Split is a part of a source's input that is read again.
+type RollbackResponse_Split struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Operator string                 `protobuf:"bytes,1,opt,name=operator,proto3" json:"operator,omitempty"`
+	Name     string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	// Its positions in `checkpoint` and in `last`, as JSON. The first is empty if the split was found later.
+	From          string `protobuf:"bytes,3,opt,name=from,proto3" json:"from,omitempty"`
+	To            string `protobuf:"bytes,4,opt,name=to,proto3" json:"to,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RollbackResponse_Split) Reset() {
+	*x = RollbackResponse_Split{}
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[30]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RollbackResponse_Split) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RollbackResponse_Split) ProtoMessage() {}
+
+func (x *RollbackResponse_Split) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[30]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RollbackResponse_Split.ProtoReflect.Descriptor instead.
+func (*RollbackResponse_Split) Descriptor() ([]byte, []int) {
+	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{15, 1}
+}
+
+func (x *RollbackResponse_Split) GetOperator() string {
+	if x != nil {
+		return x.Operator
+	}
+	return ""
+}
+
+func (x *RollbackResponse_Split) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *RollbackResponse_Split) GetFrom() string {
+	if x != nil {
+		return x.From
+	}
+	return ""
+}
+
+func (x *RollbackResponse_Split) GetTo() string {
+	if x != nil {
+		return x.To
+	}
+	return ""
+}
+
 type LogsResponse_Log struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Taskmanager   string                 `protobuf:"bytes,1,opt,name=taskmanager,proto3" json:"taskmanager,omitempty"`
@@ -1690,7 +2105,7 @@ type LogsResponse_Log struct {
 
 func (x *LogsResponse_Log) Reset() {
 	*x = LogsResponse_Log{}
-	mi := &file_weir_v1_jobmanager_proto_msgTypes[27]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1702,7 +2117,7 @@ func (x *LogsResponse_Log) String() string {
 func (*LogsResponse_Log) ProtoMessage() {}
 
 func (x *LogsResponse_Log) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_jobmanager_proto_msgTypes[27]
+	mi := &file_weir_v1_jobmanager_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1715,7 +2130,7 @@ func (x *LogsResponse_Log) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogsResponse_Log.ProtoReflect.Descriptor instead.
 func (*LogsResponse_Log) Descriptor() ([]byte, []int) {
-	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{20, 0}
+	return file_weir_v1_jobmanager_proto_rawDescGZIP(), []int{23, 0}
 }
 
 func (x *LogsResponse_Log) GetTaskmanager() string {
@@ -1751,7 +2166,7 @@ const file_weir_v1_jobmanager_proto_rawDesc = "" +
 	"\x03dir\x18\x04 \x01(\tR\x03dir\" \n" +
 	"\n" +
 	"JobRequest\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\"\x94\x04\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\"\xc7\x04\n" +
 	"\rSubmitRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12#\n" +
@@ -1769,16 +2184,19 @@ const file_weir_v1_jobmanager_proto_rawDesc = "" +
 	" \x03(\tR\tdropField\x12;\n" +
 	"\vrewind_time\x18\x10 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
 	"rewindTime\x12\x1d\n" +
-	"\astandby\x18P \x01(\bH\x00R\astandby\x88\x01\x01B\n" +
+	"\astandby\x18P \x01(\bH\x00R\astandby\x88\x01\x01\x121\n" +
+	"\tretention\x18\x82\x01 \x01(\v2\x12.weir.v1.RetentionR\tretentionB\n" +
 	"\n" +
-	"\b_standby\"\xba\x01\n" +
+	"\b_standby\"\xdc\x01\n" +
 	"\x10SavepointRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12!\n" +
 	"\x02to\x18\x03 \x01(\v2\x11.weir.v1.LocationR\x02to\x12\x12\n" +
 	"\x04stop\x18\x04 \x01(\bR\x04stop\x12\x14\n" +
 	"\x05drain\x18\x05 \x01(\bR\x05drain\x125\n" +
-	"\bpatience\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\bpatience\"h\n" +
+	"\bpatience\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\bpatience\x12 \n" +
+	"\vdownload_to\x18\x82\x01 \x01(\tR\n" +
+	"downloadTo\"h\n" +
 	"\x11SavepointResponse\x12\x10\n" +
 	"\x03url\x18\x01 \x01(\tR\x03url\x12\x16\n" +
 	"\x06folder\x18\x02 \x01(\tR\x06folder\x12)\n" +
@@ -1825,7 +2243,46 @@ const file_weir_v1_jobmanager_proto_rawDesc = "" +
 	"\x06report\x18\x01 \x01(\v2\x13.weir.v1.EditReportR\x06report\x12\x1c\n" +
 	"\tsnapshots\x18\x02 \x03(\tR\tsnapshots\x12/\n" +
 	"\x13absent_taskmanagers\x18\x03 \x03(\tR\x12absentTaskmanagers\x12 \n" +
-	"\vunconfirmed\x18\x04 \x03(\tR\vunconfirmed\"G\n" +
+	"\vunconfirmed\x18\x04 \x03(\tR\vunconfirmed\"\xa5\x01\n" +
+	"\x0fRollbackRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1e\n" +
+	"\n" +
+	"checkpoint\x18\x03 \x01(\x04R\n" +
+	"checkpoint\x12\x17\n" +
+	"\adry_run\x18\x04 \x01(\bR\x06dryRun\x125\n" +
+	"\bpatience\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\bpatience\"\xb2\x05\n" +
+	"\x10RollbackResponse\x122\n" +
+	"\n" +
+	"checkpoint\x18\x01 \x01(\v2\x12.weir.v1.CompletedR\n" +
+	"checkpoint\x12&\n" +
+	"\x04last\x18\x02 \x01(\v2\x12.weir.v1.CompletedR\x04last\x12#\n" +
+	"\rfirst_attempt\x18\x03 \x01(\rR\ffirstAttempt\x12!\n" +
+	"\flast_attempt\x18\x04 \x01(\rR\vlastAttempt\x12\x1c\n" +
+	"\tcommitted\x18\x05 \x01(\x04R\tcommitted\x12.\n" +
+	"\x06undoes\x18\x06 \x03(\v2\x16.weir.v1.RollbackPointR\x06undoes\x12#\n" +
+	"\rbinary_sha256\x18\a \x01(\fR\fbinarySha256\x124\n" +
+	"\x05sinks\x18\b \x03(\v2\x1e.weir.v1.RollbackResponse.SinkR\x05sinks\x127\n" +
+	"\x06splits\x18\t \x03(\v2\x1f.weir.v1.RollbackResponse.SplitR\x06splits\x12\x1f\n" +
+	"\vmore_splits\x18\n" +
+	" \x01(\rR\n" +
+	"moreSplits\x1a\x99\x01\n" +
+	"\x04Sink\x12\x1a\n" +
+	"\boperator\x18\x01 \x01(\tR\boperator\x12\x18\n" +
+	"\apresent\x18\x02 \x01(\bR\apresent\x12\x1d\n" +
+	"\n" +
+	"comes_back\x18\x03 \x01(\bR\tcomesBack\x12$\n" +
+	"\x0ewrites_at_once\x18\x04 \x01(\bR\fwritesAtOnce\x12\x16\n" +
+	"\x06folder\x18\x05 \x01(\tR\x06folder\x1a[\n" +
+	"\x05Split\x12\x1a\n" +
+	"\boperator\x18\x01 \x01(\tR\boperator\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
+	"\x04from\x18\x03 \x01(\tR\x04from\x12\x0e\n" +
+	"\x02to\x18\x04 \x01(\tR\x02to\"R\n" +
+	"\x16ListSavepointsResponse\x128\n" +
+	"\n" +
+	"savepoints\x18\x01 \x03(\v2\x18.weir.v1.SavepointStatusR\n" +
+	"savepoints\"G\n" +
 	"\rResumeRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04skip\x18\x02 \x03(\tR\x04skip\x12\x0e\n" +
@@ -1857,7 +2314,8 @@ const file_weir_v1_jobmanager_proto_rawDesc = "" +
 	"\tDashboard\x12\x10\n" +
 	"\x03url\x18\x01 \x01(\tR\x03url\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\tR\x05token\x12#\n" +
-	"\rmetrics_token\x18\x03 \x01(\tR\fmetricsToken2\xc2\t\n" +
+	"\rmetrics_token\x18\x03 \x01(\tR\fmetricsToken2\xcb\n" +
+	"\n" +
 	"\n" +
 	"JobManager\x12.\n" +
 	"\aControl\x12\x0f.weir.v1.Report\x1a\x0e.weir.v1.Order(\x010\x01\x12?\n" +
@@ -1867,7 +2325,9 @@ const file_weir_v1_jobmanager_proto_rawDesc = "" +
 	"\tSavepoint\x12\x19.weir.v1.SavepointRequest\x1a\x1a.weir.v1.SavepointResponse\x126\n" +
 	"\aRescale\x12\x17.weir.v1.RescaleRequest\x1a\x12.weir.v1.JobStatus\x12<\n" +
 	"\aUpgrade\x12\x17.weir.v1.UpgradeRequest\x1a\x18.weir.v1.UpgradeResponse\x12B\n" +
-	"\tEditState\x12\x19.weir.v1.EditStateRequest\x1a\x1a.weir.v1.EditStateResponse\x121\n" +
+	"\tEditState\x12\x19.weir.v1.EditStateRequest\x1a\x1a.weir.v1.EditStateResponse\x12?\n" +
+	"\bRollback\x12\x18.weir.v1.RollbackRequest\x1a\x19.weir.v1.RollbackResponse\x12F\n" +
+	"\x0eListSavepoints\x12\x13.weir.v1.JobRequest\x1a\x1f.weir.v1.ListSavepointsResponse\x121\n" +
 	"\x06Cancel\x12\x13.weir.v1.JobRequest\x1a\x12.weir.v1.JobStatus\x124\n" +
 	"\x06Resume\x12\x16.weir.v1.ResumeRequest\x1a\x12.weir.v1.JobStatus\x126\n" +
 	"\x06Delete\x12\x13.weir.v1.JobRequest\x1a\x17.weir.v1.DeleteResponse\x12@\n" +
@@ -1895,7 +2355,7 @@ func file_weir_v1_jobmanager_proto_rawDescGZIP() []byte {
 }
 
 var file_weir_v1_jobmanager_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_weir_v1_jobmanager_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
+var file_weir_v1_jobmanager_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
 var file_weir_v1_jobmanager_proto_goTypes = []any{
 	(UpgradeResponse_Action)(0),         // 0: weir.v1.UpgradeResponse.Action
 	(*NotLeader)(nil),                   // 1: weir.v1.NotLeader
@@ -1912,104 +2372,125 @@ var file_weir_v1_jobmanager_proto_goTypes = []any{
 	(*UpgradeResponse)(nil),             // 12: weir.v1.UpgradeResponse
 	(*EditStateRequest)(nil),            // 13: weir.v1.EditStateRequest
 	(*EditStateResponse)(nil),           // 14: weir.v1.EditStateResponse
-	(*ResumeRequest)(nil),               // 15: weir.v1.ResumeRequest
-	(*DeleteResponse)(nil),              // 16: weir.v1.DeleteResponse
-	(*GetClusterRequest)(nil),           // 17: weir.v1.GetClusterRequest
-	(*ListJobsRequest)(nil),             // 18: weir.v1.ListJobsRequest
-	(*ListJobsResponse)(nil),            // 19: weir.v1.ListJobsResponse
-	(*LogsRequest)(nil),                 // 20: weir.v1.LogsRequest
-	(*LogsResponse)(nil),                // 21: weir.v1.LogsResponse
-	(*ProfileRequest)(nil),              // 22: weir.v1.ProfileRequest
-	(*ProfileResponse)(nil),             // 23: weir.v1.ProfileResponse
-	(*GetDashboardRequest)(nil),         // 24: weir.v1.GetDashboardRequest
-	(*Dashboard)(nil),                   // 25: weir.v1.Dashboard
-	(*UpgradeResponse_StateChange)(nil), // 26: weir.v1.UpgradeResponse.StateChange
-	nil,                                 // 27: weir.v1.LogsRequest.CursorsEntry
-	(*LogsResponse_Log)(nil),            // 28: weir.v1.LogsResponse.Log
-	(*File)(nil),                        // 29: weir.v1.File
-	(Backend)(0),                        // 30: weir.v1.Backend
-	(*durationpb.Duration)(nil),         // 31: google.protobuf.Duration
-	(*Location)(nil),                    // 32: weir.v1.Location
-	(*timestamppb.Timestamp)(nil),       // 33: google.protobuf.Timestamp
-	(*EditReport)(nil),                  // 34: weir.v1.EditReport
-	(*JobStatus)(nil),                   // 35: weir.v1.JobStatus
-	(*Answer)(nil),                      // 36: weir.v1.Answer
-	(*Report)(nil),                      // 37: weir.v1.Report
-	(*ReadStateRequest)(nil),            // 38: weir.v1.ReadStateRequest
-	(*IssueReadTokenRequest)(nil),       // 39: weir.v1.IssueReadTokenRequest
-	(*Order)(nil),                       // 40: weir.v1.Order
-	(*ClusterStatus)(nil),               // 41: weir.v1.ClusterStatus
-	(*ReadStateResponse)(nil),           // 42: weir.v1.ReadStateResponse
-	(*ReadToken)(nil),                   // 43: weir.v1.ReadToken
+	(*RollbackRequest)(nil),             // 15: weir.v1.RollbackRequest
+	(*RollbackResponse)(nil),            // 16: weir.v1.RollbackResponse
+	(*ListSavepointsResponse)(nil),      // 17: weir.v1.ListSavepointsResponse
+	(*ResumeRequest)(nil),               // 18: weir.v1.ResumeRequest
+	(*DeleteResponse)(nil),              // 19: weir.v1.DeleteResponse
+	(*GetClusterRequest)(nil),           // 20: weir.v1.GetClusterRequest
+	(*ListJobsRequest)(nil),             // 21: weir.v1.ListJobsRequest
+	(*ListJobsResponse)(nil),            // 22: weir.v1.ListJobsResponse
+	(*LogsRequest)(nil),                 // 23: weir.v1.LogsRequest
+	(*LogsResponse)(nil),                // 24: weir.v1.LogsResponse
+	(*ProfileRequest)(nil),              // 25: weir.v1.ProfileRequest
+	(*ProfileResponse)(nil),             // 26: weir.v1.ProfileResponse
+	(*GetDashboardRequest)(nil),         // 27: weir.v1.GetDashboardRequest
+	(*Dashboard)(nil),                   // 28: weir.v1.Dashboard
+	(*UpgradeResponse_StateChange)(nil), // 29: weir.v1.UpgradeResponse.StateChange
+	(*RollbackResponse_Sink)(nil),       // 30: weir.v1.RollbackResponse.Sink
+	(*RollbackResponse_Split)(nil),      // 31: weir.v1.RollbackResponse.Split
+	nil,                                 // 32: weir.v1.LogsRequest.CursorsEntry
+	(*LogsResponse_Log)(nil),            // 33: weir.v1.LogsResponse.Log
+	(*File)(nil),                        // 34: weir.v1.File
+	(Backend)(0),                        // 35: weir.v1.Backend
+	(*durationpb.Duration)(nil),         // 36: google.protobuf.Duration
+	(*Location)(nil),                    // 37: weir.v1.Location
+	(*timestamppb.Timestamp)(nil),       // 38: google.protobuf.Timestamp
+	(*Retention)(nil),                   // 39: weir.v1.Retention
+	(*EditReport)(nil),                  // 40: weir.v1.EditReport
+	(*Completed)(nil),                   // 41: weir.v1.Completed
+	(*RollbackPoint)(nil),               // 42: weir.v1.RollbackPoint
+	(*SavepointStatus)(nil),             // 43: weir.v1.SavepointStatus
+	(*JobStatus)(nil),                   // 44: weir.v1.JobStatus
+	(*Answer)(nil),                      // 45: weir.v1.Answer
+	(*Report)(nil),                      // 46: weir.v1.Report
+	(*ReadStateRequest)(nil),            // 47: weir.v1.ReadStateRequest
+	(*IssueReadTokenRequest)(nil),       // 48: weir.v1.IssueReadTokenRequest
+	(*Order)(nil),                       // 49: weir.v1.Order
+	(*ClusterStatus)(nil),               // 50: weir.v1.ClusterStatus
+	(*ReadStateResponse)(nil),           // 51: weir.v1.ReadStateResponse
+	(*ReadToken)(nil),                   // 52: weir.v1.ReadToken
 }
 var file_weir_v1_jobmanager_proto_depIdxs = []int32{
-	29, // 0: weir.v1.Program.binary:type_name -> weir.v1.File
+	34, // 0: weir.v1.Program.binary:type_name -> weir.v1.File
 	5,  // 1: weir.v1.SubmitRequest.program:type_name -> weir.v1.Program
-	30, // 2: weir.v1.SubmitRequest.backend:type_name -> weir.v1.Backend
-	31, // 3: weir.v1.SubmitRequest.checkpoint_interval:type_name -> google.protobuf.Duration
-	32, // 4: weir.v1.SubmitRequest.from:type_name -> weir.v1.Location
-	33, // 5: weir.v1.SubmitRequest.rewind_time:type_name -> google.protobuf.Timestamp
-	32, // 6: weir.v1.SavepointRequest.to:type_name -> weir.v1.Location
-	31, // 7: weir.v1.SavepointRequest.patience:type_name -> google.protobuf.Duration
-	29, // 8: weir.v1.SavepointResponse.manifest:type_name -> weir.v1.File
-	31, // 9: weir.v1.RescaleRequest.patience:type_name -> google.protobuf.Duration
-	7,  // 10: weir.v1.UpgradeRequest.job:type_name -> weir.v1.SubmitRequest
-	31, // 11: weir.v1.UpgradeRequest.patience:type_name -> google.protobuf.Duration
-	0,  // 12: weir.v1.UpgradeResponse.action:type_name -> weir.v1.UpgradeResponse.Action
-	26, // 13: weir.v1.UpgradeResponse.states:type_name -> weir.v1.UpgradeResponse.StateChange
-	29, // 14: weir.v1.EditStateRequest.edit:type_name -> weir.v1.File
-	31, // 15: weir.v1.EditStateRequest.patience:type_name -> google.protobuf.Duration
-	34, // 16: weir.v1.EditStateResponse.report:type_name -> weir.v1.EditReport
-	35, // 17: weir.v1.ListJobsResponse.jobs:type_name -> weir.v1.JobStatus
-	27, // 18: weir.v1.LogsRequest.cursors:type_name -> weir.v1.LogsRequest.CursorsEntry
-	28, // 19: weir.v1.LogsResponse.logs:type_name -> weir.v1.LogsResponse.Log
-	31, // 20: weir.v1.ProfileRequest.duration:type_name -> google.protobuf.Duration
-	36, // 21: weir.v1.LogsResponse.Log.answer:type_name -> weir.v1.Answer
-	37, // 22: weir.v1.JobManager.Control:input_type -> weir.v1.Report
-	2,  // 23: weir.v1.JobManager.OpenTransfer:input_type -> weir.v1.OpenTransferRequest
-	3,  // 24: weir.v1.JobManager.CloseTransfer:input_type -> weir.v1.Transfer
-	7,  // 25: weir.v1.JobManager.Submit:input_type -> weir.v1.SubmitRequest
-	8,  // 26: weir.v1.JobManager.Savepoint:input_type -> weir.v1.SavepointRequest
-	10, // 27: weir.v1.JobManager.Rescale:input_type -> weir.v1.RescaleRequest
-	11, // 28: weir.v1.JobManager.Upgrade:input_type -> weir.v1.UpgradeRequest
-	13, // 29: weir.v1.JobManager.EditState:input_type -> weir.v1.EditStateRequest
-	6,  // 30: weir.v1.JobManager.Cancel:input_type -> weir.v1.JobRequest
-	15, // 31: weir.v1.JobManager.Resume:input_type -> weir.v1.ResumeRequest
-	6,  // 32: weir.v1.JobManager.Delete:input_type -> weir.v1.JobRequest
-	17, // 33: weir.v1.JobManager.GetCluster:input_type -> weir.v1.GetClusterRequest
-	18, // 34: weir.v1.JobManager.ListJobs:input_type -> weir.v1.ListJobsRequest
-	6,  // 35: weir.v1.JobManager.GetJob:input_type -> weir.v1.JobRequest
-	6,  // 36: weir.v1.JobManager.WatchJob:input_type -> weir.v1.JobRequest
-	20, // 37: weir.v1.JobManager.Logs:input_type -> weir.v1.LogsRequest
-	22, // 38: weir.v1.JobManager.Profile:input_type -> weir.v1.ProfileRequest
-	24, // 39: weir.v1.JobManager.GetDashboard:input_type -> weir.v1.GetDashboardRequest
-	38, // 40: weir.v1.JobManager.ReadState:input_type -> weir.v1.ReadStateRequest
-	39, // 41: weir.v1.JobManager.IssueReadToken:input_type -> weir.v1.IssueReadTokenRequest
-	40, // 42: weir.v1.JobManager.Control:output_type -> weir.v1.Order
-	3,  // 43: weir.v1.JobManager.OpenTransfer:output_type -> weir.v1.Transfer
-	4,  // 44: weir.v1.JobManager.CloseTransfer:output_type -> weir.v1.CloseTransferResponse
-	35, // 45: weir.v1.JobManager.Submit:output_type -> weir.v1.JobStatus
-	9,  // 46: weir.v1.JobManager.Savepoint:output_type -> weir.v1.SavepointResponse
-	35, // 47: weir.v1.JobManager.Rescale:output_type -> weir.v1.JobStatus
-	12, // 48: weir.v1.JobManager.Upgrade:output_type -> weir.v1.UpgradeResponse
-	14, // 49: weir.v1.JobManager.EditState:output_type -> weir.v1.EditStateResponse
-	35, // 50: weir.v1.JobManager.Cancel:output_type -> weir.v1.JobStatus
-	35, // 51: weir.v1.JobManager.Resume:output_type -> weir.v1.JobStatus
-	16, // 52: weir.v1.JobManager.Delete:output_type -> weir.v1.DeleteResponse
-	41, // 53: weir.v1.JobManager.GetCluster:output_type -> weir.v1.ClusterStatus
-	19, // 54: weir.v1.JobManager.ListJobs:output_type -> weir.v1.ListJobsResponse
-	35, // 55: weir.v1.JobManager.GetJob:output_type -> weir.v1.JobStatus
-	35, // 56: weir.v1.JobManager.WatchJob:output_type -> weir.v1.JobStatus
-	21, // 57: weir.v1.JobManager.Logs:output_type -> weir.v1.LogsResponse
-	23, // 58: weir.v1.JobManager.Profile:output_type -> weir.v1.ProfileResponse
-	25, // 59: weir.v1.JobManager.GetDashboard:output_type -> weir.v1.Dashboard
-	42, // 60: weir.v1.JobManager.ReadState:output_type -> weir.v1.ReadStateResponse
-	43, // 61: weir.v1.JobManager.IssueReadToken:output_type -> weir.v1.ReadToken
-	42, // [42:62] is the sub-list for method output_type
-	22, // [22:42] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	35, // 2: weir.v1.SubmitRequest.backend:type_name -> weir.v1.Backend
+	36, // 3: weir.v1.SubmitRequest.checkpoint_interval:type_name -> google.protobuf.Duration
+	37, // 4: weir.v1.SubmitRequest.from:type_name -> weir.v1.Location
+	38, // 5: weir.v1.SubmitRequest.rewind_time:type_name -> google.protobuf.Timestamp
+	39, // 6: weir.v1.SubmitRequest.retention:type_name -> weir.v1.Retention
+	37, // 7: weir.v1.SavepointRequest.to:type_name -> weir.v1.Location
+	36, // 8: weir.v1.SavepointRequest.patience:type_name -> google.protobuf.Duration
+	34, // 9: weir.v1.SavepointResponse.manifest:type_name -> weir.v1.File
+	36, // 10: weir.v1.RescaleRequest.patience:type_name -> google.protobuf.Duration
+	7,  // 11: weir.v1.UpgradeRequest.job:type_name -> weir.v1.SubmitRequest
+	36, // 12: weir.v1.UpgradeRequest.patience:type_name -> google.protobuf.Duration
+	0,  // 13: weir.v1.UpgradeResponse.action:type_name -> weir.v1.UpgradeResponse.Action
+	29, // 14: weir.v1.UpgradeResponse.states:type_name -> weir.v1.UpgradeResponse.StateChange
+	34, // 15: weir.v1.EditStateRequest.edit:type_name -> weir.v1.File
+	36, // 16: weir.v1.EditStateRequest.patience:type_name -> google.protobuf.Duration
+	40, // 17: weir.v1.EditStateResponse.report:type_name -> weir.v1.EditReport
+	36, // 18: weir.v1.RollbackRequest.patience:type_name -> google.protobuf.Duration
+	41, // 19: weir.v1.RollbackResponse.checkpoint:type_name -> weir.v1.Completed
+	41, // 20: weir.v1.RollbackResponse.last:type_name -> weir.v1.Completed
+	42, // 21: weir.v1.RollbackResponse.undoes:type_name -> weir.v1.RollbackPoint
+	30, // 22: weir.v1.RollbackResponse.sinks:type_name -> weir.v1.RollbackResponse.Sink
+	31, // 23: weir.v1.RollbackResponse.splits:type_name -> weir.v1.RollbackResponse.Split
+	43, // 24: weir.v1.ListSavepointsResponse.savepoints:type_name -> weir.v1.SavepointStatus
+	44, // 25: weir.v1.ListJobsResponse.jobs:type_name -> weir.v1.JobStatus
+	32, // 26: weir.v1.LogsRequest.cursors:type_name -> weir.v1.LogsRequest.CursorsEntry
+	33, // 27: weir.v1.LogsResponse.logs:type_name -> weir.v1.LogsResponse.Log
+	36, // 28: weir.v1.ProfileRequest.duration:type_name -> google.protobuf.Duration
+	45, // 29: weir.v1.LogsResponse.Log.answer:type_name -> weir.v1.Answer
+	46, // 30: weir.v1.JobManager.Control:input_type -> weir.v1.Report
+	2,  // 31: weir.v1.JobManager.OpenTransfer:input_type -> weir.v1.OpenTransferRequest
+	3,  // 32: weir.v1.JobManager.CloseTransfer:input_type -> weir.v1.Transfer
+	7,  // 33: weir.v1.JobManager.Submit:input_type -> weir.v1.SubmitRequest
+	8,  // 34: weir.v1.JobManager.Savepoint:input_type -> weir.v1.SavepointRequest
+	10, // 35: weir.v1.JobManager.Rescale:input_type -> weir.v1.RescaleRequest
+	11, // 36: weir.v1.JobManager.Upgrade:input_type -> weir.v1.UpgradeRequest
+	13, // 37: weir.v1.JobManager.EditState:input_type -> weir.v1.EditStateRequest
+	15, // 38: weir.v1.JobManager.Rollback:input_type -> weir.v1.RollbackRequest
+	6,  // 39: weir.v1.JobManager.ListSavepoints:input_type -> weir.v1.JobRequest
+	6,  // 40: weir.v1.JobManager.Cancel:input_type -> weir.v1.JobRequest
+	18, // 41: weir.v1.JobManager.Resume:input_type -> weir.v1.ResumeRequest
+	6,  // 42: weir.v1.JobManager.Delete:input_type -> weir.v1.JobRequest
+	20, // 43: weir.v1.JobManager.GetCluster:input_type -> weir.v1.GetClusterRequest
+	21, // 44: weir.v1.JobManager.ListJobs:input_type -> weir.v1.ListJobsRequest
+	6,  // 45: weir.v1.JobManager.GetJob:input_type -> weir.v1.JobRequest
+	6,  // 46: weir.v1.JobManager.WatchJob:input_type -> weir.v1.JobRequest
+	23, // 47: weir.v1.JobManager.Logs:input_type -> weir.v1.LogsRequest
+	25, // 48: weir.v1.JobManager.Profile:input_type -> weir.v1.ProfileRequest
+	27, // 49: weir.v1.JobManager.GetDashboard:input_type -> weir.v1.GetDashboardRequest
+	47, // 50: weir.v1.JobManager.ReadState:input_type -> weir.v1.ReadStateRequest
+	48, // 51: weir.v1.JobManager.IssueReadToken:input_type -> weir.v1.IssueReadTokenRequest
+	49, // 52: weir.v1.JobManager.Control:output_type -> weir.v1.Order
+	3,  // 53: weir.v1.JobManager.OpenTransfer:output_type -> weir.v1.Transfer
+	4,  // 54: weir.v1.JobManager.CloseTransfer:output_type -> weir.v1.CloseTransferResponse
+	44, // 55: weir.v1.JobManager.Submit:output_type -> weir.v1.JobStatus
+	9,  // 56: weir.v1.JobManager.Savepoint:output_type -> weir.v1.SavepointResponse
+	44, // 57: weir.v1.JobManager.Rescale:output_type -> weir.v1.JobStatus
+	12, // 58: weir.v1.JobManager.Upgrade:output_type -> weir.v1.UpgradeResponse
+	14, // 59: weir.v1.JobManager.EditState:output_type -> weir.v1.EditStateResponse
+	16, // 60: weir.v1.JobManager.Rollback:output_type -> weir.v1.RollbackResponse
+	17, // 61: weir.v1.JobManager.ListSavepoints:output_type -> weir.v1.ListSavepointsResponse
+	44, // 62: weir.v1.JobManager.Cancel:output_type -> weir.v1.JobStatus
+	44, // 63: weir.v1.JobManager.Resume:output_type -> weir.v1.JobStatus
+	19, // 64: weir.v1.JobManager.Delete:output_type -> weir.v1.DeleteResponse
+	50, // 65: weir.v1.JobManager.GetCluster:output_type -> weir.v1.ClusterStatus
+	22, // 66: weir.v1.JobManager.ListJobs:output_type -> weir.v1.ListJobsResponse
+	44, // 67: weir.v1.JobManager.GetJob:output_type -> weir.v1.JobStatus
+	44, // 68: weir.v1.JobManager.WatchJob:output_type -> weir.v1.JobStatus
+	24, // 69: weir.v1.JobManager.Logs:output_type -> weir.v1.LogsResponse
+	26, // 70: weir.v1.JobManager.Profile:output_type -> weir.v1.ProfileResponse
+	28, // 71: weir.v1.JobManager.GetDashboard:output_type -> weir.v1.Dashboard
+	51, // 72: weir.v1.JobManager.ReadState:output_type -> weir.v1.ReadStateResponse
+	52, // 73: weir.v1.JobManager.IssueReadToken:output_type -> weir.v1.ReadToken
+	52, // [52:74] is the sub-list for method output_type
+	30, // [30:52] is the sub-list for method input_type
+	30, // [30:30] is the sub-list for extension type_name
+	30, // [30:30] is the sub-list for extension extendee
+	0,  // [0:30] is the sub-list for field type_name
 }
 
 func init() { file_weir_v1_jobmanager_proto_init() }
@@ -2031,7 +2512,7 @@ func file_weir_v1_jobmanager_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weir_v1_jobmanager_proto_rawDesc), len(file_weir_v1_jobmanager_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   28,
+			NumMessages:   33,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

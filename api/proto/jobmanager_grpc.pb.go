@@ -35,6 +35,8 @@ const (
 	JobManager_Rescale_FullMethodName        = "/weir.v1.JobManager/Rescale"
 	JobManager_Upgrade_FullMethodName        = "/weir.v1.JobManager/Upgrade"
 	JobManager_EditState_FullMethodName      = "/weir.v1.JobManager/EditState"
+	JobManager_Rollback_FullMethodName       = "/weir.v1.JobManager/Rollback"
+	JobManager_ListSavepoints_FullMethodName = "/weir.v1.JobManager/ListSavepoints"
 	JobManager_Cancel_FullMethodName         = "/weir.v1.JobManager/Cancel"
 	JobManager_Resume_FullMethodName         = "/weir.v1.JobManager/Resume"
 	JobManager_Delete_FullMethodName         = "/weir.v1.JobManager/Delete"
@@ -76,6 +78,11 @@ type JobManagerClient interface {
 	// EditState applies an Edit to a job at one checkpoint, and returns once that is recorded. After an
 	// erasure it also waits until the earlier checkpoints and the TaskManagers' files are deleted.
 	EditState(ctx context.Context, in *EditStateRequest, opts ...grpc.CallOption) (*EditStateResponse, error)
+	// Rollback returns a job to an earlier checkpoint, and to the version that took it. It returns when that
+	// version has passed its trial, and fails with ABORTED if the job is back as it was.
+	Rollback(ctx context.Context, in *RollbackRequest, opts ...grpc.CallOption) (*RollbackResponse, error)
+	// ListSavepoints lists the savepoints under a job's name, also after the job is deleted.
+	ListSavepoints(ctx context.Context, in *JobRequest, opts ...grpc.CallOption) (*ListSavepointsResponse, error)
 	// Cancel ends a job at once, and keeps its checkpoints. A failed job becomes
 	// canceled, and one that has ended otherwise stays as it is.
 	Cancel(ctx context.Context, in *JobRequest, opts ...grpc.CallOption) (*JobStatus, error)
@@ -188,6 +195,26 @@ func (c *jobManagerClient) EditState(ctx context.Context, in *EditStateRequest, 
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(EditStateResponse)
 	err := c.cc.Invoke(ctx, JobManager_EditState_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *jobManagerClient) Rollback(ctx context.Context, in *RollbackRequest, opts ...grpc.CallOption) (*RollbackResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(RollbackResponse)
+	err := c.cc.Invoke(ctx, JobManager_Rollback_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *jobManagerClient) ListSavepoints(ctx context.Context, in *JobRequest, opts ...grpc.CallOption) (*ListSavepointsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListSavepointsResponse)
+	err := c.cc.Invoke(ctx, JobManager_ListSavepoints_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -350,6 +377,11 @@ type JobManagerServer interface {
 	// EditState applies an Edit to a job at one checkpoint, and returns once that is recorded. After an
 	// erasure it also waits until the earlier checkpoints and the TaskManagers' files are deleted.
 	EditState(context.Context, *EditStateRequest) (*EditStateResponse, error)
+	// Rollback returns a job to an earlier checkpoint, and to the version that took it. It returns when that
+	// version has passed its trial, and fails with ABORTED if the job is back as it was.
+	Rollback(context.Context, *RollbackRequest) (*RollbackResponse, error)
+	// ListSavepoints lists the savepoints under a job's name, also after the job is deleted.
+	ListSavepoints(context.Context, *JobRequest) (*ListSavepointsResponse, error)
 	// Cancel ends a job at once, and keeps its checkpoints. A failed job becomes
 	// canceled, and one that has ended otherwise stays as it is.
 	Cancel(context.Context, *JobRequest) (*JobStatus, error)
@@ -408,6 +440,12 @@ func (UnimplementedJobManagerServer) Upgrade(context.Context, *UpgradeRequest) (
 }
 func (UnimplementedJobManagerServer) EditState(context.Context, *EditStateRequest) (*EditStateResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method EditState not implemented")
+}
+func (UnimplementedJobManagerServer) Rollback(context.Context, *RollbackRequest) (*RollbackResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Rollback not implemented")
+}
+func (UnimplementedJobManagerServer) ListSavepoints(context.Context, *JobRequest) (*ListSavepointsResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListSavepoints not implemented")
 }
 func (UnimplementedJobManagerServer) Cancel(context.Context, *JobRequest) (*JobStatus, error) {
 	return nil, status.Error(codes.Unimplemented, "method Cancel not implemented")
@@ -595,6 +633,42 @@ func _JobManager_EditState_Handler(srv interface{}, ctx context.Context, dec fun
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(JobManagerServer).EditState(ctx, req.(*EditStateRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _JobManager_Rollback_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(RollbackRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(JobManagerServer).Rollback(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: JobManager_Rollback_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(JobManagerServer).Rollback(ctx, req.(*RollbackRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _JobManager_ListSavepoints_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(JobRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(JobManagerServer).ListSavepoints(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: JobManager_ListSavepoints_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(JobManagerServer).ListSavepoints(ctx, req.(*JobRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -842,6 +916,14 @@ var JobManager_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "EditState",
 			Handler:    _JobManager_EditState_Handler,
+		},
+		{
+			MethodName: "Rollback",
+			Handler:    _JobManager_Rollback_Handler,
+		},
+		{
+			MethodName: "ListSavepoints",
+			Handler:    _JobManager_ListSavepoints_Handler,
 		},
 		{
 			MethodName: "Cancel",

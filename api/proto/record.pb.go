@@ -91,9 +91,16 @@ type JobRecord struct {
 	SetAside      []*SetAside `protobuf:"bytes,92,rep,name=set_aside,json=setAside,proto3" json:"set_aside,omitempty"`
 	SetAsideTotal uint64      `protobuf:"varint,93,opt,name=set_aside_total,json=setAsideTotal,proto3" json:"set_aside_total,omitempty"`
 	// The times of the strikes that still count, if the restart policy goes by time.
-	StrikeTimes   []*timestamppb.Timestamp `protobuf:"bytes,94,rep,name=strike_times,json=strikeTimes,proto3" json:"strike_times,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	StrikeTimes []*timestamppb.Timestamp `protobuf:"bytes,94,rep,name=strike_times,json=strikeTimes,proto3" json:"strike_times,omitempty"`
+	// What a rollback can return to, oldest first.
+	FormerVersions []*FormerVersion `protobuf:"bytes,130,rep,name=former_versions,json=formerVersions,proto3" json:"former_versions,omitempty"`
+	// The checkpoint at which the latest upgrade or edit took place. The present version took all later ones.
+	ChangedAt uint64    `protobuf:"varint,131,opt,name=changed_at,json=changedAt,proto3" json:"changed_at,omitempty"`
+	Schedule  *Schedule `protobuf:"bytes,132,opt,name=schedule,proto3" json:"schedule,omitempty"`
+	// The latest savepoints that went elsewhere than the job's own folder of savepoints, oldest first.
+	SentSavepoints []*SentSavepoint `protobuf:"bytes,133,rep,name=sent_savepoints,json=sentSavepoints,proto3" json:"sent_savepoints,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *JobRecord) Reset() {
@@ -385,6 +392,34 @@ func (x *JobRecord) GetStrikeTimes() []*timestamppb.Timestamp {
 	return nil
 }
 
+func (x *JobRecord) GetFormerVersions() []*FormerVersion {
+	if x != nil {
+		return x.FormerVersions
+	}
+	return nil
+}
+
+func (x *JobRecord) GetChangedAt() uint64 {
+	if x != nil {
+		return x.ChangedAt
+	}
+	return 0
+}
+
+func (x *JobRecord) GetSchedule() *Schedule {
+	if x != nil {
+		return x.Schedule
+	}
+	return nil
+}
+
+func (x *JobRecord) GetSentSavepoints() []*SentSavepoint {
+	if x != nil {
+		return x.SentSavepoints
+	}
+	return nil
+}
+
 // JobSpec is one version of a job.
 type JobSpec struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -407,6 +442,7 @@ type JobSpec struct {
 	Autoscale *ParallelismRange `protobuf:"bytes,60,opt,name=autoscale,proto3" json:"autoscale,omitempty"`
 	// The time to set stored watermarks back to. Cleared by this version's first checkpoint.
 	RewindTime    *timestamppb.Timestamp `protobuf:"bytes,16,opt,name=rewind_time,json=rewindTime,proto3" json:"rewind_time,omitempty"`
+	Retention     *Retention             `protobuf:"bytes,130,opt,name=retention,proto3" json:"retention,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -514,6 +550,13 @@ func (x *JobSpec) GetAutoscale() *ParallelismRange {
 func (x *JobSpec) GetRewindTime() *timestamppb.Timestamp {
 	if x != nil {
 		return x.RewindTime
+	}
+	return nil
+}
+
+func (x *JobSpec) GetRetention() *Retention {
+	if x != nil {
+		return x.Retention
 	}
 	return nil
 }
@@ -719,6 +762,211 @@ func (x *Outcome) GetReport() *EditReport {
 	return nil
 }
 
+// FormerVersion is a job as it was before an upgrade or an edit.
+type FormerVersion struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Point *RollbackPoint         `protobuf:"bytes,1,opt,name=point,proto3" json:"point,omitempty"`
+	// It has no plan, since the checkpoint's manifest has that.
+	Spec          *JobSpec `protobuf:"bytes,2,opt,name=spec,proto3" json:"spec,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FormerVersion) Reset() {
+	*x = FormerVersion{}
+	mi := &file_weir_v1_record_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FormerVersion) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FormerVersion) ProtoMessage() {}
+
+func (x *FormerVersion) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_record_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FormerVersion.ProtoReflect.Descriptor instead.
+func (*FormerVersion) Descriptor() ([]byte, []int) {
+	return file_weir_v1_record_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *FormerVersion) GetPoint() *RollbackPoint {
+	if x != nil {
+		return x.Point
+	}
+	return nil
+}
+
+func (x *FormerVersion) GetSpec() *JobSpec {
+	if x != nil {
+		return x.Spec
+	}
+	return nil
+}
+
+// Schedule is how far a job's scheduled savepoints have come. Each is named by its folder in Storage.
+type Schedule struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The savepoint that is under way, if any, and the checkpoint that it is a copy of. The collector spares that.
+	Writing string     `protobuf:"bytes,1,opt,name=writing,proto3" json:"writing,omitempty"`
+	Pinned  *Completed `protobuf:"bytes,2,opt,name=pinned,proto3" json:"pinned,omitempty"`
+	// When the checkpoint of the latest try was triggered, and why that try failed, if it did.
+	Latest *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=latest,proto3" json:"latest,omitempty"`
+	Error  string                 `protobuf:"bytes,4,opt,name=error,proto3" json:"error,omitempty"`
+	// The complete ones, oldest first.
+	Kept []string `protobuf:"bytes,5,rep,name=kept,proto3" json:"kept,omitempty"`
+	// Those that have failed or are too old, until they are deleted. Weir deletes no other complete savepoint.
+	Doomed        []string `protobuf:"bytes,6,rep,name=doomed,proto3" json:"doomed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Schedule) Reset() {
+	*x = Schedule{}
+	mi := &file_weir_v1_record_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Schedule) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Schedule) ProtoMessage() {}
+
+func (x *Schedule) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_record_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Schedule.ProtoReflect.Descriptor instead.
+func (*Schedule) Descriptor() ([]byte, []int) {
+	return file_weir_v1_record_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Schedule) GetWriting() string {
+	if x != nil {
+		return x.Writing
+	}
+	return ""
+}
+
+func (x *Schedule) GetPinned() *Completed {
+	if x != nil {
+		return x.Pinned
+	}
+	return nil
+}
+
+func (x *Schedule) GetLatest() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Latest
+	}
+	return nil
+}
+
+func (x *Schedule) GetError() string {
+	if x != nil {
+		return x.Error
+	}
+	return ""
+}
+
+func (x *Schedule) GetKept() []string {
+	if x != nil {
+		return x.Kept
+	}
+	return nil
+}
+
+func (x *Schedule) GetDoomed() []string {
+	if x != nil {
+		return x.Doomed
+	}
+	return nil
+}
+
+// SentSavepoint is a savepoint that a listing of its job's folder does not show.
+type SentSavepoint struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	To    *Location              `protobuf:"bytes,1,opt,name=to,proto3" json:"to,omitempty"`
+	// As in SavepointRequest.
+	DownloadTo    string                 `protobuf:"bytes,2,opt,name=download_to,json=downloadTo,proto3" json:"download_to,omitempty"`
+	Taken         *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=taken,proto3" json:"taken,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SentSavepoint) Reset() {
+	*x = SentSavepoint{}
+	mi := &file_weir_v1_record_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SentSavepoint) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SentSavepoint) ProtoMessage() {}
+
+func (x *SentSavepoint) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_record_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SentSavepoint.ProtoReflect.Descriptor instead.
+func (*SentSavepoint) Descriptor() ([]byte, []int) {
+	return file_weir_v1_record_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *SentSavepoint) GetTo() *Location {
+	if x != nil {
+		return x.To
+	}
+	return nil
+}
+
+func (x *SentSavepoint) GetDownloadTo() string {
+	if x != nil {
+		return x.DownloadTo
+	}
+	return ""
+}
+
+func (x *SentSavepoint) GetTaken() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Taken
+	}
+	return nil
+}
+
 type Operation_Savepoint struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The savepoint's own folder.
@@ -726,14 +974,16 @@ type Operation_Savepoint struct {
 	// ALIGNED if the job goes on, STOP if it stops, FINAL if it drains.
 	Barrier Barrier_Kind `protobuf:"varint,2,opt,name=barrier,proto3,enum=weir.v1.Barrier_Kind" json:"barrier,omitempty"`
 	// The checkpoint to export, once there is one. The collector spares it.
-	Pinned        *Completed `protobuf:"bytes,3,opt,name=pinned,proto3" json:"pinned,omitempty"`
+	Pinned *Completed `protobuf:"bytes,3,opt,name=pinned,proto3" json:"pinned,omitempty"`
+	// As in SavepointRequest.
+	DownloadTo    string `protobuf:"bytes,130,opt,name=download_to,json=downloadTo,proto3" json:"download_to,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Operation_Savepoint) Reset() {
 	*x = Operation_Savepoint{}
-	mi := &file_weir_v1_record_proto_msgTypes[4]
+	mi := &file_weir_v1_record_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -745,7 +995,7 @@ func (x *Operation_Savepoint) String() string {
 func (*Operation_Savepoint) ProtoMessage() {}
 
 func (x *Operation_Savepoint) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_record_proto_msgTypes[4]
+	mi := &file_weir_v1_record_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -782,6 +1032,13 @@ func (x *Operation_Savepoint) GetPinned() *Completed {
 	return nil
 }
 
+func (x *Operation_Savepoint) GetDownloadTo() string {
+	if x != nil {
+		return x.DownloadTo
+	}
+	return ""
+}
+
 // Upgrade waits for the old version to stop.
 type Operation_Upgrade struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -794,7 +1051,7 @@ type Operation_Upgrade struct {
 
 func (x *Operation_Upgrade) Reset() {
 	*x = Operation_Upgrade{}
-	mi := &file_weir_v1_record_proto_msgTypes[5]
+	mi := &file_weir_v1_record_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -806,7 +1063,7 @@ func (x *Operation_Upgrade) String() string {
 func (*Operation_Upgrade) ProtoMessage() {}
 
 func (x *Operation_Upgrade) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_record_proto_msgTypes[5]
+	mi := &file_weir_v1_record_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -842,14 +1099,16 @@ type Operation_Trial struct {
 	Previous      *JobSpec               `protobuf:"bytes,1,opt,name=previous,proto3" json:"previous,omitempty"`
 	PreviousState JobState               `protobuf:"varint,2,opt,name=previous_state,json=previousState,proto3,enum=weir.v1.JobState" json:"previous_state,omitempty"`
 	// Whether only the parallelism is new, in a rescale of a job that could not stop.
-	Rescale       bool `protobuf:"varint,3,opt,name=rescale,proto3" json:"rescale,omitempty"`
+	Rescale bool `protobuf:"varint,3,opt,name=rescale,proto3" json:"rescale,omitempty"`
+	// Set in a rollback: the checkpoint that the trial starts from, in place of the last one.
+	BackTo        *Completed `protobuf:"bytes,130,opt,name=back_to,json=backTo,proto3" json:"back_to,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Operation_Trial) Reset() {
 	*x = Operation_Trial{}
-	mi := &file_weir_v1_record_proto_msgTypes[6]
+	mi := &file_weir_v1_record_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -861,7 +1120,7 @@ func (x *Operation_Trial) String() string {
 func (*Operation_Trial) ProtoMessage() {}
 
 func (x *Operation_Trial) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_record_proto_msgTypes[6]
+	mi := &file_weir_v1_record_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -898,6 +1157,13 @@ func (x *Operation_Trial) GetRescale() bool {
 	return false
 }
 
+func (x *Operation_Trial) GetBackTo() *Completed {
+	if x != nil {
+		return x.BackTo
+	}
+	return nil
+}
+
 // Edit waits for the job to stop, and then makes a new checkpoint out of its last one.
 type Operation_Edit struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -917,7 +1183,7 @@ type Operation_Edit struct {
 
 func (x *Operation_Edit) Reset() {
 	*x = Operation_Edit{}
-	mi := &file_weir_v1_record_proto_msgTypes[7]
+	mi := &file_weir_v1_record_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -929,7 +1195,7 @@ func (x *Operation_Edit) String() string {
 func (*Operation_Edit) ProtoMessage() {}
 
 func (x *Operation_Edit) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_record_proto_msgTypes[7]
+	mi := &file_weir_v1_record_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -991,7 +1257,7 @@ var File_weir_v1_record_proto protoreflect.FileDescriptor
 
 const file_weir_v1_record_proto_rawDesc = "" +
 	"\n" +
-	"\x14weir/v1/record.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x12weir/v1/edit.proto\x1a\x18weir/v1/jobmanager.proto\x1a\x12weir/v1/plan.proto\x1a\x16weir/v1/snapshot.proto\x1a\x14weir/v1/status.proto\x1a\x14weir/v1/worker.proto\"\x8e\v\n" +
+	"\x14weir/v1/record.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x12weir/v1/edit.proto\x1a\x18weir/v1/jobmanager.proto\x1a\x12weir/v1/plan.proto\x1a\x16weir/v1/snapshot.proto\x1a\x14weir/v1/status.proto\x1a\x14weir/v1/worker.proto\"\xe2\f\n" +
 	"\tJobRecord\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x10\n" +
@@ -1031,7 +1297,12 @@ const file_weir_v1_record_proto_rawDesc = "" +
 	"\areplays\x18[ \x01(\rR\areplays\x12.\n" +
 	"\tset_aside\x18\\ \x03(\v2\x11.weir.v1.SetAsideR\bsetAside\x12&\n" +
 	"\x0fset_aside_total\x18] \x01(\x04R\rsetAsideTotal\x12=\n" +
-	"\fstrike_times\x18^ \x03(\v2\x1a.google.protobuf.TimestampR\vstrikeTimes\"\xf5\x03\n" +
+	"\fstrike_times\x18^ \x03(\v2\x1a.google.protobuf.TimestampR\vstrikeTimes\x12@\n" +
+	"\x0fformer_versions\x18\x82\x01 \x03(\v2\x16.weir.v1.FormerVersionR\x0eformerVersions\x12\x1e\n" +
+	"\n" +
+	"changed_at\x18\x83\x01 \x01(\x04R\tchangedAt\x12.\n" +
+	"\bschedule\x18\x84\x01 \x01(\v2\x11.weir.v1.ScheduleR\bschedule\x12@\n" +
+	"\x0fsent_savepoints\x18\x85\x01 \x03(\v2\x16.weir.v1.SentSavepointR\x0esentSavepoints\"\xa8\x04\n" +
 	"\aJobSpec\x12*\n" +
 	"\aprogram\x18\x01 \x01(\v2\x10.weir.v1.ProgramR\aprogram\x12!\n" +
 	"\x04plan\x18\x02 \x01(\v2\r.weir.v1.PlanR\x04plan\x12 \n" +
@@ -1046,24 +1317,28 @@ const file_weir_v1_record_proto_rawDesc = "" +
 	"\astandby\x18P \x01(\bR\astandby\x127\n" +
 	"\tautoscale\x18< \x01(\v2\x19.weir.v1.ParallelismRangeR\tautoscale\x12;\n" +
 	"\vrewind_time\x18\x10 \x01(\v2\x1a.google.protobuf.TimestampR\n" +
-	"rewindTime\"\xc0\x06\n" +
+	"rewindTime\x121\n" +
+	"\tretention\x18\x82\x01 \x01(\v2\x12.weir.v1.RetentionR\tretention\"\x90\a\n" +
 	"\tOperation\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12<\n" +
 	"\tsavepoint\x18\x02 \x01(\v2\x1c.weir.v1.Operation.SavepointH\x00R\tsavepoint\x126\n" +
 	"\aupgrade\x18\x03 \x01(\v2\x1a.weir.v1.Operation.UpgradeH\x00R\aupgrade\x120\n" +
 	"\x05trial\x18\x04 \x01(\v2\x18.weir.v1.Operation.TrialH\x00R\x05trial\x12-\n" +
-	"\x04edit\x18n \x01(\v2\x17.weir.v1.Operation.EditH\x00R\x04edit\x1a\x8b\x01\n" +
+	"\x04edit\x18n \x01(\v2\x17.weir.v1.Operation.EditH\x00R\x04edit\x1a\xad\x01\n" +
 	"\tSavepoint\x12!\n" +
 	"\x02to\x18\x01 \x01(\v2\x11.weir.v1.LocationR\x02to\x12/\n" +
 	"\abarrier\x18\x02 \x01(\x0e2\x15.weir.v1.Barrier.KindR\abarrier\x12*\n" +
-	"\x06pinned\x18\x03 \x01(\v2\x12.weir.v1.CompletedR\x06pinned\x1aI\n" +
+	"\x06pinned\x18\x03 \x01(\v2\x12.weir.v1.CompletedR\x06pinned\x12 \n" +
+	"\vdownload_to\x18\x82\x01 \x01(\tR\n" +
+	"downloadTo\x1aI\n" +
 	"\aUpgrade\x12$\n" +
 	"\x04next\x18\x01 \x01(\v2\x10.weir.v1.JobSpecR\x04next\x12\x18\n" +
-	"\aoverdue\x18\x02 \x01(\bR\aoverdue\x1a\x89\x01\n" +
+	"\aoverdue\x18\x02 \x01(\bR\aoverdue\x1a\xb7\x01\n" +
 	"\x05Trial\x12,\n" +
 	"\bprevious\x18\x01 \x01(\v2\x10.weir.v1.JobSpecR\bprevious\x128\n" +
 	"\x0eprevious_state\x18\x02 \x01(\x0e2\x11.weir.v1.JobStateR\rpreviousState\x12\x18\n" +
-	"\arescale\x18\x03 \x01(\bR\arescale\x1a\xde\x01\n" +
+	"\arescale\x18\x03 \x01(\bR\arescale\x12,\n" +
+	"\aback_to\x18\x82\x01 \x01(\v2\x12.weir.v1.CompletedR\x06backTo\x1a\xde\x01\n" +
 	"\x04Edit\x12\x1a\n" +
 	"\btransfer\x18\x01 \x01(\tR\btransfer\x12!\n" +
 	"\x04edit\x18\x02 \x01(\v2\r.weir.v1.FileR\x04edit\x12\x16\n" +
@@ -1077,7 +1352,22 @@ const file_weir_v1_record_proto_rawDesc = "" +
 	"\x05error\x18\x02 \x01(\tR\x05error\x12/\n" +
 	"\tsavepoint\x18\x03 \x01(\v2\x11.weir.v1.LocationR\tsavepoint\x12)\n" +
 	"\bmanifest\x18\x04 \x01(\v2\r.weir.v1.FileR\bmanifest\x12+\n" +
-	"\x06report\x18n \x01(\v2\x13.weir.v1.EditReportR\x06reportB-Z+github.com/weirstream/weir/api/proto;weirpbb\x06proto3"
+	"\x06report\x18n \x01(\v2\x13.weir.v1.EditReportR\x06report\"c\n" +
+	"\rFormerVersion\x12,\n" +
+	"\x05point\x18\x01 \x01(\v2\x16.weir.v1.RollbackPointR\x05point\x12$\n" +
+	"\x04spec\x18\x02 \x01(\v2\x10.weir.v1.JobSpecR\x04spec\"\xc6\x01\n" +
+	"\bSchedule\x12\x18\n" +
+	"\awriting\x18\x01 \x01(\tR\awriting\x12*\n" +
+	"\x06pinned\x18\x02 \x01(\v2\x12.weir.v1.CompletedR\x06pinned\x122\n" +
+	"\x06latest\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x06latest\x12\x14\n" +
+	"\x05error\x18\x04 \x01(\tR\x05error\x12\x12\n" +
+	"\x04kept\x18\x05 \x03(\tR\x04kept\x12\x16\n" +
+	"\x06doomed\x18\x06 \x03(\tR\x06doomed\"\x85\x01\n" +
+	"\rSentSavepoint\x12!\n" +
+	"\x02to\x18\x01 \x01(\v2\x11.weir.v1.LocationR\x02to\x12\x1f\n" +
+	"\vdownload_to\x18\x02 \x01(\tR\n" +
+	"downloadTo\x120\n" +
+	"\x05taken\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x05takenB-Z+github.com/weirstream/weir/api/proto;weirpbb\x06proto3"
 
 var (
 	file_weir_v1_record_proto_rawDescOnce sync.Once
@@ -1091,76 +1381,92 @@ func file_weir_v1_record_proto_rawDescGZIP() []byte {
 	return file_weir_v1_record_proto_rawDescData
 }
 
-var file_weir_v1_record_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_weir_v1_record_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_weir_v1_record_proto_goTypes = []any{
 	(*JobRecord)(nil),             // 0: weir.v1.JobRecord
 	(*JobSpec)(nil),               // 1: weir.v1.JobSpec
 	(*Operation)(nil),             // 2: weir.v1.Operation
 	(*Outcome)(nil),               // 3: weir.v1.Outcome
-	(*Operation_Savepoint)(nil),   // 4: weir.v1.Operation.Savepoint
-	(*Operation_Upgrade)(nil),     // 5: weir.v1.Operation.Upgrade
-	(*Operation_Trial)(nil),       // 6: weir.v1.Operation.Trial
-	(*Operation_Edit)(nil),        // 7: weir.v1.Operation.Edit
-	(*timestamppb.Timestamp)(nil), // 8: google.protobuf.Timestamp
-	(JobState)(0),                 // 9: weir.v1.JobState
-	(*Deploy_Restore)(nil),        // 10: weir.v1.Deploy.Restore
-	(*File)(nil),                  // 11: weir.v1.File
-	(*Completed)(nil),             // 12: weir.v1.Completed
-	(*Incident)(nil),              // 13: weir.v1.Incident
-	(*durationpb.Duration)(nil),   // 14: google.protobuf.Duration
-	(*Suspect)(nil),               // 15: weir.v1.Suspect
-	(*SetAside)(nil),              // 16: weir.v1.SetAside
-	(*Program)(nil),               // 17: weir.v1.Program
-	(*Plan)(nil),                  // 18: weir.v1.Plan
-	(Backend)(0),                  // 19: weir.v1.Backend
-	(*ParallelismRange)(nil),      // 20: weir.v1.ParallelismRange
-	(*Location)(nil),              // 21: weir.v1.Location
-	(*EditReport)(nil),            // 22: weir.v1.EditReport
-	(Barrier_Kind)(0),             // 23: weir.v1.Barrier.Kind
+	(*FormerVersion)(nil),         // 4: weir.v1.FormerVersion
+	(*Schedule)(nil),              // 5: weir.v1.Schedule
+	(*SentSavepoint)(nil),         // 6: weir.v1.SentSavepoint
+	(*Operation_Savepoint)(nil),   // 7: weir.v1.Operation.Savepoint
+	(*Operation_Upgrade)(nil),     // 8: weir.v1.Operation.Upgrade
+	(*Operation_Trial)(nil),       // 9: weir.v1.Operation.Trial
+	(*Operation_Edit)(nil),        // 10: weir.v1.Operation.Edit
+	(*timestamppb.Timestamp)(nil), // 11: google.protobuf.Timestamp
+	(JobState)(0),                 // 12: weir.v1.JobState
+	(*Deploy_Restore)(nil),        // 13: weir.v1.Deploy.Restore
+	(*File)(nil),                  // 14: weir.v1.File
+	(*Completed)(nil),             // 15: weir.v1.Completed
+	(*Incident)(nil),              // 16: weir.v1.Incident
+	(*durationpb.Duration)(nil),   // 17: google.protobuf.Duration
+	(*Suspect)(nil),               // 18: weir.v1.Suspect
+	(*SetAside)(nil),              // 19: weir.v1.SetAside
+	(*Program)(nil),               // 20: weir.v1.Program
+	(*Plan)(nil),                  // 21: weir.v1.Plan
+	(Backend)(0),                  // 22: weir.v1.Backend
+	(*ParallelismRange)(nil),      // 23: weir.v1.ParallelismRange
+	(*Retention)(nil),             // 24: weir.v1.Retention
+	(*Location)(nil),              // 25: weir.v1.Location
+	(*EditReport)(nil),            // 26: weir.v1.EditReport
+	(*RollbackPoint)(nil),         // 27: weir.v1.RollbackPoint
+	(Barrier_Kind)(0),             // 28: weir.v1.Barrier.Kind
 }
 var file_weir_v1_record_proto_depIdxs = []int32{
-	8,  // 0: weir.v1.JobRecord.submitted:type_name -> google.protobuf.Timestamp
-	8,  // 1: weir.v1.JobRecord.ended:type_name -> google.protobuf.Timestamp
-	9,  // 2: weir.v1.JobRecord.state:type_name -> weir.v1.JobState
+	11, // 0: weir.v1.JobRecord.submitted:type_name -> google.protobuf.Timestamp
+	11, // 1: weir.v1.JobRecord.ended:type_name -> google.protobuf.Timestamp
+	12, // 2: weir.v1.JobRecord.state:type_name -> weir.v1.JobState
 	1,  // 3: weir.v1.JobRecord.spec:type_name -> weir.v1.JobSpec
-	10, // 4: weir.v1.JobRecord.origin:type_name -> weir.v1.Deploy.Restore
-	11, // 5: weir.v1.JobRecord.marker:type_name -> weir.v1.File
-	12, // 6: weir.v1.JobRecord.retained:type_name -> weir.v1.Completed
-	13, // 7: weir.v1.JobRecord.failures:type_name -> weir.v1.Incident
+	13, // 4: weir.v1.JobRecord.origin:type_name -> weir.v1.Deploy.Restore
+	14, // 5: weir.v1.JobRecord.marker:type_name -> weir.v1.File
+	15, // 6: weir.v1.JobRecord.retained:type_name -> weir.v1.Completed
+	16, // 7: weir.v1.JobRecord.failures:type_name -> weir.v1.Incident
 	2,  // 8: weir.v1.JobRecord.operation:type_name -> weir.v1.Operation
 	3,  // 9: weir.v1.JobRecord.outcomes:type_name -> weir.v1.Outcome
 	0,  // 10: weir.v1.JobRecord.replaced:type_name -> weir.v1.JobRecord
-	14, // 11: weir.v1.JobRecord.patience:type_name -> google.protobuf.Duration
-	15, // 12: weir.v1.JobRecord.suspects:type_name -> weir.v1.Suspect
-	16, // 13: weir.v1.JobRecord.set_aside:type_name -> weir.v1.SetAside
-	8,  // 14: weir.v1.JobRecord.strike_times:type_name -> google.protobuf.Timestamp
-	17, // 15: weir.v1.JobSpec.program:type_name -> weir.v1.Program
-	18, // 16: weir.v1.JobSpec.plan:type_name -> weir.v1.Plan
-	19, // 17: weir.v1.JobSpec.backend:type_name -> weir.v1.Backend
-	14, // 18: weir.v1.JobSpec.checkpoint_interval:type_name -> google.protobuf.Duration
-	20, // 19: weir.v1.JobSpec.autoscale:type_name -> weir.v1.ParallelismRange
-	8,  // 20: weir.v1.JobSpec.rewind_time:type_name -> google.protobuf.Timestamp
-	4,  // 21: weir.v1.Operation.savepoint:type_name -> weir.v1.Operation.Savepoint
-	5,  // 22: weir.v1.Operation.upgrade:type_name -> weir.v1.Operation.Upgrade
-	6,  // 23: weir.v1.Operation.trial:type_name -> weir.v1.Operation.Trial
-	7,  // 24: weir.v1.Operation.edit:type_name -> weir.v1.Operation.Edit
-	21, // 25: weir.v1.Outcome.savepoint:type_name -> weir.v1.Location
-	11, // 26: weir.v1.Outcome.manifest:type_name -> weir.v1.File
-	22, // 27: weir.v1.Outcome.report:type_name -> weir.v1.EditReport
-	21, // 28: weir.v1.Operation.Savepoint.to:type_name -> weir.v1.Location
-	23, // 29: weir.v1.Operation.Savepoint.barrier:type_name -> weir.v1.Barrier.Kind
-	12, // 30: weir.v1.Operation.Savepoint.pinned:type_name -> weir.v1.Completed
-	1,  // 31: weir.v1.Operation.Upgrade.next:type_name -> weir.v1.JobSpec
-	1,  // 32: weir.v1.Operation.Trial.previous:type_name -> weir.v1.JobSpec
-	9,  // 33: weir.v1.Operation.Trial.previous_state:type_name -> weir.v1.JobState
-	11, // 34: weir.v1.Operation.Edit.edit:type_name -> weir.v1.File
-	8,  // 35: weir.v1.Operation.Edit.requested:type_name -> google.protobuf.Timestamp
-	22, // 36: weir.v1.Operation.Edit.report:type_name -> weir.v1.EditReport
-	37, // [37:37] is the sub-list for method output_type
-	37, // [37:37] is the sub-list for method input_type
-	37, // [37:37] is the sub-list for extension type_name
-	37, // [37:37] is the sub-list for extension extendee
-	0,  // [0:37] is the sub-list for field type_name
+	17, // 11: weir.v1.JobRecord.patience:type_name -> google.protobuf.Duration
+	18, // 12: weir.v1.JobRecord.suspects:type_name -> weir.v1.Suspect
+	19, // 13: weir.v1.JobRecord.set_aside:type_name -> weir.v1.SetAside
+	11, // 14: weir.v1.JobRecord.strike_times:type_name -> google.protobuf.Timestamp
+	4,  // 15: weir.v1.JobRecord.former_versions:type_name -> weir.v1.FormerVersion
+	5,  // 16: weir.v1.JobRecord.schedule:type_name -> weir.v1.Schedule
+	6,  // 17: weir.v1.JobRecord.sent_savepoints:type_name -> weir.v1.SentSavepoint
+	20, // 18: weir.v1.JobSpec.program:type_name -> weir.v1.Program
+	21, // 19: weir.v1.JobSpec.plan:type_name -> weir.v1.Plan
+	22, // 20: weir.v1.JobSpec.backend:type_name -> weir.v1.Backend
+	17, // 21: weir.v1.JobSpec.checkpoint_interval:type_name -> google.protobuf.Duration
+	23, // 22: weir.v1.JobSpec.autoscale:type_name -> weir.v1.ParallelismRange
+	11, // 23: weir.v1.JobSpec.rewind_time:type_name -> google.protobuf.Timestamp
+	24, // 24: weir.v1.JobSpec.retention:type_name -> weir.v1.Retention
+	7,  // 25: weir.v1.Operation.savepoint:type_name -> weir.v1.Operation.Savepoint
+	8,  // 26: weir.v1.Operation.upgrade:type_name -> weir.v1.Operation.Upgrade
+	9,  // 27: weir.v1.Operation.trial:type_name -> weir.v1.Operation.Trial
+	10, // 28: weir.v1.Operation.edit:type_name -> weir.v1.Operation.Edit
+	25, // 29: weir.v1.Outcome.savepoint:type_name -> weir.v1.Location
+	14, // 30: weir.v1.Outcome.manifest:type_name -> weir.v1.File
+	26, // 31: weir.v1.Outcome.report:type_name -> weir.v1.EditReport
+	27, // 32: weir.v1.FormerVersion.point:type_name -> weir.v1.RollbackPoint
+	1,  // 33: weir.v1.FormerVersion.spec:type_name -> weir.v1.JobSpec
+	15, // 34: weir.v1.Schedule.pinned:type_name -> weir.v1.Completed
+	11, // 35: weir.v1.Schedule.latest:type_name -> google.protobuf.Timestamp
+	25, // 36: weir.v1.SentSavepoint.to:type_name -> weir.v1.Location
+	11, // 37: weir.v1.SentSavepoint.taken:type_name -> google.protobuf.Timestamp
+	25, // 38: weir.v1.Operation.Savepoint.to:type_name -> weir.v1.Location
+	28, // 39: weir.v1.Operation.Savepoint.barrier:type_name -> weir.v1.Barrier.Kind
+	15, // 40: weir.v1.Operation.Savepoint.pinned:type_name -> weir.v1.Completed
+	1,  // 41: weir.v1.Operation.Upgrade.next:type_name -> weir.v1.JobSpec
+	1,  // 42: weir.v1.Operation.Trial.previous:type_name -> weir.v1.JobSpec
+	12, // 43: weir.v1.Operation.Trial.previous_state:type_name -> weir.v1.JobState
+	15, // 44: weir.v1.Operation.Trial.back_to:type_name -> weir.v1.Completed
+	14, // 45: weir.v1.Operation.Edit.edit:type_name -> weir.v1.File
+	11, // 46: weir.v1.Operation.Edit.requested:type_name -> google.protobuf.Timestamp
+	26, // 47: weir.v1.Operation.Edit.report:type_name -> weir.v1.EditReport
+	48, // [48:48] is the sub-list for method output_type
+	48, // [48:48] is the sub-list for method input_type
+	48, // [48:48] is the sub-list for extension type_name
+	48, // [48:48] is the sub-list for extension extendee
+	0,  // [0:48] is the sub-list for field type_name
 }
 
 func init() { file_weir_v1_record_proto_init() }
@@ -1186,7 +1492,7 @@ func file_weir_v1_record_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weir_v1_record_proto_rawDesc), len(file_weir_v1_record_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   8,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

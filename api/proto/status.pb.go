@@ -217,8 +217,12 @@ type JobStatus struct {
 	// The latest records that were set aside, oldest first, and how many there were in all.
 	SetAside      []*SetAside `protobuf:"bytes,91,rep,name=set_aside,json=setAside,proto3" json:"set_aside,omitempty"`
 	SetAsideTotal uint64      `protobuf:"varint,92,opt,name=set_aside_total,json=setAsideTotal,proto3" json:"set_aside_total,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	// With its defaults filled in.
+	Retention *Retention `protobuf:"bytes,130,opt,name=retention,proto3" json:"retention,omitempty"`
+	// What a rollback can return to, oldest first.
+	RollbackPoints []*RollbackPoint `protobuf:"bytes,131,rep,name=rollback_points,json=rollbackPoints,proto3" json:"rollback_points,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *JobStatus) Reset() {
@@ -550,6 +554,20 @@ func (x *JobStatus) GetSetAsideTotal() uint64 {
 		return x.SetAsideTotal
 	}
 	return 0
+}
+
+func (x *JobStatus) GetRetention() *Retention {
+	if x != nil {
+		return x.Retention
+	}
+	return nil
+}
+
+func (x *JobStatus) GetRollbackPoints() []*RollbackPoint {
+	if x != nil {
+		return x.RollbackPoints
+	}
+	return nil
 }
 
 // ParallelismRange includes both its ends. Records in etcd use it too.
@@ -1449,6 +1467,221 @@ func (x *SetAside) GetDescription() string {
 	return ""
 }
 
+// Retention says which snapshots a job keeps. Records in etcd use it too.
+type Retention struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How many checkpoints. Zero means 3.
+	Checkpoints uint32 `protobuf:"varint,1,opt,name=checkpoints,proto3" json:"checkpoints,omitempty"`
+	// The time between scheduled savepoints. Unset or zero means that there are none.
+	SavepointEvery *durationpb.Duration `protobuf:"bytes,2,opt,name=savepoint_every,json=savepointEvery,proto3" json:"savepoint_every,omitempty"`
+	// How many scheduled savepoints. Zero means 5.
+	Savepoints    uint32 `protobuf:"varint,3,opt,name=savepoints,proto3" json:"savepoints,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Retention) Reset() {
+	*x = Retention{}
+	mi := &file_weir_v1_status_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Retention) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Retention) ProtoMessage() {}
+
+func (x *Retention) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_status_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Retention.ProtoReflect.Descriptor instead.
+func (*Retention) Descriptor() ([]byte, []int) {
+	return file_weir_v1_status_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Retention) GetCheckpoints() uint32 {
+	if x != nil {
+		return x.Checkpoints
+	}
+	return 0
+}
+
+func (x *Retention) GetSavepointEvery() *durationpb.Duration {
+	if x != nil {
+		return x.SavepointEvery
+	}
+	return nil
+}
+
+func (x *Retention) GetSavepoints() uint32 {
+	if x != nil {
+		return x.Savepoints
+	}
+	return 0
+}
+
+// RollbackPoint is a checkpoint that is kept from before a change of a job. Records in etcd use it too.
+type RollbackPoint struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Checkpoint *Completed             `protobuf:"bytes,1,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
+	// "upgrade" or "edit".
+	Change        string                 `protobuf:"bytes,2,opt,name=change,proto3" json:"change,omitempty"`
+	Expires       *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=expires,proto3" json:"expires,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RollbackPoint) Reset() {
+	*x = RollbackPoint{}
+	mi := &file_weir_v1_status_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RollbackPoint) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RollbackPoint) ProtoMessage() {}
+
+func (x *RollbackPoint) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_status_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RollbackPoint.ProtoReflect.Descriptor instead.
+func (*RollbackPoint) Descriptor() ([]byte, []int) {
+	return file_weir_v1_status_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *RollbackPoint) GetCheckpoint() *Completed {
+	if x != nil {
+		return x.Checkpoint
+	}
+	return nil
+}
+
+func (x *RollbackPoint) GetChange() string {
+	if x != nil {
+		return x.Change
+	}
+	return ""
+}
+
+func (x *RollbackPoint) GetExpires() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Expires
+	}
+	return nil
+}
+
+// SavepointStatus describes a complete savepoint.
+type SavepointStatus struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What to pass to --from.
+	Location string                 `protobuf:"bytes,1,opt,name=location,proto3" json:"location,omitempty"`
+	Taken    *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=taken,proto3" json:"taken,omitempty"`
+	Bytes    int64                  `protobuf:"varint,3,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	// "user" or "schedule".
+	Origin string `protobuf:"bytes,4,opt,name=origin,proto3" json:"origin,omitempty"`
+	// Whether `location` is a path on the machine of the command that took it.
+	Downloaded bool `protobuf:"varint,5,opt,name=downloaded,proto3" json:"downloaded,omitempty"`
+	// Why it cannot be read, if it cannot.
+	Problem       string `protobuf:"bytes,6,opt,name=problem,proto3" json:"problem,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SavepointStatus) Reset() {
+	*x = SavepointStatus{}
+	mi := &file_weir_v1_status_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SavepointStatus) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SavepointStatus) ProtoMessage() {}
+
+func (x *SavepointStatus) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_status_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SavepointStatus.ProtoReflect.Descriptor instead.
+func (*SavepointStatus) Descriptor() ([]byte, []int) {
+	return file_weir_v1_status_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *SavepointStatus) GetLocation() string {
+	if x != nil {
+		return x.Location
+	}
+	return ""
+}
+
+func (x *SavepointStatus) GetTaken() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Taken
+	}
+	return nil
+}
+
+func (x *SavepointStatus) GetBytes() int64 {
+	if x != nil {
+		return x.Bytes
+	}
+	return 0
+}
+
+func (x *SavepointStatus) GetOrigin() string {
+	if x != nil {
+		return x.Origin
+	}
+	return ""
+}
+
+func (x *SavepointStatus) GetDownloaded() bool {
+	if x != nil {
+		return x.Downloaded
+	}
+	return false
+}
+
+func (x *SavepointStatus) GetProblem() string {
+	if x != nil {
+		return x.Problem
+	}
+	return ""
+}
+
 type CheckpointStatus_Subtask struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Task          uint32                 `protobuf:"varint,1,opt,name=task,proto3" json:"task,omitempty"`
@@ -1459,7 +1692,7 @@ type CheckpointStatus_Subtask struct {
 
 func (x *CheckpointStatus_Subtask) Reset() {
 	*x = CheckpointStatus_Subtask{}
-	mi := &file_weir_v1_status_proto_msgTypes[11]
+	mi := &file_weir_v1_status_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1471,7 +1704,7 @@ func (x *CheckpointStatus_Subtask) String() string {
 func (*CheckpointStatus_Subtask) ProtoMessage() {}
 
 func (x *CheckpointStatus_Subtask) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_status_proto_msgTypes[11]
+	mi := &file_weir_v1_status_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1505,7 +1738,7 @@ var File_weir_v1_status_proto protoreflect.FileDescriptor
 
 const file_weir_v1_status_proto_rawDesc = "" +
 	"\n" +
-	"\x14weir/v1/status.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14weir/v1/mirror.proto\x1a\x12weir/v1/plan.proto\x1a\x16weir/v1/snapshot.proto\x1a\x14weir/v1/worker.proto\"\x90\x0f\n" +
+	"\x14weir/v1/status.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14weir/v1/mirror.proto\x1a\x12weir/v1/plan.proto\x1a\x16weir/v1/snapshot.proto\x1a\x14weir/v1/worker.proto\"\x85\x10\n" +
 	"\tJobStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12'\n" +
@@ -1552,7 +1785,9 @@ const file_weir_v1_status_proto_rawDesc = "" +
 	"\amirrors\x182 \x03(\v2\x15.weir.v1.MirrorStatusR\amirrors\x12\x12\n" +
 	"\x04skip\x18Z \x03(\tR\x04skip\x12.\n" +
 	"\tset_aside\x18[ \x03(\v2\x11.weir.v1.SetAsideR\bsetAside\x12&\n" +
-	"\x0fset_aside_total\x18\\ \x01(\x04R\rsetAsideTotal\"6\n" +
+	"\x0fset_aside_total\x18\\ \x01(\x04R\rsetAsideTotal\x121\n" +
+	"\tretention\x18\x82\x01 \x01(\v2\x12.weir.v1.RetentionR\tretention\x12@\n" +
+	"\x0frollback_points\x18\x83\x01 \x03(\v2\x16.weir.v1.RollbackPointR\x0erollbackPoints\"6\n" +
 	"\x10ParallelismRange\x12\x10\n" +
 	"\x03min\x18\x01 \x01(\rR\x03min\x12\x10\n" +
 	"\x03max\x18\x02 \x01(\rR\x03max\"\xb9\x02\n" +
@@ -1635,7 +1870,28 @@ const file_weir_v1_status_proto_rawDesc = "" +
 	"\btroubles\x18\v \x03(\tR\btroubles\"\\\n" +
 	"\bSetAside\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12 \n" +
-	"\vdescription\x18\x02 \x01(\tR\vdescription*\x84\x01\n" +
+	"\vdescription\x18\x02 \x01(\tR\vdescription\"\x91\x01\n" +
+	"\tRetention\x12 \n" +
+	"\vcheckpoints\x18\x01 \x01(\rR\vcheckpoints\x12B\n" +
+	"\x0fsavepoint_every\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x0esavepointEvery\x12\x1e\n" +
+	"\n" +
+	"savepoints\x18\x03 \x01(\rR\n" +
+	"savepoints\"\x91\x01\n" +
+	"\rRollbackPoint\x122\n" +
+	"\n" +
+	"checkpoint\x18\x01 \x01(\v2\x12.weir.v1.CompletedR\n" +
+	"checkpoint\x12\x16\n" +
+	"\x06change\x18\x02 \x01(\tR\x06change\x124\n" +
+	"\aexpires\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\aexpires\"\xc7\x01\n" +
+	"\x0fSavepointStatus\x12\x1a\n" +
+	"\blocation\x18\x01 \x01(\tR\blocation\x120\n" +
+	"\x05taken\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05taken\x12\x14\n" +
+	"\x05bytes\x18\x03 \x01(\x03R\x05bytes\x12\x16\n" +
+	"\x06origin\x18\x04 \x01(\tR\x06origin\x12\x1e\n" +
+	"\n" +
+	"downloaded\x18\x05 \x01(\bR\n" +
+	"downloaded\x12\x18\n" +
+	"\aproblem\x18\x06 \x01(\tR\aproblem*\x84\x01\n" +
 	"\bJobState\x12\x19\n" +
 	"\x15JOB_STATE_UNSPECIFIED\x10\x00\x12\v\n" +
 	"\aPENDING\x10\x01\x12\v\n" +
@@ -1665,7 +1921,7 @@ func file_weir_v1_status_proto_rawDescGZIP() []byte {
 }
 
 var file_weir_v1_status_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_weir_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_weir_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_weir_v1_status_proto_goTypes = []any{
 	(JobState)(0),                    // 0: weir.v1.JobState
 	(Shortage)(0),                    // 1: weir.v1.Shortage
@@ -1680,71 +1936,80 @@ var file_weir_v1_status_proto_goTypes = []any{
 	(*ClusterStatus)(nil),            // 10: weir.v1.ClusterStatus
 	(*TaskManagerStatus)(nil),        // 11: weir.v1.TaskManagerStatus
 	(*SetAside)(nil),                 // 12: weir.v1.SetAside
-	(*CheckpointStatus_Subtask)(nil), // 13: weir.v1.CheckpointStatus.Subtask
-	(Backend)(0),                     // 14: weir.v1.Backend
-	(*durationpb.Duration)(nil),      // 15: google.protobuf.Duration
-	(*Plan)(nil),                     // 16: weir.v1.Plan
-	(*timestamppb.Timestamp)(nil),    // 17: google.protobuf.Timestamp
-	(*Trouble)(nil),                  // 18: weir.v1.Trouble
-	(*MirrorStatus)(nil),             // 19: weir.v1.MirrorStatus
-	(*Stats)(nil),                    // 20: weir.v1.Stats
-	(*Barrier)(nil),                  // 21: weir.v1.Barrier
-	(*File)(nil),                     // 22: weir.v1.File
-	(*Ack)(nil),                      // 23: weir.v1.Ack
-	(*Failure)(nil),                  // 24: weir.v1.Failure
+	(*Retention)(nil),                // 13: weir.v1.Retention
+	(*RollbackPoint)(nil),            // 14: weir.v1.RollbackPoint
+	(*SavepointStatus)(nil),          // 15: weir.v1.SavepointStatus
+	(*CheckpointStatus_Subtask)(nil), // 16: weir.v1.CheckpointStatus.Subtask
+	(Backend)(0),                     // 17: weir.v1.Backend
+	(*durationpb.Duration)(nil),      // 18: google.protobuf.Duration
+	(*Plan)(nil),                     // 19: weir.v1.Plan
+	(*timestamppb.Timestamp)(nil),    // 20: google.protobuf.Timestamp
+	(*Trouble)(nil),                  // 21: weir.v1.Trouble
+	(*MirrorStatus)(nil),             // 22: weir.v1.MirrorStatus
+	(*Stats)(nil),                    // 23: weir.v1.Stats
+	(*Barrier)(nil),                  // 24: weir.v1.Barrier
+	(*File)(nil),                     // 25: weir.v1.File
+	(*Ack)(nil),                      // 26: weir.v1.Ack
+	(*Failure)(nil),                  // 27: weir.v1.Failure
 }
 var file_weir_v1_status_proto_depIdxs = []int32{
 	0,  // 0: weir.v1.JobStatus.state:type_name -> weir.v1.JobState
 	3,  // 1: weir.v1.JobStatus.autoscale:type_name -> weir.v1.ParallelismRange
-	14, // 2: weir.v1.JobStatus.backend:type_name -> weir.v1.Backend
-	15, // 3: weir.v1.JobStatus.checkpoint_interval:type_name -> google.protobuf.Duration
-	16, // 4: weir.v1.JobStatus.plan:type_name -> weir.v1.Plan
-	17, // 5: weir.v1.JobStatus.now:type_name -> google.protobuf.Timestamp
-	17, // 6: weir.v1.JobStatus.submitted:type_name -> google.protobuf.Timestamp
-	17, // 7: weir.v1.JobStatus.running_since:type_name -> google.protobuf.Timestamp
-	17, // 8: weir.v1.JobStatus.ended:type_name -> google.protobuf.Timestamp
+	17, // 2: weir.v1.JobStatus.backend:type_name -> weir.v1.Backend
+	18, // 3: weir.v1.JobStatus.checkpoint_interval:type_name -> google.protobuf.Duration
+	19, // 4: weir.v1.JobStatus.plan:type_name -> weir.v1.Plan
+	20, // 5: weir.v1.JobStatus.now:type_name -> google.protobuf.Timestamp
+	20, // 6: weir.v1.JobStatus.submitted:type_name -> google.protobuf.Timestamp
+	20, // 7: weir.v1.JobStatus.running_since:type_name -> google.protobuf.Timestamp
+	20, // 8: weir.v1.JobStatus.ended:type_name -> google.protobuf.Timestamp
 	1,  // 9: weir.v1.JobStatus.shortage:type_name -> weir.v1.Shortage
-	18, // 10: weir.v1.JobStatus.trouble_details:type_name -> weir.v1.Trouble
+	21, // 10: weir.v1.JobStatus.trouble_details:type_name -> weir.v1.Trouble
 	9,  // 11: weir.v1.JobStatus.failures:type_name -> weir.v1.Incident
 	6,  // 12: weir.v1.JobStatus.workers:type_name -> weir.v1.WorkerStatus
 	7,  // 13: weir.v1.JobStatus.retained:type_name -> weir.v1.Completed
 	8,  // 14: weir.v1.JobStatus.history:type_name -> weir.v1.CheckpointStatus
 	8,  // 15: weir.v1.JobStatus.in_flight:type_name -> weir.v1.CheckpointStatus
-	17, // 16: weir.v1.JobStatus.last_checkpoint:type_name -> google.protobuf.Timestamp
-	17, // 17: weir.v1.JobStatus.uncommitted_since:type_name -> google.protobuf.Timestamp
+	20, // 16: weir.v1.JobStatus.last_checkpoint:type_name -> google.protobuf.Timestamp
+	20, // 17: weir.v1.JobStatus.uncommitted_since:type_name -> google.protobuf.Timestamp
 	5,  // 18: weir.v1.JobStatus.operation_wait:type_name -> weir.v1.OperationWait
 	4,  // 19: weir.v1.JobStatus.followers:type_name -> weir.v1.FollowerStatus
 	4,  // 20: weir.v1.JobStatus.standby:type_name -> weir.v1.FollowerStatus
 	9,  // 21: weir.v1.JobStatus.stopped_first:type_name -> weir.v1.Incident
-	19, // 22: weir.v1.JobStatus.mirrors:type_name -> weir.v1.MirrorStatus
+	22, // 22: weir.v1.JobStatus.mirrors:type_name -> weir.v1.MirrorStatus
 	12, // 23: weir.v1.JobStatus.set_aside:type_name -> weir.v1.SetAside
-	15, // 24: weir.v1.FollowerStatus.left:type_name -> google.protobuf.Duration
-	15, // 25: weir.v1.FollowerStatus.behind:type_name -> google.protobuf.Duration
-	15, // 26: weir.v1.OperationWait.left:type_name -> google.protobuf.Duration
-	20, // 27: weir.v1.WorkerStatus.stats:type_name -> weir.v1.Stats
-	17, // 28: weir.v1.WorkerStatus.reported:type_name -> google.protobuf.Timestamp
-	20, // 29: weir.v1.WorkerStatus.earlier:type_name -> weir.v1.Stats
-	21, // 30: weir.v1.Completed.barrier:type_name -> weir.v1.Barrier
-	22, // 31: weir.v1.Completed.manifest:type_name -> weir.v1.File
-	17, // 32: weir.v1.Completed.triggered:type_name -> google.protobuf.Timestamp
-	15, // 33: weir.v1.Completed.duration:type_name -> google.protobuf.Duration
-	21, // 34: weir.v1.CheckpointStatus.barrier:type_name -> weir.v1.Barrier
-	17, // 35: weir.v1.CheckpointStatus.triggered:type_name -> google.protobuf.Timestamp
-	17, // 36: weir.v1.CheckpointStatus.completed:type_name -> google.protobuf.Timestamp
-	17, // 37: weir.v1.CheckpointStatus.committed:type_name -> google.protobuf.Timestamp
-	23, // 38: weir.v1.CheckpointStatus.acks:type_name -> weir.v1.Ack
-	13, // 39: weir.v1.CheckpointStatus.missing:type_name -> weir.v1.CheckpointStatus.Subtask
-	17, // 40: weir.v1.Incident.time:type_name -> google.protobuf.Timestamp
-	24, // 41: weir.v1.Incident.failure:type_name -> weir.v1.Failure
-	11, // 42: weir.v1.ClusterStatus.taskmanagers:type_name -> weir.v1.TaskManagerStatus
-	18, // 43: weir.v1.ClusterStatus.trouble_details:type_name -> weir.v1.Trouble
-	17, // 44: weir.v1.TaskManagerStatus.joined:type_name -> google.protobuf.Timestamp
-	17, // 45: weir.v1.SetAside.time:type_name -> google.protobuf.Timestamp
-	46, // [46:46] is the sub-list for method output_type
-	46, // [46:46] is the sub-list for method input_type
-	46, // [46:46] is the sub-list for extension type_name
-	46, // [46:46] is the sub-list for extension extendee
-	0,  // [0:46] is the sub-list for field type_name
+	13, // 24: weir.v1.JobStatus.retention:type_name -> weir.v1.Retention
+	14, // 25: weir.v1.JobStatus.rollback_points:type_name -> weir.v1.RollbackPoint
+	18, // 26: weir.v1.FollowerStatus.left:type_name -> google.protobuf.Duration
+	18, // 27: weir.v1.FollowerStatus.behind:type_name -> google.protobuf.Duration
+	18, // 28: weir.v1.OperationWait.left:type_name -> google.protobuf.Duration
+	23, // 29: weir.v1.WorkerStatus.stats:type_name -> weir.v1.Stats
+	20, // 30: weir.v1.WorkerStatus.reported:type_name -> google.protobuf.Timestamp
+	23, // 31: weir.v1.WorkerStatus.earlier:type_name -> weir.v1.Stats
+	24, // 32: weir.v1.Completed.barrier:type_name -> weir.v1.Barrier
+	25, // 33: weir.v1.Completed.manifest:type_name -> weir.v1.File
+	20, // 34: weir.v1.Completed.triggered:type_name -> google.protobuf.Timestamp
+	18, // 35: weir.v1.Completed.duration:type_name -> google.protobuf.Duration
+	24, // 36: weir.v1.CheckpointStatus.barrier:type_name -> weir.v1.Barrier
+	20, // 37: weir.v1.CheckpointStatus.triggered:type_name -> google.protobuf.Timestamp
+	20, // 38: weir.v1.CheckpointStatus.completed:type_name -> google.protobuf.Timestamp
+	20, // 39: weir.v1.CheckpointStatus.committed:type_name -> google.protobuf.Timestamp
+	26, // 40: weir.v1.CheckpointStatus.acks:type_name -> weir.v1.Ack
+	16, // 41: weir.v1.CheckpointStatus.missing:type_name -> weir.v1.CheckpointStatus.Subtask
+	20, // 42: weir.v1.Incident.time:type_name -> google.protobuf.Timestamp
+	27, // 43: weir.v1.Incident.failure:type_name -> weir.v1.Failure
+	11, // 44: weir.v1.ClusterStatus.taskmanagers:type_name -> weir.v1.TaskManagerStatus
+	21, // 45: weir.v1.ClusterStatus.trouble_details:type_name -> weir.v1.Trouble
+	20, // 46: weir.v1.TaskManagerStatus.joined:type_name -> google.protobuf.Timestamp
+	20, // 47: weir.v1.SetAside.time:type_name -> google.protobuf.Timestamp
+	18, // 48: weir.v1.Retention.savepoint_every:type_name -> google.protobuf.Duration
+	7,  // 49: weir.v1.RollbackPoint.checkpoint:type_name -> weir.v1.Completed
+	20, // 50: weir.v1.RollbackPoint.expires:type_name -> google.protobuf.Timestamp
+	20, // 51: weir.v1.SavepointStatus.taken:type_name -> google.protobuf.Timestamp
+	52, // [52:52] is the sub-list for method output_type
+	52, // [52:52] is the sub-list for method input_type
+	52, // [52:52] is the sub-list for extension type_name
+	52, // [52:52] is the sub-list for extension extendee
+	0,  // [0:52] is the sub-list for field type_name
 }
 
 func init() { file_weir_v1_status_proto_init() }
@@ -1762,7 +2027,7 @@ func file_weir_v1_status_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weir_v1_status_proto_rawDesc), len(file_weir_v1_status_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   12,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
