@@ -12,6 +12,7 @@ import (
 
 // Fill restores a snapshot's entries into the table. They are those that [Table.Convert] visits.
 func (t *Table) Fill(ctx context.Context, from Source, scratch string) error {
+	defer t.expectGrowth(from)()
 	f := &filler{t: t}
 	if err := t.Convert(ctx, from, scratch, f.add); err != nil {
 		return err
@@ -73,7 +74,9 @@ func (f *filler) flush() error {
 	r, sum := &f.t.rows, uint64(0)
 	r.reserve(len(f.pending))
 	for i := range f.pending {
-		sum += r.slots[r.home(f.pending[i].id)].word
+		// A search for a new key often runs on into the next cache line.
+		home := r.home(f.pending[i].id)
+		sum += r.slots[home].word + r.slots[(home+3)&uint(len(r.slots)-1)].word
 	}
 	f.t.touched += sum
 	for i := range f.pending {
