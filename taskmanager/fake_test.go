@@ -119,7 +119,7 @@ func (f *fakeJobManager) Control(stream weirpb.JobManager_ControlServer) error {
 	go func() {
 		defer close(s.reports)
 		for report, err := stream.Recv(); err == nil; report, err = stream.Recv() {
-			if report.GetHeartbeat() == nil {
+			if report.GetHeartbeat() == nil && report.GetMirrors() == nil {
 				s.reports <- report
 			}
 		}

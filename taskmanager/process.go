@@ -127,6 +127,7 @@ func (p *process) execute(setup *weirpb.Init) (reason string, err error) {
 			return "", err
 		}
 		defer p.daemon.runs.leave(run)
+		p.daemon.mirrors.Lend(run.id)
 		setup.CopiesDir, output = run.copies, run.log
 	}
 	child, err := spawn(p.cmd(binary))

@@ -48,6 +48,7 @@ func (s *session) serve(shutdown context.Context) error {
 	survivors := s.crew.attach(s)
 	s.group.Go(func() { s.send(survivors) })
 	s.group.Go(s.receive)
+	s.group.Go(s.reportMirrors)
 	select {
 	case <-shutdown.Done():
 		s.daemon.config.Log.Info("handing over work")
@@ -122,6 +123,8 @@ func (s *session) obey(order *weirpb.Order) {
 		s.end(errReleased)
 	case *weirpb.Order_Runs:
 		s.daemon.runs.keep(o.Runs)
+	case *weirpb.Order_Mirrors:
+		s.keepMirrors(o.Mirrors)
 	case *weirpb.Order_Leftovers:
 		s.daemon.runs.removeSinkFiles(o.Leftovers)
 	case *weirpb.Order_Query:

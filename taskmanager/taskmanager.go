@@ -12,6 +12,7 @@
 //	binaries/  job binaries, by SHA-256
 //	copies/    the files of each run's last snapshot, for local recovery
 //	logs/      what each run's workers wrote
+//	mirrors/   the same files of subtasks that run elsewhere
 //	scratch/   a folder for each live worker
 package taskmanager
 
@@ -40,6 +41,7 @@ import (
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/internal/credentials"
 	"github.com/weirstream/weir/internal/datadir"
+	"github.com/weirstream/weir/taskmanager/mirror"
 )
 
 // minSlotMemory is the least memory that a slot can work in.
@@ -59,6 +61,8 @@ type Config struct {
 	// Memory is shared among the slots, in bytes. Zero means half of the machine's or cgroup's.
 	Memory     int64
 	SecretsDir string
+	// NoMirrors keeps the state of subtasks that run elsewhere off this disk.
+	NoMirrors bool
 	// Stdout and Stderr, if set, get a copy of what workers write to theirs.
 	Stdout, Stderr io.Writer
 	Log            *zap.Logger
@@ -76,6 +80,7 @@ type TaskManager struct {
 	claim    io.Closer
 	binaries *binaryCache
 	runs     *runFolders
+	mirrors  *mirror.Keeper
 	disk     *diskWatch
 	memory   *memoryGuard
 	joined   atomic.Bool
@@ -101,6 +106,7 @@ func Open(config Config) (*TaskManager, error) {
 		config: config, id: id, claim: claim, disk: disk,
 		binaries: newBinaryCache(filepath.Join(config.DataDir, "binaries"), maxCachedBytes),
 		runs:     newRunFolders(config.DataDir, disk, config.Log),
+		mirrors:  newMirrorKeeper(config),
 		memory:   newMemoryGuard(config.Memory, config.hostMemory),
 	}, nil
 }
@@ -116,6 +122,7 @@ func (t *TaskManager) Run(ctx context.Context) error {
 	defer cancel()
 	background.Go(func() { t.runs.clean(lifetime) })
 	background.Go(func() { t.runs.cleanSinkFiles(lifetime) })
+	background.Go(func() { t.mirrors.Run(lifetime) })
 	background.Go(func() { t.disk.run(lifetime) })
 	background.Go(func() { t.memory.run(lifetime) })
 
@@ -221,7 +228,7 @@ func prepare(dir string) (id string, err error) {
 // create sets up a new data folder, and returns its id. It refuses a folder in which clean-up would delete
 // somebody else's files.
 func create(dir string) (id string, err error) {
-	for _, name := range []string{"binaries", "copies", "logs", "scratch"} {
+	for _, name := range []string{"binaries", "copies", "logs", "mirrors", "scratch"} {
 		if _, err := os.Lstat(filepath.Join(dir, name)); err == nil {
 			return "", fmt.Errorf("it holds %q, and is not a TaskManager's: name an empty folder", name)
 		}

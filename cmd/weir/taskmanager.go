@@ -73,6 +73,7 @@ func taskManagerStartCommand(g *globals) *cobra.Command {
 	flags.Var(&ports, "ports", "the ports that workers listen on, one each (default: any)")
 	flags.Var((*byteSize)(&config.Memory), "memory", "the memory that the slots share (default: half of the machine's)")
 	flags.StringVar(&config.SecretsDir, "secrets", "", "the `folder` that stream.Secret reads from")
+	flags.BoolVar(&config.NoMirrors, "no-mirrors", false, "keep no state here for subtasks that run elsewhere")
 	flags.StringVar(&http, "http", httpOff, "the `address` to serve health checks on")
 	daemon.define(cmd, "taskmanager-N")
 	flags.BoolVar(&echoLogs, "echo-logs", false, "")
