@@ -42,6 +42,8 @@ type Config struct {
 	Credentials *credentials.Credentials
 	// DashboardURL is where this process serves HTTP, if it does.
 	DashboardURL string
+	// ServesReads says that this process has a port for read tokens.
+	ServesReads bool
 	// Storage is the file:// or s3:// URL of the checkpoint storage.
 	Storage string
 	// ServeStorage makes workers reach that storage through the JobManager.
@@ -62,6 +64,7 @@ type Server struct {
 	leader   atomic.Pointer[leader]
 	view     atomic.Pointer[view]
 	receives sync.WaitGroup
+	routes   sync.Map // from a routeKey to its *route
 }
 
 // New checks a configuration. It touches neither etcd nor storage.

@@ -72,8 +72,9 @@ type Mesh struct {
 	broken    func(*LinkError)
 }
 
-// Listen serves the other workers, which reach the listener at address.
-func Listen(listener net.Listener, address string, creds *credentials.Credentials) *Mesh {
+// Listen serves the other workers, which reach the listener at address. The port also serves any
+// other services that are given.
+func Listen(listener net.Listener, address string, creds *credentials.Credentials, services ...func(grpc.ServiceRegistrar)) *Mesh {
 	m := &Mesh{
 		credentials: creds,
 		address:     address,
@@ -86,6 +87,9 @@ func Listen(listener net.Listener, address string, creds *credentials.Credential
 			grpc.ReadBufferSize(socketBuffer), grpc.WaitForHandlers(true)),
 	}
 	weirpb.RegisterExchangeServer(m.server, m)
+	for _, register := range services {
+		register(m.server)
+	}
 	m.goroutines.Go(func() { _ = m.server.Serve(listener) }) // Peers report a listener that fails.
 	return m
 }

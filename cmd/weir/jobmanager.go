@@ -23,8 +23,8 @@ import (
 
 type jobManagerFlags struct {
 	daemonFlags
-	listen, advertise, http, storage string
-	etcd                             etcdFlags
+	listen, advertise, http, reads, storage string
+	etcd                                    etcdFlags
 }
 
 func jobManagerStartCommand(g *globals) *cobra.Command {
@@ -41,6 +41,7 @@ func jobManagerStartCommand(g *globals) *cobra.Command {
 	flags.StringVar(&f.listen, "listen", defaultAddress, "the `address` to serve TaskManagers and commands on")
 	flags.StringVar(&f.advertise, "advertise", "", "the `address` at which others reach this JobManager (default: --listen, with this machine's name for 0.0.0.0)")
 	flags.StringVar(&f.http, "http", defaultHTTPAddress, "the `address` to serve the dashboard, metrics and health checks on, or off")
+	flags.StringVar(&f.reads, "reads", httpOff, "the `address` at which other services read keyed state, over TLS, or off")
 	flags.StringVar(&f.storage, "storage", "", "a file:// or s3:// `URL` for checkpoints that every machine reaches (default: serve them from the data folder)")
 	f.etcd.define(flags)
 	f.define(cmd, "jobmanager")
@@ -87,6 +88,14 @@ func (f *jobManagerFlags) run(ctx context.Context, g *globals) (err error) {
 		defer web.Close()
 		config.DashboardURL = dashboardURL(web, config.Advertise)
 	}
+	reads, err := listenForReads(f.reads)
+	if err != nil {
+		return err
+	}
+	if reads != nil {
+		defer reads.Close()
+		config.ServesReads = true
+	}
 	config.Credentials, err = f.credentials(g)
 	if err != nil {
 		return err
@@ -112,6 +121,13 @@ func (f *jobManagerFlags) run(ctx context.Context, g *globals) (err error) {
 	}
 	if web != nil {
 		stop, err := serveDashboard(web, server, config, g)
+		if err != nil {
+			return err
+		}
+		defer stop()
+	}
+	if reads != nil {
+		stop, err := serveReads(reads, server, config, g)
 		if err != nil {
 			return err
 		}

@@ -12,12 +12,14 @@ import (
 
 	"github.com/spf13/cobra"
 
+	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/snapshot"
 )
 
 func stateCommand(g *globals) *cobra.Command {
-	cmd := group("state", "Read the state in a savepoint or checkpoint",
-		stateListCommand(g), stateGetCommand(g), stateDumpCommand(g), stateTopCommand(g), stateDiffCommand(g), stateVerifyCommand(g))
+	cmd := group("state", "Read the state in a savepoint, a checkpoint or a running job",
+		stateListCommand(g), stateGetCommand(g), stateDumpCommand(g), stateTopCommand(g), stateDiffCommand(g), stateVerifyCommand(g),
+		stateTokenCommand(g))
 	cmd.Long = cmd.Short + `.
 
 SNAPSHOT is a path or URL, which needs no cluster, or a job's name, which means its last checkpoint.
@@ -76,14 +78,19 @@ func stateGetCommand(g *globals) *cobra.Command {
 	}
 	alwaysJSON(cmd)
 	jsonKey := cmd.Flags().Bool("json-key", false, "read KEY as JSON even if it is a string, as dump prints it")
+	live := cmd.Flags().Bool("live", false, "ask the running job, and not its last checkpoint; a failure may yet roll the answer back")
+	final := cmd.Flags().Bool("final", false, "as --live, but wait until a checkpoint covers the answer")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		lookup := (*snapshot.Reader).Lookup
+		lookup, form := (*snapshot.Reader).Lookup, weirpb.ReadStateRequest_TYPED
 		if *jsonKey {
-			lookup = (*snapshot.Reader).LookupJSON
+			lookup, form = (*snapshot.Reader).LookupJSON, weirpb.ReadStateRequest_JSON
+		}
+		if *live || *final {
+			return getLive(cmd.Context(), g, &weirpb.ReadStateRequest{Job: args[0], State: args[1], Keys: [][]byte{[]byte(args[2])}, Form: form, Final: *final})
 		}
 		// The first lookup fetches the files that the second needs.
 		r, err := openSnapshot(cmd.Context(), g, args[0], func(r *snapshot.Reader) error {
-			missing := fmt.Errorf("%s holds nothing for the key %s", args[1], shellQuote(args[2]))
+			missing := holdsNothing(args[1], args[2])
 			for _, err := range lookup(r, cmd.Context(), args[1], args[2]) {
 				missing = err
 			}

@@ -54,11 +54,7 @@ func uiCommand(g *globals) *cobra.Command {
 
 // serveDashboard serves all of a JobManager's HTTP until stop is called.
 func serveDashboard(web net.Listener, server *jobmanager.Server, config jobmanager.Config, g *globals) (stop func(), err error) {
-	path, err := g.credentialsPath()
-	if err != nil {
-		return nil, err
-	}
-	c, err := client.New([]string{reachable(config.Listener, "127.0.0.1")}, path)
+	c, err := ownClient(config, g)
 	if err != nil {
 		return nil, err
 	}
@@ -71,6 +67,15 @@ func serveDashboard(web net.Listener, server *jobmanager.Server, config jobmanag
 		stopServing()
 		_ = c.Close()
 	}, nil
+}
+
+// ownClient returns a client that finds the leader by way of this process's JobManager.
+func ownClient(config jobmanager.Config, g *globals) (*client.Client, error) {
+	path, err := g.credentialsPath()
+	if err != nil {
+		return nil, err
+	}
+	return client.New([]string{reachable(config.Listener, "127.0.0.1")}, path)
 }
 
 // dashboardURL guesses where a browser finds a JobManager's HTTP port.

@@ -25,6 +25,7 @@ type Source interface {
 func (t *Task) loop() {
 	for {
 		now := t.beginTurn()
+		t.answerReads(now)
 		switch {
 		case t.lifecycle.phase == stopped:
 			t.mailbox.wait()

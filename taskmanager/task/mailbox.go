@@ -11,7 +11,7 @@ import (
 // Mailbox is how other goroutines get the attention of a task's loop. Its exported methods are safe to call from any goroutine.
 //
 // It has one place for each kind of message, and a new message replaces the last of its kind.
-// So it never fills up, and a sender never waits for a task that is stuck.
+// Only reads queue, up to a limit. So it never grows, and a sender never waits for a task that is stuck.
 type Mailbox struct {
 	// interrupted is the one flag that the loop reads after each record.
 	interrupted atomic.Bool
@@ -38,6 +38,8 @@ type mail struct {
 	tablesLoaded int
 	// tick asks for housekeeping. Unlike the rest, it is cleared when it is read.
 	tick bool
+	// reads wait for the loop to take them. They do not replace each other, so a read past maxQueuedReads is refused.
+	reads []*read
 }
 
 func newMailbox() *Mailbox { return &Mailbox{wake: make(chan struct{}, 1)} }

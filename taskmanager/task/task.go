@@ -66,6 +66,7 @@ type Task struct {
 	outputs *outputs
 	clock   *clock
 	timers  *timers
+	readers readers
 	// backend is nil unless the task has keyed state.
 	backend state.Backend
 	// drained is set once the source has ended and the JobManager has been told.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -58,6 +59,8 @@ type Attempt struct {
 	done     chan struct{}
 	// reporting keeps older statistics from being sent after newer ones.
 	reporting sync.Mutex
+	// serving is set once the tasks are set up.
+	serving atomic.Pointer[serving]
 }
 
 // NewAttempt returns an attempt that is ready to run.
@@ -92,6 +95,7 @@ func (a *Attempt) Run(ctx context.Context) {
 			return
 		}
 		close(ready)
+		a.serving.Store(&serving{a.Deploy.Run, a.Deploy.Attempt, a.tasks})
 		for _, t := range a.tasks {
 			goroutines.Go(func() { t.Execute(ctx) })
 		}

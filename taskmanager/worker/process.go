@@ -105,7 +105,8 @@ func (p *Process) serve(ctx context.Context, plan func() (*task.Graph, error), c
 	if err != nil {
 		return task.HostError{Err: &task.Error{Kind: weirpb.Failure_RETRYABLE, Err: err}}
 	}
-	mesh := network.Listen(listener, address, creds)
+	reads := &stateServer{}
+	mesh := network.Listen(listener, address, creds, reads.register)
 	defer mesh.Close()
 	p.send(&weirpb.Event{Event: &weirpb.Event_Ready{Ready: &weirpb.Ready{Protocol: weirpb.Protocol, Plan: graph.Plan.Proto, Address: address, CanSuspend: true}}})
 
@@ -130,6 +131,7 @@ func (p *Process) serve(ctx context.Context, plan func() (*task.Graph, error), c
 					Memory: p.init.Memory, HostLimit: p.init.HostLimit, SetMemoryLimit: debug.SetMemoryLimit,
 					Now: clock.Now, Log: log, Send: p.send,
 				})
+				reads.attempt.Store(attempt)
 				running.Go(func() { attempt.Run(ctx) })
 			} else if attempt != nil {
 				attempt.Handle(command)

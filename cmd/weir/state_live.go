@@ -1,0 +1,108 @@
+package main
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"time"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/client"
+	"github.com/weirstream/weir/jobmanager"
+	"github.com/weirstream/weir/jobmanager/readapi"
+	"github.com/weirstream/weir/snapshot"
+)
+
+// getLive prints what a running job holds for the one key of a request, in the lines that a snapshot would give.
+func getLive(ctx context.Context, g *globals, request *weirpb.ReadStateRequest) error {
+	c, err := g.client()
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	response, err := c.ReadState(ctx, request)
+	if err != nil {
+		return err
+	}
+	held := response.Keys[0]
+	if len(held.Entries) == 0 {
+		return holdsNothing(request.State, string(request.Keys[0]))
+	}
+	return printLines(snapshot.EntriesOf(request.State, response.Types.Kind, held))
+}
+
+func holdsNothing(state, key string) error {
+	return fmt.Errorf("%s holds nothing for the key %s", state, shellQuote(key))
+}
+
+func stateTokenCommand(g *globals) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "token [JOB]",
+		Short: "Print a token that can only read the keyed state of one job, or of all",
+		Args:  cobra.MaximumNArgs(1),
+	}
+	life := cmd.Flags().Duration("expires", 30*24*time.Hour, "how long the token is good for")
+	cmd.PreRunE = func(_ *cobra.Command, args []string) error {
+		if len(args) == 1 && args[0] == "" { // An unset variable must not widen the token to every job.
+			return wrongCall{errors.New("JOB is empty")}
+		}
+		if *life < time.Second {
+			return wrongCallf("--expires is %v: want a second or more, such as 24h", *life)
+		}
+		return nil
+	}
+	cmd.RunE = g.withClient(func(ctx context.Context, c *client.Client, args []string) error {
+		issued, err := c.ReadToken(ctx, append(args, "")[0], time.Now().Add(*life))
+		if err != nil {
+			return err
+		}
+		if !issued.Served {
+			notef("the leading JobManager has no port that takes this token: start it with --reads HOST:PORT")
+		}
+		fmt.Println(issued.Token)
+		return nil
+	})
+	return cmd
+}
+
+// listenForReads opens the port of --reads. The listener is nil if that is off.
+func listenForReads(address string) (net.Listener, error) {
+	if address == httpOff {
+		return nil, nil
+	}
+	if err := checkAddress("--reads", address); err != nil {
+		return nil, err
+	}
+	return listen("--reads", address)
+}
+
+// serveReads serves the HTTP call for reads until stop is called. A standby passes each read on to the leader.
+func serveReads(port net.Listener, server *jobmanager.Server, config jobmanager.Config, g *globals) (stop func(), err error) {
+	c, err := ownClient(config, g)
+	if err != nil {
+		return nil, err
+	}
+	read := func(ctx context.Context, request *weirpb.ReadStateRequest) (*weirpb.ReadStateResponse, error) {
+		if server.Leads() {
+			return server.ReadState(ctx, request)
+		}
+		response, err := c.ReadState(ctx, request)
+		if refusal, ok := client.StatusOf(err); ok {
+			return nil, refusal.Err()
+		} else if err != nil {
+			return nil, status.Error(codes.Unavailable, err.Error())
+		}
+		return response, nil
+	}
+	stopServing := serveHTTP(tls.NewListener(port, config.Credentials.ReadServerTLS()), readapi.New(config.Credentials, read), config.Log.Named("reads"))
+	return func() {
+		stopServing()
+		_ = c.Close()
+	}, nil
+}

@@ -1,0 +1,61 @@
+package credentials
+
+import (
+	"crypto/sha256"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/base64"
+	"errors"
+	"strings"
+	"time"
+)
+
+// A read token admits to reading keyed state, and to nothing else. It is a [Credentials.Token], a tilde, and the
+// pin of the server that takes it. So a reader needs no other file, and sends the token to no other server.
+const pinSeparator = "~"
+
+// ErrOtherServer means that a server does not have the key that a read token pins.
+var ErrOtherServer = errors.New("the server is not of the cluster that issued the token")
+
+func readPurpose(job string) Purpose { return Purpose("read " + job) }
+
+// pinOf returns the SHA-256 of a certificate's public key, in base64, as curl's --pinnedpubkey takes it.
+func pinOf(certificate *x509.Certificate) string {
+	sum := sha256.Sum256(certificate.RawSubjectPublicKeyInfo)
+	return base64.StdEncoding.EncodeToString(sum[:])
+}
+
+// ReadToken returns a token for reading the state of one job, or of every job if the name is empty.
+func (c *Credentials) ReadToken(job string, until time.Time) string {
+	return c.Token(readPurpose(job), until) + pinSeparator + pinOf(c.certificate.Leaf)
+}
+
+// AcceptsRead reports whether a token is good for reading a job's state now.
+func (c *Credentials) AcceptsRead(job, token string) bool {
+	signed, _, _ := strings.Cut(token, pinSeparator)
+	return c.Accepts(readPurpose(job), signed) || c.Accepts(readPurpose(""), signed)
+}
+
+// ReadServerTLS is for the port that takes read tokens. Its callers have no certificates.
+func (c *Credentials) ReadServerTLS() *tls.Config {
+	return &tls.Config{MinVersion: tls.VersionTLS13, Certificates: []tls.Certificate{c.certificate}, NextProtos: []string{"h2", "http/1.1"}}
+}
+
+// ReadClientTLS trusts only the server that a read token pins.
+func ReadClientTLS(token string) (*tls.Config, error) {
+	_, pin, _ := strings.Cut(token, pinSeparator)
+	if sum, err := base64.StdEncoding.DecodeString(pin); err != nil || len(sum) != sha256.Size {
+		return nil, errors.New("the token is not one that `weir state token` printed")
+	}
+	return &tls.Config{
+		MinVersion: tls.VersionTLS13,
+		// The pin takes the place of the standard check, which wants an authority and the host's name.
+		InsecureSkipVerify: true,
+		VerifyConnection: func(state tls.ConnectionState) error {
+			if pinOf(state.PeerCertificates[0]) != pin {
+				return ErrOtherServer
+			}
+			return nil
+		},
+	}, nil
+}
