@@ -106,13 +106,15 @@ func (l *leader) receive(s *session, stream weirpb.JobManager_ControlServer) err
 		if err != nil {
 			return err
 		}
-		l.tell(func(c *lifecycle.Cluster) {
+		// No request waits for one acknowledgement, and a wide job has thousands.
+		wake := !lifecycle.Routine(report) && report.GetEvent().GetAck() == nil
+		l.pass(func(c *lifecycle.Cluster) {
 			if answer := report.GetAnswer(); answer != nil && s.answers[answer.Id] != nil {
 				s.answers[answer.Id] <- answer
 				delete(s.answers, answer.Id)
 			}
 			c.Report(id, report)
-		})
+		}, wake)
 	}
 }
 

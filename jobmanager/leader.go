@@ -79,7 +79,10 @@ func (l *leader) every(interval time.Duration, do func()) {
 }
 
 // tell gives the cluster an event, unless the term is over.
-func (l *leader) tell(event func(*lifecycle.Cluster)) {
+func (l *leader) tell(event func(*lifecycle.Cluster)) { l.pass(event, true) }
+
+// pass is tell for an event that need not wake the requests that wait. The next tick wakes them anyway.
+func (l *leader) pass(event func(*lifecycle.Cluster), wake bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.ctx.Err() != nil {
@@ -87,7 +90,7 @@ func (l *leader) tell(event func(*lifecycle.Cluster)) {
 	}
 	event(l.cluster)
 	l.dispatch()
-	if l.changed != nil {
+	if wake && l.changed != nil {
 		close(l.changed)
 		l.changed = nil
 	}

@@ -47,7 +47,7 @@ func (j *job) autoscale() bool {
 		return true
 	}
 	status, _ := c.Status(j.name)
-	_, free := c.slotsFor(j, r.Spec.Program.Platform)
+	free := c.roomFor(j, r.Spec.Program.Platform).free
 	if n := uint32(j.policy.Observe(status, min(free, j.freeSlots(j.usable(r.Spec))))); n != r.Spec.Parallelism {
 		j.rescale(n, limits, nil)
 	}

@@ -49,6 +49,10 @@ type Cluster struct {
 	chores     map[uint64]*chore
 	lastID     uint64
 	effects    []Effect
+	// runs is the list of runs for the TaskManagers. It is nil from a change until it is next needed.
+	runs *weirpb.Runs
+	// room holds the slots of each platform as they were last counted. It is nil outside [Cluster.advance].
+	room map[string]room
 }
 
 // New takes over the jobs in records, which must have been read after the fence was set.
@@ -108,9 +112,11 @@ func (c *Cluster) Dispensable() bool {
 }
 
 func (c *Cluster) advance() {
+	c.room = map[string]room{}
 	for _, j := range c.jobs {
 		j.advance()
 	}
+	c.room = nil
 	for _, h := range c.hosts {
 		if h.leaving && !h.released && len(h.workers) == 0 {
 			h.released = true

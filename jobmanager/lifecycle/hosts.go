@@ -22,6 +22,8 @@ type host struct {
 	workers           []*worker // those that have not exited
 	leaving, released bool
 	unreported        int // how many of its survivors it has yet to report
+	// runs is the list that the host was last sent.
+	runs *weirpb.Runs
 	// diskError and flaws are the reasons to avoid the host. The key of flaws is a binary's checksum.
 	diskError string
 	flaws     map[string]flaw
@@ -95,10 +97,16 @@ func (c *Cluster) Report(session Session, report *weirpb.Report) {
 	}
 	if !w.attempt.in(phaseDismissed) {
 		w.observe(report)
-		if j := w.attempt.job; j != nil {
+		if j := w.attempt.job; j != nil && !Routine(report) {
 			j.advance()
 		}
 	}
+}
+
+// Routine reports whether all that follows from a report can wait for the next tick. A job gets such reports
+// from each of its workers, and to look at the whole job after each would cost the square of their number.
+func Routine(report *weirpb.Report) bool {
+	return report.GetEvent().GetStats() != nil || report.GetHeartbeat() != nil
 }
 
 func (c *Cluster) hostOf(session Session) *host {
@@ -139,19 +147,9 @@ func (h *host) checkWorkers() {
 	}
 }
 
-func (c *Cluster) send(h *host, order *weirpb.Order) { c.emit(Send{h.session, order}) }
-
-func (c *Cluster) announceRuns(hosts ...*host) {
-	runs := &weirpb.Runs{}
-	for _, j := range c.jobs {
-		if j.record != nil {
-			runs.Known = append(runs.Known, j.record.Run)
-		}
-		if resumable(j.record) {
-			runs.Resumable = append(runs.Resumable, j.record.Run)
-		}
+func (c *Cluster) send(h *host, order *weirpb.Order) {
+	if order.GetCommand() == nil {
+		c.announceRuns(h) // A command is for a worker whose run the host knows.
 	}
-	for _, h := range hosts {
-		c.send(h, &weirpb.Order{Order: &weirpb.Order_Runs{Runs: runs}})
-	}
+	c.emit(Send{h.session, order})
 }

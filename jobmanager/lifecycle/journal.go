@@ -47,7 +47,7 @@ func (c *Cluster) Written(found Fence) bool {
 		j.setRecord(e.record)
 	}
 	if before.GetRun() != e.record.GetRun() || resumable(before) != resumable(e.record) {
-		c.announceRuns(c.hosts...)
+		c.runs = nil
 	}
 	if e.record != nil {
 		j.advance()

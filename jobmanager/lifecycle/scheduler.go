@@ -29,6 +29,12 @@ type obstacle struct {
 // behind is better than standing still.
 func (c *Cluster) place(j *job, spec *weirpb.JobSpec) (placement []*host, waitingFor obstacle) {
 	r, platform := j.record, spec.Program.Platform
+	// Many jobs may wait for slots, and each is tried at every tick. One count is enough to refuse them all.
+	if counted, ok := c.room[platform]; ok && r.State == weirpb.JobState_PENDING && j.attempt == nil {
+		if err := counted.check(spec); err != nil {
+			return nil, obstacle{err.Error(), weirpb.Shortage_NO_SLOTS}
+		}
+	}
 	if len(c.hostsFor(platform)) == 0 {
 		return nil, obstacle{"a TaskManager for " + platform + ": start one with `weir taskmanager start`", weirpb.Shortage_NO_TASKMANAGER}
 	}
@@ -108,26 +114,38 @@ func (c *Cluster) absent(id string) bool {
 	return !slices.ContainsFunc(c.hosts, func(h *host) bool { return h.Id == id })
 }
 
-// checkRoom returns an error if the cluster has too few free slots for a spec.
-func (c *Cluster) checkRoom(j *job, spec *weirpb.JobSpec) error {
-	if total, free := c.slotsFor(j, spec.Program.Platform); free == 0 || free < int(spec.Parallelism) && !spec.ParallelismInherited {
-		return fmt.Errorf("slots: it needs %d, and %d of the cluster's %d are free", spec.Parallelism, free, total)
+// room is the slots of a platform, and those of them that no other job has a claim on.
+type room struct{ total, free int }
+
+// check returns an error if there are too few free slots for a spec.
+func (r room) check(spec *weirpb.JobSpec) error {
+	if r.free == 0 || r.free < int(spec.Parallelism) && !spec.ParallelismInherited {
+		return fmt.Errorf("slots: it needs %d, and %d of the cluster's %d are free", spec.Parallelism, r.free, r.total)
 	}
 	return nil
 }
 
-// slotsFor counts the slots of a platform, and those of them that no job but j has a claim on.
-func (c *Cluster) slotsFor(j *job, platform string) (total, free int) {
-	for _, h := range c.hostsFor(platform) {
-		total += int(h.Slots)
+// checkRoom returns an error if the cluster has too few free slots for a spec.
+func (c *Cluster) checkRoom(j *job, spec *weirpb.JobSpec) error {
+	counted := c.roomFor(j, spec.Program.Platform)
+	if c.room != nil {
+		c.room[spec.Program.Platform] = counted
 	}
-	free = total
+	return counted.check(spec)
+}
+
+func (c *Cluster) roomFor(j *job, platform string) (r room) {
+	for _, h := range c.hostsFor(platform) {
+		r.total += int(h.Slots)
+	}
+	claimed := 0
 	for _, other := range c.jobs {
 		if other != j {
-			free -= other.claim(platform)
+			claimed += other.claim(platform)
 		}
 	}
-	return total, max(free, 0)
+	r.free = max(r.total-claimed, 0)
+	return r
 }
 
 // claim returns how many slots of a platform a job counts for. A job that has started counts with its full
