@@ -224,7 +224,7 @@ func (p *Policy) judgeLastStep(now time.Time, current int, typical sample) (take
 	switch {
 	case current != last.to:
 		p.beginRest(now, fmt.Sprintf("the job could not change to %d subtasks", last.to))
-	case float64(last.to) >= testedGrowth*float64(last.from) && typical.load >= overloaded && typical.capacity < usefulGain*last.capacity:
+	case float64(last.to) >= testedGrowth*float64(last.from) && typical.obstacle == "" && typical.load >= overloaded && typical.capacity < usefulGain*last.capacity:
 		p.beginRest(now, fmt.Sprintf("%d subtasks were no faster than %d: a service that they share, or the machines, may be the limit", last.to, last.from))
 		return true
 	default:
