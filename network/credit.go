@@ -8,6 +8,11 @@ const (
 	gateWork       = 100 * time.Millisecond
 	minChannelWork = 10 * time.Millisecond
 
+	// A sender stops for all its channels when one is spent. If a slow consumer's channels held a record or two
+	// each, one busy sender would keep only a few subtasks at work. So a channel may hold up to
+	// spreadRecords, as far as the other channels leave their shares of gateWork unused.
+	spreadRecords = 16
+
 	gateBytes       = 32 << 20
 	minChannelBytes = 256 << 10
 	maxChannelBytes = 2 << 20
@@ -54,14 +59,18 @@ type ledger struct {
 	bytes     int64
 	perRecord float64 // the consumer's recent nanoseconds a record
 	accounts  []account
-	lender    lender
+	// records counts what all the channels have carried.
+	records int64
+	lender  lender
 }
 
 type account struct {
 	consumed amount
 	renewAt  amount
-	window   int64 // records
-	batch    int   // records
+	// ownAtRenewal and allAtRenewal are consumed.records and the ledger's records, as of the last renewal.
+	ownAtRenewal, allAtRenewal int64
+	window                     int64 // records
+	batch                      int   // records
 }
 
 func newLedger(channels int) ledger {
@@ -100,12 +109,15 @@ func (l *ledger) observe(records int, took time.Duration) {
 func (l *ledger) consume(channel int, cost amount, now time.Time) (grant, bool) {
 	l.lender.carry(channel, cost, now)
 	a := &l.accounts[channel]
-	a.consumed = a.consumed.plus(cost)
+	a.consumed, l.records = a.consumed.plus(cost), l.records+cost.records
 	if !a.consumed.reaches(a.renewAt) {
 		return grant{}, false
 	}
+	share := float64(a.consumed.records-a.ownAtRenewal) / float64(max(l.records-a.allAtRenewal, 1))
+	a.ownAtRenewal, a.allAtRenewal = a.consumed.records, l.records
+	wanted := max(float64(l.work)/l.perRecord, min(share*float64(gateWork)/l.perRecord, spreadRecords))
 	// The window shrinks at once, but only doubles.
-	a.window = max(int64(min(float64(l.work)/l.perRecord, float64(2*a.window), float64(l.bytes))), 1)
+	a.window = max(int64(min(wanted, float64(2*a.window), float64(l.bytes))), 1)
 	step := max(a.window/batchesPerWindow, 1)
 	a.renewAt = a.consumed.plus(amount{step, l.bytes / batchesPerWindow})
 	// However few bytes a window has, it holds two batches of records like the last.

@@ -54,6 +54,9 @@ func TestCreditFollowsTheConsumersSpeed(t *testing.T) {
 		{1, 10 * time.Microsecond, 10_000},
 		{4, 10 * time.Microsecond, 2500},
 		{100, 10 * time.Microsecond, 1000},
+		// The other channels are quiet, so this one gets the whole gate's time, up to a few records.
+		{16, 10 * time.Millisecond, 10},
+		{16, 2 * time.Millisecond, spreadRecords},
 	} {
 		if got := newPipe(c.channels, 8).run(100, c.perRecord).records; got < c.want*3/4 || got > c.want*5/4 {
 			t.Errorf("%+v: the channel holds %d records", c, got)

@@ -123,6 +123,14 @@ func TestALongLinkCostsNeitherSpeedNorABarriersTime(t *testing.T) {
 	}
 }
 
+func TestBusyChannelsOfASlowConsumerShareTheGatesTime(t *testing.T) {
+	g := newDelayedGate(16, 16, 0)
+	g.perRecord = 10 * time.Millisecond
+	if m := g.settled(); m.wait > 16*minChannelWork*3/2 {
+		t.Errorf("a barrier waits for %v", m.wait)
+	}
+}
+
 func TestWithoutLoansALongLinkIsSlow(t *testing.T) {
 	g := newDelayedGate(16, 1, 30*time.Millisecond)
 	g.setRoundTrip(0, 0)
