@@ -116,6 +116,18 @@ test-wide:
 test-soak:
 	go test -tags chaos -count=1 -timeout=0 -v -run Soak ./e2e/scale
 
+# A job on real processes follows a load that steps up eightfold and back. It takes about three minutes.
+.PHONY: test-autoscale
+test-autoscale:
+	go test -tags chaos -count=1 -v -run Autoscale ./e2e/scale
+
+# What the JobManager spends on simulated clusters of two sizes, and a channel's speed over a link of 30 ms.
+.PHONY: bench-control bench-link
+bench-control:
+	go test -tags chaos -count=1 -v -run Growth ./jobmanager
+bench-link:
+	go test -run '^$$' -bench OneBusyChannel ./network
+
 # Checkpoint storage and the daemons' data on a small tmpfs that fills up. It needs root.
 .PHONY: test-full-disk
 test-full-disk:
