@@ -39,7 +39,7 @@ func TestThePage(t *testing.T) {
 	for title, steps := range sections {
 		t.Run(title, func(t *testing.T) {
 			t.Parallel()
-			c := cluster.Start(t, cluster.Options{TaskManagers: 2, Slots: 2})
+			c := cluster.Start(t, cluster.Options{TaskManagers: 2, Slots: 2, Env: []string{"WEIR_READS=" + cluster.FreeAddress(t), "no_proxy=*"}})
 			if title != opening {
 				follow(t, c, sections[opening])
 			}
