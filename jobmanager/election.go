@@ -27,6 +27,7 @@ const (
 
 var (
 	errDeposed  = errors.New("another JobManager has taken the lead")
+	errPaused   = errors.New("this process was paused for so long that its TaskManagers left it")
 	errLostEtcd = errors.New("etcd has not answered for " + etcdPatience.String())
 )
 

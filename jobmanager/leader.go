@@ -3,6 +3,7 @@ package jobmanager
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -40,6 +41,8 @@ type leader struct {
 	sessions map[lifecycle.Session]*session
 	chores   map[uint64]context.CancelFunc
 	runs     map[string]*run
+	// dispatched is the time of the last event, and woke that of the first after this process was last paused for long.
+	dispatched, woke time.Time
 }
 
 func newLeader(ctx context.Context, s *Server, term uint64, cluster string, records []*weirpb.JobRecord) *leader {
@@ -47,6 +50,7 @@ func newLeader(ctx context.Context, s *Server, term uint64, cluster string, reco
 		server: s, term: term, transfers: transfers{s, clusterFolder(cluster) + "/transfers/"},
 		cluster:  lifecycle.New(lifecycle.Config{Term: term, Storage: s.workerStorage(), Now: wallclock.New(wallclock.Always).Now}, records),
 		sessions: make(map[lifecycle.Session]*session), chores: make(map[uint64]context.CancelFunc), runs: make(map[string]*run),
+		dispatched: time.Now(),
 	}
 	l.ctx, l.cancel = context.WithCancelCause(ctx)
 	l.tell((*lifecycle.Cluster).Tick)
@@ -151,8 +155,28 @@ func (l *leader) change(ctx context.Context, request func(*lifecycle.Cluster) er
 	return l.wait(ctx, func(c *lifecycle.Cluster) (bool, error) { return c.Durable(ticket), nil })
 }
 
+// lostTaskManagerToPause reports whether effects give up a TaskManager just after this process was paused for long.
+// The TaskManagers have then left this leader, through no fault of theirs.
+func (l *leader) lostTaskManagerToPause(effects []lifecycle.Effect) bool {
+	now := time.Now()
+	if now.Sub(l.dispatched) >= leaderSilence {
+		l.woke = now
+	}
+	l.dispatched = now
+	return now.Sub(l.woke) < weirpb.SilenceLimit && slices.ContainsFunc(effects, func(e lifecycle.Effect) bool {
+		_, hangsUp := e.(lifecycle.HangUp)
+		return hangsUp
+	})
+}
+
 func (l *leader) dispatch() {
-	for _, effect := range l.cluster.Effects() {
+	effects := l.cluster.Effects()
+	if l.lostTaskManagerToPause(effects) {
+		// These effects would restart the TaskManager's jobs. The leader of the next term can adopt them instead.
+		l.cancel(errPaused)
+		return
+	}
+	for _, effect := range effects {
 		switch e := effect.(type) {
 		case lifecycle.Send:
 			l.sessions[e.Session].send(e.Order)
