@@ -1,14 +1,9 @@
 package main
 
 import (
-	"context"
-	"net/url"
 	"slices"
 	"syscall"
 	"time"
-
-	"go.etcd.io/etcd/server/v3/embed"
-	"go.uber.org/zap"
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/bench/results"
@@ -20,10 +15,6 @@ import (
 type fault func(*job, *weirpb.JobStatus) time.Time
 
 func withSpare(cluster.T) cluster.Options { return cluster.Options{TaskManagers: 3} }
-
-func withStandby(t cluster.T) cluster.Options {
-	return cluster.Options{JobManagers: 2, TaskManagers: 2, JobManagerFlags: []string{"--etcd", startEtcd(t), "--storage", "file://" + t.TempDir()}}
-}
 
 func killTaskManager(t cluster.T) results.Figures {
 	return recoverInCount(t, withSpare, killHost)
@@ -49,29 +40,6 @@ func freezeTaskManager(t cluster.T) results.Figures {
 		signal(syscall.SIGSTOP)
 		return at
 	})
-}
-
-func killLeader(t cluster.T) results.Figures {
-	return recoverInCount(t, withStandby, func(j *job, _ *weirpb.JobStatus) time.Time {
-		status, err := j.Client.Cluster(context.Background())
-		check(j.t, err)
-		leader := j.JobManagers[slices.IndexFunc(j.JobManagers, func(d *cluster.Daemon) bool { return d.Address == status.Leader })]
-		at := time.Now()
-		leader.Signal(syscall.SIGKILL)
-		return at
-	})
-}
-
-// startEtcd returns the URL of one member, which runs in this process.
-func startEtcd(t cluster.T) string {
-	config := embed.NewConfig()
-	config.Dir, config.ZapLoggerBuilder, config.EnableGRPCGateway = t.TempDir(), embed.NewZapLoggerBuilder(zap.NewNop()), false
-	config.ListenPeerUrls, config.ListenClientUrls = nil, []url.URL{{Scheme: "http", Host: cluster.FreeAddress(t)}}
-	member, err := embed.StartEtcd(config)
-	check(t, err)
-	t.Cleanup(member.Close)
-	<-member.Server.ReadyNotify()
-	return config.ListenClientUrls[0].String()
 }
 
 // recoverInCount hits count after five checkpoints, and lets it finish for its

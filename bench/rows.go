@@ -13,6 +13,7 @@ const (
 	checkpointTime = "checkpoint_ms_median"
 	checkpointSize = "state_mib"
 	recoveryTime   = "recovery_s"
+	handlingGap    = "handling_gap_ms"
 	startTime      = "startup_s"
 	idleMemory     = "idle_rss_mib"
 	idleCPU        = "idle_cpu_percent"
@@ -80,6 +81,7 @@ func rows(f flink, in *inputs) (all []row) {
 		{name: "idle", weir: idleJob},
 		{name: "pause", weir: pauses},
 		{name: "failover", weir: killLeader},
+		{name: "restart", weir: restartJobManager},
 	})
 }
 
@@ -104,7 +106,10 @@ func sheet() results.Sheet {
 			limit("idle", idleCPU, "CPU of an idle job's workers, of one core", 1, "%"),
 			limit("pause", upgradePause, "Pause for an upgrade", 1, " s"),
 			limit("pause", rescalePause, "Pause for a rescale", 1, " s"),
-			limit("failover", recoveryTime, "Recovery from `kill -9` of the leader", 7, " s"),
+			limit("failover", handlingGap, "Gap in handling at `kill -9` of the leader", 100, " ms"),
+			limit("failover", recoveryTime, "Time from then to a new checkpoint", 7, " s"),
+			limit("restart", handlingGap, "Gap in handling at a restart of the only JobManager", 100, " ms"),
+			limit("restart", recoveryTime, "Time from its `kill -9` to a new checkpoint", 0, " s"),
 		},
 		Costs: []results.Cost{
 			{Figure: seconds, Label: "Time", Unit: " s"},

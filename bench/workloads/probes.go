@@ -10,6 +10,7 @@ import (
 
 // probes are jobs that time their own records.
 var probes = map[string]func(job *stream.Job, n size, output string){
+	"gaps":    gaps,
 	"latency": latency,
 	"pauses":  pauses,
 }
@@ -87,6 +88,30 @@ func pauses(job *stream.Job, n size, output string) {
 		}
 	})
 	spans.Write("out", file.JSONSink[span](output))
+}
+
+// gap is a time in which a subtask handled no record.
+type gap struct {
+	End    time.Time
+	Length time.Duration
+}
+
+// gaps is count, and writes each gap that lasts for minGap or more.
+func gaps(job *stream.Job, n size, output string) {
+	const minGap = 5 * time.Millisecond
+	stream.ProcessUnkeyed(count(job, n), "gaps", func(s *stream.Subtask, emit func(gap)) func(uint64) error {
+		var last time.Time
+		return func(uint64) error {
+			// Now is the start of the batch, so a gap includes the time for the batch before it.
+			if now := s.Now(); now != last {
+				if length := now.Sub(last); length >= minGap && !last.IsZero() {
+					emit(gap{now, length})
+				}
+				last = now
+			}
+			return nil
+		}
+	}).Write("out", file.JSONSink[gap](output))
 }
 
 // addSilentSource keeps a job from finishing, with a source that makes one record a day.
