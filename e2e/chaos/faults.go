@@ -22,6 +22,7 @@ var faults = []fault{
 	{"kill a worker", (*turn).killWorker},
 	{"kill a TaskManager", func(t *turn) { t.kill(t.taskManager()) }},
 	{"kill the leader", func(t *turn) { t.kill(t.leader()) }},
+	{"kill every JobManager", (*turn).killJobManagers},
 	{"kill an etcd member", func(t *turn) { t.kill(t.oneOf(t.members)) }},
 	{"terminate a TaskManager", func(t *turn) { t.terminate(t.taskManager()) }},
 	{"terminate the leader", func(t *turn) { t.terminate(t.leader()) }},
@@ -31,6 +32,7 @@ var faults = []fault{
 	{"freeze an etcd member", func(t *turn) { t.freeze(t.oneOf(t.members)) }},
 	{"cut a TaskManager off from the other TaskManagers", func(t *turn) { t.partition(t.taskManager(), t.hosts) }},
 	{"cut a TaskManager off from the JobManagers", func(t *turn) { t.partition(t.taskManager(), t.managers) }},
+	{"cut a TaskManager off from all, until its workers have been replaced", (*turn).isolate},
 	{"cut the leader off from etcd", func(t *turn) { t.partition(t.leader(), t.members) }},
 	{"cut any machine off from all", func(t *turn) { t.partition(t.oneOf(t.machines()), t.machines()) }},
 	{"cut the leader or a TaskManager off from storage", (*turn).cutStorage},
@@ -52,6 +54,8 @@ type turn struct {
 	*site
 	kind   string
 	random *rand.Rand
+	// atLeast is the shortest time that the fault may last.
+	atLeast time.Duration
 }
 
 // injected counts the fault, once it is known to have taken place.
@@ -63,9 +67,9 @@ func (t *turn) injected(format string, args ...any) {
 // duration is mostly too short for any failure detector, and otherwise close to their limits or past them.
 func (t *turn) duration() time.Duration {
 	if t.random.IntN(5) < 3 {
-		return time.Duration(100+t.random.IntN(2400)) * time.Millisecond
+		return max(t.atLeast, time.Duration(100+t.random.IntN(2400))*time.Millisecond)
 	}
-	return time.Duration(4000+t.random.IntN(3500)) * time.Millisecond
+	return max(t.atLeast, time.Duration(4000+t.random.IntN(3500))*time.Millisecond)
 }
 
 func (t *turn) oneOf(machines []*machine) *machine { return machines[t.random.IntN(len(machines))] }

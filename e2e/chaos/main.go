@@ -2,10 +2,11 @@
 //
 // Three etcd members, three JobManagers and four TaskManagers each have a network
 // namespace. They run two jobs, one on each backend, with checkpoints on a fake S3
-// server. Faults come in rounds, within which they overlap. After each round
-// both jobs must commit new output, though full disks and some cuts between
-// TaskManagers are mended only after that. At the end the output
-// must be what a plain loop gives, and no process or file may be left over.
+// server. First the leader alone is hit, and no job may restart. Then faults come
+// in rounds, within which they overlap. After each round both jobs must commit new
+// output, though full disks and some cuts between TaskManagers are mended only
+// after that. At the end the output must be what a plain loop gives, and no
+// process or file may be left over.
 //
 // A seed fixes the kinds of faults and their times, but not what the cluster is
 // doing just then. Run it with `make chaos`.
@@ -41,6 +42,7 @@ func main() {
 	flag.Parse()
 	cluster.Main(func(t cluster.T) {
 		s := newSite(t)
+		s.changeLeaders(rand.New(rand.NewPCG(*seed, 0)))
 		kinds := &deck{random: rand.New(rand.NewPCG(*seed, 0))}
 		var slowest time.Duration
 		for round := uint64(1); s.tally.total() < *minFaults && !t.Failed(); round++ {
