@@ -41,7 +41,9 @@ func TestCompose(t *testing.T) {
 
 	leader, _, _ := strings.Cut(s.cluster().Leader, ":")
 	s.follow("Kill the leader", "jobmanager-1", leader)
-	s.awaitRecovery("wordcount", job)
+	if after := s.awaitCheckpoint("wordcount"); after.Attempt != job.Attempt {
+		t.Errorf("the new leader has started attempt %d", after.Attempt)
+	}
 	if strings.HasPrefix(s.cluster().Leader, leader) {
 		t.Fatalf("%s still leads", leader)
 	}
