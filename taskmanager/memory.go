@@ -2,6 +2,7 @@ package taskmanager
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"sync"
@@ -16,7 +17,11 @@ const (
 	// is the use at which a worker is ended.
 	maxBudgetPercent = 75
 	limitPercent     = 90
+	// followerPercent is the use at which followers are ended, in percent of that limit.
+	followerPercent = 90
 )
+
+var errCrowdedOut = errors.New("it was a follower, and the host's memory is needed for running jobs")
 
 // memoryGuard makes sure that when the host runs out of memory, the worker that caused it is the process that
 // ends.
@@ -25,6 +30,8 @@ const (
 // When the host is nearly full, the guard ends the worker that is furthest past its
 // share. The kernel may strike first, if other programs fill the host or a worker grows
 // very fast. So the guard also tells the kernel which workers to end before the others.
+//
+// Followers only save time, so they are ended first, and before the host is that full.
 type memoryGuard struct {
 	// budget is the memory that the workers' shares are taken from. limit is the most that the workers and the
 	// daemon may use together.
@@ -39,11 +46,15 @@ type tenant struct {
 	pid   int
 	share int64
 	kill  func(reason error)
+	// follows reports whether the worker is a follower just now.
+	follows func() bool
 
 	// The guard's lock protects the rest.
 	used   int64
 	excess *weirpb.MemoryExcess
 	killed bool
+	// exposed says that the kernel has been told to end the worker before others.
+	exposed bool
 }
 
 func newMemoryGuard(budget, hostMemory int64) *memoryGuard {
@@ -90,7 +101,7 @@ func (g *memoryGuard) check() {
 		return
 	}
 	total := privateMemory(os.Getpid())
-	var greediest *tenant
+	var greediest, follower *tenant
 	for t := range g.tenants {
 		if t.killed {
 			continue // Its memory is about to be free, so no other worker must die for it.
@@ -100,6 +111,9 @@ func (g *memoryGuard) check() {
 		if greediest == nil || t.used-t.share > greediest.used-greediest.share {
 			greediest = t
 		}
+		if t.follows() && (follower == nil || t.used > follower.used) {
+			follower = t
+		}
 	}
 	for t := range g.tenants {
 		t.excess = nil
@@ -107,7 +121,11 @@ func (g *memoryGuard) check() {
 			t.excess = &weirpb.MemoryExcess{Used: t.used, Share: t.share, HostUsed: total, HostLimit: g.limit}
 		}
 	}
-	if greediest != nil && total > g.limit {
+	switch {
+	case follower != nil && total > g.limit/100*followerPercent:
+		follower.killed = true
+		follower.kill(errCrowdedOut)
+	case greediest != nil && total > g.limit:
 		greediest.killed = true
 		greediest.kill(fmt.Errorf("the host ran out of memory, and %s", greediest.describeUse()))
 	}
@@ -118,8 +136,9 @@ func (t *tenant) measure() {
 	if used == 0 {
 		return // It has exited, and its last figure may explain why.
 	}
-	if pastShare := used > t.share; pastShare != (t.used > t.share) {
-		rankForOOMKiller(t.pid, pastShare)
+	if exposed := used > t.share || t.follows(); exposed != t.exposed {
+		t.exposed = exposed
+		rankForOOMKiller(t.pid, exposed)
 	}
 	t.used = used
 }

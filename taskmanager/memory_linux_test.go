@@ -1,6 +1,7 @@
 package taskmanager
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -20,7 +21,7 @@ func holding(t *testing.T, mebibytes, share int64) (_ *tenant, killedFor *error)
 	pid := cmd.Process.Pid
 	eventually(t, "dd to fill its buffer", func() bool { return privateMemory(pid) >= (mebibytes-1)<<20 })
 	killedFor = new(error)
-	return &tenant{pid: pid, share: share << 20, kill: func(reason error) { *killedFor = reason }}, killedFor
+	return &tenant{pid: pid, share: share << 20, follows: func() bool { return false }, kill: func(reason error) { *killedFor = reason }}, killedFor
 }
 
 func oomScore(t *tenant) string {
@@ -48,5 +49,24 @@ func TestTheWorkerFurthestPastItsShareIsTheOneToDie(t *testing.T) {
 	guard.check()
 	if *greedyKilled == nil || *largeKilled != nil {
 		t.Errorf("past the limit, the greedy worker was killed for %v, and the large one for %v", *greedyKilled, *largeKilled)
+	}
+}
+
+func TestAFollowerDiesBeforeAnyWorkerThatRuns(t *testing.T) {
+	greedy, greedyKilled := holding(t, 40, 16)
+	follower, followerKilled := holding(t, 30, 64)
+	follower.follows = func() bool { return true }
+	guard := newMemoryGuard(1<<40, 1<<40)
+	guard.add(greedy)
+	guard.add(follower)
+
+	guard.check()
+	if *followerKilled != nil || oomScore(follower) != "1000" {
+		t.Errorf("with room to spare, the follower has the score %s, and was killed for %v", oomScore(follower), *followerKilled)
+	}
+	guard.limit = privateMemory(os.Getpid()) + 55<<20
+	guard.check()
+	if !errors.Is(*followerKilled, errCrowdedOut) || *greedyKilled != nil {
+		t.Errorf("past the limit, the follower was killed for %v, and the other worker for %v", *followerKilled, *greedyKilled)
 	}
 }

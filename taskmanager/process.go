@@ -13,6 +13,7 @@ import (
 	"runtime"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -45,6 +46,8 @@ type process struct {
 	stop     context.CancelCauseFunc
 	commands chan *weirpb.Command
 	stderr   crashReport
+	// follows is set from the command to follow until the worker is deployed.
+	follows atomic.Bool
 
 	profiling sync.Mutex
 	profiles  chan *weirpb.Profiled
@@ -67,6 +70,9 @@ func newProcess(ctx context.Context, daemon *TaskManager, l *leader, start *weir
 
 // command queues a command, and never blocks.
 func (p *process) command(c *weirpb.Command) {
+	if c.GetFollow() != nil || c.GetDeploy() != nil {
+		p.follows.Store(c.GetFollow() != nil)
+	}
 	select {
 	case p.commands <- c:
 	default:
@@ -96,6 +102,7 @@ func (p *process) run() {
 			exited.Reason, exited.Retryable = validText(reason+", and "+err.Error()), true
 		}
 	}
+	exited.CrowdedOut = errors.Is(context.Cause(p.ctx), misconduct{errCrowdedOut})
 	p.log.Info("worker ended", zap.String("reason", exited.Reason))
 	p.report(&weirpb.Report{Report: &weirpb.Report_Exited{Exited: exited}})
 }
@@ -156,7 +163,7 @@ func (p *process) cmd(binary string) *exec.Cmd {
 // supervise relays commands, events and output until the worker has exited and all it said is passed on.
 func (p *process) supervise(c *child, setup *weirpb.Init, log io.Writer) (reason string) {
 	guard := p.daemon.memory
-	t := &tenant{pid: c.cmd.Process.Pid, share: setup.Memory, kill: func(reason error) {
+	t := &tenant{pid: c.cmd.Process.Pid, share: setup.Memory, follows: p.follows.Load, kill: func(reason error) {
 		p.stop(misconduct{reason})
 		c.kill()
 	}}

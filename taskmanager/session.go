@@ -13,7 +13,8 @@ import (
 )
 
 const (
-	// handOverLimit is how long a TaskManager that is shutting down waits for its work to move.
+	// handOverLimit is how long a TaskManager that is shutting down waits for its work to move, not counting
+	// the time in which followers load its state.
 	handOverLimit = 25 * time.Second
 	// maxQueries limits the log and profile queries that are being answered.
 	maxQueries = 32
@@ -31,14 +32,16 @@ type session struct {
 	end     context.CancelCauseFunc
 	reports chan *weirpb.Report
 	queries chan struct{}
-	group   sync.WaitGroup
+	// moving gets a signal whenever the leader says that followers are loading this TaskManager's work.
+	moving chan struct{}
+	group  sync.WaitGroup
 }
 
 func newSession(daemon *TaskManager, c *crew, l *leader) *session {
 	ctx, end := context.WithCancelCause(context.Background())
 	return &session{
 		daemon: daemon, crew: c, leader: l, ctx: ctx, end: end,
-		reports: make(chan *weirpb.Report, 256), queries: make(chan struct{}, maxQueries),
+		reports: make(chan *weirpb.Report, 256), queries: make(chan struct{}, maxQueries), moving: make(chan struct{}, 1),
 	}
 }
 
@@ -52,10 +55,8 @@ func (s *session) serve(shutdown context.Context) error {
 	select {
 	case <-shutdown.Done():
 		s.daemon.config.Log.Info("handing over work")
-		limit := time.AfterFunc(handOverLimit, func() { s.end(fmt.Errorf("the work was not moved in %v", handOverLimit)) })
-		defer limit.Stop()
 		s.report(&weirpb.Report{Report: &weirpb.Report_Leaving{Leaving: &weirpb.Leaving{}}})
-		<-s.ctx.Done()
+		s.awaitRelease()
 	case <-s.ctx.Done():
 	}
 	s.leader.hangUp()
@@ -64,6 +65,19 @@ func (s *session) serve(shutdown context.Context) error {
 		return err
 	}
 	return nil
+}
+
+// awaitRelease returns when the session has ended. It ends the session itself if the work is not being moved.
+func (s *session) awaitRelease() {
+	for {
+		select {
+		case <-s.moving:
+		case <-time.After(handOverLimit):
+			s.end(fmt.Errorf("the work was not moved in %v", handOverLimit))
+		case <-s.ctx.Done():
+			return
+		}
+	}
 }
 
 // report queues a report, unless the session has ended.
@@ -119,6 +133,13 @@ func (s *session) obey(order *weirpb.Order) {
 		s.crew.start(s, order.Worker, o.Start)
 	case *weirpb.Order_Command, *weirpb.Order_Stop, *weirpb.Order_Adopt:
 		s.crew.obey(order)
+	case *weirpb.Order_Heartbeat:
+		if o.Heartbeat.GetMoving() {
+			select {
+			case s.moving <- struct{}{}:
+			default:
+			}
+		}
 	case *weirpb.Order_Released:
 		s.end(errReleased)
 	case *weirpb.Order_Runs:

@@ -14,11 +14,13 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint"
+	"github.com/weirstream/weir/checkpoint/copies"
 	"github.com/weirstream/weir/state"
 	"github.com/weirstream/weir/state/internal/lsm"
 )
@@ -30,6 +32,8 @@ type backend struct {
 	table *state.Table
 	env   state.Env
 	store *store
+	// copies is env.Copies, for the database's own goroutines.
+	copies atomic.Pointer[copies.Cache]
 	// uploaded has the tables of the last snapshot, by their names in the database.
 	uploaded map[string]*weirpb.File
 }
@@ -45,7 +49,8 @@ func (b *backend) restore(ctx context.Context, from state.Source) error {
 	if err != nil {
 		return err
 	}
-	config := lsm.Config{Dir: filepath.Join(b.env.Dir, "db"), Shared: b.pool.shared, Log: b.env.Log, Distrust: b.env.Copies.Distrust}
+	config := lsm.Config{Dir: filepath.Join(b.env.Dir, "db"), Shared: b.pool.shared, Log: b.env.Log, Distrust: b.distrust}
+	b.copies.Store(b.env.Copies)
 	if unchanged.GetFormat() == weirpb.KeyedSnapshot_PEBBLE {
 		config.Files = unchanged.Files
 		// Tables that will be uploaded anew are read now, or damage to them would get a checksum of its own.
@@ -70,6 +75,8 @@ func (b *backend) restore(ctx context.Context, from state.Source) error {
 	b.table.Attach(b.store, int(b.share(tableShare)), db.Empty())
 	return nil
 }
+
+func (b *backend) distrust() { b.copies.Load().Distrust() }
 
 func (b *backend) share(percent int64) int64 { return b.env.Memory / 100 * percent }
 
@@ -104,6 +111,7 @@ func (b *backend) Freeze(barrier *weirpb.Barrier) (state.Frozen, error) {
 func (b *backend) MoveTo(t *state.Table, env state.Env) {
 	b.table, b.store.table = t, t
 	b.env.Copies, b.env.Name, b.env.Attempt = env.Copies, env.Name, env.Attempt
+	b.copies.Store(env.Copies)
 }
 
 func (b *backend) Close() error {
