@@ -127,8 +127,11 @@ func (w *world) disturb(names []string) {
 
 // finish plays an operator who resumes and mends jobs until all are done, and checks the result.
 func (w *world) finish(names []string) {
+	w.run(0) // The last request reaches the leader.
 	w.await("the jobs do not finish", func() bool {
-		done := true
+		// A write that is under way may start a job again.
+		l := w.current()
+		done := l != nil && l.cluster.Durable(l.cluster.Ticket())
 		for _, name := range names {
 			switch r := w.records[name]; {
 			case r.Operation == nil && !lifecycle.Active(r) && newest(r).GetBarrier().GetKind() == weirpb.Barrier_FINAL &&
