@@ -150,6 +150,9 @@ func (p *Private) Launch(ctx context.Context, job Job, skip []string) (*weirpb.J
 		return nil, err
 	}
 	if len(jobs) == 0 {
+		if len(skip) > 0 {
+			return nil, errors.New("the job has not run in this folder, so no failure gave a position to skip: pass the --data of the run that failed")
+		}
 		slots, err := slotsFor(ctx, job)
 		if err != nil {
 			return nil, err

@@ -145,8 +145,7 @@ func TestRecordIsSkippedOnlyByItsPosition(t *testing.T) {
 	r := c.Run(append(books.Args("submit", ledger1(t), "--wait"), "--junk")...)
 	position := c.Status("ledger").Failures[0].Failure.Skip
 	r.Refused(t, 1, "junk", "weir resume ledger --skip '"+position+"'")
-	c.Run("resume", "ledger", "--skip", "elsewhere")
-	c.Run("wait", "ledger").Refused(t, 1, "junk")
+	c.Run("resume", "ledger", "--skip", "elsewhere").Refused(t, 1, `no recent failure of the job gave the position "elsewhere"`)
 	c.Must("resume", "ledger", "--skip", position)
 	c.Must("wait", "ledger")
 	books.Check()

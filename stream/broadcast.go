@@ -38,7 +38,7 @@ func NewTable[K comparable, V, U any](scope AnyScope, name string, updates Updat
 	key, keyOK := newMapKey[K](s, name)
 	spec, ok := newOperatorSpec[V](s, name, options)
 	t := &Table[K, V]{}
-	input := addUnkeyedInput(s, updates.stream, func(update U) error { return apply(update, TableWriter[K, V]{t}) })
+	input := addUnkeyedInput(s, updates.stream, true, func(update U) error { return apply(update, TableWriter[K, V]{t}) })
 	if updates.loadFirst {
 		s.instance.LoadFirst(input)
 	}

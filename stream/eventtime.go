@@ -8,30 +8,42 @@ import (
 	"github.com/weirstream/weir/internal/eventtime"
 )
 
-// TimeOption adjusts [Stream.WithEventTime].
-type TimeOption func(*eventtime.Settings)
+// TimeOption adjusts [Stream.WithEventTime]. An [Option] is one too.
+type TimeOption interface{ adjustTime(*timeConfig) }
+
+type timeConfig struct {
+	settings eventtime.Settings
+	options  []Option
+}
+
+type timeSetting func(*eventtime.Settings)
+
+func (set timeSetting) adjustTime(c *timeConfig) { set(&c.settings) }
+func (o Option) adjustTime(c *timeConfig)        { c.options = append(c.options, o) }
 
 // MaxDisorder says how much earlier than the latest in its split a record may
 // be, and still be on time. Without it, each split must be in order.
 func MaxDisorder(d time.Duration) TimeOption {
-	return func(e *eventtime.Settings) { e.MaxDisorder = d.Microseconds() }
+	return timeSetting(func(e *eventtime.Settings) { e.MaxDisorder = d.Microseconds() })
 }
 
 // MaxAhead says how far ahead of the wall clock a timestamp may be, and still
 // move the watermark. The default is a minute. Raise it for a simulation of the future.
 func MaxAhead(d time.Duration) TimeOption {
-	return func(e *eventtime.Settings) { e.MaxAhead = d.Microseconds() }
+	return timeSetting(func(e *eventtime.Settings) { e.MaxAhead = d.Microseconds() })
 }
 
 // IdleAfter lets time go on without a split that has been read to its end and
 // has had nothing new for d. Without it, a quiet split holds the watermark.
-func IdleAfter(d time.Duration) TimeOption { return func(e *eventtime.Settings) { e.IdleAfter = d } }
+func IdleAfter(d time.Duration) TimeOption {
+	return timeSetting(func(e *eventtime.Settings) { e.IdleAfter = d })
+}
 
 // AdvanceWhenIdle closes windows while the input is quiet. Once a split has had nothing new for
 // lag, or for the time that [IdleAfter] gives, its watermark follows the wall clock at a distance of lag.
 // A record that then takes longer than lag to arrive can be late.
 func AdvanceWhenIdle(lag time.Duration) TimeOption {
-	return func(e *eventtime.Settings) { e.FollowsClock, e.Lag = true, lag }
+	return timeSetting(func(e *eventtime.Settings) { e.FollowsClock, e.Lag = true, lag })
 }
 
 // WithEventTime gives each record the time at which it happened, which windows
@@ -44,17 +56,24 @@ func AdvanceWhenIdle(lag time.Duration) TimeOption {
 // Each split of the source gets a watermark of its own, so call it before any
 // [KeyBy], [Rebalance] or [Union]. Steps such as [Map] may come first.
 func (s Stream[T]) WithEventTime(at func(T) time.Time, options ...TimeOption) Stream[T] {
-	settings := &eventtime.Settings{MaxAhead: eventtime.DefaultMaxAhead.Microseconds()}
+	config := timeConfig{settings: eventtime.Settings{MaxAhead: eventtime.DefaultMaxAhead.Microseconds()}}
 	for _, option := range options {
-		option(settings)
+		option.adjustTime(&config)
 	}
+	settings := &config.settings
 	n := s.feeds.Graph().AddUnnamed("WithEventTime")
 	out := attachWithOutput(s, n, func(s *Subtask, emit func(T)) func(T) {
-		op, clock, stamps := s.op, s.op.Clock, s.instance.Stamps()
+		g, clock, stamps := pureGuard[T](s.apply(config.options)), s.op.Clock, s.instance.Stamps()
+		catches := g.Catches()
 		return func(record T) {
-			op.Busy = true
-			t := at(record)
-			op.Busy = false
+			var t time.Time
+			if !catches {
+				g.Enter(record)
+				t = at(record)
+				g.Leave()
+			} else if !g.Try(record, func() error { t = at(record); return nil }) {
+				return
+			}
 			if t.IsZero() || !eventtime.InRange(t) {
 				stamps.Reject(whyNoTime(t), describe.Record(record))
 				return

@@ -76,9 +76,9 @@ func cloner[T any](s *Subtask) func(T) T {
 
 // CoGroup calls f with both sides' records of each key and window, even if one
 // side has none, which is how to write an outer join. The records can be read
-// only during the call. An error from f fails the job.
-func CoGroup[K comparable, L, R, Out any](j Joined[K, L, R], id string, windows Windows, f func(w Window[K, Sides[L, R]], emit func(Out)) error) Stream[Out] {
-	return coGroup(j, "CoGroup", id, windows, func(*Subtask) func(Window[K, Sides[L, R]], func(Out)) error { return f })
+// only during the call. An error from f fails the job, unless it has [FailuresTo].
+func CoGroup[K comparable, L, R, Out any](j Joined[K, L, R], id string, windows Windows, f func(w Window[K, Sides[L, R]], emit func(Out)) error, options ...Option) Stream[Out] {
+	return coGroup(j, "CoGroup", id, windows, func(*Subtask) func(Window[K, Sides[L, R]], func(Out)) error { return f }, options...)
 }
 
 // either is a record from one side of a join.
@@ -87,7 +87,7 @@ type either[L, R any] struct {
 	isRight bool
 }
 
-func coGroup[K comparable, L, R, Out any](j Joined[K, L, R], kind, id string, windows Windows, setUp func(*Subtask) func(Window[K, Sides[L, R]], func(Out)) error) Stream[Out] {
+func coGroup[K comparable, L, R, Out any](j Joined[K, L, R], kind, id string, windows Windows, setUp func(*Subtask) func(Window[K, Sides[L, R]], func(Out)) error, options ...Option) Stream[Out] {
 	return process(j.left, kind, id, func(s *Scope[K], emit func(Out)) func(L) error {
 		f := setUp(s.Subtask)
 		lefts, rights := newTimeline[L](s, "left", windows.String()), newTimeline[R](s, "right", windows.String())
@@ -107,11 +107,15 @@ func coGroup[K comparable, L, R, Out any](j Joined[K, L, R], kind, id string, wi
 				lefts.trim(before)
 				rights.trim(before)
 			},
+			setAside: func(at span, window, reason string) bool {
+				sentLeft := setAsideAll(s.Subtask, lefts.between(at.start, at.last), window, reason)
+				return setAsideAll(s.Subtask, rights.between(at.start, at.last), window, reason) || sentLeft
+			},
 		})
 		return j.handlers(s,
 			func(record L) bool { return add(either[L, R]{Pair: Pair[L, R]{Left: record}}) },
 			func(record R) bool { return add(either[L, R]{Pair[L, R]{Right: record}, true}) })
-	})
+	}, options...)
 }
 
 // handlers declares the right input, and returns the handler of the left. Each function reports whether its record was on time.

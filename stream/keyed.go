@@ -8,6 +8,7 @@ import (
 	"github.com/weirstream/weir/state"
 	"github.com/weirstream/weir/stream/graph"
 	"github.com/weirstream/weir/taskmanager/exchange"
+	"github.com/weirstream/weir/taskmanager/guard"
 )
 
 // Keyed is a stream in which all records with the same key go to the same subtask.
@@ -50,15 +51,15 @@ func (s *Scope[K]) Watermark() time.Time { return eventtime.Time(s.table.Waterma
 
 // Process adds a keyed operator. Its set-up function may declare state, timers,
 // further inputs, side outputs and hooks, and returns the handler of the main
-// input. An error from a handler fails the job.
+// input. An error from a handler fails the job, unless it has [FailuresTo].
 //
 // The id names the operator's state in snapshots, so keep it when the job changes.
-func Process[K comparable, In, Out any](in Keyed[K, In], id string, setUp func(s *Scope[K], emit func(Out)) func(In) error) Stream[Out] {
-	return process(in, "Process", id, setUp)
+func Process[K comparable, In, Out any](in Keyed[K, In], id string, setUp func(s *Scope[K], emit func(Out)) func(In) error, options ...Option) Stream[Out] {
+	return process(in, "Process", id, setUp, options...)
 }
 
 // process is [Process] under another name, for the operators that are built on it.
-func process[K comparable, In, Out any](in Keyed[K, In], kind, id string, setUp func(*Scope[K], func(Out)) func(In) error) Stream[Out] {
+func process[K comparable, In, Out any](in Keyed[K, In], kind, id string, setUp func(*Scope[K], func(Out)) func(In) error, options ...Option) Stream[Out] {
 	n := in.stream.feeds.Graph().Add(kind, id)
 	out := graph.NewPort[Out](n)
 	in.stream.feeds.AttachKeyed(n, in.grouper())
@@ -66,7 +67,7 @@ func process[K comparable, In, Out any](in Keyed[K, In], kind, id string, setUp 
 		n.KeySchema = in.codec.Schema().String()
 		n.SetUpAsHead(func(i *graph.Instance) {
 			keyed := exchange.NewKeyed(i.Op, in.codec)
-			s := &Scope[K]{newSubtask(i), keyed, keyed.Keys, i.Op.Parts.State}
+			s := &Scope[K]{newSubtask(i).apply(options), keyed, keyed.Keys, i.Op.Parts.State}
 			setKeyedInput(s, 0, in, setUp(s, out.Emitter(i)))
 		})
 	}
@@ -83,5 +84,6 @@ func setKeyedInput[K comparable, T any](s *Scope[K], number int, in Keyed[K, T],
 	if handle == nil {
 		s.Refuse(errNoHandler)
 	}
-	s.instance.SetInput(number, exchange.NewKeyedInput(s.keyed, graph.CodecOf[T](), in.key, handle))
+	ofHandler := inputGuard[T](s.Subtask, guard.Handler, number)
+	s.instance.SetInput(number, exchange.NewKeyedInput(s.keyed, graph.CodecOf[T](), in.key, handle, exchange.KeyGuard(number, ofHandler.Stream), ofHandler))
 }

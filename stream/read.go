@@ -14,6 +14,7 @@ import (
 func Read[T, P any](job *Job, id string, source Source[T, P], options ...ConnectorOption) Stream[T] {
 	n := job.graph().Add("Read", id)
 	if replacement, ok := graph.Swapped[Source[T, int]](n); ok {
+		keepReplaced(n, source)
 		return read(n, replacement, options)
 	}
 	return read(n, source, options)
@@ -22,10 +23,7 @@ func Read[T, P any](job *Job, id string, source Source[T, P], options ...Connect
 func read[T, P any](n *graph.Node, setUp Source[T, P], options []ConnectorOption) Stream[T] {
 	out := graph.NewPort[T](n)
 	n.SetUpAsHead(func(i *graph.Instance) {
-		s := newSubtask(i)
-		for _, option := range options {
-			option(s)
-		}
+		s := newSubtask(i).apply(options)
 		emit, reader := out.Emitter(i), setUp(s)
 		if reader == nil {
 			s.Refuse(errors.New("the source's set-up function returned no reader"))

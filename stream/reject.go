@@ -21,10 +21,10 @@ type Reject struct {
 }
 
 // ConnectorOption adjusts a source or a sink.
-type ConnectorOption func(*Subtask)
+type ConnectorOption = Option
 
 // RejectsTo sends a source's or sink's rejects to a side output. Without it, a reject fails the job.
-func RejectsTo(side *Side[Reject]) ConnectorOption {
+func RejectsTo(side *Side[Reject]) Option {
 	return func(s *Subtask) { s.reject = side.Emitter(s) }
 }
 

@@ -39,7 +39,7 @@ func Deduplicate[K comparable, T any](in Keyed[K, T], id string, remember StateO
 	return process(in, "Deduplicate", id, func(s *Scope[K], emit func(T)) func(T) error {
 		var config stateConfig
 		if remember != nil {
-			remember(&config)
+			remember.adjustState(s.Subtask, &config)
 		}
 		if !config.expires {
 			s.Refuse(errors.New("it would remember keys for ever: give it a TTL or an EventTimeTTL"))

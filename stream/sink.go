@@ -6,6 +6,8 @@ import (
 
 	"github.com/weirstream/weir/internal/codec"
 	"github.com/weirstream/weir/stream/graph"
+	"github.com/weirstream/weir/taskmanager/exchange"
+	"github.com/weirstream/weir/taskmanager/guard"
 	"github.com/weirstream/weir/taskmanager/task"
 )
 
@@ -17,24 +19,31 @@ type Sink[T any] func(*Subtask) func(T) error
 
 // Write ends the stream in a sink.
 func (s Stream[T]) Write(id string, sink Sink[T], options ...ConnectorOption) {
-	write(s, nil, id, sink, options)
+	write(s, nil, nil, id, sink, options)
 }
 
 // Write ends the stream in a sink, whose subtasks each get all the records of their keys, in order.
 func (k Keyed[K, T]) Write(id string, sink Sink[T], options ...ConnectorOption) {
-	write(k.stream, k.grouper(), id, sink, options)
+	write(k.stream, k.grouper(), func(record T) string { return exchange.DescribeKey(k.key(record)) }, id, sink, options)
 }
 
-func write[T any](in Stream[T], group func(T) uint16, id string, sink Sink[T], options []ConnectorOption) {
+// write adds a sink. group and describeKey are nil unless the stream is keyed.
+func write[T any](in Stream[T], group func(T) uint16, describeKey func(T) string, id string, sink Sink[T], options []ConnectorOption) {
 	n := in.feeds.Graph().Add("Write", id)
 	if replacement, ok := graph.Swapped[Sink[T]](n); ok {
 		sink = replacement
 	}
 	in.attach(n, group, func(s *Subtask) func(T) {
-		for _, option := range options {
-			option(s)
+		config := inputGuard[T](s.apply(options), guard.Handler, 0)
+		if group == nil {
+			return guardHandler(s, config, sink(s))
 		}
-		return guard(s, sink(s))
+		config.Describe = func(record T) string { return guard.Describe(record) + " of key " + describeKey(record) }
+		handle, keyGuard := guardHandler(s, config, sink(s)), guard.New(s.op, exchange.KeyGuard(0, config.Stream))
+		if !keyGuard.Catches() {
+			return handle
+		}
+		return catching(keyGuard, func(record T) (uint16, error) { return group(record), nil }, func(record T, _ uint16) { handle(record) })
 	})
 }
 

@@ -8,8 +8,15 @@ import (
 	"github.com/weirstream/weir/state"
 )
 
-// StateOption adjusts a state.
-type StateOption func(*stateConfig)
+// StateOption adjusts a state. An [Option] is one too, for operators such as [Reduce] that take no others.
+type StateOption interface {
+	adjustState(*Subtask, *stateConfig)
+}
+
+type stateSetting func(*stateConfig)
+
+func (set stateSetting) adjustState(_ *Subtask, c *stateConfig) { set(c) }
+func (o Option) adjustState(s *Subtask, _ *stateConfig)         { o(s) }
 
 type stateConfig struct {
 	expires, byEventTime bool
@@ -26,24 +33,26 @@ type migration[T any] struct {
 // TTL makes each value, list element or map entry of a keyed state expire when
 // d has passed on the wall clock since it was written.
 func TTL(d time.Duration) StateOption {
-	return func(c *stateConfig) { c.expires, c.ttl, c.byEventTime = true, d, false }
+	return stateSetting(func(c *stateConfig) { c.expires, c.ttl, c.byEventTime = true, d, false })
 }
 
 // EventTimeTTL is like [TTL], but an entry expires when the watermark is d past
 // the record that wrote it. A replay of old input then gives the same result.
 func EventTimeTTL(d time.Duration) StateOption {
-	return func(c *stateConfig) { c.expires, c.ttl, c.byEventTime = true, d, true }
+	return stateSetting(func(c *stateConfig) { c.expires, c.ttl, c.byEventTime = true, d, true })
 }
 
 // MigrateFrom converts values that an earlier version of the job stored as Old,
 // as they are restored. Adding, reordering and widening fields needs none.
 func MigrateFrom[Old, T any](convert func(Old) (T, error)) StateOption {
 	m, err := state.Migrate(convert)
-	return func(c *stateConfig) { c.migrations = append(c.migrations, migration[T]{m, err}) }
+	return stateSetting(func(c *stateConfig) { c.migrations = append(c.migrations, migration[T]{m, err}) })
 }
 
 // keptFor names the settings that give a state its meaning, so that a restore under others is refused.
-func keptFor(settings string) StateOption { return func(c *stateConfig) { c.settings = settings } }
+func keptFor(settings string) StateOption {
+	return stateSetting(func(c *stateConfig) { c.settings = settings })
+}
 
 // newSpec declares a state's name, and checks its type and options.
 func newSpec[T any](s *Subtask, name string, options []StateOption) (spec state.Spec[T], ok bool) {
@@ -54,7 +63,7 @@ func newSpec[T any](s *Subtask, name string, options []StateOption) (spec state.
 	}
 	var config stateConfig
 	for _, option := range options {
-		option(&config)
+		option.adjustState(s, &config)
 	}
 	c, err := codec.For[T]()
 	if err != nil {

@@ -19,6 +19,8 @@ type Subtask struct {
 	instance *graph.Instance
 	// reject is nil unless the job has named a stream for the operator's rejects.
 	reject func(Reject)
+	// failures has an entry for each FailuresTo.
+	failures []*failureStream
 	// ringingWall is set during a wall timer's callback.
 	ringingWall bool
 }

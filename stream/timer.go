@@ -22,27 +22,29 @@ type Timer struct {
 func NewTimer[K comparable](s *Scope[K], name string, callback func(at time.Time) error) *Timer {
 	s.instance.NeedsEventTime(fmt.Sprintf("timer %q", name))
 	var endless endlessTimer[K]
-	return &Timer{s: s.Subtask, timer: newTimer(s, name, false, func(at int64) error {
+	ring := guardTimer(s, name, false, func(at int64) error {
 		if s.Ended() && endless.fired(s.Key()) {
 			return task.Fatal(fmt.Errorf("timer %q keeps setting itself after the input has ended: stop when Ended is true", name))
 		}
 		return callback(eventtime.Time(at))
-	})}
+	})
+	return &Timer{s: s.Subtask, timer: newTimer(s, name, false, ring)}
 }
 
 // NewWallTimer declares a timer that fires by the wall clock. When the job ends,
 // those that are still set fire at once, and cannot set themselves again.
 func NewWallTimer[K comparable](s *Scope[K], name string, callback func(at time.Time) error) *Timer {
-	return &Timer{s: s.Subtask, wall: true, timer: newTimer(s, name, true, func(at int64) error {
+	ring := guardTimer(s, name, true, func(at int64) error {
 		s.ringingWall = true
 		err := callback(eventtime.Time(at))
 		s.ringingWall = false
 		return err
-	})}
+	})
+	return &Timer{s: s.Subtask, wall: true, timer: newTimer(s, name, true, ring)}
 }
 
 // newTimer declares a timer that counts in microseconds.
-func newTimer[K comparable](s *Scope[K], name string, wall bool, callback func(at int64) error) *state.Timer {
+func newTimer[K comparable](s *Scope[K], name string, wall bool, callback func(at int64)) *state.Timer {
 	if !s.instance.Declare(name) {
 		return nil
 	}
@@ -53,7 +55,7 @@ func newTimer[K comparable](s *Scope[K], name string, wall bool, callback func(a
 	}
 	*timers = append(*timers, task.Timer{Timer: timer, Ring: func(at int64) {
 		op.Busy = true
-		op.Check(callback(at))
+		callback(at)
 		op.Busy = false
 		s.keys.Deselect()
 	}})

@@ -14,10 +14,7 @@ type alarm struct {
 
 func newAlarm[K comparable](s *Scope[K], ring func(at int64) (next int64)) *alarm {
 	a := &alarm{clock: s.op.Clock, table: s.table, ring: ring}
-	a.Timer = newTimer(s, "due", false, func(at int64) error {
-		a.ringAt(at)
-		return nil
-	})
+	a.Timer = newTimer(s, "due", false, a.ringAt)
 	return a
 }
 

@@ -15,18 +15,18 @@ import (
 //
 // Sliding windows and sessions are aggregated in parts, which merge puts
 // together, the earlier first. For tumbling windows it may be nil.
-func AggregateWindows[K comparable, T, Acc any](w Windowed[K, T], id string, add func(Acc, T) Acc, merge func(Acc, Acc) Acc) Stream[Window[K, Acc]] {
+func AggregateWindows[K comparable, T, Acc any](w Windowed[K, T], id string, add func(Acc, T) Acc, merge func(Acc, Acc) Acc, options ...Option) Stream[Window[K, Acc]] {
 	first := func(record T) Acc {
 		var zero Acc
 		return add(zero, record)
 	}
-	return foldWindows(w, "AggregateWindows", id, fold[T, Acc]{first: first, add: add, merge: merge})
+	return foldWindows(w, "AggregateWindows", id, fold[T, Acc]{first: first, add: add, merge: merge}, options)
 }
 
 // ReduceWindows folds each window's records into one of the same type, as they
 // come. Reduce must be associative, and should not depend on their order.
-func ReduceWindows[K comparable, T any](w Windowed[K, T], id string, reduce func(T, T) T) Stream[Window[K, T]] {
-	return foldWindows(w, "ReduceWindows", id, fold[T, T]{first: func(record T) T { return record }, add: reduce, merge: reduce})
+func ReduceWindows[K comparable, T any](w Windowed[K, T], id string, reduce func(T, T) T, options ...Option) Stream[Window[K, T]] {
+	return foldWindows(w, "ReduceWindows", id, fold[T, T]{first: func(record T) T { return record }, add: reduce, merge: reduce}, options)
 }
 
 // Number is a type that [SumWindows] can add up.
@@ -35,14 +35,14 @@ type Number interface {
 }
 
 // SumWindows adds up a number over each window's records.
-func SumWindows[K comparable, T any, N Number](w Windowed[K, T], id string, amount func(T) N) Stream[Window[K, N]] {
+func SumWindows[K comparable, T any, N Number](w Windowed[K, T], id string, amount func(T) N, options ...Option) Stream[Window[K, N]] {
 	add := func(sum N, record T) N { return sum + amount(record) }
-	return foldWindows(w, "SumWindows", id, fold[T, N]{first: amount, add: add, merge: plus[N]})
+	return foldWindows(w, "SumWindows", id, fold[T, N]{first: amount, add: add, merge: plus[N]}, options)
 }
 
 func plus[N Number](a, b N) N { return a + b }
 
-func foldWindows[K comparable, T, Acc any](w Windowed[K, T], kind, id string, f fold[T, Acc]) Stream[Window[K, Acc]] {
+func foldWindows[K comparable, T, Acc any](w Windowed[K, T], kind, id string, f fold[T, Acc], options []Option) Stream[Window[K, Acc]] {
 	return process(w.in, kind, id, func(s *Scope[K], emit func(Window[K, Acc])) func(T) error {
 		if f.merge == nil && w.windows.merges() {
 			s.Refuse(errors.New("sliding windows and sessions need a function that merges two accumulators"))
@@ -50,14 +50,14 @@ func foldWindows[K comparable, T, Acc any](w Windowed[K, T], kind, id string, f 
 		return w.handler(s, newWindower(s, w.windows, "aggregates", f, results[Acc]{
 			fire: func(at span, acc Acc) { emit(windowOf(s.Key(), at, acc)) },
 		}))
-	})
+	}, options...)
 }
 
 // ProcessWindows keeps all records, and calls f with those of each window, in
 // order of event time. They can be read only during the call, as often as it
-// likes, and need not fit in memory. An error from f fails the job.
-func ProcessWindows[K comparable, T, Out any](w Windowed[K, T], id string, f func(w Window[K, iter.Seq[T]], emit func(Out)) error) Stream[Out] {
-	return processWindows(w, "ProcessWindows", id, f)
+// likes, and need not fit in memory. An error from f fails the job, unless it has [FailuresTo].
+func ProcessWindows[K comparable, T, Out any](w Windowed[K, T], id string, f func(w Window[K, iter.Seq[T]], emit func(Out)) error, options ...Option) Stream[Out] {
+	return processWindows(w, "ProcessWindows", id, f, options...)
 }
 
 // CollectWindows gives each window's records as a slice, in order of event time.
@@ -68,7 +68,7 @@ func CollectWindows[K comparable, T any](w Windowed[K, T], id string) Stream[Win
 	})
 }
 
-func processWindows[K comparable, T, Out any](w Windowed[K, T], kind, id string, f func(Window[K, iter.Seq[T]], func(Out)) error) Stream[Out] {
+func processWindows[K comparable, T, Out any](w Windowed[K, T], kind, id string, f func(Window[K, iter.Seq[T]], func(Out)) error, options ...Option) Stream[Out] {
 	return process(w.in, kind, id, func(s *Scope[K], emit func(Out)) func(T) error {
 		records := newTimeline[T](s, "records", w.windows.String())
 		return w.handler(s, newWindower(s, w.windows, "counts", counting(records.add), results[int64]{
@@ -76,8 +76,11 @@ func processWindows[K comparable, T, Out any](w Windowed[K, T], kind, id string,
 				s.op.Check(f(windowOf(s.Key(), at, records.between(at.start, at.last)), emit))
 			},
 			forget: func(before int64) { records.trim(before) },
+			setAside: func(at span, window, reason string) bool {
+				return setAsideAll(s.Subtask, records.between(at.start, at.last), window, reason)
+			},
 		}))
-	})
+	}, options...)
 }
 
 // handler returns the handler of the windowed input.
@@ -121,6 +124,8 @@ type results[Acc any] struct {
 	fire func(span, Acc)
 	// forget, if set, hears that no window needs the current key's records from before a time.
 	forget func(before int64)
+	// setAside, if set, is as in [guardWindows].
+	setAside func(at span, window, reason string) bool
 }
 
 // span is a window that fires, in microseconds.

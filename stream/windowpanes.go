@@ -36,6 +36,8 @@ type panes[T, Acc any] struct {
 	lateness int64
 	fold     fold[T, Acc]
 	results  results[Acc]
+	// guardedMerge calls mergeAndFire, unless the window is set aside.
+	guardedMerge func(span)
 
 	byStart    *MapState[int64, Acc]
 	alarm      *alarm
@@ -50,7 +52,7 @@ func newPanes[K comparable, T, Acc any](s *Scope[K], w Windows, name string, f f
 		lateness: w.lateness.Microseconds(), fold: f, results: r,
 		byStart: NewMap[int64, Acc](s, name, keptFor(w.String())),
 	}
-	p.alarm = newAlarm(s, p.ring)
+	p.alarm, p.guardedMerge = newAlarm(s, p.ring), guardWindows(s, r.setAside, p.mergeAndFire)
 	if w.merges() {
 		p.partlyLate = s.Counter("partly_late")
 	}
@@ -105,10 +107,15 @@ func (p *panes[T, Acc]) addBehind(record T, in pane, watermark int64) bool {
 
 // fire gives the result of the window with the given end, unless it is empty.
 func (p *panes[T, Acc]) fire(end int64, late bool) {
+	p.alarm.clock.Record = end - 1
+	p.guardedMerge(span{end - p.size, end - 1, end, late})
+}
+
+func (p *panes[T, Acc]) mergeAndFire(at span) {
 	var total Acc
 	found := false
-	for start, acc := range p.byStart.From(end - p.size) {
-		if start >= end {
+	for start, acc := range p.byStart.From(at.start) {
+		if start >= at.end {
 			break
 		}
 		if found {
@@ -117,8 +124,7 @@ func (p *panes[T, Acc]) fire(end int64, late bool) {
 		total, found = acc, true
 	}
 	if found {
-		p.alarm.clock.Record = end - 1
-		p.results.fire(span{end - p.size, end - 1, end, late}, total)
+		p.results.fire(at, total)
 	}
 }
 

@@ -6,6 +6,9 @@ type sessions[T, Acc any] struct {
 	gap, lateness int64
 	fold          fold[T, Acc]
 	results       results[Acc]
+	// guardedFire gives results the accumulator in firing, unless the window is set aside.
+	guardedFire func(span)
+	firing      Acc
 
 	byEnd *MapState[int64, session[Acc]]
 	alarm *alarm
@@ -25,6 +28,7 @@ func newSessions[K comparable, T, Acc any](s *Scope[K], w Windows, name string, 
 		byEnd: NewMap[int64, session[Acc]](s, name, keptFor(w.String())),
 	}
 	open.alarm = newAlarm(s, open.ring)
+	open.guardedFire = guardWindows(s, r.setAside, func(at span) { r.fire(at, open.firing) })
 	return open
 }
 
@@ -84,8 +88,8 @@ func (s *sessions[T, Acc]) bridge(grown session[Acc], oldEnd, end int64) (sessio
 }
 
 func (s *sessions[T, Acc]) fire(done session[Acc], end int64) {
-	s.alarm.clock.Record = end
-	s.results.fire(span{done.Start, end, end, done.Revises}, done.Value)
+	s.alarm.clock.Record, s.firing = end, done.Value
+	s.guardedFire(span{done.Start, end, end, done.Revises})
 }
 
 func (s *sessions[T, Acc]) ring(at int64) (next int64) {

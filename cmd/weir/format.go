@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"os"
-	"regexp"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -11,6 +10,7 @@ import (
 	"unicode"
 
 	"github.com/dustin/go-humanize"
+	"github.com/weirstream/weir/internal/shell"
 	"google.golang.org/protobuf/types/known/timestamppb"
 )
 
@@ -30,15 +30,7 @@ func printable(text string) string {
 	return safe.String()
 }
 
-var plainWord = regexp.MustCompile(`^[\w./:@=+,-]+$`)
-
-// shellQuote makes text one word of a command that the user may paste.
-func shellQuote(text string) string {
-	if plainWord.MatchString(text) {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
-}
+func shellQuote(text string) string { return shell.Quote(text) }
 
 func indent(text string) string { return "  " + strings.ReplaceAll(text, "\n", "\n  ") }
 

@@ -11,6 +11,7 @@ import (
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/client"
+	"github.com/weirstream/weir/jobmanager/why"
 	"github.com/weirstream/weir/internal/trouble"
 )
 
@@ -34,7 +35,7 @@ func waitFor(ctx context.Context, c *client.Client, name string, asJSON bool) er
 	if asJSON {
 		err = printJSON(job)
 	}
-	return errors.Join(err, outcome(job, resumeAdvice(job)))
+	return errors.Join(err, outcome(job, why.ResumeAdvice(job)))
 }
 
 // outcome reports how a job ended, and returns an error unless it finished. The error of a failed job ends

@@ -10,6 +10,7 @@ import (
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/client"
+	"github.com/weirstream/weir/jobmanager/why"
 )
 
 // shownFailures is how many of the latest failures `status` prints.
@@ -80,12 +81,21 @@ func printStatus(job *weirpb.JobStatus) {
 	for _, trouble := range job.Troubles {
 		t.row("Retrying", trouble)
 	}
+	for _, position := range job.Skip {
+		t.row("Skips", position)
+	}
+	if job.SetAsideTotal > 0 {
+		t.row("Set aside", number(int64(job.SetAsideTotal))+" in all")
+	}
 	t.flush()
+	for _, record := range job.SetAside {
+		fmt.Printf("\nSet aside %s:\n%s\n", ago(job.Now, record.Time), indent(printable(record.Description)))
+	}
 	for _, incident := range job.Failures[max(len(job.Failures)-shownFailures, 0):] {
 		fmt.Printf("\nAttempt %d ended %s:\n%s\n", incident.Attempt, ago(job.Now, incident.Time), indent(printable(incident.Failure.GetMessage())))
 	}
 	if job.State == weirpb.JobState_FAILED {
-		fmt.Printf("\n%s\n", printable(resumeAdvice(job)))
+		fmt.Printf("\n%s\n", printable(why.ResumeAdvice(job)))
 	}
 }
 
@@ -118,14 +128,6 @@ func lastFailure(job *weirpb.JobStatus) *weirpb.Failure {
 		return nil
 	}
 	return job.Failures[len(job.Failures)-1].Failure
-}
-
-func resumeAdvice(job *weirpb.JobStatus) string {
-	advice := fmt.Sprintf("To go on from the last checkpoint: `weir resume %[1]s`, or with new code `weir upgrade %[1]s JOB`.", job.Name)
-	if position := lastFailure(job).GetSkip(); position != "" {
-		advice += fmt.Sprintf("\nTo go on without that record: `weir resume %s --skip %s`.", job.Name, shellQuote(position))
-	}
-	return advice
 }
 
 // recordsRead counts what the sources have read in the current attempt.

@@ -29,7 +29,7 @@ func whyCommand(g *globals) *cobra.Command {
 				fmt.Println(indent(printable(f.Detail)))
 			}
 			if f.Advice != "" {
-				fmt.Println(f.Advice)
+				fmt.Println(printable(f.Advice))
 			}
 		}
 		return nil

@@ -219,11 +219,11 @@ func (p *pass[T]) readPiece(ctx context.Context) (enough bool, _ error) {
 		return piece.Bytes > 0, nil
 	}
 	err = explained(err)
-	if errors.As(err, new(unreadableError)) || !stream.BlamesRecord(err) {
+	if endsFile(err) {
 		// The records before the fault are good, and stay so if the user skips the rest of the file.
 		return true, cmp.Or(p.emit(ctx), err)
 	}
-	return true, p.reject(ctx, number, bytes.TrimPrefix(withoutLineEnd(text), []byte(byteOrderMark)), err)
+	return true, p.reject(ctx, number, rejectedText(text), err)
 }
 
 func withoutLineEnd(text []byte) []byte {

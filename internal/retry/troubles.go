@@ -7,6 +7,9 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/internal/trouble"
@@ -41,20 +44,52 @@ func validText(text string) string { return strings.ToValidUTF8(text, "\uFFFD") 
 type Troubles struct {
 	mu sync.Mutex
 	// calls is keyed by address, because several goroutines may be retrying equal calls.
-	calls map[*Call]*weirpb.Trouble
+	calls map[*Call]listed
 }
 
-// List returns what is being retried now, and why, sorted and without repeats. The caller must not change the troubles.
-func (t *Troubles) List() []*weirpb.Trouble {
+// listed is a call's latest error, and the time of its first.
+type listed struct {
+	error string
+	since time.Time
+}
+
+// listedPerCall limits the troubles of equal calls, since a MapAsync may make thousands at once.
+const listedPerCall = 5
+
+// List returns what is being retried now, and why, sorted and without repeats. Of many equal calls it has the oldest.
+func (t *Troubles) List() (troubles []*weirpb.Trouble) {
 	if t == nil {
 		return nil
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	order := func(a, b *weirpb.Trouble) int {
-		return cmp.Or(cmp.Compare(trouble.Sentence(a), trouble.Sentence(b)), cmp.Compare(a.Kind, b.Kind))
+	errorsOf := map[Call][]string{}
+	for _, call := range slices.SortedFunc(maps.Keys(t.calls), func(a, b *Call) int { return t.calls[a].since.Compare(t.calls[b].since) }) {
+		if l, others := t.calls[call], errorsOf[*call]; len(others) < listedPerCall && !slices.Contains(others, l.error) {
+			described := call.describe()
+			described.Error, described.Age = l.error, durationpb.New(time.Since(l.since))
+			errorsOf[*call], troubles = append(others, l.error), append(troubles, described)
+		}
 	}
-	return slices.CompactFunc(slices.SortedFunc(maps.Values(t.calls), order), func(a, b *weirpb.Trouble) bool { return order(a, b) == 0 })
+	slices.SortFunc(troubles, func(a, b *weirpb.Trouble) int {
+		return cmp.Or(cmp.Compare(trouble.Sentence(a), trouble.Sentence(b)), cmp.Compare(a.Kind, b.Kind))
+	})
+	return troubles
+}
+
+// After lists a call that has not failed, but is still under way after d. Call end when it has returned.
+func (t *Troubles) After(d time.Duration, call Call, why func() error) (end func()) {
+	shown := make(chan struct{})
+	timer := time.AfterFunc(d, func() {
+		defer close(shown)
+		t.set(&call, why())
+	})
+	return func() {
+		if !timer.Stop() {
+			<-shown
+			t.clear(&call)
+		}
+	}
 }
 
 // set records the latest error of a call.
@@ -62,12 +97,14 @@ func (t *Troubles) set(call *Call, err error) {
 	if t == nil {
 		return
 	}
-	latest := call.describe()
-	latest.Error = validText(err.Error())
+	latest := listed{validText(err.Error()), time.Now()}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.calls == nil {
-		t.calls = make(map[*Call]*weirpb.Trouble)
+		t.calls = make(map[*Call]listed)
+	}
+	if earlier, ok := t.calls[call]; ok {
+		latest.since = earlier.since
 	}
 	t.calls[call] = latest
 }

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	weirpb "github.com/weirstream/weir/api/proto"
 )
@@ -58,4 +59,14 @@ func In(report Report) []*weirpb.Trouble {
 		troubles = append(troubles, decodeFirstRelease(sentence))
 	}
 	return troubles
+}
+
+// OldestCall returns for how long a call of a MapAsync has been failing, or zero if none is.
+func OldestCall(report Report) (age time.Duration) {
+	for _, t := range report.GetTroubleDetails() {
+		if t.Kind == weirpb.Trouble_ASYNC_CALL {
+			age = max(age, t.Age.AsDuration())
+		}
+	}
+	return age
 }

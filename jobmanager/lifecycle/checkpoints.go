@@ -9,6 +9,7 @@ import (
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint/collector"
+	"github.com/weirstream/weir/internal/restart"
 )
 
 // A job's history keeps its latest keptHistory checkpoints. The older of those lose their acknowledgements
@@ -95,6 +96,7 @@ func (j *job) recordCheckpoint(stored *chore) {
 	}
 	s := j.attempt.coordinator.InFlight()
 	j.update(func(r *weirpb.JobRecord) {
+		restart.Checkpointed(r, s.Acks, j.cluster.now())
 		addCheckpoint(r, &weirpb.Completed{
 			Barrier: s.Barrier, Manifest: stored.file, StateBytes: s.StateBytes, UploadedBytes: s.UploadedBytes,
 			Triggered: s.Triggered, Duration: durationpb.New(j.cluster.now().Sub(s.Triggered.AsTime())),

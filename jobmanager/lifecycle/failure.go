@@ -8,12 +8,12 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/internal/restart"
 )
 
 const (
-	// A strike is a failure that the job's own code is to blame for. A job fails after maxStrikes of them with
-	// no checkpoint in between.
-	maxStrikes = 3
+	// After maxStrikes failures in a row, an operation no longer waits for the job to recover.
+	maxStrikes = restart.DefaultAttempts
 	// echoGrace is how long a job waits after a broken link, in case a crash at the link's other end turns out
 	// to be the cause.
 	echoGrace    = 200 * time.Millisecond
@@ -55,6 +55,7 @@ func newIncident(now time.Time, taskmanager string, cause *weirpb.Failure) *weir
 		Time: timestamppb.New(now), Taskmanager: taskmanager,
 		Failure: &weirpb.Failure{
 			Kind: cause.Kind, Message: clip(cause.Message), Operator: clip(cause.Operator), Skip: clip(cause.Skip), Restored: cause.Restored,
+			Suspect: cause.Suspect, HasStream: cause.HasStream,
 		},
 	}
 }
@@ -79,8 +80,9 @@ func (j *job) recover() {
 	j.retire()
 	j.pending = false
 	j.update(func(r *weirpb.JobRecord) {
+		replays := r.Replays
 		addFailure(r, f.incident, now)
-		if f.category != lostMachine {
+		if f.category != lostMachine && r.Replays <= replays {
 			j.notBefore = now.Add(backoff(r.Setbacks))
 		}
 	})
@@ -106,22 +108,20 @@ func addFailure(r *weirpb.JobRecord, incident *weirpb.Incident, now time.Time) {
 	r.FailuresTotal++
 	r.Setbacks++
 	cause := incident.Failure
-	if cause.Kind == weirpb.Failure_PEER {
+	// A replay does not end a trial, or no upgrade could bring a stream for the record that has stopped the job.
+	if cause.Kind == weirpb.Failure_PEER || restart.Replay(r, cause) {
 		return
 	}
 	if trial := r.Operation.GetTrial(); trial != nil {
-		r.Spec, r.Strikes = trial.Previous, 0
+		r.Spec = trial.Previous
+		restart.ChangeVersion(r)
 		conclude(r, &weirpb.Outcome{Error: "the new version failed, so the old one is back: " + cause.Message})
 		if was := trial.PreviousState; was != weirpb.JobState_RUNNING && was != weirpb.JobState_PENDING {
 			end(r, was, now, "")
 		}
 		return
 	}
-	if cause.Kind == weirpb.Failure_RETRYABLE {
-		return
-	}
-	r.Strikes++
-	if r.Strikes < maxStrikes && cause.Kind != weirpb.Failure_FATAL && !stuck(r.Failures) {
+	if cause.Kind == weirpb.Failure_RETRYABLE || !restart.Strike(r, r.Spec.GetPlan().GetRestartPolicy(), now) {
 		return
 	}
 	if r.Operation.GetUpgrade() != nil {
@@ -130,16 +130,6 @@ func addFailure(r *weirpb.JobRecord, incident *weirpb.Incident, now time.Time) {
 		return
 	}
 	end(r, weirpb.JobState_FAILED, now, "the job failed: "+cause.Message)
-}
-
-// stuck reports whether the last two attempts both failed on a data record that they restored from a
-// checkpoint. Later checkpoints carry that record along, so more attempts would not help.
-func stuck(failures []*weirpb.Incident) bool {
-	if len(failures) < 2 {
-		return false
-	}
-	previous, last := failures[len(failures)-2], failures[len(failures)-1]
-	return previous.Failure.Restored && last.Failure.Restored && previous.Attempt+1 == last.Attempt
 }
 
 // refuse fails a job whose storage cannot be trusted or written.

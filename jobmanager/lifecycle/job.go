@@ -227,7 +227,7 @@ func (j *job) deploy(a *attempt) {
 	c, r := j.cluster, j.record
 	a.broadcast(&weirpb.Command{Command: &weirpb.Command_Deploy{Deploy: &weirpb.Deploy{
 		Job: r.Name, Run: r.Run, Attempt: r.Attempt, Workers: a.addresses(), Backend: r.Spec.Backend,
-		Storage: c.location(r), Marker: r.Marker, Restore: c.RestorePoint(r), Skip: r.Skip, DropState: r.Spec.DropState,
+		Storage: c.location(r), Marker: r.Marker, Restore: c.RestorePoint(r), Skip: r.Skip, Suspects: r.Suspects, DropState: r.Spec.DropState,
 		DropField: r.Spec.DropField, OnTrial: r.Operation.GetTrial() != nil, RewindTime: r.Spec.RewindTime, Now: timestamppb.New(c.now()),
 	}}})
 	for _, w := range a.workers {

@@ -37,8 +37,11 @@ func TestAFullClusterTakesNoNewName(t *testing.T) {
 
 func TestPositionsToSkipAreLimited(t *testing.T) {
 	c := clusterOfCanceledJobs(1)
-	expectRefusal(t, c.Resume("job-0", "id", []string{strings.Repeat("x", maxSkipBytes)}), "64 KiB")
-	if err := c.Resume("job-0", "id", []string{strings.Repeat("x", maxSkipBytes/2)}); err != nil {
+	long, half := strings.Repeat("x", maxSkipBytes), strings.Repeat("x", maxSkipBytes/2)
+	expectRefusal(t, c.Resume("job-0", "id", []string{half}), "no recent failure")
+	c.Record("job-0").Failures = []*weirpb.Incident{{Failure: &weirpb.Failure{Skip: long}}, {Failure: &weirpb.Failure{Skip: half}}}
+	expectRefusal(t, c.Resume("job-0", "id", []string{long}), "64 KiB")
+	if err := c.Resume("job-0", "id", []string{half}); err != nil {
 		t.Error(err)
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/internal/restart"
 )
 
 // A stop, a rescale, an upgrade and a move all work in the same way. The attempt takes a checkpoint with a
@@ -117,7 +118,8 @@ func (j *job) upgrade() bool {
 	j.notBefore = j.cluster.now()
 	j.update(func(r *weirpb.JobRecord) {
 		r.Operation.Step = &weirpb.Operation_Trial_{Trial: &weirpb.Operation_Trial{Previous: r.Spec, PreviousState: r.State}}
-		r.Spec, r.Setbacks, r.Strikes = next, 0, 0
+		r.Spec, r.Setbacks = next, 0
+		restart.ChangeVersion(r)
 		if !Active(r) {
 			revive(r)
 		}

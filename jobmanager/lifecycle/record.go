@@ -6,6 +6,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/internal/restart"
 )
 
 // A record keeps this many of its latest checkpoints, failures and outcomes of operations.
@@ -82,7 +83,7 @@ func addAttempt(r *weirpb.JobRecord, placement []string) {
 func addCheckpoint(r *weirpb.JobRecord, c *weirpb.Completed) {
 	r.Retained = appendLatest(r.Retained, c, keptCheckpoints)
 	r.CheckpointsCompleted++
-	r.Setbacks, r.Strikes = 0, 0
+	r.Setbacks = 0
 	condemnReplaced(r)
 	r.Origin, r.Spec.DropState, r.Spec.DropField, r.Spec.RewindTime = nil, nil, nil, nil
 	forgetReplaced(r)
@@ -125,5 +126,6 @@ func end(r *weirpb.JobRecord, state weirpb.JobState, now time.Time, reason strin
 // revive lets a job that has ended run again.
 func revive(r *weirpb.JobRecord) {
 	r.State, r.Ended = weirpb.JobState_PENDING, nil
-	r.Setbacks, r.Strikes = 0, 0
+	r.Setbacks = 0
+	restart.Forgive(r)
 }

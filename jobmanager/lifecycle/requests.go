@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/internal/restart"
 )
 
 // Each request either changes a record, or is refused with a gRPC status for the user. [Cluster.Ticket]
@@ -163,6 +164,9 @@ func (c *Cluster) Resume(name, id string, skip []string) error {
 	}
 	if Active(j.record) || j.finished() {
 		return j.wrongState("only a job that failed, or was stopped or canceled before its end, can be resumed")
+	}
+	if err := restart.CheckSkip(j.record, skip); err != nil {
+		return status.Errorf(codes.InvalidArgument, "%v: `weir status %s` shows the one to skip, if there is one", err, name)
 	}
 	skip = slices.Compact(slices.Sorted(slices.Values(slices.Concat(j.record.Skip, skip))))
 	if proto.Size(&weirpb.JobRecord{Skip: skip}) > maxSkipBytes {

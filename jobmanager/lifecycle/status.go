@@ -46,6 +46,7 @@ func (c *Cluster) Summary(name string) (*weirpb.JobStatus, error) {
 		WaitingFor: waitingFor.words, Shortage: waitingFor.shortage, Degraded: j.degraded(), Operation: j.operation(), OperationWait: j.operationWait(), TroubleDetails: j.troubles(),
 		Autoscale: r.Spec.Autoscale, AutoscaleReason: j.autoscaleReason(),
 		Failures: r.Failures, FailuresSinceCheckpoint: r.Setbacks, FailuresTotal: r.FailuresTotal,
+		Skip: r.Skip, SetAside: r.SetAside, SetAsideTotal: r.SetAsideTotal,
 	}
 	if a := j.attempt; a != nil {
 		s.Parallelism = uint32(len(a.placement))

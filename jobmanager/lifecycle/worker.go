@@ -58,7 +58,7 @@ func (w *worker) takeStats(stats *weirpb.Stats) {
 	for _, t := range trouble.In(stats) {
 		w.troubles = append(w.troubles, &weirpb.Trouble{
 			Kind: t.Kind, Taskmanager: w.host.Id, Operator: clip(t.Operator),
-			Action: clip(t.Action), Position: clip(t.Position), Error: clip(t.Error), Remedy: clip(t.Remedy),
+			Action: clip(t.Action), Position: clip(t.Position), Error: clip(t.Error), Remedy: clip(t.Remedy), Age: t.Age,
 		})
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/internal/trouble"
 	"github.com/weirstream/weir/jobmanager/flow"
 )
 
@@ -38,6 +39,8 @@ var (
 	degraded      = gauge("job_degraded", "Whether the job shares slots.", jobLabel)
 	retrying      = gauge("job_retrying", "Calls that are being retried, such as commits and uploads.", jobLabel)
 	restarts      = counter("job_restarts", "Attempts that ended in a failure.", jobLabel)
+	setAside      = counter("set_aside", "Records that were set aside after a failure.", jobLabel)
+	callAge       = gauge("call_age_seconds", "How long the oldest failing call of a MapAsync has been failing.", jobLabel)
 	checkpoints   = counter("checkpoints", "Completed checkpoints.", jobLabel)
 	checkpointAge = gauge("checkpoint_age_seconds", "Time since the last checkpoint, or else since submission.", jobLabel)
 	commitAge     = gauge("commit_age_seconds", "How long checkpointed output has waited to be committed.", jobLabel)
@@ -85,6 +88,7 @@ func (s scrape) job(job *weirpb.JobStatus) {
 		}
 	}
 	s.add(restarts, float64(job.FailuresTotal), job.Name)
+	s.add(setAside, float64(job.SetAsideTotal), job.Name)
 	s.add(checkpoints, float64(job.CheckpointsCompleted), job.Name)
 	// The ages of a job that has ended would grow for ever, and set off every alert.
 	if job.Ended != nil {
@@ -94,6 +98,7 @@ func (s scrape) job(job *weirpb.JobStatus) {
 	s.add(degraded, truth(job.Degraded), job.Name)
 	s.add(retrying, float64(len(job.Troubles)), job.Name)
 	s.add(checkpointAge, age(job, job.LastCheckpoint, job.Submitted), job.Name)
+	s.add(callAge, trouble.OldestCall(job).Seconds(), job.Name)
 	s.add(commitAge, age(job, job.UncommittedSince), job.Name)
 	if n := len(job.Retained); n > 0 {
 		last := job.Retained[n-1]

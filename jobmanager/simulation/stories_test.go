@@ -151,6 +151,8 @@ func (w *world) inject(fault string, args []string) {
 		w.pause(&t.workers[0].process, time.Hour)
 	case "fail-restored-record":
 		t.workers[0].send(&weirpb.Event{Event: &weirpb.Event_Failure{Failure: &weirpb.Failure{Kind: weirpb.Failure_JOB, Message: "a call failed", Restored: true}}})
+	case "reject-record":
+		t.workers[0].failWith(&weirpb.Failure{Kind: weirpb.Failure_FATAL, Message: args[1] + " is not a number", Skip: args[1]})
 	case "fail-worker":
 		t.workers[0].fail(weirpb.Failure_Kind(weirpb.Failure_Kind_value[args[1]]), strings.Join(args[2:], " "))
 	default:

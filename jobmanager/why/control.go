@@ -51,7 +51,9 @@ func (q *inquiry) failures() {
 	}
 	if failed {
 		f.Cause = Failed
-		f.Advice += fmt.Sprintf(" `weir resume %s` tries again, and `weir upgrade` does so with new code.", q.job.Name)
+		f.Advice += "\n" + ResumeAdvice(q.job)
+	} else if last.Failure.GetHasStream() {
+		f.Advice += " The job restarts to send such a record to its stream for failures."
 	}
 	q.add(f)
 }
@@ -83,11 +85,14 @@ func (q *inquiry) placement() {
 
 // retries finds output that cannot be committed, and whatever else is being tried again.
 func (q *inquiry) retries() {
-	var commits, others []string
+	var commits, calls, others []string
 	for _, t := range trouble.In(q.job) {
-		if t.Kind == weirpb.Trouble_COMMIT {
+		switch t.Kind {
+		case weirpb.Trouble_COMMIT:
 			commits = append(commits, trouble.Sentence(t))
-		} else {
+		case weirpb.Trouble_ASYNC_CALL:
+			calls = append(calls, trouble.Sentence(t))
+		default:
 			others = append(others, trouble.Sentence(t))
 		}
 	}
@@ -100,6 +105,10 @@ func (q *inquiry) retries() {
 	}
 	if i := slices.IndexFunc(q.job.Workers, (*weirpb.WorkerStatus).GetStageFull); i >= 0 {
 		q.add(Finding{Cause: Commit, Text: fmt.Sprintf("Its sources are paused, because a sink on %s holds all the uncommitted output that it may.", q.job.Workers[i].Taskmanager)})
+	}
+	if len(calls) > 0 {
+		text := fmt.Sprintf("A call has been failing for %s:", span(trouble.OldestCall(q.job)))
+		q.add(Finding{Cause: Retrying, Text: text, Detail: list(calls), Advice: callAdvice})
 	}
 	if len(others) > 0 {
 		q.add(Finding{Cause: Retrying, Text: "It is trying again and again:", Detail: list(others)})

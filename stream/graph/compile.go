@@ -65,7 +65,7 @@ func (g *Graph) check(compiled *plan.Plan) {
 
 // describe returns the plan as it is stored and sent.
 func (g *Graph) describe(name string) *weirpb.Plan {
-	described := &weirpb.Plan{Name: name, DescribesRecords: true}
+	described := &weirpb.Plan{Name: name, DescribesRecords: true, RestartPolicy: g.restartPolicy}
 	for _, n := range g.nodes {
 		operator := &weirpb.Operator{
 			Id: n.ID, Kind: n.Kind, Site: n.Site, Task: uint32(n.task), KeySchema: n.KeySchema, States: n.states,

@@ -20,6 +20,8 @@ type Graph struct {
 	nodes []*Node // each after those that feed it
 	edges []*edge
 	swaps Swaps
+	// restartPolicy is nil unless the job has set one.
+	restartPolicy *weirpb.RestartPolicy
 
 	mistakes []error
 	// checks look for the mistakes that only the whole graph shows.
@@ -52,6 +54,10 @@ type Node struct {
 	task         int
 	// setUpAsHead is the operator's set-up if it starts a task.
 	setUpAsHead func(*Instance)
+	// replaced is the set-up of the source that a test has replaced.
+	replaced func(*Instance) any
+	// hasFailureStream says that the operator was given FailuresTo.
+	hasFailureStream bool
 }
 
 // Routing says which subtasks of the next operator get a record.

@@ -51,7 +51,7 @@ func (p *Port[T]) Emitter(from *Instance) func(T) {
 		if r.chained() {
 			from.chain.setUp(r.to, func(i *Instance) { chained = append(chained, r.setUp(i)) })
 		} else {
-			senders = append(senders, exchange.NewSender(from.Op, from.chain.plan.Edges[r.number], CodecOf[T](), r.group))
+			senders = append(senders, exchange.NewSender(from.Op, from.chain.plan.Edges[r.number], CodecOf[T](), r.group, r.to.hasFailureStream))
 		}
 	}
 	// Senders only read a record, so they go first. A chained operator may change it, so all but the last get a copy.

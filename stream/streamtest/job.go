@@ -39,9 +39,18 @@ type Job struct {
 	storage *failingStorage
 	run     *local.Run
 	graph   *task.Graph
+	// built is what graph was compiled from.
+	built   *graph.Graph
 	attempt *local.Attempt // nil after a crash
 	starts  int
 	ended   bool
+
+	// barrier is that of the latest step, and failure how that step failed the job, if it did.
+	barrier weirpb.Barrier_Kind
+	failure error
+	// trying is set during Try.
+	trying   bool
+	restarts int
 
 	// counts holds what the steps so far have added to each counter.
 	counts map[string]int64
@@ -58,7 +67,7 @@ func newJob(t testing.TB, build func(*stream.Job), s scenario, first *Job) *Job 
 	j.wall.Store(time.Date(2000, time.January, 1, 0, 0, 0, 0, time.UTC).UnixMicro())
 	j.run = local.NewRun(local.Options{
 		Dir: t.TempDir(), SecretsDir: t.TempDir(), Storage: j.storage, Memory: memory,
-		Interval: 365 * 24 * time.Hour, Now: j.Now, TrustsTimestamps: true, Log: zap.NewNop(),
+		Interval: 365 * 24 * time.Hour, Now: j.Now, TrustsTimestamps: true, IgnoresAsks: true, Log: zap.NewNop(),
 	})
 	return j
 }

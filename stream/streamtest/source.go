@@ -19,9 +19,10 @@ type Source[T any] struct {
 	loading  bool
 }
 
-// event is a record, or else a watermark.
+// event is a record, unless it is a reject or a watermark.
 type event[T any] struct {
 	record    T
+	reject    *stream.Reject
 	watermark *time.Time
 }
 
@@ -67,13 +68,13 @@ func (j *Job) claim(id string) {
 func (s *Source[T]) Send(records ...T) {
 	s.job.t.Helper()
 	for _, record := range records {
-		if err := s.TrySend(record); err != nil {
+		if err := s.TrySend(record); err != nil && !s.job.trying {
 			s.job.t.Fatalf("%s: the job failed: %v", s.describe(record), err)
 		}
 	}
 }
 
-// TrySend is [Source.Send] for a record that may fail the job. It returns that failure, after which no step may follow.
+// TrySend is [Source.Send] for a record that may fail the job. It returns that failure, as [Job.Try] does.
 func (s *Source[T]) TrySend(record T) error {
 	s.job.t.Helper()
 	kept, err := clone(record)
@@ -81,6 +82,30 @@ func (s *Source[T]) TrySend(record T) error {
 		s.job.t.Fatalf("%s: %v", s.describe(record), err)
 	}
 	return s.job.step(s.describe(record), weirpb.Barrier_SETTLED, func() { s.log = append(s.log, event[T]{record: kept}) })
+}
+
+// SendRaw is one step that puts text through the decoder of the job's real source, and sends the records and rejects that come of it.
+// For a file source the text is a whole file, with its header. For Kafka it is one record's value. For others see [stream.Decoder].
+func (s *Source[T]) SendRaw(raw string) {
+	j := s.job
+	j.t.Helper()
+	if j.graph == nil {
+		j.compile()
+	}
+	what := fmt.Sprintf("SendRaw(%q) on %q", raw, s.id)
+	decoder, ok := j.built.ReplacedReader(s.id).(stream.Decoder[T])
+	if !ok {
+		j.t.Fatalf("%s: the job's real source has no stream.Decoder", what)
+	}
+	var events []event[T]
+	err := decoder.Decode([]byte(raw), func(record T) { events = append(events, event[T]{record: record}) }, func(r stream.Reject) {
+		r.Position = fmt.Sprintf("%s:%d", s.id, len(s.log)+len(events)+1)
+		events = append(events, event[T]{reject: &r})
+	})
+	if err != nil {
+		j.t.Fatalf("%s: the source cannot read it: %v", what, err)
+	}
+	j.mustStep(what, weirpb.Barrier_SETTLED, func() { s.log = append(s.log, events...) })
 }
 
 func (s *Source[T]) describe(record T) string { return fmt.Sprintf("Send(%+v) on %q", record, s.id) }
@@ -138,6 +163,9 @@ func (r reader[T]) Read(ctx context.Context, split stream.Split[int], out *strea
 }
 
 func (e event[T]) emit(out *stream.Output[T, int], after int) error {
+	if e.reject != nil {
+		return out.Reject(*e.reject, after)
+	}
 	if e.watermark != nil {
 		if err := out.Promise(*e.watermark); err != nil {
 			return err

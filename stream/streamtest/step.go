@@ -24,7 +24,7 @@ const patience = 20 * time.Second
 
 func (j *Job) mustStep(what string, barrier weirpb.Barrier_Kind, change func()) {
 	j.t.Helper()
-	if err := j.step(what, barrier, change); err != nil {
+	if err := j.step(what, barrier, change); err != nil && !j.trying {
 		j.t.Fatalf("%s: the job failed: %v", what, err)
 	}
 }
@@ -47,6 +47,7 @@ func (j *Job) step(what string, barrier weirpb.Barrier_Kind, change func()) erro
 	if err == nil {
 		err = j.settle(barrier)
 	}
+	j.barrier, j.failure = barrier, err
 	j.ended = err != nil || barrier == weirpb.Barrier_FINAL
 	if j.ended || j.scenario.crashes {
 		j.kill()
@@ -75,11 +76,24 @@ func (j *Job) settleAndCrash(barrier weirpb.Barrier_Kind) error {
 }
 
 // settle has the job read all its input and take a checkpoint, which fires all that is due.
+// It restarts the job for as long as a record is to be set aside, or the restart policy allows.
 func (j *Job) settle(barrier weirpb.Barrier_Kind) error {
 	j.t.Helper()
 	if j.attempt == nil {
+		j.starts++
 		j.start()
 	}
+	err := j.settleAttempt(barrier)
+	for j.run.Restarts(err, j.graph.Plan.Proto.RestartPolicy) {
+		j.restarts++
+		j.kill()
+		j.start()
+		err = j.settleAttempt(barrier)
+	}
+	return err
+}
+
+func (j *Job) settleAttempt(barrier weirpb.Barrier_Kind) error {
 	attempt := j.attempt
 	stuck := make(chan []string, 1)
 	defer time.AfterFunc(patience, func() {
@@ -136,8 +150,8 @@ func (j *Job) start() {
 		})
 		j.watchState(operators[0])
 	}}
-	layout := j.scenario.layouts[j.starts%len(j.scenario.layouts)]
-	j.starts, j.counted = j.starts+1, nil
+	layout := j.scenario.layouts[(j.starts-1)%len(j.scenario.layouts)]
+	j.counted = nil
 	j.attempt = j.run.Start(watched, layout.parallelism, layout.backend)
 }
 
@@ -150,11 +164,11 @@ func (j *Job) kill() {
 
 func (j *Job) compile() {
 	j.t.Helper()
-	compiled, err := j.compileVersion(j.build)
+	compiled, built, err := j.compileVersion(j.build)
 	if err != nil {
 		j.t.Fatal(err)
 	}
-	j.graph = compiled
+	j.graph, j.built = compiled, built
 	var loading []*plan.Task
 	for _, o := range compiled.Plan.Operators {
 		loading = append(loading, o.TableFeeders()...)
@@ -171,8 +185,12 @@ func (j *Job) compile() {
 	}
 }
 
-func (j *Job) compileVersion(build func(*stream.Job)) (*task.Graph, error) {
-	return graph.Compile(j.t.Name(), j.swaps, func(g *graph.Graph) { build((*stream.Job)(g)) })
+func (j *Job) compileVersion(build func(*stream.Job)) (compiled *task.Graph, built *graph.Graph, err error) {
+	compiled, err = graph.Compile(j.t.Name(), j.swaps, func(g *graph.Graph) {
+		built = g
+		build((*stream.Job)(g))
+	})
+	return compiled, built, err
 }
 
 // watchState counts the entries of a chain's head, the only operator in it that can have keyed state.

@@ -41,7 +41,7 @@ func (j *Job) Upgrade(build func(*stream.Job), options ...UpgradeOption) error {
 			return err
 		}
 	}
-	next, err := j.compileVersion(build)
+	next, built, err := j.compileVersion(build)
 	if err == nil {
 		err = j.check(next.Plan, drop)
 	}
@@ -50,7 +50,7 @@ func (j *Job) Upgrade(build func(*stream.Job), options ...UpgradeOption) error {
 	}
 	j.kill()
 	j.run.Upgrade(drop)
-	j.build, j.graph = build, next
+	j.build, j.graph, j.built = build, next, built
 	return nil
 }
 

@@ -1,4 +1,4 @@
-// Package async makes the calls of a MapAsync operator, many at a time, and emits their results in order.
+// Package async makes the calls of a MapAsync operator, many at a time, and emits their results.
 //
 // The records whose results are not out yet are the operator's [task.Backlog]. They hold
 // its watermark back, are part of each checkpoint, and are called again after a restore.
@@ -6,8 +6,6 @@ package async
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -15,6 +13,7 @@ import (
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/internal/eventtime"
 	"github.com/weirstream/weir/state"
+	"github.com/weirstream/weir/taskmanager/guard"
 	"github.com/weirstream/weir/taskmanager/task"
 )
 
@@ -24,7 +23,9 @@ const overdraft = 1024
 // Limits are the options of stream.MapAsync.
 type Limits struct {
 	Concurrency, Retries int
-	Timeout              time.Duration
+	// GiveUpAfter is zero if a call is tried for ever.
+	Timeout, GiveUpAfter time.Duration
+	Unordered            bool
 }
 
 // Config describes one subtask of a MapAsync.
@@ -32,6 +33,8 @@ type Config[In, Out any] struct {
 	Limits
 	Call func(context.Context, In) (Out, error)
 	Emit func(Out)
+	// Guard sets aside the records whose calls fail.
+	Guard *guard.Guard[In]
 	// Records says how checkpoints store the records that wait.
 	Records state.Spec[In]
 
@@ -61,9 +64,14 @@ type call[Out any] struct {
 	stored *weirpb.OperatorState_Item
 	// arrival is how far the operator's input had come when the record arrived.
 	arrival eventtime.Progress
-	// The call's goroutine sets result, and then done.
-	result Out
-	done   atomic.Bool
+	// key describes the record's key. It is nil if the record has none.
+	key func() string
+	// The call's goroutine sets either result, or the failure for which the record is set aside, and then done.
+	result  Out
+	failure error
+	done    atomic.Bool
+	// emitted is set when the call is about to leave the queue.
+	emitted bool
 }
 
 // Declare makes an operator the MapAsync that config describes, and returns the handler of its input.
@@ -76,7 +84,7 @@ func Declare[In, Out any](op *task.Operator, config Config[In, Out]) func(In) {
 
 func (q *queue[In, Out]) add(record In) {
 	stamp := q.op.Clock.Record
-	q.op.Check(q.enqueue(record, stamp, q.config.LaneOfInput(), q.op.InputProgress()))
+	q.op.Check(q.enqueue(record, stamp, q.config.LaneOfInput(), q.op.KeyOfInput(), q.op.InputProgress()))
 	q.startCalls()
 	if q.Full() {
 		q.op.Mailbox.Interrupt()
@@ -84,17 +92,17 @@ func (q *queue[In, Out]) add(record In) {
 	for len(q.calls) >= q.capacity()+overdraft {
 		q.op.WaitUntil(func() bool {
 			q.startCalls()
-			return q.calls[0].done.Load()
+			return slices.ContainsFunc(q.due(), func(c *call[Out]) bool { return c.done.Load() })
 		})
 		q.Emit()
 		q.op.Clock.Record = stamp
 	}
 }
 
-func (q *queue[In, Out]) enqueue(record In, stamp int64, lane task.Lane, arrival eventtime.Progress) error {
+func (q *queue[In, Out]) enqueue(record In, stamp int64, lane task.Lane, key func() string, arrival eventtime.Progress) error {
 	encoded, err := q.config.Records.Codec.Append(nil, &record)
 	stored := &weirpb.OperatorState_Item{Key: []byte(lane.Name), Index: lane.Index, Value: encoded, Latest: &stamp}
-	q.calls = append(q.calls, &call[Out]{stored: stored, arrival: arrival})
+	q.calls = append(q.calls, &call[Out]{stored: stored, key: key, arrival: arrival})
 	return err
 }
 
@@ -117,18 +125,49 @@ func (q *queue[In, Out]) Oldest() (eventtime.Progress, bool) {
 	return q.calls[0].arrival, true
 }
 
+// due returns the calls whose results may go out next: the oldest, or in an unordered queue all that came under the same watermark.
+func (q *queue[In, Out]) due() []*call[Out] {
+	started := q.calls[:q.started]
+	if !q.config.Unordered {
+		return started[:min(1, len(started))]
+	}
+	if next := slices.IndexFunc(started, func(c *call[Out]) bool { return c.arrival.Watermark != started[0].arrival.Watermark }); next >= 0 {
+		return started[:next]
+	}
+	return started
+}
+
 // Emit implements [task.Backlog].
 func (q *queue[In, Out]) Emit() (emitted bool) {
 	q.startCalls()
-	for len(q.calls) > 0 && q.calls[0].done.Load() && (!emitted || !q.op.Mailbox.Interrupted()) {
-		// The call stays in the queue, and so holds the watermark back, until its result is out.
-		oldest := q.calls[0]
-		q.op.Clock.Record, *q.config.LaneOfOutput = oldest.stored.GetLatest(), laneOf(oldest.stored)
-		q.config.Emit(oldest.result)
-		q.calls[0] = nil
-		q.calls, q.started, emitted = q.calls[1:], q.started-1, true
+	for {
+		due, gone := q.due(), 0
+		for _, c := range due {
+			if c.done.Load() && (!emitted || !q.op.Mailbox.Interrupted()) {
+				// The call stays in the queue, and so holds the watermark back, until its result is out.
+				q.emit(c)
+				c.emitted, emitted, gone = true, true, gone+1
+			}
+		}
+		if gone == 0 {
+			return emitted
+		}
+		// The calls that stay move to the end of the due ones, so that those behind them need not move.
+		copy(due[gone:], slices.DeleteFunc(due, func(c *call[Out]) bool { return c.emitted }))
+		clear(due[:gone])
+		q.calls, q.started = q.calls[gone:], q.started-gone
 	}
-	return emitted
+}
+
+func (q *queue[In, Out]) emit(c *call[Out]) {
+	q.op.Clock.Record, *q.config.LaneOfOutput = c.stored.GetLatest(), laneOf(c.stored)
+	if c.failure == nil {
+		q.config.Emit(c.result)
+		return
+	}
+	record, err := q.decode(c)
+	q.op.Check(err)
+	q.config.Guard.SetAside(record, c.failure.Error())
 }
 
 // startCalls starts as many calls as the limit allows.
@@ -138,8 +177,8 @@ func (q *queue[In, Out]) startCalls() {
 		q.restored = max(q.restored-1, 0)
 		q.running.Add(1)
 		q.op.Go(func(ctx context.Context) error {
-			if err := task.Protect(func() error { return q.complete(ctx, c) }); err != nil {
-				return &task.Error{Kind: task.FailureOf(err).Kind, Restored: restored, Err: err}
+			if err := q.complete(ctx, c, restored); err != nil {
+				return err
 			}
 			c.done.Store(true)
 			q.running.Add(-1)
@@ -147,28 +186,4 @@ func (q *queue[In, Out]) startCalls() {
 			return nil
 		})
 	}
-}
-
-// complete makes one record's call, as often as it may.
-func (q *queue[In, Out]) complete(ctx context.Context, c *call[Out]) error {
-	failures := 0
-	return q.op.Retry(ctx, "call", func(ctx context.Context) (err error) {
-		var record In
-		if err := q.config.Records.Codec.Decode(c.stored.Value, &record); err != nil {
-			return err
-		}
-		ctx, cancel := context.WithTimeout(ctx, q.config.Timeout)
-		defer cancel()
-		c.result, err = q.config.Call(ctx, record)
-		switch {
-		case err == nil || task.RetryableOrFatal(err):
-			return err
-		case errors.Is(ctx.Err(), context.DeadlineExceeded):
-			return task.Retryable(fmt.Errorf("no answer in %v: %w", q.config.Timeout, err))
-		case failures < q.config.Retries:
-			failures++
-			return task.Retryable(err)
-		}
-		return fmt.Errorf("a call failed %d times: %w", failures+1, err)
-	})
 }

@@ -16,6 +16,10 @@ const StateName = "calls"
 func (q *queue[In, Out]) save() (*weirpb.OperatorState, error) {
 	saved := &weirpb.OperatorState{}
 	for _, c := range q.calls {
+		// An earlier checkpoint may share the item, but then it has its key already.
+		if c.key != nil && c.stored.ShownKey == "" {
+			c.stored.ShownKey = task.ValidText(c.key())
+		}
 		saved.Items = append(saved.Items, c.stored)
 	}
 	return saved, nil
@@ -30,7 +34,11 @@ func (q *queue[In, Out]) restore(declared *weirpb.State, subtasks []*weirpb.Oper
 	share := q.shareOf(subtasks)
 	q.restored = len(share)
 	return operatorstate.Decode(q.config.Records, declared, share, func(stored *weirpb.OperatorState_Item, record In) error {
-		return q.enqueue(record, stored.GetLatest(), laneOf(stored), eventtime.Start())
+		var key func() string
+		if stored.ShownKey != "" {
+			key = stored.GetShownKey
+		}
+		return q.enqueue(record, stored.GetLatest(), laneOf(stored), key, eventtime.Start())
 	})
 }
 

@@ -7,6 +7,7 @@ import (
 	"github.com/weirstream/weir/internal/keygroup"
 	"github.com/weirstream/weir/network"
 	"github.com/weirstream/weir/state"
+	"github.com/weirstream/weir/taskmanager/guard"
 	"github.com/weirstream/weir/taskmanager/task"
 )
 
@@ -34,7 +35,7 @@ type Keyed[K comparable] struct {
 func NewKeyed[K comparable](op *task.Operator, c *codec.Key[K]) *Keyed[K] {
 	op.Parts.State = state.NewTable(op.Place.Groups(), op.Clock, op.Fail)
 	k := &Keyed[K]{Keys: state.NewKeys(op.Parts.State, c), Codec: c, op: op}
-	op.Parts.Lanes, op.Parts.Where = k, k.where
+	op.Parts.Lanes, op.Parts.Where, op.Parts.Key = k, k.where, k.keepKey
 	op.Hooks.Tick = append(op.Hooks.Tick, k.sample.report)
 	return k
 }
@@ -45,6 +46,17 @@ func (k *Keyed[K]) where() string {
 	}
 	return "key " + DescribeKey(k.Keys.Current())
 }
+
+func (k *Keyed[K]) keepKey() (describe func() string) {
+	if !k.Keys.Selected() {
+		return nil
+	}
+	key := k.Keys.Current()
+	return func() string { return DescribeKey(key) }
+}
+
+// Group returns the current key's group.
+func (k *Keyed[K]) Group() uint16 { return k.Codec.Group(k.Keys.Current()) }
 
 // DescribeKey returns a key as messages show it.
 func DescribeKey[K comparable](key K) string {
@@ -62,7 +74,7 @@ func (k *Keyed[K]) Lane() task.Lane {
 	if !k.Keys.Selected() {
 		return task.Lane{}
 	}
-	return task.Lane{Name: groupLane, Index: uint32(k.Codec.Group(k.Keys.Current()))}
+	return task.Lane{Name: groupLane, Index: uint32(k.Group())}
 }
 
 // OwnsLane implements [task.Lanes].
@@ -78,26 +90,44 @@ type keyedReceiver[K comparable, T any] struct {
 	key         func(T) K
 	handleKeyed func(T) error
 	run         [state.MaxRun]K
+
+	keyGuard, handlerGuard *guard.Guard[T]
+	// current is the batch that is being handled.
+	current *network.Delivery
 }
 
-// NewKeyedInput returns an input that selects each record's key, and then calls handle.
-func NewKeyedInput[K comparable, T any](k *Keyed[K], c *codec.Codec[T], key func(T) K, handle func(T) error) task.Input {
-	return &keyedReceiver[K, T]{receiver: receiver[T]{op: k.op, codec: c, group: Grouper(key, k.Codec)}, keyed: k, key: key, handleKeyed: handle}
+// NewKeyedInput returns an input that selects each record's key, and then calls handle. The two configurations describe those functions.
+func NewKeyedInput[K comparable, T any](k *Keyed[K], c *codec.Codec[T], key func(T) K, handle func(T) error, ofKey, ofHandler guard.Config[T]) task.Input {
+	r := &keyedReceiver[K, T]{receiver: receiver[T]{op: k.op, codec: c, group: Grouper(key, k.Codec)}, keyed: k, key: key, handleKeyed: handle}
+	ofHandler.Group, ofHandler.Recall = k.Group, r.recall
+	r.keyGuard, r.handlerGuard = guard.New(k.op, ofKey), guard.New(k.op, ofHandler)
+	return r
 }
 
 // Handle works in runs. A run's keys are looked up together before any handler is called, so that their cache misses overlap.
 func (r *keyedReceiver[K, T]) Handle(d *network.Delivery) {
 	records, times := r.unpack(d)
 	clock, mailbox, keys, handle := r.op.Clock, r.op.Mailbox, r.keyed.Keys, r.handleKeyed
+	if r.op.Suspects.Any() {
+		handle = r.handleUnlessDiverted
+	}
 	stamp := clock.Record
-	r.op.Busy = true
+	r.current = d
 	for interrupted := false; d.Next < len(records) && !interrupted; {
-		run := records[d.Next:min(d.Next+state.MaxRun, len(records))]
-		for i := range run {
-			r.run[i] = r.key(run[i])
+		run, err := r.findKeys(records[d.Next:min(d.Next+state.MaxRun, len(records))])
+		if len(run) == 0 {
+			if times != nil {
+				stamp = times.At(d.Next)
+			}
+			clock.Record = stamp
+			r.keyGuard.GiveUp(records[d.Next], err)
+			d.Next++
+			interrupted = mailbox.Interrupted()
+			continue
 		}
 		keys.Resolve(r.run[:len(run)])
 		r.keyed.sample.add(r.run[:len(run)])
+		r.handlerGuard.EnterRun()
 		for i := 0; i < len(run) && !interrupted; i++ {
 			keys.Select(i)
 			if times != nil {
@@ -110,8 +140,36 @@ func (r *keyedReceiver[K, T]) Handle(d *network.Delivery) {
 			d.Next++
 			interrupted = mailbox.Interrupted()
 		}
+		r.handlerGuard.Leave()
 		keys.Deselect()
 		r.op.Parts.State.Maintain()
 	}
-	r.op.Busy = false
+	r.current = nil
+}
+
+// findKeys puts the keys of some records into r.run, and returns those records. It stops before one on which the key function panics.
+func (r *keyedReceiver[K, T]) findKeys(records []T) (run []T, err error) {
+	found := 0
+	err = task.Protect(func() error {
+		for i := range records {
+			r.run[i] = r.key(records[i])
+			found++
+		}
+		return nil
+	})
+	return records[:found], err
+}
+
+func (r *keyedReceiver[K, T]) handleUnlessDiverted(record T) error {
+	if r.handlerGuard.Diverts(record) {
+		return nil
+	}
+	return r.handleKeyed(record)
+}
+
+// recall decodes the current record again, since the handler may have changed it.
+func (r *keyedReceiver[K, T]) recall() T {
+	r.unpacked = nil
+	records, _ := r.unpack(r.current)
+	return records[r.current.Next]
 }

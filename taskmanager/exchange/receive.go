@@ -97,7 +97,7 @@ func (r *receiver[T]) Restore(saved *weirpb.InFlight) (*network.Delivery, error)
 		if err != nil {
 			return nil, err
 		}
-		if !groups.Contains(r.group(record)) {
+		if !groups.Contains(groupOrFirst(r.group, record)) {
 			continue
 		}
 		d.Records++

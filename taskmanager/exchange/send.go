@@ -10,7 +10,6 @@ import (
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/internal/codec"
-	"github.com/weirstream/weir/internal/keygroup"
 	"github.com/weirstream/weir/internal/plan"
 	"github.com/weirstream/weir/network"
 	"github.com/weirstream/weir/taskmanager/task"
@@ -26,14 +25,15 @@ type sender[T any] struct {
 }
 
 // NewSender returns the function that sends a record along an edge. group gives a record's key group, on a keyed edge.
-func NewSender[T any](op *task.Operator, edge *plan.Edge, c *codec.Codec[T], group func(T) uint16) func(T) {
+// hasStream says that the operator at the other end has a stream for failures.
+func NewSender[T any](op *task.Operator, edge *plan.Edge, c *codec.Codec[T], group func(T) uint16, hasStream bool) func(T) {
 	s := &sender[T]{op: op, codec: c, flat: c.Flat(), timed: edge.Timed}
 	outlets := op.Outlets(edge.Number)
 	switch {
 	case len(outlets) == 1:
 		return func(record T) { s.put(outlets[0], record) }
 	case edge.Routing == weirpb.Edge_KEYED:
-		return func(record T) { s.put(outlets[keygroup.Owner(group(record), len(outlets))], record) }
+		return keyedSender(s, edge, group, hasStream)
 	case edge.Routing == weirpb.Edge_BROADCAST:
 		return func(record T) {
 			for _, outlet := range outlets {

@@ -115,7 +115,9 @@ func (a *Attempt) drive(ctx context.Context) error {
 			} else if stats := event.GetStats(); stats != nil {
 				a.stats.Store(stats)
 			}
-			a.coordinator.Observe(0, event)
+			if event.GetOutputWaits() == nil || !a.run.IgnoresAsks {
+				a.coordinator.Observe(0, event)
+			}
 		case pending = <-requests:
 		case <-due:
 		case <-ctx.Done():
@@ -135,7 +137,7 @@ func (a *Attempt) act(ctx context.Context, pending *request) error {
 			return nil
 		}
 		if action.Manifest != nil {
-			if err := a.run.record(ctx, action.Name, action.Manifest); err != nil {
+			if err := a.run.record(ctx, action.Name, action.Manifest, a.coordinator.InFlight().Acks); err != nil {
 				return err
 			}
 			a.coordinator.Complete()

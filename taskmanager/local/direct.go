@@ -19,6 +19,7 @@ import (
 	"github.com/weirstream/weir/checkpoint/leftovers"
 	"github.com/weirstream/weir/checkpoint/storage"
 	"github.com/weirstream/weir/internal/retry"
+	"github.com/weirstream/weir/internal/shell"
 	"github.com/weirstream/weir/internal/wallclock"
 	"github.com/weirstream/weir/taskmanager/task"
 )
@@ -33,7 +34,7 @@ const (
 var ErrInterrupted = errors.New("stopped before the end of the input; what was read so far is committed")
 
 // Direct runs a job to its end, as its binary does when it is started by hand.
-// WEIR_PARALLELISM, WEIR_BACKEND and WEIR_SECRETS adjust it. The first Ctrl-C
+// WEIR_PARALLELISM, WEIR_BACKEND, WEIR_SECRETS and WEIR_SKIP adjust it. The first Ctrl-C
 // stops it at a checkpoint, and the second at once. No state outlives the process.
 func Direct(graph *task.Graph, log *zap.Logger) error {
 	parallelism, err := strconv.Atoi(cmp.Or(os.Getenv("WEIR_PARALLELISM"), "1"))
@@ -52,6 +53,7 @@ func Direct(graph *task.Graph, log *zap.Logger) error {
 	run := NewRun(Options{
 		Dir: dir, Storage: storage.Dir(filepath.Join(dir, "storage")), SecretsDir: os.Getenv("WEIR_SECRETS"),
 		Memory: directMemory, Interval: directInterval, Now: wallclock.New(wallclock.Always).Now, Log: log,
+		Skip: strings.FieldsFunc(os.Getenv("WEIR_SKIP"), func(r rune) bool { return r == '\n' }),
 	})
 	defer func() {
 		if last := run.Last(); last != nil {
@@ -63,20 +65,30 @@ func Direct(graph *task.Graph, log *zap.Logger) error {
 
 	ctx, restoreSignals := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer restoreSignals()
-	return retry.Do(ctx, nil, retry.Call{Action: "run the job"}, func(ctx context.Context) error {
-		attempt := run.Start(graph, parallelism, backend)
-		err := attempt.watch(ctx, log)
-		if ctx.Err() != nil {
-			restoreSignals()
-			log.Info("stopping at a checkpoint; interrupt again to quit at once")
-			err = cmp.Or(attempt.Checkpoint(weirpb.Barrier_STOP), attempt.Wait(), ErrInterrupted)
-		}
-		if failure, ok := errors.AsType[FailureError](err); ok && failure.Kind == weirpb.Failure_RETRYABLE {
+	err = retry.Do(ctx, nil, retry.Call{Action: "run the job"}, func(ctx context.Context) error {
+		for {
+			attempt := run.Start(graph, parallelism, backend)
+			err := attempt.watch(ctx, log)
+			if ctx.Err() != nil {
+				restoreSignals()
+				log.Info("stopping at a checkpoint; interrupt again to quit at once")
+				return retry.Permanent(cmp.Or(attempt.Checkpoint(weirpb.Barrier_STOP), attempt.Wait(), ErrInterrupted))
+			}
+			failure, _ := errors.AsType[FailureError](err)
+			replays := run.history.Replays
+			if failure.GetKind() != weirpb.Failure_RETRYABLE && !run.Restarts(err, graph.Plan.Proto.RestartPolicy) {
+				return retry.Permanent(err)
+			}
 			log.Warn("restarting from the last checkpoint", zap.Error(err))
-			return err
+			if run.history.Replays == replays {
+				return err // Only a replay starts with no pause.
+			}
 		}
-		return retry.Permanent(err)
 	})
+	if failure, ok := errors.AsType[FailureError](err); ok && failure.Skip != "" {
+		return fmt.Errorf("%w\nTo run it again without that record, set WEIR_SKIP=%s", err, shell.Quote(strings.Join(append(run.Skip, failure.Skip), "\n")))
+	}
+	return err
 }
 
 // watch waits for the attempt's end or the context's, and meanwhile logs what the job is retrying.

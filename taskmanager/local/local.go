@@ -9,6 +9,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -21,6 +22,7 @@ import (
 	"github.com/weirstream/weir/checkpoint/coordinator"
 	"github.com/weirstream/weir/checkpoint/storage"
 	"github.com/weirstream/weir/internal/plan"
+	"github.com/weirstream/weir/internal/restart"
 	"github.com/weirstream/weir/taskmanager/task"
 	"github.com/weirstream/weir/taskmanager/worker"
 )
@@ -39,6 +41,8 @@ type Options struct {
 	Log      *zap.Logger
 	// TrustsTimestamps is as in [task.Env].
 	TrustsTimestamps bool
+	// IgnoresAsks says that an operator cannot ask for a checkpoint, so that a test decides on all of them.
+	IgnoresAsks bool
 	// RewindTime, if set, is the time that the next attempt's restored watermarks go back to.
 	RewindTime *timestamppb.Timestamp
 }
@@ -53,11 +57,13 @@ type Run struct {
 	barrier  *weirpb.Barrier
 	// trial is what a new version may drop. It is set from an upgrade until the next checkpoint.
 	trial *plan.Drops
+	// history has the fields that package restart keeps.
+	history *weirpb.JobRecord
 }
 
 // NewRun returns a run with no state.
 func NewRun(options Options) *Run {
-	return &Run{Options: options, id: strings.ToLower(rand.Text()[:12]), nextID: 1}
+	return &Run{Options: options, id: strings.ToLower(rand.Text()[:12]), nextID: 1, history: &weirpb.JobRecord{}}
 }
 
 // Last returns the manifest of the last complete checkpoint, or nil. Call it
@@ -67,6 +73,7 @@ func (r *Run) Last() *weirpb.File { return r.last }
 // Upgrade says that the next attempts are of a new version, which may drop these states and fields. No
 // attempt may be running, and the output of the last checkpoint must be committed.
 func (r *Run) Upgrade(drop plan.Drops) {
+	restart.ChangeVersion(r.history)
 	if r.last != nil {
 		r.trial = &drop
 	}
@@ -80,7 +87,7 @@ func (r *Run) Start(graph *task.Graph, parallelism int, backend weirpb.Backend) 
 	r.attempts++
 	deploy := &weirpb.Deploy{
 		Job: graph.Plan.Proto.Name, Run: r.id, Attempt: r.attempts, Workers: make([]string, parallelism),
-		Backend: backend, Storage: &weirpb.Location{}, Skip: r.Skip, RewindTime: r.RewindTime,
+		Backend: backend, Storage: &weirpb.Location{}, Skip: r.Skip, Suspects: slices.Clone(r.history.Suspects), RewindTime: r.RewindTime,
 	}
 	if r.last != nil {
 		deploy.Restore = &weirpb.Deploy_Restore{Location: deploy.Storage, Manifest: r.last}
@@ -120,12 +127,13 @@ func (r *Run) Start(graph *task.Graph, parallelism int, backend weirpb.Backend) 
 }
 
 // record makes a manifest the run's last checkpoint, and deletes what only earlier ones needed.
-func (r *Run) record(ctx context.Context, name string, manifest *weirpb.Manifest) error {
+func (r *Run) record(ctx context.Context, name string, manifest *weirpb.Manifest, acks []*weirpb.Ack) error {
 	file, err := checkpoint.WriteManifest(ctx, r.Storage, name, manifest)
 	if err != nil {
 		return err
 	}
 	r.last, r.barrier, r.trial = file, manifest.Barrier, nil
+	restart.Checkpointed(r.history, acks, r.Now())
 
 	err = collector.New(r.Storage).Collect(ctx, manifest.Barrier.Checkpoint, []*weirpb.File{file})
 	if _, lost := errors.AsType[*collector.LostError](err); lost {

@@ -109,6 +109,7 @@ func (t *Task) takeCheckpoint(barrier *arrival) {
 
 	for _, share := range shares {
 		share.operator.call(share.saveStates)
+		share.operator.Suspects.save(share.saved, ack, t.clock.Wall)
 	}
 	if t.inputs != nil {
 		shares[0].saved.InFlight = t.inputs.saveInFlight(barrier.overtaken)

@@ -43,6 +43,8 @@ type Env struct {
 	SecretsDir string
 	// Skip holds the positions of records that the user has given up.
 	Skip []string
+	// Suspects are the records that earlier attempts have failed on.
+	Suspects []*weirpb.Suspect
 
 	// Now is the clock that wall timers and TTLs follow.
 	Now func() time.Time

@@ -21,7 +21,12 @@ type Error struct {
 	// Restored says that the error came of a record which was restored from a checkpoint. Later checkpoints
 	// save that record again, so their success does not show that the job has got past the error.
 	Restored bool
-	Err      error
+	// Suspect and HasStream are as in [weirpb.Failure].
+	Suspect   *weirpb.Suspect
+	HasStream bool
+	// Owner, if set, is the operator to name. A key function runs in the operator before its own.
+	Owner *weirpb.Operator
+	Err   error
 }
 
 func (e *Error) Error() string { return e.Err.Error() }
@@ -55,6 +60,7 @@ func FailureOf(err error) *weirpb.Failure {
 	failure := &weirpb.Failure{Kind: weirpb.Failure_JOB, Message: printable(err.Error())}
 	if marked, ok := errors.AsType[*Error](err); ok {
 		failure.Kind, failure.Skip, failure.Restored = marked.Kind, ValidText(marked.Skip), marked.Restored
+		failure.Suspect, failure.HasStream = marked.Suspect, marked.HasStream
 	} else if _, damaged := errors.AsType[*checkpoint.DamageError](err); damaged {
 		failure.Kind = weirpb.Failure_FATAL
 	} else if errors.Is(err, network.ErrLinkBroken) {

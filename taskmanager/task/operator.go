@@ -20,11 +20,13 @@ import (
 // The operator's set-up function fills in Parts and Hooks, and the task reads them once set-up is over.
 // Only the task's loop may use an Operator, except where a method says otherwise.
 type Operator struct {
-	// Busy is set while the operator's own code runs, so that a panic can be blamed on it.
+	// Busy is set while code of the operator's that has no [Guard] runs, so that a panic can be blamed on it.
 	Busy bool
 	// Clock has the current record's timestamp, the watermark and the wall time. The operators of a chain share it.
 	Clock   *state.Clock
 	Mailbox *Mailbox
+	// Suspects is for the operator's guards.
+	Suspects *Suspects
 
 	ID string
 	// Site is the file and line that made the operator.
@@ -70,6 +72,8 @@ type Parts struct {
 	States []State
 	// Backlog is set if the operator emits a record's result later than it takes the record.
 	Backlog Backlog
+	// Guards has one entry for each of the user's functions that the operator calls with a record or a key.
+	Guards []Guard
 
 	// Only the head of a chain has the rest. It has either a Source or Inputs.
 	Source      Source
@@ -78,6 +82,8 @@ type Parts struct {
 	Lanes       Lanes
 	// Where describes the current record by its key or position. It returns nothing between records.
 	Where func() string
+	// Key is behind [Operator.KeyOfInput]. It is nil if the head has no keys.
+	Key func() (describe func() string)
 
 	// State holds the keyed state and the timers' settings.
 	State                   *state.Table
@@ -122,6 +128,7 @@ func (t *Task) addOperator(id, site string) *Operator {
 		},
 		clock: t.clock, outputs: t.outputs, meters: t.meters, supervisor: t.supervisor, log: env.Log, slotUploaded: t.slotUploaded,
 	}
+	o.Suspects = newSuspects(env.Suspects, o)
 	if env.Copies != nil {
 		o.Place.NotesDir = env.Copies.NotesDir()
 	}

@@ -32,6 +32,7 @@ func (t *Task) restore() {
 		o.call(func() error { return t.restoreKeyedState(o, s) })
 		o.call(func() error { return restoreStates(o, s, from) })
 		o.call(func() error { return t.restoreInFlight(o, s) })
+		o.Suspects.restore(s.subtasks)
 	}
 	if t.inputs != nil {
 		t.inputs.announceLoads()

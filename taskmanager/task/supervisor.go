@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
-	"slices"
 	"sync"
 
 	weirpb "github.com/weirstream/weir/api/proto"
@@ -80,20 +79,14 @@ func (s *supervisor) where() string {
 	return ""
 }
 
-// reportPanic is deferred on the loop's goroutine. Calls nest down the chain, so the last busy operator is the one that panicked.
+// reportPanic is deferred on the loop's goroutine.
 func (s *supervisor) reportPanic() {
 	value := recover()
 	if value == nil {
 		return
 	}
-	culprit := s.operators[0]
-	for _, o := range slices.Backward(s.operators) {
-		if o.Busy {
-			culprit = o
-			break
-		}
-	}
-	s.reportFailure(culprit, s.where(), newPanicError(fmt.Sprint(value)))
+	culprit := s.running()
+	s.reportFailure(culprit, s.where(), culprit.withRecord(newPanicError(fmt.Sprint(value))))
 }
 
 func (s *supervisor) reportFailure(o *Operator, where string, err error) {
@@ -106,11 +99,15 @@ func (s *supervisor) reportFailure(o *Operator, where string, err error) {
 	if where != "" {
 		where = ", " + where
 	}
-	failure := FailureOf(fmt.Errorf("operator %q (%s)%s: %w", o.ID, o.Site, where, err))
+	id, site := o.ID, o.Site
+	if marked, ok := errors.AsType[*Error](err); ok && marked.Owner != nil {
+		id, site = marked.Owner.Id, marked.Owner.Site
+	}
+	failure := FailureOf(fmt.Errorf("operator %q (%s)%s: %w", id, site, where, err))
 	if s.isDiskFault(err) {
 		failure = &weirpb.Failure{Kind: weirpb.Failure_RETRYABLE, Host: true, Message: failure.Message}
 	}
-	failure.Operator = o.ID
+	failure.Operator = id
 	s.report(&weirpb.Event{Event: &weirpb.Event_Failure{Failure: failure}})
 	s.stop()
 }
@@ -147,9 +144,9 @@ func (o *Operator) RetryCall(ctx context.Context, call retry.Call, try func(cont
 	})
 }
 
-// Fail reports an error with the current record's key or position, and ends the loop's goroutine.
+// Fail reports an error with the current record and its key or position, and ends the loop's goroutine.
 func (o *Operator) Fail(err error) {
-	o.supervisor.reportFailure(o, o.supervisor.where(), err)
+	o.supervisor.reportFailure(o, o.supervisor.where(), o.withRecord(err))
 	runtime.Goexit()
 }
 

@@ -201,7 +201,7 @@ func (a *Attempt) prepare(ctx context.Context) error {
 	a.env = &task.Env{
 		Graph: a.Graph, Job: d.Job, Run: d.Run, Attempt: d.Attempt, Parallelism: len(d.Workers), OnTrial: d.OnTrial,
 		Storage: store, Copies: copies.New(store, a.CopiesDir, &a.troubles),
-		NewBackend: heap.New, ScratchDir: a.ScratchDir, CopiesDir: a.CopiesDir, SecretsDir: a.SecretsDir, Skip: d.Skip,
+		NewBackend: heap.New, ScratchDir: a.ScratchDir, CopiesDir: a.CopiesDir, SecretsDir: a.SecretsDir, Skip: d.Skip, Suspects: d.Suspects,
 		Now: a.Now, TrustsTimestamps: a.TrustsTimestamps, Log: a.Log, Troubles: &a.troubles, Report: a.tally.add,
 	}
 	a.tasks = slices.Concat(a.wire()...)
