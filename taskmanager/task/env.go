@@ -33,6 +33,8 @@ type Env struct {
 	Storage storage.Storage
 	Copies  *copies.Cache
 	Restore Restore
+	// Followers may hold the keyed state of that snapshot already. The key is [Task.Name].
+	Followers map[string]*Follower
 
 	NewBackend func(*state.Table, state.Env) state.Backend
 	// Memory is the budget of each backend, in bytes.

@@ -40,32 +40,50 @@ func (t *Task) restore() {
 }
 
 func (t *Task) restoreKeyedState(o *Operator, s saved) error {
-	table, env := o.Parts.State, t.env
+	table := o.Parts.State
 	if table == nil {
 		return nil
 	}
-	from := state.Source{Operator: s.declared, Copies: env.Restore.Copies, SameRun: env.Restore.SameRun, RewindTo: env.Restore.RewindTo}
-	for _, stored := range s.declared.GetStates() {
-		if env.Restore.drops(o, stored.Name) {
-			from.Dropped = append(from.Dropped, stored.Name)
+	t.backend = t.takeOver(o)
+	if t.backend == nil {
+		if err := t.restoreTable(o, s); err != nil {
+			return fmt.Errorf("restore: %w", err)
 		}
 	}
+	t.clock.time.Resume(table.RestoredWatermark())
+	t.timers.catchUp()
+	return nil
+}
+
+func (t *Task) restoreTable(o *Operator, s saved) error {
+	from := t.env.Restore.sourceOf(o, s.declared)
 	for _, subtask := range s.subtasks {
 		if subtask.GetKeyed() != nil {
 			from.Snapshots = append(from.Snapshots, subtask.Keyed)
 		}
 	}
-	name := t.uploader.name
-	t.backend = env.NewBackend(table, state.Env{
-		Copies: env.Copies, Name: name, Attempt: env.Attempt, Dir: filepath.Join(env.ScratchDir, name), Memory: env.Memory, Log: o.Logger(),
-	})
+	t.backend = t.env.NewBackend(o.Parts.State, t.stateEnv(o))
 	defer t.meters.headway.beginTransfer(restoredCheckpoint)()
-	if err := t.backend.Restore(o.Context(), from); err != nil {
-		return fmt.Errorf("restore: %w", err)
+	return t.backend.Restore(o.Context(), from)
+}
+
+// sourceOf says how to restore the keyed state of an operator that was stored as declared. The caller adds the snapshots.
+func (r Restore) sourceOf(o *Operator, declared *weirpb.Operator) state.Source {
+	from := state.Source{Operator: declared, Copies: r.Copies, SameRun: r.SameRun, RewindTo: r.RewindTo}
+	for _, stored := range declared.GetStates() {
+		if r.drops(o, stored.Name) {
+			from.Dropped = append(from.Dropped, stored.Name)
+		}
 	}
-	t.clock.time.Resume(table.RestoredWatermark())
-	t.timers.catchUp()
-	return nil
+	return from
+}
+
+// stateEnv returns what the task's backend works with.
+func (t *Task) stateEnv(o *Operator) state.Env {
+	env := t.env
+	return state.Env{
+		Copies: env.Copies, Name: t.Name(), Attempt: env.Attempt, Dir: filepath.Join(env.ScratchDir, t.Name()), Memory: env.Memory, Log: o.Logger(),
+	}
 }
 
 func restoreStates(o *Operator, s saved, from Restore) error {

@@ -28,6 +28,8 @@ const statsInterval = 500 * time.Millisecond
 type Config struct {
 	Graph  *task.Graph
 	Deploy *weirpb.Deploy
+	// Followers is nil unless the worker has followed an earlier attempt.
+	Followers *Followers
 	// Mesh reaches the other workers. With none, this one runs every subtask.
 	Mesh *network.Mesh
 	// Served is the storage of locations that have no URL.
@@ -198,12 +200,8 @@ func (a *Attempt) prepare(ctx context.Context) error {
 	if err != nil {
 		return task.Fatal(err)
 	}
-	a.env = &task.Env{
-		Graph: a.Graph, Job: d.Job, Run: d.Run, Attempt: d.Attempt, Parallelism: len(d.Workers), OnTrial: d.OnTrial,
-		Storage: store, Copies: copies.New(store, a.CopiesDir, &a.troubles),
-		NewBackend: heap.New, ScratchDir: a.ScratchDir, CopiesDir: a.CopiesDir, SecretsDir: a.SecretsDir, Skip: d.Skip, Suspects: d.Suspects,
-		Now: a.Now, TrustsTimestamps: a.TrustsTimestamps, Log: a.Log, Troubles: &a.troubles, Report: a.tally.add,
-	}
+	a.env = a.newEnv(store)
+	a.env.Followers = a.Followers.handOver(d)
 	a.tasks = slices.Concat(a.wire()...)
 	a.tally.expect(a.tasks, a.dropParts)
 	a.divideMemory()
@@ -229,4 +227,14 @@ func (a *Attempt) prepare(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+func (a *Attempt) newEnv(store storage.Storage) *task.Env {
+	d := a.Deploy
+	return &task.Env{
+		Graph: a.Graph, Job: d.Job, Run: d.Run, Attempt: d.Attempt, Parallelism: len(d.Workers), OnTrial: d.OnTrial,
+		Storage: store, Copies: copies.New(store, a.CopiesDir, &a.troubles),
+		NewBackend: heap.New, ScratchDir: a.ScratchDir, CopiesDir: a.CopiesDir, SecretsDir: a.SecretsDir, Skip: d.Skip, Suspects: d.Suspects,
+		Now: a.Now, TrustsTimestamps: a.TrustsTimestamps, Log: a.Log, Troubles: &a.troubles, Report: a.tally.add,
+	}
 }

@@ -108,8 +108,14 @@ func (p *Process) serve(ctx context.Context, plan func() (*task.Graph, error), c
 	reads := &stateServer{}
 	mesh := network.Listen(listener, address, creds, reads.register)
 	defer mesh.Close()
-	p.send(&weirpb.Event{Event: &weirpb.Event_Ready{Ready: &weirpb.Ready{Protocol: weirpb.Protocol, Plan: graph.Plan.Proto, Address: address, CanSuspend: true}}})
+	p.send(&weirpb.Event{Event: &weirpb.Event_Ready{Ready: &weirpb.Ready{Protocol: weirpb.Protocol, Plan: graph.Plan.Proto, Address: address, CanSuspend: true, Follows: true}}})
 
+	config := Config{
+		Graph: graph, Mesh: mesh, Served: storage.Remote(conn),
+		ScratchDir: p.init.ScratchDir, CopiesDir: p.init.CopiesDir, SecretsDir: p.init.SecretsDir,
+		Memory: p.init.Memory, HostLimit: p.init.HostLimit, SetMemoryLimit: debug.SetMemoryLimit,
+		Now: time.Now, Log: log, Send: p.send,
+	}
 	var attempt *Attempt
 	var running sync.WaitGroup
 	defer running.Wait()
@@ -125,16 +131,18 @@ func (p *Process) serve(ctx context.Context, plan func() (*task.Graph, error), c
 				if err != nil {
 					return err
 				}
-				attempt = NewAttempt(Config{
-					Graph: graph, Deploy: deploy, Mesh: mesh, Served: storage.Remote(conn),
-					ScratchDir: p.init.ScratchDir, CopiesDir: p.init.CopiesDir, SecretsDir: p.init.SecretsDir,
-					Memory: p.init.Memory, HostLimit: p.init.HostLimit, SetMemoryLimit: debug.SetMemoryLimit,
-					Now: clock.Now, Log: log, Send: p.send,
-				})
+				config.Deploy, config.Now = deploy, clock.Now
+				attempt = NewAttempt(config)
 				reads.attempt.Store(attempt)
 				running.Go(func() { attempt.Run(ctx) })
 			} else if attempt != nil {
 				attempt.Handle(command)
+			} else if follow := command.GetFollow(); follow != nil && config.Followers == nil {
+				followers := NewFollowers(config, follow)
+				config.Followers = followers
+				running.Go(func() { followers.Run(ctx) })
+			} else if next := command.GetFollowNext(); next != nil && config.Followers != nil {
+				config.Followers.Add(next)
 			}
 		}
 	}

@@ -46,10 +46,7 @@ func (a *Attempt) loadRestore(ctx context.Context) error {
 	if err != nil {
 		return task.Fatal(err)
 	}
-	restore := task.Restore{Committed: from.Committed, Dropped: a.Deploy.DropState}
-	if to := a.Deploy.RewindTime; to != nil {
-		restore.RewindTo = new(to.AsTime().UnixMicro())
-	}
+	restore := a.restoreSettings()
 	err = checkpoint.Retry(ctx, &a.troubles, "read the snapshot", func(ctx context.Context) (err error) {
 		restore.Snapshot, err = checkpoint.ReadShare(ctx, store, from.Manifest, a.share())
 		return err
@@ -70,6 +67,15 @@ func (a *Attempt) loadRestore(ctx context.Context) error {
 	}
 	a.env.Restore = restore
 	return nil
+}
+
+// restoreSettings returns what the Deploy says of a restore, beside the snapshot.
+func (a *Attempt) restoreSettings() task.Restore {
+	restore := task.Restore{Committed: a.Deploy.Restore.GetCommitted(), Dropped: a.Deploy.DropState}
+	if to := a.Deploy.RewindTime; to != nil {
+		restore.RewindTo = new(to.AsTime().UnixMicro())
+	}
+	return restore
 }
 
 // share returns the subtasks that this worker runs.
