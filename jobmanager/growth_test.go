@@ -45,7 +45,10 @@ func TestGrowth(t *testing.T) {
 		for i, c := range large {
 			fmt.Fprint(table, c.what)
 			for k, value := range c.values {
-				fmt.Fprintf(table, "\t%.1f (×%.1f)", value, value/max(small[i].values[k], 1e-9))
+				fmt.Fprintf(table, "\t%.1f", value)
+				if before := small[i].values[k]; before > 0 {
+					fmt.Fprintf(table, " (×%.1f)", value/before)
+				}
 			}
 			fmt.Fprintln(table)
 			if calls := c.values[storageCalls]; calls > 4.4*small[i].values[storageCalls] {
