@@ -25,7 +25,9 @@ import (
 )
 
 // storedSchemaOf returns what a reader of a snapshot knows of T.
-func storedSchemaOf[T any]() *Schema { return must(ParseSchema(must(For[T]()).Schema().WithMessages())) }
+func storedSchemaOf[T any]() *Schema {
+	return must(ParseSchema(must(For[T]()).Schema().WithMessages()))
+}
 
 // shows checks a value's JSON, and its exact JSON, which is the same unless it is given.
 func shows[T any](t *testing.T, v T, text ...string) {
