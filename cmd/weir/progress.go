@@ -11,8 +11,8 @@ import (
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/client"
-	"github.com/weirstream/weir/jobmanager/why"
 	"github.com/weirstream/weir/internal/trouble"
+	"github.com/weirstream/weir/jobmanager/why"
 )
 
 func waitCommand(g *globals) *cobra.Command {

@@ -73,6 +73,9 @@ func printStatus(job *weirpb.JobStatus) {
 	if len(job.Workers) > 0 {
 		t.row("Records read", number(recordsRead(job))+" in this attempt")
 	}
+	for _, mirror := range job.Mirrors {
+		t.row("Mirror", describeMirror(job, mirror))
+	}
 	t.rowIf("Storage", job.FolderUrl)
 	if wait := job.OperationWait; wait != nil {
 		t.row("Waits for", wait.What+describeLimit(wait))

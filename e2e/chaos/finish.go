@@ -42,7 +42,7 @@ func (s *site) finish() {
 	}
 	s.expectNone("objects in storage", s.strayObjects)
 	s.expectNone("files of TaskManagers", func() []string {
-		return slices.Concat(glob(s.Dir, "*/copies/*"), glob(s.Dir, "*/logs/*"), glob(s.Dir, "*/scratch/*"))
+		return slices.Concat(glob(s.Dir, "*/copies/*"), glob(s.Dir, "*/mirrors/*"), glob(s.Dir, "*/logs/*"), glob(s.Dir, "*/scratch/*"))
 	})
 	for _, d := range slices.Concat(s.TaskManagers, s.JobManagers) {
 		if workers := d.Workers(); len(workers) > 0 {

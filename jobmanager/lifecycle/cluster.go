@@ -49,6 +49,8 @@ type Cluster struct {
 	chores     map[uint64]*chore
 	lastID     uint64
 	effects    []Effect
+	// mirrors holds, by run, the mirror of each subtask.
+	mirrors map[string][]*host
 	// runs is the list of runs for the TaskManagers. It is nil from a change until it is next needed.
 	runs *weirpb.Runs
 	// room holds the slots of each platform as they were last counted. It is nil outside [Cluster.advance].
@@ -58,7 +60,7 @@ type Cluster struct {
 // New takes over the jobs in records, which must have been read after the fence was set.
 func New(config Config, records []*weirpb.JobRecord) *Cluster {
 	now := config.Now()
-	c := &Cluster{config: config, elected: now, ticked: now, adoptUntil: now.Add(weirpb.IsolationLimit), chores: make(map[uint64]*chore)}
+	c := &Cluster{config: config, elected: now, ticked: now, adoptUntil: now.Add(weirpb.IsolationLimit), chores: make(map[uint64]*chore), mirrors: make(map[string][]*host)}
 	c.journal.fence.Term = config.Term
 	for _, record := range records {
 		j := c.addJob(record.Name)
@@ -103,6 +105,7 @@ func (c *Cluster) Tick() {
 		}
 	}
 	c.advance()
+	c.keepMirrors()
 }
 
 // Dispensable reports whether the leader can shut down without harm. That is so unless a TaskManager is leaving,

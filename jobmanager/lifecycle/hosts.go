@@ -27,6 +27,7 @@ type host struct {
 	// diskError and flaws are the reasons to avoid the host. The key of flaws is a binary's checksum.
 	diskError string
 	flaws     map[string]flaw
+	mirrors   hostMirrors
 }
 
 // CheckJoin says whether a TaskManager may join, given the time since which it has waited. If another
@@ -82,6 +83,9 @@ func (c *Cluster) Report(session Session, report *weirpb.Report) {
 	if s := report.GetSurvivor(); s != nil {
 		c.takeSurvivor(h, report.Worker, s)
 		return
+	}
+	if mirrors := report.GetMirrors(); mirrors != nil {
+		c.noteMirrors(h, mirrors)
 	}
 	if report.GetLeaving() != nil {
 		h.leaving = true

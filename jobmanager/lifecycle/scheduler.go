@@ -48,7 +48,7 @@ func (c *Cluster) place(j *job, spec *weirpb.JobSpec) (placement []*host, waitin
 	return assign(j, j.usable(spec), int(spec.Parallelism)), obstacle{}
 }
 
-// assign keeps subtasks where their local copies are, and spreads the rest.
+// assign keeps subtasks where their local copies are, or else on their mirrors, and spreads the rest.
 func assign(j *job, hosts []*host, parallelism int) []*host {
 	used := make([]int, len(hosts))
 	for i, h := range hosts {
@@ -62,6 +62,7 @@ func assign(j *job, hosts []*host, parallelism int) []*host {
 			used[i]++
 		}
 	}
+	j.placeOnMirrors(placement, hosts, used)
 	for subtask := range placement {
 		if placement[subtask] == nil {
 			i := leastUsed(hosts, used)

@@ -67,6 +67,7 @@ func (c *Cluster) Status(name string) (*weirpb.JobStatus, error) {
 	}
 	j, _ := c.find(name)
 	s.Plan, s.Retained = j.record.Spec.Plan, j.record.Retained
+	s.Mirrors = j.mirrorStatus()
 	for _, h := range j.history {
 		s.History = append(s.History, &weirpb.CheckpointStatus{
 			Barrier: h.Barrier, Attempt: h.Attempt, Triggered: h.Triggered, Completed: h.Completed, Committed: h.Committed,

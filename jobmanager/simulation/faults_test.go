@@ -53,6 +53,7 @@ var disturbances = []disturbance{
 	{"lose files of a checkpoint", (*world).loseState},
 	{"stall etcd", stall("etcd", "answers")},
 	{"stall storage", stall("uploads", "manifests", "marks", "restores", "audits", "vets")},
+	{"stall mirrors", stall("mirrors")},
 	{"stall deletes", stall("deletes")},
 	{"stall exports", stall("exports")},
 	{"stall commits", stall("commits")},

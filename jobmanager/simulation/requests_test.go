@@ -27,7 +27,7 @@ func (w *world) newID(prefix string) string {
 func (w *world) newSpec(parallelism int, interval time.Duration, traits ...string) *weirpb.JobSpec {
 	return &weirpb.JobSpec{
 		Program: &weirpb.Program{Platform: platform, Args: append([]string{w.newID("")}, traits...)},
-		Plan:    plan, Parallelism: uint32(parallelism), CheckpointInterval: durationpb.New(interval),
+		Plan:    plan, Backend: w.backend, Parallelism: uint32(parallelism), CheckpointInterval: durationpb.New(interval),
 	}
 }
 

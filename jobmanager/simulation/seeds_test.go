@@ -38,6 +38,7 @@ func TestSeeds(t *testing.T) {
 		"TaskManager released", "savepoint written", "stop done", "upgrade passed", "upgrade rolled back", "rescale", "cancel", "resume",
 		"upgrade overdue", "rescale overdue", "worker met a bad disk", "worker met a cut",
 		"autoscaling step", "only progress written", "lost file stored again", "obsolete run purged",
+		"restart on a mirror", "mirror given up",
 	}
 	for _, d := range disturbances {
 		expected = append(expected, d.name)
@@ -80,6 +81,7 @@ func simulate(seed uint64, log func(string), tally map[string]int) (err error) {
 			}
 		}
 	}()
+	w.chooseBackend()
 	names := []string{"a", "b"}[:1+w.rng.IntN(2)]
 	w.elect()
 	w.keepStaffed()
@@ -169,7 +171,7 @@ func (w *world) finish(names []string) {
 		for _, folder := range w.storage {
 			files += len(folder)
 		}
-		return len(w.records)+len(w.workers())+files == 0
+		return len(w.records)+len(w.workers())+w.mirrorCount()+files == 0
 	})
 }
 

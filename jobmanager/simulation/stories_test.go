@@ -79,6 +79,10 @@ func (w *world) perform(command string, args []string) {
 		w.release(args[0])
 	case "status":
 		w.logf("%s", describeStatus(must(w.current().cluster.Status(args[0]))))
+	case "pebble":
+		w.backend, w.subtaskBytes = weirpb.Backend_PEBBLE, largeState
+	case "mirrors":
+		w.logf("%s", describeMirrors(must(w.current().cluster.Status(args[0]))))
 	case "output":
 		w.logf("%d records of each partition", slices.Min(w.jobs[w.records[args[0]].Run].output[:]))
 	case "taskmanager":

@@ -14,6 +14,7 @@ const platform = "linux/amd64"
 // A taskmanager does what control.proto asks of one.
 type taskmanager struct {
 	process
+	keeper
 	w        *world
 	id       string
 	slots    uint32
@@ -71,6 +72,7 @@ func (t *taskmanager) connect() {
 		l.dispatch()
 	})
 	t.reportSurvivors()
+	t.reportMirrors()
 }
 
 func (t *taskmanager) report(r *weirpb.Report) {
@@ -162,6 +164,8 @@ func (t *taskmanager) obey(order *weirpb.Order) {
 			t.workers[i].stop()
 			t.exited(t.workers[i], "exit status 0")
 		}
+	case *weirpb.Order_Mirrors:
+		t.keepMirrors(o.Mirrors)
 	case *weirpb.Order_Released:
 		if len(t.workers) > 0 {
 			violated("%s is released with workers", t.id)

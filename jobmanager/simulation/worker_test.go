@@ -142,6 +142,7 @@ func (w *worker) obey(command *weirpb.Command) {
 	case *weirpb.Command_Deploy:
 		w.deploy, w.job = c.Deploy, w.w.jobs[c.Deploy.Run]
 		w.job.deployed(c.Deploy, w.address)
+		w.noteMirrorUse()
 		w.w.every(time.Second, &w.process, w.beat)
 		w.w.step("restores", &w.process, w.restore)
 	case *weirpb.Command_Trigger:
@@ -264,7 +265,7 @@ func (w *worker) snapshot(barrier *weirpb.Barrier) {
 			w.w.put(w.deploy.Run, state, &object{})
 			w.w.put(w.deploy.Run, staged, &object{})
 			w.w.put(w.deploy.Run, name, &object{part: &frozen})
-			w.send(&weirpb.Event{Event: &weirpb.Event_Ack{Ack: &weirpb.Ack{Checkpoint: id, Subtask: uint32(subtask), Part: &weirpb.File{Name: name}}}})
+			w.send(&weirpb.Event{Event: &weirpb.Event_Ack{Ack: &weirpb.Ack{Checkpoint: id, Subtask: uint32(subtask), StateBytes: w.w.subtaskBytes, Part: &weirpb.File{Name: name}}}})
 		})
 	}
 	w.read = 0

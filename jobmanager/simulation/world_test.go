@@ -30,6 +30,10 @@ type world struct {
 	records map[string]*weirpb.JobRecord
 	storage map[string]map[string]*object // by run, then name
 
+	// backend is that of new versions, and subtaskBytes the size that each subtask gives for its state.
+	backend      weirpb.Backend
+	subtaskBytes int64
+
 	leaders      []*leader
 	taskmanagers []*taskmanager
 	machines     machines
