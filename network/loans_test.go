@@ -47,7 +47,9 @@ type measures struct {
 	bytes int64
 }
 
-func newDelayedGate(channels, busy int, roundTrip time.Duration) *delayedGate {
+// newDelayedGate returns a gate with 16 channels, of which the first few are busy.
+func newDelayedGate(busy int, roundTrip time.Duration) *delayedGate {
+	const channels = 16
 	g := &delayedGate{ledger: newLedger(channels), roundTrip: roundTrip, perRecord: time.Microsecond, recordSize: 16}
 	for i := range channels {
 		g.senders = append(g.senders, delayedSender{busy: i < busy, grant: firstGrant})
@@ -112,9 +114,9 @@ func (g *delayedGate) settled() measures {
 
 func TestALongLinkCostsNeitherSpeedNorABarriersTime(t *testing.T) {
 	for _, busy := range []int{1, 4, 16} {
-		near := newDelayedGate(16, busy, 0).settled()
+		near := newDelayedGate(busy, 0).settled()
 		for _, roundTrip := range []time.Duration{time.Millisecond, 30 * time.Millisecond, 100 * time.Millisecond} {
-			far := newDelayedGate(16, busy, roundTrip).settled()
+			far := newDelayedGate(busy, roundTrip).settled()
 			t.Logf("%d busy at %v: %+v, and with no delay %+v", busy, roundTrip, far, near)
 			if far.busy < 0.95 || far.wait > near.wait*6/5 {
 				t.Errorf("%d busy channels at %v have %+v, and with no delay %+v", busy, roundTrip, far, near)
@@ -124,7 +126,7 @@ func TestALongLinkCostsNeitherSpeedNorABarriersTime(t *testing.T) {
 }
 
 func TestBusyChannelsOfASlowConsumerShareTheGatesTime(t *testing.T) {
-	g := newDelayedGate(16, 16, 0)
+	g := newDelayedGate(16, 0)
 	g.perRecord = 10 * time.Millisecond
 	if m := g.settled(); m.wait > 16*minChannelWork*3/2 {
 		t.Errorf("a barrier waits for %v", m.wait)
@@ -132,7 +134,7 @@ func TestBusyChannelsOfASlowConsumerShareTheGatesTime(t *testing.T) {
 }
 
 func TestWithoutLoansALongLinkIsSlow(t *testing.T) {
-	g := newDelayedGate(16, 1, 30*time.Millisecond)
+	g := newDelayedGate(1, 30*time.Millisecond)
 	g.setRoundTrip(0, 0)
 	if m := g.settled(); m.busy > 0.35 {
 		t.Errorf("the consumer is busy for %.2f of the time, so the simulated delay does not work", m.busy)
@@ -142,7 +144,7 @@ func TestWithoutLoansALongLinkIsSlow(t *testing.T) {
 func TestLoansStayWithinTheirBytes(t *testing.T) {
 	const channels = 16
 	for _, limit := range []int64{256 << 10, maxChannelBytes + 100<<10, 1 << 30} {
-		g := newDelayedGate(channels, channels, 200*time.Millisecond)
+		g := newDelayedGate(channels, 200*time.Millisecond)
 		g.recordSize = 1 << 10
 		g.limitChannels(limit)
 		most := min(channels*limit, gateBytes+gateLoanBytes)
@@ -153,7 +155,7 @@ func TestLoansStayWithinTheirBytes(t *testing.T) {
 }
 
 func TestLoansShrinkOnceTheConsumerSlows(t *testing.T) {
-	g := newDelayedGate(16, 1, 30*time.Millisecond)
+	g := newDelayedGate(1, 30*time.Millisecond)
 	g.settled()
 	g.perRecord *= 100
 	g.run(6 * time.Second)
@@ -163,7 +165,7 @@ func TestLoansShrinkOnceTheConsumerSlows(t *testing.T) {
 }
 
 func TestALoanMovesOnWhenItsChannelFallsQuiet(t *testing.T) {
-	g := newDelayedGate(16, 0, 30*time.Millisecond)
+	g := newDelayedGate(0, 30*time.Millisecond)
 	for channel := range 6 {
 		g.senders[channel].busy = true
 		if m := g.settled(); m.busy < 0.95 {
