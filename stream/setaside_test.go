@@ -113,9 +113,9 @@ func TestUnorderedResultsOvertakeASlowCallButNoWatermark(t *testing.T) {
 	var answered, written atomic.Int64
 	var order []int
 	r := newRig(t, time.Hour)
-	in.add(0, 1, 2, 3)
+	in.add(0, 0)
 	r.start(1, func(job *stream.Job) {
-		timed := stream.Read(job, "in", in.source).WithEventTime(second)
+		timed := stream.Read(job, "in", in.source).WithEventTime(func(n int) time.Time { return second(1 + n/3) })
 		stream.MapAsync(timed, "call", func(ctx context.Context, n int) (int, error) {
 			defer answered.Add(1)
 			if n == 1 {
@@ -130,15 +130,18 @@ func TestUnorderedResultsOvertakeASlowCallButNoWatermark(t *testing.T) {
 			}
 		})
 	})
-	r.until("the fast results are out", func() bool { return written.Load() == 2 })
+	r.until("the first watermark is set", func() bool { return written.Load() == 1 })
+	r.checkpoint(weirpb.Barrier_PERIODIC)
+	in.add(0, 1, 2, 3) // Only the last of them moves the watermark.
+	r.until("the fast results are out", func() bool { return written.Load() == 3 })
 	r.checkpoint(weirpb.Barrier_PERIODIC)
 	in.add(0, 4)
-	r.until("the record behind the watermark has its answer", func() bool { return answered.Load() == 3 })
+	r.until("the record behind the watermark has its answer", func() bool { return answered.Load() == 4 })
 	r.checkpoint(weirpb.Barrier_PERIODIC)
 	close(release)
 	in.close()
 	r.finish()
-	if !slices.Equal(order[2:], []int{1, 4}) {
+	if !slices.Equal(order[3:], []int{1, 4}) {
 		t.Errorf("the results came in the order %v", order)
 	}
 }
