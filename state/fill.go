@@ -12,7 +12,7 @@ import (
 
 // Fill restores a snapshot's entries into the table. They are those that [Table.Convert] visits.
 func (t *Table) Fill(ctx context.Context, from Source, scratch string) error {
-	defer t.expectGrowth(from)()
+	defer t.pauseCollector(from)()
 	f := &filler{t: t}
 	if err := t.Convert(ctx, from, scratch, f.add); err != nil {
 		return err
