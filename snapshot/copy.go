@@ -23,14 +23,17 @@ func Copy(ctx context.Context, from storage.Storage, manifest *weirpb.File, to s
 	if done, err := finished(ctx, to, manifest, snap.Manifest); done != nil || err != nil {
 		return err
 	}
-	write := func(ctx context.Context, f *weirpb.File, r io.Reader) error {
-		_, err := checkpoint.WriteFile(ctx, to, f.Name, r, f.Size)
-		return err
-	}
-	if err := eachFile(ctx, from, slices.Concat(dataFiles(snap), snap.Manifest.Parts, []*weirpb.File{manifest}), write); err != nil {
+	if err := copyFiles(ctx, from, slices.Concat(dataFiles(snap), snap.Manifest.Parts, []*weirpb.File{manifest}), to); err != nil {
 		return err
 	}
 	return checkpoint.MarkCompleted(ctx, to, manifest)
+}
+
+func copyFiles(ctx context.Context, from storage.Storage, files []*weirpb.File, to storage.Storage) error {
+	return eachFile(ctx, from, files, func(ctx context.Context, f *weirpb.File, r io.Reader) error {
+		_, err := checkpoint.WriteFile(ctx, to, f.Name, r, f.Size)
+		return err
+	})
 }
 
 // finished returns the manifest that an earlier try has already marked as complete at the same place, or nil.

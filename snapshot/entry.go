@@ -40,6 +40,16 @@ type Entry struct {
 	// Finished and Latest say whether a split was read to its end, and its latest event time.
 	Finished bool   `json:"finished,omitempty"`
 	Latest   string `json:"latest,omitempty"`
+	// Lane is set for a record that waits in a MapAsync, and must keep its order among those of a split or key group.
+	Lane *Lane `json:"lane,omitempty"`
+}
+
+// Lane names the records among which a saved record keeps its order.
+type Lane struct {
+	Name  json.RawMessage `json:"name"`
+	Index uint32          `json:"index"`
+	// Key is the record's key, as messages show it.
+	Key string `json:"key,omitempty"`
 }
 
 // Entries yields the entries of the states that a selector names:
@@ -116,6 +126,10 @@ func (v *view) entry(it *item) (e Entry, err error) {
 	if v.positional() {
 		e.Subtask = new(it.subtask)
 	}
+	if v.Kind == weirpb.State_OPERATOR_LIST && len(it.saved.Key) > 0 {
+		e.Lane = &Lane{Index: it.saved.Index, Key: it.saved.ShownKey}
+		e.Lane.Name, _ = splitName.Schema().AppendKeyJSON(nil, it.saved.Key) // Any bytes are a string.
+	}
 	if it.expires != entries.Never {
 		e.Expires = formatMicros(it.expires)
 	}
@@ -128,11 +142,8 @@ func (v *view) entry(it *item) (e Entry, err error) {
 
 func (v *view) address(it *item) (a Address, err error) {
 	a.State = v.name
-	switch {
-	case v.Kind == weirpb.State_SPLITS:
-		a.Key, err = json.Marshal(string(it.key))
-	case v.key != nil:
-		a.Key, err = v.takeJSON(v.key.AppendKeyJSON(v.scratch, it.key))
+	if schema := v.keySchema(); schema != nil {
+		a.Key, err = v.takeJSON(schema.AppendKeyJSON(v.scratch, it.key))
 	}
 	if v.mapKey != nil && err == nil {
 		a.MapKey, err = v.takeJSON(v.mapKey.AppendKeyJSON(v.scratch, it.mapKey))
@@ -145,7 +156,7 @@ func (v *view) address(it *item) (a Address, err error) {
 
 func (v *view) valueJSON(value []byte) (json.RawMessage, error) {
 	switch {
-	case v.Kind == weirpb.State_EVENT_TIMER || v.Kind == weirpb.State_WALL_TIMER:
+	case v.isTimer():
 		at, n := binary.Varint(value)
 		if n <= 0 || n != len(value) {
 			return nil, errors.New("a timer's time is malformed")

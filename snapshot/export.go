@@ -3,7 +3,6 @@ package snapshot
 import (
 	"context"
 	"fmt"
-	"io"
 	"os"
 
 	"google.golang.org/protobuf/proto"
@@ -57,7 +56,9 @@ func (r *Reader) exportPart(ctx context.Context, part *weirpb.Part, to storage.S
 		if saved.Keyed == nil {
 			continue
 		}
-		files, err := r.exportKeyed(ctx, saved, to, fmt.Sprintf("%s-entries-%d", name, i))
+		files, err := r.storeEntries(ctx, to, fmt.Sprintf("%s-entries-%d", name, i), func(write func(*entries.Entry) error) error {
+			return r.drain(ctx, saved, func(live *scan.Live) error { return write(&live.Entry) })
+		})
 		if err != nil {
 			return nil, err
 		}
@@ -66,8 +67,8 @@ func (r *Reader) exportPart(ctx context.Context, part *weirpb.Part, to storage.S
 	return checkpoint.WritePart(ctx, to, name, part)
 }
 
-// exportKeyed stores a subtask's live entries as one file, or as none if there are none.
-func (r *Reader) exportKeyed(ctx context.Context, saved *weirpb.OperatorSnapshot, to storage.Storage, name string) ([]*weirpb.File, error) {
+// storeEntries stores the entries that fill writes as one file, or as none if there are none.
+func (r *Reader) storeEntries(ctx context.Context, to storage.Storage, name string, fill func(write func(*entries.Entry) error) error) ([]*weirpb.File, error) {
 	// Storage wants the size first, so the file is written here and then uploaded.
 	local, err := os.CreateTemp(r.scratch, "entries-*")
 	if err != nil {
@@ -76,17 +77,13 @@ func (r *Reader) exportKeyed(ctx context.Context, saved *weirpb.OperatorSnapshot
 	defer os.Remove(local.Name())
 	defer local.Close()
 	w := entries.NewWriter(local)
-	err = r.drain(ctx, saved, func(live *scan.Live) error { return w.Write(&live.Entry) })
+	err = fill(w.Write)
 	if err == nil {
 		err = w.Finish()
 	}
 	if err != nil || w.Count() == 0 {
 		return nil, err
 	}
-	size, err := local.Seek(0, io.SeekCurrent)
-	if err != nil {
-		return nil, err
-	}
-	f, err := checkpoint.WriteFile(ctx, to, name, io.NewSectionReader(local, 0, size), size)
+	f, err := storeFile(ctx, to, name, local.Name())
 	return []*weirpb.File{f}, err
 }

@@ -20,6 +20,7 @@ import (
 type view struct {
 	*weirpb.State
 	reader   *Reader
+	operator *plan.Operator
 	name     string
 	subtasks []*weirpb.OperatorSnapshot
 	// Each schema is nil if the state has no such part. A broadcast row's key is its key.
@@ -57,7 +58,7 @@ func (r *Reader) view(operator *plan.Operator, state *weirpb.State) *view {
 		schema, _ := codec.ParseSchema(text) // Open has checked those that are not empty.
 		return schema
 	}
-	v := &view{State: state, reader: r, name: plan.StateName(operator.Id, state.Name), value: parse(state.ValueSchema)}
+	v := &view{State: state, reader: r, operator: operator, name: plan.StateName(operator.Id, state.Name), value: parse(state.ValueSchema)}
 	_, v.subtasks = r.snap.Operator(operator.Id)
 	switch {
 	case state.Kind == weirpb.State_BROADCAST:
@@ -151,6 +152,18 @@ func (v *view) operatorItems() (items []*item) {
 // positional reports whether the state's items have no keys, and so are told apart only by their index.
 func (v *view) positional() bool {
 	return v.Kind == weirpb.State_OPERATOR_LIST || v.Kind == weirpb.State_UNION_LIST || v.Kind == weirpb.State_RAW
+}
+
+func (v *view) isTimer() bool {
+	return v.Kind == weirpb.State_EVENT_TIMER || v.Kind == weirpb.State_WALL_TIMER
+}
+
+// keySchema is the view's key, or the name of a split. It is nil if the state has neither.
+func (v *view) keySchema() *codec.Schema {
+	if v.Kind == weirpb.State_SPLITS {
+		return splitName.Schema()
+	}
+	return v.key
 }
 
 // damaged returns a [checkpoint.DamageError] that names the file that holds an item.

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"iter"
 
-	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/internal/codec"
 	"github.com/weirstream/weir/internal/keygroup"
 	"github.com/weirstream/weir/internal/plan"
@@ -43,10 +42,7 @@ func (r *Reader) lookup(ctx context.Context, selector string, encode func(*codec
 		}
 		found := false
 		for _, v := range views {
-			schema, outcome := v.key, &others
-			if v.Kind == weirpb.State_SPLITS {
-				schema = splitName.Schema()
-			}
+			schema, outcome := v.keySchema(), &others
 			if plan.ByOperatorKey(v.Kind) {
 				outcome = &keyed
 			}
