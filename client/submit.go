@@ -39,6 +39,10 @@ type Job struct {
 	Patience time.Duration
 	// RewindTime, unless it is zero, is the time that later stored watermarks go back to.
 	RewindTime time.Time
+	// Retain is how many checkpoints the job keeps, and Keep how many scheduled savepoints.
+	Retain, Keep uint32
+	// SavepointEvery, unless it is nil, is the time between scheduled savepoints. Zero turns them off.
+	SavepointEvery *time.Duration
 }
 
 // Submit builds and uploads a job, and returns once it has its first checkpoint
@@ -169,6 +173,10 @@ func (job Job) request() *weirpb.SubmitRequest {
 		Id: rand.Text(), Name: job.Name, Parallelism: job.Parallelism, Backend: job.Backend, DropState: job.DropState, DropField: job.DropField,
 		MaxParallelism: job.MaxParallelism,
 		FallbackName:   notInName.ReplaceAllString(strings.TrimSuffix(filepath.Base(path), ".go"), "-"),
+	}
+	request.Retention = &weirpb.Retention{Checkpoints: job.Retain, Savepoints: job.Keep}
+	if job.SavepointEvery != nil {
+		request.Retention.SavepointEvery = durationpb.New(*job.SavepointEvery)
 	}
 	if !job.RewindTime.IsZero() {
 		request.RewindTime = timestamppb.New(job.RewindTime)

@@ -145,7 +145,7 @@ func (c *Client) savepointHere(ctx context.Context, request *weirpb.SavepointReq
 	if err != nil {
 		return "", err
 	}
-	request.To = &weirpb.Location{Folder: transfer}
+	request.To, request.DownloadTo = &weirpb.Location{Folder: transfer}, strings.ToValidUTF8(dir, "?")
 	// After an error the transfer stays, since the savepoint may yet arrive in it.
 	response, err := call(ctx, c, func(l *leader) (*weirpb.SavepointResponse, error) { return l.Savepoint(ctx, request) })
 	if err != nil {

@@ -84,10 +84,15 @@ func (s *Server) doChore(ctx context.Context, r *run, c lifecycle.Chore) (file *
 			file, err = s.export(ctx, r.folder, work)
 			return err
 		})
+	case lifecycle.ExportScheduled:
+		err = s.exportScheduled(ctx, r.folder, work.Export)
+	case lifecycle.Discard:
+		err = persist("delete an old savepoint", func(ctx context.Context) error { return s.discardScheduled(ctx, work.Folder) })
 	case lifecycle.Vet:
 		err = persist("read the last checkpoint", func(ctx context.Context) error { return s.vet(ctx, work) })
 	case lifecycle.Purge:
 		err = persist("delete the job's files", func(ctx context.Context) (err error) {
+			err = s.discardScheduled(ctx, work.Savepoints...)
 			for _, run := range work.Runs {
 				err = errors.Join(err, collector.Purge(ctx, storage.Sub(s.storage, lifecycle.Folder(c.Record.Name, run))))
 			}

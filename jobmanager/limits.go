@@ -98,6 +98,10 @@ func specOf(request *weirpb.SubmitRequest, base *weirpb.JobSpec) (*weirpb.JobSpe
 	case request.GetParallelism() == 0:
 		spec.Autoscale = base.Autoscale
 	}
+	spec.Retention, err = retentionOf(request.GetRetention(), base.Retention)
+	if err != nil {
+		return nil, err
+	}
 	switch binary := spec.Program.GetBinary(); {
 	case len(binary.GetSha256()) != sha256.Size || spec.Program.Platform == "":
 		return nil, invalid("a job needs a binary, with its checksum and its platform")

@@ -1,8 +1,8 @@
 package jobmanager
 
 import (
+	"cmp"
 	"context"
-	"fmt"
 	"path"
 	"strings"
 	"time"
@@ -30,7 +30,7 @@ func (s *Server) Savepoint(ctx context.Context, request *weirpb.SavepointRequest
 			return nil, err
 		}
 		err = l.change(ctx, func(c *lifecycle.Cluster) error {
-			return c.Savepoint(request.Name, request.Id, to, barrierOf(request), request.Patience)
+			return c.Savepoint(request.Name, request.Id, to, request.DownloadTo, barrierOf(request), request.Patience)
 		})
 		if err != nil {
 			return nil, err
@@ -59,14 +59,14 @@ func barrierOf(request *weirpb.SavepointRequest) weirpb.Barrier_Kind {
 
 // destination chooses a savepoint's folder, and checks that it can be written before the job is disturbed.
 func (s *Server) destination(ctx context.Context, request *weirpb.SavepointRequest) (*weirpb.Location, error) {
-	if err := checkRequest(request.Id, request.To); err != nil {
+	if err := cmp.Or(checkRequest(request.Id, request.To), checkRequest(request.Id, &weirpb.Location{Folder: request.DownloadTo})); err != nil {
 		return nil, err
 	}
 	parent := &weirpb.Location{Folder: path.Join(request.Name, savepointsFolder)}
 	if request.To != nil {
 		parent = s.localize(request.To)
 	}
-	base := fmt.Sprintf("%s-%s-%s", request.Name, time.Now().UTC().Format("20060102-150405"), newID()[:6])
+	base := lifecycle.SavepointName(request.Name, time.Now(), newID()[:6])
 	to := &weirpb.Location{Url: parent.Url, Folder: strings.TrimPrefix(parent.Folder+"/"+base, "/")}
 	folder, err := storage.At(to, s.storage)
 	if err == nil {

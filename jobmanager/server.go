@@ -64,7 +64,9 @@ type Server struct {
 	leader   atomic.Pointer[leader]
 	view     atomic.Pointer[view]
 	receives sync.WaitGroup
-	routes   sync.Map // from a routeKey to its *route
+	// scheduledExport is held while a scheduled savepoint is written.
+	scheduledExport sync.Mutex
+	routes          sync.Map // from a routeKey to its *route
 }
 
 // New checks a configuration. It touches neither etcd nor storage.

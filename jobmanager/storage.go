@@ -17,6 +17,7 @@ import (
 	"github.com/weirstream/weir/checkpoint/collector"
 	"github.com/weirstream/weir/checkpoint/storage"
 	"github.com/weirstream/weir/internal/retry"
+	"github.com/weirstream/weir/jobmanager/lifecycle"
 )
 
 // The layout of storage. No job's name starts with a dot.
@@ -29,7 +30,7 @@ import (
 const (
 	systemFolder     = ".weir/"
 	markerName       = "marker"
-	savepointsFolder = "savepoints"
+	savepointsFolder = lifecycle.SavepointsFolder
 )
 
 func clusterFolder(cluster string) string { return systemFolder + cluster }

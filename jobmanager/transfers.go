@@ -79,6 +79,9 @@ func (t transfers) inputs(r *weirpb.JobRecord) []string {
 	for _, spec := range []*weirpb.JobSpec{r.Spec, r.Operation.GetUpgrade().GetNext(), r.Operation.GetTrial().GetPrevious()} {
 		folders = append(folders, t.holding(spec.GetProgram().GetBinary().GetName()))
 	}
+	for _, former := range r.FormerVersions {
+		folders = append(folders, t.holding(former.Spec.Program.Binary.GetName()))
+	}
 	return folders
 }
 

@@ -2123,7 +2123,9 @@ type Deploy_Restore struct {
 	Committed bool `protobuf:"varint,3,opt,name=committed,proto3" json:"committed,omitempty"`
 	// Whether this is the FINAL checkpoint of another run. This run then only finishes its commits, and
 	// neither reads nor takes a checkpoint.
-	Ended         bool `protobuf:"varint,4,opt,name=ended,proto3" json:"ended,omitempty"`
+	Ended bool `protobuf:"varint,4,opt,name=ended,proto3" json:"ended,omitempty"`
+	// Whether the run has later checkpoints than this one, which a rollback goes behind.
+	RolledBack    bool `protobuf:"varint,130,opt,name=rolled_back,json=rolledBack,proto3" json:"rolled_back,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2182,6 +2184,13 @@ func (x *Deploy_Restore) GetCommitted() bool {
 func (x *Deploy_Restore) GetEnded() bool {
 	if x != nil {
 		return x.Ended
+	}
+	return false
+}
+
+func (x *Deploy_Restore) GetRolledBack() bool {
+	if x != nil {
+		return x.RolledBack
 	}
 	return false
 }
@@ -2612,7 +2621,7 @@ const file_weir_v1_worker_proto_rawDesc = "" +
 	"\x05error\x18\x02 \x01(\tR\x05error\"4\n" +
 	"\bLocation\x12\x10\n" +
 	"\x03url\x18\x01 \x01(\tR\x03url\x12\x16\n" +
-	"\x06folder\x18\x02 \x01(\tR\x06folder\"\xb3\x05\n" +
+	"\x06folder\x18\x02 \x01(\tR\x06folder\"\xd5\x05\n" +
 	"\x06Deploy\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12\x18\n" +
@@ -2632,12 +2641,14 @@ const file_weir_v1_worker_proto_rawDesc = "" +
 	"\x03now\x18\r \x01(\v2\x1a.google.protobuf.TimestampR\x03now\x12\x1d\n" +
 	"\n" +
 	"drop_field\x18\x14 \x03(\tR\tdropField\x12,\n" +
-	"\bsuspects\x18Z \x03(\v2\x10.weir.v1.SuspectR\bsuspects\x1a\x97\x01\n" +
+	"\bsuspects\x18Z \x03(\v2\x10.weir.v1.SuspectR\bsuspects\x1a\xb9\x01\n" +
 	"\aRestore\x12-\n" +
 	"\blocation\x18\x01 \x01(\v2\x11.weir.v1.LocationR\blocation\x12)\n" +
 	"\bmanifest\x18\x02 \x01(\v2\r.weir.v1.FileR\bmanifest\x12\x1c\n" +
 	"\tcommitted\x18\x03 \x01(\bR\tcommitted\x12\x14\n" +
-	"\x05ended\x18\x04 \x01(\bR\x05ended\"I\n" +
+	"\x05ended\x18\x04 \x01(\bR\x05ended\x12 \n" +
+	"\vrolled_back\x18\x82\x01 \x01(\bR\n" +
+	"rolledBack\"I\n" +
 	"\x06Follow\x12+\n" +
 	"\bexpected\x18\x01 \x01(\v2\x0f.weir.v1.DeployR\bexpected\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\"\xc1\x01\n" +

@@ -16,8 +16,8 @@ import (
 // job's record. needed holds the files of the checkpoints that the record retains or pins. floor is the id of
 // the newest of those checkpoints, or of the latest attempt's first checkpoint if that is higher.
 //
-// No other checkpoint below floor can still complete. A later checkpoint refers only to files of the one before
-// it, and to files that are named for floor or a later id. So the answer stays right however late it is acted
+// No other checkpoint below floor can still complete. A later checkpoint refers only to files of one that the
+// record keeps, and to files that are named for floor or a later id. So the answer stays right however late it is acted
 // on, even by a leader that has been deposed since.
 //
 // A checkpoint has only one recorded manifest. Any other in its folder is a deposed leader's, and is garbage too.
@@ -33,8 +33,8 @@ func Garbage(names []string, floor uint64, needed map[string]bool) []string {
 	return garbage
 }
 
-// rememberedManifests is more than a run retains, pins and lends out at a time.
-const rememberedManifests = 8
+// spareManifests is how many manifests a collector remembers beyond those that its last pass kept.
+const spareManifests = 8
 
 // A Collector deletes the [Garbage] of one run, and notices what storage has lost. It is safe for concurrent use.
 type Collector struct {
@@ -43,6 +43,8 @@ type Collector struct {
 	mu sync.Mutex
 	// known caches the list of files of the manifests that were used most recently, oldest first.
 	known []manifestNeeds
+	// kept is how many manifests the last pass kept.
+	kept int
 }
 
 type manifestNeeds struct {
@@ -58,7 +60,7 @@ func (c *Collector) Learn(manifest *weirpb.File, files []*weirpb.File) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.known = slices.DeleteFunc(c.known, func(n manifestNeeds) bool { return n.manifest == manifest.Name })
-	c.known = slices.Delete(c.known, 0, max(0, len(c.known)+1-rememberedManifests))
+	c.known = slices.Delete(c.known, 0, max(0, len(c.known)+1-c.kept-spareManifests))
 	c.known = append(c.known, manifestNeeds{manifest.Name, files})
 }
 
@@ -68,6 +70,9 @@ func (c *Collector) Learn(manifest *weirpb.File, files []*weirpb.File) {
 // It returns a [LostError] if storage lacks a file that the newest manifest in keep needs, or any file in
 // others.
 func (c *Collector) Collect(ctx context.Context, floor uint64, keep []*weirpb.File, others ...*weirpb.File) error {
+	c.mu.Lock()
+	c.kept = len(keep)
+	c.mu.Unlock()
 	needed := make(map[string]bool)
 	var newestID uint64
 	var newestFiles []*weirpb.File

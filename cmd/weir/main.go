@@ -80,6 +80,7 @@ func rootCommand(g *globals) *cobra.Command {
 		waitCommand(g),
 		logsCommand(g),
 		checkpointsCommand(g),
+		savepointsCommand(g),
 		stateCommand(g),
 		profileCommand(g),
 		uiCommand(g),
@@ -91,6 +92,7 @@ func rootCommand(g *globals) *cobra.Command {
 		resumeCommand(g),
 		rescaleCommand(g),
 		upgradeCommand(g),
+		rollbackCommand(g),
 		deleteCommand(g),
 	)
 	section("Run a cluster",

@@ -81,6 +81,8 @@ func printStatus(job *weirpb.JobStatus) {
 		t.row("Waits for", wait.What+describeLimit(wait))
 	}
 	t.rowIf("Savepoint", job.Savepoint)
+	t.rowIf("Schedule", describeSchedule(job.Retention))
+	t.rowIf("Rollback", describeRollbackPoint(job))
 	for _, trouble := range job.Troubles {
 		t.row("Retrying", trouble)
 	}
@@ -167,6 +169,7 @@ func checkpointsCommand(g *globals) *cobra.Command {
 				short(done.Duration.AsDuration()), size(done.StateBytes), size(done.UploadedBytes), client.CheckpointURL(job, done))
 		}
 		t.flush()
+		noteRollbackPoints(job)
 		if next := job.InFlight; next != nil {
 			notef("checkpoint %d was triggered %s, and waits for %d subtasks", next.Barrier.GetCheckpoint(), ago(job.Now, next.Triggered), len(next.Missing))
 		}

@@ -111,7 +111,7 @@ func (j *job) collect() {
 	r := j.record
 	last := idOf(newest(r))
 	// Both numbers only grow, so their sum changes whenever either does.
-	about := subject{checkpoint: last + r.FirstCheckpoint}
+	about := subject{checkpoint: last + r.FirstCheckpoint, spared: len(spared(r))}
 	pinned := r.Operation.GetSavepoint().GetPinned()
 	if pinned != nil {
 		about.operation = r.Operation.Id
@@ -123,7 +123,7 @@ func (j *job) collect() {
 	if pass != nil && (!pass.done || pass.subject == about) {
 		return
 	}
-	work := Collect{Floor: max(last, r.FirstCheckpoint), Keep: slices.Clone(j.borrowed)}
+	work := Collect{Floor: max(last, r.FirstCheckpoint), Keep: slices.Concat(j.borrowed, spared(r))}
 	for _, retained := range r.Retained {
 		work.Keep = append(work.Keep, retained.Manifest)
 	}
@@ -195,7 +195,8 @@ func (j *job) remember(s *weirpb.CheckpointStatus) {
 func (j *job) noteCommits() {
 	coordinator := j.attempt.coordinator
 	last := idOf(newest(j.record))
-	if !j.attempt.wasDeployed() || j.committed == last {
+	// A rollback on trial does not restore the last checkpoint, and so says nothing of its commits.
+	if !j.attempt.wasDeployed() || j.committed == last || backTo(j.record) != nil {
 		return
 	}
 	for _, s := range j.history {

@@ -15,6 +15,8 @@ const (
 	exporting
 	vetting
 	purging
+	scheduling
+	discarding
 	choreKinds
 )
 
@@ -23,6 +25,8 @@ const (
 type subject struct {
 	checkpoint uint64
 	operation  string
+	// spared counts the checkpoints that a pass of the collector keeps for a rollback or a scheduled savepoint.
+	spared int
 }
 
 // A chore is the cluster's side of a [Chore]: work on storage that the driver is doing, or has done.

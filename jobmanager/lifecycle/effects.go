@@ -92,13 +92,21 @@ type Vet struct {
 	Next *weirpb.JobSpec
 }
 
-// Purge deletes the folders of these runs of the job.
-type Purge struct{ Runs []string }
+// Purge deletes the folders of these runs of the job, and these of its scheduled savepoints.
+type Purge struct{ Runs, Savepoints []string }
 
-func (Audit) kind() choreKind   { return auditing }
-func (Store) kind() choreKind   { return storing }
-func (Mark) kind() choreKind    { return marking }
-func (Collect) kind() choreKind { return collecting }
-func (Export) kind() choreKind  { return exporting }
-func (Vet) kind() choreKind     { return vetting }
-func (Purge) kind() choreKind   { return purging }
+// ExportScheduled is [Export] for a scheduled savepoint, which may be written at the same time as a user's.
+type ExportScheduled struct{ Export }
+
+// Discard deletes a scheduled savepoint, given its folder in the cluster's storage.
+type Discard struct{ Folder string }
+
+func (ExportScheduled) kind() choreKind { return scheduling }
+func (Discard) kind() choreKind         { return discarding }
+func (Audit) kind() choreKind           { return auditing }
+func (Store) kind() choreKind           { return storing }
+func (Mark) kind() choreKind            { return marking }
+func (Collect) kind() choreKind         { return collecting }
+func (Export) kind() choreKind          { return exporting }
+func (Vet) kind() choreKind             { return vetting }
+func (Purge) kind() choreKind           { return purging }

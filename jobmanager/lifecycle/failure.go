@@ -115,7 +115,11 @@ func addFailure(r *weirpb.JobRecord, incident *weirpb.Incident, now time.Time) {
 	if trial := r.Operation.GetTrial(); trial != nil {
 		r.Spec = trial.Previous
 		restart.ChangeVersion(r)
-		conclude(r, &weirpb.Outcome{Error: "the new version failed, so the old one is back: " + cause.Message})
+		verdict := "the new version failed, so the old one is back: "
+		if trial.BackTo != nil {
+			verdict = "the rollback failed, so the job is as it was: "
+		}
+		conclude(r, &weirpb.Outcome{Error: verdict + cause.Message})
 		if was := trial.PreviousState; was != weirpb.JobState_RUNNING && was != weirpb.JobState_PENDING {
 			end(r, was, now, "")
 		}

@@ -111,7 +111,7 @@ func (j *job) advance() {
 	if j.record == nil {
 		return
 	}
-	for _, step := range [...]func(*job) bool{(*job).purge, (*job).supervise, (*job).audit, (*job).saveCheckpoint, (*job).adoptAttempt, (*job).limitWait, (*job).operate, (*job).autoscale, (*job).run} {
+	for _, step := range [...]func(*job) bool{(*job).purge, (*job).supervise, (*job).audit, (*job).saveCheckpoint, (*job).adoptAttempt, (*job).expireFormerVersions, (*job).schedule, (*job).limitWait, (*job).operate, (*job).autoscale, (*job).run} {
 		if j.writing || !step(j) {
 			break
 		}
@@ -126,7 +126,7 @@ func (j *job) purge() bool {
 		return true
 	}
 	j.abandonAllBut(purging)
-	if j.await(subject{}, Purge{Runs: append(slices.Clone(r.FormerRuns), r.Run)}).done {
+	if j.await(subject{}, Purge{Runs: append(slices.Clone(r.FormerRuns), r.Run), Savepoints: j.discardable()}).done {
 		j.put(r.Replaced)
 	}
 	return false

@@ -35,12 +35,7 @@ func (j *job) purgeObsolete() {
 	if len(j.record.ObsoleteRuns) == 0 {
 		return
 	}
-	runs := slices.DeleteFunc(slices.Clone(j.record.ObsoleteRuns), func(run string) bool {
-		return slices.ContainsFunc(j.cluster.jobs, func(other *job) bool {
-			r := other.latest()
-			return resumable(r) && j.cluster.startsFrom(r, j.name, run)
-		})
-	})
+	runs := slices.DeleteFunc(slices.Clone(j.record.ObsoleteRuns), func(run string) bool { return j.cluster.isOrigin(j.name, run) })
 	if len(runs) == 0 || !j.await(subject{operation: strings.Join(runs, " ")}, Purge{Runs: runs}).done {
 		return
 	}
@@ -51,6 +46,14 @@ func (j *job) purgeObsolete() {
 		// frozen, and may still write to its folder.
 		latest := r.FormerRuns[len(r.FormerRuns)-1]
 		r.FormerRuns = slices.DeleteFunc(r.FormerRuns, func(run string) bool { return run != latest && purged(run) })
+	})
+}
+
+// isOrigin reports whether any job may still start from a folder within that of the named job.
+func (c *Cluster) isOrigin(name, folder string) bool {
+	return slices.ContainsFunc(c.jobs, func(other *job) bool {
+		r := other.latest()
+		return resumable(r) && c.startsFrom(r, name, folder)
 	})
 }
 

@@ -66,6 +66,7 @@ func (j *job) export(s *weirpb.Operation_Savepoint) {
 			return
 		}
 		conclude(r, &weirpb.Outcome{Savepoint: s.To, Manifest: export.file})
+		noteSent(r, s)
 		if s.Barrier != weirpb.Barrier_ALIGNED {
 			end(r, weirpb.JobState_STOPPED, j.cluster.now(), "")
 		}
@@ -107,7 +108,7 @@ func (j *job) upgrade() bool {
 	next := r.Operation.GetUpgrade().Next
 	// The switch will record what is known of the commits.
 	if from := j.lastCheckpoint(); from != nil {
-		vet := j.await(subject{idOf(newest(r)), r.Operation.Id}, Vet{From: from, Next: next})
+		vet := j.await(subject{checkpoint: idOf(newest(r)), operation: r.Operation.Id}, Vet{From: from, Next: next})
 		if vet.err != nil {
 			j.update(func(r *weirpb.JobRecord) { conclude(r, &weirpb.Outcome{Error: clip(vet.err.Error())}) })
 		}
@@ -116,15 +117,18 @@ func (j *job) upgrade() bool {
 		}
 	}
 	j.notBefore = j.cluster.now()
-	j.update(func(r *weirpb.JobRecord) {
-		r.Operation.Step = &weirpb.Operation_Trial_{Trial: &weirpb.Operation_Trial{Previous: r.Spec, PreviousState: r.State}}
-		r.Spec, r.Setbacks = next, 0
-		restart.ChangeVersion(r)
-		if !Active(r) {
-			revive(r)
-		}
-	})
+	j.update(func(r *weirpb.JobRecord) { beginTrial(r, next, nil) })
 	return false
+}
+
+// beginTrial switches the job to its next version. That starts from the checkpoint back, or from the last one if back is nil.
+func beginTrial(r *weirpb.JobRecord, next *weirpb.JobSpec, back *weirpb.Completed) {
+	r.Operation.Step = &weirpb.Operation_Trial_{Trial: &weirpb.Operation_Trial{Previous: r.Spec, PreviousState: r.State, BackTo: back}}
+	r.Spec, r.Setbacks = next, 0
+	restart.ChangeVersion(r)
+	if !Active(r) {
+		revive(r)
+	}
 }
 
 // A replacement is a reason to replace an attempt that has not failed. The job's status shows its value.

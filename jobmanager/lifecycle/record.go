@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -9,11 +10,10 @@ import (
 	"github.com/weirstream/weir/internal/restart"
 )
 
-// A record keeps this many of its latest checkpoints, failures and outcomes of operations.
+// A record keeps this many of its latest failures and outcomes of operations.
 const (
-	keptCheckpoints = 3
-	keptFailures    = 10
-	keptOutcomes    = 8
+	keptFailures = 10
+	keptOutcomes = 8
 )
 
 // Folder returns where in storage a run of a job keeps its checkpoints.
@@ -36,8 +36,8 @@ func OutcomeOf(r *weirpb.JobRecord, id string) *weirpb.Outcome {
 
 // RestorePoint returns the snapshot that a job's next attempt starts from, if any.
 func (c *Cluster) RestorePoint(r *weirpb.JobRecord) *weirpb.Deploy_Restore {
-	if last := newest(r); last != nil {
-		return &weirpb.Deploy_Restore{Location: c.location(r), Manifest: last.Manifest, Committed: r.Committed >= idOf(last)}
+	if from := cmp.Or(backTo(r), newest(r)); from != nil {
+		return &weirpb.Deploy_Restore{Location: c.location(r), Manifest: from.Manifest, Committed: r.Committed >= idOf(from), RolledBack: backTo(r) != nil}
 	}
 	return r.Origin
 }
@@ -81,7 +81,8 @@ func addAttempt(r *weirpb.JobRecord, placement []string) {
 // same write ends a trial, and pins the checkpoint for a waiting savepoint, so a crash cannot come between
 // them.
 func addCheckpoint(r *weirpb.JobRecord, c *weirpb.Completed) {
-	r.Retained = appendLatest(r.Retained, c, keptCheckpoints)
+	passTrial(r, c)
+	r.Retained = appendLatest(r.Retained, c, int(RetentionOf(r.Spec).Checkpoints))
 	r.CheckpointsCompleted++
 	r.Setbacks = 0
 	condemnReplaced(r)
@@ -103,6 +104,7 @@ func serves(kind, wanted weirpb.Barrier_Kind) bool {
 func forgetReplaced(r *weirpb.JobRecord) {
 	if old := r.Replaced; old != nil {
 		r.FormerRuns, r.Replaced = append(append(r.FormerRuns, old.FormerRuns...), old.Run), nil
+		inheritSavepoints(r, old)
 	}
 }
 
@@ -116,6 +118,7 @@ func conclude(r *weirpb.JobRecord, outcome *weirpb.Outcome) {
 func end(r *weirpb.JobRecord, state weirpb.JobState, now time.Time, reason string) {
 	if trial := r.Operation.GetTrial(); trial != nil {
 		r.Spec = trial.Previous
+		restart.ChangeVersion(r)
 	}
 	if r.Operation != nil {
 		conclude(r, &weirpb.Outcome{Error: reason})

@@ -129,6 +129,7 @@ func (c *Cluster) Delete(name string) error {
 	doomed := proto.CloneOf(j.record)
 	doomed.Deleting = true
 	forgetReplaced(doomed)
+	doomUnfinished(doomed)
 	for _, other := range c.jobs {
 		needs := func(run string) bool { return c.startsFrom(other.record, name, run) }
 		if other != j && other.record.GetState() != weirpb.JobState_FINISHED && (needs(doomed.Run) || slices.ContainsFunc(doomed.FormerRuns, needs)) {
@@ -231,8 +232,8 @@ func Knows(r *weirpb.JobRecord, id string) bool {
 	return r.GetOperation().GetId() == id || OutcomeOf(r, id) != nil
 }
 
-// Savepoint starts a savepoint, at which the job stops if the barrier is STOP or FINAL.
-func (c *Cluster) Savepoint(name, id string, to *weirpb.Location, barrier weirpb.Barrier_Kind, patience *durationpb.Duration) error {
+// Savepoint starts a savepoint, at which the job stops if the barrier is STOP or FINAL. downloadTo is as in the request.
+func (c *Cluster) Savepoint(name, id string, to *weirpb.Location, downloadTo string, barrier weirpb.Barrier_Kind, patience *durationpb.Duration) error {
 	if Knows(c.Record(name), id) {
 		return nil
 	}
@@ -240,7 +241,7 @@ func (c *Cluster) Savepoint(name, id string, to *weirpb.Location, barrier weirpb
 	if err != nil {
 		return err
 	}
-	s, last := &weirpb.Operation_Savepoint{To: to, Barrier: barrier}, newest(j.record)
+	s, last := &weirpb.Operation_Savepoint{To: to, DownloadTo: downloadTo, Barrier: barrier}, newest(j.record)
 	switch state := j.record.State; {
 	case state == weirpb.JobState_PENDING && j.attempt == nil:
 		return j.wrongState("it has not started; `weir cancel` ends it")

@@ -67,6 +67,7 @@ func (c *Cluster) Status(name string) (*weirpb.JobStatus, error) {
 	}
 	j, _ := c.find(name)
 	s.Plan, s.Retained = j.record.Spec.Plan, j.record.Retained
+	s.Retention, s.RollbackPoints = RetentionOf(j.record.Spec), pointsOf(j.record.FormerVersions)
 	s.Mirrors = j.mirrorStatus()
 	for _, h := range j.history {
 		s.History = append(s.History, &weirpb.CheckpointStatus{
@@ -132,6 +133,8 @@ func (j *job) operation() string {
 		return "upgrade"
 	case op.GetTrial().GetRescale():
 		return "rescale on trial"
+	case op.GetTrial().GetBackTo() != nil:
+		return "rollback on trial"
 	case op.GetTrial() != nil:
 		return "upgrade on trial"
 	}
@@ -145,6 +148,7 @@ func (j *job) troubles() (troubles []*weirpb.Trouble) {
 	if pass := j.chores[collecting]; pass != nil && pass.err != nil {
 		troubles = append(troubles, &weirpb.Trouble{Kind: weirpb.Trouble_STORAGE, Action: "delete old checkpoints", Error: clip(pass.err.Error())})
 	}
+	troubles = append(troubles, j.scheduleTroubles()...)
 	if j.attempt != nil {
 		for _, w := range j.attempt.workers {
 			troubles = append(troubles, w.troubles...)

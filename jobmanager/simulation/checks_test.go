@@ -13,6 +13,7 @@ import (
 
 // A job is what really happened to one run. The checkers compare the control plane with it.
 type job struct {
+	past
 	w         *world
 	name, run string
 	length    int // of each partition
@@ -69,6 +70,8 @@ func (j *job) commit(c commit) {
 	switch {
 	case !j.recorded[c.checkpoint] || !j.marked[c.checkpoint]:
 		violated("checkpoint %d is committed before it is recorded and marked", c.checkpoint)
+	case j.abandoned[c.checkpoint]:
+		return
 	case j.w.storage[j.run][c.staged] == nil:
 		violated("%s is deleted before it is committed", c.staged)
 	case j.output[c.partition] != c.from:
@@ -101,6 +104,7 @@ func (w *world) apply(write lifecycle.Write) {
 
 func (j *job) checkChange(before, after *weirpb.JobRecord) {
 	j.checkAutoscaling(before, after)
+	j.checkGoingBack(before, after)
 	if after.Attempt < before.Attempt || after.CheckpointsCompleted < before.CheckpointsCompleted {
 		violated("the record goes back in time")
 	}
@@ -143,6 +147,8 @@ func (j *job) checkOutcome(op *weirpb.Operation, r *weirpb.JobRecord) {
 		violated("operation %s ends with no outcome", op.Id)
 	case strings.Contains(outcome.Error, "missing"):
 		violated("operation %s fails: %s", op.Id, outcome.Error)
+	case op.GetTrial().GetBackTo() != nil && outcome.Error != "":
+		j.w.tally["rollback failed"]++
 	case op.GetTrial() != nil && outcome.Error != "":
 		j.w.tally["upgrade rolled back"]++
 	case op.GetTrial() != nil:
@@ -173,7 +179,7 @@ func kept(r *weirpb.JobRecord) (manifests []*weirpb.File) {
 	if pinned := r.Operation.GetSavepoint().GetPinned(); pinned != nil {
 		manifests = append(manifests, pinned.Manifest)
 	}
-	return manifests
+	return append(manifests, keptForLater(r)...)
 }
 
 func (w *world) checkRestorable(r *weirpb.JobRecord) {

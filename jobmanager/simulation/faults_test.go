@@ -70,6 +70,7 @@ var disturbances = []disturbance{
 	{"ask to upgrade", always(func(w *world, job string) {
 		w.upgrade(job, pick(w, []string{"sound", "sound", "buggy", "incompatible", "blocks-in-" + string(pick(w, blockages))}))
 	})},
+	{"ask to roll back", always((*world).rollBackSomewhere)},
 	{"ask to resubmit", always((*world).resubmit)},
 	{"ask to cancel", always((*world).cancel)},
 	{"ask to resume", always(func(w *world, job string) { w.resume(job) })},

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/jobmanager/lifecycle"
@@ -91,6 +92,10 @@ func describeWork(work lifecycle.Work) string {
 		return fmt.Sprint("collect below ", t.Floor, " except ", keep)
 	case lifecycle.Export:
 		return "export " + t.Manifest.Name
+	case lifecycle.ExportScheduled:
+		return "export " + t.Manifest.Name + " to " + path.Base(t.To.Folder)
+	case lifecycle.Discard:
+		return "discard " + path.Base(t.Folder)
 	case lifecycle.Vet:
 		return fmt.Sprint("vet ", t.From.Manifest.Name, ", committed: ", t.From.Committed)
 	case lifecycle.Purge:
@@ -130,6 +135,11 @@ func describeChange(before, after *weirpb.JobRecord) string {
 	}
 	note(after.State != before.State, after.State)
 	note(!slices.Equal(after.ObsoleteRuns, before.ObsoleteRuns), "obsolete runs", after.ObsoleteRuns)
+	note(len(after.FormerVersions) < len(before.FormerVersions), "former versions left:", len(after.FormerVersions))
+	if s := after.Schedule; !proto.Equal(s, before.Schedule) {
+		note(true, fmt.Sprintf("scheduled savepoints: %d kept, %d doomed", len(s.GetKept()), len(s.GetDoomed())))
+		note(s.GetPinned() != nil, "one under way")
+	}
 	note(after.Deleting, "deleting")
 	return strings.Join(changes, ", ")
 }

@@ -27,7 +27,7 @@ func (w *world) newID(prefix string) string {
 func (w *world) newSpec(parallelism int, interval time.Duration, traits ...string) *weirpb.JobSpec {
 	return &weirpb.JobSpec{
 		Program: &weirpb.Program{Platform: platform, Args: append([]string{w.newID("")}, traits...)},
-		Plan:    plan, Backend: w.backend, Parallelism: uint32(parallelism), CheckpointInterval: durationpb.New(interval),
+		Plan:    plan, Backend: w.backend, Parallelism: uint32(parallelism), CheckpointInterval: durationpb.New(interval), Retention: w.retention(),
 	}
 }
 
@@ -49,7 +49,7 @@ func (w *world) submit(name string, length int, spec *weirpb.JobSpec) {
 func (w *world) savepoint(name, to string, barrier weirpb.Barrier_Kind) {
 	id := w.newID("savepoint-")
 	w.ask("savepoint", func(c *lifecycle.Cluster) error {
-		err := c.Savepoint(name, id, &weirpb.Location{Folder: to}, barrier, w.patience())
+		err := c.Savepoint(name, id, &weirpb.Location{Folder: to}, "", barrier, w.patience())
 		if err == nil && barrier == weirpb.Barrier_FINAL {
 			w.jobs[c.Record(name).Run].drained = true
 		}

@@ -38,6 +38,7 @@ func TestSeeds(t *testing.T) {
 		"TaskManager released", "savepoint written", "stop done", "upgrade passed", "upgrade rolled back", "rescale", "cancel", "resume",
 		"upgrade overdue", "rescale overdue", "worker met a bad disk", "worker met a cut",
 		"autoscaling step", "only progress written", "lost file stored again", "obsolete run purged",
+		"rollback passed", "rollback failed", "scheduled savepoint written", "scheduled savepoint failed", "scheduled savepoint deleted",
 		"restart on a mirror", "mirror given up",
 	}
 	for _, d := range disturbances {
@@ -152,6 +153,7 @@ func (w *world) finish(names []string) {
 		return done
 	})
 	// What stragglers write after a job's last collection goes when a leader next takes over.
+	w.passDay()
 	w.run(12 * time.Second)
 	if l := w.current(); l != nil {
 		l.die()
@@ -163,6 +165,7 @@ func (w *world) finish(names []string) {
 		if !j.drained && slices.Min(j.output[:]) != j.length {
 			violated("%s ends with the output %v, not %d of each", name, j.output, j.length)
 		}
+		w.checkNothingKeptTooLong(r)
 		w.checkNoGarbage(r)
 		w.remove(name)
 	}

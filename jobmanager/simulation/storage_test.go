@@ -116,6 +116,13 @@ func (l *leader) work(c lifecycle.Chore) {
 		})
 	case lifecycle.Export:
 		step("exports", func() (*weirpb.File, error) { return w.export(c.Record, work) })
+	case lifecycle.ExportScheduled:
+		step("exports", func() (*weirpb.File, error) { return nil, w.exportScheduled(c.Record, work.Export) })
+	case lifecycle.Discard:
+		step("deletes", func() (*weirpb.File, error) {
+			w.discard(c.Record.Name, work.Folder)
+			return nil, nil
+		})
 	case lifecycle.Vet:
 		step("vets", func() (*weirpb.File, error) {
 			if versionOf(work.Next.Program).incompatible {
@@ -126,6 +133,7 @@ func (l *leader) work(c lifecycle.Chore) {
 	case lifecycle.Purge:
 		w.checkPurge(c.Record)
 		step("deletes", func() (*weirpb.File, error) {
+			w.discard(c.Record.Name, work.Savepoints...)
 			for _, run := range work.Runs {
 				w.delete(run, w.names(run))
 			}

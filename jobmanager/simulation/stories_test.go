@@ -105,6 +105,12 @@ func (w *world) perform(command string, args []string) {
 		w.logf("%s", must(w.current().cluster.Status(args[0])).AutoscaleReason)
 	case "upgrade":
 		w.upgrade(args[0], args[1:]...)
+	case "rollback": // NAME CHECKPOINT
+		w.rollBack(args[0], uint64(number(1)))
+	case "submit-scheduled": // NAME INTERVAL EVERY
+		w.submitScheduled(args[0], must(time.ParseDuration(args[1])), must(time.ParseDuration(args[2])))
+	case "next-day":
+		w.passDay()
 	case "cancel":
 		w.cancel(args[0])
 	case "resume":

@@ -18,8 +18,10 @@ type world struct {
 	rng     *rand.Rand
 	unruly  bool
 	elapsed time.Duration
-	events  events
-	planned uint64
+	// clockAhead is how far the clock has been set forward.
+	clockAhead time.Duration
+	events     events
+	planned    uint64
 	// gates holds back the steps of a kind, such as "commits", while it has that key.
 	gates map[string][]func()
 	log   func(line string)
@@ -29,6 +31,8 @@ type world struct {
 	fence   lifecycle.Fence
 	records map[string]*weirpb.JobRecord
 	storage map[string]map[string]*object // by run, then name
+	// scheduled holds the folders of scheduled savepoints, and whether each is complete.
+	scheduled map[string]bool
 
 	// backend is that of new versions, and subtaskBytes the size that each subtask gives for its state.
 	backend      weirpb.Backend
@@ -43,7 +47,7 @@ type world struct {
 
 func newWorld(rng *rand.Rand, log func(string), tally map[string]int) *world {
 	return &world{
-		rng: rng, log: log, tally: tally, gates: make(map[string][]func()),
+		rng: rng, log: log, tally: tally, gates: make(map[string][]func()), scheduled: make(map[string]bool),
 		records: make(map[string]*weirpb.JobRecord), storage: make(map[string]map[string]*object), jobs: make(map[string]*job),
 	}
 }
@@ -53,7 +57,7 @@ type violation string
 
 func violated(format string, args ...any) { panic(violation(fmt.Sprintf(format, args...))) }
 
-func (w *world) now() time.Time { return epoch.Add(w.elapsed) }
+func (w *world) now() time.Time { return epoch.Add(w.elapsed + w.clockAhead) }
 
 func (w *world) logf(format string, args ...any) {
 	if w.log != nil {

@@ -66,6 +66,8 @@ type Restore struct {
 	Copies   *copies.Cache
 	// SameRun says that the snapshot is a checkpoint of this run, whose files later checkpoints may share.
 	SameRun bool
+	// RolledBack says that the run has later checkpoints than this one, which a rollback goes behind.
+	RolledBack bool
 	// Committed says that the snapshot's commits are known to be finished.
 	Committed bool
 	// Dropped names the states to leave out, as "operator/state".

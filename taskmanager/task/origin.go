@@ -18,6 +18,7 @@ type Origin struct {
 	// HasOperator says that the snapshot knows an operator with this id.
 	HasOperator bool
 	// OutputFolder is what the operator gave to [Checkpoint.SetOutputFolder], if this run took the snapshot.
+	// It is empty after a rollback, since a later version may have moved on and swept that folder clean.
 	OutputFolder string
 	// Furthest is the operator that had come furthest in event time, of those that this task's timestamps reach and that act on their watermark.
 	Furthest Reached
@@ -37,7 +38,7 @@ func (r Restore) originOf(id, run string, watermarks restoredWatermarks) Origin 
 	stored, subtasks := r.Snapshot.Operator(id)
 	origin.Attempt, origin.HasOperator = r.Snapshot.Manifest.Attempt, stored != nil
 	origin.Periodic, origin.Final = r.kind() == weirpb.Barrier_PERIODIC, r.kind() == weirpb.Barrier_FINAL
-	if len(subtasks) > 0 && r.Snapshot.Manifest.Run == run {
+	if len(subtasks) > 0 && r.Snapshot.Manifest.Run == run && !r.RolledBack {
 		origin.OutputFolder = subtasks[0].GetOutputFolder()
 	}
 	return origin

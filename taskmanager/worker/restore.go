@@ -71,7 +71,7 @@ func (a *Attempt) loadRestore(ctx context.Context) error {
 
 // restoreSettings returns what the Deploy says of a restore, beside the snapshot.
 func (a *Attempt) restoreSettings() task.Restore {
-	restore := task.Restore{Committed: a.Deploy.Restore.GetCommitted(), Dropped: a.Deploy.DropState}
+	restore := task.Restore{Committed: a.Deploy.Restore.GetCommitted(), RolledBack: a.Deploy.Restore.GetRolledBack(), Dropped: a.Deploy.DropState}
 	if to := a.Deploy.RewindTime; to != nil {
 		restore.RewindTo = new(to.AsTime().UnixMicro())
 	}
