@@ -39,7 +39,8 @@ func deploy(t *testing.T, arg string, config Config) deployment {
 	})
 	s.command(7, &weirpb.Command{Command: &weirpb.Command_Deploy{Deploy: &weirpb.Deploy{Job: "job", Run: "run", Attempt: 2}}})
 	s.complete(7, 3)
-	for s.next().GetEvent().GetCommitted() != 3 {
+	for committed := uint64(0); committed != 3; {
+		committed = s.next().GetEvent().GetCommitted()
 	}
 	return deployment{f, s, pid, found.Init.ScratchDir}
 }

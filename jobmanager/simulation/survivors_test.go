@@ -3,6 +3,7 @@ package simulation
 import (
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -14,7 +15,8 @@ import (
 func TestAChangeOfLeaderStartsNoAttempt(t *testing.T) {
 	tally := make(map[string]int)
 	for seed := uint64(1); seed <= 100; seed++ {
-		w := newWorld(rand.New(rand.NewPCG(seed, 1)), nil, tally)
+		var story []string
+		w := newWorld(rand.New(rand.NewPCG(seed, 1)), func(line string) { story = append(story, line) }, tally)
 		w.elect()
 		w.keepStaffed()
 		w.submit("job", 300, w.newSpec(3, 50*time.Millisecond+w.upTo(time.Second)))
@@ -36,7 +38,7 @@ func TestAChangeOfLeaderStartsNoAttempt(t *testing.T) {
 		}
 		w.await("the job does not finish", func() bool { return w.records["job"].State == weirpb.JobState_FINISHED })
 		if r := w.records["job"]; r.Attempt != 1 || r.FailuresTotal != 0 || slices.Min(w.jobs[r.Run].output[:]) != 300 {
-			t.Fatalf("seed %d ends in attempt %d with the output %v, after %v", seed, r.Attempt, w.jobs[r.Run].output, r.Failures)
+			t.Fatalf("seed %d ends in attempt %d with the output %v, after:\n%s", seed, r.Attempt, w.jobs[r.Run].output, strings.Join(story, "\n"))
 		}
 	}
 	if tally["worker adopted with a checkpoint in flight"] == 0 {
