@@ -14,6 +14,9 @@ type Store interface {
 	// Seek visits the entries of one state and key, starting at the encoded
 	// [entries.Address] from, until visit returns false.
 	Seek(from []byte, visit func(*entries.Entry) bool) error
+	// SeekBack visits the entries whose keys start with owner, which is the prefix of one state and key, in falling
+	// order until visit returns false. Unless last is nil, it leaves out the entries whose Sub is above last.
+	SeekBack(owner, last []byte, visit func(*entries.Entry) bool) error
 	// Timers visits the timers of from.State in order of time, group and key,
 	// starting at those given, until visit returns false.
 	Timers(at int64, from entries.Address, visit func(at int64, key entries.Address) bool) error
@@ -95,11 +98,24 @@ func (t *Table) check(err error) {
 // seek visits the stored entries of the current key, from the given Sub on.
 func (d *declaration) seek(from []byte, visit func(sub []byte, e *entries.Entry) bool) {
 	t := d.t
-	var short [16]byte
-	t.address = entries.AppendGroupAndKey(append(t.address[:0], d.prefix...), t.rows.group(t.row), t.rows.appendKey(short[:0], t.row))
-	prefix := len(t.address)
+	prefix := len(d.owner(t.row))
 	t.address = append(t.address, from...)
 	d.check(t.store.Seek(t.address, func(e *entries.Entry) bool { return visit(e.Key[prefix:], e) }))
+}
+
+// seekBack visits the stored entries of the current key in falling order, from the Sub last or, if that is nil,
+// from the end.
+func (d *declaration) seekBack(last []byte, visit func(sub []byte, e *entries.Entry) bool) {
+	owner := d.owner(d.t.row)
+	d.check(d.t.store.SeekBack(owner, last, func(e *entries.Entry) bool { return visit(e.Key[len(owner):], e) }))
+}
+
+// owner returns what the keys of a row's entries start with. It is valid until the next call.
+func (d *declaration) owner(row uint32) []byte {
+	t := d.t
+	var short [16]byte
+	t.address = entries.AppendGroupAndKey(append(t.address[:0], d.prefix...), t.rows.group(row), t.rows.appendKey(short[:0], row))
+	return t.address
 }
 
 // A read of a list or map takes at most this much from the store at a time.

@@ -100,7 +100,7 @@ func (m *Map[MK, T]) All() iter.Seq2[MK, T] {
 		if m.plain {
 			m.eachSmall(0, yield)
 		} else {
-			m.each(mapKey{}, false, yield)
+			m.each(course{}, true, yield)
 		}
 	}
 }
@@ -111,7 +111,7 @@ func (m *Map[MK, T]) From(first MK) iter.Seq2[MK, T] {
 		if word, _ := m.key.Word(first); m.plain {
 			m.eachSmall(word, yield)
 		} else {
-			m.each(m.encode(first).clone(), false, yield)
+			m.each(m.from(first), true, yield)
 		}
 	}
 }
@@ -127,29 +127,83 @@ func (m *Map[MK, T]) Ceiling(first MK) (key MK, value T, ok bool) {
 			return key, value, false
 		}
 	}
-	return m.ceiling(m.encode(first).clone())
+	return m.first(m.from(first))
 }
 
-func (m *Map[MK, T]) ceiling(first mapKey) (key MK, value T, ok bool) {
-	m.each(first, false, func(k MK, v T) bool {
+// Keys yields the keys that [Map.All] would, and decodes no value.
+func (m *Map[MK, T]) Keys() iter.Seq[MK] {
+	return func(yield func(MK) bool) {
+		m.each(course{}, false, func(key MK, _ T) bool { return yield(key) })
+	}
+}
+
+// Backward is like [Map.All], in falling order of key.
+func (m *Map[MK, T]) Backward() iter.Seq2[MK, T] {
+	return func(yield func(MK, T) bool) { m.each(course{backward: true, fromEnd: true}, true, yield) }
+}
+
+// Last returns the entry with the highest key, and whether there is one.
+func (m *Map[MK, T]) Last() (key MK, value T, ok bool) {
+	return m.first(course{backward: true, fromEnd: true})
+}
+
+// Floor returns the last entry whose key is not above last, and whether there is one.
+func (m *Map[MK, T]) Floor(last MK) (key MK, value T, ok bool) {
+	return m.first(course{key: m.encode(last).clone(), backward: true})
+}
+
+// Len returns the number of entries.
+func (m *Map[MK, T]) Len() int {
+	if m.flat != nil {
+		return m.flat.len()
+	}
+	return m.encoded.len()
+}
+
+// DeleteRange removes the entries whose keys are at least first and below end.
+func (m *Map[MK, T]) DeleteRange(first, end MK) {
+	from := m.encode(first).clone()
+	if m.flat != nil {
+		m.flat.deleteRange(from, m.encode(end))
+	} else {
+		m.encoded.deleteRange(from, m.encode(end))
+	}
+}
+
+// Update has change alter the value under key, which starts as the zero value if there is none.
+func (m *Map[MK, T]) Update(key MK, change func(*T)) {
+	value, _ := m.Get(key)
+	change(&value)
+	m.Set(key, value)
+}
+
+func (m *Map[MK, T]) from(first MK) course { return course{key: m.encode(first).clone()} }
+
+// first returns the first entry of a walk.
+func (m *Map[MK, T]) first(c course) (key MK, value T, ok bool) {
+	m.each(c, true, func(k MK, v T) bool {
 		key, value, ok = k, v, true
 		return false
 	})
 	return key, value, ok
 }
 
-// each yields the entries from first on, or after it if past is set.
-func (m *Map[MK, T]) each(first mapKey, past bool, yield func(MK, T) bool) {
+// each yields the entries of a walk. It decodes their values only if withValues is set.
+func (m *Map[MK, T]) each(c course, withValues bool, yield func(MK, T) bool) {
 	if m.flat != nil {
-		for w := (walk[T]{key: first, begun: past}); m.flat.step(&w); {
+		for w := (walk[T]{course: c}); m.flat.step(&w); {
 			if !yield(m.decode(w.key), w.val) {
 				return
 			}
 		}
 		return
 	}
-	for w := (walk[[]byte]{key: first, begun: past}); m.encoded.step(&w); {
-		if !yield(m.decode(w.key), m.coder.decode(w.val)) {
+	for w := (walk[[]byte]{course: c}); m.encoded.step(&w); {
+		var value T
+		if withValues {
+			value = m.coder.decode(w.val)
+		}
+		if !yield(m.decode(w.key), value) {
 			return
 		}
 	}

@@ -13,7 +13,9 @@ type tree[C any] struct {
 	node[C]
 	// removal is the index, in the column's removals, of the latest entry that this epoch removed from the map. It
 	// is zero if there is none.
-	removal int
+	removal uint32
+	// count is the number of items in the leaves.
+	count uint32
 }
 
 // touch reads from both ends of the root's items, and so from where the next would go.
@@ -28,7 +30,7 @@ func (t *tree[C]) touch() uint64 {
 // A removal records that a saved entry is gone. The removals of one map are linked by previous.
 type removal struct {
 	key      mapKey
-	previous int
+	previous uint32
 }
 
 const removalBytes = 48
@@ -47,6 +49,8 @@ type maps[C any] struct {
 	removalBytes int
 	// floors has, by row, a key below which a partial map has no entries. Not every partial map has one.
 	floors map[uint32]mapKey
+	// lengths has, by row, the number of entries in each partial map whose length has been asked for.
+	lengths map[uint32]int
 }
 
 func newMaps[C any](d declaration, f form[C], integerKeys bool) *maps[C] {
@@ -90,6 +94,7 @@ func (m *maps[C]) get(k mapKey) (value C, ok bool) {
 func (m *maps[C]) set(k mapKey, value C) {
 	if m.cell().stamp&partial != 0 {
 		m.lowerFloor(k)
+		m.recount(k, 1)
 	}
 	m.write(k, value, m.expiry())
 }
@@ -115,6 +120,7 @@ func (m *maps[C]) place(c *cell[tree[C]], k mapKey) (leaf *node[C], i int, found
 	leaf, i, found = c.val.place(m.t, k)
 	if !found {
 		c.stamp |= present
+		c.val.count++
 		m.t.size++
 		m.t.bytes += m.itemBytes + len(k.text)
 		if m.ttl != 0 {
@@ -131,6 +137,7 @@ func (m *maps[C]) discount(leaf *node[C], i int) {
 
 func (m *maps[C]) delete(k mapKey) {
 	if m.cell().stamp&partial != 0 {
+		m.recount(k, 0)
 		m.write(k, *new(C), deleted)
 	} else {
 		m.remove(m.t.row, k)
@@ -146,13 +153,14 @@ func (m *maps[C]) remove(row uint32, k mapKey) {
 	m.discount(leaf, i)
 	k = leaf.key(i)
 	c := m.edit(row)
+	c.val.count--
 	if fresh := c.val.remove(m.t, k); !fresh {
 		if m.removalEpoch != m.t.epoch {
 			m.t.bytes -= m.removalBytes
 			m.removals, m.removalEpoch, m.removalBytes = []removal{{}}, m.t.epoch, 0
 		}
 		m.removals = append(m.removals, removal{k, c.val.removal})
-		c.val.removal = len(m.removals) - 1
+		c.val.removal = uint32(len(m.removals) - 1)
 		m.removalBytes += removalBytes + len(k.text)
 		m.t.bytes += removalBytes + len(k.text)
 	}
@@ -176,8 +184,54 @@ func (m *maps[C]) clear() {
 				m.discount(leaf, i)
 			}
 		})
+		delete(m.lengths, row)
 		*c = cell[tree[C]]{stamp: emptied(c.stamp | cleared)}
 	}
+}
+
+// deleteRange removes the entries from first up to end, which it leaves.
+func (m *maps[C]) deleteRange(first, end mapKey) {
+	for w := (walk[C]{course: course{key: first}}); m.step(&w) && w.key.compare(end) < 0; {
+		m.delete(w.key)
+	}
+}
+
+// len returns the number of live entries.
+func (m *maps[C]) len() int {
+	c := m.cell()
+	if c.stamp&partial == 0 && m.ttl == 0 {
+		return int(c.val.count)
+	}
+	n, counted := m.lengths[m.t.row]
+	if counted {
+		return n
+	}
+	for w := (walk[C]{}); m.step(&w); {
+		n++
+	}
+	if m.ttl == 0 && m.at(m.t.row).stamp&partial != 0 {
+		if m.lengths == nil {
+			m.lengths = map[uint32]int{}
+		}
+		m.lengths[m.t.row] = n
+	}
+	return n
+}
+
+// recount keeps the length of a partial map right, if it is known. The map is about to have so many entries under
+// k, which is one or none.
+func (m *maps[C]) recount(k mapKey, entries int) {
+	if _, counted := m.lengths[m.t.row]; !counted {
+		return
+	}
+	leaf, i, found := m.at(m.t.row).val.find(k)
+	if !found {
+		leaf, i, _ = m.fetchEntry(k)
+	}
+	if leaf.expiry(i) != deleted {
+		entries--
+	}
+	m.lengths[m.t.row] += entries
 }
 
 // storedKey returns the key whose encoding is sub, and shares its memory.
@@ -207,7 +261,7 @@ func (m *maps[C]) restore(row uint32, sub []byte, e *entries.Entry) error {
 
 func (m *maps[C]) reset() {
 	m.cells.reset()
-	m.floors, m.removals, m.removalBytes = nil, nil, 0
+	m.floors, m.lengths, m.removals, m.removalBytes = nil, nil, nil, 0
 }
 
 func (m *maps[C]) touch(rows []uint32) uint64 {

@@ -46,10 +46,41 @@ func (m *maps[C]) fetchEntry(k mapKey) (leaf *node[C], i int, found bool) {
 
 // A walk is a loop over a map. It keeps only its last key, so the map may change between steps.
 type walk[C any] struct {
-	key   mapKey
+	course
 	val   C
-	begun bool // whether the walk has already visited key
 	ahead *readahead[C]
+}
+
+// A course says where a walk is, and which way it goes. The zero course goes over the whole map in rising order.
+type course struct {
+	key      mapKey
+	begun    bool // whether the walk has already visited key
+	backward bool
+	// fromEnd says that a backward walk has no key yet, and starts at the last entry.
+	fromEnd bool
+}
+
+// compare returns a negative number if the walk comes to a before b.
+func (c *course) compare(a, b mapKey) int {
+	if c.backward {
+		return b.compare(a)
+	}
+	return a.compare(b)
+}
+
+func (c *course) passed(k mapKey) bool { return c.begun && c.compare(k, c.key) <= 0 }
+
+func (c *course) visit(k mapKey) { c.key, c.begun, c.fromEnd = k, true, false }
+
+// next returns where the walk's next entry in a tree is, or a nil leaf.
+func (w *walk[C]) next(root *node[C]) (leaf *node[C], i int) {
+	switch {
+	case w.fromEnd:
+		return root.last()
+	case w.backward:
+		return root.seekBack(w.key, w.begun)
+	}
+	return root.seek(w.key, w.begun)
 }
 
 // readahead holds the stored entries of a partial map that come next in a walk.
@@ -76,11 +107,12 @@ func (m *maps[C]) step(w *walk[C]) bool {
 		return m.stepPartial(w, &c.val.node)
 	}
 	for {
-		leaf, i := c.val.seek(w.key, w.begun)
+		leaf, i := w.next(&c.val.node)
 		if leaf == nil {
 			return false
 		}
-		w.key, w.val, w.begun = leaf.key(i), leaf.items[i].val, true
+		w.visit(leaf.key(i))
+		w.val = leaf.items[i].val
 		if leaf.more == nil || leaf.expiry(i) > m.now(m.t.row) {
 			return true
 		}
@@ -94,17 +126,18 @@ func (m *maps[C]) stepPartial(w *walk[C], root *node[C]) bool {
 	// A map that serves as a queue collects deleted entries at its start. Starting from the floor avoids reading
 	// them again.
 	floor := m.floors[row]
-	atFloor := !w.begun && w.key.compare(floor) <= 0
+	atFloor := !w.begun && !w.backward && w.key.compare(floor) <= 0
 	if atFloor && w.key.compare(floor) < 0 {
 		w.key = floor
 	}
 	for now := m.now(row); ; {
 		next, ok := m.nextStored(w)
-		if leaf, i := root.seek(w.key, w.begun); leaf != nil && (!ok || leaf.key(i).compare(next.key) <= 0) {
+		if leaf, i := w.next(root); leaf != nil && (!ok || w.compare(leaf.key(i), next.key) <= 0) {
 			next, ok = mapEntry[C]{leaf.key(i), leaf.items[i].val, leaf.expiry(i)}, true
 		}
 		if ok {
-			w.key, w.val, w.begun = next.key, next.val, true
+			w.visit(next.key)
+			w.val = next.val
 		}
 		if ok && next.expires <= now {
 			continue
@@ -147,13 +180,11 @@ func (m *maps[C]) nextStored(w *walk[C]) (_ mapEntry[C], ok bool) {
 	return a.entries[0], true
 }
 
-func (w *walk[C]) passed(k mapKey) bool { return w.begun && k.compare(w.key) <= 0 }
-
 // readAhead reads twice as much as the last time, since many loops end after a step or two.
 func (m *maps[C]) readAhead(w *walk[C]) {
-	a, size, at := w.ahead, 0, walk[C]{key: w.key, begun: w.begun}
+	a, size, at := w.ahead, 0, w.course
 	a.limit, a.last = min(2*a.limit+2, chunkEntries), true
-	m.seek(w.key.append(nil), func(sub []byte, e *entries.Entry) bool {
+	keep := func(sub []byte, e *entries.Entry) bool {
 		k, err := m.storedKey(sub)
 		m.check(err)
 		if at.passed(k) {
@@ -164,5 +195,13 @@ func (m *maps[C]) readAhead(w *walk[C]) {
 		size += len(sub) + len(e.Value)
 		a.last = len(a.entries) < a.limit && size < chunkBytes
 		return a.last
-	})
+	}
+	switch {
+	case w.fromEnd:
+		m.seekBack(nil, keep)
+	case w.backward:
+		m.seekBack(w.key.append([]byte{}), keep)
+	default:
+		m.seek(w.key.append(nil), keep)
+	}
 }

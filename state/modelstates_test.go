@@ -18,9 +18,17 @@ type handle struct {
 	delete func(k int)
 	clear  func()
 	from   func(k int) iter.Seq2[int, int]
+	// update replaces the value under k by v in place, and returns the old one, or 0. Lists lack it.
+	update func(k, v int) (old int)
 	// Only maps have these.
-	replace func(old, k, v int)
-	ceiling func(first int) (k, v int, ok bool)
+	length      func() int
+	keys        iter.Seq[int]
+	backward    iter.Seq2[int, int]
+	last        func() (k, v int, ok bool)
+	floor       func(last int) (k, v int, ok bool)
+	deleteRange func(first, end int)
+	replace     func(old, k, v int)
+	ceiling     func(first int) (k, v int, ok bool)
 }
 
 type kind int
@@ -60,7 +68,7 @@ func tagsOf(n int64) []string { return []string{strings.Repeat("t", int(n%40))} 
 
 func (s modelState) declare(t *state.Table) handle {
 	number := func(n int64, tags []string) int {
-		if tags[0] != tagsOf(n)[0] {
+		if n != 0 && tags[0] != tagsOf(n)[0] {
 			panic(fmt.Sprintf("%d has the tags %q", n, tags))
 		}
 		return int(n)
@@ -121,6 +129,10 @@ func valueHandle[T any](v *state.Value[T], wrap func(int) T, unwrap func(T) int)
 	}
 	return handle{
 		get: get, set: func(_, n int) { v.Set(wrap(n)) }, delete: func(int) { v.Clear() }, clear: v.Clear,
+		update: func(_, n int) (old int) {
+			v.Update(func(value *T) { old, *value = unwrap(*value), wrap(n) })
+			return old
+		},
 		from: func(int) iter.Seq2[int, int] {
 			return func(yield func(int, int) bool) {
 				if n, ok := get(0); ok {
@@ -147,6 +159,17 @@ func listHandle[T any](l *state.List[T], wrap func(int) T, unwrap func(T) int) h
 }
 
 func mapHandle[MK comparable, T any](m *state.Map[MK, T], key func(int) MK, number func(MK) int, wrap func(int) T, unwrap func(T) int) handle {
+	entry := func(k MK, value T, ok bool) (int, int, bool) {
+		if !ok {
+			return 0, 0, false
+		}
+		return number(k), unwrap(value), true
+	}
+	numbered := func(all iter.Seq2[MK, T]) iter.Seq2[int, int] {
+		return func(yield func(int, int) bool) {
+			all(func(k MK, value T) bool { return yield(number(k), unwrap(value)) })
+		}
+	}
 	return handle{
 		get: func(k int) (int, bool) {
 			if value, ok := m.Get(key(k)); ok {
@@ -156,24 +179,24 @@ func mapHandle[MK comparable, T any](m *state.Map[MK, T], key func(int) MK, numb
 		},
 		set: func(k, n int) { m.Set(key(k), wrap(n)) }, delete: func(k int) { m.Delete(key(k)) }, clear: m.Clear,
 		replace: func(old, k, n int) { m.Replace(key(old), key(k), wrap(n)) },
-		ceiling: func(first int) (int, int, bool) {
-			if k, value, ok := m.Ceiling(key(first)); ok {
-				return number(k), unwrap(value), true
-			}
-			return 0, 0, false
+		update: func(k, n int) (old int) {
+			m.Update(key(k), func(value *T) { old, *value = unwrap(*value), wrap(n) })
+			return old
+		},
+		ceiling:     func(first int) (int, int, bool) { return entry(m.Ceiling(key(first))) },
+		floor:       func(last int) (int, int, bool) { return entry(m.Floor(key(last))) },
+		last:        func() (int, int, bool) { return entry(m.Last()) },
+		deleteRange: func(first, end int) { m.DeleteRange(key(first), key(end)) },
+		length:      m.Len,
+		backward:    numbered(m.Backward()),
+		keys: func(yield func(int) bool) {
+			m.Keys()(func(k MK) bool { return yield(number(k)) })
 		},
 		from: func(first int) iter.Seq2[int, int] {
-			all := m.All()
 			if first > 0 {
-				all = m.From(key(first))
+				return numbered(m.From(key(first)))
 			}
-			return func(yield func(int, int) bool) {
-				for k, v := range all {
-					if !yield(number(k), unwrap(v)) {
-						return
-					}
-				}
-			}
+			return numbered(m.All())
 		},
 	}
 }

@@ -76,6 +76,10 @@ func (w *world[K]) useState(task *modelTask[K], p place) {
 		w.clear(task, p)
 	case choice < 25 && kind >= intMapKind:
 		w.replace(task, p, w.ceiling(task, p, k), max(0, k-2+w.IntN(5)))
+	case choice < 33 && kind >= intMapKind:
+		w.useOrder(task, p, k)
+	case choice < 44 && kind != listKind:
+		w.update(task, p, k)
 	case choice < 55:
 		w.set(task, p, k)
 	case choice < 70 && kind != listKind:
@@ -105,6 +109,13 @@ func (w *world[K]) set(task *modelTask[K], p place, k int) {
 func (w *world[K]) replace(task *modelTask[K], p place, old, k int) {
 	delete(w.entries[p], old)
 	task.handles[p.state].replace(old, k, w.enter(task, p, k))
+}
+
+func (w *world[K]) update(task *modelTask[K], p place, k int) {
+	want := w.live(p)[w.sub(p, k)].value
+	if got := task.handles[p.state].update(k, w.enter(task, p, k)); got != want {
+		w.Fatalf("%+v of key %d updates %d under %d, want %d", w.states[p.state], p.key, got, k, want)
+	}
 }
 
 // enter puts a new value in the model, and returns it.

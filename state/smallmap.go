@@ -49,6 +49,7 @@ func (m *maps[C]) setSmall(word uint64, value C) {
 		n.insert(i, mapKey{word: word})
 		n.fresh |= 1 << i
 		c.stamp |= present
+		c.val.count++
 		m.t.size++
 		m.t.bytes += m.itemBytes
 	}
@@ -64,6 +65,7 @@ func (m *maps[C]) deleteSmall(word uint64) {
 			if len(n.items) == 0 {
 				c.stamp = emptied(c.stamp)
 			}
+			c.val.count--
 			m.t.size--
 			m.t.bytes -= m.itemBytes
 			return
@@ -107,5 +109,5 @@ func (m *Map[MK, T]) eachSmall(first uint64, yield func(MK, T) bool) {
 			return
 		}
 	}
-	m.each(mapKey{word: last}, begun, yield)
+	m.each(course{key: mapKey{word: last}, begun: begun}, true, yield)
 }

@@ -167,6 +167,35 @@ func (n *node[C]) seek(k mapKey, past bool) (leaf *node[C], i int) {
 	return n, i
 }
 
+// seekBack returns where the last entry up to k is, or a nil leaf. If past is set it skips k itself.
+func (n *node[C]) seekBack(k mapKey, past bool) (leaf *node[C], i int) {
+	if n.inner() {
+		for child := n.above(k); child >= 0 && leaf == nil; child-- {
+			leaf, i = n.more.children[child].seekBack(k, past)
+		}
+		return leaf, i
+	}
+	i, found := n.search(k)
+	if !found || past {
+		i--
+	}
+	if i < 0 {
+		return nil, 0
+	}
+	return n, i
+}
+
+// last returns where the last entry is, or a nil leaf.
+func (n *node[C]) last() (leaf *node[C], i int) {
+	for n.inner() {
+		n = &n.more.children[len(n.more.children)-1]
+	}
+	if len(n.items) == 0 {
+		return nil, 0
+	}
+	return n, len(n.items) - 1
+}
+
 // leaves visits in order the leaves that changed in the given epoch or later.
 func (n *node[C]) leaves(since stamp, visit func(*node[C])) {
 	switch {

@@ -66,6 +66,13 @@ func (v *Value[T]) set(value T) {
 	}
 }
 
+// Update has change alter the value, which starts as the zero value if there is none.
+func (v *Value[T]) Update(change func(*T)) {
+	value, _ := v.Get()
+	change(&value)
+	v.Set(value)
+}
+
 // Clear removes the value.
 func (v *Value[T]) Clear() {
 	if v.encoded == nil {

@@ -24,6 +24,13 @@ func (v *Value[T]) Get() (T, bool) { return v.state.Get() }
 // Set stores a copy of value. Any TTL starts again.
 func (v *Value[T]) Set(value T) { v.state.Set(value) }
 
+// Update changes the value in place, which spares the decoding and encoding of Get and Set. If there is no value,
+// change gets the zero value. Any TTL starts again.
+//
+// The value is only lent to change, which must not use this state itself. No slice, map or pointer may be shared
+// between the value and anything else, so copy one that you put in, take out or emit. Strings need no copy.
+func (v *Value[T]) Update(change func(value *T)) { v.state.Update(change) }
+
 // Clear removes the value.
 func (v *Value[T]) Clear() { v.state.Clear() }
 
@@ -66,6 +73,16 @@ func (m *MapState[K, V]) Get(key K) (value V, ok bool) { return m.state.Get(key)
 // Set stores a copy of value under key, without reading or saving the other entries again.
 func (m *MapState[K, V]) Set(key K, value V) { m.state.Set(key, value) }
 
+// Update changes the value under key in place, by the rules of [Value.Update].
+func (m *MapState[K, V]) Update(key K, change func(value *V)) { m.state.Update(key, change) }
+
+// Len returns the number of entries, in constant time. But it walks a map that has a TTL, and on Pebble it walks a
+// large map once each time that the map comes back into the cache.
+func (m *MapState[K, V]) Len() int { return m.state.Len() }
+
+// DeleteRange removes the entries whose keys are at least first and below end. It decodes no value.
+func (m *MapState[K, V]) DeleteRange(first, end K) { m.state.DeleteRange(first, end) }
+
 // Delete removes the entry under key, if there is one.
 func (m *MapState[K, V]) Delete(key K) { m.state.Delete(key) }
 
@@ -84,6 +101,18 @@ func (m *MapState[K, V]) From(first K) iter.Seq2[K, V] { return m.state.From(fir
 
 // Ceiling returns the first entry that [MapState.From] would yield, and whether there is one.
 func (m *MapState[K, V]) Ceiling(first K) (key K, value V, ok bool) { return m.state.Ceiling(first) }
+
+// Floor returns the last entry whose key is not above last, and whether there is one.
+func (m *MapState[K, V]) Floor(last K) (key K, value V, ok bool) { return m.state.Floor(last) }
+
+// Last returns the entry with the highest key, and whether there is one.
+func (m *MapState[K, V]) Last() (key K, value V, ok bool) { return m.state.Last() }
+
+// Backward is like [MapState.All], in falling order of key.
+func (m *MapState[K, V]) Backward() iter.Seq2[K, V] { return m.state.Backward() }
+
+// Keys yields the keys that [MapState.All] would, and decodes no value.
+func (m *MapState[K, V]) Keys() iter.Seq[K] { return m.state.Keys() }
 
 // Reducing folds the values that are added for each key into one of the same type.
 type Reducing[T any] struct {

@@ -2,6 +2,7 @@ package stream
 
 import (
 	"iter"
+	"math"
 
 	"github.com/weirstream/weir/state"
 )
@@ -44,11 +45,9 @@ func (l timeline[T]) between(first, last int64) iter.Seq[T] {
 
 // trim drops the records before a time, and returns the time of the oldest that is left, or never.
 func (l timeline[T]) trim(horizon int64) int64 {
-	for at := range l.records.All() {
-		if at.Time >= horizon {
-			return at.Time
-		}
-		l.records.Delete(at)
+	l.records.DeleteRange(moment{Time: math.MinInt64}, moment{Time: horizon})
+	for oldest := range l.records.Keys() {
+		return oldest.Time
 	}
 	return never
 }

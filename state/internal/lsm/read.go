@@ -61,12 +61,21 @@ func After(prefix []byte) []byte {
 
 // Scan visits the entries in [from, to) until visit returns false.
 func (d *DB) Scan(from, to []byte, visit func(*entries.Entry) bool) error {
+	return d.scan(from, to, (*pebble.Iterator).First, (*pebble.Iterator).Next, visit)
+}
+
+// ScanBack is [DB.Scan] in falling order.
+func (d *DB) ScanBack(from, to []byte, visit func(*entries.Entry) bool) error {
+	return d.scan(from, to, (*pebble.Iterator).Last, (*pebble.Iterator).Prev, visit)
+}
+
+func (d *DB) scan(from, to []byte, start, step func(*pebble.Iterator) bool, visit func(*entries.Entry) bool) error {
 	it, err := d.db.NewIter(&pebble.IterOptions{LowerBound: from, UpperBound: to})
 	if err != nil {
 		return err
 	}
 	var e entries.Entry
-	for ok := it.First(); ok; ok = it.Next() {
+	for ok := start(it); ok; ok = step(it) {
 		err = current(it, &e)
 		if err != nil || !visit(&e) {
 			break
