@@ -99,11 +99,13 @@ func (l *leader) prepare(ctx context.Context, request *weirpb.SubmitRequest, spe
 	if err == nil {
 		err = takeSettings(spec, request, snap)
 	}
+	var bootstraps bool
 	if err == nil {
+		bootstraps = dropLoadersSources(r, snap)
 		r.Origin.Committed = l.committed(ctx, snap.Manifest)
 		err = checkRestore(snap, spec, r.Origin.Committed)
 	}
-	if err == nil && spec.RewindTime == nil && outOfTime(snap.Manifest, spec.Plan) {
+	if err == nil && spec.RewindTime == nil && outOfTime(snap.Manifest, spec.Plan, bootstraps) {
 		r.Origin.Ended = !r.Origin.Committed && holdsCommits(snap)
 		if !r.Origin.Ended {
 			err = errOutOfTime
@@ -132,19 +134,32 @@ func takeSettings(spec *weirpb.JobSpec, request *weirpb.SubmitRequest, snap *che
 	return nil
 }
 
+// dropLoadersSources reports whether a job starts from the last snapshot of a loader, which is another job that has
+// ended. If so, it leaves behind the positions of the loader's own sources. A job of the same name is no loader: it
+// may have renamed a source by mistake, and would then read all its input again.
+func dropLoadersSources(r *weirpb.JobRecord, snap *checkpoint.Snapshot) bool {
+	if snap.Manifest.Barrier.GetKind() != weirpb.Barrier_FINAL || snap.Manifest.Job == r.Name {
+		return false
+	}
+	spent := plan.SpentSources(snap.Stored, plan.Compile(r.Spec.Plan))
+	r.Spec.DropState = slices.Compact(slices.Sorted(slices.Values(slices.Concat(r.Spec.DropState, spent))))
+	return len(spent) > 0
+}
+
 var errOutOfTime = errors.New("it was taken after event time had run to its end, by `stop --drain` or the end of the input, " +
 	"so every new record would be late: pass an earlier snapshot or --rewind-time, or start without --from")
 
 // outOfTime reports whether the next plan would restore a watermark that has run to the end of time, which
-// would make every new record late.
-func outOfTime(m *weirpb.Manifest, next *weirpb.Plan) bool {
+// would make every new record late. An operator starts its time afresh if it had no event time, or if it is a
+// loader's and time changed none of its state.
+func outOfTime(m *weirpb.Manifest, next *weirpb.Plan, bootstraps bool) bool {
 	if m.Barrier.GetKind() != weirpb.Barrier_FINAL {
 		return false
 	}
 	stored := plan.Compile(m.Plan)
 	return slices.ContainsFunc(plan.Compile(next).Operators, func(o *plan.Operator) bool {
 		old := stored.Operator(o.Id)
-		return o.Timed() && old != nil && old.Keyed()
+		return o.Timed() && old != nil && old.Keyed() && (plan.UsesEventTime(old.Operator) || old.Timed() && !bootstraps)
 	})
 }
 
