@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -123,7 +124,8 @@ func (p *process) execute(setup *weirpb.Init) (reason string, err error) {
 	if err != nil {
 		return "", fmt.Errorf("fetch the job's binary: %w", err)
 	}
-	setup.ScratchDir = filepath.Join(p.daemon.config.DataDir, "scratch", "worker-"+rand.Text())
+	// The name ends in the run's, so that an erasure can wait for the folder to go.
+	setup.ScratchDir = filepath.Join(p.daemon.config.DataDir, "scratch", "worker-"+rand.Text()+"-"+url.PathEscape(p.start.Run))
 	if err := checkDisk(setup.ScratchDir); err != nil {
 		return "", err
 	}

@@ -166,6 +166,8 @@ func (s *session) answer(query *weirpb.Query) *weirpb.Answer {
 	var err error
 	if log := query.GetLog(); log != nil {
 		answer.Data, answer.Cursor, err = s.daemon.runs.readLog(log.Run, log.Cursor)
+	} else if erased := query.GetErased(); erased != nil {
+		err = awaitErasure(s.ctx, s.daemon.config.DataDir, erased)
 	} else if p := s.crew.worker(query.GetProfile().GetWorker()); p != nil {
 		answer.Data, err = p.profile(query.GetProfile())
 	} else {

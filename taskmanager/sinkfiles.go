@@ -3,6 +3,7 @@ package taskmanager
 import (
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"go.uber.org/zap"
@@ -57,5 +58,10 @@ func (f *runFolders) removeOnceEnded(ctx context.Context, left *weirpb.Leftovers
 func (f *runFolders) isLive(run string) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return f.live[run] != nil
+	for localName := range f.live {
+		if localName == run || strings.HasPrefix(localName, run+"-") {
+			return true
+		}
+	}
+	return false
 }
