@@ -82,13 +82,22 @@ func (c *Client) Rescale(ctx context.Context, name string, parallelism uint32) (
 
 // RescaleWithPatience is [Client.Rescale] with the patience of [SavepointOptions].
 func (c *Client) RescaleWithPatience(ctx context.Context, name string, parallelism uint32, patience time.Duration) (*weirpb.JobStatus, error) {
-	return c.RescaleWithin(ctx, name, parallelism, 0, patience)
+	return c.RescaleWith(ctx, name, RescaleOptions{Parallelism: parallelism, Patience: patience})
 }
 
-// RescaleWithin is [Client.RescaleWithPatience] for a job that is to autoscale from least to most. If most is
-// zero, the job stays at least.
-func (c *Client) RescaleWithin(ctx context.Context, name string, least, most uint32, patience time.Duration) (*weirpb.JobStatus, error) {
-	request := &weirpb.RescaleRequest{Name: name, Parallelism: least, MaxParallelism: most, Patience: durationpb.New(patience)}
+// RescaleOptions are the settings that a rescale can change. They mean what they do in a [Job].
+type RescaleOptions struct {
+	Parallelism, MaxParallelism uint32
+	Standby                     *bool
+	Patience                    time.Duration
+}
+
+// RescaleWith is [Client.Rescale] with all its options.
+func (c *Client) RescaleWith(ctx context.Context, name string, options RescaleOptions) (*weirpb.JobStatus, error) {
+	request := &weirpb.RescaleRequest{
+		Name: name, Parallelism: options.Parallelism, MaxParallelism: options.MaxParallelism,
+		Standby: options.Standby, Patience: durationpb.New(options.Patience),
+	}
 	return call(ctx, c, func(l *leader) (*weirpb.JobStatus, error) { return l.Rescale(ctx, request) })
 }
 

@@ -29,6 +29,8 @@ type Job struct {
 	MaxParallelism     uint32
 	Backend            weirpb.Backend
 	CheckpointInterval time.Duration
+	// Standby, unless nil, says whether followers on spare slots stand by to take over after a failure.
+	Standby *bool
 	// From is a snapshot to start from: a path on this machine, or a URL as the JobManager sees it.
 	From string
 	// DropState names stored states to leave behind, as "operator/state".
@@ -171,8 +173,8 @@ func (job Job) request() *weirpb.SubmitRequest {
 	path, _ := filepath.Abs(job.Program)
 	request := &weirpb.SubmitRequest{
 		Id: rand.Text(), Name: job.Name, Parallelism: job.Parallelism, Backend: job.Backend, DropState: job.DropState, DropField: job.DropField,
-		MaxParallelism: job.MaxParallelism,
-		FallbackName:   notInName.ReplaceAllString(strings.TrimSuffix(filepath.Base(path), ".go"), "-"),
+		MaxParallelism: job.MaxParallelism, Standby: job.Standby,
+		FallbackName: notInName.ReplaceAllString(strings.TrimSuffix(filepath.Base(path), ".go"), "-"),
 	}
 	request.Retention = &weirpb.Retention{Checkpoints: job.Retain, Savepoints: job.Keep}
 	if job.SavepointEvery != nil {

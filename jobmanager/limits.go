@@ -88,6 +88,10 @@ func specOf(request *weirpb.SubmitRequest, base *weirpb.JobSpec) (*weirpb.JobSpe
 		ParallelismInherited: base.ParallelismInherited && request.GetParallelism() == 0,
 		RewindTime:           request.GetRewindTime(),
 	}
+	spec.Standby = base.Standby
+	if request != nil && request.Standby != nil {
+		spec.Standby = *request.Standby
+	}
 	limits, err := rangeOf(request.GetParallelism(), request.GetMaxParallelism())
 	switch {
 	case err != nil:

@@ -32,7 +32,7 @@ func (l *losses) troubles() []*weirpb.Trouble {
 
 // collect makes one pass of a run's collector.
 func (s *Server) collect(ctx context.Context, r *run, record *weirpb.JobRecord, work lifecycle.Collect) error {
-	err := r.collector.Collect(ctx, work.Floor, work.Keep, record.Marker)
+	err := r.collector.Collect(ctx, work.Floor, work.Keep, work.Followers, record.Marker)
 	lost, found := errors.AsType[*collector.LostError](err)
 	if err != nil && !found {
 		return err

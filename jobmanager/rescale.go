@@ -26,9 +26,9 @@ func (s *Server) Rescale(ctx context.Context, request *weirpb.RescaleRequest) (j
 	}
 	err = l.change(ctx, func(c *lifecycle.Cluster) (err error) {
 		if limits == nil {
-			return c.Rescale(name, n, request.Patience)
+			return c.Rescale(name, n, request.Standby, request.Patience)
 		}
-		n, err = c.Autoscale(name, limits, request.Patience)
+		n, err = c.Autoscale(name, limits, request.Standby, request.Patience)
 		return err
 	})
 	if err != nil {

@@ -105,6 +105,6 @@ func nextSpec(request *weirpb.UpgradeRequest, current *weirpb.JobSpec) (*weirpb.
 func sameVersion(a, b *weirpb.JobSpec) bool {
 	return bytes.Equal(a.Program.Binary.Sha256, b.Program.Binary.Sha256) && slices.Equal(a.Program.Args, b.Program.Args) &&
 		a.Parallelism == b.Parallelism && proto.Equal(a.Autoscale, b.Autoscale) &&
-		a.Backend == b.Backend && proto.Equal(a.CheckpointInterval, b.CheckpointInterval) &&
+		a.Backend == b.Backend && a.Standby == b.Standby && proto.Equal(a.CheckpointInterval, b.CheckpointInterval) &&
 		proto.Equal(lifecycle.RetentionOf(a), lifecycle.RetentionOf(b))
 }

@@ -21,12 +21,14 @@ import (
 // on, even by a leader that has been deposed since.
 //
 // A checkpoint has only one recorded manifest. Any other in its folder is a deposed leader's, and is garbage too.
-func Garbage(names []string, floor uint64, needed map[string]bool) []string {
+//
+// The files of the named followers stay, whatever checkpoint they are named for. An attempt may yet build on them.
+func Garbage(names []string, floor uint64, needed map[string]bool, followers string) []string {
 	var garbage []string
 	for _, name := range names {
 		id, ok := checkpoint.IDOf(name)
 		besideRecorded := checkpoint.IsManifest(name) && needed[checkpoint.MarkName(&weirpb.File{Name: name})]
-		if ok && (id < floor || besideRecorded) && !needed[name] {
+		if ok && (id < floor || besideRecorded) && !needed[name] && !checkpoint.WrittenBy(followers, name) {
 			garbage = append(garbage, name)
 		}
 	}
@@ -64,12 +66,12 @@ func (c *Collector) Learn(manifest *weirpb.File, files []*weirpb.File) {
 	c.known = append(c.known, manifestNeeds{manifest.Name, files})
 }
 
-// Collect deletes each file that is named for a checkpoint below floor, unless a manifest in keep needs it. If
-// it cannot read one of those manifests, it deletes nothing.
+// Collect deletes each file that is named for a checkpoint below floor, unless a manifest in keep needs it or
+// the named followers wrote it. If it cannot read one of those manifests, it deletes nothing.
 //
 // It returns a [LostError] if storage lacks a file that the newest manifest in keep needs, or any file in
 // others.
-func (c *Collector) Collect(ctx context.Context, floor uint64, keep []*weirpb.File, others ...*weirpb.File) error {
+func (c *Collector) Collect(ctx context.Context, floor uint64, keep []*weirpb.File, followers string, others ...*weirpb.File) error {
 	c.mu.Lock()
 	c.kept = len(keep)
 	c.mu.Unlock()
@@ -94,7 +96,7 @@ func (c *Collector) Collect(ctx context.Context, floor uint64, keep []*weirpb.Fi
 	if err != nil {
 		return err
 	}
-	removeErr := remove(ctx, c.run, Garbage(checkpoint.NamesOf(listing), floor, needed))
+	removeErr := remove(ctx, c.run, Garbage(checkpoint.NamesOf(listing), floor, needed, followers))
 	return cmp.Or(findLost(listing, slices.Concat(newestFiles, others)), removeErr)
 }
 

@@ -78,7 +78,7 @@ func TestAThousandCheckpointsLeaveOnlyWhatIsRetained(t *testing.T) {
 		}
 		state, completed = next, completed+1
 		retained = append(retained[max(0, len(retained)-2):], h.complete(id, state, staged))
-		h.check(nil, c.Collect(t.Context(), id, retained))
+		h.check(nil, c.Collect(t.Context(), id, retained, ""))
 		h.expect(retained, "marker")
 	}
 }
@@ -92,7 +92,7 @@ func TestALateCollectorSparesWhatCameAfterItsReading(t *testing.T) {
 	fourth := h.complete(4, []*weirpb.File{shared, h.upload(4, "state")}, h.upload(2, "staged"))
 	inFlight := h.upload(5, "state")
 
-	h.check(nil, collector.New(h.run).Collect(t.Context(), 2, []*weirpb.File{second}))
+	h.check(nil, collector.New(h.run).Collect(t.Context(), 2, []*weirpb.File{second}, ""))
 	h.expect([]*weirpb.File{second, fourth}, inFlight.Name)
 }
 
@@ -106,7 +106,7 @@ func TestNothingIsCollectedWhileAManifestCannotBeRead(t *testing.T) {
 	h := newHistory(t)
 	shared := []*weirpb.File{h.upload(1, "state")}
 	both := []*weirpb.File{h.complete(1, shared), h.complete(2, shared)}
-	if err := collector.New(unreadable{h.run}).Collect(t.Context(), 2, both[1:]); err == nil {
+	if err := collector.New(unreadable{h.run}).Collect(t.Context(), 2, both[1:], ""); err == nil {
 		t.Error("no error")
 	}
 	h.expect(both)
@@ -123,6 +123,6 @@ func TestAHundredThousandFilesHangOnOnePointer(t *testing.T) {
 	if size := proto.Size(second); size > 100 {
 		t.Errorf("what etcd gets has %d bytes", size)
 	}
-	h.check(nil, collector.New(h.run).Collect(t.Context(), 2, []*weirpb.File{second}))
+	h.check(nil, collector.New(h.run).Collect(t.Context(), 2, []*weirpb.File{second}, ""))
 	h.expect([]*weirpb.File{second})
 }

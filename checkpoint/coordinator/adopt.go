@@ -40,6 +40,7 @@ func Adopt(a Attempt, last *weirpb.Completed, workers []*weirpb.Survivor, now ti
 	}
 	// That barrier is as old as the outage, so it does not put off the next one.
 	due := c.due
+	c.followed = inFlight.Followed
 	c.repeatTrigger = c.trigger(now, inFlight.Kind)
 	c.due = due
 	for _, w := range workers {

@@ -89,6 +89,8 @@ type Coordinator struct {
 	paused, commitOnly bool
 	// outputWaits says that a sink has asked for a checkpoint since the last began.
 	outputWaits bool
+	// followed goes into each barrier that is not the last.
+	followed bool
 	// repeatPause and repeatTrigger are set by [Adopt], until the workers have been told again.
 	repeatPause   bool
 	repeatTrigger *weirpb.Command
@@ -168,6 +170,12 @@ func (c *Coordinator) acknowledge(ack *weirpb.Ack) {
 // attempt that is there only to finish the restored commits.
 func (c *Coordinator) CommitOnly() { c.commitOnly, c.halted = true, true }
 
+// SetFollowed says whether followers want the checkpoints that begin from now on.
+func (c *Coordinator) SetFollowed(followed bool) { c.followed = followed }
+
+// NextID returns the id of the next checkpoint to begin.
+func (c *Coordinator) NextID() uint64 { return c.nextID }
+
 // Next returns the next thing to do, if there is any. To ask for a barrier of some kind as soon as one can
 // start, pass that kind as want until such a checkpoint is complete. Otherwise pass zero.
 func (c *Coordinator) Next(now time.Time, want weirpb.Barrier_Kind) (Action, bool) {
@@ -225,7 +233,7 @@ func (c *Coordinator) kindDue(now time.Time, want weirpb.Barrier_Kind) weirpb.Ba
 }
 
 func (c *Coordinator) trigger(now time.Time, kind weirpb.Barrier_Kind) *weirpb.Command {
-	barrier := &weirpb.Barrier{Checkpoint: c.nextID, Kind: kind}
+	barrier := &weirpb.Barrier{Checkpoint: c.nextID, Kind: kind, Followed: c.followed && !isLast(kind)}
 	c.nextID++
 	c.due, c.outputWaits = now.Add(c.attempt.Interval), false
 	c.halted = isLast(kind)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -79,9 +78,8 @@ func resumeCommand(g *globals) *cobra.Command {
 }
 
 func rescaleCommand(g *globals) *cobra.Command {
-	var least, most uint32
-	var patience time.Duration
-	wanted := parallelism{&least, &most}
+	var options client.RescaleOptions
+	wanted := parallelism{&options.Parallelism, &options.MaxParallelism}
 	cmd := &cobra.Command{
 		Use:   "rescale NAME N|MIN..MAX",
 		Short: "Change a job's parallelism, or let it follow the load within a range",
@@ -99,13 +97,14 @@ func rescaleCommand(g *globals) *cobra.Command {
 		},
 		RunE: g.withClient(func(ctx context.Context, c *client.Client, args []string) error {
 			stop := showWaits(ctx, c, args[0])
-			job, err := c.RescaleWithin(ctx, args[0], least, most, patience)
+			job, err := c.RescaleWith(ctx, args[0], options)
 			stop()
 			return noteStatus(job, err)
 		}),
 	}
 	cmd.Flags().VarP(wanted, "parallelism", "p", "the same as the argument after NAME")
-	patienceFlag(cmd, &patience)
+	standbyFlag(cmd, &options.Standby)
+	patienceFlag(cmd, &options.Patience)
 	return cmd
 }
 

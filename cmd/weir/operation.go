@@ -44,11 +44,11 @@ func showWaits(ctx context.Context, c *client.Client, name string) (stop func())
 	if err != nil {
 		return func() {} // The operation will report the same error, or else it creates the job.
 	}
-	ctx, cancel := context.WithCancel(ctx)
+	watch, cancel := context.WithCancel(ctx)
 	w := &waits{screen: console, last: before}
 	var watching sync.WaitGroup
 	watching.Go(func() {
-		_, _ = c.Watch(ctx, name, func(job *weirpb.JobStatus) bool {
+		_, _ = c.Watch(watch, name, func(job *weirpb.JobStatus) bool {
 			w.show(job)
 			return false
 		})
@@ -56,6 +56,11 @@ func showWaits(ctx context.Context, c *client.Client, name string) (stop func())
 	return func() {
 		cancel()
 		watching.Wait()
+		w.screen.draw("")
+		// The operation may have ended between two reports.
+		if after, err := c.Status(ctx, name); err == nil {
+			w.showStopFirst(after)
+		}
 	}
 }
 
@@ -77,6 +82,7 @@ type waits struct {
 }
 
 func (w *waits) show(job *weirpb.JobStatus) {
+	w.showStopFirst(job)
 	lines := newFailures(w.last, job)
 	w.last = job
 	now, wait := job.Now.AsTime(), describeWait(job)
@@ -84,11 +90,16 @@ func (w *waits) show(job *weirpb.JobStatus) {
 		w.current, w.due = wait, now.Add(slowWait)
 	}
 	if wait != "" && !now.Before(w.due) {
-		lines = append(append(lines, job.Name+": "+wait+describeLimit(job.OperationWait)), newTroubles(w.shown, job)...)
+		lines = append(append(lines, job.Name+": "+wait+describeProgress(job)+describeLimit(job.OperationWait)), newTroubles(w.shown, job)...)
 		w.shown, w.due = job, now.Add(repeatWait)
 	}
 	for _, line := range lines {
 		w.screen.println(line)
+	}
+	if job.Followers != nil {
+		w.screen.draw(job.Name + ": followers " + describeFollowers(job.Followers))
+	} else {
+		w.screen.draw("")
 	}
 }
 

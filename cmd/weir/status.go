@@ -80,6 +80,11 @@ func printStatus(job *weirpb.JobStatus) {
 	if wait := job.OperationWait; wait != nil {
 		t.row("Waits for", wait.What+describeLimit(wait))
 	}
+	t.rowIf("Followers", describeFollowers(job.Followers))
+	t.rowIf("Standby", describeFollowers(job.Standby))
+	if first := job.StoppedFirst; first != nil {
+		t.row("Stopped first", ago(job.Now, first.Time)+", because "+first.Failure.GetMessage())
+	}
 	t.rowIf("Savepoint", job.Savepoint)
 	t.rowIf("Schedule", describeSchedule(job.Retention))
 	t.rowIf("Rollback", describeRollbackPoint(job))

@@ -28,6 +28,7 @@ func jobFlags(cmd *cobra.Command, names ...string) *client.Job {
 	flags.Var((*backend)(&job.Backend), "backend", "where keyed state lives: in memory, or on disk (default: the snapshot's, or heap)")
 	flags.DurationVar(&job.CheckpointInterval, "checkpoint-interval", 0, "the time between checkpoints (default: the snapshot's, or 5s)")
 	retentionFlags(flags, job)
+	standbyFlag(cmd, &job.Standby)
 	flags.StringVar(&job.From, "from", "", "start from a `snapshot`: the path or URL of a savepoint, a checkpoint or a job's folder in storage")
 	flags.StringArrayVar(&job.DropState, "drop-state", nil, "leave a stored state behind, named as `operator/state`; may be repeated")
 	flags.StringArrayVar(&job.DropField, "drop-field", nil, "lose a stored field that the new type lacks, named as `operator/state/Field`; may be repeated")

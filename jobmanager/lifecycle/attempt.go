@@ -32,6 +32,9 @@ type attempt struct {
 	// lossyPasses counts how many passes of the collector in a row have found lost files.
 	lossyPasses int
 
+	// following is set if the attempt began as a successor whose workers were to be followers.
+	following *following
+
 	// failure is the best known cause of the failure. It is set when the attempt enters phaseFailed.
 	failure *failure
 	// brokenLinks holds the pairs of TaskManagers whose workers reported a broken link between them.

@@ -22,9 +22,9 @@ func Within(limits *weirpb.ParallelismRange, n uint32) uint32 {
 }
 
 // Autoscale lets a job's parallelism follow its load, within a range. It returns the parallelism that the job starts with.
-func (c *Cluster) Autoscale(name string, limits *weirpb.ParallelismRange, patience *durationpb.Duration) (uint32, error) {
+func (c *Cluster) Autoscale(name string, limits *weirpb.ParallelismRange, standby *bool, patience *durationpb.Duration) (uint32, error) {
 	n := Within(limits, c.Record(name).GetSpec().GetParallelism())
-	return n, c.requestRescale(name, n, limits, patience)
+	return n, c.requestRescale(name, n, limits, standby, patience)
 }
 
 // autoscale shows the job to its policy when that is due, and starts the rescale that the policy asks for.
@@ -49,7 +49,7 @@ func (j *job) autoscale() bool {
 	status, _ := c.Status(j.name)
 	free := c.roomFor(j, r.Spec.Program.Platform).free
 	if n := uint32(j.policy.Observe(status, min(free, j.freeSlots(j.usable(r.Spec))))); n != r.Spec.Parallelism {
-		j.rescale(n, limits, nil)
+		j.rescale(n, limits, nil, nil)
 	}
 	return true
 }

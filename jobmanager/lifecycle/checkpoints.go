@@ -34,8 +34,13 @@ func (j *job) coordinate() {
 	if j.runningSince.IsZero() && a.in(phaseRunning) {
 		j.runningSince, j.pending = now, false
 	}
+	a.coordinator.SetFollowed(j.isFollowed())
 	for {
-		action, ok := a.coordinator.Next(now, j.wantedBarrier())
+		want := j.wantedBarrier()
+		if want == weirpb.Barrier_KIND_UNSPECIFIED && j.wantsCheckpoint() {
+			want = weirpb.Barrier_PERIODIC
+		}
+		action, ok := a.coordinator.Next(now, want)
 		switch {
 		case !ok:
 			return
@@ -112,6 +117,10 @@ func (j *job) collect() {
 	last := idOf(newest(r))
 	// Both numbers only grow, so their sum changes whenever either does.
 	about := subject{checkpoint: last + r.FirstCheckpoint, spared: len(spared(r))}
+	floor := max(last, r.FirstCheckpoint)
+	if endedWhileFollowed(r) {
+		floor, about.operation = max(floor, last+1), "end"
+	}
 	pinned := r.Operation.GetSavepoint().GetPinned()
 	if pinned != nil {
 		about.operation = r.Operation.Id
@@ -123,7 +132,7 @@ func (j *job) collect() {
 	if pass != nil && (!pass.done || pass.subject == about) {
 		return
 	}
-	work := Collect{Floor: max(last, r.FirstCheckpoint), Keep: slices.Concat(j.borrowed, spared(r))}
+	work := Collect{Floor: floor, Keep: slices.Concat(j.borrowed, spared(r))}
 	for _, retained := range r.Retained {
 		work.Keep = append(work.Keep, retained.Manifest)
 	}
@@ -135,7 +144,7 @@ func (j *job) collect() {
 			work.Keep = append(work.Keep, other.record.Origin.Manifest)
 		}
 	}
-	j.await(about, work)
+	j.await(about, j.keptForFollowers(work))
 }
 
 // reportLoss tells the workers which files a pass of the collector found to be lost.

@@ -101,7 +101,7 @@ func (c *Cluster) Tick() {
 		}
 		h.checkWorkers()
 		if beat {
-			c.send(h, &weirpb.Order{Order: &weirpb.Order_Heartbeat{Heartbeat: &weirpb.Heartbeat{}}})
+			c.send(h, &weirpb.Order{Order: &weirpb.Order_Heartbeat{Heartbeat: &weirpb.Heartbeat{Moving: h.awaitsFollowers()}}})
 		}
 	}
 	c.advance()

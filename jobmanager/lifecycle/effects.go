@@ -77,6 +77,8 @@ type Mark struct{ Manifest *weirpb.File }
 type Collect struct {
 	Floor uint64
 	Keep  []*weirpb.File
+	// Followers is the name of the followers whose files stay too, as in [checkpoint.WrittenBy].
+	Followers string
 }
 
 // Export writes a checkpoint as a savepoint. Its result is the new manifest. Unlike other work it gives up

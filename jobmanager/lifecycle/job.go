@@ -62,9 +62,12 @@ type job struct {
 	// lastAttempt is the latest attempt that this leader deployed and then dismissed.
 	lastAttempt *attempt
 	// successor is the next attempt. It is started while the current one still runs, to keep the pause short.
+	// Its workers may load the state meanwhile: see followers.go.
 	successor *attempt
 	// unaided means that no successor could be started, so the current attempt stops without one.
 	unaided   bool
+	tries     followerTries
+	standby   standbyTries
 	notBefore time.Time // the earliest time to start the next attempt
 	roomSince time.Time // since when a degraded job has had room to spread out
 	// committed is the latest checkpoint whose output is known to be committed. It may be ahead of the record,
@@ -83,6 +86,7 @@ type job struct {
 	unplaced     bool
 	runningSince time.Time
 	history      []*weirpb.CheckpointStatus
+	stoppedFirst *weirpb.Incident
 }
 
 // setRecord makes r, which is durable in etcd, the job's record, and drops whatever r no longer calls for.
@@ -116,6 +120,7 @@ func (j *job) advance() {
 			break
 		}
 	}
+	j.feedFollowers()
 	j.coordinate()
 }
 
@@ -165,6 +170,7 @@ func (j *job) retire() {
 		}
 	}
 	j.attempt, j.unaided = nil, false
+	j.tries, j.standby = followerTries{}, standbyTries{}
 	j.runningSince, j.roomSince = time.Time{}, time.Time{}
 }
 
@@ -184,6 +190,9 @@ func (j *job) run() bool {
 		return true
 	}
 	j.prepareSuccessor()
+	if j.writing {
+		return false
+	}
 	if j.attempt == nil {
 		j.start()
 	}
@@ -203,10 +212,11 @@ func (j *job) run() bool {
 
 // start makes the successor the current attempt, or else launches a new attempt if the job can be placed.
 func (j *job) start() {
-	if j.successor != nil {
+	if j.successor != nil && j.successor.fitToTakeOver() {
 		j.attempt, j.successor = j.successor, nil
 		return
 	}
+	j.dropSuccessor()
 	c := j.cluster
 	j.unplaced = false
 	switch {

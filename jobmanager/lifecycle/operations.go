@@ -17,7 +17,7 @@ func (j *job) wantedBarrier() weirpb.Barrier_Kind {
 	if s := j.record.Operation.GetSavepoint(); s != nil && s.Pinned == nil {
 		return s.Barrier
 	}
-	if j.unaided || j.successor.in(phaseReady) {
+	if j.unaided || j.successor.callsForStop() {
 		return weirpb.Barrier_STOP
 	}
 	return weirpb.Barrier_KIND_UNSPECIFIED
@@ -159,32 +159,49 @@ func (j *job) nextSpec() (*weirpb.JobSpec, replacement) {
 	return nil, ""
 }
 
-// prepareSuccessor starts a successor when the current attempt should be replaced. It drops a successor
-// that has failed or is no longer the right one.
+// prepareSuccessor starts a successor when the current attempt should be replaced, or should have a standby. It drops
+// a successor that has failed or is no longer the right one.
 func (j *job) prepareSuccessor() {
 	j.watchForRoom()
-	spec, _ := j.nextSpec()
-	if s := j.successor; s != nil && (s.in(phaseFailed) || !s.suits(spec)) {
-		j.unaided = s.in(phaseFailed) && j.attempt != nil
-		j.roomSince = time.Time{} // A degraded job waits for spreadAfter again before it tries to move.
-		j.dropSuccessor()
-		spec, _ = j.nextSpec()
+	j.leadFollowers()
+	j.reviewSuccessor()
+	spec, standby := j.successorSpec()
+	if spec == nil || standby {
+		j.unaided, j.tries = false, followerTries{}
 	}
-	if spec == nil {
-		j.unaided = false
-	}
-	if spec == nil || j.successor != nil || j.unaided || !j.attempt.in(phaseRunning) {
+	if spec == nil || j.successor != nil || j.unaided || j.writing || !j.attempt.in(phaseRunning) {
 		return
 	}
-	if placement, _ := j.cluster.place(j, spec); placement != nil {
-		j.successor = j.cluster.launch(j, spec, placement)
+	if standby {
+		j.launchStandby()
+	} else if placement, _ := j.cluster.place(j, spec); placement != nil {
+		j.launchSuccessor(spec, placement)
 	} else {
 		j.unaided = true
 	}
 }
 
+// reviewSuccessor drops a successor that has failed or is no longer the right one.
+func (j *job) reviewSuccessor() {
+	s := j.successor
+	if s == nil {
+		return
+	}
+	switch spec, standby := j.successorSpec(); {
+	case s.in(phaseFailed) && s.following != nil && j.attempt != nil && s.suits(spec):
+		j.dropSuccessor()
+		j.loseFollowers(s)
+	case s.in(phaseFailed) || !s.suits(spec) || standby && (!s.isStandby() || j.lostItsSlots()):
+		j.unaided = s.in(phaseFailed) && s.following == nil && j.attempt != nil
+		j.roomSince = time.Time{} // A degraded job waits for spreadAfter again before it tries to move.
+		j.dropSuccessor()
+	case s.isStandby() && !standby && j.attempt.in(phaseRunning):
+		j.promoteStandby()
+	}
+}
+
 func (a *attempt) suits(spec *weirpb.JobSpec) bool {
-	return spec != nil && int(spec.Parallelism) == len(a.placement) && !a.onLeavingHost() && proto.Equal(spec.Program, a.program)
+	return spec != nil && int(spec.Parallelism) == len(a.placement) && !a.onLeavingHost() && proto.Equal(spec.Program, a.program) && a.following.suits(spec)
 }
 
 func (j *job) dropSuccessor() {

@@ -120,9 +120,9 @@ func (j *job) makesHeadway() bool {
 	switch {
 	case a == nil:
 		return false
-	case !a.wasDeployed(), j.successor.in(phaseStarting):
+	case !a.wasDeployed(), j.awaitsNewWorkers():
 		return true // Starting needs no limit here: a worker that cannot start fails its attempt.
-	case j.awaitsTrialInterval():
+	case j.awaitsTrialInterval(), j.awaitsFollowers():
 		return true
 	}
 	for _, w := range a.workers {
@@ -135,6 +135,11 @@ func (j *job) makesHeadway() bool {
 		}
 	}
 	return false
+}
+
+// awaitsNewWorkers reports whether a change waits for the workers of its successor to start.
+func (j *job) awaitsNewWorkers() bool {
+	return j.successor.in(phaseStarting) && !j.successor.isStandby()
 }
 
 // awaitsTrialInterval reports whether a trial is running, and the checkpoint that ends it is not due yet.

@@ -46,7 +46,7 @@ func TestAnAttemptOnlyMovesForwardThroughItsPhases(t *testing.T) {
 	written := func(r phaseRig) { r.cluster.Written(r.cluster.journal.fence.Next()) }
 	loseTaskManager := func(r phaseRig) { r.cluster.Disconnected(r.attempt.workers[0].host.session) }
 	rescale := func(r phaseRig) {
-		if err := r.cluster.Rescale("job", 2, nil); err != nil {
+		if err := r.cluster.Rescale("job", 2, nil, nil); err != nil {
 			t.Error(err)
 		}
 	}

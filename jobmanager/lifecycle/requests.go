@@ -187,12 +187,13 @@ func (j *job) finished() bool {
 	return j.quiet() && (isFinal(newest(j.record)) || origin.GetEnded() && origin.Committed)
 }
 
-// Rescale sets a job's parallelism, and turns its autoscaling off.
-func (c *Cluster) Rescale(name string, parallelism uint32, patience *durationpb.Duration) error {
-	return c.requestRescale(name, parallelism, nil, patience)
+// Rescale sets a job's parallelism, and turns its autoscaling off. Unless standby is nil, it also says whether
+// the job is to keep one.
+func (c *Cluster) Rescale(name string, parallelism uint32, standby *bool, patience *durationpb.Duration) error {
+	return c.requestRescale(name, parallelism, nil, standby, patience)
 }
 
-func (c *Cluster) requestRescale(name string, parallelism uint32, limits *weirpb.ParallelismRange, patience *durationpb.Duration) error {
+func (c *Cluster) requestRescale(name string, parallelism uint32, limits *weirpb.ParallelismRange, standby *bool, patience *durationpb.Duration) error {
 	j, err := c.findFree(name)
 	if err != nil {
 		return err
@@ -205,14 +206,17 @@ func (c *Cluster) requestRescale(name string, parallelism uint32, limits *weirpb
 		return err
 	}
 	j.policy = nil
-	j.rescale(parallelism, limits, patience)
+	j.rescale(parallelism, limits, standby, patience)
 	return nil
 }
 
 // rescale starts a rescale, for a user or for the job's policy.
-func (j *job) rescale(parallelism uint32, limits *weirpb.ParallelismRange, patience *durationpb.Duration) {
+func (j *job) rescale(parallelism uint32, limits *weirpb.ParallelismRange, standby *bool, patience *durationpb.Duration) {
 	j.update(func(r *weirpb.JobRecord) {
 		r.Spec.Parallelism, r.Spec.Autoscale, r.Spec.ParallelismInherited, r.Patience = parallelism, limits, false, patience
+		if standby != nil {
+			r.Spec.Standby = *standby
+		}
 	})
 }
 

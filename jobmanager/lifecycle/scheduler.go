@@ -45,7 +45,7 @@ func (c *Cluster) place(j *job, spec *weirpb.JobSpec) (placement []*host, waitin
 	} else if j.lastAttempt == nil && c.now().Sub(c.elected) < rejoinGrace && slices.ContainsFunc(r.Placement, c.absent) {
 		return nil, obstacle{words: "its TaskManagers to find the new leader"}
 	}
-	return assign(j, j.usable(spec), int(spec.Parallelism)), obstacle{}
+	return assign(j, j.sparingStandbys(j.usable(spec), spec), int(spec.Parallelism)), obstacle{}
 }
 
 // assign keeps subtasks where their local copies are, or else on their mirrors, and spreads the rest.
@@ -84,14 +84,22 @@ func leastUsed(hosts []*host, used []int) (best int) {
 }
 
 // slotsUsed counts the slots on a host that are taken by jobs other than except. For a job with a
-// successor, only the successor's slots count.
+// successor, only the successor's slots count, unless that is a standby.
 func (h *host) slotsUsed(except *job) (slots int) {
 	for _, w := range h.workers {
-		if a, j := w.attempt, w.attempt.job; j != nil && j != except && !a.in(phaseDismissed) && (j.successor == nil || j.successor == a) {
+		if a, j := w.attempt, w.attempt.job; j != nil && j != except && a == j.slotHolder() {
 			slots += len(w.subtasks)
 		}
 	}
 	return slots
+}
+
+// slotHolder returns the attempt whose slots the job counts as using, or nil.
+func (j *job) slotHolder() *attempt {
+	if j.successor == nil || j.successor.isStandby() {
+		return j.attempt
+	}
+	return j.successor
 }
 
 func (c *Cluster) hostsFor(platform string) (hosts []*host) {
@@ -170,13 +178,14 @@ func (j *job) degraded() bool {
 	})
 }
 
-// watchForRoom notes since when a degraded job could have had slots of its own.
+// watchForRoom notes since when a degraded job could have had slots of its own, or a job could have made room
+// for its standby.
 func (j *job) watchForRoom() {
 	free := 0
 	if j.degraded() {
 		free = j.freeSlots(j.usable(j.record.Spec))
 	}
-	if free < int(j.record.Spec.Parallelism) {
+	if free < int(j.record.Spec.Parallelism) && !j.crowdsItsStandby() {
 		j.roomSince = time.Time{}
 	} else if j.roomSince.IsZero() {
 		j.roomSince = j.cluster.now()

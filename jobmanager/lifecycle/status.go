@@ -52,6 +52,7 @@ func (c *Cluster) Summary(name string) (*weirpb.JobStatus, error) {
 		s.Parallelism = uint32(len(a.placement))
 		s.Taskmanagers = slices.Compact(slices.Sorted(slices.Values(a.hostIDs())))
 	}
+	j.describeFollowers(s)
 	if last := newest(r); last != nil {
 		s.LastCheckpoint = timestamppb.New(last.Triggered.AsTime().Add(last.Duration.AsDuration()))
 		s.UncommittedSince = j.uncommittedSince(s.LastCheckpoint)

@@ -26,6 +26,8 @@ func (j *job) operationWait() *weirpb.OperationWait {
 	switch kind := j.waitKind(); {
 	case j.awaitsTrialInterval():
 		return &weirpb.OperationWait{What: "its first checkpoint to fall due"}
+	case j.awaitsFollowers() && op.GetSavepoint() == nil:
+		return &weirpb.OperationWait{What: "its followers to catch up"}
 	case kind != noWait:
 		left := j.patience()
 		if j.wait.kind == kind {
@@ -61,7 +63,7 @@ func (j *job) awaited() string {
 		return "the job's workers to start"
 	case a.in(phaseRestoring):
 		return "the job's operators to restore their state and open"
-	case j.successor.in(phaseStarting):
+	case j.awaitsNewWorkers():
 		return "the new workers to start"
 	}
 	flight := a.coordinator.InFlight()

@@ -38,6 +38,8 @@ type worker struct {
 	heard    time.Time
 	stats    *weirpb.Stats
 	reported time.Time
+	// following is its latest report as a follower.
+	following *weirpb.Following
 	// troubles are those in stats, with the TaskManager filled in.
 	troubles []*weirpb.Trouble
 	// Rates are measured from earlier to stats. earlier is one to two rate windows older than stats, and
@@ -97,6 +99,8 @@ func (w *worker) observeEvent(event *weirpb.Event) {
 		}
 	case *weirpb.Event_Stats:
 		w.takeStats(e.Stats)
+	case *weirpb.Event_Following:
+		w.takeFollowing(e.Following)
 	case *weirpb.Event_Failure:
 		w.failed(e.Failure)
 	default:
@@ -159,6 +163,9 @@ func (w *worker) exited(e *weirpb.Exited) {
 	case e.NotExecutable:
 		w.cannotExecute(e.Reason)
 		return
+	case e.CrowdedOut:
+		w.crowdedOut()
+		return
 	case e.Retryable:
 		w.blameHost(e.Reason)
 		failure = w.host.couldNotRun(e.Reason)
@@ -188,7 +195,7 @@ func lastWords(stderr string) string {
 
 func (w *worker) checkSilence(quiet time.Duration) {
 	switch a := w.attempt; {
-	case a.wasDeployed() && quiet >= weirpb.SilenceLimit:
+	case (a.wasDeployed() || w.isFollower()) && quiet >= weirpb.SilenceLimit:
 		w.fail(lostMachine, &weirpb.Failure{Kind: weirpb.Failure_PEER, Message: "the worker was silent for " + weirpb.SilenceLimit.String()})
 	case !w.started || w.ready != nil || quiet < planTimeout:
 	case a.plan == nil:

@@ -20,7 +20,7 @@ func (w *world) autoscale(name, limits string, load float64) {
 	least, most, _ := strings.Cut(limits, "..")
 	w.setLoad(name, load)
 	w.ask("autoscale", func(c *lifecycle.Cluster) error {
-		_, err := c.Autoscale(name, &weirpb.ParallelismRange{Min: uint32(must(strconv.Atoi(least))), Max: uint32(must(strconv.Atoi(most)))}, w.patience())
+		_, err := c.Autoscale(name, &weirpb.ParallelismRange{Min: uint32(must(strconv.Atoi(least))), Max: uint32(must(strconv.Atoi(most)))}, nil, w.patience())
 		return err
 	})
 }

@@ -28,6 +28,9 @@ type job struct {
 	// revivals counts the requests that may let the job run again after its end.
 	revivals int
 	drained  bool
+	// stateBytes is the least that each subtask says of its state. followers names those that were started last.
+	stateBytes int64
+	followers  string
 	// load is how many subtasks the job's input would keep busy. Its workers report none while it is zero.
 	load float64
 }
@@ -115,6 +118,7 @@ func (j *job) checkChange(before, after *weirpb.JobRecord) {
 		}
 		j.recorded[id] = true
 		j.checkVersion(after)
+		j.w.tallyFollowersFiles(after)
 		j.w.checkRestorable(after)
 	}
 	if !lifecycle.Active(before) && lifecycle.Active(after) {

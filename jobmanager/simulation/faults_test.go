@@ -50,6 +50,14 @@ var disturbances = []disturbance{
 		w.w.after(w.w.upTo(300*time.Millisecond), &w.process, func() { w.send(&weirpb.Event{Event: &weirpb.Event_StageFull{}}) })
 	})},
 
+	{"fail a follower", toFollower(func(f *follower) {
+		f.fail(pick(f.w.w, []weirpb.Failure_Kind{weirpb.Failure_JOB, weirpb.Failure_RETRYABLE, weirpb.Failure_FATAL}), "injected")
+	})},
+	{"crash a follower", toFollower(func(f *follower) { f.w.crash() })},
+	{"crowd a follower out", toFollower((*follower).crowdOut)},
+	{"stall followers", stall("follows", "saves")},
+	{"ask for a standby", always(func(w *world, job string) { w.setStandby(job, !w.chance(4)) })},
+
 	{"lose files of a checkpoint", (*world).loseState},
 	{"stall etcd", stall("etcd", "answers")},
 	{"stall storage", stall("uploads", "manifests", "marks", "restores", "audits", "vets")},
@@ -68,7 +76,7 @@ var disturbances = []disturbance{
 	{"ask to rescale", always(func(w *world, job string) { w.rescale(job, 1+w.rng.IntN(3)) })},
 	{"ask to autoscale", always(func(w *world, job string) { w.autoscale(job, pick(w, []string{"1..3", "2..4"}), 3*w.rng.Float64()) })},
 	{"ask to upgrade", always(func(w *world, job string) {
-		w.upgrade(job, pick(w, []string{"sound", "sound", "buggy", "incompatible", "blocks-in-" + string(pick(w, blockages))}))
+		w.upgrade(job, pick(w, []string{"sound", "sound", "old", "buggy", "incompatible", "blocks-in-" + string(pick(w, blockages))}))
 	})},
 	{"ask to roll back", always((*world).rollBackSomewhere)},
 	{"ask to resubmit", always((*world).resubmit)},

@@ -105,6 +105,7 @@ func (l *leader) dispatch() {
 			if s := l.stream(e.Session); s != nil {
 				s.order(e.Order)
 			}
+			l.noteFollowers(e.Order)
 			l.countCommand(e.Order)
 		case lifecycle.HangUp:
 			l.stream(e.Session).closeFromLeader()

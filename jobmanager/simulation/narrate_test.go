@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/checkpoint"
 	"github.com/weirstream/weir/jobmanager/lifecycle"
 )
 
@@ -66,6 +67,10 @@ func describeOrder(order *weirpb.Order) string {
 			line += fmt.Sprint(" skipping ", c.Deploy.Skip)
 		}
 		return line
+	case *weirpb.Command_Follow:
+		return "follow from " + c.Follow.Expected.Restore.Manifest.Name
+	case *weirpb.Command_FollowNext:
+		return "follow " + c.FollowNext.Name
 	case *weirpb.Command_Trigger:
 		return fmt.Sprint("barrier ", c.Trigger.Checkpoint, " ", c.Trigger.Kind)
 	case *weirpb.Command_Complete:
@@ -88,6 +93,9 @@ func describeWork(work lifecycle.Work) string {
 		var keep []string
 		for _, manifest := range t.Keep {
 			keep = append(keep, path.Dir(manifest.Name))
+		}
+		if t.Followers != "" && t.Followers != checkpoint.AnyFollowers {
+			keep = append(keep, "followers")
 		}
 		return fmt.Sprint("collect below ", t.Floor, " except ", keep)
 	case lifecycle.Export:
@@ -122,6 +130,7 @@ func describeChange(before, after *weirpb.JobRecord) string {
 	}
 	note(after.Attempt > before.Attempt, "attempt", after.Attempt, "on", after.Placement)
 	note(after.CheckpointsCompleted > before.CheckpointsCompleted, "checkpoint", newest(after).GetBarrier().GetCheckpoint())
+	note(after.Spec.Standby != before.Spec.Standby, "standby", after.Spec.Standby)
 	note(after.Spec.Parallelism != before.Spec.Parallelism, "parallelism", after.Spec.Parallelism)
 	note(after.Spec.Program.Args[0] != before.Spec.Program.Args[0], "version", after.Spec.Program.Args[0])
 	was, is := before.Operation, after.Operation
@@ -155,6 +164,9 @@ func describeStatus(s *weirpb.JobStatus) string {
 	add(s.Degraded, "degraded")
 	add(s.Operation != "", s.Operation)
 	add(s.OperationWait.GetLeft() != nil, fmt.Sprintf("waits %v more for %s", s.OperationWait.GetLeft().AsDuration().Round(1e9), s.OperationWait.GetWhat()))
+	add(s.Followers != nil, "followers "+describeFollowers(s.Followers))
+	add(s.Standby != nil, "standby "+describeFollowers(s.Standby))
+	add(s.StoppedFirst != nil, "stopped first: "+s.StoppedFirst.GetFailure().GetMessage())
 	add(s.InFlight != nil, fmt.Sprintf("checkpoint %d lacks %d parts", s.InFlight.GetBarrier().GetCheckpoint(), len(s.InFlight.GetMissing())))
 	add(s.UncommittedSince != nil, fmt.Sprint("uncommitted for ", s.Now.AsTime().Sub(s.UncommittedSince.AsTime()).Round(1e9)))
 	return line

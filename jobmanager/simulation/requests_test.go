@@ -76,7 +76,7 @@ func (w *world) resume(name string, skip ...string) {
 func (w *world) upgrade(name string, traits ...string) {
 	if r := w.records[name]; r != nil {
 		next := w.newSpec(int(r.Spec.Parallelism), r.Spec.CheckpointInterval.AsDuration(), traits...)
-		next.Autoscale = r.Spec.Autoscale
+		next.Autoscale, next.Standby = r.Spec.Autoscale, r.Spec.Standby
 		id := "upgrade-" + next.Program.Args[0]
 		w.revive("upgrade", name, func(c *lifecycle.Cluster) error {
 			if r := c.Record(name); r != nil && versionOf(r.Spec.Program).number > versionOf(next.Program).number {
@@ -88,7 +88,7 @@ func (w *world) upgrade(name string, traits ...string) {
 }
 
 func (w *world) rescale(name string, n int) {
-	w.ask("rescale", func(c *lifecycle.Cluster) error { return c.Rescale(name, uint32(n), w.patience()) })
+	w.ask("rescale", func(c *lifecycle.Cluster) error { return c.Rescale(name, uint32(n), nil, w.patience()) })
 }
 
 func (w *world) cancel(name string) {

@@ -34,6 +34,7 @@ func TestSeeds(t *testing.T) {
 	t.Log(tally)
 	expected := []string{
 		"worker adopted", "worker adopted with a checkpoint in flight", "worker suspended", "survivor stopped", "survivor had exited",
+		"follower took over", "standby took over", "follower's last catch-up", "follower's state was not used", "follower's file was checkpointed",
 		"write lost", "answer lost", "write repeated", "write fenced", "commit repeated", "zombie worker", "file deleted", "handover done",
 		"TaskManager released", "savepoint written", "stop done", "upgrade passed", "upgrade rolled back", "rescale", "cancel", "resume",
 		"upgrade overdue", "rescale overdue", "worker met a bad disk", "worker met a cut",
@@ -90,6 +91,7 @@ func simulate(seed uint64, log func(string), tally map[string]int) (err error) {
 		w.submit(name, 50+w.rng.IntN(150), w.newSpec(1+w.rng.IntN(3), time.Second+w.upTo(2*time.Second)))
 	}
 	w.run(100 * time.Millisecond)
+	w.chooseFollowers(names)
 	w.disturb(names)
 	w.finish(names)
 	return nil

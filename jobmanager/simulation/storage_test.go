@@ -17,6 +17,8 @@ import (
 type object struct {
 	manifest *weirpb.Manifest
 	part     *part
+	// changes holds the records that a subtask has read since the checkpoint before.
+	changes positions
 	// lost hides the object from listings.
 	lost bool
 }
@@ -110,7 +112,7 @@ func (l *leader) work(c lifecycle.Chore) {
 		needed, err := w.needs(run, work.Keep)
 		step("deletes", func() (*weirpb.File, error) {
 			if err == nil {
-				w.delete(run, collector.Garbage(w.names(run), work.Floor, needed))
+				w.delete(run, collector.Garbage(w.names(run), work.Floor, needed, work.Followers))
 			}
 			return nil, cmp.Or(err, w.findLost(c.Record))
 		})

@@ -111,6 +111,12 @@ func (w *world) perform(command string, args []string) {
 		w.submitScheduled(args[0], must(time.ParseDuration(args[1])), must(time.ParseDuration(args[2])))
 	case "next-day":
 		w.passDay()
+	case "enlarge":
+		w.enlarge(args[0])
+	case "standby":
+		w.setStandby(args[0], true)
+	case "follower-time": // DURATION for each checkpoint
+		w.followerTime = must(time.ParseDuration(args[0]))
 	case "cancel":
 		w.cancel(args[0])
 	case "resume":
@@ -155,6 +161,10 @@ func (w *world) inject(fault string, args []string) {
 		t.cutFrom(args[1])
 	case "crash-worker":
 		t.workers[0].crash()
+	case "fail-follower":
+		t.workers[len(t.workers)-1].follower.fail(weirpb.Failure_Kind(weirpb.Failure_Kind_value[args[1]]), strings.Join(args[2:], " "))
+	case "crowd-out-follower":
+		t.workers[len(t.workers)-1].follower.crowdOut()
 	case "block-worker":
 		t.workers[0].blocked = blockage(args[1])
 	case "freeze-worker":

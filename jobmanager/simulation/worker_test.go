@@ -30,6 +30,9 @@ type part struct {
 	// files are its incremental state: a new one and up to two of earlier checkpoints.
 	files   []string
 	commits []commit
+	// changes names a file for followers, with what has changed since the checkpoint since.
+	changes string
+	since   uint64
 }
 
 // A commit moves one partition's output from one position to another.
@@ -72,6 +75,9 @@ type worker struct {
 	commands pipe
 	notes    survivor.Notes
 	meter    meter
+	// follower is set from the command to follow until the restore. followed is the last checkpoint, if that was followed.
+	follower *follower
+	followed uint64
 
 	deploy                     *weirpb.Deploy
 	job                        *job
@@ -91,7 +97,7 @@ func startWorker(t *taskmanager, id uint64, start *weirpb.Start) {
 	t.workers = append(t.workers, w)
 	w.relay(&weirpb.Report{Report: &weirpb.Report_Started{Started: &weirpb.Started{}}})
 	w.w.step("plans", &w.process, func() {
-		w.send(&weirpb.Event{Event: &weirpb.Event_Ready{Ready: &weirpb.Ready{Protocol: weirpb.Protocol, Plan: plan, Address: w.address, CanSuspend: !w.w.chance(4)}}})
+		w.send(&weirpb.Event{Event: &weirpb.Event_Ready{Ready: &weirpb.Ready{Protocol: weirpb.Protocol, Plan: plan, Address: w.address, Follows: !slices.Contains(start.Args, "old"), CanSuspend: !w.w.chance(4)}}})
 	})
 }
 
@@ -144,7 +150,11 @@ func (w *worker) obey(command *weirpb.Command) {
 		w.job.deployed(c.Deploy, w.address)
 		w.noteMirrorUse()
 		w.w.every(time.Second, &w.process, w.beat)
-		w.w.step("restores", &w.process, w.restore)
+		w.follower.handOver(func() { w.w.step("restores", &w.process, w.restore) })
+	case *weirpb.Command_Follow:
+		w.startFollowing(c.Follow)
+	case *weirpb.Command_FollowNext:
+		w.follower.add(c.FollowNext)
 	case *weirpb.Command_Trigger:
 		w.snapshot(c.Trigger)
 	case *weirpb.Command_Complete:
@@ -184,6 +194,7 @@ func (w *worker) restore() {
 			w.parts[subtask] = w.share(restored, subtask)
 		}
 	}
+	w.takeOver(restored)
 	w.readAt = w.w.elapsed
 	w.send(&weirpb.Event{Event: &weirpb.Event_Running{}})
 	w.commit()
@@ -253,22 +264,33 @@ func (w *worker) snapshot(barrier *weirpb.Barrier) {
 		name := checkpoint.FileName(id, attempt, strconv.Itoa(subtask))
 		state, staged := name+"-state", name+"-staged"
 		live.files = append([]string{state}, live.files[:min(len(live.files), int(id%3))]...)
+		var changes positions
 		for p := subtask; p < partitions; p += len(w.parts) {
 			to := min(live.positions[p]+w.read, w.job.length)
+			changes[p] = to - live.positions[p]
 			live.commits = append(live.commits, commit{id, p, live.positions[p], to, staged})
 			live.positions[p] = to
 		}
 		frozen := *live
 		frozen.commits = slices.Clone(live.commits)
+		if w.followed != 0 {
+			frozen.changes, frozen.since = name+"-changes", w.followed
+		}
 		w.w.step("uploads", &w.process, func() {
 			w.storeAgain(&frozen)
+			if frozen.changes != "" {
+				w.w.put(w.deploy.Run, frozen.changes, &object{changes: changes})
+			}
 			w.w.put(w.deploy.Run, state, &object{})
 			w.w.put(w.deploy.Run, staged, &object{})
 			w.w.put(w.deploy.Run, name, &object{part: &frozen})
-			w.send(&weirpb.Event{Event: &weirpb.Event_Ack{Ack: &weirpb.Ack{Checkpoint: id, Subtask: uint32(subtask), StateBytes: w.w.subtaskBytes, Part: &weirpb.File{Name: name}}}})
+			w.send(&weirpb.Event{Event: &weirpb.Event_Ack{Ack: &weirpb.Ack{Checkpoint: id, Subtask: uint32(subtask), StateBytes: max(w.w.subtaskBytes, w.job.stateBytes), Part: &weirpb.File{Name: name}}}})
 		})
 	}
-	w.read = 0
+	w.read, w.followed = 0, 0
+	if barrier.Followed {
+		w.followed = id
+	}
 }
 
 // commit finishes the commits of the oldest complete checkpoint that has any, and goes on to the next.

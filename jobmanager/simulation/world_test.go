@@ -43,6 +43,8 @@ type world struct {
 	machines     machines
 	jobs         map[string]*job // by run
 	requests     int
+	// followerTime is how long a follower takes over each checkpoint, beside the usual delay.
+	followerTime time.Duration
 }
 
 func newWorld(rng *rand.Rand, log func(string), tally map[string]int) *world {

@@ -135,7 +135,7 @@ func (r *Run) record(ctx context.Context, name string, manifest *weirpb.Manifest
 	r.last, r.barrier, r.trial = file, manifest.Barrier, nil
 	restart.Checkpointed(r.history, acks, r.Now())
 
-	err = collector.New(r.Storage).Collect(ctx, manifest.Barrier.Checkpoint, []*weirpb.File{file})
+	err = collector.New(r.Storage).Collect(ctx, manifest.Barrier.Checkpoint, []*weirpb.File{file}, "")
 	if _, lost := errors.AsType[*collector.LostError](err); lost {
 		return nil // The job runs on without the lost file, and a restore that needs it reports it.
 	}

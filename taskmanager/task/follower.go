@@ -211,7 +211,11 @@ func (f *Follower) apply(o *Operator, held *followerState, manifest *weirpb.File
 	// SameRun stays false. The running attempt drops its files as it goes, so the follower must refer to none.
 	from := f.env.Restore.sourceOf(o, keyed.Operator)
 	from.Snapshots = keyed.Snapshots
-	if since := f.applied.Load(); since != 0 {
+	switch since, id := f.applied.Load(), keyed.Barrier.GetCheckpoint(); {
+	case since == 0:
+	case id != since+1:
+		return nil, fmt.Errorf("checkpoint %d does not come right after checkpoint %d", id, since)
+	default:
 		return keyed.Barrier, held.table.ApplyChanges(o.Context(), since, from)
 	}
 	if err := held.table.CheckFollow(from); err != nil {
