@@ -61,7 +61,11 @@ func (j *job) submit(interval time.Duration, jobArgs ...string) {
 	if j.diskMiB > 0 {
 		args = append(args, "--backend", "pebble")
 	}
-	j.Must(slices.Concat(args, []string{"--", "--workload", j.workload}, j.args, jobArgs)...)
+	args = append(args, "--")
+	if j.workload != "" {
+		args = append(args, "--workload", j.workload)
+	}
+	j.Must(slices.Concat(args, j.args, jobArgs)...)
 }
 
 // finish waits for the job's end, and checks its answer.

@@ -26,7 +26,7 @@ func latency(t cluster.T) results.Figures {
 func pauses(t cluster.T) results.Figures {
 	warmUp := load{records: 10 * million}.scaled().records
 	j := newJob(t, load{workload: "pauses", records: endless, keys: million}, cluster.Options{TaskManagers: 3})
-	next := anotherBinary(t)
+	next := anotherBinary(t, jobPackage)
 	j.submit(speedInterval)
 	upgraded := j.awaitSaved(warmUp).Attempt
 	j.Must("upgrade", jobName, next)
@@ -46,9 +46,9 @@ func pauses(t cluster.T) results.Figures {
 	return figures
 }
 
-// anotherBinary is the job with a byte added, so that no TaskManager has it yet.
-func anotherBinary(t cluster.T) string {
-	binary, err := os.ReadFile(cluster.Binary(t, jobPackage))
+// anotherBinary is a job with a byte added, so that no TaskManager has it yet.
+func anotherBinary(t cluster.T, program string) string {
+	binary, err := os.ReadFile(cluster.Binary(t, program))
 	check(t, err)
 	path := filepath.Join(t.TempDir(), jobName)
 	check(t, os.WriteFile(path, append(binary, 0), 0o777))

@@ -72,7 +72,7 @@ func rows(f flink, in *inputs) (all []row) {
 		all = append(all, row{name: p.name, weir: p.speed(in), flink: f.pipeline(p, in)})
 	}
 	slow := load{workload: "slow", records: 1_200_000, keys: million}.scaled()
-	return slices.Concat(all, []row{
+	return slices.Concat(all, changeRows(), []row{
 		{"kill", killTaskManager, f.fault("kill"), f.fault("kill", "--fast-failover")},
 		{"freeze", freezeTaskManager, f.fault("freeze"), f.fault("freeze", "--fast-failover")},
 		{"checkpoint", slow.checkpoints, f.checkpoints(slow), f.checkpoints(slow, "--set", "execution.checkpointing.unaligned.enabled=true")},
@@ -127,6 +127,7 @@ func sheet() results.Sheet {
 		s.Pipelines = append(s.Pipelines, p.tableRow())
 		s.Alone = append(s.Alone, limit(p.name, recordCPU, "Workers' CPU time for a record in "+p.label, 0, " µs"))
 	}
+	s.Alone = append(s.Alone, changeLimits()...)
 	for _, c := range growthCases {
 		s.Growth = append(s.Growth, results.Case{Row: c.name, Label: c.label})
 	}

@@ -6,6 +6,11 @@
 package branches
 
 import (
+	"bytes"
+	"crypto/sha256"
+	"flag"
+	"fmt"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"time"
@@ -24,10 +29,17 @@ const (
 // Main runs the job, which a [ledger.Control] steers.
 func Main() {
 	feed := ledger.FeedFlags()
+	ballast := flag.Bool("ballast", false, "keep enough state for followers to be worth it")
 	stream.Main("branches", func(job *stream.Job) {
 		events := stream.Map(stream.Read(job, "ids", feed.Source), ledger.EventOf).
 			WithEventTime(func(e ledger.Event) time.Time { return time.UnixMilli(e.ID) })
-		booked := stream.Process(stream.KeyBy(events, func(e ledger.Event) string { return e.Account }), "book", book)
+		booked := stream.Process(stream.KeyBy(events, func(e ledger.Event) string { return e.Account }), "book",
+			func(s *stream.Scope[string], emit func(ledger.Line)) func(ledger.Event) error {
+				if *ballast {
+					return withBallast(s, book(s, emit))
+				}
+				return book(s, emit)
+			})
 		byBranch := stream.KeyBy(booked, func(line ledger.Line) int64 { return line.ID % branches })
 		stream.Process(byBranch, "sum", func(s *stream.Scope[int64], emit func(ledger.Line)) func(ledger.Line) error {
 			add, hold := sum(s, emit), delay(s, emit)
@@ -56,6 +68,24 @@ func book(s *stream.Scope[string], emit func(ledger.Line)) func(ledger.Event) er
 		accounts.Set(a)
 		emit(ledger.Line{Kind: "event", ID: e.ID, Account: e.Account, Count: a.Count, Balance: a.Balance})
 		return nil
+	}
+}
+
+// ballastBytes gives all the accounts together about 2 MB.
+const ballastBytes = 8 << 10
+
+// withBallast gives each account bytes that no compression can shrink, and fails the job if they ever change.
+func withBallast(s *stream.Scope[string], handle func(ledger.Event) error) func(ledger.Event) error {
+	ballast := stream.NewValue[[]byte](s, "ballast")
+	return func(e ledger.Event) error {
+		want := make([]byte, ballastBytes)
+		_, _ = rand.NewChaCha8(sha256.Sum256([]byte(e.Account))).Read(want) // It cannot fail.
+		if got, found := ballast.Get(); !found {
+			ballast.Set(want)
+		} else if !bytes.Equal(got, want) {
+			return fmt.Errorf("the ballast of %s has changed", e.Account)
+		}
+		return handle(e)
 	}
 }
 

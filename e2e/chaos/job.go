@@ -36,9 +36,9 @@ func newJob(s *site, backend string) *job {
 }
 
 func (j *job) submission(parallelism string, flags ...string) []string {
-	return j.books.Args(append([]string{
+	return append(j.books.Args(append([]string{
 		"submit", branches.Binary(j.t), "--name", j.name, "--backend", j.name, "-p", parallelism, "--checkpoint-interval", "300ms",
-	}, flags...)...)
+	}, flags...)...), "--ballast")
 }
 
 // noteOutput reports whether there is new output, and checks that none has been changed or taken back.
