@@ -51,6 +51,9 @@ func retentionOf(asked, base *weirpb.Retention) (*weirpb.Retention, error) {
 func (s *Server) exportScheduled(ctx context.Context, from storage.Storage, work lifecycle.Export) error {
 	s.scheduledExport.Lock()
 	defer s.scheduledExport.Unlock()
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
 	return briefly(ctx, func(ctx context.Context) error {
 		_, err := s.export(ctx, from, work)
 		return err
@@ -60,7 +63,10 @@ func (s *Server) exportScheduled(ctx context.Context, from storage.Storage, work
 // discardScheduled deletes scheduled savepoints, given their folders in the cluster's storage.
 func (s *Server) discardScheduled(ctx context.Context, folders ...string) (err error) {
 	for _, folder := range folders {
+		// An export that was abandoned may still be writing to the folder, so wait for it.
+		s.scheduledExport.Lock()
 		err = errors.Join(err, collector.Purge(ctx, storage.Sub(s.storage, folder)))
+		s.scheduledExport.Unlock()
 	}
 	return err
 }

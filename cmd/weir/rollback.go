@@ -74,6 +74,10 @@ func describeRollback(name string, r *weirpb.RollbackResponse) string {
 	for _, point := range r.Undoes {
 		line("That undoes the %s after checkpoint %d.", point.Change, point.Checkpoint.Barrier.Checkpoint)
 	}
+	if r.FirstAttempt > r.LastAttempt {
+		line("It has not run since, so no output is written again.")
+		return text.String()
+	}
 	line("Since then, in attempts %d to %d, it has come as far as checkpoint %d of %s.", r.FirstAttempt, r.LastAttempt, last, utc(r.Last.Triggered))
 	if r.Committed < last {
 		line("The output after checkpoint %d may be committed only in part.", max(r.Committed, back))
