@@ -50,7 +50,7 @@ func (t *Table) describe() *weirpb.KeyedSnapshot {
 	return &weirpb.KeyedSnapshot{
 		Groups:       &weirpb.KeyGroups{Start: uint32(t.groups.Start), End: uint32(t.groups.End)},
 		Watermarks:   t.watermarks(),
-		WallMicros:   t.wallTime(),
+		WallMicros:   t.WallTime(),
 		NextPosition: t.position,
 	}
 }

@@ -35,7 +35,7 @@ func (t *Table) Peek(state string, key []byte, visit func(Peeked) bool) error {
 	case p.TtlByEventTime:
 		p.now = min(max(t.clock.Watermark, entries.WatermarkOf(t.restored, p.group)), entries.Never-1)
 	case p.ttl != 0:
-		p.now = t.wallTime()
+		p.now = t.WallTime()
 	}
 	p.row = t.rows.existing(key)
 	c.peek(p)

@@ -168,12 +168,12 @@ func newConversion(stored *weirpb.State, d *declaration) (c *conversion, err err
 }
 
 func (c *conversion) apply(e *scan.Live, visit func(*scan.Live) error) (err error) {
-	if e.Expires != entries.Never && !c.stored.TtlByEventTime && e.Expires <= c.t.wallTime() {
+	if e.Expires != entries.Never && !c.stored.TtlByEventTime && e.Expires <= c.t.WallTime() {
 		return nil // It expired after the snapshot was taken.
 	}
 	e.Expires = c.expires(e.Expires, e.Address.Group)
 	if c.rewinds && c.ttl != 0 && !c.TtlByEventTime {
-		e.Expires = min(e.Expires, later(c.t.wallTime(), c.ttl))
+		e.Expires = min(e.Expires, later(c.t.WallTime(), c.ttl))
 	}
 	e.Value, err = c.convert(e.Value)
 	if err != nil {
@@ -210,7 +210,7 @@ func (c *conversion) expires(stored int64, group uint16) int64 {
 		}
 		return later(stored-c.stored.TtlMicros, c.ttl)
 	case !c.TtlByEventTime:
-		return later(c.t.wallTime(), c.ttl)
+		return later(c.t.WallTime(), c.ttl)
 	}
 	if now := entries.WatermarkOf(c.t.restored, group); now != math.MinInt64 {
 		return later(now, c.ttl)

@@ -21,5 +21,5 @@ func (from Source) rewindsTTL() bool {
 
 // TTLClock returns the time by which wall-clock TTLs go, and whether the table has any.
 func (t *Table) TTLClock() (int64, bool) {
-	return t.wallTime(), slices.ContainsFunc(t.columns, func(c column) bool { return c.declared().ttl != 0 && !c.declared().TtlByEventTime })
+	return t.WallTime(), slices.ContainsFunc(t.columns, func(c column) bool { return c.declared().ttl != 0 && !c.declared().TtlByEventTime })
 }

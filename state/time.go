@@ -73,7 +73,8 @@ func extendWatermarks(marks []*weirpb.KeyedSnapshot_Watermark, start, end int, m
 	return append(marks, &weirpb.KeyedSnapshot_Watermark{Groups: &weirpb.KeyGroups{Start: uint32(start), End: uint32(end)}, Micros: micros})
 }
 
-func (t *Table) wallTime() int64 {
+// WallTime returns the latest time that the wall clock has shown, in this attempt or at the restored checkpoint.
+func (t *Table) WallTime() int64 {
 	t.wall = max(t.wall, t.clock.Wall)
 	return t.wall
 }
@@ -90,7 +91,7 @@ func (d *declaration) clockOf(row uint32) int64 {
 	if d.TtlByEventTime {
 		return min(d.t.watermarkOf(row), entries.Never-1)
 	}
-	return d.t.wallTime()
+	return d.t.WallTime()
 }
 
 // expiry returns when an entry that is written now expires.
@@ -101,7 +102,7 @@ func (d *declaration) expiry() int64 {
 	case d.TtlByEventTime:
 		return later(d.t.clock.Record, d.ttl)
 	}
-	return later(d.t.wallTime(), d.ttl)
+	return later(d.t.WallTime(), d.ttl)
 }
 
 // later adds a positive ttl to a time, without overflow.
