@@ -15,8 +15,8 @@ type Inlet struct {
 	eventtime.Channel
 	// Keyed says that the records can be routed again by key, so that a barrier may overtake them.
 	Keyed bool
-	// Broadcast says that the records update a broadcast table.
-	Broadcast bool
+	// Table says that the records update a table, so that a task takes them even while it waits for that table's first load.
+	Table bool
 }
 
 // Gate is the receiving end of all the channels into one subtask. It has a queue of batches for each channel.

@@ -6,7 +6,7 @@ import (
 	weirpb "github.com/weirstream/weir/api/proto"
 )
 
-// FirstLoad is a broadcast table that is loaded first: its operator takes no other
+// FirstLoad is a table, broadcast or keyed, that is loaded first: its operator takes no other
 // records until the table has all that the table's sources held when the job began.
 //
 // To refuse those records at the operator is not enough. A barrier behind them would never align, while
@@ -34,12 +34,17 @@ func (p *Plan) findFirstLoads() {
 	}
 }
 
-// inputs returns the operator's broadcast inputs, or else the others.
-func (o *Operator) inputs(broadcast bool) []*Edge {
-	return slices.DeleteFunc(slices.Clone(o.Inputs), func(e *Edge) bool { return (e.Routing == weirpb.Edge_BROADCAST) != broadcast })
+// FillsTable reports whether an edge carries the updates of a table: a broadcast one, or a keyed one that is loaded first.
+func (e *Edge) FillsTable() bool {
+	return e.Routing == weirpb.Edge_BROADCAST || slices.Contains(e.To.GetLoadFirstInputs(), uint32(e.Input))
 }
 
-// TableFeeders returns the tasks that feed the operator's broadcast tables, directly or not.
+// inputs returns the inputs that fill the operator's tables, or else the others.
+func (o *Operator) inputs(tables bool) []*Edge {
+	return slices.DeleteFunc(slices.Clone(o.Inputs), func(e *Edge) bool { return e.FillsTable() != tables })
+}
+
+// TableFeeders returns the tasks that feed the operator's tables, directly or not.
 func (o *Operator) TableFeeders() []*Task { return upstreamOf(o.inputs(true)) }
 
 // Deadlocked returns the operators whose first load holds a task that some first load needs. A job with one cannot run.

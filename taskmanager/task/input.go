@@ -22,7 +22,7 @@ type Input interface {
 	Restore(saved *weirpb.InFlight) (*network.Delivery, error)
 }
 
-// TableInput is an input that updates a broadcast table.
+// TableInput is an input that updates a table: see [plan.Edge.FillsTable].
 type TableInput struct {
 	Input int
 	// Loaded says that the table's first load is in. The task sets it, and so does a restore of the table.
@@ -54,19 +54,20 @@ func newInputs(channels []plan.Channel, mailbox *Mailbox, clock *clock, timers *
 	for _, c := range channels {
 		inlets[c.Position] = network.Inlet{
 			Channel: eventtime.Channel{Input: c.Edge.Input, Timed: c.Edge.Timed, Lineage: c.Edge.Lineage},
-			Keyed:   c.Edge.Routing == weirpb.Edge_KEYED, Broadcast: c.Edge.Routing == weirpb.Edge_BROADCAST,
+			// No barrier overtakes a table's updates, since a task that is loading the table would not replay them.
+			Keyed: c.Edge.Routing == weirpb.Edge_KEYED && !c.Edge.FillsTable(), Table: c.Edge.FillsTable(),
 		}
 	}
 	return &inputs{gate: network.NewGate(inlets, mailbox.Wake), onLoaded: onLoaded, clock: clock, timers: timers, meters: meters, supervisor: supervisor}
 }
 
-// handleBatch works on one batch, and reports whether there was one. With onlyTables it takes no records but the updates of broadcast tables.
+// handleBatch works on one batch, and reports whether there was one. With onlyTables it takes no records but the updates of tables.
 func (in *inputs) handleBatch(now time.Time, onlyTables bool) bool {
 	if !onlyTables && in.replayBatch() {
 		return true
 	}
 	// A channel that waits for alignment cannot catch up in event time, so no other channel is paced by it.
-	d := in.gate.Next(now, !in.gate.Aligning(), func(inlet network.Inlet) bool { return inlet.Broadcast || !onlyTables })
+	d := in.gate.Next(now, !in.gate.Aligning(), func(inlet network.Inlet) bool { return inlet.Table || !onlyTables })
 	if d == nil {
 		return false
 	}
