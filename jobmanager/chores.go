@@ -45,6 +45,14 @@ func (l *leader) startChore(c lifecycle.Chore) {
 		if purge, ok := c.Work.(lifecycle.Purge); ok {
 			l.removeSinkFiles(ctx, c.Record.Name, purge.Runs)
 		}
+		if edit, ok := c.Work.(lifecycle.Edit); ok {
+			written, report, err := l.server.edit(ctx, r.folder, edit)
+			l.tell(func(cluster *lifecycle.Cluster) {
+				l.endChore(c.ID)
+				cluster.Edited(c.ID, written, report, err)
+			})
+			return
+		}
 		file, err := l.server.doChore(ctx, r, c)
 		l.tell(func(cluster *lifecycle.Cluster) {
 			l.endChore(c.ID)

@@ -154,7 +154,7 @@ func (s *Server) Logs(ctx context.Context, request *weirpb.LogsRequest) (*weirpb
 	for _, session := range sessions {
 		log := &weirpb.LogsResponse_Log{Taskmanager: session.id}
 		response.Logs = append(response.Logs, log)
-		query := &weirpb.Query{Query: &weirpb.Query_Log_{Log: &weirpb.Query_Log{Run: record.Run, Cursor: request.Cursors[session.id]}}}
+		query := &weirpb.Query{Query: &weirpb.Query_Log_{Log: &weirpb.Query_Log{Run: lifecycle.LocalName(record), Cursor: request.Cursors[session.id]}}}
 		queries.Go(func() { log.Answer = l.query(ctx, session, query, queryTimeout) })
 	}
 	queries.Wait()

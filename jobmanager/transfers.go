@@ -75,7 +75,7 @@ func (t transfers) inputs(r *weirpb.JobRecord) []string {
 	if r == nil {
 		return nil
 	}
-	folders := append(t.inputs(r.Replaced), t.holding(r.Origin.GetLocation().GetFolder()))
+	folders := append(t.inputs(r.Replaced), t.holding(r.Origin.GetLocation().GetFolder()), r.Operation.GetEdit().GetTransfer())
 	for _, spec := range []*weirpb.JobSpec{r.Spec, r.Operation.GetUpgrade().GetNext(), r.Operation.GetTrial().GetPrevious()} {
 		folders = append(folders, t.holding(spec.GetProgram().GetBinary().GetName()))
 	}

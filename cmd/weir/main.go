@@ -93,6 +93,7 @@ func rootCommand(g *globals) *cobra.Command {
 		rescaleCommand(g),
 		upgradeCommand(g),
 		rollbackCommand(g),
+		eraseCommand(g),
 		deleteCommand(g),
 	)
 	section("Run a cluster",

@@ -17,8 +17,9 @@ import (
 )
 
 func stateCommand(g *globals) *cobra.Command {
-	cmd := group("state", "Read the state in a savepoint, a checkpoint or a running job",
+	cmd := group("state", "Read or change the state in a savepoint, a checkpoint or a running job",
 		stateListCommand(g), stateGetCommand(g), stateDumpCommand(g), stateTopCommand(g), stateDiffCommand(g), stateVerifyCommand(g),
+		stateSetCommand(g), stateDeleteCommand(g), stateImportCommand(g),
 		stateTokenCommand(g))
 	cmd.Long = cmd.Short + `.
 
@@ -70,14 +71,9 @@ func printSummary(s snapshot.Summary) {
 
 func stateGetCommand(g *globals) *cobra.Command {
 	cmd := &cobra.Command{Use: "get SNAPSHOT STATE KEY", Short: "Print what one key holds; KEY is a string as it is, or JSON for other types"}
-	cmd.Args = func(cmd *cobra.Command, args []string) error {
-		if len(args) == 3 { // A key may be empty.
-			return arguments("SNAPSHOT", "STATE")(cmd, args[:2])
-		}
-		return arguments("SNAPSHOT", "STATE", "KEY")(cmd, args)
-	}
+	cmd.Args = keyArguments("SNAPSHOT", "STATE", "KEY")
 	alwaysJSON(cmd)
-	jsonKey := cmd.Flags().Bool("json-key", false, "read KEY as JSON even if it is a string, as dump prints it")
+	jsonKey := jsonKeyFlag(cmd)
 	live := cmd.Flags().Bool("live", false, "ask the running job, and not its last checkpoint; a failure may yet roll the answer back")
 	final := cmd.Flags().Bool("final", false, "as --live, but wait until a checkpoint covers the answer")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

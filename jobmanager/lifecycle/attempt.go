@@ -66,7 +66,7 @@ func (c *Cluster) launch(j *job, spec *weirpb.JobSpec, placement []*host) *attem
 		start := &weirpb.Start{Binary: spec.Program.Binary, Args: spec.Program.Args, Dir: spec.Program.Dir, Subtasks: uint32(len(w.subtasks))}
 		start.HostSubtasks = start.Subtasks + uint32(w.host.slotsUsed(j))
 		if j != nil {
-			start.Job, start.Run, start.Attempt = j.name, j.record.Run, j.record.Attempt+1
+			start.Job, start.Run, start.Attempt = j.name, LocalName(j.record), j.record.Attempt+1
 		}
 		c.send(w.host, &weirpb.Order{Worker: w.id, Order: &weirpb.Order_Start{Start: start}})
 	}

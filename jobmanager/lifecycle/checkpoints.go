@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 
@@ -116,10 +117,10 @@ func (j *job) collect() {
 	r := j.record
 	last := idOf(newest(r))
 	// Both numbers only grow, so their sum changes whenever either does.
-	about := subject{checkpoint: last + r.FirstCheckpoint, spared: len(spared(r))}
+	about := subject{checkpoint: last + r.FirstCheckpoint, spared: len(spared(r)), operation: j.erasureToCollect()}
 	floor := max(last, r.FirstCheckpoint)
 	if endedWhileFollowed(r) {
-		floor, about.operation = max(floor, last+1), "end"
+		floor, about.operation = max(floor, last+1), cmp.Or(about.operation, "end")
 	}
 	pinned := r.Operation.GetSavepoint().GetPinned()
 	if pinned != nil {
@@ -127,6 +128,7 @@ func (j *job) collect() {
 	}
 	pass := j.chores[collecting]
 	if pass != nil && pass.done {
+		j.collected = pass
 		j.reportLoss(pass)
 	}
 	if pass != nil && (!pass.done || pass.subject == about) {

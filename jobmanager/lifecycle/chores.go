@@ -14,6 +14,7 @@ const (
 	collecting
 	exporting
 	vetting
+	editing
 	purging
 	scheduling
 	discarding
@@ -37,6 +38,7 @@ type chore struct {
 	done    bool
 	file    *weirpb.File
 	err     error
+	edited  edited
 	// reported is set once the result of a collector's pass has been acted on.
 	reported bool
 }

@@ -128,8 +128,8 @@ func addFailure(r *weirpb.JobRecord, incident *weirpb.Incident, now time.Time) {
 	if cause.Kind == weirpb.Failure_RETRYABLE || !restart.Strike(r, r.Spec.GetPlan().GetRestartPolicy(), now) {
 		return
 	}
-	if r.Operation.GetUpgrade() != nil {
-		// The upgrade stays in the record: it may fix the failure, and a failed job can be upgraded.
+	if r.Operation.GetUpgrade() != nil || r.Operation.GetEdit() != nil {
+		// The upgrade or the edit stays in the record: it may fix the failure, and a failed job can have either.
 		r.State, r.Ended = weirpb.JobState_FAILED, timestamppb.New(now)
 		return
 	}

@@ -381,7 +381,7 @@ func (j *job) keptForFollowers(work Collect) Collect {
 			work.Keep = append(work.Keep, oldest.Manifest)
 		}
 	}
-	if Active(r) && idOf(newest(r)) < r.FirstCheckpoint {
+	if Active(r) && idOf(newest(r)) < r.FirstCheckpoint && !sweepsErasure(r) {
 		// The attempt's first checkpoint may build on the files of followers that only an earlier leader knew.
 		work.Followers = checkpoint.AnyFollowers
 	}

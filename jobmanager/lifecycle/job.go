@@ -78,6 +78,8 @@ type job struct {
 	policy *autoscale.Policy
 	// borrowed holds the manifests that requests are reading.
 	borrowed []*weirpb.File
+	// collected is the latest pass of the collector that has ended.
+	collected *chore
 
 	// The remaining fields serve only the job's status. pending is set from a submission or a resume until an
 	// attempt first runs or fails.
@@ -100,7 +102,7 @@ func (j *job) setRecord(r *weirpb.JobRecord) {
 		j.pending = true
 	}
 	if r.Operation == nil {
-		j.abandon(exporting, vetting)
+		j.abandon(exporting, vetting, editing)
 	}
 	if !Active(r) {
 		j.retire()

@@ -46,7 +46,7 @@ func (c *Cluster) Written(found Fence) bool {
 	} else {
 		j.setRecord(e.record)
 	}
-	if before.GetRun() != e.record.GetRun() || resumable(before) != resumable(e.record) {
+	if LocalName(before) != LocalName(e.record) || resumable(before) != resumable(e.record) {
 		c.runs = nil
 	}
 	if e.record != nil {

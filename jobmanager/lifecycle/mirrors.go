@@ -35,7 +35,7 @@ type hostMirrors struct {
 }
 
 // mirrors returns the mirror of each subtask, or nil for one that has none. It is nil itself if the job needs none.
-func (j *job) mirrors() []*host { return j.cluster.mirrors[j.record.GetRun()] }
+func (j *job) mirrors() []*host { return j.cluster.mirrors[LocalName(j.record)] }
 
 // noteMirrors takes a TaskManager's report of its mirrors.
 func (c *Cluster) noteMirrors(h *host, reports *weirpb.MirrorReports) {
@@ -49,7 +49,7 @@ func (c *Cluster) noteMirrors(h *host, reports *weirpb.MirrorReports) {
 	for _, s := range reports.Mirrors {
 		if s.GivenUp {
 			m.refusals[s.Run] = flaw{m.refusals[s.Run].renewed(now), clip(s.Error)}
-		} else if i, known := c.search(s.Job); first && known && c.jobs[i].record.GetRun() == s.Run {
+		} else if i, known := c.search(s.Job); first && known && LocalName(c.jobs[i].record) == s.Run {
 			c.jobs[i].adoptMirror(h, s.Subtasks)
 		}
 	}
@@ -58,7 +58,7 @@ func (c *Cluster) noteMirrors(h *host, reports *weirpb.MirrorReports) {
 // adoptMirror makes a TaskManager that already has the files of some subtasks their mirror, unless they have another.
 func (j *job) adoptMirror(h *host, subtasks []uint32) {
 	if j.mirrors() == nil {
-		j.cluster.mirrors[j.record.Run] = make([]*host, len(j.record.Placement))
+		j.cluster.mirrors[LocalName(j.record)] = make([]*host, len(j.record.Placement))
 	}
 	for _, subtask := range subtasks {
 		if int(subtask) < len(j.mirrors()) && !j.canMirrorOn(j.mirrors()[subtask]) {
@@ -75,8 +75,8 @@ func (c *Cluster) keepMirrors() {
 		if !j.wantsMirrors() {
 			continue
 		}
-		useful[j.record.Run] = j.usefulMirrors()
-		for _, h := range useful[j.record.Run] {
+		useful[LocalName(j.record)] = j.usefulMirrors()
+		for _, h := range useful[LocalName(j.record)] {
 			held[h]++
 		}
 	}
@@ -87,7 +87,7 @@ func (c *Cluster) keepMirrors() {
 		for _, group := range j.mirrorGroups() {
 			r := j.record
 			orders[group.host] = append(orders[group.host], &weirpb.MirrorOrder{
-				Job: r.Name, Run: r.Run, Subtasks: group.subtasks, Storage: c.location(r), Manifest: newest(r).Manifest,
+				Job: r.Name, Run: LocalName(r), Subtasks: group.subtasks, Storage: c.location(r), Manifest: newest(r).Manifest,
 			})
 		}
 	}
@@ -127,7 +127,7 @@ func (j *job) settled() bool {
 // canMirrorOn reports whether a TaskManager, which may be nil, is willing and able to mirror the job.
 func (j *job) canMirrorOn(h *host) bool {
 	return h != nil && h.mirrors.reported != nil && !h.leaving && h.diskError == "" &&
-		!h.mirrors.refusals[j.record.Run].holds(j.cluster.now()) && slices.Contains(j.cluster.hosts, h)
+		!h.mirrors.refusals[LocalName(j.record)].holds(j.cluster.now()) && slices.Contains(j.cluster.hosts, h)
 }
 
 // usefulMirrors returns the job's mirrors, with nil in place of each that can no longer serve.
@@ -232,7 +232,7 @@ func (j *job) mirrorGroups() (groups []mirrorGroup) {
 
 func (j *job) mirrorStatus() (all []*weirpb.MirrorStatus) {
 	for _, group := range j.mirrorGroups() {
-		s := &weirpb.MirrorStatus{Job: j.name, Run: j.record.Run, Subtasks: group.subtasks}
+		s := &weirpb.MirrorStatus{Job: j.name, Run: LocalName(j.record), Subtasks: group.subtasks}
 		if h := group.host; h == nil {
 			s.Error = j.whyNoMirror()
 		} else {
@@ -257,7 +257,7 @@ func (m *hostMirrors) reportOn(run string, subtasks []uint32) *weirpb.MirrorStat
 func (j *job) whyNoMirror() string {
 	c := j.cluster
 	for _, h := range c.hosts {
-		if refusal := h.mirrors.refusals[j.record.Run]; refusal.holds(c.now()) {
+		if refusal := h.mirrors.refusals[LocalName(j.record)]; refusal.holds(c.now()) {
 			return "TaskManager " + h.Id + " gave up: " + refusal.reason
 		}
 	}

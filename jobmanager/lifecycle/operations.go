@@ -9,7 +9,7 @@ import (
 	"github.com/weirstream/weir/internal/restart"
 )
 
-// A stop, a rescale, an upgrade and a move all work in the same way. The attempt takes a checkpoint with a
+// A stop, a rescale, an upgrade, an edit and a move all work in the same way. The attempt takes a checkpoint with a
 // STOP barrier and commits its output. Then the job does whatever its record says comes next.
 
 // wantedBarrier returns the barrier that an operation is waiting for, if any.
@@ -17,7 +17,7 @@ func (j *job) wantedBarrier() weirpb.Barrier_Kind {
 	if s := j.record.Operation.GetSavepoint(); s != nil && s.Pinned == nil {
 		return s.Barrier
 	}
-	if j.unaided || j.successor.callsForStop() {
+	if awaitsEdit(j.record) || j.unaided || j.successor.callsForStop() {
 		return weirpb.Barrier_STOP
 	}
 	return weirpb.Barrier_KIND_UNSPECIFIED
@@ -32,7 +32,7 @@ func (j *job) stopping() bool {
 // quiet reports whether nothing is running and all recorded output is committed.
 func (j *job) quiet() bool { return j.attempt == nil && j.committed == idOf(newest(j.record)) }
 
-// operate takes the next step of a savepoint, an upgrade or the job's end. It
+// operate takes the next step of a savepoint, an upgrade, an edit or the job's end. It
 // reports whether the job needs an attempt meanwhile.
 func (j *job) operate() bool {
 	r := j.record
@@ -41,6 +41,11 @@ func (j *job) operate() bool {
 	case s.GetPinned() != nil && j.committed >= idOf(s.Pinned):
 		j.export(s)
 		return !done && !j.stopping()
+	case awaitsEdit(r):
+		return j.edit()
+	case sweepsErasure(r):
+		j.finishErasure()
+		return !done
 	case done && Active(r):
 		j.update(func(r *weirpb.JobRecord) {
 			if r.Operation.GetTrial() != nil {
@@ -147,7 +152,7 @@ func (j *job) nextSpec() (*weirpb.JobSpec, replacement) {
 	switch {
 	case a == nil:
 		return r.Spec, ""
-	case j.stopping():
+	case j.stopping() || awaitsEdit(r):
 		return nil, ""
 	case r.Operation.GetUpgrade() != nil:
 		return r.Operation.GetUpgrade().Next, toUpgrade
@@ -169,7 +174,7 @@ func (j *job) prepareSuccessor() {
 	if spec == nil || standby {
 		j.unaided, j.tries = false, followerTries{}
 	}
-	if spec == nil || j.successor != nil || j.unaided || j.writing || !j.attempt.in(phaseRunning) {
+	if spec == nil || j.successor != nil || j.unaided || j.writing || !j.attempt.in(phaseRunning) || sweepsErasure(j.record) {
 		return
 	}
 	if standby {

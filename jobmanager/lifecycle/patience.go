@@ -36,6 +36,8 @@ const (
 	forTrial
 	// A rescale or a move waits for the job to stop, or else restarts it from the last checkpoint.
 	forStop
+	// An edit waits for the job to stop, or else changes the last checkpoint.
+	forEdit
 )
 
 // A wait is the state of an operation's current wait. It is not recorded, so a new leader starts measuring
@@ -63,6 +65,8 @@ func (j *job) waitKind() waitKind {
 		return forTrial
 	case op.GetUpgrade() != nil && (a != nil || !j.maySwitch()):
 		return forOldVersion
+	case awaitsEdit(j.record) && (a != nil || !j.mayEdit()):
+		return forEdit
 	case !a.wasDeployed():
 		return noWait
 	}
@@ -168,6 +172,8 @@ func (j *job) giveUp() {
 			conclude(r, &weirpb.Outcome{Error: clip(why + savepointAdvice(r))})
 		case forOldVersion:
 			r.Operation.GetUpgrade().Overdue = true
+		case forEdit:
+			r.Operation.GetEdit().Overdue = true
 		case forTrial:
 			why += "; if it needs longer, pass --patience"
 		}

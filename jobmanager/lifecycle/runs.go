@@ -13,10 +13,10 @@ func (c *Cluster) announceRuns(h *host) {
 		c.runs = &weirpb.Runs{}
 		for _, j := range c.jobs {
 			if j.record != nil {
-				c.runs.Known = append(c.runs.Known, j.record.Run)
+				c.runs.Known = append(c.runs.Known, LocalName(j.record))
 			}
 			if resumable(j.record) {
-				c.runs.Resumable = append(c.runs.Resumable, j.record.Run)
+				c.runs.Resumable = append(c.runs.Resumable, LocalName(j.record))
 			}
 		}
 	}

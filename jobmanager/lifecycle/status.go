@@ -130,6 +130,10 @@ func (j *job) operation() string {
 		return "savepoint"
 	case op.GetSavepoint() != nil:
 		return "stop"
+	case op.GetEdit().GetErases():
+		return "erasure"
+	case op.GetEdit() != nil:
+		return "edit"
 	case op.GetUpgrade() != nil:
 		return "upgrade"
 	case op.GetTrial().GetRescale():

@@ -16,6 +16,7 @@ var afterWait = map[waitKind]string{
 	forCheckpoint: "it fails, and the job goes on",
 	forCommits:    "it fails, and the job goes on",
 	forOldVersion: "it switches from the last checkpoint",
+	forEdit:       "it changes the last checkpoint",
 	forTrial:      "the job goes back to how it was",
 	forStop:       "the job restarts from the last checkpoint",
 }
@@ -36,6 +37,10 @@ func (j *job) operationWait() *weirpb.OperationWait {
 		return &weirpb.OperationWait{What: j.awaited(), Then: afterWait[kind], Left: durationpb.New(max(left, 0))}
 	case op.GetSavepoint() != nil:
 		return &weirpb.OperationWait{What: "the savepoint to be written"}
+	case awaitsEdit(j.record):
+		return &weirpb.OperationWait{What: "the changed state to be written"}
+	case op.GetEdit() != nil:
+		return &weirpb.OperationWait{What: "the earlier checkpoints to be deleted"}
 	case op.GetUpgrade() != nil:
 		return &weirpb.OperationWait{What: "the last checkpoint to be compared with the new version"}
 	}
