@@ -27,6 +27,9 @@ func OutlineOf(part *weirpb.Part, f *weirpb.File) *weirpb.Outline {
 		if saved.Keyed != nil {
 			short.Keyed = without(saved.Keyed, "files")
 		}
+		for _, records := range saved.InFlight {
+			short.InFlight = append(short.InFlight, without(records, "records", "times"))
+		}
 		outline.Operators = append(outline.Operators, short)
 	}
 	if proto.Size(outline) > maxOutlineBytes {
@@ -50,6 +53,9 @@ func without[M proto.Message](m M, fields ...protoreflect.Name) M {
 type Share struct {
 	Subtasks    []int
 	Parallelism int
+	// SameVersion says that the worker runs the version of the job that took the snapshot. Any other version may have
+	// another key function, and so may get the records in flight of any part.
+	SameVersion bool
 }
 
 // ReadShare is [ReadSnapshot] for one worker. A part whose keys, commits and records in flight all go to
@@ -62,15 +68,20 @@ func ReadShare(ctx context.Context, s storage.Storage, manifest *weirpb.File, sh
 func (share Share) outlinesIn(m *weirpb.Manifest) map[string]*weirpb.Part {
 	outlines := make(map[string]*weirpb.Part, len(m.Outlines))
 	for _, o := range m.Outlines {
-		if o.Part != nil && o.Part.Subtask < m.Parallelism && !share.takesFrom(int(o.Part.Subtask), int(m.Parallelism)) {
+		if o.Part != nil && o.Part.Subtask < m.Parallelism && !share.takesFrom(o.Part, int(m.Parallelism)) {
 			outlines[string(o.PartSha256)] = o.Part
 		}
 	}
 	return outlines
 }
 
-// takesFrom reports whether the share gets the commits of a subtask of the snapshot, or any of its key groups.
-func (share Share) takesFrom(old, oldParallelism int) bool {
+// takesFrom reports whether the share may get any keys, commits or records in flight of an outlined part.
+func (share Share) takesFrom(outline *weirpb.Part, oldParallelism int) bool {
+	hasInFlight := func(saved *weirpb.OperatorSnapshot) bool { return len(saved.InFlight) > 0 }
+	if !share.SameVersion && slices.ContainsFunc(outline.Operators, hasInFlight) {
+		return true
+	}
+	old := int(outline.Subtask)
 	groups := keygroup.RangeOf(old, oldParallelism)
 	return slices.ContainsFunc(share.Subtasks, func(subtask int) bool {
 		return old%share.Parallelism == subtask || groups.Overlaps(keygroup.RangeOf(subtask, share.Parallelism))

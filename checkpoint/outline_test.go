@@ -29,7 +29,7 @@ func newOutlined(t *testing.T, parallelism, stateBytes int) *outlined {
 			Keyed:    &weirpb.KeyedSnapshot{Files: []*weirpb.File{{Name: "keys"}}, Watermarks: []*weirpb.KeyedSnapshot_Watermark{{Micros: 7}}},
 			States:   []*weirpb.OperatorState{{Items: []*weirpb.OperatorState_Item{{Value: make([]byte, stateBytes)}}}},
 			Commits:  []*weirpb.Commit{{Checkpoint: 1}},
-			InFlight: []*weirpb.InFlight{{Input: 1}},
+			InFlight: []*weirpb.InFlight{{Input: 1, Records: [][]byte{{1}}, Times: []int64{2}}},
 		}}}
 		f := o.write(part)
 		o.parts, o.manifest.Parts = append(o.parts, part), append(o.manifest.Parts, f)
@@ -65,7 +65,10 @@ func (o *outlined) read(share Share) (whole []int) {
 			whole = append(whole, old)
 			continue
 		}
-		want.Keyed.Files, want.Commits, want.InFlight = nil, nil, nil
+		want.Keyed.Files, want.Commits = nil, nil
+		for _, records := range want.InFlight {
+			records.Records, records.Times = nil, nil
+		}
 		if !proto.Equal(saved, want) {
 			o.Fatalf("subtask %d has %v, which is neither its part nor its outline", old, saved)
 		}
@@ -85,7 +88,7 @@ func TestAWorkerReadsOnlyThePartsThatItTakesFrom(t *testing.T) {
 						want = append(want, old)
 					}
 				}
-				if whole := o.read(Share{[]int{subtask}, after}); !slices.Equal(whole, want) {
+				if whole := o.read(Share{[]int{subtask}, after, true}); !slices.Equal(whole, want) {
 					t.Errorf("subtask %d of %d has the parts %v of %d, want %v", subtask, after, whole, before, want)
 				}
 			}
@@ -94,7 +97,7 @@ func TestAWorkerReadsOnlyThePartsThatItTakesFrom(t *testing.T) {
 }
 
 func TestAPartWithMuchOperatorStateIsReadByAll(t *testing.T) {
-	if whole := newOutlined(t, 4, maxOutlineBytes).read(Share{[]int{0}, 4}); len(whole) != 4 {
+	if whole := newOutlined(t, 4, maxOutlineBytes).read(Share{[]int{0}, 4, true}); len(whole) != 4 {
 		t.Errorf("only the parts %v were read", whole)
 	}
 }
@@ -103,7 +106,20 @@ func TestTheOutlineOfAReplacedPartIsIgnored(t *testing.T) {
 	o := newOutlined(t, 4, 10)
 	o.parts[2].Operators[0].States = nil
 	o.manifest.Parts[2] = o.write(o.parts[2])
-	if whole := o.read(Share{[]int{0}, 4}); !slices.Equal(whole, []int{0, 2}) {
+	if whole := o.read(Share{[]int{0}, 4, true}); !slices.Equal(whole, []int{0, 2}) {
+		t.Errorf("the parts %v were read", whole)
+	}
+}
+
+func TestAnotherVersionReadsEveryPartWithRecordsInFlight(t *testing.T) {
+	o := newOutlined(t, 4, 10)
+	for _, subtask := range []int{1, 3} {
+		part := o.parts[subtask]
+		part.Operators[0].InFlight = nil
+		o.manifest.Parts[subtask] = o.write(part)
+		o.manifest.Outlines[subtask] = OutlineOf(part, o.manifest.Parts[subtask])
+	}
+	if whole := o.read(Share{Subtasks: []int{0}, Parallelism: 4}); !slices.Equal(whole, []int{0, 2}) {
 		t.Errorf("the parts %v were read", whole)
 	}
 }

@@ -58,7 +58,7 @@ func (a *Attempt) loadRestore(ctx context.Context) error {
 	if err := plan.CompareAll(restore.Snapshot.Stored, a.Graph.Plan, drop, from.Committed).Err(); err != nil {
 		return task.Fatal(err)
 	}
-	own := proto.Equal(from.Location, a.Deploy.Storage)
+	own := a.restoresOwnCheckpoint()
 	// A run that completes another stands in for it, and so does no more than it had left to do.
 	restore.SameRun = own || from.Ended
 	restore.Copies = a.env.Copies
@@ -78,9 +78,14 @@ func (a *Attempt) restoreSettings() task.Restore {
 	return restore
 }
 
+func (a *Attempt) restoresOwnCheckpoint() bool {
+	return proto.Equal(a.Deploy.Restore.GetLocation(), a.Deploy.Storage)
+}
+
 // share returns the subtasks that this worker runs.
 func (a *Attempt) share() checkpoint.Share {
-	share := checkpoint.Share{Parallelism: len(a.Deploy.Workers)}
+	// A new version is on trial until it has a checkpoint of its own.
+	share := checkpoint.Share{Parallelism: len(a.Deploy.Workers), SameVersion: a.restoresOwnCheckpoint() && !a.Deploy.OnTrial}
 	for subtask, address := range a.Deploy.Workers {
 		if a.Mesh == nil || address == a.Mesh.Address() {
 			share.Subtasks = append(share.Subtasks, subtask)
