@@ -20,7 +20,7 @@ import (
 // notes with which the next leader can adopt them.
 type crew struct {
 	daemon *TaskManager
-	// goroutines supervise the workers, and answer queries about them.
+	// goroutines supervise the workers, and send reports about them.
 	goroutines sync.WaitGroup
 
 	// Nothing that can block is done under mu.
@@ -90,6 +90,11 @@ func (c *crew) obey(order *weirpb.Order) {
 		m.process.log.Info("worker adopted")
 		m.notes.SetLeaderless(false)
 		m.restrain()
+		if m.notes.AwaitsCheckpoint() {
+			request := &weirpb.Event{Event: &weirpb.Event_OutputWaits{OutputWaits: &weirpb.OutputWaits{}}}
+			s, report := m.session, &weirpb.Report{Worker: m.id, Report: &weirpb.Report_Event{Event: request}}
+			c.goroutines.Go(func() { s.report(report) })
+		}
 	}
 }
 

@@ -40,7 +40,11 @@ func deploy(t *testing.T, arg string, config Config) deployment {
 	s.command(7, &weirpb.Command{Command: &weirpb.Command_Deploy{Deploy: &weirpb.Deploy{Job: "job", Run: "run", Attempt: 2}}})
 	s.complete(7, 3)
 	for committed := uint64(0); committed != 3; {
-		committed = s.next().GetEvent().GetCommitted()
+		report := s.next()
+		if report == nil {
+			t.Fatal("the TaskManager hung up")
+		}
+		committed = report.GetEvent().GetCommitted()
 	}
 	return deployment{f, s, pid, found.Init.ScratchDir}
 }
@@ -86,6 +90,17 @@ func TestADeployedWorkerOutlivesItsLeader(t *testing.T) {
 	s.orders <- &weirpb.Order{Worker: report.Worker, Order: &weirpb.Order_Stop{}}
 	if got := s.next(); got.GetExited() == nil {
 		t.Errorf("got %v, want Exited", got)
+	}
+}
+
+func TestARequestForACheckpointReachesTheNextLeader(t *testing.T) {
+	t.Parallel()
+	d := deploy(t, "ask", Config{})
+	d.stream.end <- errLeaderGone
+	s, report := d.leader.welcomeSurvivor(2)
+	s.orders <- &weirpb.Order{Worker: report.Worker, Order: &weirpb.Order_Adopt{}}
+	if got := s.next(); got.GetEvent().GetOutputWaits() == nil || got.Worker != report.Worker {
+		t.Errorf("got %v, want the request", got)
 	}
 }
 

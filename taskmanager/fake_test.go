@@ -58,6 +58,8 @@ func fakeWorker() {
 		ready := &weirpb.Ready{CanSuspend: found.Init.Args[0] == "full"}
 		_, _ = protodelim.MarshalTo(events, &weirpb.Event{Event: &weirpb.Event_Ready{Ready: ready}})
 		_, _ = protodelim.MarshalTo(events, &weirpb.Event{Event: &weirpb.Event_StageFull{StageFull: true}})
+	case "ask":
+		_, _ = protodelim.MarshalTo(events, &weirpb.Event{Event: &weirpb.Event_OutputWaits{OutputWaits: &weirpb.OutputWaits{}}})
 	case "babble":
 		_, _ = events.WriteString("\xff\xff\xff\x7f")
 	}

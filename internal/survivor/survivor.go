@@ -20,6 +20,8 @@ type Notes struct {
 	leaderless bool
 	// suspended is what the worker was last told by [Notes.Restrain].
 	suspended bool
+	// asked says that the worker has asked for a checkpoint since its last trigger.
+	asked bool
 }
 
 // Command notes a leader's command, and reports whether the worker needs it. A new leader repeats the latest
@@ -33,7 +35,7 @@ func (n *Notes) Command(command *weirpb.Command) (needed bool) {
 		if c.Trigger.Checkpoint <= s.Trigger.GetCheckpoint() {
 			return false
 		}
-		s.Trigger = c.Trigger
+		s.Trigger, n.asked = c.Trigger, false
 	case *weirpb.Command_Complete:
 		if c.Complete <= s.Complete {
 			return false
@@ -44,7 +46,14 @@ func (n *Notes) Command(command *weirpb.Command) (needed bool) {
 }
 
 // Report notes a report about the worker.
-func (n *Notes) Report(report *weirpb.Report) { Update(&n.known, report) }
+func (n *Notes) Report(report *weirpb.Report) {
+	n.asked = n.asked || report.GetEvent().GetOutputWaits() != nil
+	Update(&n.known, report)
+}
+
+// AwaitsCheckpoint reports whether the worker has asked for a checkpoint, and has had no trigger since. A worker
+// asks only once, so its TaskManager must repeat the request to the leader that adopts it.
+func (n *Notes) AwaitsCheckpoint() bool { return n.asked }
 
 // Deployed reports whether the worker has had its Deploy. No other worker is worth keeping for the next leader.
 func (n *Notes) Deployed() bool { return n.known.Attempt != 0 }
