@@ -21,7 +21,6 @@ import (
 	"go.uber.org/zap"
 
 	weirpb "github.com/weirstream/weir/api/proto"
-	"github.com/weirstream/weir/internal/datadir"
 	"github.com/weirstream/weir/state/entries"
 )
 
@@ -36,7 +35,8 @@ type Config struct {
 	Paths    []string
 	ReadOnly bool
 	// Distrust is for tables that may not have been checked just now. Unless it is nil, any goroutine calls it when
-	// a file cannot be read, and damage is reported as [datadir.ErrDamaged].
+	// a file cannot be read. Damage is then reported as [datadir.ErrDamaged], or as a [checkpoint.DamageError] if
+	// the snapshot has it too.
 	Distrust func()
 }
 
@@ -52,6 +52,8 @@ type DB struct {
 	compacted chan struct{}
 	failure   atomic.Pointer[error]
 	distrust  func()
+	// restored holds the files of the snapshot that the database started from.
+	restored []*weirpb.File
 }
 
 // Open creates a database.
@@ -69,7 +71,7 @@ func Open(c Config) (*DB, error) {
 			return nil, err
 		}
 	}
-	d := &DB{shared: c.Shared, dir: c.Dir, compacted: make(chan struct{}, 1)}
+	d := &DB{shared: c.Shared, dir: c.Dir, restored: c.Files, compacted: make(chan struct{}, 1)}
 	if c.Distrust != nil {
 		d.distrust = sync.OnceFunc(c.Distrust)
 	}
@@ -117,21 +119,7 @@ func (d *DB) Err() error {
 	return nil
 }
 
-func (d *DB) fail(err error) { d.failure.CompareAndSwap(nil, new(d.suspect(err))) }
-
-// suspect takes the result of a call that has read tables. Pebble checks each block that it reads, and so finds any
-// damage to a table before it uses it. Every such error must pass through here, or the next restore would use the
-// same table again.
-func (d *DB) suspect(err error) error {
-	if err == nil || d.distrust == nil {
-		return err
-	}
-	d.distrust()
-	if pebble.IsCorruptionError(err) {
-		return fmt.Errorf("%w: %w", datadir.ErrDamaged, err)
-	}
-	return err
-}
+func (d *DB) fail(err error) { d.failure.CompareAndSwap(nil, &err) }
 
 // Close closes the database and deletes its folder.
 func (d *DB) Close() error {

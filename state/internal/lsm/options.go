@@ -60,8 +60,8 @@ func (d *DB) newOptions(c Config) *pebble.Options {
 		MemTableSize:          16 << 10,  // never used, but taken from the block cache
 		ReadOnly:              c.ReadOnly,
 		EventListener: &pebble.EventListener{
-			BackgroundError: d.fail,
-			DataCorruption:  func(info pebble.DataCorruptionInfo) { d.fail(info.Details) },
+			BackgroundError: func(err error) { d.fail(d.suspect(err)) },
+			DataCorruption:  func(info pebble.DataCorruptionInfo) { d.fail(d.suspectTable(info.Path, info.Details)) },
 			CompactionEnd: func(pebble.CompactionInfo) {
 				select {
 				case d.compacted <- struct{}{}:
