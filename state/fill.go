@@ -12,8 +12,8 @@ import (
 
 // Fill restores a snapshot's entries into the table. They are those that [Table.Convert] visits.
 func (t *Table) Fill(ctx context.Context, from Source, scratch string) error {
-	defer t.pauseCollector(from)()
-	f := &filler{t: t}
+	f := &filler{t: t, from: from, resumeCollector: func() {}}
+	defer func() { f.resumeCollector() }()
 	if err := t.Convert(ctx, from, scratch, f.add); err != nil {
 		return err
 	}
@@ -31,6 +31,9 @@ type filler struct {
 	bytes   []byte
 	entry   entries.Entry
 	sized   bool
+
+	from            Source
+	resumeCollector func()
 }
 
 type pendingEntry struct {
@@ -43,6 +46,9 @@ func (f *filler) add(e *scan.Live) error {
 	if e.State != f.state || len(f.pending) == MaxRun || len(f.bytes) > chunkBytes {
 		if err := f.flush(); err != nil {
 			return err
+		}
+		if f.state == nil {
+			f.resumeCollector = f.t.pauseCollector(f.from)
 		}
 		f.state, f.column = e.State, f.t.column(e.State.Name)
 		f.sizeIndex(e.Address.Group)

@@ -4,6 +4,7 @@ import (
 	"runtime/debug"
 	"sync"
 
+	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/state/entries"
 )
 
@@ -18,10 +19,14 @@ var collector struct {
 }
 
 // pauseCollector spares a large restore the collections that its growing heap would start, and that would find no
-// garbage. Go's memory limit still holds. Call the result once the entries are in the table.
+// garbage. Go's memory limit still holds. Call it once the first entry has come, since a download may take any time
+// while other tasks make garbage. Call the result once the entries are in the table.
 func (t *Table) pauseCollector(from Source) (resume func()) {
 	var bytes int64
 	for _, s := range t.overlapping(from) {
+		if s.Format != weirpb.KeyedSnapshot_ENTRIES {
+			return func() {} // Each block that is read from a database is garbage.
+		}
 		groups := entries.GroupsOf(s.Groups)
 		own := groups.Intersect(t.groups)
 		for _, f := range s.Files {

@@ -6,7 +6,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/binary"
-	"hash"
 	"io"
 	"io/fs"
 	"os"
@@ -53,8 +52,7 @@ func Matches(path string, f *weirpb.File) bool {
 		return false
 	}
 	defer local.Close()
-	var sum hash.Hash = sha256.New()
-	want := f.Sha256
+	sum, want := sha256.New(), f.Sha256
 	if f.Xxh3 != nil {
 		// It finds accidental damage as surely, at a fraction of the cost.
 		sum, want = xxh3.New(), binary.BigEndian.AppendUint64(nil, *f.Xxh3)

@@ -38,9 +38,9 @@ func TestWhenACopyIsReadAgain(t *testing.T) {
 		{"after a failed read", "1.sst", func(_ *testing.T, c *Cache, _ string) { c.Distrust() }, "state"},
 		{"after a write", "1.sst", func(_ *testing.T, _ *Cache, path string) { must(path, os.WriteFile(path, []byte("stale"), 0o600)) }, "state"},
 		{"after the machine has restarted", "1.sst", func(t *testing.T, _ *Cache, _ string) {
-			real := bootID
+			thisBoot := bootID
 			bootID = func() string { return "another boot" }
-			t.Cleanup(func() { bootID = real })
+			t.Cleanup(func() { bootID = thisBoot })
 		}, "state"},
 	} {
 		t.Run(c.what, func(t *testing.T) {
