@@ -129,9 +129,7 @@ func guardWindows[K comparable](s *Scope[K], setAside func(at span, window, reas
 	describe := func(at span) string {
 		return fmt.Sprintf("the window from %s to %s", showTime(at.start), showTime(at.end))
 	}
-	config := firingGuard(s, guard.Window, "window", describe, func(dst []byte, at span) []byte {
-		return binary.AppendVarint(binary.AppendVarint(dst, at.start), at.end)
-	})
+	config := firingGuard(s, guard.Window, "window", describe, func(dst []byte, at span) []byte { return at.appendIdentity(dst) })
 	if onlyWindow := config.Stream; onlyWindow != nil && setAside != nil {
 		config.Stream = func(at span, reason string) {
 			if !setAside(at, config.Describe(at), reason) {

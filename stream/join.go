@@ -19,8 +19,8 @@ type Sides[L, R any] struct {
 	Right iter.Seq[R]
 }
 
-// Joined is two streams whose records are to be matched by key and event time.
-// It must be told what to do with late records.
+// Joined is two streams whose records are to be matched by key.
+// A join that goes by event time must be told what to do with late records.
 type Joined[K comparable, L, R any] struct {
 	left      Keyed[K, L]
 	right     Keyed[K, R]
@@ -28,7 +28,7 @@ type Joined[K comparable, L, R any] struct {
 	lateRight latePolicy[R]
 }
 
-// Join starts a join, which [Joined.Within], [Joined.InWindows] or [CoGroup] completes.
+// Join starts a join, which a method such as [Joined.Inner] or [Joined.Within] completes, or else [CoGroup], [AsOf] or [Lookup].
 func Join[K comparable, L, R any](left Keyed[K, L], right Keyed[K, R]) Joined[K, L, R] {
 	return Joined[K, L, R]{left: left, right: right}
 }
@@ -48,7 +48,7 @@ func (j Joined[K, L, R]) LateTo(left *Side[L], right *Side[R]) Joined[K, L, R] {
 
 // InWindows pairs each left record with each right one of the same key and
 // window, when that window fires. Sessions are made of both sides' records.
-func (j Joined[K, L, R]) InWindows(id string, windows Windows) Stream[Window[K, Pair[L, R]]] {
+func (j Joined[K, L, R]) InWindows(id string, windows Windows, options ...Option) Stream[Window[K, Pair[L, R]]] {
 	type result = Window[K, Pair[L, R]]
 	return coGroup(j, "WindowJoin", id, windows, func(s *Subtask) func(Window[K, Sides[L, R]], func(result)) error {
 		clone := cloner[L](s)
@@ -60,7 +60,7 @@ func (j Joined[K, L, R]) InWindows(id string, windows Windows) Stream[Window[K, 
 			}
 			return nil
 		}
-	})
+	}, options...)
 }
 
 // cloner returns a function that copies a record, so that it can be in several
@@ -88,7 +88,15 @@ type either[L, R any] struct {
 }
 
 func coGroup[K comparable, L, R, Out any](j Joined[K, L, R], kind, id string, windows Windows, setUp func(*Subtask) func(Window[K, Sides[L, R]], func(Out)) error, options ...Option) Stream[Out] {
+	j.lateLeft, j.lateRight = j.lateLeft.in(windows), j.lateRight.in(windows)
 	return process(j.left, kind, id, func(s *Scope[K], emit func(Out)) func(L) error {
+		if !windows.wall {
+			j.mustBeTimed(s.Subtask)
+		}
+		if err := windows.check(); err != nil {
+			s.Refuse(err)
+			return j.handlers(s, nil, nil)
+		}
 		f := setUp(s.Subtask)
 		lefts, rights := newTimeline[L](s, "left", windows.String()), newTimeline[R](s, "right", windows.String())
 		keep := func(number int64, record either[L, R]) {
@@ -111,17 +119,20 @@ func coGroup[K comparable, L, R, Out any](j Joined[K, L, R], kind, id string, wi
 				sentLeft := setAsideAll(s.Subtask, lefts.between(at.start, at.last), window, reason)
 				return setAsideAll(s.Subtask, rights.between(at.start, at.last), window, reason) || sentLeft
 			},
-		})
+		}).add
 		return j.handlers(s,
 			func(record L) bool { return add(either[L, R]{Pair: Pair[L, R]{Left: record}}) },
 			func(record R) bool { return add(either[L, R]{Pair[L, R]{Right: record}, true}) })
 	}, options...)
 }
 
+func (j Joined[K, L, R]) mustBeTimed(s *Subtask) {
+	j.left.mustBeTimed(s, "the left side of a join")
+	j.right.mustBeTimed(s, "the right side of a join")
+}
+
 // handlers declares the right input, and returns the handler of the left. Each function reports whether its record was on time.
 func (j Joined[K, L, R]) handlers(s *Scope[K], addLeft func(L) bool, addRight func(R) bool) func(L) error {
-	j.left.mustBeTimed(s.Subtask, "the left side of a join")
-	j.right.mustBeTimed(s.Subtask, "the right side of a join")
 	lateLeft := j.lateLeft.handler(s.Subtask)
 	lateRight, sameType := any(lateLeft).(func(R))
 	if !sameType || any(j.lateLeft) != any(j.lateRight) {

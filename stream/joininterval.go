@@ -10,16 +10,32 @@ import (
 //
 // A pair is emitted as soon as its second record comes, with the later of their
 // times. A record is late if it is behind the watermark.
-func (j Joined[K, L, R]) Within(id string, earliest, latest time.Duration) Stream[Pair[L, R]] {
-	return process(j.left, "IntervalJoin", id, func(s *Scope[K], emit func(Pair[L, R])) func(L) error {
-		settings := fmt.Sprintf("a join from %v to %v", earliest, latest) // stored, so it never changes
+func (j Joined[K, L, R]) Within(id string, earliest, latest time.Duration, options ...Option) Stream[Pair[L, R]] {
+	return intervalJoin(j, id, earliest, latest, innerRows[L, R](), options)
+}
+
+// LeftWithin is [Joined.Within], and also emits each left record that has found no match, with a nil Right.
+// That happens when the watermark is past the last time that a match could have, so no result is ever taken back.
+// Such a result has that time, or the record's own if that is later.
+func (j Joined[K, L, R]) LeftWithin(id string, earliest, latest time.Duration, options ...Option) Stream[Pair[L, *R]] {
+	return intervalJoin(j, id, earliest, latest, leftRows[L, R](), options)
+}
+
+// FullWithin is [Joined.LeftWithin] for the records of both sides.
+func (j Joined[K, L, R]) FullWithin(id string, earliest, latest time.Duration, options ...Option) Stream[Pair[*L, *R]] {
+	return intervalJoin(j, id, earliest, latest, fullRows[L, R](), options)
+}
+
+func intervalJoin[K comparable, L, R, Row any](j Joined[K, L, R], id string, earliest, latest time.Duration, rows joinRows[L, R, Row], options []Option) Stream[Row] {
+	return process(j.left, "IntervalJoin", id, func(s *Scope[K], emit func(Row)) func(L) error {
+		settings := fmt.Sprintf("%s from %v to %v", rows.name, earliest, latest) // stored, so it never changes
 		if earliest > latest {
 			s.Refuse(fmt.Errorf("%s would match nothing: give the lower bound first", settings))
 		}
 		from, to := earliest.Microseconds(), latest.Microseconds()
-		lefts := intervalSide[L]{newTimeline[L](s, "left", settings), from, to}
-		rights := intervalSide[R]{newTimeline[R](s, "right", settings), -to, -from}
-		kept := NewValue[int64](s, "kept")
+		lefts := newIntervalSide(s, "left", settings, from, to, emitting(rows.leftAlone, emit))
+		rights := newIntervalSide(s, "right", settings, -to, -from, emitting(rows.rightAlone, emit))
+		kept := newNumbering(s)
 		due := newAlarm(s, func(at int64) int64 {
 			next := min(lefts.expire(at), rights.expire(at))
 			if next == never {
@@ -27,10 +43,11 @@ func (j Joined[K, L, R]) Within(id string, earliest, latest time.Duration) Strea
 			}
 			return next
 		})
+		j.mustBeTimed(s.Subtask)
 		return j.handlers(s,
-			matcher(s.Subtask, lefts, rights, kept, due, func(left L, right R) { emit(Pair[L, R]{left, right}) }),
-			matcher(s.Subtask, rights, lefts, kept, due, func(right R, left L) { emit(Pair[L, R]{left, right}) }))
-	})
+			matcher(s.Subtask, lefts, rights, kept, due, func(left L, right R) { emit(rows.both(left, right)) }),
+			matcher(s.Subtask, rights, lefts, kept, due, func(right R, left L) { emit(rows.both(left, right)) }))
+	}, options...)
 }
 
 // intervalSide holds one side's records for as long as a match can come.
@@ -38,37 +55,75 @@ type intervalSide[T any] struct {
 	timeline[T]
 	// A record's matches lie from this much to that much after it.
 	from, to int64
+	// emitAlone takes a record that will have no match, and unmatched marks those that have none so far.
+	// Both are nil if the join does not want such records of this side.
+	emitAlone func(T)
+	unmatched *MapState[moment, bool]
+}
+
+func newIntervalSide[K comparable, T any](s *Scope[K], name, settings string, from, to int64, emitAlone func(T)) *intervalSide[T] {
+	side := &intervalSide[T]{timeline: newTimeline[T](s, name, settings), from: from, to: to, emitAlone: emitAlone}
+	if emitAlone != nil {
+		side.unmatched = NewMap[moment, bool](s, name+"-unmatched", keptFor(settings))
+	}
+	return side
 }
 
 // expiry returns the watermark at which a record of the given time can have no more matches.
-func (side intervalSide[T]) expiry(t int64) int64 { return t + side.to + 1 }
+func (side *intervalSide[T]) expiry(t int64) int64 { return t + side.to + 1 }
 
 // expire drops what has expired at a watermark, and returns when the next record does.
-func (side intervalSide[T]) expire(watermark int64) int64 {
-	if oldest := side.trim(watermark - side.to); oldest != never {
+func (side *intervalSide[T]) expire(watermark int64) int64 {
+	horizon := watermark - side.to
+	if side.unmatched != nil {
+		side.emitUnmatched(horizon)
+	}
+	side.trim(horizon)
+	if oldest := side.oldest(); oldest != never {
 		return side.expiry(oldest)
 	}
 	return never
 }
 
+func (side *intervalSide[T]) emitUnmatched(horizon int64) {
+	for at := range side.unmatched.Keys() {
+		if at.Time >= horizon {
+			return
+		}
+		side.unmatched.Delete(at)
+		record, _ := side.records.Get(at)
+		side.clock.Record = at.Time + max(side.to, 0)
+		side.emitAlone(record)
+	}
+}
+
 // matcher returns the function that pairs one side's record, and reports whether it was on time.
-// kept numbers the records of a key.
-func matcher[T, Other any](s *Subtask, own intervalSide[T], others intervalSide[Other], kept *Value[int64], due *alarm, emit func(T, Other)) func(T) bool {
+func matcher[T, Other any](s *Subtask, own *intervalSide[T], others *intervalSide[Other], kept numbering, due *alarm, emit func(T, Other)) func(T) bool {
 	clock, clone := s.op.Clock, cloner[T](s)
 	return func(record T) bool {
 		t, watermark := clock.Record, due.table.Watermark()
 		if t < watermark {
 			return false
 		}
+		matched := false
+		for at, other := range others.timed(t+own.from, t+own.to) {
+			clock.Record, matched = max(t, at), true
+			emit(clone(record), other)
+		}
+		clock.Record = t
+		if matched && others.unmatched != nil {
+			others.unmatched.DeleteRange(moment{Time: t + own.from}, moment{Time: t + own.to + 1})
+		}
+		alone := !matched && own.emitAlone != nil
 		if expiry := own.expiry(t); expiry > watermark {
-			number, _ := kept.Get()
-			kept.Set(number + 1)
+			number := kept.next()
 			own.add(number, record)
 			due.by(expiry)
-		}
-		for at, other := range others.timed(t+own.from, t+own.to) {
-			clock.Record = max(t, at)
-			emit(clone(record), other)
+			if alone {
+				own.unmatched.Set(moment{t, number}, true)
+			}
+		} else if alone {
+			own.emitAlone(record)
 		}
 		return true
 	}

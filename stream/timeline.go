@@ -13,7 +13,7 @@ type timeline[T any] struct {
 	records *MapState[moment, T]
 }
 
-// moment is a record's place in a timeline. Number orders those with the same time.
+// moment is a record's place in a timeline. Number orders those with the same time, and is never negative.
 type moment struct{ Time, Number int64 }
 
 func newTimeline[T any, K comparable](s *Scope[K], name, settings string) timeline[T] {
@@ -43,11 +43,26 @@ func (l timeline[T]) between(first, last int64) iter.Seq[T] {
 	}
 }
 
-// trim drops the records before a time, and returns the time of the oldest that is left, or never.
-func (l timeline[T]) trim(horizon int64) int64 {
+// trim drops the records before a time.
+func (l timeline[T]) trim(horizon int64) {
 	l.records.DeleteRange(moment{Time: math.MinInt64}, moment{Time: horizon})
-	for oldest := range l.records.Keys() {
-		return oldest.Time
+}
+
+// oldest returns the time of the oldest record, or never.
+func (l timeline[T]) oldest() int64 {
+	for at := range l.records.Keys() {
+		return at.Time
 	}
 	return never
+}
+
+// numbering gives each record of a key a higher number than the one before, for as long as the key has records in a timeline.
+type numbering struct{ *Value[int64] }
+
+func newNumbering[K comparable](s *Scope[K]) numbering { return numbering{NewValue[int64](s, "kept")} }
+
+func (n numbering) next() int64 {
+	number, _ := n.Get()
+	n.Set(number + 1)
+	return number
 }

@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"encoding/binary"
 	"errors"
 	"iter"
 	"math"
@@ -8,6 +9,7 @@ import (
 	"time"
 
 	"github.com/weirstream/weir/internal/eventtime"
+	"github.com/weirstream/weir/stream/graph"
 )
 
 // AggregateWindows folds each window's records into an accumulator, which starts
@@ -16,11 +18,7 @@ import (
 // Sliding windows and sessions are aggregated in parts, which merge puts
 // together, the earlier first. For tumbling windows it may be nil.
 func AggregateWindows[K comparable, T, Acc any](w Windowed[K, T], id string, add func(Acc, T) Acc, merge func(Acc, Acc) Acc, options ...Option) Stream[Window[K, Acc]] {
-	first := func(record T) Acc {
-		var zero Acc
-		return add(zero, record)
-	}
-	return foldWindows(w, "AggregateWindows", id, fold[T, Acc]{first: first, add: add, merge: merge}, options)
+	return foldWindows(w, "AggregateWindows", id, foldFromZero(add, merge), options)
 }
 
 // ReduceWindows folds each window's records into one of the same type, as they
@@ -43,14 +41,14 @@ func SumWindows[K comparable, T any, N Number](w Windowed[K, T], id string, amou
 func plus[N Number](a, b N) N { return a + b }
 
 func foldWindows[K comparable, T, Acc any](w Windowed[K, T], kind, id string, f fold[T, Acc], options []Option) Stream[Window[K, Acc]] {
-	return process(w.in, kind, id, func(s *Scope[K], emit func(Window[K, Acc])) func(T) error {
+	return windowOperator(w, kind, id, options, func(s *Scope[K], out windowOutputs[Window[K, Acc]]) windower[T] {
 		if f.merge == nil && w.windows.merges() {
 			s.Refuse(errors.New("sliding windows and sessions need a function that merges two accumulators"))
 		}
-		return w.handler(s, newWindower(s, w.windows, "aggregates", f, results[Acc]{
-			fire: func(at span, acc Acc) { emit(windowOf(s.Key(), at, acc)) },
-		}))
-	}, options...)
+		return newWindower(s, w.windows, "aggregates", f, results[Acc]{
+			fire: func(at span, acc Acc) { out.of(at)(windowOf(s.Key(), at, acc)) },
+		})
+	})
 }
 
 // ProcessWindows keeps all records, and calls f with those of each window, in
@@ -61,32 +59,47 @@ func ProcessWindows[K comparable, T, Out any](w Windowed[K, T], id string, f fun
 }
 
 // CollectWindows gives each window's records as a slice, in order of event time.
-func CollectWindows[K comparable, T any](w Windowed[K, T], id string) Stream[Window[K, []T]] {
+func CollectWindows[K comparable, T any](w Windowed[K, T], id string, options ...Option) Stream[Window[K, []T]] {
 	return processWindows(w, "CollectWindows", id, func(w Window[K, iter.Seq[T]], emit func(Window[K, []T])) error {
 		emit(Window[K, []T]{w.Key, w.Start, w.End, slices.Collect(w.Value), w.Late})
 		return nil
-	})
-}
-
-func processWindows[K comparable, T, Out any](w Windowed[K, T], kind, id string, f func(Window[K, iter.Seq[T]], func(Out)) error, options ...Option) Stream[Out] {
-	return process(w.in, kind, id, func(s *Scope[K], emit func(Out)) func(T) error {
-		records := newTimeline[T](s, "records", w.windows.String())
-		return w.handler(s, newWindower(s, w.windows, "counts", counting(records.add), results[int64]{
-			fire: func(at span, _ int64) {
-				s.op.Check(f(windowOf(s.Key(), at, records.between(at.start, at.last)), emit))
-			},
-			forget: func(before int64) { records.trim(before) },
-			setAside: func(at span, window, reason string) bool {
-				return setAsideAll(s.Subtask, records.between(at.start, at.last), window, reason)
-			},
-		}))
 	}, options...)
 }
 
-// handler returns the handler of the windowed input.
-func (w Windowed[K, T]) handler(s *Scope[K], add windower[T]) func(T) error {
-	w.in.mustBeTimed(s.Subtask, "a window")
-	return orLate(add, w.late.handler(s.Subtask))
+func processWindows[K comparable, T, Out any](w Windowed[K, T], kind, id string, f func(Window[K, iter.Seq[T]], func(Out)) error, options ...Option) Stream[Out] {
+	return windowOperator(w, kind, id, options, func(s *Scope[K], out windowOutputs[Out]) windower[T] {
+		records := newTimeline[T](s, "records", w.windows.String())
+		return newWindower(s, w.windows, "counts", counting(records.add), results[int64]{
+			fire: func(at span, _ int64) {
+				s.op.Check(f(windowOf(s.Key(), at, records.between(at.start, at.last)), out.of(at)))
+			},
+			forget: records.trim,
+			setAside: func(at span, window, reason string) bool {
+				// The records of an early result are still in their window.
+				return !at.early && setAsideAll(s.Subtask, records.between(at.start, at.last), window, reason)
+			},
+		})
+	})
+}
+
+// windowOperator adds an operator on windows, with their policies for late records and early results.
+func windowOperator[K comparable, T, Out any](w Windowed[K, T], kind, id string, options []Option, setUp func(*Scope[K], windowOutputs[Out]) windower[T]) Stream[Out] {
+	return process(w.in, kind, id, func(s *Scope[K], emit func(Out)) func(T) error {
+		out := windowOutputs[Out]{emit, earlyEmitter[Out](s.Subtask, w.early)}
+		late := w.late.in(w.windows).handler(s.Subtask)
+		if !w.windows.wall {
+			w.in.mustBeTimed(s.Subtask, "a window")
+		}
+		if err := w.windows.check(); err != nil {
+			s.Refuse(err)
+			return orLate(nil, late)
+		}
+		windows := setUp(s, out)
+		if w.early != nil {
+			return orLate(addAndFireEarly(s, w.windows, w.early.interval, windows), late)
+		}
+		return orLate(windows.add, late)
+	}, options...)
 }
 
 // orLate returns a handler that gives late the records that add does not take.
@@ -99,14 +112,45 @@ func orLate[T any](add func(T) bool, late func(T)) func(T) error {
 	}
 }
 
-// A windower adds a record to the current key's windows, unless it is late, and reports whether it did.
-type windower[T any] func(T) bool
+// A windower keeps the current key's windows.
+type windower[T any] struct {
+	// add adds a record unless it is late, and reports whether it did.
+	add func(T) bool
+	// fireOpen gives an early result for each window that has not fired by a time.
+	fireOpen func(after int64)
+}
 
 // fold is how records become an accumulator.
 type fold[T, Acc any] struct {
 	first func(T) Acc
 	add   func(Acc, T) Acc
 	merge func(Acc, Acc) Acc
+	// fromZero says that first is add on the zero value.
+	fromZero bool
+	// settings, if not empty, describes what else than the windows gives an accumulator its meaning. Snapshots store it.
+	settings string
+}
+
+// owner returns a function that makes a record fit to be added to an accumulator which stays in state as it is.
+func (fold[T, Acc]) owner(s *Subtask) func(T) T {
+	if canGrow[Acc]() {
+		return cloner[T](s)
+	}
+	return func(record T) T { return record }
+}
+
+// canGrow reports whether a type has slices, maps or pointers.
+func canGrow[T any]() bool {
+	c := graph.CodecOf[T]()
+	return c != nil && !c.Plain()
+}
+
+func foldFromZero[T, Acc any](add func(Acc, T) Acc, merge func(Acc, Acc) Acc) fold[T, Acc] {
+	first := func(record T) Acc {
+		var zero Acc
+		return add(zero, record)
+	}
+	return fold[T, Acc]{first: first, add: add, merge: merge, fromZero: true}
 }
 
 // counting is the fold of an operator that keeps the records themselves. Those
@@ -131,7 +175,19 @@ type results[Acc any] struct {
 // span is a window that fires, in microseconds.
 type span struct {
 	start, last, end int64
-	late             bool
+	// wall says that the bounds are times on the wall clock.
+	late, early, wall bool
+}
+
+// appendIdentity appends bytes that are the same when a replay fires the window again.
+func (at span) appendIdentity(dst []byte) []byte {
+	if at.early {
+		dst = append(dst, "early"...)
+	}
+	if at.wall {
+		return dst
+	}
+	return binary.AppendVarint(binary.AppendVarint(dst, at.start), at.end)
 }
 
 func windowOf[K comparable, V any](key K, at span, value V) Window[K, V] {
@@ -140,16 +196,25 @@ func windowOf[K comparable, V any](key K, at span, value V) Window[K, V] {
 
 func boundOf(micros int64) time.Time { return eventtime.Time(min(micros, eventtime.Latest)) }
 
-// newWindower declares the state and the timer of some windows.
-func newWindower[K comparable, T, Acc any](s *Scope[K], w Windows, name string, f fold[T, Acc], r results[Acc]) windower[T] {
-	if err := w.check(); err != nil {
-		s.Refuse(err)
-		return nil
+// newWindower declares the state and the timer of some windows, which must have passed their check.
+func newWindower[K comparable, T, Acc any](s *Scope[K], w Windows, name string, f fold[T, Acc], r results[Acc]) (windows windower[T]) {
+	switch w.kind {
+	case byCount:
+		return newCounted(s, w, name, f, r)
+	case inSessions:
+		open := newSessions(s, w, name, f, r)
+		windows = windower[T]{add: open.add, fireOpen: open.fireOpen}
+	default:
+		open := newPanes(s, w, name, f, r)
+		windows = windower[T]{add: open.add, fireOpen: open.fireOpen}
 	}
-	if w.sessions {
-		return newSessions(s, w, name, f, r).add
+	if add := windows.add; w.wall {
+		windows.add = func(record T) bool {
+			s.op.Clock.Record = s.table.WallTime()
+			return add(record)
+		}
 	}
-	return newPanes(s, w, name, f, r).add
+	return windows
 }
 
 // never is later than any window.

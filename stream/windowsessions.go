@@ -25,15 +25,15 @@ type session[Acc any] struct {
 func newSessions[K comparable, T, Acc any](s *Scope[K], w Windows, name string, f fold[T, Acc], r results[Acc]) *sessions[T, Acc] {
 	open := &sessions[T, Acc]{
 		gap: w.size.Microseconds(), lateness: w.lateness.Microseconds(), fold: f, results: r,
-		byEnd: NewMap[int64, session[Acc]](s, name, keptFor(w.String())),
+		byEnd: NewMap[int64, session[Acc]](s, name, keptFor(f.settings+w.String())),
 	}
-	open.alarm = newAlarm(s, open.ring)
+	open.alarm = newNamedAlarm(s, "due", w.wall, open.ring)
 	open.guardedFire = guardWindows(s, r.setAside, func(at span) { r.fire(at, open.firing) })
 	return open
 }
 
 func (s *sessions[T, Acc]) add(record T) bool {
-	t, watermark := s.alarm.clock.Record, s.alarm.table.Watermark()
+	t, watermark := s.alarm.clock.Record, s.alarm.watermark()
 	if t < watermark {
 		s.alarm.catchUp(watermark)
 		// It might belong to a session that is over, unless it lies within one that is not.
@@ -46,7 +46,7 @@ func (s *sessions[T, Acc]) add(record T) bool {
 	switch at, set := s.alarm.Get(); {
 	case end < watermark:
 		s.alarm.by(end + 1 + s.lateness)
-		s.fire(joined, end)
+		s.fire(joined, end, false)
 	case !set || end+1 < at || s.lateness == 0 && at == firstEnd+1:
 		s.alarm.Set(end + 1)
 	}
@@ -87,15 +87,23 @@ func (s *sessions[T, Acc]) bridge(grown session[Acc], oldEnd, end int64) (sessio
 	return session[Acc]{grown.Start, grown.Revises || next.Revises, s.fold.merge(grown.Value, next.Value)}, nextEnd
 }
 
-func (s *sessions[T, Acc]) fire(done session[Acc], end int64) {
-	s.alarm.clock.Record, s.firing = end, done.Value
-	s.guardedFire(span{done.Start, end, end, done.Revises})
+func (s *sessions[T, Acc]) fire(done session[Acc], end int64, early bool) {
+	s.alarm.stamp(end)
+	s.firing = done.Value
+	s.guardedFire(span{done.Start, end, end, done.Revises, early, s.alarm.wall})
+}
+
+// fireOpen gives an early result for each session that a watermark is not past.
+func (s *sessions[T, Acc]) fireOpen(watermark int64) {
+	for end, open := range s.byEnd.From(watermark) {
+		s.fire(open, end, true)
+	}
 }
 
 func (s *sessions[T, Acc]) ring(at int64) (next int64) {
 	end, first, found := s.byEnd.Ceiling(at - 1)
 	if found && end < at {
-		s.fire(first, end)
+		s.fire(first, end, false)
 		if s.lateness == 0 {
 			s.forget(end)
 		}
@@ -108,7 +116,7 @@ func (s *sessions[T, Acc]) ring(at int64) (next int64) {
 	if s.lateness == 0 {
 		return next
 	}
-	for end := range s.byEnd.All() {
+	for end := range s.byEnd.Keys() {
 		if over := end + 1 + s.lateness; over > at {
 			return min(next, over)
 		}
