@@ -110,14 +110,14 @@ func (r *route) read(ctx context.Context, request *weirpb.ReadStateRequest) (*we
 	if err != nil {
 		return nil, err
 	}
-	held, err := r.gather(ctx, target, keys, request.Final)
-	for i := 0; err == nil && i < len(held) && request.Form != weirpb.ReadStateRequest_STORED; i++ {
-		err = target.ToJSON(keys[i], held[i])
+	states, err := r.gather(ctx, target, keys, request.Final)
+	for i := 0; err == nil && i < len(states) && request.Form != weirpb.ReadStateRequest_STORED; i++ {
+		err = target.ToJSON(keys[i], states[i])
 	}
 	if err != nil {
 		return nil, err
 	}
-	return &weirpb.ReadStateResponse{Keys: held, Types: target.Types}, nil
+	return &weirpb.ReadStateResponse{Keys: states, Types: target.Types}, nil
 }
 
 // gather asks each subtask for the keys that it owns, and returns the answers in the order of the keys.
@@ -127,7 +127,7 @@ func (r *route) gather(ctx context.Context, target *stateread.Target, keys [][]b
 		owner := keygroup.Owner(keygroup.Of(key), len(r.Workers))
 		places[owner] = append(places[owner], i)
 	}
-	held := make([]*weirpb.KeyState, len(keys))
+	states := make([]*weirpb.KeyState, len(keys))
 	var weight atomic.Int64
 	group, ctx := errgroup.WithContext(ctx)
 	for subtask, indexes := range places {
@@ -144,8 +144,8 @@ func (r *route) gather(ctx context.Context, target *stateread.Target, keys [][]b
 				return status.Errorf(codes.Internal, "subtask %d answered for %d of %d keys", subtask, len(answer.Keys), len(indexes))
 			}
 			for n, i := range indexes {
-				held[i] = answer.Keys[n]
-				for _, e := range held[i].Entries {
+				states[i] = answer.Keys[n]
+				for _, e := range states[i].Entries {
 					if weight.Add(int64(stateread.Weight(e.MapKey, e.Value))) > stateread.MaxAnswerBytes {
 						return stateread.ErrTooLarge
 					}
@@ -154,5 +154,5 @@ func (r *route) gather(ctx context.Context, target *stateread.Target, keys [][]b
 			return nil
 		})
 	}
-	return held, group.Wait()
+	return states, group.Wait()
 }

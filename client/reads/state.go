@@ -108,12 +108,12 @@ func (s *State[K, R]) getBatch(ctx context.Context, keys []K) ([]Answer[R], erro
 		return nil, err
 	}
 	answers := make([]Answer[R], len(keys))
-	for i, held := range response.Keys {
-		value, err := decode(held.Entries)
+	for i, keyState := range response.Keys {
+		value, err := decode(keyState.Entries)
 		if err != nil {
 			return nil, err
 		}
-		answers[i] = Answer[R]{Value: value, Found: len(held.Entries) > 0, Final: s.final}
+		answers[i] = Answer[R]{Value: value, Found: len(keyState.Entries) > 0, Final: s.final}
 	}
 	return answers, nil
 }

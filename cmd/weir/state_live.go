@@ -30,11 +30,11 @@ func getLive(ctx context.Context, g *globals, request *weirpb.ReadStateRequest) 
 	if err != nil {
 		return err
 	}
-	held := response.Keys[0]
-	if len(held.Entries) == 0 {
+	keyState := response.Keys[0]
+	if len(keyState.Entries) == 0 {
 		return holdsNothing(request.State, string(request.Keys[0]))
 	}
-	return printLines(snapshot.EntriesOf(request.State, response.Types.Kind, held))
+	return printLines(snapshot.EntriesOf(request.State, response.Types.Kind, keyState))
 }
 
 func holdsNothing(state, key string) error {

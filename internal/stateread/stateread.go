@@ -108,9 +108,9 @@ func (t *Target) EncodeKeys(request *weirpb.ReadStateRequest) (keys [][]byte, er
 }
 
 // ToJSON turns the bytes of what a key holds into JSON, in place, and adds the key.
-func (t *Target) ToJSON(key []byte, held *weirpb.KeyState) (err error) {
-	held.Key, err = t.key.AppendKeyJSON(nil, key)
-	for _, e := range held.Entries {
+func (t *Target) ToJSON(key []byte, keyState *weirpb.KeyState) (err error) {
+	keyState.Key, err = t.key.AppendKeyJSON(nil, key)
+	for _, e := range keyState.Entries {
 		if err == nil && t.mapKey != nil {
 			e.MapKey, err = t.mapKey.AppendKeyJSON(nil, e.MapKey)
 		}

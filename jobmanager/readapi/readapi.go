@@ -151,9 +151,9 @@ func formatJSON(request *weirpb.ReadStateRequest, response *weirpb.ReadStateResp
 		Final   bool     `json:"final"`
 		Results []result `json:"results"`
 	}{Final: request.Final}
-	for _, held := range response.Keys {
-		r := result{Key: held.Key, Found: len(held.Entries) > 0}
-		for _, e := range held.Entries {
+	for _, keyState := range response.Keys {
+		r := result{Key: keyState.Key, Found: len(keyState.Entries) > 0}
+		for _, e := range keyState.Entries {
 			switch response.Types.GetKind() {
 			case weirpb.State_LIST:
 				r.Elements = append(r.Elements, e.Value)

@@ -19,17 +19,17 @@ const (
 	// Reads may take one part in readShare of a task's time. They can save up readBurst of it.
 	readShare = 5
 	readBurst = 50 * time.Millisecond
-	// maxHeldBytes limits the answers that wait for a checkpoint. Each counts as at least leastHeldBytes.
-	maxHeldBytes   = 16 << 20
-	leastHeldBytes = 4 << 10
+	// maxWaitingBytes limits the answers that wait for a checkpoint. Each counts as at least leastWaitingBytes.
+	maxWaitingBytes   = 16 << 20
+	leastWaitingBytes = 4 << 10
 	// leastRest is the shortest time from the end of one checkpoint to a reader's wish for the next.
 	leastRest = time.Second
 )
 
 var (
-	errReadQueueFull = status.Errorf(codes.ResourceExhausted, "%d reads already wait for the subtask: try again later, and see `weir why`", maxQueuedReads)
-	errReadShareUsed = status.Errorf(codes.ResourceExhausted, "reads have used up their %d%% of the subtask's time: read less, or raise the parallelism", 100/readShare)
-	errTooManyHeld   = status.Error(codes.ResourceExhausted, "too many final answers already wait for a checkpoint: try again later")
+	errReadQueueFull  = status.Errorf(codes.ResourceExhausted, "%d reads already wait for the subtask: try again later, and see `weir why`", maxQueuedReads)
+	errReadShareUsed  = status.Errorf(codes.ResourceExhausted, "reads have used up their %d%% of the subtask's time: read less, or raise the parallelism", 100/readShare)
+	errTooManyWaiting = status.Error(codes.ResourceExhausted, "too many final answers already wait for a checkpoint: try again later")
 	// ErrNotServing refuses a read of a subtask that has no state to answer from.
 	ErrNotServing = status.Error(codes.Unavailable, "the subtask is not running here")
 )
@@ -94,9 +94,9 @@ type readers struct {
 	credit   time.Duration
 	creditAt time.Time
 
-	// held has the final answers that wait for a checkpoint, oldest first.
-	held      []*read
-	heldBytes int
+	// waiting has the final answers that wait for a checkpoint, oldest first.
+	waiting      []*read
+	waitingBytes int
 	// completed is the latest complete checkpoint. Readers do not ask for another before restUntil.
 	completed uint64
 	restUntil time.Time
@@ -116,15 +116,15 @@ func (t *Task) answerReads(now time.Time) {
 			t.answer(r)
 		}
 	}
-	if len(rs.held) == 0 {
+	if len(rs.waiting) == 0 {
 		return
 	}
-	if t.mail.tick || rs.held[0].checkpoint <= rs.completed {
+	if t.mail.tick || rs.waiting[0].checkpoint <= rs.completed {
 		rs.release()
 	}
 	// The first checkpoint of a new version ends its trial, which a reader must not cut short.
 	onTrial := t.env.OnTrial && rs.completed == 0
-	if len(rs.held) > 0 && t.lastBarrier == rs.completed && rs.askedFor <= t.lastBarrier && now.After(rs.restUntil) && !onTrial {
+	if len(rs.waiting) > 0 && t.lastBarrier == rs.completed && rs.askedFor <= t.lastBarrier && now.After(rs.restUntil) && !onTrial {
 		rs.askedFor = t.lastBarrier + 1
 		t.supervisor.report(&weirpb.Event{Event: &weirpb.Event_OutputWaits{OutputWaits: &weirpb.OutputWaits{After: t.lastBarrier}}})
 	}
@@ -151,23 +151,23 @@ func (t *Task) answer(r *read) {
 	case !r.Final:
 		close(r.done)
 	case t.lifecycle.phase == stopped: // Nothing has changed since the task's last checkpoint.
-		rs.hold(r, t.lastBarrier)
+		rs.await(r, t.lastBarrier)
 	default:
-		rs.hold(r, t.lastBarrier+1)
+		rs.await(r, t.lastBarrier+1)
 	}
 }
 
 func (r *read) fill(table *state.Table) error {
 	r.answer = &weirpb.ReadKeysResponse{Keys: make([]*weirpb.KeyState, len(r.Keys))}
 	for i, key := range r.Keys {
-		held := &weirpb.KeyState{}
-		r.answer.Keys[i] = held
+		found := &weirpb.KeyState{}
+		r.answer.Keys[i] = found
 		err := table.Peek(r.State, key, func(e state.Peeked) bool {
 			r.bytes += stateread.Weight(e.MapKey, e.Value)
 			if r.bytes > stateread.MaxAnswerBytes {
 				return false
 			}
-			held.Entries = append(held.Entries, stateread.NewEntry(e.MapKey, e.Value, e.Expires))
+			found.Entries = append(found.Entries, stateread.NewEntry(e.MapKey, e.Value, e.Expires))
 			return true
 		})
 		if err != nil {
@@ -180,23 +180,24 @@ func (r *read) fill(table *state.Table) error {
 	return nil
 }
 
-func (rs *readers) hold(r *read, checkpoint uint64) {
-	r.bytes, r.checkpoint = max(r.bytes, leastHeldBytes), checkpoint
-	if rs.heldBytes+r.bytes > maxHeldBytes {
-		r.refuse(errTooManyHeld)
+// await keeps a final answer back until a checkpoint is complete.
+func (rs *readers) await(r *read, checkpoint uint64) {
+	r.bytes, r.checkpoint = max(r.bytes, leastWaitingBytes), checkpoint
+	if rs.waitingBytes+r.bytes > maxWaitingBytes {
+		r.refuse(errTooManyWaiting)
 		return
 	}
-	rs.held, rs.heldBytes = append(rs.held, r), rs.heldBytes+r.bytes
+	rs.waiting, rs.waitingBytes = append(rs.waiting, r), rs.waitingBytes+r.bytes
 }
 
 // release hands over the answers that a complete checkpoint covers, and forgets those that nobody waits for.
 func (rs *readers) release() {
-	rs.held = slices.DeleteFunc(rs.held, func(r *read) bool {
+	rs.waiting = slices.DeleteFunc(rs.waiting, func(r *read) bool {
 		covered := r.checkpoint <= rs.completed
 		if !covered && !r.abandoned() {
 			return false
 		}
-		rs.heldBytes -= r.bytes
+		rs.waitingBytes -= r.bytes
 		if covered {
 			close(r.done)
 		}
@@ -204,7 +205,7 @@ func (rs *readers) release() {
 	})
 }
 
-// Holds reports whether the task has the keyed state of an operator's subtask. Any goroutine may call it after set-up.
-func (t *Task) Holds(operator string, subtask int) bool {
+// Serves reports whether the task has the keyed state of an operator's subtask. Any goroutine may call it after set-up.
+func (t *Task) Serves(operator string, subtask int) bool {
 	return t.index == subtask && t.head().ID == operator
 }

@@ -140,8 +140,8 @@ func TestReadsPastALimitAreRefused(t *testing.T) {
 		refused("other", false, nil)
 
 		synctest.Wait()
-		b.task.readers.heldBytes = maxHeldBytes
-		refused("other", true, errTooManyHeld)
+		b.task.readers.waitingBytes = maxWaitingBytes
+		refused("other", true, errTooManyWaiting)
 
 		synctest.Wait()
 		stuck := make(chan struct{})

@@ -41,7 +41,7 @@ type serving struct {
 func (a *Attempt) Read(ctx context.Context, request *weirpb.ReadKeysRequest) (*weirpb.ReadKeysResponse, error) {
 	if s := a.serving.Load(); s != nil && s.run == request.Run && s.attempt == request.Attempt {
 		for _, t := range s.tasks {
-			if t.Holds(request.Operator, int(request.Subtask)) {
+			if t.Serves(request.Operator, int(request.Subtask)) {
 				return t.Read(ctx, request)
 			}
 		}
