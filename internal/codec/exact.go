@@ -17,6 +17,19 @@ func renderStored(dst, encoding []byte) []byte {
 	return append(renderBytes(append(dst, "{"+storedLabel+":"...), encoding), '}')
 }
 
+// guessLabel follows storedLabel if a schema does not say whether its Decimal is that of shopspring/decimal.
+const guessLabel = `"$ifShopspring"`
+
+// renderGuess renders a Decimal of the first release. It shows the amount that the bytes may be, but not as a fact.
+func renderGuess(dst, data, encoding []byte) []byte {
+	amount, err := showDecimal(data, false)
+	if err != nil {
+		return renderBytes(dst, data)
+	}
+	dst = renderBytes(append(dst, "{"+storedLabel+":"...), encoding)
+	return append(renderString(append(dst, ","+guessLabel+":"...), amount), '}')
+}
+
 // mayBeStored reports whether the JSON of s can be the $stored object.
 func (s *shape) mayBeStored() bool {
 	return s.Kind == kindTime || s.Kind == kindBinary || s.Kind == kindProto || s.Kind == kindPointer
@@ -45,6 +58,8 @@ func (s *shape) renderBinary(dst []byte, r *reader) []byte {
 		return append(dst, "null"...)
 	case !present:
 		return renderString(dst, form.zero)
+	case s.Text == "" && s.Name == nameDecimal:
+		return renderGuess(dst, data, r.src[start:r.pos])
 	case form == nil:
 		return renderBytes(dst, data)
 	}

@@ -75,6 +75,23 @@ func (*Decimal) UnmarshalBinary([]byte) error { return errors.ErrUnsupported }
 
 const someUUID = "6ba7b810-9dad-11d1-80b4-00c04fd430c8"
 
+func TestADecimalOfTheFirstReleaseIsOnlyAGuess(t *testing.T) {
+	s := must(ParseSchema(withoutText(storedSchemaOf[Decimal]().String())))
+	data := encoded(Decimal{0x02010101})
+	text := string(must(s.AppendExactJSON(nil, data)))
+	if want := `{"$stored":"CQAAAAACAQEB","$ifShopspring":"65793"}`; text != want {
+		t.Errorf("it shows as %s, want %s", text, want)
+	}
+	if back, err := s.ParseJSON(nil, []byte(text)); err != nil || !bytes.Equal(back, data) {
+		t.Errorf("%s parses as %x, %v", text, back, err)
+	}
+	for _, edit := range []string{`"12.50"`, strings.Replace(text, "65793", "1", 1)} {
+		if _, err := s.ParseJSON(nil, []byte(edit)); err == nil {
+			t.Errorf("%s was accepted", edit)
+		}
+	}
+}
+
 func TestValuesShowAsPeopleWriteThem(t *testing.T) {
 	for _, text := range []string{"74110.29", "-0.050", "12", "0.00", "123456789012345678901234567890.1", "1e-200"} {
 		shows(t, decimal.RequireFromString(text), `"`+text+`"`)

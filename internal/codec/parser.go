@@ -137,12 +137,28 @@ func (p *parser) base64() ([]byte, bool) {
 func (p *parser) stored() ([]byte, bool) {
 	start := p.pos
 	if p.take("{") && p.take(storedLabel) && p.take(":") {
-		if data, ok := p.base64(); ok && p.take("}") {
+		if data, ok := p.base64(); ok && p.skipGuess(data) && p.take("}") {
 			return data, true
 		}
 	}
 	p.pos = start
 	return nil, false
+}
+
+// skipGuess passes what renderGuess adds to an encoding, if that comes next. It
+// reports false if the amount is not the encoding's, so that an edit of it is not lost.
+func (p *parser) skipGuess(encoding []byte) bool {
+	if !p.take(",") {
+		return true
+	}
+	if !p.take(guessLabel) || !p.take(":") {
+		return false
+	}
+	r := newReader(encoding)
+	data, _ := r.optional()
+	want, err := showDecimal(data, false)
+	amount, ok := p.string()
+	return ok && err == nil && string(amount) == want
 }
 
 // raw returns the next value as it is written, or nil if it is not JSON.

@@ -34,8 +34,16 @@ const (
 	textDecimal  = "decimal"
 	textUUID     = "uuid"
 	textVerbatim = "verbatim"
-	// textNone marks a type whose name is in textByName, but which has another form.
+	// textNone marks a type that has one of the names below, but another form.
 	textNone = "none"
+)
+
+// The schemas of the first release give only a type's name.
+const (
+	// nameUUID is taken for a UUID, since that form shows all of any 16 bytes as they are.
+	nameUUID = "UUID"
+	// nameDecimal is not taken for a decimal, since another type's bytes could be read as a wrong amount. See renderGuess.
+	nameDecimal = "Decimal"
 )
 
 var textForms = map[string]*textForm{
@@ -43,9 +51,6 @@ var textForms = map[string]*textForm{
 	textUUID:     {what: "a UUID", zero: "00000000-0000-0000-0000-000000000000", show: showUUID, parse: parseUUID},
 	textVerbatim: {what: "a string", show: showVerbatim, parse: func(text string) ([]byte, error) { return []byte(text), nil }},
 }
-
-// textByName serves the schemas of the first release, which give only a type's name.
-var textByName = map[string]string{"Decimal": textDecimal, "UUID": textUUID}
 
 // textSamples are what a type must read, and then store as the form does, to be taken for that form.
 var textSamples = map[string][]string{
@@ -58,8 +63,8 @@ func (s *shape) textForm() *textForm {
 	if f := standardFormats[s.Name]; f != nil {
 		return &f.text
 	}
-	if s.Text == "" {
-		return textForms[textByName[s.Name]]
+	if s.Text == "" && s.Name == nameUUID {
+		return textForms[textUUID]
 	}
 	return textForms[s.Text]
 }
@@ -80,7 +85,7 @@ func (s *shape) learnText() {
 			s.Text = textUUID
 		case storesItsText(s.typ, marshal):
 			s.Text = textVerbatim
-		case textByName[s.Name] != "":
+		case s.Name == nameUUID || s.Name == nameDecimal:
 			s.Text = textNone
 		}
 	}
