@@ -1,6 +1,7 @@
 package state
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/weirstream/weir/state/entries"
@@ -89,9 +90,20 @@ func (t *Table) startCold() {
 	t.spills++
 }
 
+// ErrStore marks a failure of a table's [Store]. The record that met it is not its cause.
+var ErrStore = errors.New("state on disk")
+
+// ofStore marks an error with [ErrStore]. It leaves nil alone.
+func ofStore(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%w: %w", ErrStore, err)
+}
+
 func (t *Table) check(err error) {
 	if err != nil {
-		t.fail(fmt.Errorf("state on disk: %w", err))
+		t.fail(ofStore(err))
 	}
 }
 
@@ -100,14 +112,14 @@ func (d *declaration) seek(from []byte, visit func(sub []byte, e *entries.Entry)
 	t := d.t
 	prefix := len(d.owner(t.row))
 	t.address = append(t.address, from...)
-	d.check(t.store.Seek(t.address, func(e *entries.Entry) bool { return visit(e.Key[prefix:], e) }))
+	d.check(ofStore(t.store.Seek(t.address, func(e *entries.Entry) bool { return visit(e.Key[prefix:], e) })))
 }
 
 // seekBack visits the stored entries of the current key in falling order, from the Sub last or, if that is nil,
 // from the end.
 func (d *declaration) seekBack(last []byte, visit func(sub []byte, e *entries.Entry) bool) {
 	owner := d.owner(d.t.row)
-	d.check(d.t.store.SeekBack(owner, last, func(e *entries.Entry) bool { return visit(e.Key[len(owner):], e) }))
+	d.check(ofStore(d.t.store.SeekBack(owner, last, func(e *entries.Entry) bool { return visit(e.Key[len(owner):], e) })))
 }
 
 // owner returns what the keys of a row's entries start with. It is valid until the next call.

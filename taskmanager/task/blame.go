@@ -1,11 +1,13 @@
 package task
 
 import (
+	"errors"
 	"slices"
 	"time"
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/internal/retry"
+	"github.com/weirstream/weir/state"
 )
 
 // Guard knows which record one of the user's functions is working on. See package guard.
@@ -45,10 +47,11 @@ func (s *supervisor) running() *Operator {
 	return s.operators[0]
 }
 
-// BlamesRecord reports whether the current record may be the cause of an error. It is not if the error is marked in any way.
+// BlamesRecord reports whether the current record may be the cause of an error. It is not if the error is marked in any way,
+// or if the state's store could not be read.
 func BlamesRecord(err error) bool {
 	failure := FailureOf(err)
-	return failure.Kind == weirpb.Failure_JOB && !failure.Host
+	return failure.Kind == weirpb.Failure_JOB && !failure.Host && !errors.Is(err, state.ErrStore)
 }
 
 // KeyOfInput returns a function that describes the key which is current in the chain
