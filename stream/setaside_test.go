@@ -3,16 +3,21 @@ package stream_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
+
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/internal/jobtest"
 	"github.com/weirstream/weir/internal/trouble"
 	"github.com/weirstream/weir/stream"
+	"github.com/weirstream/weir/taskmanager/local"
 )
 
 // replay waits for a failure that the job must restart from by itself, and starts the next attempt.
@@ -84,6 +89,131 @@ func TestABadUpdateOfATableIsSetAsideEverywhereAndSentOnce(t *testing.T) {
 	same(t, sizes.all(), []int{2, 2, 2})
 	if got := failed.all(); len(got) != 1 || got[0].Record != 2 {
 		t.Errorf("set aside %+v", got)
+	}
+}
+
+func TestAfterARebalanceNoEqualRecordIsSetAsideInTheBadOnesPlace(t *testing.T) {
+	in, out, failed := newTopic[int](1), &book[int]{}, &book[stream.Failed[int]]{}
+	var attempts atomic.Int64
+	var mended atomic.Bool
+	build := func(job *stream.Job) {
+		// Every other attempt has one more record to deal, as when its splits are read in another order.
+		padded := stream.FlatMap(stream.Read(job, "in", in.source), func(n int, emit func(int)) {
+			if attempts.Load()%2 == 1 {
+				emit(0)
+			}
+			emit(n)
+		})
+		side := stream.NewSide[stream.Failed[int]](job)
+		stream.FlatMap(stream.Rebalance(padded), func(n int, emit func(int)) {
+			if n == 7 && !mended.Load() {
+				panic("unlucky")
+			} else if n != 0 {
+				emit(n)
+			}
+		}, stream.FailuresTo(side)).Write("out", out.sink())
+		side.Stream().Write("failed", failed.sink())
+	}
+	r := newRig(t, time.Hour)
+	in.add(0, 7)
+	r.start(2, build)
+	for range 2 {
+		_ = r.attempt.Wait()
+		attempts.Add(1)
+		r.replay(2, build)
+	}
+	r.until("the record is set aside", func() bool { return failed.len() == 1 })
+	mended.Store(true)
+	in.add(0, 7, 7)
+	in.close()
+	r.finish()
+	same(t, out.all(), []int{7, 7})
+}
+
+func TestARecordWithNoCodecIsToldFromOthersByItsUnexportedFields(t *testing.T) {
+	type event struct{ payload any }
+	out, failed := &book[int]{}, &book[int]{}
+	var reversed atomic.Bool
+	build := func(job *stream.Job) {
+		events := stream.FlatMap(stream.Read(job, "in", closedTopic(1, 0).source), func(_ int, emit func(event)) {
+			pair := []event{{1}, {13}}
+			if reversed.Load() {
+				slices.Reverse(pair)
+			}
+			emit(pair[0])
+			emit(pair[1])
+		})
+		side := stream.NewSide[stream.Failed[event]](job)
+		stream.FlatMap(events, func(e event, emit func(int)) { emit(12 / (e.payload.(int) - 13)) }, stream.FailuresTo(side)).Write("out", out.sink())
+		stream.Map(side.Stream(), func(f stream.Failed[event]) int { return f.Record.payload.(int) }).Write("failed", failed.sink())
+	}
+	r := newRig(t, time.Hour)
+	r.start(1, build)
+	r.replay(1, build)
+	_ = r.attempt.Wait()
+	reversed.Store(true)
+	r.replay(1, build)
+	r.finish()
+	same(t, out.all(), []int{-1})
+	same(t, failed.all(), []int{13})
+}
+
+func TestAJobThatIsStartedByHandSkipsAsToldAndLogsWithinBounds(t *testing.T) {
+	core, logged := observer.New(zap.InfoLevel)
+	run := func() ([]int, error) {
+		out := &book[int]{}
+		err := local.Direct(compile(t, func(job *stream.Job) {
+			stream.FlatMap(stream.Read(job, "in", closedTopic(1, 1, 13, 2).source), func(n int, emit func(int)) {
+				emit(n)
+				if n == 13 {
+					panic(strings.Repeat("long ", 1<<16))
+				}
+			}).Write("out", out.sink())
+		}), zap.New(core))
+		return out.all(), err
+	}
+	_, err := run()
+	mentions(t, err, "It failed on the record 13", "set WEIR_SKIP=")
+	failure, _ := errors.AsType[local.FailureError](err)
+	t.Setenv("WEIR_SKIP", "other@0\n"+failure.GetSkip())
+	got, err := run()
+	if err != nil {
+		t.Fatal(err)
+	}
+	same(t, got, []int{1, 2})
+	for _, line := range logged.All() {
+		if size := len(fmt.Sprint(line.Message, line.ContextMap())); size > 32<<10 {
+			t.Errorf("the log line %.50q has %d bytes", line.Message, size)
+		}
+	}
+}
+
+func TestGuardsAllocateNothingForARecordThatDoesNotFail(t *testing.T) {
+	const records = 200_000
+	for _, withStream := range []bool{false, true} {
+		in := closedTopic(2, upTo(records)...)
+		allocations := testing.AllocsPerRun(1, func() {
+			r := newRig(t, time.Hour)
+			r.start(2, func(job *stream.Job) {
+				var options []stream.Option
+				var timeOptions []stream.TimeOption
+				if withStream {
+					side := stream.NewSide[stream.Failed[int]](job)
+					options, timeOptions = []stream.Option{stream.FailuresTo(side)}, []stream.TimeOption{stream.FailuresTo(side)}
+					defer func() { side.Stream().Write("failed", discard[stream.Failed[int]]) }()
+				}
+				s := stream.Read(job, "in", in.source).WithEventTime(func(int) time.Time { return second(1) }, timeOptions...)
+				s = stream.Filter(stream.Map(s, identity[int], options...), func(int) bool { return true }, options...)
+				s = stream.FlatMap(stream.Rebalance(s), func(n int, emit func(int)) { emit(n) }, options...)
+				stream.Process(stream.KeyBy(s, func(n int) int { return n % 8 }), "op", func(_ *stream.Scope[int], emit func(int)) func(int) error {
+					return func(n int) error { emit(n); return nil }
+				}, options...).Write("out", discard[int])
+			})
+			r.finish()
+		})
+		if allocations > records/2 {
+			t.Errorf("%d records took %.0f allocations; with a stream for failures: %v", records, allocations, withStream)
+		}
 	}
 }
 
@@ -170,8 +300,8 @@ func TestACallThatKeepsFailingShowsItsKeyAndRecord(t *testing.T) {
 	r.start(1, build)
 	shows(`key "7": the record {"Key":"7","N":1}: busy`)
 	r.checkpoint(weirpb.Barrier_PERIODIC)
-	in.add(0, 8)
 	r.start(1, build)
+	in.add(0, 8) // An attempt that has read this record cannot end before the test does.
 	shows(`key "7": the record {"Key":"7","N":1}: busy`)
 	shows(`key "8": the record {"Key":"8","N":1}: the call goes on`)
 }

@@ -16,6 +16,9 @@ func Union[T any](first Stream[T], others ...Stream[T]) Stream[T] {
 
 // Rebalance deals the records out evenly among the subtasks of the next
 // operator. Without it, each stays with the subtask that emitted it.
+//
+// For a few minutes after a handler with no key has failed on a record, equal records
+// go to the same subtask, so that the record can be found again. See [FailuresTo].
 func Rebalance[T any](in Stream[T]) Stream[T] { return Stream[T]{in.feeds.Routed(graph.Rebalance)} }
 
 // attach makes the stream the main input of an operator with no keyed state.

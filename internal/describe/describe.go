@@ -19,47 +19,75 @@ func Record[T any](record T) []byte {
 	return data
 }
 
-// Value is like the verb %+v, but shows what pointers lead to, and no addresses.
-func Value[T any](value T) string { return describe(reflect.ValueOf(value), map[uintptr]bool{}) }
+// Value is like the verb %+v, but shows what pointers lead to, and no addresses. It leaves out unexported fields.
+func Value[T any](value T) string {
+	return printer{visited: map[uintptr]bool{}}.print(reflect.ValueOf(value))
+}
 
-func describe(v reflect.Value, visited map[uintptr]bool) string {
+// Whole is [Value] for telling values apart. It has unexported fields and types too, and calls no String method.
+func Whole[T any](value T) string {
+	return printer{whole: true, visited: map[uintptr]bool{}}.print(reflect.ValueOf(value))
+}
+
+type printer struct {
+	whole bool
+	// visited has the addresses that lead to the current value, so that a cycle ends.
+	visited map[uintptr]bool
+}
+
+func (p printer) print(v reflect.Value) string {
 	if !v.IsValid() {
 		return "nil"
 	}
 	if kind := v.Kind(); kind == reflect.Pointer || kind == reflect.Map || kind == reflect.Slice {
-		if visited[v.Pointer()] {
+		if p.visited[v.Pointer()] {
 			return "…"
 		}
-		visited[v.Pointer()] = true
-		defer delete(visited, v.Pointer())
+		p.visited[v.Pointer()] = true
+		defer delete(p.visited, v.Pointer())
 	}
 	var parts []string
 	switch v.Kind() {
 	case reflect.Pointer, reflect.Interface:
-		return describe(v.Elem(), visited)
+		return p.print(v.Elem())
 	case reflect.Chan, reflect.Func, reflect.UnsafePointer:
 		return v.Type().String()
 	case reflect.Struct:
-		if v.Type() == reflect.TypeFor[time.Time]() {
+		if v.Type() == timeType && v.CanInterface() {
 			text, _, _ := strings.Cut(fmt.Sprint(v), " m=")
 			return text
 		}
 		for field, value := range v.Fields() {
-			if field.IsExported() {
-				parts = append(parts, field.Name+":"+describe(value, visited))
+			if field.IsExported() || p.whole && !isCache(v.Type(), field) {
+				parts = append(parts, field.Name+":"+p.print(value))
 			}
 		}
 	case reflect.Slice, reflect.Array:
 		for _, element := range v.Seq2() {
-			parts = append(parts, describe(element, visited))
+			parts = append(parts, p.print(element))
 		}
 	case reflect.Map:
 		for key, value := range v.Seq2() {
-			parts = append(parts, describe(key, visited)+":"+describe(value, visited))
+			parts = append(parts, p.print(key)+":"+p.print(value))
 		}
 		slices.Sort(parts)
 	default:
+		if p.whole {
+			return fmt.Sprintf("%s(%#v)", v.Type(), v)
+		}
 		return fmt.Sprint(v)
 	}
+	if p.whole {
+		parts = append(parts, v.Type().String())
+	}
 	return "{" + strings.Join(parts, " ") + "}"
+}
+
+var timeType = reflect.TypeFor[time.Time]()
+
+// isCache reports whether an unexported field may change while its struct's value stays the same.
+// A time's zone and a protobuf message's own bookkeeping are filled in on first use.
+func isCache(owner reflect.Type, field reflect.StructField) bool {
+	_, isMessage := reflect.PointerTo(owner).MethodByName("ProtoReflect")
+	return isMessage || owner == timeType && field.Type.Kind() == reflect.Pointer
 }

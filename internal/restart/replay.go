@@ -48,7 +48,7 @@ func Checkpointed(r *weirpb.JobRecord, acks []*weirpb.Ack, now time.Time) {
 	r.Strikes, r.Replays = 0, 0
 	for _, ack := range acks {
 		r.Suspects = slices.DeleteFunc(r.Suspects, func(s *weirpb.Suspect) bool {
-			// After a Rebalance, a replay may have dealt the record to another subtask than the one that failed on it.
+			// A replay may have brought the record to another subtask than the one that failed on it.
 			movedOn := func(cleared *weirpb.Suspect) bool { return sameRecord(s, cleared) && s.Subtask != cleared.Subtask }
 			return contains(ack.Cleared, s) || slices.ContainsFunc(ack.Cleared, movedOn)
 		})

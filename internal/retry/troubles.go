@@ -92,12 +92,15 @@ func (t *Troubles) After(d time.Duration, call Call, why func() error) (end func
 	}
 }
 
+// maxErrorRunes limits a listed error, which may quote a whole record or reply, and goes out with every report.
+const maxErrorRunes = 4 << 10
+
 // set records the latest error of a call.
 func (t *Troubles) set(call *Call, err error) {
 	if t == nil {
 		return
 	}
-	latest := listed{validText(err.Error()), time.Now()}
+	latest := listed{validText(fmt.Sprintf("%.*s", maxErrorRunes, err.Error())), time.Now()}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.calls == nil {

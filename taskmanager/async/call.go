@@ -74,7 +74,8 @@ func (q *queue[In, Out]) try(ctx context.Context, c *call[Out]) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, q.config.Timeout)
 	defer cancel()
-	defer q.op.WarnAfter(max(limit, limit+deafAfter), asyncCall, func() error {
+	warnAfter := max(limit, limit+deafAfter) // The sum overflows for a timeout that stands for "never".
+	defer q.op.WarnAfter(warnAfter, asyncCall, func() error {
 		return q.withRecord(c, errors.New("the call goes on although its context has ended"))
 	})()
 	c.result, err = q.config.Call(ctx, record)

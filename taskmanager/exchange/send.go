@@ -8,6 +8,8 @@ package exchange
 import (
 	"fmt"
 
+	"github.com/zeebo/xxh3"
+
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/internal/codec"
 	"github.com/weirstream/weir/internal/plan"
@@ -41,8 +43,19 @@ func NewSender[T any](op *task.Operator, edge *plan.Edge, c *codec.Codec[T], gro
 			}
 		}
 	}
-	next := op.Place.Index
+	return dealer(s, outlets)
+}
+
+// dealer returns the function that sends each record to the next outlet in turn.
+func dealer[T any](s *sender[T], outlets []*network.Outlet) func(T) {
+	next, suspects := s.op.Place.Index, s.op.Suspects
+	var encoded []byte
 	return func(record T) {
+		if suspects.DealsByHash() {
+			encoded = s.encode(encoded[:0], record)
+			s.put(outlets[xxh3.Hash(encoded)%uint64(len(outlets))], record)
+			return
+		}
 		next++
 		if next >= len(outlets) {
 			next = 0

@@ -52,7 +52,7 @@ func (g *Guard[T]) SetAside(record T, reason string) {
 	}
 	if g.config.Stream == nil {
 		g.op.Counter("skipped", false).Add(1)
-		g.op.Logger().Warn("skipped a record as told", zap.String("what", g.Describe(record)), zap.String("reason", reason))
+		g.op.Logger().Warn("skipped a record as told", zap.String("what", g.Describe(record)), zap.String("reason", clip(reason)))
 		return
 	}
 	g.op.Counter(FailedCounter, false).Add(1)

@@ -122,7 +122,7 @@ func (g *Guard[T]) BlameOn(record T, err error) error {
 	plain := task.FailureOf(err)
 	blamed := &task.Error{
 		Kind: plain.Kind, Skip: plain.Skip, Restored: plain.Restored, Owner: g.config.Owner,
-		Err: fmt.Errorf("%w\nIt failed on %s", err, g.Describe(record)),
+		Err: fmt.Errorf("%w\nIt failed on %s", clippedError{err}, g.Describe(record)),
 	}
 	if !task.BlamesRecord(err) {
 		return blamed

@@ -13,8 +13,10 @@ import (
 const (
 	// positionMark stands between the operator and the hash. No operator's id has one.
 	positionMark = "@"
-	// shownBytes limits a record or an error that etcd will store.
+	// shownBytes limits a record or a reason that goes to etcd or to the log.
 	shownBytes = 600
+	// errorBytes limits the error in a failure's message, which is cut at 4 KiB and must have room for the record.
+	errorBytes = 2 << 10
 )
 
 func (g *Guard[T]) positionOf(hash uint64) string {
@@ -40,7 +42,7 @@ func encoderOf[T any]() func([]byte, T) []byte {
 			})
 		}
 		if err != nil {
-			return append(dst, describe.Value(record)...)
+			return append(dst, describe.Whole(record)...)
 		}
 		return encoded
 	}
@@ -67,9 +69,10 @@ func (g *Guard[T]) Describe(record T) (words string) {
 	return clip(words)
 }
 
-func clip(text string) string {
-	if len(text) > shownBytes {
-		text = text[:shownBytes] + "…"
-	}
-	return task.ValidText(text)
-}
+func clip(text string) string { return task.Clip(text, shownBytes) }
+
+// clippedError is an error whose text is cut to errorBytes.
+type clippedError struct{ error }
+
+func (e clippedError) Error() string { return task.Clip(e.error.Error(), errorBytes) }
+func (e clippedError) Unwrap() error { return e.error }

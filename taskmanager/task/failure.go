@@ -74,12 +74,14 @@ func FailureOf(err error) *weirpb.Failure {
 func ValidText(text string) string { return strings.ToValidUTF8(text, "\uFFFD") }
 
 // printable bounds a message, which may quote a whole record.
-func printable(message string) string {
-	const limit = 4 << 10
-	if len(message) > limit {
-		message = message[:limit] + "…"
+func printable(message string) string { return Clip(message, 4<<10) }
+
+// Clip is [ValidText] for at most the first limit bytes of a text.
+func Clip(text string, limit int) string {
+	if len(text) > limit {
+		text = text[:limit] + "…"
 	}
-	return ValidText(message)
+	return ValidText(text)
 }
 
 // Protect calls f, and turns a panic into an error that names its file and line.

@@ -94,7 +94,7 @@ func (s *supervisor) reportFailure(o *Operator, where string, err error) {
 		return // The error is the echo of an earlier failure, or of the attempt's end.
 	}
 	if p, ok := errors.AsType[*panicError](err); ok {
-		o.Logger().Error(fmt.Sprintf("panic: %q\n%s", p.value, p.stack))
+		o.Logger().Error(fmt.Sprintf("panic: %q\n%s", printable(p.value), p.stack))
 	}
 	if where != "" {
 		where = ", " + where

@@ -29,6 +29,10 @@ type Suspects struct {
 	// sightings has a count for the hash of each open suspect.
 	sightings map[uint64]uint64
 
+	// dealsByHash is behind [Suspects.DealsByHash].
+	dealsByHash bool
+
+	// since is when the attempt began, and checkpoints how many the subtask has taken in it.
 	since       int64
 	checkpoints int
 	// The records that were set aside since the last barrier.
@@ -39,6 +43,7 @@ type Suspects struct {
 func newSuspects(all []*weirpb.Suspect, o *Operator) *Suspects {
 	s := &Suspects{place: o.Place, sightings: map[uint64]uint64{}, since: o.Clock.Wall}
 	for _, suspect := range all {
+		s.dealsByHash = s.dealsByHash || suspect.KeyGroup == nil
 		if suspect.Operator == o.ID && (suspect.KeyGroup == nil || o.Place.Groups().Contains(uint16(suspect.GetKeyGroup()))) {
 			s.open, s.sightings[suspect.Hash] = append(s.open, suspect), 0
 		}
@@ -48,6 +53,11 @@ func newSuspects(all []*weirpb.Suspect, o *Operator) *Suspects {
 
 // Any reports whether there is a suspect to look out for. The answer changes only at a checkpoint.
 func (s *Suspects) Any() bool { return len(s.open) > 0 }
+
+// DealsByHash reports whether a Rebalance must choose a record's subtask by its hash, because some operator of the job
+// has a suspect with no key. Such a suspect is counted within one subtask. If a replay dealt the record to
+// another, the first would go on looking out for it, and take an equal record that does no harm in its place.
+func (s *Suspects) DealsByHash() bool { return s.dealsByHash }
 
 // AnyIn reports whether a suspect has a key in the group.
 func (s *Suspects) AnyIn(group uint16) bool {
@@ -103,7 +113,12 @@ func (s *Suspects) save(saved *weirpb.OperatorSnapshot, ack *weirpb.Ack, now int
 	saved.Sightings = maps.Clone(s.sightings)
 
 	s.checkpoints++
-	expired := s.checkpoints >= watchedCheckpoints && now-s.since >= watchedFor.Microseconds()
+	watched := func(periods int) bool {
+		return s.checkpoints >= periods*watchedCheckpoints && now-s.since >= int64(periods)*watchedFor.Microseconds()
+	}
+	expired := watched(1)
+	// This subtask cannot see the suspects of others, so it waits until all of them have surely expired.
+	s.dealsByHash = s.dealsByHash && !watched(2)
 	s.cleared = nil
 	for _, suspect := range s.open {
 		passed := suspect.Occurrence > 0 && s.holdsHere(suspect) && s.sightings[suspect.Hash] >= suspect.Occurrence
