@@ -11,6 +11,7 @@ import (
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint"
 	"github.com/weirstream/weir/checkpoint/storage"
+	"github.com/weirstream/weir/internal/codec"
 )
 
 // A fakeTaskManager speaks the real protocol for workers that only save a part
@@ -22,6 +23,8 @@ import (
 //	no-input    fail for good when deployed
 //	panic       fail when deployed
 //	no-commit   fail for good at the first commit
+//	keyed       declare the keyed state "value"
+//	two-tries   declare a restart policy of two attempts in an hour
 type fakeTaskManager struct {
 	machine
 	node   *node
@@ -134,6 +137,13 @@ func (t *fakeTaskManager) start(id uint64, args []string) {
 		t.fail(id, weirpb.Failure_FATAL, "main.go:7: no codec for chan int")
 	default:
 		plan := &weirpb.Plan{Name: "planned", Operators: []*weirpb.Operator{operator}}
+		if slices.Contains(args, "keyed") {
+			operator.KeySchema = must(codec.KeyFor[string]()).Schema().String()
+			operator.States = []*weirpb.State{{Name: "value", Kind: weirpb.State_VALUE, ValueSchema: must(codec.For[int]()).Schema().String()}}
+		}
+		if slices.Contains(args, "two-tries") {
+			plan.RestartPolicy = &weirpb.RestartPolicy{Attempts: 2, WithinMicros: time.Hour.Microseconds()}
+		}
 		t.say(id, &weirpb.Event{Event: &weirpb.Event_Ready{Ready: &weirpb.Ready{Protocol: weirpb.Protocol, Plan: plan, Address: cmp.Or(t.address, t.id)}}})
 	}
 }
