@@ -30,6 +30,8 @@ type Draft struct {
 	byName       map[string]*draftPatch
 	sorter       *entries.Sorter
 	erasedGroups []uint32
+	// puts counts the entries that the draft puts.
+	puts int64
 	// entry and key are buffers for the change that is being encoded.
 	entry entries.Entry
 	key   []byte

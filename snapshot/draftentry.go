@@ -35,6 +35,7 @@ func (d *Draft) put(ctx context.Context, p *draftPatch, e *Entry, line int64) (e
 	if err := p.checkMembers(e); err != nil {
 		return err
 	}
+	d.puts++
 	d.key = d.key[:0]
 	if schema := p.keySchema(); schema != nil {
 		d.key, err = schema.ParseKeyJSON(d.key, e.Key)

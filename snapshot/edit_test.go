@@ -163,6 +163,13 @@ func TestABadLineIsNamed(t *testing.T) {
 	}
 }
 
+func TestTheSlipsOfAnExportAreRefused(t *testing.T) {
+	for text, want := range map[string]string{"": "no entries", "key,value\n": "no entries", "key,value\na,1\nTotal,1\n\n": "line 3: the last row"} {
+		_, _, err := edited(t, shop(t, 1, shopChain()).open(), importing(t, text, ImportOptions{State: "users/log", Replace: true}))
+		wantError(t, err, want)
+	}
+}
+
 func TestAnErasureReportsUnfinishedWork(t *testing.T) {
 	f := shop(t, 1, shopChain())
 	f.parts[0].Operators[1].InFlight = []*weirpb.InFlight{{Records: [][]byte{{1}}}}

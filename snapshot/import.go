@@ -58,6 +58,9 @@ func (d *Draft) Import(ctx context.Context, file io.Reader, options ImportOption
 	} else {
 		err = d.importCSV(ctx, scanner, options)
 	}
+	if err == nil && options.Replace && d.puts == 0 {
+		return errors.New("the file has no entries, as after a failed export, so --replace would only empty the state: to do that, upgrade with --drop-state")
+	}
 	for _, p := range d.patches {
 		p.stored.Empties = options.Replace
 	}

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"regexp"
 	"time"
 
 	"github.com/weirstream/weir/format"
@@ -70,6 +71,9 @@ func (l *csvLayout) fill(e *Entry, row reflect.Value) error {
 	return nil
 }
 
+// totalsKey matches the JSON of a key that is likelier to label a row of totals.
+var totalsKey = regexp.MustCompile(`(?i)^"((grand )?totals?|sum):?"$`)
+
 func (d *Draft) importCSV(ctx context.Context, rows *bufio.Scanner, options ImportOptions) error {
 	p, err := d.patchNamed(options.State)
 	if err != nil {
@@ -99,7 +103,7 @@ func (d *Draft) importCSV(ctx context.Context, rows *bufio.Scanner, options Impo
 		return piece.Bytes, text[:piece.Bytes], err
 	})
 	var e Entry
-	line := int64(1)
+	line, lastRecord := int64(1), int64(0)
 	for ; rows.Scan(); line += int64(piece.Lines) {
 		if !piece.IsRecord {
 			continue
@@ -111,6 +115,10 @@ func (d *Draft) importCSV(ctx context.Context, rows *bufio.Scanner, options Impo
 		if err != nil {
 			return atLine(line, p.blame(err))
 		}
+		lastRecord = line
+	}
+	if rows.Err() == nil && totalsKey.Match(e.Key) {
+		return atLine(lastRecord, fmt.Errorf("the last row has the key %s, as a spreadsheet's row of totals does: remove it, or move it up if it is a real key", e.Key))
 	}
 	return cmp.Or(atLine(line, rows.Err()), file.End())
 }
