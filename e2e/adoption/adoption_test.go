@@ -37,13 +37,20 @@ func (s site) awaitLeaderless() {
 	})
 }
 
-// finish checks the output, and that the job has restarted only if a cause is given, which its first failure must name.
-func (s site) finish(cause string) {
+// end lets the job finish, and checks its output.
+func (s site) end() *weirpb.JobStatus {
 	s.t.Helper()
 	s.AwaitCheckpoints("ledger", 3)
 	s.books.End()
 	job := s.AwaitFinished("ledger")
 	s.books.Check()
+	return job
+}
+
+// finish checks the output, and that the job has restarted only if a cause is given, which its first failure must name.
+func (s site) finish(cause string) {
+	s.t.Helper()
+	job := s.end()
 	restarted := job.Attempt != s.before.Attempt
 	if restarted != (cause != "") || restarted && (len(job.Failures) == 0 || !strings.Contains(job.Failures[0].Failure.Message, cause)) {
 		s.t.Errorf("the job ends in attempt %d, with the failures %v", job.Attempt, job.Failures)
@@ -79,8 +86,9 @@ func TestWorkerCrashesWhileTheJobManagerIsAway(t *testing.T) {
 	s.jobManager.Start()
 	s.AwaitRecovery("ledger", s.before.Attempt)
 	// The other worker's broken link may be heard of first, so the cause can be either.
-	s.before = s.Status("ledger")
-	s.finish("")
+	if job := s.end(); job.FailuresTotal == 0 {
+		t.Error("the crash was not recorded")
+	}
 }
 
 func TestWorkerOfATaskManagerThatComesBackLateIsStopped(t *testing.T) {

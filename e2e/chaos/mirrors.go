@@ -2,8 +2,10 @@ package main
 
 import (
 	"context"
+	"errors"
 	"os"
 	"slices"
+	"syscall"
 	"time"
 )
 
@@ -45,7 +47,10 @@ func (t *turn) rotMirrors() {
 	}
 }
 
-// flipByte fails for an empty file, and for one that has just been removed.
+var errShared = errors.New("a worker may be reading the file")
+
+// flipByte fails for an empty file, and for one that has just been removed. It also fails for a file that has
+// other links, since damage between a worker's check of a file and its use would count against the job.
 func (t *turn) flipByte(path string) error {
 	f, err := os.OpenFile(path, os.O_RDWR, 0)
 	if err != nil {
@@ -55,6 +60,9 @@ func (t *turn) flipByte(path string) error {
 	was, err := f.Stat()
 	if err != nil {
 		return err
+	}
+	if was.Sys().(*syscall.Stat_t).Nlink > 1 {
+		return errShared
 	}
 	b, at := []byte{0}, t.random.Int64N(max(was.Size(), 1))
 	if _, err := f.ReadAt(b, at); err != nil {

@@ -4,6 +4,7 @@ package mirrors
 
 import (
 	"bytes"
+	"cmp"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -75,18 +76,22 @@ func (s *site) awaitNoMirrorOn(d *cluster.Daemon) {
 func (s *site) rot(paths []string) {
 	s.t.Helper()
 	const damage = 32 << 10
-	rotten := 0
+	draft, rotten := filepath.Join(s.t.TempDir(), "rotten"), 0
 	for _, path := range paths {
 		was, err := os.Stat(path)
 		if err != nil || was.Size() < 2*damage {
 			continue
 		}
-		f, err := os.OpenFile(path, os.O_WRONLY, 0)
-		if err == nil {
-			_, err = f.Write(bytes.Repeat([]byte("?"), damage))
-			f.Close()
+		data, err := os.ReadFile(path)
+		if err != nil {
+			continue
 		}
-		if err == nil && os.Chtimes(path, time.Time{}, was.ModTime()) == nil {
+		copy(data, bytes.Repeat([]byte("?"), damage))
+		// The file is replaced in one step, or a mirror might see the write before the time is set back.
+		if err := cmp.Or(os.WriteFile(draft, data, 0o600), os.Chtimes(draft, time.Time{}, was.ModTime())); err != nil {
+			s.t.Fatal(err)
+		}
+		if os.Rename(draft, path) == nil {
 			rotten++
 		}
 	}
