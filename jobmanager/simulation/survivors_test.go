@@ -125,8 +125,12 @@ func (w *worker) adopt() {
 	}
 }
 
-// checkVersion checks that a checkpoint that has just been recorded was taken by the version in the record.
+// checkVersion checks that a checkpoint that has just been recorded was taken by the version in the record, in an
+// attempt that no leader has given up.
 func (j *job) checkVersion(r *weirpb.JobRecord) {
+	if slices.ContainsFunc(r.Failures, func(i *weirpb.Incident) bool { return i.Attempt == r.Attempt }) {
+		violated("attempt %d records a checkpoint after its failure", r.Attempt)
+	}
 	parts, _, _ := j.w.readCheckpoint(r.Run, newest(r).Manifest)
 	if want := versionOf(r.Spec.Program).number; len(parts) > 0 && parts[0].version != want {
 		violated("a checkpoint of version %d is recorded for version %d", parts[0].version, want)
