@@ -215,7 +215,8 @@ func (n *node) awaitJob(name, what string, holds func(*weirpb.JobStatus) bool) (
 	n.Helper()
 	n.await(what, func() bool {
 		job = n.job(name)
-		return holds(job)
+		awaitsAdoption := job.State == weirpb.JobState_RUNNING && job.WaitingFor != ""
+		return !awaitsAdoption && holds(job)
 	})
 	return job
 }

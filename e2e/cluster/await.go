@@ -64,7 +64,9 @@ func (c *Cluster) Await(name, what string, holds func(*weirpb.JobStatus) bool) *
 	var last *weirpb.JobStatus
 	var held bool
 	_, err := c.Client.Watch(ctx, name, func(job *weirpb.JobStatus) bool {
-		last, held = job, holds(job)
+		// A new leader shows a job as running before it has heard from the workers, which may be gone.
+		awaitsAdoption := job.State == weirpb.JobState_RUNNING && job.WaitingFor != ""
+		last, held = job, !awaitsAdoption && holds(job)
 		return held || client.Ended(job)
 	})
 	if !held {

@@ -172,6 +172,14 @@ func (j *job) stoppedAtLastCheckpoint() bool {
 	return last.GetBarrier().GetKind() == weirpb.Barrier_STOP && (idOf(last) >= j.record.FirstCheckpoint || j.stopping())
 }
 
+// presumedRunning reports whether a job that waits to be adopted counts as running. It does if its attempt is known
+// to have run, for as long as a silent TaskManager counts as alive.
+func (j *job) presumedRunning() bool {
+	c := j.cluster
+	return j.attempt.in(phaseAdopting) && c.now().Sub(c.elected) < weirpb.SilenceLimit &&
+		idOf(newest(j.record)) >= j.record.FirstCheckpoint && !j.stoppedAtLastCheckpoint()
+}
+
 // adoptionObstacle is what a job waits for while its attempt is in phaseAdopting.
 func (c *Cluster) adoptionObstacle() obstacle {
 	if len(c.hosts) == 0 {

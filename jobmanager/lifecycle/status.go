@@ -94,7 +94,7 @@ func (j *job) state() weirpb.JobState {
 		return j.record.State
 	case j.pending:
 		return weirpb.JobState_PENDING
-	case j.attempt.in(phaseRunning) || j.ending():
+	case j.attempt.in(phaseRunning) || j.presumedRunning() || j.ending():
 		return weirpb.JobState_RUNNING
 	}
 	return weirpb.JobState_RESTARTING

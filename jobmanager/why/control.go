@@ -100,7 +100,7 @@ func (q *inquiry) retries() {
 	const advice = "Nothing is lost: the output is in a checkpoint, and appears once the sink's destination takes it."
 	if len(commits) > 0 {
 		q.add(Finding{Cause: Commit, Text: fmt.Sprintf("A commit keeps failing, and output has waited for %s:", span(waited)), Detail: list(commits), Advice: advice})
-	} else if waited >= lateAfter && q.job.State == weirpb.JobState_RUNNING {
+	} else if waited >= lateAfter && q.job.State == weirpb.JobState_RUNNING && q.job.WaitingFor == "" {
 		q.add(Finding{Cause: Commit, Text: fmt.Sprintf("Output has waited %s for a commit on %s, which has reported no error.", span(waited), q.slowestCommitter()), Advice: advice})
 	}
 	if i := slices.IndexFunc(q.job.Workers, (*weirpb.WorkerStatus).GetStageFull); i >= 0 {
