@@ -110,6 +110,8 @@ func (j *job) recordEdit(result edited) {
 			r.Committed = idOf(written)
 		}
 		r.CheckpointsCompleted++
+		// A record that failed on the old state gets another try, since the edit may have been made for its sake.
+		r.Suspects = nil
 		if edit.Erases {
 			edit.Report = result.report
 			forgetAllBefore(r, written)

@@ -34,9 +34,6 @@ func forgetAllBefore(r *weirpb.JobRecord, c *weirpb.Completed) {
 	for _, incident := range r.Failures {
 		incident.Failure.Message = erasedText
 	}
-	for _, suspect := range r.Suspects {
-		suspect.Reason = erasedText
-	}
 	for _, record := range r.SetAside {
 		record.Description = erasedText
 	}
