@@ -102,7 +102,7 @@ func check(t *testing.T, status, words string, want ...Cause) {
 	var got []Cause
 	text := answer.Summary
 	for _, f := range answer.Findings {
-		got, text = append(got, f.Cause), text+"\n"+f.Text+"\n"+f.Detail
+		got, text = append(got, f.Cause), text+"\n"+f.Text+"\n"+f.Detail+"\n"+f.Advice
 	}
 	if !slices.Equal(got, want) || !strings.Contains(text, words) {
 		t.Errorf("want %q and the words %q, got %q:\n%s", want, words, got, text)
