@@ -18,6 +18,8 @@ type Store interface {
 	// SeekBack visits the entries whose keys start with owner, which is the prefix of one state and key, in falling
 	// order until visit returns false. Unless last is nil, it leaves out the entries whose Sub is above last.
 	SeekBack(owner, last []byte, visit func(*entries.Entry) bool) error
+	// MayHave sets may[i] to false only if the store has no entry whose key starts with owners[i]. It reads no disk.
+	MayHave(owners [][]byte, may []bool)
 	// Timers visits the timers of from.State in order of time, group and key,
 	// starting at those given, until visit returns false.
 	Timers(at int64, from entries.Address, visit func(at int64, key entries.Address) bool) error
@@ -46,6 +48,7 @@ type cache struct {
 	// spills counts the times that the table was emptied.
 	spills  int
 	address []byte
+	lookups lookups
 }
 
 // Attach makes an empty table a cache of about budget bytes in front of store.
@@ -84,6 +87,7 @@ func (t *Table) startCold() {
 	t.rows.init(t)
 	for _, c := range t.columns {
 		c.reset()
+		c.declared().dropTrials()
 	}
 	t.cold, t.coldPosition = true, t.position
 	t.bytes, t.limit, t.size, t.sweeper = 0, t.budget, 0, sweeper{}
@@ -124,10 +128,14 @@ func (d *declaration) seekBack(last []byte, visit func(sub []byte, e *entries.En
 
 // owner returns what the keys of a row's entries start with. It is valid until the next call.
 func (d *declaration) owner(row uint32) []byte {
-	t := d.t
+	d.t.address = d.appendOwner(d.t.address[:0], row)
+	return d.t.address
+}
+
+func (d *declaration) appendOwner(dst []byte, row uint32) []byte {
 	var short [16]byte
-	t.address = entries.AppendGroupAndKey(append(t.address[:0], d.prefix...), t.rows.group(row), t.rows.appendKey(short[:0], row))
-	return t.address
+	rows := &d.t.rows
+	return entries.AppendGroupAndKey(append(dst, d.prefix...), rows.group(row), rows.appendKey(short[:0], row))
 }
 
 // A read of a list or map takes at most this much from the store at a time.

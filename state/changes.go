@@ -176,10 +176,7 @@ func (m *maps[C]) change(sub []byte, e entries.Entry) error {
 	if err := m.decode(e.Value, &value); err != nil {
 		return err
 	}
-	if m.cell().stamp&partial != 0 {
-		m.lowerFloor(k)
-	}
-	m.write(k, value, e.Expires)
+	m.assign(k, value, e.Expires)
 	return nil
 }
 

@@ -107,10 +107,12 @@ type frozenCells[V any] struct {
 	writeCell func(w *imageWriter, row uint32, c *cell[V])
 	// touchCell, unless nil, reads from what a cell refers to.
 	touchCell func(*V) uint64
+	// expires, unless nil, is an array that writeCell reads too.
+	expires *paged[int64]
 }
 
-func freezeCells[V any](c *cells[V], touchCell func(*V) uint64, writeCell func(*imageWriter, uint32, *cell[V])) frozenColumn {
-	return &frozenCells[V]{c.frozen(), writeCell, touchCell}
+func freezeCells[V any](c *cells[V], touchCell func(*V) uint64, writeCell func(*imageWriter, uint32, *cell[V])) *frozenCells[V] {
+	return &frozenCells[V]{paged: c.frozen(), writeCell: writeCell, touchCell: touchCell}
 }
 
 func (f *frozenCells[V]) choose(w *imageWriter, rows rowSet) {
@@ -133,6 +135,9 @@ func (f *frozenCells[V]) write(w *imageWriter, rows []sortedRow) {
 	}
 	for i := 0; f.touchCell != nil && i < len(rows); i++ {
 		w.touched += f.touchCell(&f.at(rows[i].ref).val)
+	}
+	for i := 0; f.expires != nil && i < len(rows); i++ {
+		w.touched += uint64(*f.expires.at(rows[i].ref))
 	}
 	for i, r := range rows {
 		if w.wants(stamps[i]) {

@@ -54,6 +54,9 @@ func (k *Keys[K]) Resolve(keys []K) {
 		rows[i] = r.find(ids[i], homes[i], k.encoded[k.ends[i]:k.ends[int(i)+1]])
 	}
 	t.touch(rows)
+	if t.cold {
+		t.prefetch(rows, byRecords)
+	}
 	k.keys, t.run = keys, rows
 }
 

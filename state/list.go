@@ -25,7 +25,7 @@ func NewList[T any](t *Table, s Spec[T]) *List[T] {
 	if s.flat() {
 		return &List[T]{flat: newLists(d, flatForm(s.Codec))}
 	}
-	encoded := newLists(d, encodedForm)
+	encoded := newLists(d, bytesForm)
 	return &List[T]{encoded: encoded, coder: coder[T]{codec: s.Codec, state: encoded.declared()}}
 }
 
@@ -45,7 +45,7 @@ func (l *List[T]) All() iter.Seq[T] {
 		if l.flat != nil {
 			l.flat.each(yield)
 		} else {
-			l.encoded.each(func(encoded []byte) bool { return yield(l.coder.decode(encoded)) })
+			l.encoded.each(func(encoded []byte) bool { return yield(l.coder.decodeImmutable(encoded)) })
 		}
 	}
 }

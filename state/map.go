@@ -11,13 +11,15 @@ import (
 // Any TTL applies to each entry alone.
 type Map[MK comparable, T any] struct {
 	flat    *maps[T]
-	encoded *maps[[]byte]
-	coder   coder[T]
+	encoded *maps[packed]
+	coder   opener[T]
 	state   *declaration
 	key     *codec.Key[MK]
 	buf     []byte
 	// plain says that keys are integers and values flat, with no TTL.
 	plain bool
+	// lent is what Update lends to a change that is not made in place.
+	lent T
 }
 
 // NewMap declares a map state.
@@ -30,9 +32,9 @@ func NewMap[MK comparable, T any](t *Table, key *codec.Key[MK], s Spec[T]) *Map[
 		m.state, m.plain = m.flat.declared(), integer && d.ttl == 0
 		return m
 	}
-	m.encoded = newMaps(d, encodedForm, integer)
+	m.encoded = newMaps(d, packedForm, integer)
 	m.state = m.encoded.declared()
-	m.coder = coder[T]{codec: s.Codec, state: m.state}
+	m.coder = newOpener(s.Codec, m.state, m.encoded.locate)
 	return m
 }
 
@@ -44,8 +46,8 @@ func (m *Map[MK, T]) Get(key MK) (value T, ok bool) {
 	if m.flat != nil {
 		return m.flat.get(m.encode(key))
 	}
-	if encoded, ok := m.encoded.get(m.encode(key)); ok {
-		return m.coder.decode(encoded), true
+	if p, ok := m.encoded.get(m.encode(key)); ok {
+		return m.unpack(p), true
 	}
 	return value, false
 }
@@ -57,7 +59,7 @@ func (m *Map[MK, T]) Set(key MK, value T) {
 	} else if m.flat != nil {
 		m.flat.set(m.encode(key), value)
 	} else {
-		m.encoded.set(m.encode(key), m.coder.encode(value))
+		m.encoded.set(m.encode(key), packed{bytes: m.coder.encode(value)})
 	}
 }
 
@@ -172,9 +174,24 @@ func (m *Map[MK, T]) DeleteRange(first, end MK) {
 
 // Update has change alter the value under key, which starts as the zero value if there is none.
 func (m *Map[MK, T]) Update(key MK, change func(*T)) {
-	value, _ := m.Get(key)
-	change(&value)
-	m.Set(key, value)
+	if !m.coder.inPlace {
+		m.lent, _ = m.Get(key)
+		change(&m.lent)
+		m.Set(key, m.lent)
+		return
+	}
+	k := m.encode(key)
+	old, _ := m.encoded.get(k)
+	changed := m.coder.update(old, change)
+	m.encoded.set(k, changed)
+	m.coder.stored(changed.open, k)
+}
+
+func (m *Map[MK, T]) unpack(p packed) T {
+	if p.open != nil {
+		return m.coder.copyOf(p.open)
+	}
+	return m.coder.decodeImmutable(p.bytes)
 }
 
 func (m *Map[MK, T]) from(first MK) course { return course{key: m.encode(first).clone()} }
@@ -198,10 +215,10 @@ func (m *Map[MK, T]) each(c course, withValues bool, yield func(MK, T) bool) {
 		}
 		return
 	}
-	for w := (walk[[]byte]{course: c}); m.encoded.step(&w); {
+	for w := (walk[packed]{course: c}); m.encoded.step(&w); {
 		var value T
 		if withValues {
-			value = m.coder.decode(w.val)
+			value = m.unpack(w.val)
 		}
 		if !yield(m.decode(w.key), value) {
 			return

@@ -91,19 +91,36 @@ func (m *maps[C]) get(k mapKey) (value C, ok bool) {
 	return leaf.items[i].val, true
 }
 
-func (m *maps[C]) set(k mapKey, value C) {
-	if m.cell().stamp&partial != 0 {
+// locate returns the value of an entry that is in memory, or nil. The caller may put an equal value in its place.
+func (m *maps[C]) locate(row uint32, k mapKey) *C {
+	if _, _, found := m.at(row).val.find(k); !found {
+		return nil
+	}
+	leaf := m.own(row).val.ownLeaf(m.t, k)
+	i, _ := leaf.search(k)
+	return &leaf.items[i].val
+}
+
+func (m *maps[C]) set(k mapKey, value C) { m.assign(k, value, m.expiry()) }
+
+// assign sets an entry, and does not fetch the map. Until it is fetched, the cell holds only what was set.
+func (m *maps[C]) assign(k mapKey, value C, expires int64) {
+	m.t.makeRoom()
+	switch s := m.at(m.current()).stamp; {
+	case s&partial != 0:
 		m.lowerFloor(k)
 		m.recount(k, 1)
+	case !m.t.knows(s) && s&present == 0 && !m.mayBeStored():
+		m.markKnown(m.t.row)
 	}
-	m.write(k, value, m.expiry())
+	m.write(k, value, expires)
 }
 
 func (m *maps[C]) write(k mapKey, value C, expires int64) {
 	c := m.edit(m.t.row)
 	leaf, i, found := m.place(c, k)
 	leaf.dirty |= 1 << i
-	if !found {
+	if !found && m.t.knows(c.stamp) {
 		leaf.fresh |= 1 << i
 	}
 	at := &leaf.items[i].val
@@ -155,18 +172,23 @@ func (m *maps[C]) remove(row uint32, k mapKey) {
 	c := m.edit(row)
 	c.val.count--
 	if fresh := c.val.remove(m.t, k); !fresh {
-		if m.removalEpoch != m.t.epoch {
-			m.t.bytes -= m.removalBytes
-			m.removals, m.removalEpoch, m.removalBytes = []removal{{}}, m.t.epoch, 0
-		}
-		m.removals = append(m.removals, removal{k, c.val.removal})
-		c.val.removal = uint32(len(m.removals) - 1)
-		m.removalBytes += removalBytes + len(k.text)
-		m.t.bytes += removalBytes + len(k.text)
+		m.recordRemoval(c, k)
 	}
 	if len(c.val.items) == 0 {
 		c.stamp = emptied(c.stamp)
 	}
+}
+
+// recordRemoval notes that a saved entry has left a map, which must be ready for a change.
+func (m *maps[C]) recordRemoval(c *cell[tree[C]], k mapKey) {
+	if m.removalEpoch != m.t.epoch {
+		m.t.bytes -= m.removalBytes
+		m.removals, m.removalEpoch, m.removalBytes = []removal{{}}, m.t.epoch, 0
+	}
+	m.removals = append(m.removals, removal{k, c.val.removal})
+	c.val.removal = uint32(len(m.removals) - 1)
+	m.removalBytes += removalBytes + len(k.text)
+	m.t.bytes += removalBytes + len(k.text)
 }
 
 func (m *maps[C]) clear() {
@@ -187,51 +209,6 @@ func (m *maps[C]) clear() {
 		delete(m.lengths, row)
 		*c = cell[tree[C]]{stamp: emptied(c.stamp | cleared)}
 	}
-}
-
-// deleteRange removes the entries from first up to end, which it leaves.
-func (m *maps[C]) deleteRange(first, end mapKey) {
-	for w := (walk[C]{course: course{key: first}}); m.step(&w) && w.key.compare(end) < 0; {
-		m.delete(w.key)
-	}
-}
-
-// len returns the number of live entries.
-func (m *maps[C]) len() int {
-	c := m.cell()
-	if c.stamp&partial == 0 && m.ttl == 0 {
-		return int(c.val.count)
-	}
-	n, counted := m.lengths[m.t.row]
-	if counted {
-		return n
-	}
-	for w := (walk[C]{}); m.step(&w); {
-		n++
-	}
-	if m.ttl == 0 && m.at(m.t.row).stamp&partial != 0 {
-		if m.lengths == nil {
-			m.lengths = map[uint32]int{}
-		}
-		m.lengths[m.t.row] = n
-	}
-	return n
-}
-
-// recount keeps the length of a partial map right, if it is known. The map is about to have so many entries under
-// k, which is one or none.
-func (m *maps[C]) recount(k mapKey, entries int) {
-	if _, counted := m.lengths[m.t.row]; !counted {
-		return
-	}
-	leaf, i, found := m.at(m.t.row).val.find(k)
-	if !found {
-		leaf, i, _ = m.fetchEntry(k)
-	}
-	if leaf.expiry(i) != deleted {
-		entries--
-	}
-	m.lengths[m.t.row] += entries
 }
 
 // storedKey returns the key whose encoding is sub, and shares its memory.
@@ -276,7 +253,7 @@ func (m *maps[C]) expire(page int) (work int) {
 	var expired []mapKey
 	for row := range m.presentRows(page) {
 		c, now := m.at(row), m.now(row)
-		if c.stamp&partial != 0 {
+		if c.stamp&partial != 0 || !m.t.knows(c.stamp) {
 			continue
 		}
 		expired = expired[:0]

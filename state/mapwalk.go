@@ -6,20 +6,27 @@ import (
 	"github.com/weirstream/weir/state/entries"
 )
 
-// fetch makes the current key's map known. It reads a small map whole from the store. Of a large one it reads
-// the start, and marks the cell as partial.
+// fetch makes the current key's map known.
 func (m *maps[C]) fetch() {
-	t := m.t
-	t.makeRoom()
-	if t.knows(m.at(m.current()).stamp) {
-		return
+	m.t.makeRoom()
+	if !m.t.knows(m.at(m.current()).stamp) {
+		m.demand()
+		m.load()
 	}
+}
+
+// load reads a small map whole from the store. Of a large one it reads the start, and marks the cell as partial.
+// The entries that the cell has already are newer than the store's, and stay.
+func (m *maps[C]) load() {
+	t := m.t
 	count, size, large := 0, 0, false
-	m.own(t.row).stamp = known
+	m.markKnown(t.row)
 	m.seek(nil, func(sub []byte, e *entries.Entry) bool {
 		count, size = count+1, size+len(sub)+len(e.Value)
 		large = count > chunkEntries || size > chunkBytes
-		if !large {
+		k, err := m.storedKey(sub)
+		m.check(err)
+		if _, _, newer := m.at(t.row).val.find(k); !large && !newer {
 			m.check(m.restore(t.row, sub, e))
 		}
 		return !large

@@ -36,6 +36,7 @@ func (w *world[K]) run(task *modelTask[K]) {
 		hot := min(len(task.owned), []int{2, math.MaxInt}[w.IntN(2)])
 		keys[i] = w.keys[task.owned[w.IntN(hot)]]
 	}
+	task.Received([]int{0, 0, 4 << 10, 40 << 20}[w.IntN(4)]) // which closes open values
 	task.keys.Resolve(keys)
 	defer task.keys.Deselect()
 	for i := range len(keys) - w.IntN(2) { // A run may be abandoned.

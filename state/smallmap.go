@@ -61,7 +61,7 @@ func (m *maps[C]) deleteSmall(word uint64) {
 	if c := m.editable(); c != nil {
 		n := &c.val.node
 		if i := position(n.items, word); i < len(n.items) && n.items[i].word == word && n.fresh>>i&1 != 0 {
-			n.erase(i)
+			n.erase(i, i+1)
 			if len(n.items) == 0 {
 				c.stamp = emptied(c.stamp)
 			}

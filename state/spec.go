@@ -124,17 +124,17 @@ type form[C any] struct {
 	decode func(src []byte, c *C) error
 	// outside returns the bytes that a value refers to. It is nil for flat values.
 	outside func(c *C) int
-	// touchOutside reads from those bytes, to bring them into the processor's cache. It is nil for flat values.
+	// touchOutside reads from those bytes, to bring them into the processor's cache. It may be nil.
 	touchOutside func(c *C) uint64
 }
 
 func flatForm[T any](c *codec.Codec[T]) form[T] { return form[T]{encode: c.Append, decode: c.Decode} }
 
-var encodedForm = form[[]byte]{
-	encode:       func(dst []byte, c *[]byte) ([]byte, error) { return append(dst, *c...), nil },
-	decode:       func(src []byte, c *[]byte) error { *c = bytes.Clone(src); return nil },
-	outside:      func(c *[]byte) int { return cap(*c) },
-	touchOutside: func(c *[]byte) uint64 { return touchBytes(*c) + uint64(cap(*c)) }, // The capacity may be in the next cache line.
+// bytesForm is for values that are always encoded.
+var bytesForm = form[[]byte]{
+	encode:  func(dst []byte, c *[]byte) ([]byte, error) { return append(dst, *c...), nil },
+	decode:  func(src []byte, c *[]byte) error { *c = bytes.Clone(src); return nil },
+	outside: func(c *[]byte) int { return cap(*c) },
 }
 
 // touchBytes reads both ends of b, since even a short one may span two cache lines.
@@ -176,7 +176,14 @@ func (c *coder[T]) encodeOver(old []byte, v T) []byte {
 	return bytes.Clone(buf)
 }
 
+// decode is for bytes that may be written over later.
 func (c *coder[T]) decode(encoded []byte) (v T) {
 	c.state.check(c.codec.Decode(encoded, &v))
+	return v
+}
+
+// decodeImmutable is for bytes that never change, such as those of a list's element or a map's entry.
+func (c *coder[T]) decodeImmutable(encoded []byte) (v T) {
+	c.state.check(c.codec.DecodeImmutable(encoded, &v))
 	return v
 }

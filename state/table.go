@@ -43,7 +43,9 @@ const noRow = math.MaxUint32
 // With the heap backend, the table holds all the state. With the pebble backend, [Table.Attach] puts a [Store]
 // behind it. When the table outgrows its budget it spills: it freezes, waits until the store has saved the
 // image, and starts again empty. A table whose store may have entries is called cold. A cold table fetches a
-// cell from the store when the cell is first read, and marks it as known.
+// cell from the store when the cell is first read, and marks it as known. It fetches the cells that a run of records
+// or timers is likely to read beforehand, in the store's order: see [forecast]. Appending to a list or setting a
+// map's entry fetches nothing.
 //
 // # Following
 //
@@ -54,7 +56,8 @@ const noRow = math.MaxUint32
 //
 //   - Nothing that an unreleased image can reach is changed. So every write to a page goes through paged.own,
 //     and every write to a node through node.own, unless the writer has seen that it is of this epoch already.
-//     Lists and long keys are only appended to, past the length that an image has.
+//     Lists and long keys are only appended to, past the length that an image has. An open value is copied
+//     before its first change in an epoch, like a page.
 //   - The changes of an epoch are in that epoch's image alone. So a backend must save every image, in order, or
 //     else save a later one in full.
 //   - A removal is a change too. An emptied cell keeps its row until its epoch has ended, unless the cell was
@@ -88,6 +91,8 @@ type Table struct {
 	images *atomic.Int32
 	// size counts entries, including those that have expired and await the sweep.
 	size int
+	// intake counts the bytes that open values may have gained. See [opener].
+	intake int64
 
 	times
 	sweeper
@@ -152,6 +157,7 @@ type declaration struct {
 	t         *Table
 	ttl       int64
 	prefix    []byte
+	forecasts [causes]forecast
 	converter func(stored *weirpb.State) (func(dst, src []byte) ([]byte, error), error)
 }
 

@@ -215,31 +215,45 @@ func (m *timers) refill() {
 
 func (m *timers) fetch() *cell[alarm] {
 	m.t.makeRoom()
+	m.demand()
+	m.load()
+	return m.at(m.t.row)
+}
+
+func (m *timers) load() {
 	row := m.t.row
 	m.own(row).stamp = known
 	m.seek(nil, func(_ []byte, e *entries.Entry) bool {
 		m.check(m.restore(row, nil, e))
 		return false
 	})
-	return m.at(row)
 }
 
 // fetchEarliest fetches the next few timers from the store. It skips the rows that are known, since their cells
-// are newer than the store.
+// are newer than the store. It also fetches what the timers' callbacks are likely to read.
 func (m *timers) fetchEarliest() {
-	s, count := &m.stored, 0
+	var fetched []uint32
+	s, count, most := &m.stored, 0, min(max(m.t.budget/budgetPerTimer, chunkEntries), mostTimers)
 	s.key.State, s.more = []byte(m.Name), false
 	m.check(m.t.store.Timers(s.at, s.key, func(at int64, key entries.Address) bool {
 		if row := m.t.rows.of(key.Key); m.at(row).stamp&known == 0 {
 			m.restoreTime(row, at)
+			fetched = append(fetched, row)
 		}
 		count++
-		if count == chunkEntries {
+		if count == most {
 			s.at, s.key.Group, s.key.Key, s.more = at, key.Group, bytes.Clone(key.Key), true
 		}
 		return !s.more
 	}))
+	m.t.prefetch(fetched, byTimers)
 }
+
+// A fetch takes one timer for each budgetPerTimer bytes of the cache, up to mostTimers.
+const (
+	budgetPerTimer = 16 << 10
+	mostTimers     = 2048
+)
 
 func (m *timers) restore(row uint32, _ []byte, e *entries.Entry) error {
 	at, n := binary.Varint(e.Value)

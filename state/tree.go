@@ -7,7 +7,6 @@ import (
 	"math"
 	"math/bits"
 	"slices"
-	"sort"
 
 	"github.com/weirstream/weir/state/entries"
 )
@@ -115,11 +114,17 @@ func (n *node[C]) setExpiry(i int, at int64) {
 
 // search returns the index of the first item that is not below k, and whether it is k.
 func (n *node[C]) search(k mapKey) (i int, found bool) {
-	if k.text != nil {
-		return sort.Find(len(n.items), func(i int) int { return k.compare(n.key(i)) })
-	}
 	i = position(n.items, k.word)
-	return i, i < len(n.items) && n.items[i].word == k.word
+	found = i < len(n.items) && n.items[i].word == k.word
+	if !found || k.text == nil {
+		return i, found
+	}
+	end := i + 1
+	for end < len(n.items) && n.items[end].word == k.word {
+		end++
+	}
+	among, found := slices.BinarySearchFunc(n.more.texts[i:end], k.text, bytes.Compare)
+	return i + among, found
 }
 
 // position returns the index of the first item that is not below word.
@@ -228,6 +233,16 @@ func (n *node[C]) claim(t *Table) {
 	}
 }
 
+// ownLeaf returns the leaf for k, ready for a change.
+func (n *node[C]) ownLeaf(t *Table, k mapKey) *node[C] {
+	n.own(t)
+	for n.inner() {
+		n = &n.more.children[n.above(k)]
+		n.own(t)
+	}
+	return n
+}
+
 // place returns where k is, ready for a change. If k is new it adds an item with no value.
 func (n *node[C]) place(t *Table, k mapKey) (leaf *node[C], i int, found bool) {
 	n.own(t)
@@ -272,16 +287,17 @@ func insertAt[E any](s []E, i int, e E) []E {
 	return s
 }
 
-func (n *node[C]) erase(i int) {
-	n.items = slices.Delete(n.items, i, i+1)
+// erase removes the items in [from, to).
+func (n *node[C]) erase(from, to int) {
+	n.items = slices.Delete(n.items, from, to)
 	if m := n.more; m != nil && len(m.texts) > 0 {
-		m.texts = slices.Delete(m.texts, i, i+1)
+		m.texts = slices.Delete(m.texts, from, to)
 	}
 	if m := n.more; m != nil && len(m.expires) > 0 {
-		m.expires = slices.Delete(m.expires, i, i+1)
+		m.expires = slices.Delete(m.expires, from, to)
 	}
-	below := uint32(1)<<i - 1
-	n.dirty, n.fresh = n.dirty&below|n.dirty>>1&^below, n.fresh&below|n.fresh>>1&^below
+	below := uint32(1)<<from - 1
+	n.dirty, n.fresh = n.dirty&below|n.dirty>>to<<from, n.fresh&below|n.fresh>>to<<from
 }
 
 // split moves the upper half of the full child i to a new child after it.
@@ -295,7 +311,7 @@ func (n *node[C]) split(i int) {
 		right.more = &extension[C]{cut(&m.texts, half), cut(&m.expires, half), cut(&m.children, half+1)}
 	}
 	if right.inner() {
-		right.erase(0)
+		right.erase(0, 1)
 	}
 	n.insert(i, separator)
 	n.more.children = insertAt(n.more.children, i+1, right)
@@ -315,7 +331,7 @@ func (n *node[C]) remove(t *Table, k mapKey) (fresh bool) {
 	if !n.inner() {
 		i, _ := n.search(k)
 		fresh = n.fresh>>i&1 != 0
-		n.erase(i)
+		n.erase(i, i+1)
 		return fresh
 	}
 	i, children := n.above(k), n.more.children
@@ -329,6 +345,7 @@ func (n *node[C]) remove(t *Table, k mapKey) (fresh bool) {
 		return fresh
 	}
 	n.more.children = slices.Delete(children, i, i+1)
-	n.erase(max(i-1, 0))
+	separator := max(i-1, 0)
+	n.erase(separator, separator+1)
 	return fresh
 }

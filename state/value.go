@@ -8,8 +8,10 @@ import (
 // Value holds one value for each key. Its methods act on the current key.
 type Value[T any] struct {
 	flat    values[T] // has no pages if the values are encoded
-	encoded *values[[]byte]
-	coder   coder[T]
+	encoded *values[packed]
+	coder   opener[T]
+	// lent is what Update lends to a change that is not made in place.
+	lent T
 }
 
 // NewValue declares a value state.
@@ -20,8 +22,8 @@ func NewValue[T any](t *Table, s Spec[T]) *Value[T] {
 		t.declare(&v.flat)
 		return v
 	}
-	v.flat.t, v.encoded = t, new(newValues(d, encodedForm))
-	v.coder = coder[T]{codec: s.Codec, state: v.encoded.declared()}
+	v.flat.t, v.encoded = t, new(newValues(d, packedForm))
+	v.coder = newOpener(s.Codec, v.encoded.declared(), func(row uint32, _ mapKey) *packed { return &v.encoded.own(row).val })
 	t.declare(v.encoded)
 	return v
 }
@@ -40,10 +42,14 @@ func (v *Value[T]) get() (value T, ok bool) {
 	if v.encoded == nil {
 		return v.flat.get()
 	}
-	if encoded, ok := v.encoded.get(); ok {
-		return v.coder.decode(encoded), true
+	switch p, ok := v.encoded.get(); {
+	case !ok:
+		return value, false
+	case p.open != nil:
+		return v.coder.copyOf(p.open), true
+	default:
+		return v.coder.decode(p.bytes), true
 	}
-	return value, false
 }
 
 // Set stores a copy of value. Any TTL starts again.
@@ -62,15 +68,22 @@ func (v *Value[T]) set(value T) {
 	if v.encoded == nil {
 		v.flat.set(value)
 	} else {
-		v.encoded.set(v.coder.encodeOver(v.encoded.unshared(), value))
+		v.encoded.set(packed{bytes: v.coder.encodeOver(v.encoded.unshared().bytes, value)})
 	}
 }
 
 // Update has change alter the value, which starts as the zero value if there is none.
 func (v *Value[T]) Update(change func(*T)) {
-	value, _ := v.Get()
-	change(&value)
-	v.Set(value)
+	if !v.coder.inPlace {
+		v.lent, _ = v.Get()
+		change(&v.lent)
+		v.Set(v.lent)
+		return
+	}
+	old, _ := v.encoded.get()
+	changed := v.coder.update(old, change)
+	v.encoded.set(changed)
+	v.coder.stored(changed.open, mapKey{})
 }
 
 // Clear removes the value.
@@ -108,6 +121,11 @@ func (v *values[C]) get() (value C, ok bool) {
 // fetch reads the current key's cell from the store.
 func (v *values[C]) fetch() {
 	v.t.makeRoom()
+	v.demand()
+	v.load()
+}
+
+func (v *values[C]) load() {
 	v.own(v.t.row).stamp = known
 	v.seek(nil, func(_ []byte, e *entries.Entry) bool {
 		v.check(v.restore(v.t.row, nil, e))
@@ -203,7 +221,7 @@ func (v *values[C]) expire(page int) int {
 
 func (v *values[C]) freeze() frozenColumn {
 	expires := v.expires.frozen()
-	return freezeCells(&v.cells, v.touchOutside, func(w *imageWriter, row uint32, c *cell[C]) {
+	frozen := freezeCells(&v.cells, v.touchOutside, func(w *imageWriter, row uint32, c *cell[C]) {
 		switch {
 		case c.stamp&present == 0:
 			w.remove(entries.Delete, nil)
@@ -213,4 +231,8 @@ func (v *values[C]) freeze() frozenColumn {
 			v.put(w, nil, &c.val, *expires.at(row))
 		}
 	})
+	if v.ttl != 0 {
+		frozen.expires = &expires
+	}
+	return frozen
 }

@@ -204,10 +204,10 @@ func BenchmarkNoState(b *testing.B) {
 	})
 }
 
-// BenchmarkColdCount is the row count-cold of package bench, at an eighth of its size.
+// BenchmarkColdCount is one subtask of the row count-cold of package bench, at a quarter of its size.
 func BenchmarkColdCount(b *testing.B) {
-	const records, keys = 30_000_000 / 8, 100_000_000 / 8
-	measure(b, records, 256<<20/8*2, func(job *stream.Job) {
+	const records, keys = 15_000_000 / 4, 50_000_000 / 4
+	measure(b, records, 256<<20/4, func(job *stream.Job) {
 		in := stream.Read(job, "keys", generator.New(records, func(i uint64) uint64 { return mix(i) >> 1 % keys }))
 		stream.Process(stream.KeyBy(in, func(key uint64) uint64 { return key }), "count", func(s *stream.Scope[uint64], _ func(int)) func(uint64) error {
 			count := stream.NewValue[uint64](s, "count")

@@ -42,6 +42,12 @@ func (c *Codec[T]) Flat() bool { return !c.deep && !c.shares }
 // Plain reports whether T is flat but for strings and times, so that assignment is as good as a deep copy.
 func (c *Codec[T]) Plain() bool { return !c.deep }
 
+// Transparent reports whether T has no marshalers and no fields that are left out. Encoding a value then runs no
+// code of the user's, and loses no part of it.
+func (c *Codec[T]) Transparent() bool {
+	return c.root.every(func(s *shape) bool { return s.Kind != kindBinary && s.Kind != kindProto && !skipsFields(s) })
+}
+
 // Schema describes the encoding of T.
 func (c *Codec[T]) Schema() *Schema { return &Schema{c.root} }
 
@@ -70,17 +76,31 @@ func (c *Codec[T]) Append(dst []byte, v *T) ([]byte, error) {
 // Decode decodes all of src into *v. It overwrites *v wholly, reuses nothing
 // that *v pointed to, and keeps no reference to src. The strings of a small value share one allocation.
 func (c *Codec[T]) Decode(src []byte, v *T) error {
-	var zero T
 	r := newReader(src)
+	return c.decode(&r, v)
+}
+
+// DecodeImmutable is [Codec.Decode] for bytes that never change again. The strings of a small value point into
+// src, and so take no allocation.
+func (c *Codec[T]) DecodeImmutable(src []byte, v *T) error {
+	r := newReader(src)
+	if len(src) <= smallValue {
+		r.shared = unsafe.String(unsafe.SliceData(src), len(src))
+	}
+	return c.decode(&r, v)
+}
+
+func (c *Codec[T]) decode(r *reader, v *T) error {
+	var zero T
 	if c.lends {
 		onHeap := new(T)
-		c.root.decode(&r, unsafe.Pointer(onHeap))
+		c.root.decode(r, unsafe.Pointer(onHeap))
 		*v = *onHeap
 	} else {
 		*v = zero
-		c.root.decode(&r, hide(unsafe.Pointer(v)))
+		c.root.decode(r, hide(unsafe.Pointer(v)))
 	}
-	return c.finish(&r)
+	return c.finish(r)
 }
 
 // DecodeBatch decodes len(into) values that were appended back to back and fill src.

@@ -30,7 +30,7 @@ type reader struct {
 }
 
 // smallValue is the most bytes of a single value whose strings share one allocation.
-const smallValue = 128
+const smallValue = 2 << 10
 
 func newReader(src []byte) reader { return reader{src: src, unclaimed: len(src)} }
 

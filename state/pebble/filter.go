@@ -29,15 +29,18 @@ type filter struct {
 	keys     atomic.Int64
 }
 
+// A probe is the bits that stand for one owner.
+type probe struct {
+	word *atomic.Uint64
+	mask uint64
+}
+
 // An addition gathers keys for a filter, so that their cache misses overlap. The keys are in the filter only
 // after flush.
 type addition struct {
 	filter  *filter
-	pending [128]struct {
-		word *atomic.Uint64
-		mask uint64
-	}
-	len int
+	pending [128]probe
+	len     int
 	// last is the [lsm.Owner] of the last entry. The other entries of the same list or map have the same owner, and
 	// are skipped.
 	last []byte

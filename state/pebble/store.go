@@ -31,6 +31,8 @@ type store struct {
 	changes *changeLog
 	// missesToPrime counts down the lookups that find nothing, until the filter is worth filling.
 	missesToPrime int64
+	// probes is scratch space for MayHave.
+	probes []probe
 
 	// Only the goroutine that is writing an image uses these.
 	timerStates []string

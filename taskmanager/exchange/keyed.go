@@ -106,6 +106,9 @@ func NewKeyedInput[K comparable, T any](k *Keyed[K], c *codec.Codec[T], key func
 
 // Handle works in runs. A run's keys are looked up together before any handler is called, so that their cache misses overlap.
 func (r *keyedReceiver[K, T]) Handle(d *network.Delivery) {
+	if d.Next == 0 {
+		r.op.Parts.State.Received(len(d.Data))
+	}
 	records, times := r.unpack(d)
 	clock, mailbox, keys, handle := r.op.Clock, r.op.Mailbox, r.keyed.Keys, r.handleKeyed
 	if r.op.Suspects.Any() {

@@ -25,6 +25,9 @@ const (
 	// Each checkpoint adds a sublevel of fresh tables, which spans all keys, so compacting them rewrites the
 	// whole level below. Pebble lets half of maxSublevels gather for that. At maxSublevels, writers wait.
 	maxSublevels = 32
+	// Pebble compacts a table at once if this share of its blocks is dense with deletions, as after a sweep. Its own
+	// threshold is met by every table of a job that deletes as much as it adds, and each then rewrites the level below.
+	mostlyDeletions = 0.8
 )
 
 // comparer is bytewise. Filters hold one prefix for all the entries of a list or
@@ -71,6 +74,7 @@ func (d *DB) newOptions(c Config) *pebble.Options {
 		},
 	}
 	o.Experimental.ReadSamplingMultiplier = -1 // reads alone must not make new tables to upload
+	o.Experimental.TombstoneDenseCompactionThreshold = mostlyDeletions
 	// Pebble would take the entries of a list or map for old versions of one key, and hold them in memory for the table's end.
 	o.Experimental.SpanPolicyFunc = func([]byte) (pebble.SpanPolicy, []byte, error) {
 		return pebble.SpanPolicy{DisableValueSeparationBySuffix: true}, nil, nil
