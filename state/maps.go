@@ -253,7 +253,7 @@ func (m *maps[C]) expire(page int) (work int) {
 	var expired []mapKey
 	for row := range m.presentRows(page) {
 		c, now := m.at(row), m.now(row)
-		if c.stamp&partial != 0 || !m.t.knows(c.stamp) {
+		if c.stamp&partial != 0 {
 			continue
 		}
 		expired = expired[:0]
@@ -265,6 +265,15 @@ func (m *maps[C]) expire(page int) (work int) {
 				}
 			}
 		})
+		if len(expired) > 0 && !m.t.knows(c.stamp) {
+			// An expired entry may hide an older one in the store, so it can go only from a map that is all in memory.
+			m.t.row = row
+			m.load()
+			m.t.row = noRow
+			if m.at(row).stamp&partial != 0 {
+				continue
+			}
+		}
 		for _, k := range expired {
 			m.remove(row, k)
 		}

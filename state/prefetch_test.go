@@ -2,6 +2,7 @@ package state_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/weirstream/weir/state"
 	"github.com/weirstream/weir/state/entries"
@@ -18,6 +19,8 @@ func (s spyStore) MayHave(_ [][]byte, may []bool) {
 		may[i] = true
 	}
 }
+
+func (s spyStore) Tick() error { return nil }
 
 func (s spyStore) Seek(from []byte, _ func(*entries.Entry) bool) error {
 	address, _ := entries.ParseAddress(from)
@@ -39,5 +42,20 @@ func TestOnlyWhatHandlersReadIsFetchedBeforehand(t *testing.T) {
 	}, func() {})
 	if store.seeks["read"] != runs*state.MaxRun || store.seeks["written"] != 0 || duringHandlers > learning*state.MaxRun {
 		t.Fatalf("the store got the lookups %v, %d of them from handlers", store.seeks, duringHandlers)
+	}
+}
+
+func TestAnEntryThatWasSetWithoutAFetchIsSwept(t *testing.T) {
+	task, expiring := newSubtask[int](newSite(t), 0, 1), spec[int]("m")
+	expiring.TTL = time.Microsecond
+	m := state.NewMap(task.Table, keyOf[int](), expiring)
+	task.Attach(spyStore{seeks: map[string]int{}}, 1<<30, false)
+	task.use(1)
+	m.Set(1, 1)
+	task.keys.Deselect()
+	task.clock.Wall++
+	task.Tick()
+	if task.Size() != 0 {
+		t.Fatalf("%d entries are in memory", task.Size())
 	}
 }
