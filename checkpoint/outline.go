@@ -27,6 +27,7 @@ func OutlineOf(part *weirpb.Part, f *weirpb.File) *weirpb.Outline {
 		if saved.Keyed != nil {
 			short.Keyed = without(saved.Keyed, "files")
 		}
+		// The outline still shows that there are records in flight: see [Share.SameVersion].
 		for _, records := range saved.InFlight {
 			short.InFlight = append(short.InFlight, without(records, "records", "times"))
 		}

@@ -215,8 +215,7 @@ func (n *node) awaitJob(name, what string, holds func(*weirpb.JobStatus) bool) (
 	n.Helper()
 	n.await(what, func() bool {
 		job = n.job(name)
-		awaitsAdoption := job.State == weirpb.JobState_RUNNING && job.WaitingFor != ""
-		return !awaitsAdoption && holds(job)
+		return holds(job)
 	})
 	return job
 }
@@ -230,5 +229,8 @@ func (n *node) awaitCheckpoints(name string, more uint64) *weirpb.JobStatus {
 // awaitState waits for the job named "job".
 func (n *node) awaitState(state weirpb.JobState) *weirpb.JobStatus {
 	n.Helper()
-	return n.awaitJob("job", state.String(), func(s *weirpb.JobStatus) bool { return s.State == state })
+	return n.awaitJob("job", state.String(), func(s *weirpb.JobStatus) bool {
+		awaitsAdoption := s.State == weirpb.JobState_RUNNING && s.WaitingFor != ""
+		return s.State == state && !awaitsAdoption
+	})
 }

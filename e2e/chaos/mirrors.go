@@ -42,7 +42,7 @@ func (t *turn) rotMirrors() {
 		}
 	}
 	if rotten > 0 {
-		t.injected("%d files on %s", rotten, m.Name)
+		t.note("damaged %d files on %s", rotten, m.Name)
 		t.kill(t.busyOneOf(slices.DeleteFunc(slices.Clone(t.hosts), func(other *machine) bool { return other == m })))
 	}
 }
