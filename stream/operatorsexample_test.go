@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/weirstream/weir/stream"
+	"github.com/weirstream/weir/stream/pattern"
 )
 
 func shopOf(o Order) string { return o.Shop }
@@ -204,4 +205,19 @@ func ExampleWindowed_EarlyTo() {
 		soFar.Stream().Write("so-far", printed)
 	})
 	// Output: 850
+}
+
+// Two orders of a shop within an hour, the second for less than the first.
+func ExampleMatch() {
+	anyOrder := func(Order) bool { return true }
+	falling := pattern.Begin(anyOrder).
+		Then(anyOrder).Where(func(steps [][]Order, o Order) bool { return o.Cents < steps[0][0].Cents }).
+		Within(time.Hour)
+	run(func(job *stream.Job) {
+		matches := stream.Match(stream.KeyBy(readOrders(job), shopOf).InOrder().DropLate(), "falling", falling, nil)
+		stream.Map(matches, func(m stream.Matched[string, Order]) string { return m.Steps[0][0].ID + " " + m.Steps[1][0].ID }).Write("out", printed)
+	})
+	// Output:
+	// a b
+	// b c
 }
