@@ -27,6 +27,8 @@ type Batch struct {
 	// Data holds the packed records and then, on a timed channel, a timestamp for each.
 	Data    []byte
 	Records int
+	// Combined says that each record stands for several. Such records go to the input after the channel's own.
+	Combined bool
 	// Progress is how far the sender had come after these records.
 	Progress eventtime.Progress
 	// Barrier, if not nil, follows the records.

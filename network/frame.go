@@ -95,6 +95,7 @@ func splitBatch(id *weirpb.Channel, batch Batch, send func(*frame) error) error 
 	return send(&frame{data: data, rest: weirpb.Frame{
 		Channel:   id,
 		Records:   uint32(batch.Records),
+		Combined:  batch.Combined,
 		Watermark: batch.Progress.Watermark,
 		Activity:  uint32(batch.Progress.Activity),
 		Loaded:    batch.Progress.Loaded,
@@ -125,6 +126,7 @@ func (a *assembler) add(f *frame) (Batch, bool, error) {
 	return Batch{
 		Data:     data,
 		Records:  int(f.rest.GetRecords()),
+		Combined: f.rest.GetCombined(),
 		Progress: eventtime.Progress{Watermark: f.rest.GetWatermark(), Activity: eventtime.Activity(f.rest.GetActivity()), Loaded: f.rest.GetLoaded()},
 		Barrier:  f.rest.GetBarrier(),
 	}, true, nil

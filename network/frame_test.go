@@ -34,7 +34,7 @@ func unmarshal(wire []byte) (*frame, error) {
 func TestBatchesSurviveFraming(t *testing.T) {
 	id := ChannelID{1, 2, 3}
 	for _, size := range []int{0, 1, bufferSize / 8, maxBatchBytes, bufferSize, bufferSize + 1, 2 * maxBatchBytes, maxBatchBytes + bufferSize + 1} {
-		want := Batch{noise(size), 7, eventtime.Progress{Watermark: eventtime.NoWatermark, Activity: eventtime.Idle, Loaded: true}, &weirpb.Barrier{Checkpoint: 9, Kind: weirpb.Barrier_STOP}}
+		want := Batch{noise(size), 7, true, eventtime.Progress{Watermark: eventtime.NoWatermark, Activity: eventtime.Idle, Loaded: true}, &weirpb.Barrier{Checkpoint: 9, Kind: weirpb.Barrier_STOP}}
 		var a assembler
 		var got []Batch
 		must(0, splitBatch(id.proto(), want, func(f *frame) error {

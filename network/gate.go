@@ -115,6 +115,9 @@ func (g *Gate) deliver(index int, batch Batch) error {
 		return nil
 	}
 	d := &Delivery{Batch: batch, Inlet: c.Inlet, channel: index}
+	if batch.Combined {
+		d.Input++
+	}
 	c.queue = append(c.queue, d)
 	if batch.Barrier != nil {
 		c.withBarrier = d

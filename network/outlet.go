@@ -16,6 +16,8 @@ var overdraft = amount{records: 1024, bytes: 256 << 10}
 type Outlet struct {
 	Data  []byte
 	Times Times
+	// Combined is that of the waiting records' [Batch]. Sending clears it.
+	Combined bool
 
 	records int
 	full    int // records
@@ -53,7 +55,7 @@ func (o *Outlet) Told() eventtime.Progress { return o.told }
 // The caller gives the batch's progress and barrier.
 func (o *Outlet) Send(batch Batch) error {
 	o.Data = append(o.Data, o.Times...)
-	batch.Data, batch.Records = o.Data, o.records
+	batch.Data, batch.Records, batch.Combined, o.Combined = o.Data, o.records, o.Combined, false
 	o.sent, o.told = o.sent.plus(batch.cost()), batch.Progress
 	err := o.carry(batch)
 	if o.Spent() && o.ceiling == (amount{}) {

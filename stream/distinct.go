@@ -67,6 +67,6 @@ func CountDistinctWindows[K, V comparable, T any](w Windowed[K, T], id string, v
 				out.of(at)(windowOf(s.Key(), at, n))
 			},
 			forget: func(before int64) { seen.DeleteRange(sighting[V]{Time: math.MinInt64}, sighting[V]{Time: before}) },
-		})
+		}).windower
 	})
 }

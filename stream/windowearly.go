@@ -27,7 +27,11 @@ type earlyPolicy struct {
 }
 
 // windowOutputs is where a window operator's results go.
-type windowOutputs[Out any] struct{ whole, early func(Out) }
+type windowOutputs[Out any] struct {
+	whole, early func(Out)
+	// changed must hear of each change to the current key's windows, so that early results follow.
+	changed func()
+}
 
 // of returns the function that takes the results of one firing.
 func (out windowOutputs[Out]) of(at span) func(Out) {
@@ -53,20 +57,14 @@ func earlyEmitter[Out any](s *Subtask, policy *earlyPolicy) func(Out) {
 	return side.Emitter(s)
 }
 
-// addAndFireEarly returns a windower's add, which also sees to it that the key's open windows fire within the interval.
-func addAndFireEarly[K comparable, T any](s *Scope[K], w Windows, interval time.Duration, windows windower[T]) func(T) bool {
+// newEarlyAlarm returns a function that has the current key's open windows fire within the interval.
+func newEarlyAlarm[K comparable](s *Scope[K], w Windows, interval time.Duration, fireOpen func(after int64)) (changed func()) {
 	early := newNamedAlarm(s, "early", true, func(at int64) int64 {
 		if !w.wall {
 			at = s.table.Watermark()
 		}
-		windows.fireOpen(at)
+		fireOpen(at)
 		return never
 	})
-	return func(record T) bool {
-		added := windows.add(record)
-		if added {
-			early.by(s.op.Clock.Wall + interval.Microseconds())
-		}
-		return added
-	}
+	return func() { early.by(s.op.Clock.Wall + interval.Microseconds()) }
 }

@@ -16,7 +16,8 @@ import (
 // as its zero value, as they come. A window with no records has no result.
 //
 // Sliding windows and sessions are aggregated in parts, which merge puts
-// together, the earlier first. For tumbling windows it may be nil.
+// together, the earlier first. For tumbling windows it may be nil, but with it a hot key's
+// records are added up by all the subtasks that have them. Merging two parts must give what adding their records would.
 func AggregateWindows[K comparable, T, Acc any](w Windowed[K, T], id string, add func(Acc, T) Acc, merge func(Acc, Acc) Acc, options ...Option) Stream[Window[K, Acc]] {
 	return foldWindows(w, "AggregateWindows", id, foldFromZero(add, merge), options)
 }
@@ -41,13 +42,24 @@ func SumWindows[K comparable, T any, N Number](w Windowed[K, T], id string, amou
 func plus[N Number](a, b N) N { return a + b }
 
 func foldWindows[K comparable, T, Acc any](w Windowed[K, T], kind, id string, f fold[T, Acc], options []Option) Stream[Window[K, Acc]] {
+	takesParts := combines(w, f)
+	if takesParts {
+		w.in.stream = combined(w, f)
+	}
 	return windowOperator(w, kind, id, options, func(s *Scope[K], out windowOutputs[Window[K, Acc]]) windower[T] {
 		if f.merge == nil && w.windows.merges() {
 			s.Refuse(errors.New("sliding windows and sessions need a function that merges two accumulators"))
 		}
-		return newWindower(s, w.windows, "aggregates", f, results[Acc]{
+		windows := newWindower(s, w.windows, "aggregates", f, results[Acc]{
 			fire: func(at span, acc Acc) { out.of(at)(windowOf(s.Key(), at, acc)) },
 		})
+		if takesParts {
+			setPartInput(s, func(part Acc) {
+				windows.addPart(part)
+				out.changed()
+			})
+		}
+		return windows.windower
 	})
 }
 
@@ -78,14 +90,14 @@ func processWindows[K comparable, T, Out any](w Windowed[K, T], kind, id string,
 				// The records of an early result are still in their window.
 				return !at.early && setAsideAll(s.Subtask, records.between(at.start, at.last), window, reason)
 			},
-		})
+		}).windower
 	})
 }
 
 // windowOperator adds an operator on windows, with their policies for late records and early results.
 func windowOperator[K comparable, T, Out any](w Windowed[K, T], kind, id string, options []Option, setUp func(*Scope[K], windowOutputs[Out]) windower[T]) Stream[Out] {
 	return process(w.in, kind, id, func(s *Scope[K], emit func(Out)) func(T) error {
-		out := windowOutputs[Out]{emit, earlyEmitter[Out](s.Subtask, w.early)}
+		out := windowOutputs[Out]{whole: emit, early: earlyEmitter[Out](s.Subtask, w.early), changed: func() {}}
 		late := w.late.in(w.windows).handler(s.Subtask)
 		if !w.windows.wall {
 			w.in.mustBeTimed(s.Subtask, "a window")
@@ -94,11 +106,19 @@ func windowOperator[K comparable, T, Out any](w Windowed[K, T], kind, id string,
 			s.Refuse(err)
 			return orLate(nil, late)
 		}
-		windows := setUp(s, out)
-		if w.early != nil {
-			return orLate(addAndFireEarly(s, w.windows, w.early.interval, windows), late)
+		if w.early == nil {
+			return orLate(setUp(s, out).add, late)
 		}
-		return orLate(windows.add, late)
+		var windows windower[T]
+		out.changed = newEarlyAlarm(s, w.windows, w.early.interval, func(after int64) { windows.fireOpen(after) })
+		windows = setUp(s, out)
+		return orLate(func(record T) bool {
+			added := windows.add(record)
+			if added {
+				out.changed()
+			}
+			return added
+		}, late)
 	}, options...)
 }
 
@@ -118,6 +138,13 @@ type windower[T any] struct {
 	add func(T) bool
 	// fireOpen gives an early result for each window that has not fired by a time.
 	fireOpen func(after int64)
+}
+
+// foldingWindower is a windower of a certain accumulator.
+type foldingWindower[T, Acc any] struct {
+	windower[T]
+	// addPart merges the accumulator of some records into the pane of the current time. It is nil unless the windows are made of panes.
+	addPart func(Acc)
 }
 
 // fold is how records become an accumulator.
@@ -197,16 +224,17 @@ func windowOf[K comparable, V any](key K, at span, value V) Window[K, V] {
 func boundOf(micros int64) time.Time { return eventtime.Time(min(micros, eventtime.Latest)) }
 
 // newWindower declares the state and the timer of some windows, which must have passed their check.
-func newWindower[K comparable, T, Acc any](s *Scope[K], w Windows, name string, f fold[T, Acc], r results[Acc]) (windows windower[T]) {
+func newWindower[K comparable, T, Acc any](s *Scope[K], w Windows, name string, f fold[T, Acc], r results[Acc]) (windows foldingWindower[T, Acc]) {
 	switch w.kind {
 	case byCount:
-		return newCounted(s, w, name, f, r)
+		windows.windower = newCounted(s, w, name, f, r)
+		return windows
 	case inSessions:
 		open := newSessions(s, w, name, f, r)
-		windows = windower[T]{add: open.add, fireOpen: open.fireOpen}
+		windows.windower = windower[T]{open.add, open.fireOpen}
 	default:
 		open := newPanes(s, w, name, f, r)
-		windows = windower[T]{add: open.add, fireOpen: open.fireOpen}
+		windows.windower, windows.addPart = windower[T]{open.add, open.fireOpen}, open.addPart
 	}
 	if add := windows.add; w.wall {
 		windows.add = func(record T) bool {

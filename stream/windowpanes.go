@@ -118,6 +118,17 @@ func (p *panes[T, Acc]) update(start int64, record T) (first bool) {
 	return !ok
 }
 
+// addPart merges what a sender has combined. A sender combines no record that could be late.
+func (p *panes[T, Acc]) addPart(part Acc) {
+	in := p.at(p.alarm.clock.Record)
+	if acc, ok := p.byStart.Get(in.start); ok {
+		part = p.fold.merge(acc, part)
+	} else {
+		p.alarm.by(in.firstEnd)
+	}
+	p.byStart.Set(in.start, part)
+}
+
 // addBehind adds a record of which some windows have fired.
 func (p *panes[T, Acc]) addBehind(record T, in pane, watermark int64) bool {
 	if in.lastEnd+p.lateness <= watermark {

@@ -13,7 +13,7 @@ import (
 	"github.com/weirstream/weir/stream/streamtest"
 )
 
-var windowRounds = flag.Int("window-rounds", 1, "how many seeds each property test of windows and joins tries for each shape")
+var windowRounds = flag.Int("window-rounds", 1, "how many seeds each property test of an operator tries")
 
 var shapes = []shape{
 	{size: 10, slide: 10}, {size: 7, slide: 7, offset: -3, lateness: 9},
@@ -113,9 +113,12 @@ type visitJob struct {
 	late      book[visit]
 	disorder  int
 	operators func(stream.Stream[visit], *stream.Side[visit]) stream.Stream[outcome]
+	// job is the job that is being built.
+	job *stream.Job
 }
 
 func (j *visitJob) build(job *stream.Job) {
+	j.job = job
 	late := stream.NewSide[visit](job)
 	visits := stream.Read(job, "in", j.in.source).WithEventTime(visit.time, stream.MaxDisorder(micros(j.disorder)))
 	j.operators(visits, late).Write("out", j.out.sink())
@@ -210,7 +213,7 @@ func TestIntervalJoinsAgreeWithANaiveModelAtEveryStep(t *testing.T) {
 func (j *visitJob) shake(t *testing.T, random *rand.Rand, visits []visit) []outcome {
 	r := newRig(t, 2*time.Millisecond)
 	backend := random.IntN(2)
-	for part := range slices.Chunk(visits, len(visits)/4) {
+	for part := range slices.Chunk(visits, (len(visits)+3)/4) {
 		r.backend, backend = weirpb.Backend(1+backend%2), backend+1
 		r.start(1+random.IntN(3), j.build)
 		before := j.out.len()

@@ -192,7 +192,7 @@ func (w Windowed[K, T]) LateTo(side *Side[T]) Windowed[K, T] {
 }
 
 // Whole gives all records the same key, for a window or a total over the whole
-// stream. One subtask then gets them all, so aggregate by key first if they are many.
+// stream. One subtask then gets them all, unless the operator combines them first, as [SumWindows] does with integers.
 func Whole[T any](in Stream[T]) Keyed[struct{}, T] {
 	return KeyBy(in, func(T) struct{} { return struct{}{} })
 }

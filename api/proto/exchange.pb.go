@@ -100,7 +100,9 @@ type Frame struct {
 	// A barrier that follows these records.
 	Barrier *Barrier `protobuf:"bytes,8,opt,name=barrier,proto3" json:"barrier,omitempty"`
 	// Whether this frame only answers a probe. If so, it belongs to no channel.
-	Echo          bool `protobuf:"varint,9,opt,name=echo,proto3" json:"echo,omitempty"`
+	Echo bool `protobuf:"varint,9,opt,name=echo,proto3" json:"echo,omitempty"`
+	// Whether the records are parts that the sender has combined.
+	Combined      bool `protobuf:"varint,10,opt,name=combined,proto3" json:"combined,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -198,6 +200,13 @@ func (x *Frame) GetEcho() bool {
 	return false
 }
 
+func (x *Frame) GetCombined() bool {
+	if x != nil {
+		return x.Combined
+	}
+	return false
+}
+
 // Credit says how much a channel may have sent in all, and in what batches.
 type Credit struct {
 	state        protoimpl.MessageState `protogen:"open.v1"`
@@ -284,7 +293,7 @@ const file_weir_v1_exchange_proto_rawDesc = "" +
 	"\aChannel\x12\x12\n" +
 	"\x04edge\x18\x01 \x01(\rR\x04edge\x12\x12\n" +
 	"\x04from\x18\x02 \x01(\rR\x04from\x12\x0e\n" +
-	"\x02to\x18\x03 \x01(\rR\x02to\"\x87\x02\n" +
+	"\x02to\x18\x03 \x01(\rR\x02to\"\xa3\x02\n" +
 	"\x05Frame\x12\x12\n" +
 	"\x04data\x18\x01 \x01(\fR\x04data\x12*\n" +
 	"\achannel\x18\x02 \x01(\v2\x10.weir.v1.ChannelR\achannel\x12\x12\n" +
@@ -294,7 +303,9 @@ const file_weir_v1_exchange_proto_rawDesc = "" +
 	"\bactivity\x18\x06 \x01(\rR\bactivity\x12\x16\n" +
 	"\x06loaded\x18\a \x01(\bR\x06loaded\x12*\n" +
 	"\abarrier\x18\b \x01(\v2\x10.weir.v1.BarrierR\abarrier\x12\x12\n" +
-	"\x04echo\x18\t \x01(\bR\x04echo\"\x9f\x01\n" +
+	"\x04echo\x18\t \x01(\bR\x04echo\x12\x1a\n" +
+	"\bcombined\x18\n" +
+	" \x01(\bR\bcombined\"\x9f\x01\n" +
 	"\x06Credit\x12*\n" +
 	"\achannel\x18\x01 \x01(\v2\x10.weir.v1.ChannelR\achannel\x12\x18\n" +
 	"\arecords\x18\x02 \x01(\x03R\arecords\x12\x14\n" +

@@ -34,13 +34,15 @@ type Tracker struct {
 	restored int64
 	// wasIdle says that the task has told others that it is idle. Time may have gone on without it, and it cannot know how far.
 	wasIdle bool
+	// told is the highest watermark that the task has sent, or EndOfTime once it has let time go on without it.
+	told int64
 	// last is the progress at which the task began its last work, and nil before that.
 	last *Progress
 }
 
 // NewTracker returns the time of a task that has had no input.
 func NewTracker() *Tracker {
-	return &Tracker{target: NoWatermark, watermark: NoWatermark, restored: NoWatermark, progress: Start(), atTarget: Start()}
+	return &Tracker{target: NoWatermark, watermark: NoWatermark, restored: NoWatermark, told: NoWatermark, progress: Start(), atTarget: Start()}
 }
 
 // Begin gives the tracker its task's traits, and the highest watermark that was restored in the task or after it.
@@ -127,7 +129,17 @@ func (t *Tracker) Promise(p Progress) Progress {
 }
 
 // Told notes that the task has sent a progress to another task.
-func (t *Tracker) Told(p Progress) { t.wasIdle = t.wasIdle || p.Activity == Idle }
+func (t *Tracker) Told(p Progress) {
+	t.wasIdle, t.told = t.wasIdle || p.Activity == Idle, t.LimitAfter(p)
+}
+
+// LimitAfter returns a time that no later task's watermark passes while this task sends no progress beyond p.
+func (t *Tracker) LimitAfter(p Progress) int64 {
+	if p.Activity != Active {
+		return EndOfTime
+	}
+	return max(p.Watermark, t.told, t.restored)
+}
 
 // EarliestOnTime returns the earliest timestamp that is not late, as far as the task knows.
 func (t *Tracker) EarliestOnTime() int64 {

@@ -123,10 +123,11 @@ func pendingInput(id string, input uint32, next *Plan) *pending {
 	switch operator := next.Operator(id); {
 	case operator == nil:
 		p.obstacle = errors.New("the job has no operator with this id")
+	case int(input) < len(operator.InputSchemas) && operator.InputSchemas[input] != "":
+		// Only a keyed input has a schema. The one for combined records has no edge of its own.
+		p.next = operator.InputSchemas[input]
 	case !slices.ContainsFunc(operator.Inputs, feeds):
 		p.obstacle = errors.New("that input is gone or no longer keyed")
-	case int(input) < len(operator.InputSchemas):
-		p.next = operator.InputSchemas[input]
 	}
 	return p
 }

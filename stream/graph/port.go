@@ -18,6 +18,8 @@ type reader[T any] struct {
 	*edge
 	// group gives a record's key group, on a keyed edge.
 	group func(T) uint16
+	// combiner is nil unless the operator can take combined records.
+	combiner Combiner[T]
 	// setUp sets the operator up if the edge is chained, and returns its handler.
 	setUp func(*Instance) func(T)
 }
@@ -27,7 +29,7 @@ func NewPort[T any](n *Node) *Port[T] { return &Port[T]{node: n} }
 
 // Stream returns the port's records.
 func (p *Port[T]) Stream() Stream[T] {
-	return Stream[T]{p.node.graph, []feed[T]{{p, weirpb.Edge_FORWARD}}}
+	return Stream[T]{p.node.graph, []feed[T]{{port: p, routing: weirpb.Edge_FORWARD}}}
 }
 
 // MustBeRead makes it a mistake to leave the port unread, and returns the port.
@@ -51,7 +53,7 @@ func (p *Port[T]) Emitter(from *Instance) func(T) {
 		if r.chained() {
 			from.chain.setUp(r.to, func(i *Instance) { chained = append(chained, r.setUp(i)) })
 		} else {
-			senders = append(senders, exchange.NewSender(from.Op, from.chain.plan.Edges[r.number], CodecOf[T](), r.group, r.to.hasFailureStream))
+			senders = append(senders, p.sender(from, r))
 		}
 	}
 	// Senders only read a record, so they go first. A chained operator may change it, so all but the last get a copy.
@@ -72,4 +74,14 @@ func (p *Port[T]) Emitter(from *Instance) func(T) {
 			clock.Record = stamp
 		}
 	}
+}
+
+// sender returns the function that sends a record along an edge that leaves the task.
+func (p *Port[T]) sender(from *Instance, r reader[T]) func(T) {
+	edge := from.chain.plan.Edges[r.number]
+	send := exchange.NewSender(from.Op, edge, CodecOf[T](), r.group, r.to.hasFailureStream)
+	if p.mayCombine(r) {
+		return r.combiner(from.Op, edge, send)
+	}
+	return send
 }

@@ -50,7 +50,7 @@ func (side *Side[T]) Stream() Stream[T] {
 	}
 	s := Stream[T]{graph: side.graph}
 	for _, p := range side.ports {
-		s.feeds = append(s.feeds, feed[T]{p, weirpb.Edge_FORWARD})
+		s.feeds = append(s.feeds, feed[T]{port: p, routing: weirpb.Edge_FORWARD})
 	}
 	return s
 }

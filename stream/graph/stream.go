@@ -16,8 +16,9 @@ type Stream[T any] struct {
 }
 
 type feed[T any] struct {
-	port    *Port[T]
-	routing Routing
+	port     *Port[T]
+	routing  Routing
+	combiner Combiner[T]
 }
 
 // Graph returns the graph that the stream belongs to.
@@ -89,7 +90,7 @@ func (s Stream[T]) connect(to *Node, input int, group func(T) uint16, setUpChain
 		}
 		e := &edge{from: f.port.node, to: to, number: len(g.edges), input: input, routing: f.routing, timed: timed}
 		g.edges, to.inputs, to.Timed = append(g.edges, e), append(to.inputs, e), to.Timed || timed
-		f.port.readers = append(f.port.readers, reader[T]{e, group, setUpChained})
+		f.port.readers = append(f.port.readers, reader[T]{e, group, f.combiner, setUpChained})
 		g.checks = append(g.checks, func() {
 			if _, err := codec.For[T](); err != nil && (!e.chained() || len(f.port.readers) > 1) {
 				to.Mistakef("the input of %s must be encoded: %w", to.Kind, err)

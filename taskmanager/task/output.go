@@ -27,6 +27,9 @@ type outputs struct {
 	short []*network.Outlet
 	// backlogs are the records that the chain has taken in, and whose results have not reached an outlet.
 	backlogs backlogs
+	// holders release the records that senders keep back, and heldAt is the progress until then: see [Operator.Hold].
+	holders []func()
+	heldAt  eventtime.Progress
 	// flushedAt is when all waiting records were last sent, and toldAt when a batch last left only for its progress.
 	flushedAt, toldAt time.Time
 
@@ -49,7 +52,11 @@ func (out *outputs) add(edge int) *network.Outlet {
 
 // progress returns what the task can promise of its output.
 func (out *outputs) progress() eventtime.Progress {
-	return out.time.Promise(out.backlogs.limit(out.time.Progress()))
+	p := out.backlogs.limit(out.time.Progress())
+	if len(out.holders) > 0 {
+		p = p.Behind(out.heldAt)
+	}
+	return out.time.Promise(p)
 }
 
 // outOfCredit reports whether any channel has used up its credit.
@@ -79,6 +86,7 @@ func (out *outputs) send(outlet *network.Outlet, batch network.Batch) {
 
 // sendBarrier sends a barrier down every channel, after the records that wait there.
 func (out *outputs) sendBarrier(barrier *weirpb.Barrier) {
+	out.releaseHeld()
 	progress := out.progress()
 	for _, outlet := range out.all {
 		out.send(outlet, network.Batch{Progress: progress, Barrier: barrier})
@@ -88,6 +96,7 @@ func (out *outputs) sendBarrier(barrier *weirpb.Barrier) {
 // flush sends all waiting records, and tells the other channels of the task's progress. Unless
 // that is urgent, a watermark alone is sent only so often. flush reports whether one was left unsent.
 func (out *outputs) flush(now time.Time, urgent bool) (unsent bool) {
+	out.releaseHeld()
 	progress := out.progress()
 	urgent = urgent || now.Sub(out.toldAt) >= watermarkInterval
 	for _, outlet := range out.all {
