@@ -61,7 +61,7 @@ func rewindOf(operator *weirpb.Operator, watermark int64, to time.Time) string {
 		switch {
 		case operator.Kind == "IntervalJoin":
 			return text + " The records that it has let go find no more matches."
-		case s.Settings != "":
+		case s.Settings != "" && operator.Kind != "Top" && operator.Kind != "Match":
 			return fmt.Sprintf("%s Its %s that end %s may fire again, with only the records that come from now on.", text, s.Settings, stretch)
 		}
 	}
