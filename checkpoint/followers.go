@@ -29,6 +29,22 @@ func WrittenBy(followers, object string) bool {
 	return followers != "" && strings.HasPrefix(rest, followers)
 }
 
+// GuardDeletions returns a cluster's storage as workers may use it. They may delete only the files of followers, since
+// each save of a follower deletes what is left over from the one before. No checkpoint needs those files: an attempt
+// builds only on a follower's last save.
+func GuardDeletions(cluster storage.Storage) storage.Storage { return deletionGuard{cluster} }
+
+type deletionGuard struct{ storage.Storage }
+
+func (g deletionGuard) Delete(ctx context.Context, name string) error {
+	_, inJob, _ := strings.Cut(name, "/")
+	_, inRun, _ := strings.Cut(inJob, "/")
+	if _, inCheckpoint := IDOf(inRun); !inCheckpoint || !WrittenBy(AnyFollowers, inRun) {
+		return fmt.Errorf("only the JobManager may delete %s from checkpoint storage", name)
+	}
+	return g.Storage.Delete(ctx, name)
+}
+
 // Keyed is some of one operator's keyed state in a checkpoint.
 type Keyed struct {
 	Barrier *weirpb.Barrier

@@ -23,6 +23,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/checkpoint"
 	"github.com/weirstream/weir/checkpoint/storage"
 	"github.com/weirstream/weir/internal/credentials"
 )
@@ -97,7 +98,7 @@ func New(config Config) (*Server, error) {
 func (s *Server) Run(ctx context.Context) error {
 	server := s.config.Credentials.NewServer(grpc.WaitForHandlers(true), storage.ServerCodec())
 	weirpb.RegisterJobManagerServer(server, s)
-	storage.Register(server, guardedStorage{s.storage})
+	storage.Register(server, guardedStorage{checkpoint.GuardDeletions(s.storage)})
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	served := make(chan error, 1)

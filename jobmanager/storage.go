@@ -141,8 +141,8 @@ func (s *Server) discardSavepoint(ctx context.Context, loc *weirpb.Location) {
 	}
 }
 
-// guardedStorage is the storage that the JobManager serves to other processes. It refuses deletions, and
-// binaries that are too large.
+// guardedStorage is the storage that the JobManager serves to other processes. It refuses binaries that are
+// too large.
 type guardedStorage struct{ storage.Storage }
 
 func (g guardedStorage) Put(ctx context.Context, name string, r io.Reader, size int64) error {
@@ -150,8 +150,4 @@ func (g guardedStorage) Put(ctx context.Context, name string, r io.Reader, size 
 		return fmt.Errorf("the binary is over the limit of %d MiB", weirpb.MaxBinarySize>>20)
 	}
 	return g.Storage.Put(ctx, name, r, size)
-}
-
-func (guardedStorage) Delete(context.Context, string) error {
-	return errors.New("only the JobManager deletes from checkpoint storage")
 }

@@ -12,11 +12,12 @@ import (
 	"github.com/weirstream/weir/state"
 )
 
-// TestFollowersAgreeWithARestore has followers take over from a job that does random work, from each backend to
-// each other, at fewer, as many and more subtasks. The model says what a plain restore gives, as TestModel shows.
+// TestFollowersAgreeWithARestore has followers take over from a job that does random work, at fewer, as many and
+// more subtasks. The model says what a plain restore gives, as TestModel shows. By default it goes from and to each
+// setup, and with -seeds=14 between every pair of them.
 func TestFollowersAgreeWithARestore(t *testing.T) {
-	for seed := range uint64(*seeds * 3 / 2) {
-		from, to := setups[seed%3], setups[seed/3%3]
+	for seed := range uint64(*seeds * 2 / 3) {
+		from, to := setups[seed%3], setups[(seed+seed/3+1)%3]
 		t.Run(fmt.Sprintf("%d, %s to %s", seed, from.name, to.name), func(t *testing.T) {
 			if seed%2 == 0 {
 				runFollowers(newWorld(t, seed, func(i int) int64 { return int64(i) - 5 }), to, 1+int(seed+seed/3)%3)

@@ -14,6 +14,7 @@ import (
 	"github.com/weirstream/weir/checkpoint/copies"
 	"github.com/weirstream/weir/checkpoint/storage"
 	"github.com/weirstream/weir/internal/codec"
+	"github.com/weirstream/weir/internal/datadir"
 	"github.com/weirstream/weir/internal/keygroup"
 	"github.com/weirstream/weir/internal/retry"
 	"github.com/weirstream/weir/state"
@@ -21,7 +22,10 @@ import (
 	"github.com/weirstream/weir/state/pebble"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	datadir.IgnoreReserve()
+	goleak.VerifyTestMain(m)
+}
 
 // A setup is a backend and its memory.
 type setup struct {

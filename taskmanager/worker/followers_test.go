@@ -4,18 +4,23 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
 	"go.uber.org/zap/zaptest"
+	"go.uber.org/zap/zaptest/observer"
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint"
 	"github.com/weirstream/weir/checkpoint/storage"
 	"github.com/weirstream/weir/internal/codec"
+	"github.com/weirstream/weir/internal/datadir"
 	"github.com/weirstream/weir/internal/plan"
 	"github.com/weirstream/weir/state"
 	"github.com/weirstream/weir/taskmanager/task"
@@ -31,10 +36,11 @@ type tape struct {
 }
 
 func eachBackend(t *testing.T, test func(*tape)) {
+	datadir.IgnoreReserve()
 	for _, backend := range []weirpb.Backend{weirpb.Backend_HEAP, weirpb.Backend_PEBBLE} {
 		t.Run(backend.String(), func(t *testing.T) {
-			served := storage.Memory()
-			test(&tape{t, served, storage.Sub(served, "run"), backend})
+			served := checkpoint.GuardDeletions(storage.Memory())
+			test(&tape{t, served, storage.Sub(served, "job/run"), backend})
 		})
 	}
 }
@@ -51,6 +57,11 @@ type version struct {
 	Config
 	// opened gets the ids in the state, as the operator opens.
 	opened chan []uint64
+	logged *observer.ObservedLogs
+}
+
+func (v version) tookOver() bool {
+	return v.logged.FilterMessage("took over the follower's state").Len() > 0
 }
 
 // tapeVersion returns a version that stores the ids as values of type T.
@@ -74,7 +85,7 @@ func tapeVersion[T any](r *tape, wrap func(uint64) T, migrations ...state.Migrat
 		})
 		o.Hooks.Open = append(o.Hooks.Open, func(context.Context) error {
 			var found []uint64
-			for id := range uint64(20) {
+			for id := range uint64(40) {
 				with(id, func() {
 					if _, ok := ids.Get(); ok {
 						found = append(found, id)
@@ -85,16 +96,18 @@ func tapeVersion[T any](r *tape, wrap func(uint64) T, migrations ...state.Migrat
 			return nil
 		})
 	}
-	return version{opened: opened, Config: Config{
+	core, logged := observer.New(zap.InfoLevel)
+	log := zap.New(zapcore.NewTee(core, zaptest.NewLogger(r.t).Core()))
+	return version{opened: opened, logged: logged, Config: Config{
 		Graph:  &task.Graph{Plan: plan.Compile(&weirpb.Plan{Operators: []*weirpb.Operator{declared}}), SetUp: setUp},
-		Served: r.served, ScratchDir: r.t.TempDir(), CopiesDir: r.t.TempDir(), Memory: 64 << 20, Now: time.Now, Log: zaptest.NewLogger(r.t),
+		Served: r.served, ScratchDir: r.t.TempDir(), CopiesDir: r.t.TempDir(), Memory: 64 << 20, Now: time.Now, Log: log,
 	}}
 }
 
 func (r *tape) plainVersion() version { return tapeVersion(r, func(id uint64) uint64 { return id }) }
 
 func (r *tape) deployment(attempt uint32, from *weirpb.File) *weirpb.Deploy {
-	d := &weirpb.Deploy{Attempt: attempt, Workers: []string{""}, Backend: r.backend, Storage: &weirpb.Location{Folder: "run"}}
+	d := &weirpb.Deploy{Attempt: attempt, Workers: []string{""}, Backend: r.backend, Storage: &weirpb.Location{Folder: "job/run"}}
 	if from != nil {
 		d.Restore = &weirpb.Deploy_Restore{Location: d.Storage, Manifest: from}
 	}
@@ -150,6 +163,24 @@ func buildsOnFollowers(ack *weirpb.Ack) bool {
 	return slices.ContainsFunc(ack.Needs, func(f *weirpb.File) bool { return isFollowers(f.Name) })
 }
 
+// followersFiles returns the names of all that followers have in storage.
+func (r *tape) followersFiles() []string {
+	return slices.DeleteFunc(must(checkpoint.Names(r.t.Context(), r.folder)), func(name string) bool { return !isFollowers(name) })
+}
+
+// reusesFollowersFiles reports whether a checkpoint has spared itself the upload of what followers have saved. Pebble may
+// have compacted their tables away at any moment, so it must only not have uploaded one of them again.
+func (r *tape) reusesFollowersFiles(ack *weirpb.Ack) bool {
+	if r.backend == weirpb.Backend_HEAP {
+		return buildsOnFollowers(ack)
+	}
+	saved := r.followersFiles()
+	return !slices.ContainsFunc(ack.Needs, func(f *weirpb.File) bool {
+		sameTable := func(name string) bool { return path.Ext(name) == ".sst" && path.Base(name) == path.Base(f.Name) }
+		return !isFollowers(f.Name) && slices.ContainsFunc(saved, sameTable)
+	})
+}
+
 func (r *tape) expect(what string, got []uint64, want ...uint64) {
 	r.t.Helper()
 	if !slices.Equal(got, want) {
@@ -169,22 +200,59 @@ func TestFollowersCatchUpWithTheCheckpointInTheirDeploy(t *testing.T) {
 		second, _ := take(2)
 		next.Followers.Add(second)
 		await(hasSaved(2))
-		for _, name := range must(checkpoint.Names(r.t.Context(), r.folder)) {
-			if id, _ := checkpoint.IDOf(name); id == 1 && isFollowers(name) && strings.Contains(name, "MANIFEST") {
-				r.t.Errorf("the followers have left %s", name)
-			}
-		}
 
 		// They hear of the last checkpoint only from their Deploy.
 		last, _ := take(3)
 		ids, take := r.start(next, 2, last)
 		r.expect("the next attempt", ids, 1, 2, 3)
 		own, ack := take(5)
-		if !buildsOnFollowers(ack) {
-			r.t.Errorf("the first checkpoint uses none of the followers' files: %v", ack.Needs)
+		if !next.tookOver() || !r.reusesFollowersFiles(ack) {
+			r.t.Errorf("the followers' work is not used: the first checkpoint needs %v", ack.Needs)
 		}
 		ids, _ = r.start(r.plainVersion(), 3, own)
 		r.expect("its first checkpoint", ids, 1, 2, 3, 5)
+	})
+}
+
+func TestAStandbyKeepsOnlyItsLastSaveInServedStorage(t *testing.T) {
+	eachBackend(t, func(r *tape) {
+		last := uint64(4)
+		if r.backend == weirpb.Backend_HEAP {
+			last = 36 // It needs all its files until it has a chain of 32.
+		}
+		_, take := r.start(r.plainVersion(), 1, nil)
+		latest, _ := take(1)
+		standby := r.plainVersion()
+		await := r.follow(&standby, latest)
+		await(hasSaved(1))
+		written := make(map[string]bool)
+		for id := uint64(2); id <= last; id++ {
+			for _, name := range r.followersFiles() {
+				written[name] = true
+			}
+			latest, _ = take(id)
+			standby.Followers.Add(latest)
+			await(hasSaved(id))
+		}
+		left := r.followersFiles()
+		for _, name := range left {
+			delete(written, name)
+			if id, _ := checkpoint.IDOf(name); id < last && strings.Contains(name, "MANIFEST") {
+				r.t.Errorf("the standby has left %s", name)
+			}
+		}
+		if len(written) == 0 || standby.logged.FilterMessageSnippet("could not delete").Len() > 0 {
+			r.t.Errorf("the standby has not deleted its old files: %v", left)
+		}
+
+		// It has deleted nothing that its first checkpoint needs.
+		want, take := r.start(standby, 2, latest)
+		own, _ := take(last + 2)
+		ids, _ := r.start(r.plainVersion(), 3, own)
+		if len(want) != int(last) || !standby.tookOver() {
+			r.t.Fatalf("the standby did not take over all state: %v", want)
+		}
+		r.expect("its first checkpoint", ids, append(want, last+2)...)
 	})
 }
 
@@ -198,7 +266,7 @@ func TestFollowersThatMissACheckpointAreNotUsed(t *testing.T) {
 		last, _ := take(3)
 		ids, take := r.start(next, 2, last)
 		r.expect("the next attempt", ids, 1, 2, 3)
-		if _, ack := take(5); buildsOnFollowers(ack) {
+		if _, ack := take(5); next.tookOver() || buildsOnFollowers(ack) {
 			r.t.Errorf("the first checkpoint uses the followers' files: %v", ack.Needs)
 		}
 	})
