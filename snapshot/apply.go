@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"path"
 	"slices"
 	"time"
@@ -144,6 +145,9 @@ func (a *application) run(ctx context.Context) (*weirpb.Manifest, error) {
 
 // patchesByOperator refuses an edit that was encoded for other states than the snapshot's.
 func (a *application) patchesByOperator() (map[string][]*patch, error) {
+	if err := a.checkErasureIsWhole(); err != nil {
+		return nil, err
+	}
 	patches := map[string][]*patch{}
 	for i, p := range a.edit.stored.Patches {
 		name, operator := plan.StateName(p.Operator, p.State.GetName()), a.snap.Plan.Operator(p.Operator)
@@ -157,6 +161,34 @@ func (a *application) patchesByOperator() (map[string][]*patch, error) {
 		patches[p.Operator] = append(patches[p.Operator], &patch{p, state, a.edit.paths[i], tally})
 	}
 	return patches, nil
+}
+
+// checkErasureIsWhole refuses an erasure that would miss a state, since an upgrade or a rollback has brought that
+// state, or changed the type of its keys, after the erasure was drafted.
+func (a *application) checkErasureIsWhole() error {
+	if !a.edit.Erases() {
+		return nil
+	}
+	unknown := statesByKeyType(a.snap.Plan)
+	for _, known := range a.edit.stored.KnownStates {
+		delete(unknown, known)
+	}
+	if len(unknown) > 0 {
+		return fmt.Errorf("state %s is new since the erasure was checked, and may hold the key: make the edit again", slices.Min(slices.Collect(maps.Values(unknown))))
+	}
+	return nil
+}
+
+// statesByKeyType returns the name of each state, under a text that also tells which keys fit that state.
+func statesByKeyType(p *plan.Plan) map[string]string {
+	names := map[string]string{}
+	for _, operator := range p.Operators {
+		for _, state := range operator.States {
+			name := plan.StateName(operator.Id, state.Name)
+			names[fmt.Sprintf("%q %d %q %q", name, state.Kind, operator.KeySchema, state.MapKeySchema)] = name
+		}
+	}
+	return names
 }
 
 func (a *application) editOperator(ctx context.Context, operator *plan.Operator, patches []*patch, filePrefix string) error {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 
@@ -17,6 +18,9 @@ import (
 // folder of the draft's reader.
 func (d *Draft) Finish(ctx context.Context) (*Edit, error) {
 	edit := &Edit{stored: &weirpb.Edit{Version: editVersion, ErasedGroups: d.erasedGroups}, paths: make([]string, len(d.patches))}
+	if edit.Erases() {
+		edit.stored.KnownStates = slices.Sorted(maps.Keys(statesByKeyType(d.reader.snap.Plan)))
+	}
 	for _, p := range d.patches {
 		if err := p.finishItems(); err != nil {
 			return nil, err

@@ -191,6 +191,15 @@ func TestAnEditIsRefusedByAStateOfAnotherType(t *testing.T) {
 	}
 }
 
+func TestAnErasureIsRefusedByAStateThatItDidNotKnow(t *testing.T) {
+	d, upgraded := shop(t, 1, nil).open().NewDraft(), shop(t, 1, nil)
+	must(0, d.Erase(t.Context(), Target{Key: "ann"}))
+	users := upgraded.manifest.Plan.Operators[1]
+	users.States = append(users.States, &weirpb.State{Name: "visits", Kind: weirpb.State_VALUE, ValueSchema: schema[int]()})
+	_, err := upgraded.open().Preview(t.Context(), must(d.Finish(t.Context())))
+	wantError(t, err, "users/visits is new")
+}
+
 func TestBothBackendsGoOnFromAnEditedCheckpoint(t *testing.T) {
 	for backend := range backends {
 		rng, m := rand.New(rand.NewPCG(2, 0)), model{}

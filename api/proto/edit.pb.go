@@ -31,7 +31,9 @@ type Edit struct {
 	Version uint32   `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
 	Patches []*Patch `protobuf:"bytes,2,rep,name=patches,proto3" json:"patches,omitempty"`
 	// If the edit erases a key: the key's group, for each type of key that it fits.
-	ErasedGroups  []uint32 `protobuf:"varint,3,rep,packed,name=erased_groups,json=erasedGroups,proto3" json:"erased_groups,omitempty"`
+	ErasedGroups []uint32 `protobuf:"varint,3,rep,packed,name=erased_groups,json=erasedGroups,proto3" json:"erased_groups,omitempty"`
+	// If it does: each state that its snapshot had, with the types of that state's keys.
+	KnownStates   []string `protobuf:"bytes,4,rep,name=known_states,json=knownStates,proto3" json:"known_states,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -83,6 +85,13 @@ func (x *Edit) GetPatches() []*Patch {
 func (x *Edit) GetErasedGroups() []uint32 {
 	if x != nil {
 		return x.ErasedGroups
+	}
+	return nil
+}
+
+func (x *Edit) GetKnownStates() []string {
+	if x != nil {
+		return x.KnownStates
 	}
 	return nil
 }
@@ -383,11 +392,12 @@ var File_weir_v1_edit_proto protoreflect.FileDescriptor
 
 const file_weir_v1_edit_proto_rawDesc = "" +
 	"\n" +
-	"\x12weir/v1/edit.proto\x12\aweir.v1\x1a\x12weir/v1/plan.proto\x1a\x16weir/v1/snapshot.proto\"o\n" +
+	"\x12weir/v1/edit.proto\x12\aweir.v1\x1a\x12weir/v1/plan.proto\x1a\x16weir/v1/snapshot.proto\"\x92\x01\n" +
 	"\x04Edit\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12(\n" +
 	"\apatches\x18\x02 \x03(\v2\x0e.weir.v1.PatchR\apatches\x12#\n" +
-	"\rerased_groups\x18\x03 \x03(\rR\ferasedGroups\"\xcc\x02\n" +
+	"\rerased_groups\x18\x03 \x03(\rR\ferasedGroups\x12!\n" +
+	"\fknown_states\x18\x04 \x03(\tR\vknownStates\"\xcc\x02\n" +
 	"\x05Patch\x12\x1a\n" +
 	"\boperator\x18\x01 \x01(\tR\boperator\x12\x1d\n" +
 	"\n" +
