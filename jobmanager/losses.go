@@ -9,6 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/checkpoint"
 	"github.com/weirstream/weir/checkpoint/collector"
 	"github.com/weirstream/weir/internal/retry"
 	"github.com/weirstream/weir/jobmanager/lifecycle"
@@ -33,6 +34,14 @@ func (l *losses) troubles() []*weirpb.Trouble {
 // collect makes one pass of a run's collector.
 func (s *Server) collect(ctx context.Context, r *run, record *weirpb.JobRecord, work lifecycle.Collect) error {
 	err := r.collector.Collect(ctx, work.Floor, work.Keep, work.Followers, record.Marker)
+	if unusable := lifecycle.UnusableVersions(record, err); unusable > 0 {
+		// If the whole folder is out of sight for a while, no version may be dropped.
+		if _, err := checkpoint.ReadObject(ctx, r.folder, record.Marker); err != nil {
+			return err
+		}
+		s.log.Warn("a checkpoint that was kept for a rollback is damaged, so the job can no longer go back to it or past it",
+			zap.String("job", record.Name), zap.Int("versions_dropped", unusable), zap.Error(err))
+	}
 	lost, found := errors.AsType[*collector.LostError](err)
 	if err != nil && !found {
 		return err

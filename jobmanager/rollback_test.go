@@ -36,11 +36,16 @@ func TestRollbackKeepsItsBinaryAndTakesEffectOnce(t *testing.T) {
 	s.expectRefusal(err, codes.FailedPrecondition, "stays as it is")
 	must(checkpoint.WriteObject(t.Context(), s.storage, systemFolder+old[0], []byte("code")))
 
-	for range 2 {
-		must(n.Rollback(t.Context(), request))
-		if from := taskmanager.latestDeploy().Restore; from.Manifest.Name != point.Manifest.Name || !from.Committed {
+	must(n.Rollback(t.Context(), request))
+	starts := taskmanager.rollbacks()
+	for _, from := range starts {
+		if from.Manifest.Name != point.Manifest.Name || !from.Committed {
 			t.Errorf("the job starts from %v, want %v", from, point)
 		}
+	}
+	must(n.Rollback(t.Context(), request))
+	if after := taskmanager.rollbacks(); len(starts) == 0 || len(after) != len(starts) {
+		t.Errorf("the job went back %d times, and %d after the request was repeated", len(starts), len(after))
 	}
 	if job := n.job("job"); job.Plan.Operators[0].States[0].Name != "a" || len(job.RollbackPoints) != 0 {
 		t.Errorf("after the rollback: %v", job)
@@ -84,5 +89,24 @@ func TestRetentionThatIsRefused(t *testing.T) {
 		if _, err := retentionOf(asked, nil); err == nil || !strings.Contains(err.Error(), words) {
 			t.Errorf("%v gives %v", asked, err)
 		}
+	}
+}
+
+func TestADamagedFormerVersionIsDroppedAndCollectionGoesOn(t *testing.T) {
+	s := newSite(t)
+	n := s.startLeader()
+	n.addTaskManager()
+	n.submitFrom("job", "")
+	must(n.Upgrade(t.Context(), &weirpb.UpgradeRequest{Job: n.request("job", "state=a", "again")}))
+	job := n.awaitCheckpoints("job", 4)
+	must(n.Cancel(t.Context(), &weirpb.JobRequest{Name: "job"}))
+	must(0, n.stop()) // This leader knows what the manifest lists.
+
+	manifest := job.RollbackPoints[0].Checkpoint.Manifest.Name
+	must(checkpoint.WriteObject(t.Context(), s.storage, job.Folder+"/"+manifest, []byte("rot")))
+	n = s.startLeader()
+	s.await("the version to be collected", func() bool { return !slices.Contains(s.files(job.Folder), manifest) })
+	if points := n.job("job").RollbackPoints; len(points) != 0 || s.logged.FilterMessageSnippet("kept for a rollback is damaged").Len() == 0 {
+		t.Errorf("the job keeps %v, or the log does not say why not", points)
 	}
 }

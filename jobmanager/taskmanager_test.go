@@ -34,6 +34,8 @@ type fakeTaskManager struct {
 	workers  map[uint64][]string
 	deployed map[uint64]*weirpb.Deploy
 	latest   *weirpb.Deploy
+	// rolledBack holds what each Deploy of a rollback started from.
+	rolledBack []*weirpb.Deploy_Restore
 }
 
 // A machine is where a fakeTaskManager runs.
@@ -81,6 +83,12 @@ func (t *fakeTaskManager) latestDeploy() *weirpb.Deploy {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.latest
+}
+
+func (t *fakeTaskManager) rollbacks() []*weirpb.Deploy_Restore {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.Clone(t.rolledBack)
 }
 
 func (t *fakeTaskManager) beat() {
@@ -152,6 +160,9 @@ func (t *fakeTaskManager) command(ctx context.Context, id uint64, command *weirp
 	switch c := command.Command.(type) {
 	case *weirpb.Command_Deploy:
 		t.deployed[id], t.latest = c.Deploy, c.Deploy
+		if c.Deploy.Restore.GetRolledBack() {
+			t.rolledBack = append(t.rolledBack, c.Deploy.Restore)
+		}
 		switch {
 		case t.flaw != nil:
 			t.say(id, &weirpb.Event{Event: &weirpb.Event_Failure{Failure: t.flaw}})

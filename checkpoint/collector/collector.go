@@ -4,6 +4,7 @@ package collector
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"sync"
 
@@ -34,6 +35,15 @@ func Garbage(names []string, floor uint64, needed map[string]bool, followers str
 	}
 	return garbage
 }
+
+// An UnreadableError says that damage hides which files a kept checkpoint needs.
+type UnreadableError struct {
+	Manifest string
+	Err      error
+}
+
+func (e *UnreadableError) Error() string { return e.Err.Error() }
+func (e *UnreadableError) Unwrap() error { return e.Err }
 
 // spareManifests is how many manifests a collector remembers beyond those that its last pass kept.
 const spareManifests = 8
@@ -67,7 +77,8 @@ func (c *Collector) Learn(manifest *weirpb.File, files []*weirpb.File) {
 }
 
 // Collect deletes each file that is named for a checkpoint below floor, unless a manifest in keep needs it or
-// the named followers wrote it. If it cannot read one of those manifests, it deletes nothing.
+// the named followers wrote it. If it cannot read one of those manifests, it deletes nothing. The
+// error is an [UnreadableError] if that manifest or one of its parts is damaged.
 //
 // It returns a [LostError] if storage lacks a file that the newest manifest in keep needs, or any file in
 // others.
@@ -80,6 +91,9 @@ func (c *Collector) Collect(ctx context.Context, floor uint64, keep []*weirpb.Fi
 	var newestFiles []*weirpb.File
 	for _, manifest := range keep {
 		files, err := c.filesOf(ctx, manifest)
+		if _, damaged := errors.AsType[*checkpoint.DamageError](err); damaged {
+			return &UnreadableError{Manifest: manifest.Name, Err: err}
+		}
 		if err != nil {
 			return err
 		}

@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/checkpoint/collector"
 )
 
 // A rollback is an upgrade whose trial starts from an earlier checkpoint. It differs in two ways:
@@ -77,13 +79,35 @@ func passTrial(r *weirpb.JobRecord, c *weirpb.Completed) {
 	}
 }
 
-// expireFormerVersions drops what was kept for a rollback, once its time is up.
+// expireFormerVersions drops what was kept for a rollback, once its time is up or it is found to be damaged.
 func (j *job) expireFormerVersions() bool {
+	if pass := j.collected; pass != nil {
+		if unusable := UnusableVersions(j.record, pass.err); unusable > 0 {
+			j.update(func(r *weirpb.JobRecord) { r.FormerVersions = r.FormerVersions[unusable:] })
+			return true
+		}
+	}
 	expired := func(f *weirpb.FormerVersion) bool { return !j.cluster.now().Before(f.Point.Expires.AsTime()) }
 	if slices.ContainsFunc(j.record.FormerVersions, expired) {
 		j.update(func(r *weirpb.JobRecord) { r.FormerVersions = slices.DeleteFunc(r.FormerVersions, expired) })
 	}
 	return true
+}
+
+// UnusableVersions returns how many of a record's former versions, from the oldest, must go after a [Collect] has ended
+// with err. A damaged one would stop all collection. Those before it go too, or a rollback would go further back than
+// the user expects, and could not say all that it undoes.
+func UnusableVersions(r *weirpb.JobRecord, err error) int {
+	unreadable, found := errors.AsType[*collector.UnreadableError](err)
+	if !found {
+		return 0
+	}
+	for i, former := range slices.Backward(r.FormerVersions) {
+		if former.Point.Checkpoint.Manifest.Name == unreadable.Manifest {
+			return i + 1
+		}
+	}
+	return 0
 }
 
 func pointsOf(versions []*weirpb.FormerVersion) (points []*weirpb.RollbackPoint) {
