@@ -93,11 +93,19 @@ func (l *leader) confirmErasure(ctx context.Context, request *weirpb.EditStateRe
 	if l.ctx.Err() != nil {
 		return l.server.notLeader()
 	}
+	var holders []string
+	err = l.ask(ctx, func(c *lifecycle.Cluster) error {
+		holders = c.LostHolders(request.Name)
+		return nil
+	})
+	if err != nil {
+		return err
+	}
 	absent := map[string]bool{}
 	for _, incident := range record.Failures {
 		absent[incident.Taskmanager] = true
 	}
-	for _, id := range record.Placement {
+	for _, id := range slices.Concat(record.Placement, holders) {
 		absent[id] = true
 	}
 	delete(absent, "")
@@ -121,6 +129,17 @@ func (l *leader) snapshotsBeforeErasure(ctx context.Context, r *weirpb.JobRecord
 	}
 	for _, savepoint := range savepoints.Savepoints {
 		urls = append(urls, savepoint.Location)
+	}
+	// The list leaves out doomed savepoints, which stay while a job starts from them. The record is read again, since
+	// one may have been doomed just now.
+	_, latest, err := s.recordOf(ctx, r.Name)
+	if err != nil {
+		return urls, err
+	}
+	for _, folder := range latest.Schedule.GetDoomed() {
+		if url := s.urlOf(&weirpb.Location{Folder: folder}); !slices.Contains(urls, url) {
+			urls = append(urls, url)
+		}
 	}
 	names, err := checkpoint.Names(ctx, storage.Sub(s.storage, r.Name))
 	for _, name := range names {

@@ -101,7 +101,7 @@ func (j *job) recordEdit(result edited) {
 	now, written := j.cluster.now(), result.checkpoint
 	j.notBefore = now
 	if j.record.Operation.GetEdit().Erases {
-		j.lastAttempt, j.history = nil, nil // Their figures may quote keys.
+		j.lastAttempt, j.history, j.stoppedFirst = nil, nil, nil // They may quote keys.
 	}
 	j.update(func(r *weirpb.JobRecord) {
 		edit := r.Operation.GetEdit()

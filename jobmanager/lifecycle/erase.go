@@ -62,10 +62,11 @@ func (j *job) erasureToCollect() string {
 	return r.Operation.Id
 }
 
-// finishErasure ends an erasure once the earlier checkpoints, and the folders of earlier runs, are deleted.
+// finishErasure ends an erasure once the earlier checkpoints, the folders of earlier runs and the doomed savepoints
+// are deleted.
 func (j *job) finishErasure() {
 	pass, purge := j.collected, j.chores[purging]
-	if pass == nil || pass.subject.operation != j.record.Operation.Id || purge != nil && !purge.done {
+	if pass == nil || pass.subject.operation != j.record.Operation.Id || purge != nil && !purge.done || len(j.discardable()) > 0 {
 		return
 	}
 	j.update(func(r *weirpb.JobRecord) {

@@ -123,6 +123,9 @@ func (c *Cluster) hostOf(session Session) *host {
 func (c *Cluster) lose(h *host, how string) {
 	c.hosts = slices.DeleteFunc(c.hosts, func(other *host) bool { return other == h })
 	c.cuts.forget(h)
+	for _, j := range c.jobs {
+		j.noteLostHolder(h)
+	}
 	c.emit(HangUp{Session: h.session, Reason: how})
 	for _, w := range h.workers {
 		w.fail(lostMachine, &weirpb.Failure{Kind: weirpb.Failure_PEER, Message: "TaskManager " + h.Id + " " + how})

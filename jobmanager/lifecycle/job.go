@@ -80,6 +80,8 @@ type job struct {
 	borrowed []*weirpb.File
 	// collected is the latest pass of the collector that has ended.
 	collected *chore
+	// lostHolders is for [Cluster.LostHolders].
+	lostHolders []string
 
 	// The remaining fields serve only the job's status. pending is set from a submission or a resume until an
 	// attempt first runs or fails.
