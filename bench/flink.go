@@ -15,8 +15,11 @@ import (
 	"github.com/weirstream/weir/e2e/cluster"
 )
 
-// flink makes runs of flink/flink.py. The zero value makes nil ones.
-type flink struct{ script, jars string }
+// flink makes runs of flink/flink.py and flink/nexmark.py. The zero value makes nil ones.
+type flink struct {
+	script, jars string
+	sql          *sqlCluster
+}
 
 func findFlink(t cluster.T) flink {
 	if *alone {
@@ -28,7 +31,9 @@ func findFlink(t cluster.T) flink {
 			return flink{}
 		}
 	}
-	return flink{filepath.Join(cluster.Root(t), "bench", "flink", "flink.py"), t.TempDir()}
+	f := flink{filepath.Join(cluster.Root(t), "bench", "flink", "flink.py"), t.TempDir(), &sqlCluster{}}
+	t.Cleanup(f.sql.stop)
+	return f
 }
 
 func (f flink) speed(l load) run {
@@ -103,6 +108,7 @@ func printedFigures(t cluster.T, output []byte, names ...string) results.Figures
 }
 
 func (f flink) call(t cluster.T, l load, args []string) []byte {
+	f.sql.stop() // Two clusters would not fit in memory.
 	var stdout, stderr bytes.Buffer
 	size := []string{"--records", fmt.Sprint(l.records), "--keys", fmt.Sprint(l.keys)}
 	cmd := exec.Command("python3", slices.Concat([]string{f.script, l.workload, "--jars", f.jars}, size, args)...)
@@ -115,7 +121,9 @@ func (f flink) call(t cluster.T, l load, args []string) []byte {
 		_ = wait()
 	})
 	if err := wait(); err != nil {
-		t.Fatalf("flink.py: %v\n%s", err, stderr.Bytes()[max(0, stderr.Len()-4000):])
+		t.Fatalf("flink.py: %v\n%s", err, lastOutput(&stderr))
 	}
 	return stdout.Bytes()
 }
+
+func lastOutput(b *bytes.Buffer) []byte { return b.Bytes()[max(0, b.Len()-4000):] }

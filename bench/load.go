@@ -28,7 +28,12 @@ var answers sync.Map
 
 // verify fails the run unless it got the plain loop's answer.
 func (l load) verify(t cluster.T, got expected.Answer) {
-	want, _ := answers.LoadOrStore(l, sync.OnceValue(func() expected.Answer { return expected.Of(l.workload, l.records, l.keys) }))
+	l.compare(t, got, func() expected.Answer { return expected.Of(l.workload, l.records, l.keys) })
+}
+
+// compare is verify for any loop, which runs once for each load.
+func (l load) compare(t cluster.T, got expected.Answer, loop func() expected.Answer) {
+	want, _ := answers.LoadOrStore(l, sync.OnceValue(loop))
 	if want := want.(func() expected.Answer)(); got != want {
 		t.Fatalf("wrong answer: %v, where the plain loop has %v", got, want)
 	}

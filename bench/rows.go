@@ -72,7 +72,7 @@ func rows(f flink, in *inputs) (all []row) {
 		all = append(all, row{name: p.name, weir: p.speed(in), flink: f.pipeline(p, in)})
 	}
 	slow := load{workload: "slow", records: 1_200_000, keys: million}.scaled()
-	return slices.Concat(all, changeRows(), []row{
+	all = slices.Concat(all, changeRows(), []row{
 		{"kill", killTaskManager, f.fault("kill"), f.fault("kill", "--fast-failover")},
 		{"freeze", freezeTaskManager, f.fault("freeze"), f.fault("freeze", "--fast-failover")},
 		{"checkpoint", slow.checkpoints, f.checkpoints(slow), f.checkpoints(slow, "--set", "execution.checkpointing.unaligned.enabled=true")},
@@ -84,6 +84,10 @@ func rows(f flink, in *inputs) (all []row) {
 		{name: "failover", weir: killLeader},
 		{name: "restart", weir: restartJobManager},
 	})
+	for _, q := range slices.Concat(nexmarkQueries()) {
+		all = append(all, row{name: q.name, weir: q.speed, flink: f.query(q)})
+	}
+	return all
 }
 
 func sheet() results.Sheet {
@@ -128,6 +132,8 @@ func sheet() results.Sheet {
 		s.Alone = append(s.Alone, limit(p.name, recordCPU, "Workers' CPU time for a record in "+p.label, 0, " µs"))
 	}
 	s.Alone = append(s.Alone, changeLimits()...)
+	heap, disk := nexmarkQueries()
+	s.Suites = []results.Suite{nexmarkSuite("Nexmark, heap", heap), nexmarkSuite("Nexmark, disk", disk)}
 	for _, c := range growthCases {
 		s.Growth = append(s.Growth, results.Case{Row: c.name, Label: c.label})
 	}

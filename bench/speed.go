@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"time"
 
 	weirpb "github.com/weirstream/weir/api/proto"
@@ -54,6 +55,11 @@ func jobOfRow(t cluster.T, name string) (start func(cluster.T) *job, interval ti
 		if p.name == name {
 			in := newInputs(t)
 			return func(t cluster.T) *job { return p.newJob(t, in) }, defaultInterval
+		}
+	}
+	for _, q := range slices.Concat(nexmarkQueries()) {
+		if q.name == name {
+			return q.newJob, defaultInterval
 		}
 	}
 	t.Fatalf("-profile takes a row of a speed table, such as %s", races[0].name)

@@ -127,13 +127,24 @@ class Cluster:
                                  f"-Dtaskmanager.resource-id={n + 1}"))
         wait_for("the TaskManagers", lambda: self.get("overview")["slots-total"] == taskmanagers, 60)
 
-    def spawn(self, command: list[str]) -> None:
-        self.processes.append(subprocess.Popen([*command, "--configDir", str(self.root)], stdout=sys.stderr))
+    def spawn(self, command: list[str], stdin: int = subprocess.DEVNULL, stdout: int = sys.stderr.fileno()) -> subprocess.Popen[bytes]:
+        self.processes.append(subprocess.Popen([*command, "--configDir", str(self.root)], stdin=stdin, stdout=stdout))
+        return self.processes[-1]
 
     def submit(self, jar: Path, *args: Any) -> str:
         subprocess.run(self.java("org.apache.flink.client.cli.CliFrontend", "run", "-d", "-c", jar.stem, jar, *args),
                        env={**os.environ, "FLINK_CONF_DIR": str(self.root)}, check=True, stdout=subprocess.DEVNULL)
         return "jobs/" + self.get("jobs")["jobs"][0]["id"]
+
+    def finish(self, job: str) -> Any:
+        """Waits for a job to finish, and returns its details."""
+        wait_for("the job", lambda: self.get(f"{job}/status")["status"] in ("FINISHED", "FAILED"), pause=0.5)
+        time.sleep(0.2)
+        detail = self.get(job)
+        if detail["state"] != "FINISHED":
+            trace = self.get(f"{job}/exceptions")["exceptionHistory"]["entries"][0]["stacktrace"]
+            raise SystemExit("\n".join(line for line in trace.splitlines() if not line.startswith("\t")))
+        return detail
 
     def get(self, path: str) -> Any:
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -190,12 +201,7 @@ def measure(cluster: Cluster, args: argparse.Namespace) -> dict[str, Any]:
         figures["recovery_s"] = inject(cluster, job, signal.SIGKILL if args.fault == "kill" else signal.SIGSTOP)
         if args.until == "recovered":
             return figures
-    wait_for("the job", lambda: cluster.get(f"{job}/status")["status"] in ("FINISHED", "FAILED"), pause=0.5)
-    time.sleep(0.2)
-    detail = cluster.get(job)
-    if detail["state"] != "FINISHED":
-        trace = cluster.get(f"{job}/exceptions")["exceptionHistory"]["entries"][0]["stacktrace"]
-        raise SystemExit("\n".join(line for line in trace.splitlines() if not line.startswith("\t")))
+    detail = cluster.finish(job)
     seconds = (detail["end-time"] - min(v["start-time"] for v in detail["vertices"])) / 1000
     if args.workload not in PIPELINES:
         totals = {a["name"]: int(a["value"]) for a in cluster.get(f"{job}/accumulators")["user-task-accumulators"]}

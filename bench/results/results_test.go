@@ -65,6 +65,25 @@ func TestTables(t *testing.T) {
 	}
 }
 
+func TestASuiteHasItsOwnMean(t *testing.T) {
+	withSuite, s := sheet, session()
+	withSuite.Suites = []Suite{{"Queries", []Speed{{"q", "Q", 600, 0, 3}, {"r", "R", 600, 0, 3}}, 10}}
+	s.Trials = append(s.Trials,
+		Trial{Row: "q", Runs: map[Engine]Figures{Weir: {Rate: 20}, Flink: {Rate: 10}}},
+		Trial{Row: "r", Runs: map[Engine]Figures{Weir: {Rate: 80}, Flink: {Rate: 10}}})
+	const want = `| Geometric mean |  |  |  |  |  | 12.0× | 15× | **no** |
+
+| Queries | Records | Runs | Flink, records/s | Weir, records/s | Ratio | Target | Met |
+|---|---|---|---|---|---|---|---|
+| Q | 600 | 1 | 10.0 | 20.0 | 2.00× | 3× | **no** |
+| R | 600 | 1 | 10.0 | 80.0 | 8.00× | 3× | yes |
+| Geometric mean |  |  |  |  | 4.00× | 10× | **no** |
+`
+	if got := withSuite.Markdown(s); !strings.Contains(got, want) {
+		t.Errorf("got:\n%s", got)
+	}
+}
+
 func TestPipelinesStayOutOfTheMean(t *testing.T) {
 	withPipeline, s := sheet, session()
 	withPipeline.Pipelines = []Speed{{"p", "P", 600, 50, 4}}

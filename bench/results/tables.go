@@ -2,6 +2,7 @@ package results
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 )
 
@@ -15,11 +16,20 @@ type Sheet struct {
 	MeanTarget float64
 	// Pipelines have a table of their own, and are no part of that mean.
 	Pipelines []Speed
+	// Suites each have a table and a mean of their own.
+	Suites []Suite
 	// Compared are measured on Flink too, and Alone on Weir only.
 	Compared, Alone []Limit
 	// Growth starts with the case that the others are divided by.
 	Growth []Case
 	Costs  []Cost
+}
+
+// Suite is a table of speeds, with a target for their geometric mean.
+type Suite struct {
+	Heading    string
+	Speeds     []Speed
+	MeanTarget float64
 }
 
 // Speed is a row in which Weir must be Target times as fast as Flink.
@@ -49,9 +59,11 @@ func (sheet Sheet) Markdown(s *Session) string {
 	}
 	parts = append(parts, "Medians, with the least and the greatest run in brackets. "+strings.Join(s.Setups, "; ")+".\n")
 	pipelines, _ := speeds(s, "Pipeline", sheet.Pipelines)
-	for _, t := range []table{
-		sheet.speedsWithMean(s), pipelines, limits(s, sheet.Compared, Flink, Tuned, Weir), limits(s, sheet.Alone, Weir), sheet.growth(s),
-	} {
+	tables := []table{Suite{"Workload", sheet.Speeds, sheet.MeanTarget}.table(s), pipelines}
+	for _, suite := range sheet.Suites {
+		tables = append(tables, suite.table(s))
+	}
+	for _, t := range append(tables, limits(s, sheet.Compared, Flink, Tuned, Weir), limits(s, sheet.Alone, Weir), sheet.growth(s)) {
 		if len(t) > 1 {
 			parts = append(parts, t.String())
 		}
@@ -113,16 +125,23 @@ func speeds(s *Session, heading string, rows []Speed) (t table, medians Samples)
 	return t, medians
 }
 
-func (sheet Sheet) speedsWithMean(s *Session) table {
-	t, medians := speeds(s, "Workload", sheet.Speeds)
-	if len(medians) == 0 {
-		return t
+// table leaves out the column of keys if no row gives their number.
+func (suite Suite) table(s *Session) table {
+	t, medians := speeds(s, suite.Heading, suite.Speeds)
+	if len(medians) > 0 {
+		label, met := "Geometric mean", verdict(medians.geometricMean() >= suite.MeanTarget)
+		if len(medians) < len(suite.Speeds) {
+			label, met = fmt.Sprintf("%s of %d rows in %d", label, len(medians), len(suite.Speeds)), ""
+		}
+		t = append(t, []string{label, "", "", "", "", "", Number(medians.geometricMean()) + "×", fmt.Sprintf("%g×", suite.MeanTarget), met})
 	}
-	label, met := "Geometric mean", verdict(medians.geometricMean() >= sheet.MeanTarget)
-	if len(medians) < len(sheet.Speeds) {
-		label, met = fmt.Sprintf("%s of %d rows in %d", label, len(medians), len(sheet.Speeds)), ""
+	if !slices.ContainsFunc(suite.Speeds, func(row Speed) bool { return row.Keys > 0 }) {
+		keys := slices.Index(t[0], "Keys")
+		for i := range t {
+			t[i] = slices.Delete(t[i], keys, keys+1)
+		}
 	}
-	return append(t, []string{label, "", "", "", "", "", Number(medians.geometricMean()) + "×", fmt.Sprintf("%g×", sheet.MeanTarget), met})
+	return t
 }
 
 func limits(s *Session, rows []Limit, engines ...Engine) table {
