@@ -13,7 +13,7 @@ import org.apache.flink.table.data.binary.BinaryStringData;
  */
 final class Events {
     private static final long START = 1_735_689_598_000L;
-    private static final int FIRST_ID = 1000, LETTERS = 1 << 20, HOT_CHANNELS = 4, CHANNELS = 10_000, PRICE_STEPS = 1024;
+    private static final int FIRST_ID = 1000, LETTERS = 128 << 10, HOT_CHANNELS = 4, CHANNELS = 10_000, PRICE_STEPS = 1024;
     private static final String[] STATES = {"AZ", "CA", "ID", "OR", "WA", "WY"};
     private static final String[] CITIES =
             {"Tucson", "Sacramento", "San Diego", "Nampa", "Eugene", "Salem", "Spokane", "Tacoma", "Olympia", "Laramie"};

@@ -82,7 +82,7 @@ var (
 
 // Generator holds the tables that make an event cheap. Any number of goroutines may use one.
 type Generator struct {
-	// letters is random text. An event's strings are parts of it.
+	// letters is random text, of which an event's strings are parts. It is small enough for the processor's cache.
 	letters  string
 	channels [hotChannels + otherChannels]struct{ name, url string }
 	prices   [priceSteps + 1]int64
@@ -91,7 +91,7 @@ type Generator struct {
 // NewGenerator fills the tables, always in the same way.
 func NewGenerator() *Generator {
 	var d dice
-	letters := make([]byte, 1<<20)
+	letters := make([]byte, 128<<10)
 	for i := range letters {
 		letters[i] = 'a' + byte(d.roll(26))
 	}
