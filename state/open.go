@@ -18,6 +18,8 @@ type openValue struct {
 	content interface {
 		encode(dst []byte) ([]byte, error)
 	}
+	// serial tells the value from all others that its opener has opened.
+	serial uint64
 	// epoch is that of the last change.
 	epoch stamp
 	// weight is the estimate of its memory that the table counts.
@@ -95,10 +97,12 @@ type opener[T any] struct {
 	queue       []opening
 	spills      int
 	untilSample int
+	opened      uint64
 }
 
+// An opening names its value by serial number, so that the queue keeps no value alive that has been replaced.
 type opening struct {
-	value  *openValue
+	serial uint64
 	row    uint32
 	key    mapKey
 	intake int64
@@ -135,7 +139,8 @@ func (o *opener[T]) update(old packed, change func(*T)) packed {
 }
 
 func (o *opener[T]) openCopy(old packed) *openValue {
-	d := &decoded[T]{codec: o.codec}
+	o.opened++
+	d := &decoded[T]{openValue: openValue{serial: o.opened}, codec: o.codec}
 	switch {
 	case old.open != nil:
 		d.value, d.size = o.copyOf(old.open), old.open.size
@@ -163,7 +168,7 @@ func (o *opener[T]) stored(open *openValue, k mapKey) {
 	}
 	if open.spills != t.spills {
 		open.spills = t.spills
-		o.queue = append(o.queue, opening{open, t.row, k.clone(), t.intake})
+		o.queue = append(o.queue, opening{open.serial, t.row, k.clone(), t.intake})
 	}
 	span := int64(heapOpenSpan)
 	if t.store != nil {
@@ -178,8 +183,9 @@ func (o *opener[T]) stored(open *openValue, k mapKey) {
 
 // close encodes a value, unless it has been replaced or removed.
 func (o *opener[T]) close(at opening) {
-	if p := o.locate(at.row, at.key); p != nil && p.open == at.value {
-		*p = packed{bytes: o.encode(at.value.content.(*decoded[T]).value)}
-		o.state.t.bytes += cap(p.bytes) - at.value.weight
+	if p := o.locate(at.row, at.key); p != nil && p.open != nil && p.open.serial == at.serial {
+		open := p.open
+		*p = packed{bytes: o.encode(open.content.(*decoded[T]).value)}
+		o.state.t.bytes += cap(p.bytes) - open.weight
 	}
 }

@@ -94,18 +94,19 @@ func (d *declaration) mayBeStored() bool {
 	return l.may[0]
 }
 
-// prefetch fetches those cells of some rows that are likely to be read. It stops when the table is full.
+// prefetch fetches those cells of some rows that are likely to be read. It stops when the table is full, or
+// has taken a quarter of the cache. Cells that filled the cache would be spilled before they were read.
 func (t *Table) prefetch(rows []uint32, why cause) {
-	current := t.row
+	current, stop := t.row, min(t.limit, t.bytes+t.budget/4)
 	for _, c := range t.columns {
 		if l, ok := c.(loader); ok {
-			t.prefetchColumn(l, rows, &c.declared().forecasts[why])
+			t.prefetchColumn(l, rows, &c.declared().forecasts[why], stop)
 		}
 	}
 	t.row = current
 }
 
-func (t *Table) prefetchColumn(c loader, rows []uint32, f *forecast) {
+func (t *Table) prefetchColumn(c loader, rows []uint32, f *forecast, stop int) {
 	if f.trialSet {
 		f.score, f.trialSet = max(f.score-1, 0), false
 	}
@@ -140,7 +141,7 @@ func (t *Table) prefetchColumn(c loader, rows []uint32, f *forecast) {
 	}
 	slices.SortFunc(l.order, func(a, b int) int { return bytes.Compare(l.owners[a], l.owners[b]) })
 	for _, i := range l.order {
-		if t.bytes <= t.limit && !c.isKnown(l.rows[i]) { // A run may have a key twice.
+		if t.bytes < stop && !c.isKnown(l.rows[i]) { // A run may have a key twice.
 			t.row = l.rows[i]
 			c.load()
 		}

@@ -19,8 +19,10 @@ func CountDistinct[K, V comparable, T any](in Keyed[K, T], id string, value func
 			} else if _, again := seen.Get(v); again {
 				return nil
 			}
-			seen.Set(v, true)
-			count.Set(n + 1)
+			s.writeOnTime(func() {
+				seen.Set(v, true)
+				count.Set(n + 1)
+			})
 			emit(Total[K, int64]{s.Key(), n + 1})
 			return nil
 		}

@@ -9,7 +9,7 @@ import "math"
 // For a table with no event time, use [Lookup]. A left record is late if it is behind the watermark. A change that is
 // behind it is counted as "late_changes", and still applies to the records that are not out yet.
 //
-// keep says how long a row is kept after its change: it is [KeepForever], a [TTL] or an [EventTimeTTL].
+// keep says how long a row, or its deletion, is kept after its change: it is [KeepForever], a [TTL] or an [EventTimeTTL].
 func AsOf[K comparable, L, R any](j Joined[K, L, Change[R]], id string, keep StateOption, options ...Option) Stream[Pair[L, *R]] {
 	return process(j.left, "AsOf", id, func(s *Scope[K], emit func(Pair[L, *R])) func(L) error {
 		j.mustBeTimed(s.Subtask)
@@ -49,11 +49,9 @@ func (v versions[R]) rowAt(t int64) *R {
 // tidy drops the changes that no record needs any more at a watermark. The records just before the watermark
 // may still be waiting. It returns the watermark at which it has more to do, or never.
 func (v versions[R]) tidy(watermark int64) (next int64) {
-	if end, current, ok := v.byTime.Floor(watermark - 1); ok {
-		if current.Deleted {
-			end++
-		}
-		v.byTime.DeleteRange(math.MinInt64, end)
+	// The current change stays even if it is a deletion. Otherwise an older change that comes late would bring the row back.
+	if current, _, ok := v.byTime.Floor(watermark - 1); ok {
+		v.byTime.DeleteRange(math.MinInt64, current)
 	}
 	if next, _, ok := v.byTime.Ceiling(watermark); ok {
 		return next + 1

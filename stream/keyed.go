@@ -49,6 +49,16 @@ func (s *Scope[K]) Key() K { return s.keys.Current() }
 // the year 10000 once input has ended.
 func (s *Scope[K]) Watermark() time.Time { return eventtime.Time(s.table.Watermark()) }
 
+// writeOnTime calls write as if the current record were not behind the watermark. An [EventTimeTTL] counts from
+// the record's time, so a late record would otherwise make all that the state holds for the key expire at once.
+func (s *Scope[K]) writeOnTime(write func()) {
+	clock := s.op.Clock
+	stamp := clock.Record
+	clock.Record = max(stamp, s.table.Watermark())
+	write()
+	clock.Record = stamp
+}
+
 // Process adds a keyed operator. Its set-up function may declare state, timers,
 // further inputs, side outputs and hooks, and returns the handler of the main
 // input. An error from a handler fails the job, unless it has [FailuresTo].

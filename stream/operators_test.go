@@ -111,7 +111,26 @@ func TestATableKeepsALateChangeAndNoOldOnes(t *testing.T) {
 		}
 		table.Send(change{Row: visit{At: 12}, Deleted: true})
 		job.AdvanceWatermark(time.UnixMicro(13))
-		job.ExpectNoState()
+		table.Send(change{Row: visit{ID: 4, At: 5}})
+		in.Send(visit{ID: 9, At: 14})
+		job.AdvanceWatermark(time.UnixMicro(15))
+		out.Expect(pairIDs(&visit{ID: 9}, nil))
+		if state := job.State(); len(state) != 1 || state["join/versions"] != 1 {
+			t.Errorf("the state is %v, and should be only the deletion", state)
+		}
+	})
+}
+
+func TestALateRecordDoesNotExpireACount(t *testing.T) {
+	type total = stream.Total[int, int64]
+	build := func(job *stream.Job) {
+		id := func(v visit) int { return v.ID }
+		stream.CountDistinct(stream.KeyBy(readVisits(job), visit.key), "ids", id, stream.EventTimeTTL(time.Millisecond)).Write("out", discard[total])
+	}
+	streamtest.Run(t, build, func(job *streamtest.Job) {
+		in, out := streamtest.Input[visit](job, "in"), streamtest.Output[total](job, "out")
+		in.Send(visit{ID: 1, At: 5000}, visit{ID: 2, At: 1}, visit{ID: 3, At: 5001})
+		out.Expect(total{Value: 1}, total{Value: 2}, total{Value: 3})
 	})
 }
 

@@ -39,9 +39,10 @@ func Top[K comparable, T any](in Keyed[K, T], id string, n int, compare func(a, 
 				moved = append(moved, clone(record))
 			}
 		}
+		update := func() { top.Update(add) }
 		return func(record T) error {
 			adding = record
-			top.Update(add)
+			s.writeOnTime(update)
 			for i, record := range moved {
 				emit(Change[Ranked[K, T]]{Row: Ranked[K, T]{s.Key(), place + i + 1, record}})
 			}

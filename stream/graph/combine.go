@@ -33,6 +33,7 @@ func (i *Instance) SetCombinedInput(schema string, input task.Input) {
 
 // mayCombine reports whether the records of one of the port's edges may be combined. They may not if the operator
 // sets single records aside, or if its functions could change a record that another reader is still to get.
+// Nor may they if encoding changes them, since a combiner would see what the operator would not.
 func (p *Port[T]) mayCombine(r reader[T]) bool {
-	return r.combiner != nil && !r.to.hasFailureStream && (len(p.readers) == 1 || CodecOf[T]().Plain())
+	return r.combiner != nil && !r.to.hasFailureStream && CodecOf[T]().Transparent() && (len(p.readers) == 1 || CodecOf[T]().Plain())
 }
