@@ -115,10 +115,12 @@ type stage[T any] struct {
 }
 
 func (st *stage[T]) add(record T) (err error) {
-	if st.batch, err = st.codec.Append(st.batch, &record); err != nil {
+	st.batch, err = st.codec.Append(st.batch, &record)
+	if err != nil {
 		return err
 	}
-	if st.records++; st.records >= maxBatchRecords || len(st.batch) >= maxBatchBytes {
+	st.records++
+	if st.records >= maxBatchRecords || len(st.batch) >= maxBatchBytes {
 		return st.endBatch()
 	}
 	return nil

@@ -36,7 +36,8 @@ type stageWriter struct{ file *os.File }
 func (w *stageWriter) append(dir string, count int, records []byte) (err error) {
 	var header []byte
 	if w.file == nil {
-		if w.file, err = os.CreateTemp(dir, "stage-"); err != nil {
+		w.file, err = os.CreateTemp(dir, "stage-")
+		if err != nil {
 			return err
 		}
 		header = []byte(stageHeader)
@@ -57,7 +58,8 @@ func (w *stageWriter) append(dir string, count int, records []byte) (err error) 
 // finish closes the file and returns its path, which is empty if there was no batch.
 func (w *stageWriter) finish() (path string, err error) {
 	file := w.file
-	if w.file = nil; file == nil {
+	w.file = nil
+	if file == nil {
 		return "", nil
 	}
 	return file.Name(), file.Close()
@@ -99,7 +101,8 @@ func (r *stageReader[T]) batches(yield func(stageBatch[T], error) bool) {
 	readAhead := func() { err = task.Protect(func() error { return r.next(&ahead) }) }
 	for readAhead(); err == nil; reading.Wait() {
 		current, ahead = ahead, current
-		if reading.Go(readAhead); !yield(current, nil) {
+		reading.Go(readAhead)
+		if !yield(current, nil) {
 			return
 		}
 	}
@@ -129,7 +132,8 @@ func (r *stageReader[T]) next(into *stageBatch[T]) error {
 		return cmp.Or(err, errBadStage)
 	}
 	if !r.conversion.Identical() {
-		if data, err = r.conversion.AppendBatch(nil, data, count); err != nil {
+		data, err = r.conversion.AppendBatch(nil, data, count)
+		if err != nil {
 			return err
 		}
 	}
@@ -139,7 +143,8 @@ func (r *stageReader[T]) next(into *stageBatch[T]) error {
 
 // read never returns io.EOF, which would pass a file that was cut short for a whole one.
 func (r *stageReader[T]) read(size int) ([]byte, error) {
-	if r.left -= int64(size); r.left < 0 || size < 0 {
+	r.left -= int64(size)
+	if r.left < 0 || size < 0 {
 		return nil, errBadStage
 	}
 	r.data = slices.Grow(r.data[:0], size)[:size]

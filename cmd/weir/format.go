@@ -10,7 +10,6 @@ import (
 	"unicode"
 
 	"github.com/dustin/go-humanize"
-	"github.com/weirstream/weir/internal/shell"
 	"google.golang.org/protobuf/types/known/timestamppb"
 )
 
@@ -29,8 +28,6 @@ func printable(text string) string {
 	}
 	return safe.String()
 }
-
-func shellQuote(text string) string { return shell.Quote(text) }
 
 func indent(text string) string { return "  " + strings.ReplaceAll(text, "\n", "\n  ") }
 

@@ -83,14 +83,6 @@ func TestLiveLineNeverErasesAJobsOutput(t *testing.T) {
 	}
 }
 
-func TestAdviceIsSafeToPaste(t *testing.T) {
-	for text, want := range map[string]string{"in.txt:12": "in.txt:12", "it's $(here)": `'it'\''s $(here)'`, "a\n": "'a\n'", "": "''"} {
-		if got := shellQuote(text); got != want {
-			t.Errorf("shellQuote(%q) = %s, want %s", text, got, want)
-		}
-	}
-}
-
 func TestEachTroubleOfATaskManagerIsShownOnce(t *testing.T) {
 	upload := &weirpb.Trouble{Kind: weirpb.Trouble_STORAGE, Taskmanager: "tm", Action: "upload", Error: "timeout 1"}
 	uploadAgain := &weirpb.Trouble{Kind: weirpb.Trouble_STORAGE, Taskmanager: "tm", Action: "upload", Error: "timeout 2"}

@@ -14,6 +14,7 @@ import (
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/client"
+	"github.com/weirstream/weir/internal/shell"
 	"github.com/weirstream/weir/jobmanager"
 	"github.com/weirstream/weir/jobmanager/readapi"
 	"github.com/weirstream/weir/snapshot"
@@ -38,7 +39,7 @@ func getLive(ctx context.Context, g *globals, request *weirpb.ReadStateRequest) 
 }
 
 func holdsNothing(state, key string) error {
-	return fmt.Errorf("%s holds nothing for the key %s", state, shellQuote(key))
+	return fmt.Errorf("%s holds nothing for the key %s", state, shell.Quote(key))
 }
 
 func stateTokenCommand(g *globals) *cobra.Command {

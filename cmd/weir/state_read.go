@@ -16,6 +16,7 @@ import (
 	"github.com/weirstream/weir/checkpoint"
 	"github.com/weirstream/weir/checkpoint/storage"
 	"github.com/weirstream/weir/client"
+	"github.com/weirstream/weir/internal/shell"
 	"github.com/weirstream/weir/snapshot"
 )
 
@@ -73,7 +74,7 @@ func isJobName(name string) bool {
 // takenForJob adds a hint to an error about a job, if a folder has the same name.
 func takenForJob(name string, err error) error {
 	if _, absent := os.Stat(name); err != nil && absent == nil {
-		return fmt.Errorf("%w; if you mean the folder, write %s", err, shellQuote("./"+name))
+		return fmt.Errorf("%w; if you mean the folder, write %s", err, shell.Quote("./"+name))
 	}
 	return err
 }

@@ -11,6 +11,7 @@ import (
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/client"
+	"github.com/weirstream/weir/internal/shell"
 )
 
 const jobHelp = "JOB is a Go package that calls stream.Main, or its binary. What follows -- goes to the job."
@@ -175,7 +176,7 @@ func rerunAdvice(job *weirpb.JobStatus, dir string) string {
 		return "With --data DIR, a job keeps its checkpoints and can go on after a failure."
 	}
 	if position := lastFailure(job).GetSkip(); position != "" {
-		return "To go on without that record, add --skip " + shellQuote(position)
+		return "To go on without that record, add --skip " + shell.Quote(position)
 	}
 	return "Once the cause is mended, the same command goes on from the last checkpoint."
 }

@@ -54,7 +54,8 @@ func (b bucket) entryOf(o minio.ObjectInfo) entry {
 func (b bucket) list(ctx context.Context, prefix string, recursive bool, take func(minio.ObjectInfo)) error {
 	var err error
 	for o := range b.client.ListObjectsIter(ctx, b.name, minio.ListObjectsOptions{Prefix: prefix, Recursive: recursive}) {
-		if err = o.Err; err != nil {
+		err = o.Err
+		if err != nil {
 			break
 		}
 		if !strings.HasSuffix(o.Key, "/") {
@@ -77,7 +78,8 @@ func (b bucket) find(ctx context.Context, url string) (found []entry, err error)
 	var patternErr error
 	err = b.list(ctx, prefix, true, func(o minio.ObjectInfo) {
 		matches, err := matchPath(pattern, strings.Split(o.Key, "/"))
-		if patternErr = cmp.Or(patternErr, err); matches {
+		patternErr = cmp.Or(patternErr, err)
+		if matches {
 			found = append(found, b.entryOf(o))
 		}
 	})

@@ -30,7 +30,8 @@ func (r *reader[T]) Decode(raw []byte, emit func(T), reject func(stream.Reject))
 		piece, err := d.decode(&c, &record)
 		text := c.text[c.next:][:piece.Bytes]
 		c.next += piece.Bytes
-		switch err = explained(err); {
+		err = explained(err)
+		switch {
 		case err == nil && piece.IsRecord:
 			emit(record)
 		case err == nil:

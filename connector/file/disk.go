@@ -42,7 +42,8 @@ func (d disk) glob(ctx context.Context, found []entry, path string, pattern []st
 	for i := 0; i < len(children) && err == nil; i++ {
 		name := children[i].Name()
 		var matches bool
-		if matches, err = matchName(pattern[0], name); matches {
+		matches, err = matchName(pattern[0], name)
+		if matches {
 			found, err = d.glob(ctx, found, filepath.Join(path, name), pattern[1:])
 		}
 	}
@@ -109,7 +110,8 @@ func (s *section) Read(p []byte) (int, error) {
 		return 0, io.EOF
 	}
 	n, err := s.file.ReadAt(p[:min(int64(len(p)), s.size-s.offset)], s.offset)
-	if s.offset += int64(n); err == io.EOF {
+	s.offset += int64(n)
+	if err == io.EOF {
 		err = errChanged
 	}
 	return n, err

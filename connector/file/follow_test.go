@@ -96,7 +96,8 @@ func (r *rig) replaceReusingInode(name, contents string) {
 	for i := range 1000 {
 		spare := r.write(".spare"+string(rune('a'+i)), contents)
 		info, err := os.Stat(spare)
-		if must(r, err); os.SameFile(info, old) {
+		must(r, err)
+		if os.SameFile(info, old) {
 			must(r, os.Rename(spare, r.path(name)))
 			return
 		}
@@ -162,7 +163,8 @@ func TestARotatedLogThatWasClosedIsReadOnWhenItGrows(t *testing.T) {
 	r := newRig(t)
 	path := r.write("log", "1\n")
 	info, err := os.Stat(path)
-	if must(t, err); stampOf(path, info).Born == 0 {
+	must(t, err)
+	if stampOf(path, info).Born == 0 {
 		t.Skip("this file system keeps no time of birth")
 	}
 	r.copyLines(path, Follow(often), impatient)

@@ -198,7 +198,8 @@ func TestUnreadFilesHoldTheWatermark(t *testing.T) {
 		keyed := stream.KeyBy(timed, func(line string) string { return line })
 		stream.Process(keyed, "check", func(s *stream.Scope[string], _ func(string)) func(string) error {
 			return func(string) error {
-				if seen.Add(1); s.Time().Before(s.Watermark()) {
+				seen.Add(1)
+				if s.Time().Before(s.Watermark()) {
 					late.Add(1)
 				}
 				return nil

@@ -21,7 +21,8 @@ func (l *lister) shareRate(listing *stream.Listing[Position], all []split) {
 		if l.mode == once {
 			work = bytesLeft(sp.Position, saved[splitKey{sp.Name, sp.Index}])
 		}
-		if total += work; listing.Owns(sp.Name, sp.Index) {
+		total += work
+		if listing.Owns(sp.Name, sp.Index) {
 			own += work
 		}
 	}

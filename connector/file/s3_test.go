@@ -85,7 +85,8 @@ func TestAFlakyBucketLosesAndRepeatsNothing(t *testing.T) {
 			// The request takes effect, and its answer is an error or breaks off.
 			faults.Add(1)
 			answer := httptest.NewRecorder()
-			if server.ServeHTTP(answer, request); request.Method != http.MethodGet {
+			server.ServeHTTP(answer, request)
+			if request.Method != http.MethodGet {
 				w.WriteHeader(http.StatusServiceUnavailable)
 				return
 			}

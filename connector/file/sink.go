@@ -53,7 +53,8 @@ func newSink[T any](dir string, options []SinkOption[T], newEncoder func(sinkCon
 	return func(s *stream.Subtask) func(T) error {
 		format, formatErr := newEncoder(config)
 		files, root, err := storeOf(dir)
-		if err = errors.Join(formatErr, err); err != nil {
+		err = errors.Join(formatErr, err)
+		if err != nil {
 			s.Refuse(err)
 		}
 		w := newWriter(s, loggedIn(files, s), dir, root, format.extension, format.header)

@@ -116,7 +116,8 @@ func (r *rig) removeAll(pattern string) {
 	files, name, err := storeOf(r.out + "/" + pattern)
 	must(r, err)
 	found, err := files.find(r.Context(), name)
-	if must(r, err); len(found) == 0 {
+	must(r, err)
+	if len(found) == 0 {
 		r.Fatalf("there is no %s to remove", pattern)
 	}
 	for _, file := range found {

@@ -95,7 +95,8 @@ func InOrder() Option { return func(c *sourceConfig) { c.rangeBytes = wholeFile 
 // Rate limits the whole job to so many records a second. Zero means no limit.
 func Rate(perSecond float64) Option {
 	return func(c *sourceConfig) {
-		if c.perSecond = perSecond; !(perSecond >= 0) {
+		c.perSecond = perSecond
+		if !(perSecond >= 0) {
 			c.err = errors.New("the rate cannot be negative")
 		}
 	}
@@ -131,7 +132,8 @@ func newSource[T any](path string, options []Option, newDecoder func([]format.Op
 	return func(s *stream.Subtask) stream.Reader[T, Position] {
 		_, formatErr := newDecoder(config.formatOptions)
 		files, pattern, err := storeOf(path)
-		if err = errors.Join(config.err, formatErr, err); err != nil {
+		err = errors.Join(config.err, formatErr, err)
+		if err != nil {
 			s.Refuse(err)
 		}
 		l := &lister{sourceConfig: config, s: s, files: loggedIn(files, s), pattern: pattern, seen: newSightings(), savedRanges: map[string]int64{}}

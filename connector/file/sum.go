@@ -55,7 +55,8 @@ func (p *pass[T]) verify(ctx context.Context) error {
 	sum := crc32.New(castagnoli)
 	err = t.skip(p.at.Offset - p.at.Summed)
 	for left := p.at.Summed; left > 0 && err == nil; left -= verifyBytes {
-		if _, err = io.CopyN(sum, t, min(left, verifyBytes)); err == nil {
+		_, err = io.CopyN(sum, t, min(left, verifyBytes))
+		if err == nil {
 			err = ctx.Err()
 		}
 	}

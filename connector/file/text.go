@@ -66,7 +66,8 @@ func openText(open opener, named encoding.Encoding) (*text, error) {
 	if err := t.unpack(buffered); err != nil {
 		return nil, errors.Join(t.explain(err), t.Close())
 	}
-	if t.direct = t.direct && !t.packed; !t.direct {
+	t.direct = t.direct && !t.packed
+	if !t.direct {
 		if named == nil {
 			named = encoding.Nop
 		}
@@ -77,7 +78,8 @@ func openText(open opener, named encoding.Encoding) (*text, error) {
 
 // unpack goes by a file's first bytes, whatever its name.
 func (t *text) unpack(r *bufio.Reader) (err error) {
-	switch t.r = r; {
+	t.r = r
+	switch {
 	case startsWith(r, "\x1f\x8b"):
 		t.packed = true
 		t.r, err = gzip.NewReader(r)

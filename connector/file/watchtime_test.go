@@ -22,7 +22,8 @@ func TestWatchedFilesThatComeInOrderAreNeverLate(t *testing.T) {
 				return nil
 			})
 			return func(n int64) error {
-				if timer.Set(s.Time()); s.Time().Before(s.Watermark()) {
+				timer.Set(s.Time())
+				if s.Time().Before(s.Watermark()) {
 					return fmt.Errorf("second %d came with the watermark at %d", n, s.Watermark().Unix())
 				}
 				return nil

@@ -137,7 +137,8 @@ func (w *writer) awaitRoom(folder string) error {
 }
 
 func (w *writer) draftIn(folder string) *draft {
-	if w.latest = w.drafts[folder]; w.latest == nil {
+	w.latest = w.drafts[folder]
+	if w.latest == nil {
 		w.made++
 		b := w.batchOf(w.s.Index())
 		d := &draft{folder: folder}
@@ -165,7 +166,8 @@ func (w *writer) flush(d *draft, n int) (err error) {
 		if d.Size == 0 {
 			mode |= os.O_CREATE | os.O_EXCL
 		}
-		if d.file, err = os.OpenFile(d.path, mode, 0o666); err != nil {
+		d.file, err = os.OpenFile(d.path, mode, 0o666)
+		if err != nil {
 			return err
 		}
 		w.openFiles++

@@ -68,7 +68,8 @@ func BenchmarkSource(b *testing.B) {
 		counted := func(run func()) func() {
 			return func() {
 				read = 0
-				if run(); read != l.count {
+				run()
+				if read != l.count {
 					b.Fatalf("%d messages of %d were read", read, l.count)
 				}
 			}

@@ -196,7 +196,8 @@ func TestPassingAnswersOfARealBroker(t *testing.T) {
 			{Keys: []kmsg.Key{kmsg.EndTxn}, Err: kerr.UnknownServerError},
 		} {
 			injected := d.Fake.Fault(fault)
-			if d.write(d.writer(), n); injected.Hits() == 0 {
+			d.write(d.writer(), n)
+			if injected.Hits() == 0 {
 				d.Fatalf("%v was never injected", fault.Err)
 			}
 			injected.Remove()
@@ -221,7 +222,8 @@ func TestBrokerForgetsTheProducerInMidTransaction(t *testing.T) {
 			return response, nil, true
 		})
 		failed := d.write(w, 1)
-		if d.holds(2); failed == 0 {
+		d.holds(2)
+		if failed == 0 {
 			d.Fatal("the answer was never injected")
 		}
 	})

@@ -113,7 +113,8 @@ func TestBacklogBehindABlockedSinkIsNotIdle(t *testing.T) {
 		stream.Process(keyed, "check", func(s *stream.Scope[bool], emit func(int64)) func(int64) error {
 			note := late.sink(nil)
 			return func(seconds int64) error {
-				if emit(seconds); s.Time().Before(s.Watermark()) {
+				emit(seconds)
+				if s.Time().Before(s.Watermark()) {
 					return note(seconds)
 				}
 				return nil

@@ -43,7 +43,8 @@ func appendFields(fields []field, t reflect.Type, path []int) (_ []field, err er
 		case f.Tag.Get("weir") == "-":
 			return nil, fmt.Errorf("field %s is left out of checkpoints, so it would be written empty; tag it `db:\"-\"` too", f.Name)
 		case f.Anonymous && tag == "" && f.Type.Kind() == reflect.Struct && f.Type != timeType:
-			if fields, err = appendFields(fields, f.Type, f.Index); err != nil {
+			fields, err = appendFields(fields, f.Type, f.Index)
+			if err != nil {
 				return nil, err
 			}
 		case !f.IsExported():

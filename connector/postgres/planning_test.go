@@ -70,7 +70,8 @@ func TestAPasswordInTheURLIsRefusedAndNotRepeated(t *testing.T) {
 		"host=127.0.0.1 password = hunter2", "host=127.0.0.1 sslpassword=hunter2",
 	} {
 		_, err := jobtest.Compile("test", appending[row](postgres.Table{URL: url, Name: "t"}))
-		if wantError(t, err, "holds a password"); err != nil && strings.Contains(err.Error(), "hunter2") {
+		wantError(t, err, "holds a password")
+		if err != nil && strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("the error gives the password away: %v", err)
 		}
 	}

@@ -68,7 +68,8 @@ func TestWhatPgBouncerRefusesFailsANewJob(t *testing.T) {
 			return r.ended()
 		})
 		err := r.wait()
-		if wantError(t, err, phrase); failureOf(err).GetKind() != weirpb.Failure_FATAL {
+		wantError(t, err, phrase)
+		if failureOf(err).GetKind() != weirpb.Failure_FATAL {
 			t.Errorf("the failure is not fatal: %v", err)
 		}
 	}

@@ -35,7 +35,8 @@ func (b *batch) describe(row reflect.Value) []byte {
 	for _, binding := range b.bindings {
 		v := row.FieldByIndex(binding.field.Index)
 		text, err := guarded(v.Type(), marshal)(nil, v)
-		if v = reflect.Indirect(v); err != nil || !utf8.Valid(text) || v.Kind() == reflect.String && !utf8.ValidString(v.String()) {
+		v = reflect.Indirect(v)
+		if err != nil || !utf8.Valid(text) || v.Kind() == reflect.String && !utf8.ValidString(v.String()) {
 			text, _ = json.Marshal(fmt.Sprintf("%#v", v.Interface()))
 		}
 		object[binding.column.Name] = text

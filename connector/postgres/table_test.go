@@ -138,7 +138,8 @@ func TestWhatDoesNotFitIsNamedBeforeAnythingIsRead(t *testing.T) {
 	} {
 		r.newRun()
 		err := r.try(test.build)
-		if wantError(t, err, test.phrases...); err == nil || strings.Contains(err.Error(), "hunter2") || strings.Contains(err.Error(), pgtest.Password) {
+		wantError(t, err, test.phrases...)
+		if err == nil || strings.Contains(err.Error(), "hunter2") || strings.Contains(err.Error(), pgtest.Password) {
 			t.Errorf("want an error with no password in it, got: %v", err)
 		}
 		if r.run.Last() != nil {
@@ -162,7 +163,8 @@ func TestRightsByColumnAreEnoughAndAMissingOneIsNamedAtTheStart(t *testing.T) {
 	needs := func(build func(*stream.Job), phrase, grant string) {
 		t.Helper()
 		r.newRun()
-		if wantError(t, r.try(build), phrase); r.run.Last() != nil {
+		wantError(t, r.try(build), phrase)
+		if r.run.Last() != nil {
 			t.Errorf("the job began before it found that it needs %s", grant)
 		}
 		r.Exec("grant " + grant + " to weir")

@@ -23,7 +23,8 @@ func TestAPlainPasswordIsNotSentUnderTheDefaultSSLMode(t *testing.T) {
 
 	r.table.URL = url + "?sslmode=verify-full"
 	err := r.try(in.appendTo(r.table))
-	if wantError(t, err, "unknown authority"); failureOf(err).GetKind() != weirpb.Failure_FATAL {
+	wantError(t, err, "unknown authority")
+	if failureOf(err).GetKind() != weirpb.Failure_FATAL {
 		t.Errorf("a certificate that was never trusted does not fail the job at once: %v", err)
 	}
 

@@ -46,7 +46,8 @@ func compile(t reflect.Type, use purpose) (*shape, traits, error) {
 }
 
 func (c *compiler) shape(t reflect.Type, at path, use purpose) (*shape, error) {
-	if c.shapes++; c.shapes > maxShapes || len(c.ancestors) > maxTypeDepth {
+	c.shapes++
+	if c.shapes > maxShapes || len(c.ancestors) > maxTypeDepth {
 		return nil, errTypeTooLarge
 	}
 	if advice := unsupported(t, use); advice != "" {
@@ -135,7 +136,8 @@ func (c *compiler) structure(s *shape, at path, use purpose) (err error) {
 		s.Len = s.typ.Len()
 		s.Elem, err = c.shape(s.typ.Elem(), at.elem(s.Kind), use)
 	case kindMap:
-		if s.Key, err = c.shape(s.typ.Key(), at.key(), forMapKey); err != nil {
+		s.Key, err = c.shape(s.typ.Key(), at.key(), forMapKey)
+		if err != nil {
 			return err
 		}
 		c.lends = true

@@ -94,7 +94,8 @@ func widens(from, to kind) bool {
 func (p *planner) elements(s *step, at path) (err error) {
 	if s.from.Kind == kindMap {
 		before := len(p.loss.fields)
-		if s.key, err = p.step(s.from.Key, s.to.Key, at.key()); err != nil {
+		s.key, err = p.step(s.from.Key, s.to.Key, at.key())
+		if err != nil {
 			return err
 		}
 		if len(p.loss.fields) > before {
@@ -107,7 +108,8 @@ func (p *planner) elements(s *step, at path) (err error) {
 }
 
 func (p *planner) fields(s *step, at path) (err error) {
-	if s.sources, err = matchFields(s.from.Fields, s.to.Fields, at); err != nil {
+	s.sources, err = matchFields(s.from.Fields, s.to.Fields, at)
+	if err != nil {
 		return err
 	}
 	kept := slices.DeleteFunc(slices.Clone(s.sources), func(source int) bool { return source == added })
@@ -125,14 +127,16 @@ func (p *planner) fields(s *step, at path) (err error) {
 		if old.Name != f.Name {
 			p.note("%s renamed to %s", at.field(old.Name), f.Name)
 		}
-		if s.fields[source], err = p.step(old.Type, f.Type, at.field(f.Name)); err != nil {
+		s.fields[source], err = p.step(old.Type, f.Type, at.field(f.Name))
+		if err != nil {
 			return err
 		}
 	}
 	for i, old := range s.from.Fields {
 		if s.fields[i] == nil {
 			p.remove(old, at.field(old.Name))
-			if s.fields[i], err = p.step(old.Type, old.Type, at.field(old.Name)); err != nil {
+			s.fields[i], err = p.step(old.Type, old.Type, at.field(old.Name))
+			if err != nil {
 				return err
 			}
 		}

@@ -118,7 +118,8 @@ func (c *Key[K]) Word(k K) (w uint64, ok bool) {
 // FromWord is the inverse of [Key.Word], for an integer key.
 func (c *Key[K]) FromWord(w uint64) (k K) {
 	p := unsafe.Pointer(&k)
-	switch w = (w - c.bias) ^ c.flip; unsafe.Sizeof(k) {
+	w = (w - c.bias) ^ c.flip
+	switch unsafe.Sizeof(k) {
 	case 8:
 		*(*uint64)(p) = w
 	case 4:

@@ -23,7 +23,8 @@ func (s *shape) encodeMap(dst []byte, p unsafe.Pointer, depth int) (_ []byte, er
 		key.Elem().SetIterKey(it)
 		value.Elem().SetIterValue(it)
 		start := len(dst)
-		if dst, err = s.Key.encode(dst, key.UnsafePointer(), depth); err != nil {
+		dst, err = s.Key.encode(dst, key.UnsafePointer(), depth)
+		if err != nil {
 			return nil, err
 		}
 		keyEnd := len(dst)
@@ -31,7 +32,8 @@ func (s *shape) encodeMap(dst []byte, p unsafe.Pointer, depth int) (_ []byte, er
 			return nil, fmt.Errorf("a key of a %s would not be found again once stored; "+
 				"avoid NaN, and call UTC on times", s.typ)
 		}
-		if dst, err = s.Elem.encode(dst, value.UnsafePointer(), depth); err != nil {
+		dst, err = s.Elem.encode(dst, value.UnsafePointer(), depth)
+		if err != nil {
 			return nil, err
 		}
 		entries = append(entries, entry{start, keyEnd, len(dst)})

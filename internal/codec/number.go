@@ -28,7 +28,8 @@ func (s *Schema) Number(fields []string) func(src []byte) (float64, error) {
 }
 
 func (s *shape) number(fields []string, pointers int) func(*reader) float64 {
-	switch s = s.resolved(); {
+	s = s.resolved()
+	switch {
 	case s.Kind == kindPointer && pointers < maxTypeDepth:
 		if elem := s.Elem.number(fields, pointers+1); elem != nil {
 			return func(r *reader) float64 {

@@ -328,7 +328,8 @@ func TestByteSlicesOfABatchDoNotOverlap(t *testing.T) {
 		t.Fatal(err)
 	}
 	clear(src)
-	if got[0] = append(got[0], 'x'); string(got[0]) != "ax" || string(got[1]) != "b" {
+	got[0] = append(got[0], 'x')
+	if string(got[0]) != "ax" || string(got[1]) != "b" {
 		t.Fatalf("got %q", got)
 	}
 }

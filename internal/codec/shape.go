@@ -166,7 +166,8 @@ func (s *shape) seal() error {
 }
 
 func (s *shape) link(ancestors []*shape, count *int) error {
-	if *count++; *count > maxShapes || len(ancestors) > maxTypeDepth {
+	*count++
+	if *count > maxShapes || len(ancestors) > maxTypeDepth {
 		return errTypeTooLarge
 	}
 	if s == nil || !s.wellFormed() {

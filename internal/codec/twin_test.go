@@ -234,7 +234,8 @@ func batchAgrees[T any](t *testing.T) {
 	if !bytes.Equal(data, twin) {
 		t.Errorf("%T: the twin has other bytes", want)
 	}
-	if clear(twin); err != nil || !reflect.DeepEqual(got, want) {
+	clear(twin)
+	if err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("%T: the batch came back changed: %v", want, err)
 	}
 	wantError(t, c.DecodeBatch(data[:len(data)-1], got), "ends too soon")

@@ -76,7 +76,8 @@ func (d *Database) Lines(sql string) (lines []string) {
 	for _, row := range result.Rows {
 		values := make([]string, len(row))
 		for i, value := range row {
-			if values[i] = string(value); value == nil {
+			values[i] = string(value)
+			if value == nil {
 				values[i] = "NULL"
 			}
 		}

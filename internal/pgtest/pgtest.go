@@ -120,7 +120,8 @@ func randomAddress() string { return fmt.Sprint("127.0.0.1:", 10000+rand.IntN(90
 func (s *Server) startOnAFreePort() (err error) {
 	for range 5 {
 		s.address = randomAddress()
-		if err = s.Resume(); err == nil {
+		err = s.Resume()
+		if err == nil {
 			break
 		}
 	}

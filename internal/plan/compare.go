@@ -225,7 +225,8 @@ func route(stored, next string, migratesFrom []string) (conversion *codec.Conver
 func parseSchemas(texts ...string) (schemas []*codec.Schema, err error) {
 	schemas = make([]*codec.Schema, len(texts))
 	for i, text := range texts {
-		if schemas[i], err = codec.ParseSchema(text); err != nil {
+		schemas[i], err = codec.ParseSchema(text)
+		if err != nil {
 			return nil, err
 		}
 	}

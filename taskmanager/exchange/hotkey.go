@@ -29,7 +29,8 @@ func (s *keySample[K]) report(stats *weirpb.Stats_Task) {
 		sample, counts := s.keys[:min(s.taken, keySampleSize)], map[K]int{}
 		hottest := sample[0]
 		for _, key := range sample {
-			if counts[key]++; counts[key] > counts[hottest] {
+			counts[key]++
+			if counts[key] > counts[hottest] {
 				hottest = key
 			}
 		}
