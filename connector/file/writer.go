@@ -18,7 +18,7 @@ import (
 
 const (
 	// flushBytes is how much one file buffers, and maxBuffered how much all of a subtask's do.
-	flushBytes  = 1 << 20
+	flushBytes  = 256 << 10
 	maxBuffered = 16 << 20
 	// maxOpen files stay open. Any others are opened for each write.
 	maxOpen = 32
