@@ -246,6 +246,7 @@ func TestABackupOfEtcdDoesNotResumeARunThatWasReplaced(t *testing.T) {
 	request := old.request("job")
 	request.From = &weirpb.Location{Url: savepoint.Url}
 	must(old.Submit(t.Context(), request))
+	old.awaitCheckpoints("job", 2) // The second begins only once the first is marked in storage.
 	_ = old.stop()
 	must(client.Put(t.Context(), jobPrefix+"job", string(backup)))
 

@@ -203,7 +203,7 @@ func TestTextFormsCauseNoMigration(t *testing.T) {
 		t.Errorf("a restore of %s would migrate", first)
 	}
 	text := must(first.AppendJSON(nil, encoded(all{P: payment{Amount: decimal.New(150, -2)}})))
-	if !bytes.Contains(text, []byte(`"Amount":"1.50","ID":"00000000-`)) {
+	if !bytes.Contains(text, []byte(`"$ifShopspring":"1.50"},"ID":"00000000-`)) {
 		t.Errorf("a value of the first release shows as %s", text)
 	}
 	if !SameKey(keySchemaOf[[16]byte](), keySchemaOf[uuid.UUID]()) {

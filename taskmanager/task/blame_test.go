@@ -13,6 +13,12 @@ import (
 // unreadableStore fails in a way that is not taken for a fault of the disk.
 type unreadableStore struct{ state.Store }
 
+func (unreadableStore) MayHave(_ [][]byte, may []bool) {
+	for i := range may {
+		may[i] = true
+	}
+}
+
 func (unreadableStore) Seek([]byte, func(*entries.Entry) bool) error {
 	return &fs.PathError{Op: "open", Path: "000001.sst", Err: syscall.EMFILE}
 }
