@@ -135,7 +135,12 @@ func (m *Map[MK, T]) Ceiling(first MK) (key MK, value T, ok bool) {
 // Keys yields the keys that [Map.All] would, and decodes no value.
 func (m *Map[MK, T]) Keys() iter.Seq[MK] {
 	return func(yield func(MK) bool) {
-		m.each(course{}, false, func(key MK, _ T) bool { return yield(key) })
+		visit := func(key MK, _ T) bool { return yield(key) }
+		if m.plain {
+			m.eachSmall(0, visit)
+		} else {
+			m.each(course{}, false, visit)
+		}
 	}
 }
 

@@ -18,13 +18,14 @@ type tree[C any] struct {
 	count uint32
 }
 
-// touch reads from both ends of the root's items, and so from where the next would go.
+// touch reads from both ends of the root's items, and so from where the next would go. It also reads the count,
+// which may lie in another line of the processor's cache than the rest of the cell.
 func (t *tree[C]) touch() uint64 {
 	room := t.items[:min(len(t.items)+1, cap(t.items))]
 	if len(room) == 0 {
 		return 0
 	}
-	return room[0].word + room[len(room)-1].word
+	return room[0].word + room[len(room)-1].word + uint64(t.count)
 }
 
 // A removal records that a saved entry is gone. The removals of one map are linked by previous.
