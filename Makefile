@@ -8,9 +8,9 @@ TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/weir-tools
 build:
 	go build -ldflags='-s -w' -o bin/weir ./cmd/weir
 
-# The tests mostly wait, so more packages run at once than a small machine has cores.
+# The tests mostly wait, so more packages run at once than a small machine has cores. The longest starts first.
 test:
-	go test -p $(shell n=$$(getconf _NPROCESSORS_ONLN); echo $$((n > 3 ? n : 3))) ./...
+	go test -p $(shell n=$$(getconf _NPROCESSORS_ONLN); echo $$((n > 3 ? n : 3))) ./e2e ./...
 
 # The race detector needs a C compiler.
 test-race:
@@ -42,10 +42,11 @@ CONNECTOR_TEST = go test -count=1 -tags connectors -parallel 8
 test-connectors: test-s3
 	$(if $(WEIR_TEST_KAFKA),,$(WITH_KAFKA)) $(CONNECTOR_TEST) ./connector/postgres ./connector/kafka ./e2e/kafka ./examples/payments
 
-# The tests on real clusters that have the build tag "operations", among them the commands of docs/operations.md.
+# The tests that have the build tag "operations": more real clusters, among them one that runs the commands
+# of docs/operations.md, and the Nexmark queries, which take long to compile.
 .PHONY: test-operations
 test-operations:
-	go test -count=1 -tags operations $(sort $(dir $(shell grep -rl --include='*_test.go' '^//go:build operations' ./e2e)))
+	go test -count=1 -tags operations $(sort $(dir $(shell grep -rl --include='*_test.go' '^//go:build operations' ./bench ./e2e)))
 
 # The Kafka connector on three brokers of each version.
 .PHONY: test-kafka

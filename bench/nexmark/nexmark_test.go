@@ -1,3 +1,5 @@
+//go:build operations
+
 package main
 
 import (
