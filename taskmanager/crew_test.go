@@ -57,11 +57,11 @@ func (s *fakeStream) complete(worker, checkpoint uint64) {
 	s.command(worker, &weirpb.Command{Command: &weirpb.Command_Complete{Complete: checkpoint}})
 }
 
-// welcomeSurvivor accepts a TaskManager that has one survivor. It skips tries that the TaskManager has given up.
-func (f *fakeJobManager) welcomeSurvivor(term uint64) (*fakeStream, *weirpb.Report) {
+// welcomeSurvivor accepts, in term 2, a TaskManager that has one survivor. It skips tries that the TaskManager has given up.
+func (f *fakeJobManager) welcomeSurvivor() (*fakeStream, *weirpb.Report) {
 	f.t.Helper()
 	for {
-		s := f.welcome(term)
+		s := f.welcome(2)
 		if report := s.next(); report != nil {
 			if s.register.Survivors != 1 || report.GetSurvivor() == nil {
 				f.t.Fatalf("%d survivors were announced, and the first report is %v", s.register.Survivors, report)
@@ -77,7 +77,7 @@ func TestADeployedWorkerOutlivesItsLeader(t *testing.T) {
 	t.Parallel()
 	d := deploy(t, "", Config{})
 	d.stream.end <- errLeaderGone
-	s, report := d.leader.welcomeSurvivor(2)
+	s, report := d.leader.welcomeSurvivor()
 	if got := report.GetSurvivor(); got.Run != "run" || got.Attempt != 2 || got.Pid != int64(d.pid) || got.Complete != 3 || got.GetCommitted() != 3 {
 		t.Errorf("the survivor is %v", got)
 	}
@@ -97,7 +97,7 @@ func TestARequestForACheckpointReachesTheNextLeader(t *testing.T) {
 	t.Parallel()
 	d := deploy(t, "ask", Config{})
 	d.stream.end <- errLeaderGone
-	s, report := d.leader.welcomeSurvivor(2)
+	s, report := d.leader.welcomeSurvivor()
 	s.orders <- &weirpb.Order{Worker: report.Worker, Order: &weirpb.Order_Adopt{}}
 	if got := s.next(); got.GetEvent().GetOutputWaits() == nil || got.Worker != report.Worker {
 		t.Errorf("got %v, want the request", got)
@@ -109,7 +109,7 @@ func TestAFullStageSuspendsAWorkerUntilItIsAdopted(t *testing.T) {
 	d := deploy(t, "full", Config{})
 	d.stream.end <- errLeaderGone
 	eventually(t, "the worker to be suspended", func() bool { return exists(filepath.Join(d.scratch, "suspend-true")) })
-	s, report := d.leader.welcomeSurvivor(2)
+	s, report := d.leader.welcomeSurvivor()
 	if resumed := exists(filepath.Join(d.scratch, "suspend-false")); resumed || !report.GetSurvivor().StageFull {
 		t.Errorf("the survivor is %v, and resumed is %t", report, resumed)
 	}
@@ -120,7 +120,7 @@ func TestAFullStageSuspendsAWorkerUntilItIsAdopted(t *testing.T) {
 // wantEnded checks that the worker has been ended, and that the next leader hears why.
 func (d deployment) wantEnded(t *testing.T, next *fakeJobManager, reason string) {
 	t.Helper()
-	_, report := next.welcomeSurvivor(2)
+	_, report := next.welcomeSurvivor()
 	if got := report.GetSurvivor(); !strings.Contains(got.Ended, reason) || got.Exited != nil {
 		t.Errorf("the survivor is %v", got)
 	}

@@ -203,7 +203,7 @@ type throttles struct{ atomic.Int32 }
 func (t *throttles) OnBrokerThrottle(kgo.BrokerMetadata, time.Duration, bool) { t.Add(1) }
 
 func quotaOutlastsTheTransactionTimeout(r *rig) {
-	values := make([]string, 400)
+	values := make([]string, 800)
 	for i := range values {
 		values[i] = fmt.Sprintf("%01000d", i)
 	}
@@ -216,7 +216,7 @@ func quotaOutlastsTheTransactionTimeout(r *rig) {
 	r.check(kerr.ErrorForCode(kafkatest.Ask[*kmsg.AlterClientQuotasResponse](r.Cluster, request).Entries[0].ErrorCode))
 	r.settle()
 
-	// The batch needs about 3 s.
+	// The batch needs at least 3 s, even if the broker allows a burst. So the second try fails too, and the trouble lasts long enough to be seen.
 	var throttled throttles
 	in.Cluster = r.cluster(kgo.ClientID(client))
 	r.write(1, in, kafka.Sink(r.output(out, kgo.ClientID(client), kgo.WithHooks(&throttled), uncompressed,

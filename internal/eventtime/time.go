@@ -6,9 +6,10 @@ import (
 )
 
 const (
-	// Earliest and Latest bound all timestamps to the years 1 to 9999, which leaves room to add any duration.
+	// Earliest is the start of the year 1. No timestamp is before it.
 	Earliest int64 = -62135596800_000000
-	Latest   int64 = 253402300799_999999
+	// Latest is the end of the year 9999. No timestamp is after it, which leaves room to add any duration.
+	Latest int64 = 253402300799_999999
 
 	// NoWatermark is the watermark of a stream that has promised nothing yet.
 	NoWatermark int64 = math.MinInt64
