@@ -102,7 +102,7 @@ func seeHostileText(b browser) {
 
 func lookAround(b browser) {
 	b.visit("/jobs/shop/state")
-	b.see(`shop(?s).*Give a key`)
+	b.see(`shop(?s).*Give a string key`)
 	b.click("#measure")
 	b.see(`accounts/account\s.*(?s).*5,000`)
 	b.eval("document.querySelector('input[name=key]').value = 'customer-7'")
