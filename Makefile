@@ -43,7 +43,7 @@ test-connectors: test-s3
 	$(if $(WEIR_TEST_KAFKA),,$(WITH_KAFKA)) $(CONNECTOR_TEST) ./connector/postgres ./connector/kafka ./e2e/kafka ./examples/payments
 
 # The tests that have the build tag "operations": more real clusters, among them one that runs the commands
-# of docs/operations.md, and the Nexmark queries, which take long to compile.
+# of docs/operation/operations.md, and the Nexmark queries, which take long to compile.
 .PHONY: test-operations
 test-operations:
 	go test -count=1 -tags operations $(sort $(dir $(shell grep -rl --include='*_test.go' '^//go:build operations' ./bench ./e2e)))
@@ -146,7 +146,7 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 dist:
 	deploy/dist '$(VERSION)' $(PLATFORMS)
 
-# These run the commands of docs/deploy.md, which says what each needs.
+# These run the commands of docs/operation/deploy.md, which says what each needs.
 .PHONY: test-install test-compose test-vms
 DEPLOY_TEST = go test -tags deploy -count=1 -timeout 30m -v ./e2e/deploy
 test-install test-vms: PLATFORMS = $(shell go env GOOS)/$(shell go env GOARCH)

@@ -1,5 +1,5 @@
 # A cluster on one machine: etcd, two JobManagers and three TaskManagers.
-# docs/deploy.md walks through it.
+# docs/operation/deploy.md walks through it.
 name: weir
 
 x-weir: &weir

@@ -1,5 +1,5 @@
 // Weir runs the daemons of a cluster, and submits and manages its jobs.
-// docs/cli.md describes the commands.
+// docs/reference/cli.md describes the commands.
 package main
 
 import (

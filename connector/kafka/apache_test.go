@@ -96,7 +96,7 @@ func (r *rig) setPassword(user, password string) {
 	r.check(kerr.ErrorForCode(kafkatest.Ask[*kmsg.AlterUserSCRAMCredentialsResponse](r.Cluster, request).Results[0].ErrorCode))
 }
 
-// permission is a cell of the table of ACLs in docs/kafka.md.
+// permission is a cell of the table of ACLs in docs/guides/kafka.md.
 type permission struct {
 	operation kmsg.ACLOperation
 	on        string

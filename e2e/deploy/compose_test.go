@@ -120,7 +120,7 @@ func checkCounts(t *testing.T, input, output string) {
 		Count int
 	}
 	totals, missing := make(map[string]int), make(map[count]bool)
-	pages, _ := filepath.Glob(filepath.Join(input, "*.md"))
+	pages, _ := filepath.Glob(filepath.Join(input, "*", "*.md"))
 	for _, page := range pages {
 		text, err := os.ReadFile(page)
 		if err != nil {

@@ -23,10 +23,10 @@ var (
 	shellBlock = regexp.MustCompile("(?s)```sh\n(.*?)```")
 )
 
-// section returns the text from a heading of docs/deploy.md to the next.
+// section returns the text from a heading of docs/operation/deploy.md to the next.
 func section(t *testing.T, title string) string {
 	t.Helper()
-	page, err := os.ReadFile(filepath.Join(cluster.Root(t), "docs", "deploy.md"))
+	page, err := os.ReadFile(filepath.Join(cluster.Root(t), "docs", "operation", "deploy.md"))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -35,7 +35,7 @@ func section(t *testing.T, title string) string {
 			return text
 		}
 	}
-	t.Fatalf("docs/deploy.md has no heading %q", title)
+	t.Fatalf("docs/operation/deploy.md has no heading %q", title)
 	return ""
 }
 
@@ -44,7 +44,7 @@ func commands(t *testing.T, title string) string {
 	t.Helper()
 	block := shellBlock.FindStringSubmatch(section(t, title))
 	if block == nil {
-		t.Fatalf("docs/deploy.md has no commands under %q", title)
+		t.Fatalf("docs/operation/deploy.md has no commands under %q", title)
 	}
 	return block[1]
 }

@@ -1,4 +1,4 @@
-// Package operations runs the commands of docs/operations.md, straight from the page. It needs the build tag "operations".
+// Package operations runs the commands of docs/operation/operations.md, straight from the page. It needs the build tag "operations".
 //
 // Each "## " section gets a cluster of its own, on which the section "The job" is run first. A new section needs no code here.
 // Its fenced blocks mean:

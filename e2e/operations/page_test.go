@@ -50,7 +50,7 @@ func TestThePage(t *testing.T) {
 
 // readPage returns the steps of each section that has any.
 func readPage(t *testing.T) map[string][]step {
-	page, err := os.ReadFile(filepath.Join(cluster.Root(t), "docs", "operations.md"))
+	page, err := os.ReadFile(filepath.Join(cluster.Root(t), "docs", "operation", "operations.md"))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -2,7 +2,7 @@
 //
 //	go run ./examples/accounts --input payments --output balances
 //
-// It is the job that docs/operations.md works on. It has a flaw on purpose: a payment that is split into no parts makes it panic.
+// It is the job that docs/operation/operations.md works on. It has a flaw on purpose: a payment that is split into no parts makes it panic.
 package main
 
 import (

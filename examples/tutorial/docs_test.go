@@ -7,13 +7,13 @@ import (
 )
 
 func TestTheTutorialShowsTheseFiles(t *testing.T) {
-	page, err := os.ReadFile("../../docs/tutorial.md")
+	page, err := os.ReadFile("../../docs/start/tutorial.md")
 	if err != nil {
 		t.Fatal(err)
 	}
 	for _, name := range []string{"main.go", "main_test.go", "testdata/orders.jsonl"} {
 		if text, err := os.ReadFile(name); err != nil || !bytes.Contains(page, text) {
-			t.Errorf("docs/tutorial.md does not show %s as it is (%v)", name, err)
+			t.Errorf("docs/start/tutorial.md does not show %s as it is (%v)", name, err)
 		}
 	}
 }

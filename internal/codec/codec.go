@@ -3,7 +3,7 @@
 // A type is compiled once into a tree of shapes. The tree holds memory offsets,
 // which a [Codec] or a [Key] follows, and without them it is the type's [Schema],
 // which is enough to convert stored bytes to a later type or to show them as JSON.
-// The encodings are stored, so they never change; docs/encoding.md describes them.
+// The encodings are stored, so they never change; docs/reference/encoding.md describes them.
 package codec
 
 import (

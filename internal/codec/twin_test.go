@@ -14,7 +14,7 @@ import (
 	"testing"
 )
 
-// twinValue is the value encoding of docs/encoding.md, with no unsafe and no shapes.
+// twinValue is the value encoding of docs/reference/encoding.md, with no unsafe and no shapes.
 func twinValue(dst []byte, v reflect.Value) []byte {
 	switch k := v.Kind(); {
 	case k == reflect.Bool && v.Bool():

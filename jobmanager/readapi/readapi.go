@@ -1,5 +1,5 @@
 // Package readapi is the HTTP call by which other services read keyed state. It is all that a JobManager's
-// --reads port serves, and docs/operations.md describes it.
+// --reads port serves, and docs/operation/operations.md describes it.
 package readapi
 
 import (

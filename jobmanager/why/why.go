@@ -17,7 +17,7 @@ import (
 // Cause is the kind of a finding. Scripts rely on the values.
 type Cause string
 
-// The causes. docs/monitoring.md says when each is found.
+// The causes. docs/operation/monitoring.md says when each is found.
 const (
 	Failed      Cause = "failed"
 	RestartLoop Cause = "restart-loop"

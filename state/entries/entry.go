@@ -4,7 +4,7 @@
 // A [Writer] writes entries to an entry file in order of key, and a [Reader] reads them back.
 // A chain of such files holds a full copy and then its changes, and [Merge] reads a chain as one.
 //
-// docs/savepoint-format.md describes the bytes.
+// docs/reference/savepoint-format.md describes the bytes.
 package entries
 
 import (
