@@ -1,6 +1,7 @@
 package jobmanager
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path"
@@ -210,6 +211,22 @@ func TestAbandonedTransfersAreSwept(t *testing.T) {
 			t.Errorf("%s: want kept %v", r.Program.Binary.Name, want)
 		}
 	}
+}
+
+func TestAClosedTransferIsRemovedOnceStorageIsBack(t *testing.T) {
+	s := newSite(t)
+	n := s.startLeader()
+	binary := n.request("").Program.Binary.Name
+	s.faults.set(func(call, _ string) error {
+		if call == "delete" {
+			return errors.New("storage is down")
+		}
+		return nil
+	})
+	_, err := n.CloseTransfer(t.Context(), &weirpb.Transfer{Folder: path.Dir(binary)})
+	s.expectRefusal(err, codes.Internal, "storage is down")
+	s.faults.set(nil)
+	s.await("the transfer's removal", func() bool { return !slices.Contains(s.files(""), binary) })
 }
 
 func TestWhatAPeerMayNotDo(t *testing.T) {

@@ -114,6 +114,13 @@ func (f *faultyStorage) Put(ctx context.Context, name string, r io.Reader, size 
 	return f.Storage.Put(ctx, name, r, size)
 }
 
+func (f *faultyStorage) Delete(ctx context.Context, name string) error {
+	if err := f.fault("delete", name); err != nil {
+		return err
+	}
+	return f.Storage.Delete(ctx, name)
+}
+
 // A link is one JobManager's connection to etcd. While it is down, that JobManager's transactions fail.
 type link struct {
 	clientv3.KV

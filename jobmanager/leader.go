@@ -217,7 +217,7 @@ func (l *leader) recorded(before, after *weirpb.JobRecord) {
 		delete(l.runs, before.Run)
 	}
 	if unused := l.transfers.dropped(before, after); len(unused) > 0 {
-		l.goroutines.Go(func() { _ = l.transfers.discard(l.ctx, unused...) }) // If this fails, a later sweep removes them.
+		l.discardInBackground(unused...)
 	}
 	// The savepoint's files can be removed only now that its failure is in etcd. Before that, a new leader
 	// could still have finished it.

@@ -14,6 +14,7 @@ import (
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint/collector"
 	"github.com/weirstream/weir/checkpoint/storage"
+	"github.com/weirstream/weir/internal/retry"
 	"github.com/weirstream/weir/jobmanager/lifecycle"
 )
 
@@ -21,6 +22,8 @@ const (
 	binaryName = "binary"
 	// abandonedAfter is how long after its last write a transfer that no job needs is swept.
 	abandonedAfter = 24 * time.Hour
+	// discardPatience is how long the leader tries to remove a transfer that is known to be unused.
+	discardPatience = 10 * time.Minute
 )
 
 // A transfer is a folder in storage that a caller uploads to or downloads from, and transfers manages them
@@ -56,9 +59,20 @@ func (s *Server) CloseTransfer(ctx context.Context, transfer *weirpb.Transfer) (
 		return nil, err
 	}
 	if err := l.transfers.discard(ctx, transfer.Folder); err != nil {
+		l.tell(func(*lifecycle.Cluster) { l.discardInBackground(transfer.Folder) })
 		return nil, status.Errorf(codes.Internal, "remove %s: %v", transfer.Folder, err)
 	}
 	return &weirpb.CloseTransferResponse{}, nil
+}
+
+// discardInBackground removes those of the folders that no job needs, and outlasts a short outage of etcd or
+// storage. After a longer one, the sweep removes them. The caller holds the leader's lock.
+func (l *leader) discardInBackground(folders ...string) {
+	l.goroutines.Go(func() {
+		ctx, cancel := context.WithTimeout(l.ctx, discardPatience)
+		defer cancel()
+		_ = retry.Do(ctx, nil, retry.Call{}, func(ctx context.Context) error { return l.transfers.discard(ctx, folders...) })
+	})
 }
 
 // holding returns the transfer that contains a file or folder, or "" if none does.

@@ -103,7 +103,7 @@ func (s *site) garbage(status *weirpb.JobStatus) []string {
 }
 
 // strayObjects lists all in storage but the cluster's marker and the savepoints. A command
-// that failed with storage may have left one folder: half a savepoint, or an upload that is swept after a day.
+// that a fault made fail may have left one folder: half a savepoint, or an upload that is swept after a day.
 func (s *site) strayObjects() (stray []string) {
 	abandoned := make(map[string]bool)
 	for _, name := range s.objects(s.bucket) {

@@ -21,9 +21,13 @@ const followerLimit = 8 * time.Second
 func (t *turn) upgrade(j *job) {
 	backend := []string{"heap", "pebble"}[t.random.IntN(2)]
 	// A fault may fail the new version on its trial. The old one then goes on, and its output must still be exact.
-	if t.Run("upgrade", j.name, branches.Binary(t.t), "--backend", backend).Code == 0 {
+	r := t.Run("upgrade", j.name, branches.Binary(t.t), "--backend", backend)
+	if r.Code == 0 {
 		t.injected("%s to %s", j.name, backend)
+		return
 	}
+	t.refusals.Add(1)
+	t.note("weir upgrade failed: %s", lastMessage(r))
 }
 
 func (t *turn) killFollower(j *job) {

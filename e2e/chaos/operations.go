@@ -43,7 +43,7 @@ func (t *turn) command(args ...string) (stdout string) {
 			return true
 		case strings.Contains(r.Stderr, bucketURL) && t.bucket.faultsBegun.Load() > mended:
 			t.refusals.Add(1)
-			t.note("weir %s is repeated after: %s", args[0], r.Stderr[strings.LastIndex(r.Stderr, "weir: "):len(r.Stderr)-1])
+			t.note("weir %s is repeated after: %s", args[0], lastMessage(r))
 		case !strings.Contains(r.Stderr, "slots") && !strings.Contains(r.Stderr, syscall.ENOSPC.Error()):
 			t.t.Fatalf("%s", r)
 		}
@@ -51,6 +51,11 @@ func (t *turn) command(args ...string) (stdout string) {
 		return false
 	})
 	return stdout
+}
+
+// lastMessage returns the error with which a command ended.
+func lastMessage(r cluster.Result) string {
+	return strings.TrimSpace(r.Stderr[max(0, strings.LastIndex(r.Stderr, "weir: ")):])
 }
 
 // resize picks another parallelism for a job.

@@ -33,7 +33,7 @@ type site struct {
 	jobs                     []*job
 
 	workerKills atomic.Int32 // in this round
-	refusals    atomic.Int32 // commands that failed with storage
+	refusals    atomic.Int32 // commands that a fault made fail, and that may have left a folder in storage
 	linksMu     sync.Mutex
 	cuts        map[link]int // how many faults keep each cut
 }
