@@ -12,7 +12,6 @@ import (
 	"encoding/json"
 	"io/fs"
 	"net/http"
-	"strings"
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint/storage"
@@ -53,19 +52,25 @@ type server struct {
 	reading chan struct{}
 }
 
+// routes lists all that is served under /api/.
+func (s *server) routes() []route {
+	return []route{
+		{"GET /api/me", credentials.View, answer(me)},
+		{"GET /api/overview", credentials.View, answer(s.overview)},
+		{"GET /api/jobs/{job}", credentials.View, answer(s.job)},
+		{"GET /api/jobs/{job}/logs", credentials.View, answer(s.logs)},
+		{"GET /api/jobs/{job}/state", credentials.View, answer(s.stateSizes)},
+		{"POST /api/jobs/{job}/lookup", credentials.Operate, answer(s.lookup)},
+		{"POST /api/jobs/{job}/savepoint", credentials.Operate, answer(s.savepoint(false))},
+		{"POST /api/jobs/{job}/stop", credentials.Operate, answer(s.savepoint(true))},
+		{"POST /api/jobs/{job}/rescale", credentials.Operate, answer(s.rescale)},
+	}
+}
+
 // New returns the handler of the pages, of /api/ and of /metrics.
 func New(config Config) http.Handler {
 	s := &server{config, make(chan struct{}, 1)}
-	api := http.NewServeMux()
-	api.Handle("GET /api/overview", answer(s.overview))
-	api.Handle("GET /api/jobs/{job}", answer(s.job))
-	api.Handle("GET /api/jobs/{job}/logs", answer(s.logs))
-	api.Handle("GET /api/jobs/{job}/state", answer(s.stateSizes))
-	api.Handle("POST /api/jobs/{job}/lookup", answer(s.lookup))
-	api.Handle("POST /api/jobs/{job}/savepoint", answer(s.savepoint(false)))
-	api.Handle("POST /api/jobs/{job}/stop", answer(s.savepoint(true)))
-	api.Handle("POST /api/jobs/{job}/rescale", answer(s.rescale))
-
+	api := serveRoutes(s.routes())
 	pages, _ := fs.Sub(assets, "assets") // The name is valid.
 	mux := http.NewServeMux()
 	mux.Handle("/", http.FileServerFS(pages))
@@ -82,17 +87,6 @@ func withHeaders(next http.Handler) http.Handler {
 		h.Set("Referrer-Policy", "no-referrer")
 		h.Set("Cross-Origin-Resource-Policy", "same-origin")
 		h.Set("Cache-Control", "no-store")
-		next.ServeHTTP(w, r)
-	})
-}
-
-func (s *server) admit(purpose credentials.Purpose, advice string, next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if token, ok := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer "); !ok || !s.Credentials.Accepts(purpose, token) {
-			w.Header().Set("WWW-Authenticate", "Bearer")
-			http.Error(w, "the token is missing, wrong or expired: "+advice, http.StatusUnauthorized)
-			return
-		}
 		next.ServeHTTP(w, r)
 	})
 }
