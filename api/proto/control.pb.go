@@ -256,6 +256,7 @@ type Order struct {
 	//	*Order_Leftovers
 	//	*Order_Adopt
 	//	*Order_Mirrors
+	//	*Order_Roster
 	Order         isOrder_Order `protobuf_oneof:"order"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -404,6 +405,15 @@ func (x *Order) GetMirrors() *MirrorOrders {
 	return nil
 }
 
+func (x *Order) GetRoster() *Roster {
+	if x != nil {
+		if x, ok := x.Order.(*Order_Roster); ok {
+			return x.Roster
+		}
+	}
+	return nil
+}
+
 type isOrder_Order interface {
 	isOrder_Order()
 }
@@ -452,6 +462,11 @@ type Order_Mirrors struct {
 	Mirrors *MirrorOrders `protobuf:"bytes,50,opt,name=mirrors,proto3,oneof"`
 }
 
+type Order_Roster struct {
+	// Sent whenever the roster has changed. It is as in Welcome.
+	Roster *Roster `protobuf:"bytes,140,opt,name=roster,proto3,oneof"`
+}
+
 func (*Order_Welcome) isOrder_Order() {}
 
 func (*Order_Heartbeat) isOrder_Order() {}
@@ -474,6 +489,8 @@ func (*Order_Adopt) isOrder_Order() {}
 
 func (*Order_Mirrors) isOrder_Order() {}
 
+func (*Order_Roster) isOrder_Order() {}
+
 type Register struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Another version is refused with FAILED_PRECONDITION.
@@ -491,7 +508,9 @@ type Register struct {
 	// Random, and new each time that the TaskManager starts.
 	Instance uint64 `protobuf:"fixed64,8,opt,name=instance,proto3" json:"instance,omitempty"`
 	// How many Survivors it will report.
-	Survivors     uint32 `protobuf:"varint,70,opt,name=survivors,proto3" json:"survivors,omitempty"`
+	Survivors uint32 `protobuf:"varint,70,opt,name=survivors,proto3" json:"survivors,omitempty"`
+	// As in Heartbeat.
+	Uses          []*CredentialsUse `protobuf:"bytes,140,rep,name=uses,proto3" json:"uses,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -589,6 +608,13 @@ func (x *Register) GetSurvivors() uint32 {
 	return 0
 }
 
+func (x *Register) GetUses() []*CredentialsUse {
+	if x != nil {
+		return x.Uses
+	}
+	return nil
+}
+
 type Welcome struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Grows with each new leader. A TaskManager leaves a leader whose term is
@@ -597,7 +623,9 @@ type Welcome struct {
 	// The addresses of all JobManagers that are up, to try when this one is gone.
 	Jobmanagers []string `protobuf:"bytes,2,rep,name=jobmanagers,proto3" json:"jobmanagers,omitempty"`
 	// Whether this leader knows of Survivors. If not, the TaskManager ends them.
-	Adopts        bool `protobuf:"varint,70,opt,name=adopts,proto3" json:"adopts,omitempty"`
+	Adopts bool `protobuf:"varint,70,opt,name=adopts,proto3" json:"adopts,omitempty"`
+	// The grants of daemons and of the cluster.
+	Roster        *Roster `protobuf:"bytes,140,opt,name=roster,proto3" json:"roster,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -651,6 +679,13 @@ func (x *Welcome) GetAdopts() bool {
 		return x.Adopts
 	}
 	return false
+}
+
+func (x *Welcome) GetRoster() *Roster {
+	if x != nil {
+		return x.Roster
+	}
+	return nil
 }
 
 // Survivor describes a worker that an earlier control stream deployed. The TaskManager gives it an id of 2^63 or
@@ -868,7 +903,9 @@ type Heartbeat struct {
 	// From a TaskManager: why it cannot write to its data folder. Empty if it can.
 	DiskError string `protobuf:"bytes,1,opt,name=disk_error,json=diskError,proto3" json:"disk_error,omitempty"`
 	// To a TaskManager that is leaving: followers are still loading the state of its work, so it should wait on.
-	Moving        bool `protobuf:"varint,80,opt,name=moving,proto3" json:"moving,omitempty"`
+	Moving bool `protobuf:"varint,80,opt,name=moving,proto3" json:"moving,omitempty"`
+	// From a TaskManager: the credentials that it and its workers depend on.
+	Uses          []*CredentialsUse `protobuf:"bytes,140,rep,name=uses,proto3" json:"uses,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -915,6 +952,13 @@ func (x *Heartbeat) GetMoving() bool {
 		return x.Moving
 	}
 	return false
+}
+
+func (x *Heartbeat) GetUses() []*CredentialsUse {
+	if x != nil {
+		return x.Uses
+	}
+	return nil
 }
 
 // Start asks for a new worker. The JobManager keeps count of slots, so the
@@ -1728,7 +1772,7 @@ var File_weir_v1_control_proto protoreflect.FileDescriptor
 
 const file_weir_v1_control_proto_rawDesc = "" +
 	"\n" +
-	"\x15weir/v1/control.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x14weir/v1/mirror.proto\x1a\x16weir/v1/snapshot.proto\x1a\x14weir/v1/worker.proto\"\xce\x03\n" +
+	"\x15weir/v1/control.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x14weir/v1/access.proto\x1a\x14weir/v1/mirror.proto\x1a\x16weir/v1/snapshot.proto\x1a\x14weir/v1/worker.proto\"\xce\x03\n" +
 	"\x06Report\x12\x16\n" +
 	"\x06worker\x18\x01 \x01(\x04R\x06worker\x12/\n" +
 	"\bregister\x18\x02 \x01(\v2\x11.weir.v1.RegisterH\x00R\bregister\x122\n" +
@@ -1740,7 +1784,7 @@ const file_weir_v1_control_proto_rawDesc = "" +
 	"\x06answer\x18\b \x01(\v2\x0f.weir.v1.AnswerH\x00R\x06answer\x12/\n" +
 	"\bsurvivor\x18F \x01(\v2\x11.weir.v1.SurvivorH\x00R\bsurvivor\x122\n" +
 	"\amirrors\x182 \x01(\v2\x16.weir.v1.MirrorReportsH\x00R\amirrorsB\b\n" +
-	"\x06report\"\x92\x04\n" +
+	"\x06report\"\xbe\x04\n" +
 	"\x05Order\x12\x16\n" +
 	"\x06worker\x18\x01 \x01(\x04R\x06worker\x12,\n" +
 	"\awelcome\x18\x02 \x01(\v2\x10.weir.v1.WelcomeH\x00R\awelcome\x122\n" +
@@ -1754,8 +1798,9 @@ const file_weir_v1_control_proto_rawDesc = "" +
 	"\tleftovers\x18\n" +
 	" \x01(\v2\x12.weir.v1.LeftoversH\x00R\tleftovers\x12&\n" +
 	"\x05adopt\x18F \x01(\v2\x0e.weir.v1.AdoptH\x00R\x05adopt\x121\n" +
-	"\amirrors\x182 \x01(\v2\x15.weir.v1.MirrorOrdersH\x00R\amirrorsB\a\n" +
-	"\x05order\"\xe0\x01\n" +
+	"\amirrors\x182 \x01(\v2\x15.weir.v1.MirrorOrdersH\x00R\amirrors\x12*\n" +
+	"\x06roster\x18\x8c\x01 \x01(\v2\x0f.weir.v1.RosterH\x00R\x06rosterB\a\n" +
+	"\x05order\"\x8e\x02\n" +
 	"\bRegister\x12\x1a\n" +
 	"\bprotocol\x18\x01 \x01(\rR\bprotocol\x12\x0e\n" +
 	"\x02id\x18\x02 \x01(\tR\x02id\x12\x12\n" +
@@ -1765,11 +1810,13 @@ const file_weir_v1_control_proto_rawDesc = "" +
 	"\x06memory\x18\x06 \x01(\x03R\x06memory\x12\x10\n" +
 	"\x03pid\x18\a \x01(\x03R\x03pid\x12\x1a\n" +
 	"\binstance\x18\b \x01(\x06R\binstance\x12\x1c\n" +
-	"\tsurvivors\x18F \x01(\rR\tsurvivors\"W\n" +
+	"\tsurvivors\x18F \x01(\rR\tsurvivors\x12,\n" +
+	"\x04uses\x18\x8c\x01 \x03(\v2\x17.weir.v1.CredentialsUseR\x04uses\"\x81\x01\n" +
 	"\aWelcome\x12\x12\n" +
 	"\x04term\x18\x01 \x01(\x04R\x04term\x12 \n" +
 	"\vjobmanagers\x18\x02 \x03(\tR\vjobmanagers\x12\x16\n" +
-	"\x06adopts\x18F \x01(\bR\x06adopts\"\x86\x04\n" +
+	"\x06adopts\x18F \x01(\bR\x06adopts\x12(\n" +
+	"\x06roster\x18\x8c\x01 \x01(\v2\x0f.weir.v1.RosterR\x06roster\"\x86\x04\n" +
 	"\bSurvivor\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12\x18\n" +
@@ -1791,11 +1838,12 @@ const file_weir_v1_control_proto_rawDesc = "" +
 	"\x05ended\x18\x10 \x01(\tR\x05endedB\f\n" +
 	"\n" +
 	"_committed\"\a\n" +
-	"\x05Adopt\"B\n" +
+	"\x05Adopt\"p\n" +
 	"\tHeartbeat\x12\x1d\n" +
 	"\n" +
 	"disk_error\x18\x01 \x01(\tR\tdiskError\x12\x16\n" +
-	"\x06moving\x18P \x01(\bR\x06moving\"\xd3\x01\n" +
+	"\x06moving\x18P \x01(\bR\x06moving\x12,\n" +
+	"\x04uses\x18\x8c\x01 \x03(\v2\x17.weir.v1.CredentialsUseR\x04uses\"\xd3\x01\n" +
 	"\x05Start\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\tR\x03job\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12\x18\n" +
@@ -1886,13 +1934,15 @@ var file_weir_v1_control_proto_goTypes = []any{
 	(*MirrorReports)(nil),       // 21: weir.v1.MirrorReports
 	(*Command)(nil),             // 22: weir.v1.Command
 	(*MirrorOrders)(nil),        // 23: weir.v1.MirrorOrders
-	(*Location)(nil),            // 24: weir.v1.Location
-	(*Ready)(nil),               // 25: weir.v1.Ready
-	(*Barrier)(nil),             // 26: weir.v1.Barrier
-	(*Ack)(nil),                 // 27: weir.v1.Ack
-	(*Failure)(nil),             // 28: weir.v1.Failure
-	(*File)(nil),                // 29: weir.v1.File
-	(*durationpb.Duration)(nil), // 30: google.protobuf.Duration
+	(*Roster)(nil),              // 24: weir.v1.Roster
+	(*CredentialsUse)(nil),      // 25: weir.v1.CredentialsUse
+	(*Location)(nil),            // 26: weir.v1.Location
+	(*Ready)(nil),               // 27: weir.v1.Ready
+	(*Barrier)(nil),             // 28: weir.v1.Barrier
+	(*Ack)(nil),                 // 29: weir.v1.Ack
+	(*Failure)(nil),             // 30: weir.v1.Failure
+	(*File)(nil),                // 31: weir.v1.File
+	(*durationpb.Duration)(nil), // 32: google.protobuf.Duration
 }
 var file_weir_v1_control_proto_depIdxs = []int32{
 	2,  // 0: weir.v1.Report.register:type_name -> weir.v1.Register
@@ -1915,22 +1965,26 @@ var file_weir_v1_control_proto_depIdxs = []int32{
 	14, // 17: weir.v1.Order.leftovers:type_name -> weir.v1.Leftovers
 	5,  // 18: weir.v1.Order.adopt:type_name -> weir.v1.Adopt
 	23, // 19: weir.v1.Order.mirrors:type_name -> weir.v1.MirrorOrders
-	24, // 20: weir.v1.Survivor.storage:type_name -> weir.v1.Location
-	25, // 21: weir.v1.Survivor.ready:type_name -> weir.v1.Ready
-	26, // 22: weir.v1.Survivor.trigger:type_name -> weir.v1.Barrier
-	27, // 23: weir.v1.Survivor.acks:type_name -> weir.v1.Ack
-	28, // 24: weir.v1.Survivor.failure:type_name -> weir.v1.Failure
-	10, // 25: weir.v1.Survivor.exited:type_name -> weir.v1.Exited
-	29, // 26: weir.v1.Start.binary:type_name -> weir.v1.File
-	17, // 27: weir.v1.Query.log:type_name -> weir.v1.Query.Log
-	18, // 28: weir.v1.Query.profile:type_name -> weir.v1.Query.Profile
-	19, // 29: weir.v1.Query.erased:type_name -> weir.v1.Query.Erased
-	30, // 30: weir.v1.Query.Profile.duration:type_name -> google.protobuf.Duration
-	31, // [31:31] is the sub-list for method output_type
-	31, // [31:31] is the sub-list for method input_type
-	31, // [31:31] is the sub-list for extension type_name
-	31, // [31:31] is the sub-list for extension extendee
-	0,  // [0:31] is the sub-list for field type_name
+	24, // 20: weir.v1.Order.roster:type_name -> weir.v1.Roster
+	25, // 21: weir.v1.Register.uses:type_name -> weir.v1.CredentialsUse
+	24, // 22: weir.v1.Welcome.roster:type_name -> weir.v1.Roster
+	26, // 23: weir.v1.Survivor.storage:type_name -> weir.v1.Location
+	27, // 24: weir.v1.Survivor.ready:type_name -> weir.v1.Ready
+	28, // 25: weir.v1.Survivor.trigger:type_name -> weir.v1.Barrier
+	29, // 26: weir.v1.Survivor.acks:type_name -> weir.v1.Ack
+	30, // 27: weir.v1.Survivor.failure:type_name -> weir.v1.Failure
+	10, // 28: weir.v1.Survivor.exited:type_name -> weir.v1.Exited
+	25, // 29: weir.v1.Heartbeat.uses:type_name -> weir.v1.CredentialsUse
+	31, // 30: weir.v1.Start.binary:type_name -> weir.v1.File
+	17, // 31: weir.v1.Query.log:type_name -> weir.v1.Query.Log
+	18, // 32: weir.v1.Query.profile:type_name -> weir.v1.Query.Profile
+	19, // 33: weir.v1.Query.erased:type_name -> weir.v1.Query.Erased
+	32, // 34: weir.v1.Query.Profile.duration:type_name -> google.protobuf.Duration
+	35, // [35:35] is the sub-list for method output_type
+	35, // [35:35] is the sub-list for method input_type
+	35, // [35:35] is the sub-list for extension type_name
+	35, // [35:35] is the sub-list for extension extendee
+	0,  // [0:35] is the sub-list for field type_name
 }
 
 func init() { file_weir_v1_control_proto_init() }
@@ -1938,6 +1992,7 @@ func file_weir_v1_control_proto_init() {
 	if File_weir_v1_control_proto != nil {
 		return
 	}
+	file_weir_v1_access_proto_init()
 	file_weir_v1_mirror_proto_init()
 	file_weir_v1_snapshot_proto_init()
 	file_weir_v1_worker_proto_init()
@@ -1964,6 +2019,7 @@ func file_weir_v1_control_proto_init() {
 		(*Order_Leftovers)(nil),
 		(*Order_Adopt)(nil),
 		(*Order_Mirrors)(nil),
+		(*Order_Roster)(nil),
 	}
 	file_weir_v1_control_proto_msgTypes[4].OneofWrappers = []any{}
 	file_weir_v1_control_proto_msgTypes[15].OneofWrappers = []any{

@@ -1798,10 +1798,12 @@ type Dashboard struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Empty if the leader serves no HTTP.
 	Url string `protobuf:"bytes,1,opt,name=url,proto3" json:"url,omitempty"`
-	// Admits to the dashboard, for a week.
+	// Admits to the dashboard for a week, with the role operate. It is `read_only_token` for a caller who may only view.
 	Token string `protobuf:"bytes,2,opt,name=token,proto3" json:"token,omitempty"`
 	// Admits to /metrics alone, for as long as the credentials last.
-	MetricsToken  string `protobuf:"bytes,3,opt,name=metrics_token,json=metricsToken,proto3" json:"metrics_token,omitempty"`
+	MetricsToken string `protobuf:"bytes,3,opt,name=metrics_token,json=metricsToken,proto3" json:"metrics_token,omitempty"`
+	// Admits to the dashboard for a week, with the role view.
+	ReadOnlyToken string `protobuf:"bytes,4,opt,name=read_only_token,json=readOnlyToken,proto3" json:"read_only_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1853,6 +1855,13 @@ func (x *Dashboard) GetToken() string {
 func (x *Dashboard) GetMetricsToken() string {
 	if x != nil {
 		return x.MetricsToken
+	}
+	return ""
+}
+
+func (x *Dashboard) GetReadOnlyToken() string {
+	if x != nil {
+		return x.ReadOnlyToken
 	}
 	return ""
 }
@@ -2310,11 +2319,12 @@ const file_weir_v1_jobmanager_proto_rawDesc = "" +
 	"\bduration\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\bduration\"%\n" +
 	"\x0fProfileResponse\x12\x12\n" +
 	"\x04data\x18\x01 \x01(\fR\x04data\"\x15\n" +
-	"\x13GetDashboardRequest\"X\n" +
+	"\x13GetDashboardRequest\"\x80\x01\n" +
 	"\tDashboard\x12\x10\n" +
 	"\x03url\x18\x01 \x01(\tR\x03url\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\tR\x05token\x12#\n" +
-	"\rmetrics_token\x18\x03 \x01(\tR\fmetricsToken2\xcb\n" +
+	"\rmetrics_token\x18\x03 \x01(\tR\fmetricsToken\x12&\n" +
+	"\x0fread_only_token\x18\x04 \x01(\tR\rreadOnlyToken2\xcb\n" +
 	"\n" +
 	"\n" +
 	"JobManager\x12.\n" +

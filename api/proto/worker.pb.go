@@ -159,7 +159,7 @@ type Init struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The job's arguments, without the program's name.
 	Args []string `protobuf:"bytes,1,rep,name=args,proto3" json:"args,omitempty"`
-	// The cluster's PEM file.
+	// A credentials file in the first release's format. A worker uses it if it does not know `access`, or that is unset.
 	Credentials []byte `protobuf:"bytes,2,opt,name=credentials,proto3" json:"credentials,omitempty"`
 	// The address of the leading JobManager, for the storage that it serves.
 	Jobmanager string `protobuf:"bytes,3,opt,name=jobmanager,proto3" json:"jobmanager,omitempty"`
@@ -176,7 +176,8 @@ type Init struct {
 	// This worker's share of the TaskManager's memory, in bytes.
 	Memory int64 `protobuf:"varint,10,opt,name=memory,proto3" json:"memory,omitempty"`
 	// What the TaskManager and all its workers may use before it ends one of them, in bytes.
-	HostLimit     int64 `protobuf:"varint,11,opt,name=host_limit,json=hostLimit,proto3" json:"host_limit,omitempty"`
+	HostLimit     int64         `protobuf:"varint,11,opt,name=host_limit,json=hostLimit,proto3" json:"host_limit,omitempty"`
+	Access        *WorkerAccess `protobuf:"bytes,140,opt,name=access,proto3" json:"access,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -288,6 +289,13 @@ func (x *Init) GetHostLimit() int64 {
 	return 0
 }
 
+func (x *Init) GetAccess() *WorkerAccess {
+	if x != nil {
+		return x.Access
+	}
+	return nil
+}
+
 // Command goes from the JobManager to a worker.
 type Command struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -302,6 +310,7 @@ type Command struct {
 	//	*Command_Follow
 	//	*Command_FollowNext
 	//	*Command_Suspend
+	//	*Command_Access
 	Command       isCommand_Command `protobuf_oneof:"command"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -425,6 +434,15 @@ func (x *Command) GetSuspend() bool {
 	return false
 }
 
+func (x *Command) GetAccess() *WorkerAccess {
+	if x != nil {
+		if x, ok := x.Command.(*Command_Access); ok {
+			return x.Access
+		}
+	}
+	return nil
+}
+
 type isCommand_Command interface {
 	isCommand_Command()
 }
@@ -476,6 +494,11 @@ type Command_Suspend struct {
 	Suspend bool `protobuf:"varint,70,opt,name=suspend,proto3,oneof"`
 }
 
+type Command_Access struct {
+	// Sent by the TaskManager when its credentials or the roster have changed. The worker answers `renewed`.
+	Access *WorkerAccess `protobuf:"bytes,140,opt,name=access,proto3,oneof"`
+}
+
 func (*Command_Deploy) isCommand_Command() {}
 
 func (*Command_Trigger) isCommand_Command() {}
@@ -493,6 +516,8 @@ func (*Command_Follow) isCommand_Command() {}
 func (*Command_FollowNext) isCommand_Command() {}
 
 func (*Command_Suspend) isCommand_Command() {}
+
+func (*Command_Access) isCommand_Command() {}
 
 // TakeProfile asks for a pprof profile.
 type TakeProfile struct {
@@ -991,6 +1016,7 @@ type Event struct {
 	//	*Event_Profiled
 	//	*Event_OutputWaits
 	//	*Event_Following
+	//	*Event_Renewed
 	Event         isEvent_Event `protobuf_oneof:"event"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1132,6 +1158,15 @@ func (x *Event) GetFollowing() *Following {
 	return nil
 }
 
+func (x *Event) GetRenewed() string {
+	if x != nil {
+		if x, ok := x.Event.(*Event_Renewed); ok {
+			return x.Renewed
+		}
+	}
+	return ""
+}
+
 type isEvent_Event interface {
 	isEvent_Event()
 }
@@ -1184,6 +1219,11 @@ type Event_Following struct {
 	Following *Following `protobuf:"bytes,80,opt,name=following,proto3,oneof"`
 }
 
+type Event_Renewed struct {
+	// The id of the credentials that all the worker's connections now belong to. The TaskManager takes it.
+	Renewed string `protobuf:"bytes,140,opt,name=renewed,proto3,oneof"`
+}
+
 func (*Event_Ready) isEvent_Event() {}
 
 func (*Event_Running) isEvent_Event() {}
@@ -1205,6 +1245,8 @@ func (*Event_Profiled) isEvent_Event() {}
 func (*Event_OutputWaits) isEvent_Event() {}
 
 func (*Event_Following) isEvent_Event() {}
+
+func (*Event_Renewed) isEvent_Event() {}
 
 // Ready is a worker's first event, unless planning fails.
 type Ready struct {
@@ -2580,7 +2622,7 @@ var File_weir_v1_worker_proto protoreflect.FileDescriptor
 
 const file_weir_v1_worker_proto_rawDesc = "" +
 	"\n" +
-	"\x14weir/v1/worker.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x12weir/v1/plan.proto\x1a\x16weir/v1/snapshot.proto\"\xc4\x02\n" +
+	"\x14weir/v1/worker.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14weir/v1/access.proto\x1a\x12weir/v1/plan.proto\x1a\x16weir/v1/snapshot.proto\"\xf4\x02\n" +
 	"\x04Init\x12\x12\n" +
 	"\x04args\x18\x01 \x03(\tR\x04args\x12 \n" +
 	"\vcredentials\x18\x02 \x01(\fR\vcredentials\x12\x1e\n" +
@@ -2600,7 +2642,8 @@ const file_weir_v1_worker_proto_rawDesc = "" +
 	"\x06memory\x18\n" +
 	" \x01(\x03R\x06memory\x12\x1d\n" +
 	"\n" +
-	"host_limit\x18\v \x01(\x03R\thostLimit\"\xf8\x02\n" +
+	"host_limit\x18\v \x01(\x03R\thostLimit\x12.\n" +
+	"\x06access\x18\x8c\x01 \x01(\v2\x15.weir.v1.WorkerAccessR\x06access\"\xaa\x03\n" +
 	"\aCommand\x12)\n" +
 	"\x06deploy\x18\x01 \x01(\v2\x0f.weir.v1.DeployH\x00R\x06deploy\x12,\n" +
 	"\atrigger\x18\x02 \x01(\v2\x10.weir.v1.BarrierH\x00R\atrigger\x12\x1c\n" +
@@ -2611,7 +2654,8 @@ const file_weir_v1_worker_proto_rawDesc = "" +
 	"\x06follow\x18P \x01(\v2\x0f.weir.v1.FollowH\x00R\x06follow\x120\n" +
 	"\vfollow_next\x18Q \x01(\v2\r.weir.v1.FileH\x00R\n" +
 	"followNext\x12\x1a\n" +
-	"\asuspend\x18F \x01(\bH\x00R\asuspendB\t\n" +
+	"\asuspend\x18F \x01(\bH\x00R\asuspend\x120\n" +
+	"\x06access\x18\x8c\x01 \x01(\v2\x15.weir.v1.WorkerAccessH\x00R\x06accessB\t\n" +
 	"\acommand\"X\n" +
 	"\vTakeProfile\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x125\n" +
@@ -2660,7 +2704,7 @@ const file_weir_v1_worker_proto_rawDesc = "" +
 	"\n" +
 	"done_bytes\x18\x04 \x01(\x03R\tdoneBytes\x12\x18\n" +
 	"\aheadway\x18\x05 \x01(\bR\aheadway\x12*\n" +
-	"\afailure\x18\x06 \x01(\v2\x10.weir.v1.FailureR\afailure\"\xed\x03\n" +
+	"\afailure\x18\x06 \x01(\v2\x10.weir.v1.FailureR\afailure\"\x8a\x04\n" +
 	"\x05Event\x12&\n" +
 	"\x05ready\x18\x01 \x01(\v2\x0e.weir.v1.ReadyH\x00R\x05ready\x12,\n" +
 	"\arunning\x18\x02 \x01(\v2\x10.weir.v1.RunningH\x00R\arunning\x12 \n" +
@@ -2674,7 +2718,8 @@ const file_weir_v1_worker_proto_rawDesc = "" +
 	"\bprofiled\x18\t \x01(\v2\x11.weir.v1.ProfiledH\x00R\bprofiled\x129\n" +
 	"\foutput_waits\x18\n" +
 	" \x01(\v2\x14.weir.v1.OutputWaitsH\x00R\voutputWaits\x122\n" +
-	"\tfollowing\x18P \x01(\v2\x12.weir.v1.FollowingH\x00R\tfollowingB\a\n" +
+	"\tfollowing\x18P \x01(\v2\x12.weir.v1.FollowingH\x00R\tfollowing\x12\x1b\n" +
+	"\arenewed\x18\x8c\x01 \x01(\tH\x00R\arenewedB\a\n" +
 	"\x05event\"\x9b\x01\n" +
 	"\x05Ready\x12\x1a\n" +
 	"\bprotocol\x18\x01 \x01(\rR\bprotocol\x12!\n" +
@@ -2861,71 +2906,74 @@ var file_weir_v1_worker_proto_goTypes = []any{
 	(*Stats_Task)(nil),            // 23: weir.v1.Stats.Task
 	(*Stats_SplitSpan)(nil),       // 24: weir.v1.Stats.SplitSpan
 	(*Stats_Counter)(nil),         // 25: weir.v1.Stats.Counter
-	(*Barrier)(nil),               // 26: weir.v1.Barrier
-	(*File)(nil),                  // 27: weir.v1.File
-	(*durationpb.Duration)(nil),   // 28: google.protobuf.Duration
-	(Backend)(0),                  // 29: weir.v1.Backend
-	(*timestamppb.Timestamp)(nil), // 30: google.protobuf.Timestamp
-	(*Plan)(nil),                  // 31: weir.v1.Plan
-	(*Outline)(nil),               // 32: weir.v1.Outline
+	(*WorkerAccess)(nil),          // 26: weir.v1.WorkerAccess
+	(*Barrier)(nil),               // 27: weir.v1.Barrier
+	(*File)(nil),                  // 28: weir.v1.File
+	(*durationpb.Duration)(nil),   // 29: google.protobuf.Duration
+	(Backend)(0),                  // 30: weir.v1.Backend
+	(*timestamppb.Timestamp)(nil), // 31: google.protobuf.Timestamp
+	(*Plan)(nil),                  // 32: weir.v1.Plan
+	(*Outline)(nil),               // 33: weir.v1.Outline
 }
 var file_weir_v1_worker_proto_depIdxs = []int32{
-	7,  // 0: weir.v1.Command.deploy:type_name -> weir.v1.Deploy
-	26, // 1: weir.v1.Command.trigger:type_name -> weir.v1.Barrier
-	4,  // 2: weir.v1.Command.profile:type_name -> weir.v1.TakeProfile
-	16, // 3: weir.v1.Command.lost:type_name -> weir.v1.LostFiles
-	8,  // 4: weir.v1.Command.follow:type_name -> weir.v1.Follow
-	27, // 5: weir.v1.Command.follow_next:type_name -> weir.v1.File
-	28, // 6: weir.v1.TakeProfile.duration:type_name -> google.protobuf.Duration
-	29, // 7: weir.v1.Deploy.backend:type_name -> weir.v1.Backend
-	6,  // 8: weir.v1.Deploy.storage:type_name -> weir.v1.Location
-	27, // 9: weir.v1.Deploy.marker:type_name -> weir.v1.File
-	22, // 10: weir.v1.Deploy.restore:type_name -> weir.v1.Deploy.Restore
-	30, // 11: weir.v1.Deploy.rewind_time:type_name -> google.protobuf.Timestamp
-	30, // 12: weir.v1.Deploy.now:type_name -> google.protobuf.Timestamp
-	21, // 13: weir.v1.Deploy.suspects:type_name -> weir.v1.Suspect
-	7,  // 14: weir.v1.Follow.expected:type_name -> weir.v1.Deploy
-	17, // 15: weir.v1.Following.failure:type_name -> weir.v1.Failure
-	11, // 16: weir.v1.Event.ready:type_name -> weir.v1.Ready
-	12, // 17: weir.v1.Event.running:type_name -> weir.v1.Running
-	15, // 18: weir.v1.Event.ack:type_name -> weir.v1.Ack
-	13, // 19: weir.v1.Event.drained:type_name -> weir.v1.Drained
-	17, // 20: weir.v1.Event.failure:type_name -> weir.v1.Failure
-	18, // 21: weir.v1.Event.stats:type_name -> weir.v1.Stats
-	5,  // 22: weir.v1.Event.profiled:type_name -> weir.v1.Profiled
-	14, // 23: weir.v1.Event.output_waits:type_name -> weir.v1.OutputWaits
-	9,  // 24: weir.v1.Event.following:type_name -> weir.v1.Following
-	31, // 25: weir.v1.Ready.plan:type_name -> weir.v1.Plan
-	27, // 26: weir.v1.Ack.part:type_name -> weir.v1.File
-	28, // 27: weir.v1.Ack.delay:type_name -> google.protobuf.Duration
-	28, // 28: weir.v1.Ack.alignment:type_name -> google.protobuf.Duration
-	28, // 29: weir.v1.Ack.freeze:type_name -> google.protobuf.Duration
-	28, // 30: weir.v1.Ack.upload:type_name -> google.protobuf.Duration
-	27, // 31: weir.v1.Ack.needs:type_name -> weir.v1.File
-	32, // 32: weir.v1.Ack.outline:type_name -> weir.v1.Outline
-	21, // 33: weir.v1.Ack.cleared:type_name -> weir.v1.Suspect
-	0,  // 34: weir.v1.Failure.kind:type_name -> weir.v1.Failure.Kind
-	21, // 35: weir.v1.Failure.suspect:type_name -> weir.v1.Suspect
-	23, // 36: weir.v1.Stats.tasks:type_name -> weir.v1.Stats.Task
-	19, // 37: weir.v1.Stats.trouble_details:type_name -> weir.v1.Trouble
-	28, // 38: weir.v1.Stats.uptime:type_name -> google.protobuf.Duration
-	20, // 39: weir.v1.Stats.memory_excess:type_name -> weir.v1.MemoryExcess
-	1,  // 40: weir.v1.Trouble.kind:type_name -> weir.v1.Trouble.Kind
-	28, // 41: weir.v1.Trouble.age:type_name -> google.protobuf.Duration
-	6,  // 42: weir.v1.Deploy.Restore.location:type_name -> weir.v1.Location
-	27, // 43: weir.v1.Deploy.Restore.manifest:type_name -> weir.v1.File
-	28, // 44: weir.v1.Stats.Task.idle:type_name -> google.protobuf.Duration
-	28, // 45: weir.v1.Stats.Task.backpressured:type_name -> google.protobuf.Duration
-	25, // 46: weir.v1.Stats.Task.counters:type_name -> weir.v1.Stats.Counter
-	24, // 47: weir.v1.Stats.Task.ahead:type_name -> weir.v1.Stats.SplitSpan
-	24, // 48: weir.v1.Stats.Task.disorder:type_name -> weir.v1.Stats.SplitSpan
-	24, // 49: weir.v1.Stats.Task.quiet:type_name -> weir.v1.Stats.SplitSpan
-	24, // 50: weir.v1.Stats.Task.woke:type_name -> weir.v1.Stats.SplitSpan
-	51, // [51:51] is the sub-list for method output_type
-	51, // [51:51] is the sub-list for method input_type
-	51, // [51:51] is the sub-list for extension type_name
-	51, // [51:51] is the sub-list for extension extendee
-	0,  // [0:51] is the sub-list for field type_name
+	26, // 0: weir.v1.Init.access:type_name -> weir.v1.WorkerAccess
+	7,  // 1: weir.v1.Command.deploy:type_name -> weir.v1.Deploy
+	27, // 2: weir.v1.Command.trigger:type_name -> weir.v1.Barrier
+	4,  // 3: weir.v1.Command.profile:type_name -> weir.v1.TakeProfile
+	16, // 4: weir.v1.Command.lost:type_name -> weir.v1.LostFiles
+	8,  // 5: weir.v1.Command.follow:type_name -> weir.v1.Follow
+	28, // 6: weir.v1.Command.follow_next:type_name -> weir.v1.File
+	26, // 7: weir.v1.Command.access:type_name -> weir.v1.WorkerAccess
+	29, // 8: weir.v1.TakeProfile.duration:type_name -> google.protobuf.Duration
+	30, // 9: weir.v1.Deploy.backend:type_name -> weir.v1.Backend
+	6,  // 10: weir.v1.Deploy.storage:type_name -> weir.v1.Location
+	28, // 11: weir.v1.Deploy.marker:type_name -> weir.v1.File
+	22, // 12: weir.v1.Deploy.restore:type_name -> weir.v1.Deploy.Restore
+	31, // 13: weir.v1.Deploy.rewind_time:type_name -> google.protobuf.Timestamp
+	31, // 14: weir.v1.Deploy.now:type_name -> google.protobuf.Timestamp
+	21, // 15: weir.v1.Deploy.suspects:type_name -> weir.v1.Suspect
+	7,  // 16: weir.v1.Follow.expected:type_name -> weir.v1.Deploy
+	17, // 17: weir.v1.Following.failure:type_name -> weir.v1.Failure
+	11, // 18: weir.v1.Event.ready:type_name -> weir.v1.Ready
+	12, // 19: weir.v1.Event.running:type_name -> weir.v1.Running
+	15, // 20: weir.v1.Event.ack:type_name -> weir.v1.Ack
+	13, // 21: weir.v1.Event.drained:type_name -> weir.v1.Drained
+	17, // 22: weir.v1.Event.failure:type_name -> weir.v1.Failure
+	18, // 23: weir.v1.Event.stats:type_name -> weir.v1.Stats
+	5,  // 24: weir.v1.Event.profiled:type_name -> weir.v1.Profiled
+	14, // 25: weir.v1.Event.output_waits:type_name -> weir.v1.OutputWaits
+	9,  // 26: weir.v1.Event.following:type_name -> weir.v1.Following
+	32, // 27: weir.v1.Ready.plan:type_name -> weir.v1.Plan
+	28, // 28: weir.v1.Ack.part:type_name -> weir.v1.File
+	29, // 29: weir.v1.Ack.delay:type_name -> google.protobuf.Duration
+	29, // 30: weir.v1.Ack.alignment:type_name -> google.protobuf.Duration
+	29, // 31: weir.v1.Ack.freeze:type_name -> google.protobuf.Duration
+	29, // 32: weir.v1.Ack.upload:type_name -> google.protobuf.Duration
+	28, // 33: weir.v1.Ack.needs:type_name -> weir.v1.File
+	33, // 34: weir.v1.Ack.outline:type_name -> weir.v1.Outline
+	21, // 35: weir.v1.Ack.cleared:type_name -> weir.v1.Suspect
+	0,  // 36: weir.v1.Failure.kind:type_name -> weir.v1.Failure.Kind
+	21, // 37: weir.v1.Failure.suspect:type_name -> weir.v1.Suspect
+	23, // 38: weir.v1.Stats.tasks:type_name -> weir.v1.Stats.Task
+	19, // 39: weir.v1.Stats.trouble_details:type_name -> weir.v1.Trouble
+	29, // 40: weir.v1.Stats.uptime:type_name -> google.protobuf.Duration
+	20, // 41: weir.v1.Stats.memory_excess:type_name -> weir.v1.MemoryExcess
+	1,  // 42: weir.v1.Trouble.kind:type_name -> weir.v1.Trouble.Kind
+	29, // 43: weir.v1.Trouble.age:type_name -> google.protobuf.Duration
+	6,  // 44: weir.v1.Deploy.Restore.location:type_name -> weir.v1.Location
+	28, // 45: weir.v1.Deploy.Restore.manifest:type_name -> weir.v1.File
+	29, // 46: weir.v1.Stats.Task.idle:type_name -> google.protobuf.Duration
+	29, // 47: weir.v1.Stats.Task.backpressured:type_name -> google.protobuf.Duration
+	25, // 48: weir.v1.Stats.Task.counters:type_name -> weir.v1.Stats.Counter
+	24, // 49: weir.v1.Stats.Task.ahead:type_name -> weir.v1.Stats.SplitSpan
+	24, // 50: weir.v1.Stats.Task.disorder:type_name -> weir.v1.Stats.SplitSpan
+	24, // 51: weir.v1.Stats.Task.quiet:type_name -> weir.v1.Stats.SplitSpan
+	24, // 52: weir.v1.Stats.Task.woke:type_name -> weir.v1.Stats.SplitSpan
+	53, // [53:53] is the sub-list for method output_type
+	53, // [53:53] is the sub-list for method input_type
+	53, // [53:53] is the sub-list for extension type_name
+	53, // [53:53] is the sub-list for extension extendee
+	0,  // [0:53] is the sub-list for field type_name
 }
 
 func init() { file_weir_v1_worker_proto_init() }
@@ -2933,6 +2981,7 @@ func file_weir_v1_worker_proto_init() {
 	if File_weir_v1_worker_proto != nil {
 		return
 	}
+	file_weir_v1_access_proto_init()
 	file_weir_v1_plan_proto_init()
 	file_weir_v1_snapshot_proto_init()
 	file_weir_v1_worker_proto_msgTypes[1].OneofWrappers = []any{
@@ -2945,6 +2994,7 @@ func file_weir_v1_worker_proto_init() {
 		(*Command_Follow)(nil),
 		(*Command_FollowNext)(nil),
 		(*Command_Suspend)(nil),
+		(*Command_Access)(nil),
 	}
 	file_weir_v1_worker_proto_msgTypes[8].OneofWrappers = []any{
 		(*Event_Ready)(nil),
@@ -2958,6 +3008,7 @@ func file_weir_v1_worker_proto_init() {
 		(*Event_Profiled)(nil),
 		(*Event_OutputWaits)(nil),
 		(*Event_Following)(nil),
+		(*Event_Renewed)(nil),
 	}
 	file_weir_v1_worker_proto_msgTypes[19].OneofWrappers = []any{}
 	file_weir_v1_worker_proto_msgTypes[21].OneofWrappers = []any{}
