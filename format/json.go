@@ -25,6 +25,13 @@ import (
 //     more elements than a Go array holds, or text that is not Unicode.
 //
 // A message is also refused if it is null, or has names of which the struct has none.
+//
+// Two names that match a field only in another letter case are an error. If the exact name comes twice, the
+// last value replaces the first whole. Half of a surrogate pair, such as "\ud83d", is an error in a value
+// that is read.
+//
+// Writing has one known difference from json.Marshal: for an array inside a map or an interface, the
+// elements' pointer methods are called, as they are for a slice.
 func JSON[T any](options ...Option) Format[T] {
 	s := settingsOf(options)
 	return Format[T]{

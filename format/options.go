@@ -71,6 +71,11 @@ func EpochUnit(unit time.Duration) Option {
 func KeepHTML() Option { return func(s *settings) { s.keepHTML = true } }
 
 // Decimal names the decimal mark of the numbers that are read from CSV: '.' or ','. The other then groups thousands.
+//
+// Without the option, the first number that can have only one mark settles it for the file, and checkpoints
+// keep it. If a number such as 2.500 comes first, the next 8 MiB are searched, or as much as a growing file
+// has so far. If that finds nothing, 2.500 between commas settles the mark as the point. Any other such
+// number is an error.
 func Decimal(mark byte) Option {
 	return func(s *settings) {
 		s.require(mark == '.' || mark == ',', "the decimal mark must be '.' or ','")
@@ -105,6 +110,19 @@ const (
 // Quoted says whether the CSV that is read quotes its cells as RFC 4180 does. If it does not,
 // a quote is text like any other. Without the option it does, but a row is rejected if
 // its quotes take in lines that look like rows themselves.
+//
+// Only the first line of such a row is rejected, and reading goes on with the next. That happens in these
+// cases:
+//
+//   - The quote is never closed.
+//   - The row is malformed, and one of its later lines has a cell for each column.
+//   - Most of the row's first 16 lines have a cell for each column. Between commas those cells must also fit
+//     the fields' types. If all fields are strings, that must hold for every line, of at least three, or four
+//     for two columns. A row of fewer than 16 lines is trusted if it quotes every cell, or between commas any
+//     other cell.
+//
+// Quoted(true) trusts every quote that is closed. A quote inside a cell that is not quoted is always plain
+// text. Between tabs, a cell such as `"Big" screen` is read as it stands.
 func Quoted(cellsAreQuoted bool) Option {
 	return func(s *settings) {
 		s.quoting = unquoted

@@ -53,6 +53,14 @@ func Unordered() AsyncOption { return asyncLimit(func(l *async.Limits) { l.Unord
 // as it takes, or until [GiveUpAfter], and one that returns a [Fatal] error never. Records whose results
 // are not out yet are part of each checkpoint, and are called again after a restore.
 // Where their key or split is not known, as after a [Union], a stop or a savepoint waits for them instead.
+//
+// A waiting record holds the watermark back. A stop, a rescale or an upgrade first gives the calls in flight
+// 3 s. A record that still waits is restored on the subtask that has its key or its split by then, so the
+// order holds at any parallelism.
+//
+// Key and split are also unknown after a [ProcessUnkeyed], and for what a hook emits. A periodic checkpoint
+// does not wait for such calls, and one that holds any restores only at its own parallelism. Run the job at
+// that parallelism, and then rescale it.
 func MapAsync[In, Out any](in Stream[In], id string, call func(context.Context, In) (Out, error), options ...AsyncOption) Stream[Out] {
 	return MapAsyncWith(in, id, func(*Subtask) func(context.Context, In) (Out, error) { return call }, options...)
 }

@@ -23,6 +23,9 @@ func (o Option) adjustTime(c *timeConfig)        { c.options = append(c.options,
 
 // MaxDisorder says how much earlier than the latest in its split a record may
 // be, and still be on time. Without it, each split must be in order.
+//
+// Results come d later. The watermark moves between batches of records, so a record that is only slightly
+// earlier than allowed may still be on time.
 func MaxDisorder(d time.Duration) TimeOption {
 	return timeSetting(func(e *eventtime.Settings) { e.MaxDisorder = d.Microseconds() })
 }
@@ -35,6 +38,11 @@ func MaxAhead(d time.Duration) TimeOption {
 
 // IdleAfter lets time go on without a split that has been read to its end and
 // has had nothing new for d. Without it, a quiet split holds the watermark.
+//
+// A split that has unread records is never idle, and time under backpressure does not count. If all splits
+// are idle, event time stands still: see [AdvanceWhenIdle]. When one of them wakes, time goes on through each
+// operator in turn, so one window's results are on time for the next. The results of an idle source can be
+// late where they meet another source that has gone on.
 func IdleAfter(d time.Duration) TimeOption {
 	return timeSetting(func(e *eventtime.Settings) { e.IdleAfter = d })
 }

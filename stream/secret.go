@@ -13,6 +13,8 @@ type Secret string
 
 // Read returns the file's contents, without the line end that an editor adds.
 // Call it from an OnOpen hook, so that each attempt gets the current value.
+//
+// Read opens the file each time, and also drops a byte order mark.
 func (name Secret) Read(scope AnyScope) (string, error) {
 	dir := scope.subtask().op.Place.SecretsDir
 	if dir == "" {

@@ -100,4 +100,10 @@ func (l *Listing[P]) Forget(name string, index int) { l.found.Forget(name, index
 
 // Again asks for another listing after d. Without it, the source ends when its splits do.
 // With event time it may come sooner: a watermark waits for a listing, so that no new split is late.
+//
+// While event time moves, each subtask lists up to five times a second, and more often in a replay. Results
+// then wait for up to 0.4 s, or about ten times as long as a listing takes. They wait for two checkpoints if
+// a new split belongs to another subtask. Event time stands still while listings fail, or take longer than
+// both half a second and the checkpoint interval. A new split's records can still be late, if they are older
+// than its subtask's watermark was when the split appeared.
 func (l *Listing[P]) Again(d time.Duration) { l.found.Again(d) }

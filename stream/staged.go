@@ -60,6 +60,19 @@ type BatchWriter[T any] func(ctx context.Context, marker Marker, records []T) er
 // Records wait in checkpoint storage, and are written only after their
 // checkpoint is complete. So no transaction stays open across a checkpoint, and
 // an outage of any length loses nothing.
+//
+// A batch ends at 100,000 records or 8 MiB. After a rescale, all batches of the earlier subtasks are written
+// before any new one. A job that starts from this one's checkpoint gets the same batches and markers, and may
+// write them elsewhere. So if several targets share one store of markers, the target must be part of a
+// marker's key. To notice that a target has lost a commit, remember the last markers in [NewNotes].
+//
+// A subtask asks for an early checkpoint when it has 32 MiB of new output, or 16 times the state that the
+// last checkpoint uploaded if that is more, up to 128 MiB. It does so once at most one earlier checkpoint's
+// output is still being written. Its stage is full at 256 MiB, or with the output of 1,024 checkpoints. The
+// job then pauses its sources until half is written, and goes on taking checkpoints.
+//
+// An upgrade of a job that can stop writes all records first, so T is free to change. A failed or stuck job
+// may have records waiting, and then T may change only as the type of a state may.
 func Staged[T any](setUp func(*Subtask) BatchWriter[T]) Sink[T] {
 	return staged(setUp, stageLoad{bytes: stageLimit, files: maxStagedFiles})
 }

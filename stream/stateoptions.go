@@ -32,6 +32,14 @@ type migration[T any] struct {
 
 // TTL makes each value, list element or map entry of a keyed state expire when
 // d has passed on the wall clock since it was written.
+//
+// A new version of the job may change a TTL. An entry that had not expired at the restore then lasts as
+// follows:
+//
+//   - If the TTL is longer or shorter, it lasts for the new TTL from its last write.
+//   - If the TTL is removed, it lasts for ever.
+//   - If the TTL is added or moved to the other clock, it lasts for the new TTL from the restore. By event
+//     time with no watermark yet, it lasts until its next write sets an expiry.
 func TTL(d time.Duration) StateOption {
 	return stateSetting(func(c *stateConfig) { c.expires, c.ttl, c.byEventTime = true, d, false })
 }
@@ -44,6 +52,11 @@ func EventTimeTTL(d time.Duration) StateOption {
 
 // MigrateFrom converts values that an earlier version of the job stored as Old,
 // as they are restored. Adding, reordering and widening fields needs none.
+//
+// If the stored type fits both T and Old, the closer one is used: the one that loses the fewest fields, then
+// the one with the fewest changes, and then T. So the option can stay in the code after it has done its work,
+// and it never runs if Old and T have the same schema. A stored field that Old lacks is lost, and needs
+// --drop-field.
 func MigrateFrom[Old, T any](convert func(Old) (T, error)) StateOption {
 	m, err := state.Migrate(convert)
 	return stateSetting(func(c *stateConfig) { c.migrations = append(c.migrations, migration[T]{m, err}) })

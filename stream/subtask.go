@@ -81,6 +81,10 @@ func (s *Subtask) Time() time.Time {
 }
 
 // Stamp gives another event time to what the current handler or callback emits from now on.
+//
+// Without it, the output of a wall timer, a hook or a record with no event time gets the earliest time that
+// is not late. Such output can be late only if a keyed operator's sources are all idle, and it meets another
+// source that has gone on.
 func (s *Subtask) Stamp(t time.Time) {
 	if !eventtime.InRange(t) {
 		s.op.Fail(errors.New(whyNoTime(t)))

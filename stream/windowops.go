@@ -18,6 +18,14 @@ import (
 // Sliding windows and sessions are aggregated in parts, which merge puts
 // together, the earlier first. For tumbling windows it may be nil, but with it a hot key's
 // records are added up by all the subtasks that have them. Merging two parts must give what adding their records would.
+//
+// That combining, which [SumWindows] and [ReduceWindows] do too, must change no result and no late record. So
+// nothing is combined:
+//
+//   - in sessions, or in windows by count or by the wall clock;
+//   - if the accumulator has floats, slices, maps or pointers, or more than 256 bytes;
+//   - if the record has marshalers, or fields that are not stored;
+//   - under [FailuresTo] or --skip, or by a subtask that has been idle since the job last started.
 func AggregateWindows[K comparable, T, Acc any](w Windowed[K, T], id string, add func(Acc, T) Acc, merge func(Acc, Acc) Acc, options ...Option) Stream[Window[K, Acc]] {
 	return foldWindows(w, "AggregateWindows", id, foldFromZero(add, merge), options)
 }

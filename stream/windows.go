@@ -38,6 +38,10 @@ const (
 func Tumbling(size time.Duration) Windows { return Sliding(size, size) }
 
 // Sliding windows overlap: one of the given size starts after every slide.
+//
+// The size need not be a multiple of the slide. A record changes one accumulator and is stored at most once,
+// however many windows hold it. A window merges those accumulators as it fires, so a day that slides by the
+// minute merges up to 1,440 for each result.
 func Sliding(size, slide time.Duration) Windows { return Windows{size: size, slide: slide} }
 
 // Sessions are runs of a key's records with no more than gap between one and

@@ -12,6 +12,16 @@ import (
 
 // AppendJSON appends the stored value that fills src as JSON, for people and programs to read. On error it
 // returns dst as it was.
+//
+// The JSON is that of package json, with these differences:
+//
+//   - Fields have their Go names, and unexported ones are included.
+//   - Protobuf messages are protobuf JSON, or base64 in a schema of the first release.
+//   - A type with a [textForm] is its text, and an enumeration is its name. Any other type that marshals
+//     itself is base64.
+//   - NaN, infinities and math/big numbers are strings, and complex numbers are pairs.
+//   - A map whose keys are neither strings nor integers is a list of pairs.
+//   - A byte that is not UTF-8 is an escape from \udc80 to \udcff.
 func (s *Schema) AppendJSON(dst, src []byte) ([]byte, error) { return s.appendJSON(dst, src, false) }
 
 // AppendExactJSON is [Schema.AppendJSON], and also spells out what that leaves unsaid, such as a time's zone.

@@ -9,6 +9,17 @@ import (
 const schemaVersion = 1
 
 // Schema describes a stored value or key in full, with no need for its Go type. It never changes once made.
+//
+// It is stored as a JSON object with a "version" and a "type". Beside those, "messages" may hold a deflated
+// FileDescriptorSet of its protobuf messages, which is left out past 12 KiB. A type has these members:
+//
+//   - "kind" is one of the kinds in docs/reference/encoding.md, or "cycle" where a type contains itself.
+//   - "fields" are a struct's fields, each with a "name", a "type", and "was" if it has that tag.
+//   - "elem", "key" and "len" are the type of the elements, the type of a map's keys, and an array's length.
+//   - "name" is the full name of a protobuf message, or the name of a type that marshals itself.
+//   - "up" says how many levels above a cycle its type is.
+//   - "text" and "names" are a type's text form and an enumeration's names. A restore ignores them, as it
+//     does "messages".
 type Schema struct{ root *shape }
 
 type storedSchema struct {
