@@ -33,6 +33,13 @@ func (c *Client) Status(ctx context.Context, name string) (*weirpb.JobStatus, er
 	return call(ctx, c, func(l *leader) (*weirpb.JobStatus, error) { return l.GetJob(ctx, &weirpb.JobRequest{Name: name}) })
 }
 
+// History returns what the leader has measured of a job in the last hour, or in the last day.
+func (c *Client) History(ctx context.Context, name string, day bool) (*weirpb.History, error) {
+	return call(ctx, c, func(l *leader) (*weirpb.History, error) {
+		return l.GetHistory(ctx, &weirpb.HistoryRequest{Name: name, Day: day})
+	})
+}
+
 // Watch passes a job's status to done whenever it changes, and twice a second
 // otherwise, until done returns true. It returns that last status.
 func (c *Client) Watch(ctx context.Context, name string, done func(*weirpb.JobStatus) bool) (*weirpb.JobStatus, error) {

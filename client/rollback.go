@@ -29,10 +29,8 @@ func (c *Client) Rollback(ctx context.Context, name string, checkpoint uint64, p
 
 // Savepoints lists a job's savepoints, oldest first. It looks for the downloaded ones on this machine.
 func (c *Client) Savepoints(ctx context.Context, name string) ([]*weirpb.SavepointStatus, error) {
-	response, err := call(ctx, c, func(l *leader) (*weirpb.ListSavepointsResponse, error) {
-		return l.ListSavepoints(ctx, &weirpb.JobRequest{Name: name})
-	})
-	for _, s := range response.GetSavepoints() {
+	savepoints, err := c.KnownSavepoints(ctx, name)
+	for _, s := range savepoints {
 		if !s.Downloaded {
 			continue
 		}
@@ -40,5 +38,13 @@ func (c *Client) Savepoints(ctx context.Context, name string) ([]*weirpb.Savepoi
 			s.Problem = "on this machine: " + err.Error()
 		}
 	}
+	return savepoints, err
+}
+
+// KnownSavepoints is [Client.Savepoints] without the look at this machine, so a downloaded savepoint has no size.
+func (c *Client) KnownSavepoints(ctx context.Context, name string) ([]*weirpb.SavepointStatus, error) {
+	response, err := call(ctx, c, func(l *leader) (*weirpb.ListSavepointsResponse, error) {
+		return l.ListSavepoints(ctx, &weirpb.JobRequest{Name: name})
+	})
 	return response.GetSavepoints(), err
 }

@@ -14,6 +14,7 @@ import (
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/internal/retry"
 	"github.com/weirstream/weir/internal/wallclock"
+	"github.com/weirstream/weir/jobmanager/history"
 	"github.com/weirstream/weir/jobmanager/lifecycle"
 )
 
@@ -34,6 +35,7 @@ type leader struct {
 	cancel     context.CancelCauseFunc
 	goroutines sync.WaitGroup
 	troubles   retry.Troubles
+	history    *history.Recorder
 
 	mu       sync.Mutex
 	cluster  *lifecycle.Cluster
@@ -52,10 +54,12 @@ func newLeader(ctx context.Context, s *Server, term uint64, cluster string, reco
 		sessions: make(map[lifecycle.Session]*session), chores: make(map[uint64]context.CancelFunc), runs: make(map[string]*run),
 		dispatched: time.Now(),
 	}
+	l.history = history.New(l.cluster.Now(), records)
 	l.ctx, l.cancel = context.WithCancelCause(ctx)
 	l.tell((*lifecycle.Cluster).Tick)
 	l.goroutines.Go(func() { l.every(tickInterval, func() { l.tell((*lifecycle.Cluster).Tick) }) })
 	l.goroutines.Go(l.tidy)
+	l.goroutines.Go(func() { l.every(history.SampleInterval, l.sample) })
 	if !s.config.Embedded {
 		l.goroutines.Go(l.holdOffice)
 	}
@@ -213,6 +217,7 @@ func (l *leader) write(w lifecycle.Write) {
 // recorded logs a change of a record, and frees what only the old one needed.
 func (l *leader) recorded(before, after *weirpb.JobRecord) {
 	logChange(l.server.log, before, after)
+	l.history.Changed(l.cluster.Now(), before, after)
 	if before != nil && before.Run != after.GetRun() {
 		delete(l.runs, before.Run)
 	}

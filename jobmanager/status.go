@@ -10,11 +10,13 @@ import (
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/internal/credentials"
 	"github.com/weirstream/weir/internal/trouble"
 	"github.com/weirstream/weir/jobmanager/lifecycle"
+	"github.com/weirstream/weir/jobmanager/why"
 )
 
 const (
@@ -75,6 +77,7 @@ func (s *Server) GetCluster(ctx context.Context, _ *weirpb.GetClusterRequest) (c
 		cluster = &weirpb.ClusterStatus{
 			Leader: s.config.Advertise, Term: l.term, Standbys: s.standbys(), Taskmanagers: c.TaskManagers(),
 			Storage: s.config.Storage, StorageServed: s.config.ServeStorage, TroubleDetails: l.troubles.List(), Protocol: weirpb.Protocol,
+			Lost: c.LostTaskManagers(), Now: timestamppb.New(c.Now()),
 		}
 		cluster.Troubles = trouble.Sentences(cluster.TroubleDetails)
 		return nil
@@ -94,29 +97,68 @@ func (s *Server) GetDashboard(context.Context, *weirpb.GetDashboardRequest) (*we
 	}, nil
 }
 
-// ListJobs summarizes every job.
-func (s *Server) ListJobs(ctx context.Context, _ *weirpb.ListJobsRequest) (*weirpb.ListJobsResponse, error) {
-	response := &weirpb.ListJobsResponse{}
-	return response, s.read(ctx, func(l *leader, c *lifecycle.Cluster) error {
-		for _, record := range c.Records() {
-			job, err := c.Summary(record.Name)
-			if err != nil {
-				return err
-			}
-			l.annotate(job, record)
-			response.Jobs = append(response.Jobs, job)
-		}
+// eachStatus calls use with the status of each job. It holds the leader's lock for one job at a time, and not during use.
+func (l *leader) eachStatus(ctx context.Context, use func(*weirpb.JobStatus)) error {
+	var records []*weirpb.JobRecord
+	err := l.ask(ctx, func(c *lifecycle.Cluster) error {
+		records = c.Records()
 		return nil
 	})
+	for _, record := range records {
+		job, err := l.currentStatus(ctx, record.Name)
+		if err == nil {
+			use(job)
+		} else if status.Code(err) != codes.NotFound {
+			return err
+		}
+	}
+	return err
 }
 
-// GetJob describes one job.
-func (s *Server) GetJob(ctx context.Context, request *weirpb.JobRequest) (job *weirpb.JobStatus, err error) {
-	err = s.read(ctx, func(l *leader, c *lifecycle.Cluster) (err error) {
-		job, err = l.status(c, request.Name)
+func (l *leader) currentStatus(ctx context.Context, name string) (job *weirpb.JobStatus, err error) {
+	err = l.ask(ctx, func(c *lifecycle.Cluster) (err error) {
+		job, err = l.status(c, name)
 		return err
 	})
 	return job, err
+}
+
+// ListJobs summarizes every job.
+func (s *Server) ListJobs(ctx context.Context, _ *weirpb.ListJobsRequest) (*weirpb.ListJobsResponse, error) {
+	l, err := s.leading()
+	if err != nil {
+		return nil, err
+	}
+	response := &weirpb.ListJobsResponse{}
+	return response, l.eachStatus(ctx, func(job *weirpb.JobStatus) {
+		job.Concern = why.Explain(job).Concern()
+		job.Plan, job.Workers, job.History, job.InFlight, job.Retained, job.RollbackPoints, job.Mirrors = nil, nil, nil, nil, nil, nil, nil
+		response.Jobs = append(response.Jobs, job)
+	})
+}
+
+// sample adds the present moment to the history of every job.
+func (l *leader) sample() {
+	_ = l.eachStatus(l.ctx, l.history.Sample) // It fails only when the term is over.
+}
+
+// GetHistory returns a job's last hour or day.
+func (s *Server) GetHistory(ctx context.Context, request *weirpb.HistoryRequest) (history *weirpb.History, err error) {
+	err = s.read(ctx, func(l *leader, c *lifecycle.Cluster) error {
+		history = l.history.Of(request, c.Now())
+		_, err := c.Summary(request.Name)
+		return err
+	})
+	return history, err
+}
+
+// GetJob describes one job.
+func (s *Server) GetJob(ctx context.Context, request *weirpb.JobRequest) (*weirpb.JobStatus, error) {
+	l, err := s.leading()
+	if err != nil {
+		return nil, err
+	}
+	return l.currentStatus(ctx, request.Name)
 }
 
 // WatchJob sends a job's status whenever its state, attempt or checkpoint changes, and otherwise once a

@@ -26,6 +26,11 @@ type Summary struct {
 	States   []StateSummary `json:"states"`
 }
 
+// Checkpoint returns the number of the checkpoint that the snapshot was made from, and when that was taken.
+func (r *Reader) Checkpoint() (id uint64, taken time.Time) {
+	return r.snap.Manifest.GetBarrier().GetCheckpoint(), r.snap.Manifest.Taken.AsTime()
+}
+
 // StateSummary describes one state. Its types are spelled much as in Go.
 type StateSummary struct {
 	// State is "operator/state".
@@ -43,10 +48,8 @@ type StateSummary struct {
 // Summarize describes the snapshot. It reads all of the state, to measure it.
 func (r *Reader) Summarize(ctx context.Context) (Summary, error) {
 	m := r.snap.Manifest
-	s := Summary{
-		Job: m.Job, Checkpoint: m.GetBarrier().GetCheckpoint(), Taken: m.Taken.AsTime(), Parallelism: m.Parallelism,
-		States: []StateSummary{},
-	}
+	s := Summary{Job: m.Job, Parallelism: m.Parallelism, States: []StateSummary{}}
+	s.Checkpoint, s.Taken = r.Checkpoint()
 	for _, f := range slices.Concat(dataFiles(r.snap), m.Parts, []*weirpb.File{r.manifest}) {
 		s.StoredBytes += f.Size
 	}

@@ -2160,7 +2160,7 @@ var File_weir_v1_jobmanager_proto protoreflect.FileDescriptor
 
 const file_weir_v1_jobmanager_proto_rawDesc = "" +
 	"\n" +
-	"\x18weir/v1/jobmanager.proto\x12\aweir.v1\x1a\x15weir/v1/control.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x13weir/v1/reads.proto\x1a\x12weir/v1/edit.proto\x1a\x16weir/v1/snapshot.proto\x1a\x14weir/v1/status.proto\x1a\x14weir/v1/worker.proto\"#\n" +
+	"\x18weir/v1/jobmanager.proto\x12\aweir.v1\x1a\x15weir/v1/control.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x13weir/v1/reads.proto\x1a\x12weir/v1/edit.proto\x1a\x15weir/v1/history.proto\x1a\x16weir/v1/snapshot.proto\x1a\x14weir/v1/status.proto\x1a\x14weir/v1/worker.proto\"#\n" +
 	"\tNotLeader\x12\x16\n" +
 	"\x06leader\x18\x01 \x01(\tR\x06leader\"1\n" +
 	"\x13OpenTransferRequest\x12\x1a\n" +
@@ -2324,8 +2324,7 @@ const file_weir_v1_jobmanager_proto_rawDesc = "" +
 	"\x03url\x18\x01 \x01(\tR\x03url\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\tR\x05token\x12#\n" +
 	"\rmetrics_token\x18\x03 \x01(\tR\fmetricsToken\x12&\n" +
-	"\x0fread_only_token\x18\x04 \x01(\tR\rreadOnlyToken2\xcb\n" +
-	"\n" +
+	"\x0fread_only_token\x18\x04 \x01(\tR\rreadOnlyToken2\x84\v\n" +
 	"\n" +
 	"JobManager\x12.\n" +
 	"\aControl\x12\x0f.weir.v1.Report\x1a\x0e.weir.v1.Order(\x010\x01\x12?\n" +
@@ -2345,7 +2344,9 @@ const file_weir_v1_jobmanager_proto_rawDesc = "" +
 	"GetCluster\x12\x1a.weir.v1.GetClusterRequest\x1a\x16.weir.v1.ClusterStatus\x12?\n" +
 	"\bListJobs\x12\x18.weir.v1.ListJobsRequest\x1a\x19.weir.v1.ListJobsResponse\x121\n" +
 	"\x06GetJob\x12\x13.weir.v1.JobRequest\x1a\x12.weir.v1.JobStatus\x125\n" +
-	"\bWatchJob\x12\x13.weir.v1.JobRequest\x1a\x12.weir.v1.JobStatus0\x01\x123\n" +
+	"\bWatchJob\x12\x13.weir.v1.JobRequest\x1a\x12.weir.v1.JobStatus0\x01\x127\n" +
+	"\n" +
+	"GetHistory\x12\x17.weir.v1.HistoryRequest\x1a\x10.weir.v1.History\x123\n" +
 	"\x04Logs\x12\x14.weir.v1.LogsRequest\x1a\x15.weir.v1.LogsResponse\x12<\n" +
 	"\aProfile\x12\x17.weir.v1.ProfileRequest\x1a\x18.weir.v1.ProfileResponse\x12@\n" +
 	"\fGetDashboard\x12\x1c.weir.v1.GetDashboardRequest\x1a\x12.weir.v1.Dashboard\x12B\n" +
@@ -2414,12 +2415,14 @@ var file_weir_v1_jobmanager_proto_goTypes = []any{
 	(*JobStatus)(nil),                   // 44: weir.v1.JobStatus
 	(*Answer)(nil),                      // 45: weir.v1.Answer
 	(*Report)(nil),                      // 46: weir.v1.Report
-	(*ReadStateRequest)(nil),            // 47: weir.v1.ReadStateRequest
-	(*IssueReadTokenRequest)(nil),       // 48: weir.v1.IssueReadTokenRequest
-	(*Order)(nil),                       // 49: weir.v1.Order
-	(*ClusterStatus)(nil),               // 50: weir.v1.ClusterStatus
-	(*ReadStateResponse)(nil),           // 51: weir.v1.ReadStateResponse
-	(*ReadToken)(nil),                   // 52: weir.v1.ReadToken
+	(*HistoryRequest)(nil),              // 47: weir.v1.HistoryRequest
+	(*ReadStateRequest)(nil),            // 48: weir.v1.ReadStateRequest
+	(*IssueReadTokenRequest)(nil),       // 49: weir.v1.IssueReadTokenRequest
+	(*Order)(nil),                       // 50: weir.v1.Order
+	(*ClusterStatus)(nil),               // 51: weir.v1.ClusterStatus
+	(*History)(nil),                     // 52: weir.v1.History
+	(*ReadStateResponse)(nil),           // 53: weir.v1.ReadStateResponse
+	(*ReadToken)(nil),                   // 54: weir.v1.ReadToken
 }
 var file_weir_v1_jobmanager_proto_depIdxs = []int32{
 	34, // 0: weir.v1.Program.binary:type_name -> weir.v1.File
@@ -2469,35 +2472,37 @@ var file_weir_v1_jobmanager_proto_depIdxs = []int32{
 	21, // 44: weir.v1.JobManager.ListJobs:input_type -> weir.v1.ListJobsRequest
 	6,  // 45: weir.v1.JobManager.GetJob:input_type -> weir.v1.JobRequest
 	6,  // 46: weir.v1.JobManager.WatchJob:input_type -> weir.v1.JobRequest
-	23, // 47: weir.v1.JobManager.Logs:input_type -> weir.v1.LogsRequest
-	25, // 48: weir.v1.JobManager.Profile:input_type -> weir.v1.ProfileRequest
-	27, // 49: weir.v1.JobManager.GetDashboard:input_type -> weir.v1.GetDashboardRequest
-	47, // 50: weir.v1.JobManager.ReadState:input_type -> weir.v1.ReadStateRequest
-	48, // 51: weir.v1.JobManager.IssueReadToken:input_type -> weir.v1.IssueReadTokenRequest
-	49, // 52: weir.v1.JobManager.Control:output_type -> weir.v1.Order
-	3,  // 53: weir.v1.JobManager.OpenTransfer:output_type -> weir.v1.Transfer
-	4,  // 54: weir.v1.JobManager.CloseTransfer:output_type -> weir.v1.CloseTransferResponse
-	44, // 55: weir.v1.JobManager.Submit:output_type -> weir.v1.JobStatus
-	9,  // 56: weir.v1.JobManager.Savepoint:output_type -> weir.v1.SavepointResponse
-	44, // 57: weir.v1.JobManager.Rescale:output_type -> weir.v1.JobStatus
-	12, // 58: weir.v1.JobManager.Upgrade:output_type -> weir.v1.UpgradeResponse
-	14, // 59: weir.v1.JobManager.EditState:output_type -> weir.v1.EditStateResponse
-	16, // 60: weir.v1.JobManager.Rollback:output_type -> weir.v1.RollbackResponse
-	17, // 61: weir.v1.JobManager.ListSavepoints:output_type -> weir.v1.ListSavepointsResponse
-	44, // 62: weir.v1.JobManager.Cancel:output_type -> weir.v1.JobStatus
-	44, // 63: weir.v1.JobManager.Resume:output_type -> weir.v1.JobStatus
-	19, // 64: weir.v1.JobManager.Delete:output_type -> weir.v1.DeleteResponse
-	50, // 65: weir.v1.JobManager.GetCluster:output_type -> weir.v1.ClusterStatus
-	22, // 66: weir.v1.JobManager.ListJobs:output_type -> weir.v1.ListJobsResponse
-	44, // 67: weir.v1.JobManager.GetJob:output_type -> weir.v1.JobStatus
-	44, // 68: weir.v1.JobManager.WatchJob:output_type -> weir.v1.JobStatus
-	24, // 69: weir.v1.JobManager.Logs:output_type -> weir.v1.LogsResponse
-	26, // 70: weir.v1.JobManager.Profile:output_type -> weir.v1.ProfileResponse
-	28, // 71: weir.v1.JobManager.GetDashboard:output_type -> weir.v1.Dashboard
-	51, // 72: weir.v1.JobManager.ReadState:output_type -> weir.v1.ReadStateResponse
-	52, // 73: weir.v1.JobManager.IssueReadToken:output_type -> weir.v1.ReadToken
-	52, // [52:74] is the sub-list for method output_type
-	30, // [30:52] is the sub-list for method input_type
+	47, // 47: weir.v1.JobManager.GetHistory:input_type -> weir.v1.HistoryRequest
+	23, // 48: weir.v1.JobManager.Logs:input_type -> weir.v1.LogsRequest
+	25, // 49: weir.v1.JobManager.Profile:input_type -> weir.v1.ProfileRequest
+	27, // 50: weir.v1.JobManager.GetDashboard:input_type -> weir.v1.GetDashboardRequest
+	48, // 51: weir.v1.JobManager.ReadState:input_type -> weir.v1.ReadStateRequest
+	49, // 52: weir.v1.JobManager.IssueReadToken:input_type -> weir.v1.IssueReadTokenRequest
+	50, // 53: weir.v1.JobManager.Control:output_type -> weir.v1.Order
+	3,  // 54: weir.v1.JobManager.OpenTransfer:output_type -> weir.v1.Transfer
+	4,  // 55: weir.v1.JobManager.CloseTransfer:output_type -> weir.v1.CloseTransferResponse
+	44, // 56: weir.v1.JobManager.Submit:output_type -> weir.v1.JobStatus
+	9,  // 57: weir.v1.JobManager.Savepoint:output_type -> weir.v1.SavepointResponse
+	44, // 58: weir.v1.JobManager.Rescale:output_type -> weir.v1.JobStatus
+	12, // 59: weir.v1.JobManager.Upgrade:output_type -> weir.v1.UpgradeResponse
+	14, // 60: weir.v1.JobManager.EditState:output_type -> weir.v1.EditStateResponse
+	16, // 61: weir.v1.JobManager.Rollback:output_type -> weir.v1.RollbackResponse
+	17, // 62: weir.v1.JobManager.ListSavepoints:output_type -> weir.v1.ListSavepointsResponse
+	44, // 63: weir.v1.JobManager.Cancel:output_type -> weir.v1.JobStatus
+	44, // 64: weir.v1.JobManager.Resume:output_type -> weir.v1.JobStatus
+	19, // 65: weir.v1.JobManager.Delete:output_type -> weir.v1.DeleteResponse
+	51, // 66: weir.v1.JobManager.GetCluster:output_type -> weir.v1.ClusterStatus
+	22, // 67: weir.v1.JobManager.ListJobs:output_type -> weir.v1.ListJobsResponse
+	44, // 68: weir.v1.JobManager.GetJob:output_type -> weir.v1.JobStatus
+	44, // 69: weir.v1.JobManager.WatchJob:output_type -> weir.v1.JobStatus
+	52, // 70: weir.v1.JobManager.GetHistory:output_type -> weir.v1.History
+	24, // 71: weir.v1.JobManager.Logs:output_type -> weir.v1.LogsResponse
+	26, // 72: weir.v1.JobManager.Profile:output_type -> weir.v1.ProfileResponse
+	28, // 73: weir.v1.JobManager.GetDashboard:output_type -> weir.v1.Dashboard
+	53, // 74: weir.v1.JobManager.ReadState:output_type -> weir.v1.ReadStateResponse
+	54, // 75: weir.v1.JobManager.IssueReadToken:output_type -> weir.v1.ReadToken
+	53, // [53:76] is the sub-list for method output_type
+	30, // [30:53] is the sub-list for method input_type
 	30, // [30:30] is the sub-list for extension type_name
 	30, // [30:30] is the sub-list for extension extendee
 	0,  // [0:30] is the sub-list for field type_name
@@ -2511,6 +2516,7 @@ func file_weir_v1_jobmanager_proto_init() {
 	file_weir_v1_control_proto_init()
 	file_weir_v1_reads_proto_init()
 	file_weir_v1_edit_proto_init()
+	file_weir_v1_history_proto_init()
 	file_weir_v1_snapshot_proto_init()
 	file_weir_v1_status_proto_init()
 	file_weir_v1_worker_proto_init()

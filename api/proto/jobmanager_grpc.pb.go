@@ -44,6 +44,7 @@ const (
 	JobManager_ListJobs_FullMethodName       = "/weir.v1.JobManager/ListJobs"
 	JobManager_GetJob_FullMethodName         = "/weir.v1.JobManager/GetJob"
 	JobManager_WatchJob_FullMethodName       = "/weir.v1.JobManager/WatchJob"
+	JobManager_GetHistory_FullMethodName     = "/weir.v1.JobManager/GetHistory"
 	JobManager_Logs_FullMethodName           = "/weir.v1.JobManager/Logs"
 	JobManager_Profile_FullMethodName        = "/weir.v1.JobManager/Profile"
 	JobManager_GetDashboard_FullMethodName   = "/weir.v1.JobManager/GetDashboard"
@@ -98,6 +99,8 @@ type JobManagerClient interface {
 	// WatchJob sends the status now, whenever the state, attempt or number of
 	// checkpoints changes, and otherwise twice a second, until the caller leaves.
 	WatchJob(ctx context.Context, in *JobRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[JobStatus], error)
+	// GetHistory returns what this leader has measured of a job.
+	GetHistory(ctx context.Context, in *HistoryRequest, opts ...grpc.CallOption) (*History, error)
 	// Logs asks every TaskManager for what the job's workers wrote.
 	Logs(ctx context.Context, in *LogsRequest, opts ...grpc.CallOption) (*LogsResponse, error)
 	// Profile returns a pprof profile of one worker.
@@ -300,6 +303,16 @@ func (c *jobManagerClient) WatchJob(ctx context.Context, in *JobRequest, opts ..
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type JobManager_WatchJobClient = grpc.ServerStreamingClient[JobStatus]
 
+func (c *jobManagerClient) GetHistory(ctx context.Context, in *HistoryRequest, opts ...grpc.CallOption) (*History, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(History)
+	err := c.cc.Invoke(ctx, JobManager_GetHistory_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *jobManagerClient) Logs(ctx context.Context, in *LogsRequest, opts ...grpc.CallOption) (*LogsResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(LogsResponse)
@@ -397,6 +410,8 @@ type JobManagerServer interface {
 	// WatchJob sends the status now, whenever the state, attempt or number of
 	// checkpoints changes, and otherwise twice a second, until the caller leaves.
 	WatchJob(*JobRequest, grpc.ServerStreamingServer[JobStatus]) error
+	// GetHistory returns what this leader has measured of a job.
+	GetHistory(context.Context, *HistoryRequest) (*History, error)
 	// Logs asks every TaskManager for what the job's workers wrote.
 	Logs(context.Context, *LogsRequest) (*LogsResponse, error)
 	// Profile returns a pprof profile of one worker.
@@ -467,6 +482,9 @@ func (UnimplementedJobManagerServer) GetJob(context.Context, *JobRequest) (*JobS
 }
 func (UnimplementedJobManagerServer) WatchJob(*JobRequest, grpc.ServerStreamingServer[JobStatus]) error {
 	return status.Error(codes.Unimplemented, "method WatchJob not implemented")
+}
+func (UnimplementedJobManagerServer) GetHistory(context.Context, *HistoryRequest) (*History, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetHistory not implemented")
 }
 func (UnimplementedJobManagerServer) Logs(context.Context, *LogsRequest) (*LogsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Logs not implemented")
@@ -792,6 +810,24 @@ func _JobManager_WatchJob_Handler(srv interface{}, stream grpc.ServerStream) err
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type JobManager_WatchJobServer = grpc.ServerStreamingServer[JobStatus]
 
+func _JobManager_GetHistory_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(HistoryRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(JobManagerServer).GetHistory(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: JobManager_GetHistory_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(JobManagerServer).GetHistory(ctx, req.(*HistoryRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _JobManager_Logs_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(LogsRequest)
 	if err := dec(in); err != nil {
@@ -948,6 +984,10 @@ var JobManager_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "GetJob",
 			Handler:    _JobManager_GetJob_Handler,
+		},
+		{
+			MethodName: "GetHistory",
+			Handler:    _JobManager_GetHistory_Handler,
 		},
 		{
 			MethodName: "Logs",

@@ -221,8 +221,12 @@ type JobStatus struct {
 	Retention *Retention `protobuf:"bytes,130,opt,name=retention,proto3" json:"retention,omitempty"`
 	// What a rollback can return to, oldest first.
 	RollbackPoints []*RollbackPoint `protobuf:"bytes,131,rep,name=rollback_points,json=rollbackPoints,proto3" json:"rollback_points,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Whether it has finished or been drained, and has committed all its output. It cannot be resumed then.
+	RanToEnd bool `protobuf:"varint,140,opt,name=ran_to_end,json=ranToEnd,proto3" json:"ran_to_end,omitempty"`
+	// The gravest thing that `weir why` finds, if any. Only ListJobs sets it, since its jobs lack what `weir why` needs.
+	Concern       *Concern `protobuf:"bytes,141,opt,name=concern,proto3" json:"concern,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *JobStatus) Reset() {
@@ -570,6 +574,83 @@ func (x *JobStatus) GetRollbackPoints() []*RollbackPoint {
 	return nil
 }
 
+func (x *JobStatus) GetRanToEnd() bool {
+	if x != nil {
+		return x.RanToEnd
+	}
+	return false
+}
+
+func (x *JobStatus) GetConcern() *Concern {
+	if x != nil {
+		return x.Concern
+	}
+	return nil
+}
+
+// Concern is one finding of `weir why`.
+type Concern struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Cause string                 `protobuf:"bytes,1,opt,name=cause,proto3" json:"cause,omitempty"`
+	// In one line.
+	Text string `protobuf:"bytes,2,opt,name=text,proto3" json:"text,omitempty"`
+	// Whether the job commits no output until this is over.
+	Stuck         bool `protobuf:"varint,3,opt,name=stuck,proto3" json:"stuck,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Concern) Reset() {
+	*x = Concern{}
+	mi := &file_weir_v1_status_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Concern) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Concern) ProtoMessage() {}
+
+func (x *Concern) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_status_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Concern.ProtoReflect.Descriptor instead.
+func (*Concern) Descriptor() ([]byte, []int) {
+	return file_weir_v1_status_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Concern) GetCause() string {
+	if x != nil {
+		return x.Cause
+	}
+	return ""
+}
+
+func (x *Concern) GetText() string {
+	if x != nil {
+		return x.Text
+	}
+	return ""
+}
+
+func (x *Concern) GetStuck() bool {
+	if x != nil {
+		return x.Stuck
+	}
+	return false
+}
+
 // ParallelismRange includes both its ends. Records in etcd use it too.
 type ParallelismRange struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -581,7 +662,7 @@ type ParallelismRange struct {
 
 func (x *ParallelismRange) Reset() {
 	*x = ParallelismRange{}
-	mi := &file_weir_v1_status_proto_msgTypes[1]
+	mi := &file_weir_v1_status_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -593,7 +674,7 @@ func (x *ParallelismRange) String() string {
 func (*ParallelismRange) ProtoMessage() {}
 
 func (x *ParallelismRange) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_status_proto_msgTypes[1]
+	mi := &file_weir_v1_status_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -606,7 +687,7 @@ func (x *ParallelismRange) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ParallelismRange.ProtoReflect.Descriptor instead.
 func (*ParallelismRange) Descriptor() ([]byte, []int) {
-	return file_weir_v1_status_proto_rawDescGZIP(), []int{1}
+	return file_weir_v1_status_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *ParallelismRange) GetMin() uint32 {
@@ -644,7 +725,7 @@ type FollowerStatus struct {
 
 func (x *FollowerStatus) Reset() {
 	*x = FollowerStatus{}
-	mi := &file_weir_v1_status_proto_msgTypes[2]
+	mi := &file_weir_v1_status_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -656,7 +737,7 @@ func (x *FollowerStatus) String() string {
 func (*FollowerStatus) ProtoMessage() {}
 
 func (x *FollowerStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_status_proto_msgTypes[2]
+	mi := &file_weir_v1_status_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -669,7 +750,7 @@ func (x *FollowerStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FollowerStatus.ProtoReflect.Descriptor instead.
 func (*FollowerStatus) Descriptor() ([]byte, []int) {
-	return file_weir_v1_status_proto_rawDescGZIP(), []int{2}
+	return file_weir_v1_status_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *FollowerStatus) GetTaskmanagers() []string {
@@ -742,7 +823,7 @@ type OperationWait struct {
 
 func (x *OperationWait) Reset() {
 	*x = OperationWait{}
-	mi := &file_weir_v1_status_proto_msgTypes[3]
+	mi := &file_weir_v1_status_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -754,7 +835,7 @@ func (x *OperationWait) String() string {
 func (*OperationWait) ProtoMessage() {}
 
 func (x *OperationWait) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_status_proto_msgTypes[3]
+	mi := &file_weir_v1_status_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -767,7 +848,7 @@ func (x *OperationWait) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OperationWait.ProtoReflect.Descriptor instead.
 func (*OperationWait) Descriptor() ([]byte, []int) {
-	return file_weir_v1_status_proto_rawDescGZIP(), []int{3}
+	return file_weir_v1_status_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *OperationWait) GetWhat() string {
@@ -813,7 +894,7 @@ type WorkerStatus struct {
 
 func (x *WorkerStatus) Reset() {
 	*x = WorkerStatus{}
-	mi := &file_weir_v1_status_proto_msgTypes[4]
+	mi := &file_weir_v1_status_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -825,7 +906,7 @@ func (x *WorkerStatus) String() string {
 func (*WorkerStatus) ProtoMessage() {}
 
 func (x *WorkerStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_status_proto_msgTypes[4]
+	mi := &file_weir_v1_status_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -838,7 +919,7 @@ func (x *WorkerStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WorkerStatus.ProtoReflect.Descriptor instead.
 func (*WorkerStatus) Descriptor() ([]byte, []int) {
-	return file_weir_v1_status_proto_rawDescGZIP(), []int{4}
+	return file_weir_v1_status_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *WorkerStatus) GetTaskmanager() string {
@@ -920,7 +1001,7 @@ type Completed struct {
 
 func (x *Completed) Reset() {
 	*x = Completed{}
-	mi := &file_weir_v1_status_proto_msgTypes[5]
+	mi := &file_weir_v1_status_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -932,7 +1013,7 @@ func (x *Completed) String() string {
 func (*Completed) ProtoMessage() {}
 
 func (x *Completed) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_status_proto_msgTypes[5]
+	mi := &file_weir_v1_status_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -945,7 +1026,7 @@ func (x *Completed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Completed.ProtoReflect.Descriptor instead.
 func (*Completed) Descriptor() ([]byte, []int) {
-	return file_weir_v1_status_proto_rawDescGZIP(), []int{5}
+	return file_weir_v1_status_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Completed) GetBarrier() *Barrier {
@@ -1011,7 +1092,7 @@ type CheckpointStatus struct {
 
 func (x *CheckpointStatus) Reset() {
 	*x = CheckpointStatus{}
-	mi := &file_weir_v1_status_proto_msgTypes[6]
+	mi := &file_weir_v1_status_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1023,7 +1104,7 @@ func (x *CheckpointStatus) String() string {
 func (*CheckpointStatus) ProtoMessage() {}
 
 func (x *CheckpointStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_status_proto_msgTypes[6]
+	mi := &file_weir_v1_status_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1036,7 +1117,7 @@ func (x *CheckpointStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckpointStatus.ProtoReflect.Descriptor instead.
 func (*CheckpointStatus) Descriptor() ([]byte, []int) {
-	return file_weir_v1_status_proto_rawDescGZIP(), []int{6}
+	return file_weir_v1_status_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *CheckpointStatus) GetBarrier() *Barrier {
@@ -1116,7 +1197,7 @@ type Incident struct {
 
 func (x *Incident) Reset() {
 	*x = Incident{}
-	mi := &file_weir_v1_status_proto_msgTypes[7]
+	mi := &file_weir_v1_status_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1128,7 +1209,7 @@ func (x *Incident) String() string {
 func (*Incident) ProtoMessage() {}
 
 func (x *Incident) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_status_proto_msgTypes[7]
+	mi := &file_weir_v1_status_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1141,7 +1222,7 @@ func (x *Incident) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Incident.ProtoReflect.Descriptor instead.
 func (*Incident) Descriptor() ([]byte, []int) {
-	return file_weir_v1_status_proto_rawDescGZIP(), []int{7}
+	return file_weir_v1_status_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Incident) GetTime() *timestamppb.Timestamp {
@@ -1186,15 +1267,19 @@ type ClusterStatus struct {
 	// What the leader is retrying right now, such as a write to etcd.
 	TroubleDetails []*Trouble `protobuf:"bytes,9,rep,name=trouble_details,json=troubleDetails,proto3" json:"trouble_details,omitempty"`
 	// The same troubles as sentences.
-	Troubles      []string `protobuf:"bytes,7,rep,name=troubles,proto3" json:"troubles,omitempty"`
-	Protocol      uint32   `protobuf:"varint,8,opt,name=protocol,proto3" json:"protocol,omitempty"`
+	Troubles []string `protobuf:"bytes,7,rep,name=troubles,proto3" json:"troubles,omitempty"`
+	Protocol uint32   `protobuf:"varint,8,opt,name=protocol,proto3" json:"protocol,omitempty"`
+	// The TaskManagers that this leader has lost within the last day and that have not come back, oldest first.
+	Lost []*LostTaskManager `protobuf:"bytes,140,rep,name=lost,proto3" json:"lost,omitempty"`
+	// The leader's clock.
+	Now           *timestamppb.Timestamp `protobuf:"bytes,141,opt,name=now,proto3" json:"now,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ClusterStatus) Reset() {
 	*x = ClusterStatus{}
-	mi := &file_weir_v1_status_proto_msgTypes[8]
+	mi := &file_weir_v1_status_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1206,7 +1291,7 @@ func (x *ClusterStatus) String() string {
 func (*ClusterStatus) ProtoMessage() {}
 
 func (x *ClusterStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_status_proto_msgTypes[8]
+	mi := &file_weir_v1_status_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1219,7 +1304,7 @@ func (x *ClusterStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ClusterStatus.ProtoReflect.Descriptor instead.
 func (*ClusterStatus) Descriptor() ([]byte, []int) {
-	return file_weir_v1_status_proto_rawDescGZIP(), []int{8}
+	return file_weir_v1_status_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ClusterStatus) GetLeader() string {
@@ -1285,6 +1370,99 @@ func (x *ClusterStatus) GetProtocol() uint32 {
 	return 0
 }
 
+func (x *ClusterStatus) GetLost() []*LostTaskManager {
+	if x != nil {
+		return x.Lost
+	}
+	return nil
+}
+
+func (x *ClusterStatus) GetNow() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Now
+	}
+	return nil
+}
+
+// LostTaskManager is one that went away before the leader had released it.
+type LostTaskManager struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Host  string                 `protobuf:"bytes,2,opt,name=host,proto3" json:"host,omitempty"`
+	Time  *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=time,proto3" json:"time,omitempty"`
+	// Words that follow its name, such as "disconnected".
+	How string `protobuf:"bytes,4,opt,name=how,proto3" json:"how,omitempty"`
+	// The jobs that it was running.
+	Jobs          []string `protobuf:"bytes,5,rep,name=jobs,proto3" json:"jobs,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LostTaskManager) Reset() {
+	*x = LostTaskManager{}
+	mi := &file_weir_v1_status_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LostTaskManager) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LostTaskManager) ProtoMessage() {}
+
+func (x *LostTaskManager) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_status_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LostTaskManager.ProtoReflect.Descriptor instead.
+func (*LostTaskManager) Descriptor() ([]byte, []int) {
+	return file_weir_v1_status_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *LostTaskManager) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *LostTaskManager) GetHost() string {
+	if x != nil {
+		return x.Host
+	}
+	return ""
+}
+
+func (x *LostTaskManager) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *LostTaskManager) GetHow() string {
+	if x != nil {
+		return x.How
+	}
+	return ""
+}
+
+func (x *LostTaskManager) GetJobs() []string {
+	if x != nil {
+		return x.Jobs
+	}
+	return nil
+}
+
 type TaskManagerStatus struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Id       string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -1307,7 +1485,7 @@ type TaskManagerStatus struct {
 
 func (x *TaskManagerStatus) Reset() {
 	*x = TaskManagerStatus{}
-	mi := &file_weir_v1_status_proto_msgTypes[9]
+	mi := &file_weir_v1_status_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1319,7 +1497,7 @@ func (x *TaskManagerStatus) String() string {
 func (*TaskManagerStatus) ProtoMessage() {}
 
 func (x *TaskManagerStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_status_proto_msgTypes[9]
+	mi := &file_weir_v1_status_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1332,7 +1510,7 @@ func (x *TaskManagerStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskManagerStatus.ProtoReflect.Descriptor instead.
 func (*TaskManagerStatus) Descriptor() ([]byte, []int) {
-	return file_weir_v1_status_proto_rawDescGZIP(), []int{9}
+	return file_weir_v1_status_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *TaskManagerStatus) GetId() string {
@@ -1425,7 +1603,7 @@ type SetAside struct {
 
 func (x *SetAside) Reset() {
 	*x = SetAside{}
-	mi := &file_weir_v1_status_proto_msgTypes[10]
+	mi := &file_weir_v1_status_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1437,7 +1615,7 @@ func (x *SetAside) String() string {
 func (*SetAside) ProtoMessage() {}
 
 func (x *SetAside) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_status_proto_msgTypes[10]
+	mi := &file_weir_v1_status_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1450,7 +1628,7 @@ func (x *SetAside) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetAside.ProtoReflect.Descriptor instead.
 func (*SetAside) Descriptor() ([]byte, []int) {
-	return file_weir_v1_status_proto_rawDescGZIP(), []int{10}
+	return file_weir_v1_status_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *SetAside) GetTime() *timestamppb.Timestamp {
@@ -1482,7 +1660,7 @@ type Retention struct {
 
 func (x *Retention) Reset() {
 	*x = Retention{}
-	mi := &file_weir_v1_status_proto_msgTypes[11]
+	mi := &file_weir_v1_status_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1494,7 +1672,7 @@ func (x *Retention) String() string {
 func (*Retention) ProtoMessage() {}
 
 func (x *Retention) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_status_proto_msgTypes[11]
+	mi := &file_weir_v1_status_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1507,7 +1685,7 @@ func (x *Retention) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Retention.ProtoReflect.Descriptor instead.
 func (*Retention) Descriptor() ([]byte, []int) {
-	return file_weir_v1_status_proto_rawDescGZIP(), []int{11}
+	return file_weir_v1_status_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Retention) GetCheckpoints() uint32 {
@@ -1544,7 +1722,7 @@ type RollbackPoint struct {
 
 func (x *RollbackPoint) Reset() {
 	*x = RollbackPoint{}
-	mi := &file_weir_v1_status_proto_msgTypes[12]
+	mi := &file_weir_v1_status_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1556,7 +1734,7 @@ func (x *RollbackPoint) String() string {
 func (*RollbackPoint) ProtoMessage() {}
 
 func (x *RollbackPoint) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_status_proto_msgTypes[12]
+	mi := &file_weir_v1_status_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1569,7 +1747,7 @@ func (x *RollbackPoint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RollbackPoint.ProtoReflect.Descriptor instead.
 func (*RollbackPoint) Descriptor() ([]byte, []int) {
-	return file_weir_v1_status_proto_rawDescGZIP(), []int{12}
+	return file_weir_v1_status_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *RollbackPoint) GetCheckpoint() *Completed {
@@ -1612,7 +1790,7 @@ type SavepointStatus struct {
 
 func (x *SavepointStatus) Reset() {
 	*x = SavepointStatus{}
-	mi := &file_weir_v1_status_proto_msgTypes[13]
+	mi := &file_weir_v1_status_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1624,7 +1802,7 @@ func (x *SavepointStatus) String() string {
 func (*SavepointStatus) ProtoMessage() {}
 
 func (x *SavepointStatus) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_status_proto_msgTypes[13]
+	mi := &file_weir_v1_status_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1637,7 +1815,7 @@ func (x *SavepointStatus) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SavepointStatus.ProtoReflect.Descriptor instead.
 func (*SavepointStatus) Descriptor() ([]byte, []int) {
-	return file_weir_v1_status_proto_rawDescGZIP(), []int{13}
+	return file_weir_v1_status_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *SavepointStatus) GetLocation() string {
@@ -1692,7 +1870,7 @@ type CheckpointStatus_Subtask struct {
 
 func (x *CheckpointStatus_Subtask) Reset() {
 	*x = CheckpointStatus_Subtask{}
-	mi := &file_weir_v1_status_proto_msgTypes[14]
+	mi := &file_weir_v1_status_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1704,7 +1882,7 @@ func (x *CheckpointStatus_Subtask) String() string {
 func (*CheckpointStatus_Subtask) ProtoMessage() {}
 
 func (x *CheckpointStatus_Subtask) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_status_proto_msgTypes[14]
+	mi := &file_weir_v1_status_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1717,7 +1895,7 @@ func (x *CheckpointStatus_Subtask) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckpointStatus_Subtask.ProtoReflect.Descriptor instead.
 func (*CheckpointStatus_Subtask) Descriptor() ([]byte, []int) {
-	return file_weir_v1_status_proto_rawDescGZIP(), []int{6, 0}
+	return file_weir_v1_status_proto_rawDescGZIP(), []int{7, 0}
 }
 
 func (x *CheckpointStatus_Subtask) GetTask() uint32 {
@@ -1738,7 +1916,7 @@ var File_weir_v1_status_proto protoreflect.FileDescriptor
 
 const file_weir_v1_status_proto_rawDesc = "" +
 	"\n" +
-	"\x14weir/v1/status.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14weir/v1/mirror.proto\x1a\x12weir/v1/plan.proto\x1a\x16weir/v1/snapshot.proto\x1a\x14weir/v1/worker.proto\"\x85\x10\n" +
+	"\x14weir/v1/status.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14weir/v1/mirror.proto\x1a\x12weir/v1/plan.proto\x1a\x16weir/v1/snapshot.proto\x1a\x14weir/v1/worker.proto\"\xd1\x10\n" +
 	"\tJobStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12'\n" +
@@ -1787,7 +1965,14 @@ const file_weir_v1_status_proto_rawDesc = "" +
 	"\tset_aside\x18[ \x03(\v2\x11.weir.v1.SetAsideR\bsetAside\x12&\n" +
 	"\x0fset_aside_total\x18\\ \x01(\x04R\rsetAsideTotal\x121\n" +
 	"\tretention\x18\x82\x01 \x01(\v2\x12.weir.v1.RetentionR\tretention\x12@\n" +
-	"\x0frollback_points\x18\x83\x01 \x03(\v2\x16.weir.v1.RollbackPointR\x0erollbackPoints\"6\n" +
+	"\x0frollback_points\x18\x83\x01 \x03(\v2\x16.weir.v1.RollbackPointR\x0erollbackPoints\x12\x1d\n" +
+	"\n" +
+	"ran_to_end\x18\x8c\x01 \x01(\bR\branToEnd\x12+\n" +
+	"\aconcern\x18\x8d\x01 \x01(\v2\x10.weir.v1.ConcernR\aconcern\"I\n" +
+	"\aConcern\x12\x14\n" +
+	"\x05cause\x18\x01 \x01(\tR\x05cause\x12\x12\n" +
+	"\x04text\x18\x02 \x01(\tR\x04text\x12\x14\n" +
+	"\x05stuck\x18\x03 \x01(\bR\x05stuck\"6\n" +
 	"\x10ParallelismRange\x12\x10\n" +
 	"\x03min\x18\x01 \x01(\rR\x03min\x12\x10\n" +
 	"\x03max\x18\x02 \x01(\rR\x03max\"\xb9\x02\n" +
@@ -1843,7 +2028,7 @@ const file_weir_v1_status_proto_rawDesc = "" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x18\n" +
 	"\aattempt\x18\x02 \x01(\rR\aattempt\x12 \n" +
 	"\vtaskmanager\x18\x03 \x01(\tR\vtaskmanager\x12*\n" +
-	"\afailure\x18\x04 \x01(\v2\x10.weir.v1.FailureR\afailure\"\xcb\x02\n" +
+	"\afailure\x18\x04 \x01(\v2\x10.weir.v1.FailureR\afailure\"\xa9\x03\n" +
 	"\rClusterStatus\x12\x16\n" +
 	"\x06leader\x18\x01 \x01(\tR\x06leader\x12\x12\n" +
 	"\x04term\x18\x02 \x01(\x04R\x04term\x12\x1a\n" +
@@ -1853,7 +2038,15 @@ const file_weir_v1_status_proto_rawDesc = "" +
 	"\x0estorage_served\x18\x06 \x01(\bR\rstorageServed\x129\n" +
 	"\x0ftrouble_details\x18\t \x03(\v2\x10.weir.v1.TroubleR\x0etroubleDetails\x12\x1a\n" +
 	"\btroubles\x18\a \x03(\tR\btroubles\x12\x1a\n" +
-	"\bprotocol\x18\b \x01(\rR\bprotocol\"\xb0\x02\n" +
+	"\bprotocol\x18\b \x01(\rR\bprotocol\x12-\n" +
+	"\x04lost\x18\x8c\x01 \x03(\v2\x18.weir.v1.LostTaskManagerR\x04lost\x12-\n" +
+	"\x03now\x18\x8d\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x03now\"\x8b\x01\n" +
+	"\x0fLostTaskManager\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
+	"\x04host\x18\x02 \x01(\tR\x04host\x12.\n" +
+	"\x04time\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x10\n" +
+	"\x03how\x18\x04 \x01(\tR\x03how\x12\x12\n" +
+	"\x04jobs\x18\x05 \x03(\tR\x04jobs\"\xb0\x02\n" +
 	"\x11TaskManagerStatus\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04host\x18\x02 \x01(\tR\x04host\x12\x1a\n" +
@@ -1921,95 +2114,101 @@ func file_weir_v1_status_proto_rawDescGZIP() []byte {
 }
 
 var file_weir_v1_status_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
-var file_weir_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_weir_v1_status_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_weir_v1_status_proto_goTypes = []any{
 	(JobState)(0),                    // 0: weir.v1.JobState
 	(Shortage)(0),                    // 1: weir.v1.Shortage
 	(*JobStatus)(nil),                // 2: weir.v1.JobStatus
-	(*ParallelismRange)(nil),         // 3: weir.v1.ParallelismRange
-	(*FollowerStatus)(nil),           // 4: weir.v1.FollowerStatus
-	(*OperationWait)(nil),            // 5: weir.v1.OperationWait
-	(*WorkerStatus)(nil),             // 6: weir.v1.WorkerStatus
-	(*Completed)(nil),                // 7: weir.v1.Completed
-	(*CheckpointStatus)(nil),         // 8: weir.v1.CheckpointStatus
-	(*Incident)(nil),                 // 9: weir.v1.Incident
-	(*ClusterStatus)(nil),            // 10: weir.v1.ClusterStatus
-	(*TaskManagerStatus)(nil),        // 11: weir.v1.TaskManagerStatus
-	(*SetAside)(nil),                 // 12: weir.v1.SetAside
-	(*Retention)(nil),                // 13: weir.v1.Retention
-	(*RollbackPoint)(nil),            // 14: weir.v1.RollbackPoint
-	(*SavepointStatus)(nil),          // 15: weir.v1.SavepointStatus
-	(*CheckpointStatus_Subtask)(nil), // 16: weir.v1.CheckpointStatus.Subtask
-	(Backend)(0),                     // 17: weir.v1.Backend
-	(*durationpb.Duration)(nil),      // 18: google.protobuf.Duration
-	(*Plan)(nil),                     // 19: weir.v1.Plan
-	(*timestamppb.Timestamp)(nil),    // 20: google.protobuf.Timestamp
-	(*Trouble)(nil),                  // 21: weir.v1.Trouble
-	(*MirrorStatus)(nil),             // 22: weir.v1.MirrorStatus
-	(*Stats)(nil),                    // 23: weir.v1.Stats
-	(*Barrier)(nil),                  // 24: weir.v1.Barrier
-	(*File)(nil),                     // 25: weir.v1.File
-	(*Ack)(nil),                      // 26: weir.v1.Ack
-	(*Failure)(nil),                  // 27: weir.v1.Failure
+	(*Concern)(nil),                  // 3: weir.v1.Concern
+	(*ParallelismRange)(nil),         // 4: weir.v1.ParallelismRange
+	(*FollowerStatus)(nil),           // 5: weir.v1.FollowerStatus
+	(*OperationWait)(nil),            // 6: weir.v1.OperationWait
+	(*WorkerStatus)(nil),             // 7: weir.v1.WorkerStatus
+	(*Completed)(nil),                // 8: weir.v1.Completed
+	(*CheckpointStatus)(nil),         // 9: weir.v1.CheckpointStatus
+	(*Incident)(nil),                 // 10: weir.v1.Incident
+	(*ClusterStatus)(nil),            // 11: weir.v1.ClusterStatus
+	(*LostTaskManager)(nil),          // 12: weir.v1.LostTaskManager
+	(*TaskManagerStatus)(nil),        // 13: weir.v1.TaskManagerStatus
+	(*SetAside)(nil),                 // 14: weir.v1.SetAside
+	(*Retention)(nil),                // 15: weir.v1.Retention
+	(*RollbackPoint)(nil),            // 16: weir.v1.RollbackPoint
+	(*SavepointStatus)(nil),          // 17: weir.v1.SavepointStatus
+	(*CheckpointStatus_Subtask)(nil), // 18: weir.v1.CheckpointStatus.Subtask
+	(Backend)(0),                     // 19: weir.v1.Backend
+	(*durationpb.Duration)(nil),      // 20: google.protobuf.Duration
+	(*Plan)(nil),                     // 21: weir.v1.Plan
+	(*timestamppb.Timestamp)(nil),    // 22: google.protobuf.Timestamp
+	(*Trouble)(nil),                  // 23: weir.v1.Trouble
+	(*MirrorStatus)(nil),             // 24: weir.v1.MirrorStatus
+	(*Stats)(nil),                    // 25: weir.v1.Stats
+	(*Barrier)(nil),                  // 26: weir.v1.Barrier
+	(*File)(nil),                     // 27: weir.v1.File
+	(*Ack)(nil),                      // 28: weir.v1.Ack
+	(*Failure)(nil),                  // 29: weir.v1.Failure
 }
 var file_weir_v1_status_proto_depIdxs = []int32{
 	0,  // 0: weir.v1.JobStatus.state:type_name -> weir.v1.JobState
-	3,  // 1: weir.v1.JobStatus.autoscale:type_name -> weir.v1.ParallelismRange
-	17, // 2: weir.v1.JobStatus.backend:type_name -> weir.v1.Backend
-	18, // 3: weir.v1.JobStatus.checkpoint_interval:type_name -> google.protobuf.Duration
-	19, // 4: weir.v1.JobStatus.plan:type_name -> weir.v1.Plan
-	20, // 5: weir.v1.JobStatus.now:type_name -> google.protobuf.Timestamp
-	20, // 6: weir.v1.JobStatus.submitted:type_name -> google.protobuf.Timestamp
-	20, // 7: weir.v1.JobStatus.running_since:type_name -> google.protobuf.Timestamp
-	20, // 8: weir.v1.JobStatus.ended:type_name -> google.protobuf.Timestamp
+	4,  // 1: weir.v1.JobStatus.autoscale:type_name -> weir.v1.ParallelismRange
+	19, // 2: weir.v1.JobStatus.backend:type_name -> weir.v1.Backend
+	20, // 3: weir.v1.JobStatus.checkpoint_interval:type_name -> google.protobuf.Duration
+	21, // 4: weir.v1.JobStatus.plan:type_name -> weir.v1.Plan
+	22, // 5: weir.v1.JobStatus.now:type_name -> google.protobuf.Timestamp
+	22, // 6: weir.v1.JobStatus.submitted:type_name -> google.protobuf.Timestamp
+	22, // 7: weir.v1.JobStatus.running_since:type_name -> google.protobuf.Timestamp
+	22, // 8: weir.v1.JobStatus.ended:type_name -> google.protobuf.Timestamp
 	1,  // 9: weir.v1.JobStatus.shortage:type_name -> weir.v1.Shortage
-	21, // 10: weir.v1.JobStatus.trouble_details:type_name -> weir.v1.Trouble
-	9,  // 11: weir.v1.JobStatus.failures:type_name -> weir.v1.Incident
-	6,  // 12: weir.v1.JobStatus.workers:type_name -> weir.v1.WorkerStatus
-	7,  // 13: weir.v1.JobStatus.retained:type_name -> weir.v1.Completed
-	8,  // 14: weir.v1.JobStatus.history:type_name -> weir.v1.CheckpointStatus
-	8,  // 15: weir.v1.JobStatus.in_flight:type_name -> weir.v1.CheckpointStatus
-	20, // 16: weir.v1.JobStatus.last_checkpoint:type_name -> google.protobuf.Timestamp
-	20, // 17: weir.v1.JobStatus.uncommitted_since:type_name -> google.protobuf.Timestamp
-	5,  // 18: weir.v1.JobStatus.operation_wait:type_name -> weir.v1.OperationWait
-	4,  // 19: weir.v1.JobStatus.followers:type_name -> weir.v1.FollowerStatus
-	4,  // 20: weir.v1.JobStatus.standby:type_name -> weir.v1.FollowerStatus
-	9,  // 21: weir.v1.JobStatus.stopped_first:type_name -> weir.v1.Incident
-	22, // 22: weir.v1.JobStatus.mirrors:type_name -> weir.v1.MirrorStatus
-	12, // 23: weir.v1.JobStatus.set_aside:type_name -> weir.v1.SetAside
-	13, // 24: weir.v1.JobStatus.retention:type_name -> weir.v1.Retention
-	14, // 25: weir.v1.JobStatus.rollback_points:type_name -> weir.v1.RollbackPoint
-	18, // 26: weir.v1.FollowerStatus.left:type_name -> google.protobuf.Duration
-	18, // 27: weir.v1.FollowerStatus.behind:type_name -> google.protobuf.Duration
-	18, // 28: weir.v1.OperationWait.left:type_name -> google.protobuf.Duration
-	23, // 29: weir.v1.WorkerStatus.stats:type_name -> weir.v1.Stats
-	20, // 30: weir.v1.WorkerStatus.reported:type_name -> google.protobuf.Timestamp
-	23, // 31: weir.v1.WorkerStatus.earlier:type_name -> weir.v1.Stats
-	24, // 32: weir.v1.Completed.barrier:type_name -> weir.v1.Barrier
-	25, // 33: weir.v1.Completed.manifest:type_name -> weir.v1.File
-	20, // 34: weir.v1.Completed.triggered:type_name -> google.protobuf.Timestamp
-	18, // 35: weir.v1.Completed.duration:type_name -> google.protobuf.Duration
-	24, // 36: weir.v1.CheckpointStatus.barrier:type_name -> weir.v1.Barrier
-	20, // 37: weir.v1.CheckpointStatus.triggered:type_name -> google.protobuf.Timestamp
-	20, // 38: weir.v1.CheckpointStatus.completed:type_name -> google.protobuf.Timestamp
-	20, // 39: weir.v1.CheckpointStatus.committed:type_name -> google.protobuf.Timestamp
-	26, // 40: weir.v1.CheckpointStatus.acks:type_name -> weir.v1.Ack
-	16, // 41: weir.v1.CheckpointStatus.missing:type_name -> weir.v1.CheckpointStatus.Subtask
-	20, // 42: weir.v1.Incident.time:type_name -> google.protobuf.Timestamp
-	27, // 43: weir.v1.Incident.failure:type_name -> weir.v1.Failure
-	11, // 44: weir.v1.ClusterStatus.taskmanagers:type_name -> weir.v1.TaskManagerStatus
-	21, // 45: weir.v1.ClusterStatus.trouble_details:type_name -> weir.v1.Trouble
-	20, // 46: weir.v1.TaskManagerStatus.joined:type_name -> google.protobuf.Timestamp
-	20, // 47: weir.v1.SetAside.time:type_name -> google.protobuf.Timestamp
-	18, // 48: weir.v1.Retention.savepoint_every:type_name -> google.protobuf.Duration
-	7,  // 49: weir.v1.RollbackPoint.checkpoint:type_name -> weir.v1.Completed
-	20, // 50: weir.v1.RollbackPoint.expires:type_name -> google.protobuf.Timestamp
-	20, // 51: weir.v1.SavepointStatus.taken:type_name -> google.protobuf.Timestamp
-	52, // [52:52] is the sub-list for method output_type
-	52, // [52:52] is the sub-list for method input_type
-	52, // [52:52] is the sub-list for extension type_name
-	52, // [52:52] is the sub-list for extension extendee
-	0,  // [0:52] is the sub-list for field type_name
+	23, // 10: weir.v1.JobStatus.trouble_details:type_name -> weir.v1.Trouble
+	10, // 11: weir.v1.JobStatus.failures:type_name -> weir.v1.Incident
+	7,  // 12: weir.v1.JobStatus.workers:type_name -> weir.v1.WorkerStatus
+	8,  // 13: weir.v1.JobStatus.retained:type_name -> weir.v1.Completed
+	9,  // 14: weir.v1.JobStatus.history:type_name -> weir.v1.CheckpointStatus
+	9,  // 15: weir.v1.JobStatus.in_flight:type_name -> weir.v1.CheckpointStatus
+	22, // 16: weir.v1.JobStatus.last_checkpoint:type_name -> google.protobuf.Timestamp
+	22, // 17: weir.v1.JobStatus.uncommitted_since:type_name -> google.protobuf.Timestamp
+	6,  // 18: weir.v1.JobStatus.operation_wait:type_name -> weir.v1.OperationWait
+	5,  // 19: weir.v1.JobStatus.followers:type_name -> weir.v1.FollowerStatus
+	5,  // 20: weir.v1.JobStatus.standby:type_name -> weir.v1.FollowerStatus
+	10, // 21: weir.v1.JobStatus.stopped_first:type_name -> weir.v1.Incident
+	24, // 22: weir.v1.JobStatus.mirrors:type_name -> weir.v1.MirrorStatus
+	14, // 23: weir.v1.JobStatus.set_aside:type_name -> weir.v1.SetAside
+	15, // 24: weir.v1.JobStatus.retention:type_name -> weir.v1.Retention
+	16, // 25: weir.v1.JobStatus.rollback_points:type_name -> weir.v1.RollbackPoint
+	3,  // 26: weir.v1.JobStatus.concern:type_name -> weir.v1.Concern
+	20, // 27: weir.v1.FollowerStatus.left:type_name -> google.protobuf.Duration
+	20, // 28: weir.v1.FollowerStatus.behind:type_name -> google.protobuf.Duration
+	20, // 29: weir.v1.OperationWait.left:type_name -> google.protobuf.Duration
+	25, // 30: weir.v1.WorkerStatus.stats:type_name -> weir.v1.Stats
+	22, // 31: weir.v1.WorkerStatus.reported:type_name -> google.protobuf.Timestamp
+	25, // 32: weir.v1.WorkerStatus.earlier:type_name -> weir.v1.Stats
+	26, // 33: weir.v1.Completed.barrier:type_name -> weir.v1.Barrier
+	27, // 34: weir.v1.Completed.manifest:type_name -> weir.v1.File
+	22, // 35: weir.v1.Completed.triggered:type_name -> google.protobuf.Timestamp
+	20, // 36: weir.v1.Completed.duration:type_name -> google.protobuf.Duration
+	26, // 37: weir.v1.CheckpointStatus.barrier:type_name -> weir.v1.Barrier
+	22, // 38: weir.v1.CheckpointStatus.triggered:type_name -> google.protobuf.Timestamp
+	22, // 39: weir.v1.CheckpointStatus.completed:type_name -> google.protobuf.Timestamp
+	22, // 40: weir.v1.CheckpointStatus.committed:type_name -> google.protobuf.Timestamp
+	28, // 41: weir.v1.CheckpointStatus.acks:type_name -> weir.v1.Ack
+	18, // 42: weir.v1.CheckpointStatus.missing:type_name -> weir.v1.CheckpointStatus.Subtask
+	22, // 43: weir.v1.Incident.time:type_name -> google.protobuf.Timestamp
+	29, // 44: weir.v1.Incident.failure:type_name -> weir.v1.Failure
+	13, // 45: weir.v1.ClusterStatus.taskmanagers:type_name -> weir.v1.TaskManagerStatus
+	23, // 46: weir.v1.ClusterStatus.trouble_details:type_name -> weir.v1.Trouble
+	12, // 47: weir.v1.ClusterStatus.lost:type_name -> weir.v1.LostTaskManager
+	22, // 48: weir.v1.ClusterStatus.now:type_name -> google.protobuf.Timestamp
+	22, // 49: weir.v1.LostTaskManager.time:type_name -> google.protobuf.Timestamp
+	22, // 50: weir.v1.TaskManagerStatus.joined:type_name -> google.protobuf.Timestamp
+	22, // 51: weir.v1.SetAside.time:type_name -> google.protobuf.Timestamp
+	20, // 52: weir.v1.Retention.savepoint_every:type_name -> google.protobuf.Duration
+	8,  // 53: weir.v1.RollbackPoint.checkpoint:type_name -> weir.v1.Completed
+	22, // 54: weir.v1.RollbackPoint.expires:type_name -> google.protobuf.Timestamp
+	22, // 55: weir.v1.SavepointStatus.taken:type_name -> google.protobuf.Timestamp
+	56, // [56:56] is the sub-list for method output_type
+	56, // [56:56] is the sub-list for method input_type
+	56, // [56:56] is the sub-list for extension type_name
+	56, // [56:56] is the sub-list for extension extendee
+	0,  // [0:56] is the sub-list for field type_name
 }
 
 func init() { file_weir_v1_status_proto_init() }
@@ -2027,7 +2226,7 @@ func file_weir_v1_status_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weir_v1_status_proto_rawDesc), len(file_weir_v1_status_proto_rawDesc)),
 			NumEnums:      2,
-			NumMessages:   15,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -6,11 +6,11 @@ import (
 	"strconv"
 	"strings"
 	"text/tabwriter"
-	"time"
 	"unicode"
 
 	"github.com/dustin/go-humanize"
-	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/weirstream/weir/jobmanager/describe"
 )
 
 // notef writes a line for a person, which is no part of a command's result.
@@ -62,22 +62,5 @@ func (t table) flush() { _ = t.writer.Flush() }
 
 func number(n int64) string { return humanize.Comma(n) }
 
-func size(bytes int64) string { return humanize.IBytes(uint64(bytes)) }
-
-// short rounds a duration to what a person wants to know of it.
-func short(d time.Duration) string {
-	switch {
-	case d < time.Second:
-		return d.Round(time.Millisecond).String()
-	case d < time.Minute:
-		return d.Round(100 * time.Millisecond).String()
-	}
-	return d.Round(time.Second).String()
-}
-
-func ago(now, then *timestamppb.Timestamp) string {
-	if then == nil {
-		return "never"
-	}
-	return short(max(now.AsTime().Sub(then.AsTime()), 0)) + " ago"
-}
+// The commands put figures into the same words as the dashboard's sentences.
+var size, short, ago, utc = describe.Size, describe.Span, describe.Ago, describe.UTC

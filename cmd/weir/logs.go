@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weirstream/weir/client"
+	"github.com/weirstream/weir/jobmanager/describe"
 )
 
 func logsCommand(g *globals) *cobra.Command {
@@ -23,6 +24,9 @@ func logsCommand(g *globals) *cobra.Command {
 	follow := cmd.Flags().BoolP("follow", "f", false, "go on until the job ends")
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = g.withClient(func(ctx context.Context, c *client.Client, args []string) error {
+		if err := noteMissingLogs(ctx, c, args[0]); err != nil {
+			return err
+		}
 		var current string
 		return c.Logs(ctx, args[0], *follow, func(taskmanager string, text []byte) error {
 			if *asJSON {
@@ -37,6 +41,21 @@ func logsCommand(g *globals) *cobra.Command {
 		})
 	})
 	return cmd
+}
+
+func noteMissingLogs(ctx context.Context, c *client.Client, name string) error {
+	job, err := c.Status(ctx, name)
+	if err != nil {
+		return err
+	}
+	cluster, err := c.Cluster(ctx)
+	if err != nil {
+		return err
+	}
+	for _, note := range describe.MissingLogs(job, cluster) {
+		notef("%s", printable(note))
+	}
+	return nil
 }
 
 func printLinesJSON(taskmanager string, text []byte) error {

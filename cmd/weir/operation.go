@@ -11,6 +11,7 @@ import (
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/client"
+	"github.com/weirstream/weir/jobmanager/describe"
 )
 
 // patience is a flag that limits the waits of an operation.
@@ -97,7 +98,7 @@ func (w *waits) show(job *weirpb.JobStatus) {
 		w.screen.println(line)
 	}
 	if job.Followers != nil {
-		w.screen.draw(job.Name + ": followers " + describeFollowers(job.Followers))
+		w.screen.draw(job.Name + ": followers " + describe.Followers(job.Followers))
 	} else {
 		w.screen.draw("")
 	}

@@ -4,8 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-
-	weirpb "github.com/weirstream/weir/api/proto"
 )
 
 // parallelism is a flag such as 4, or a range such as 2..16. For a plain number, most becomes zero.
@@ -31,16 +29,4 @@ func (p parallelism) Set(text string) error {
 	}
 	*p.least, *p.most = uint32(least), uint32(most)
 	return nil
-}
-
-// describeAutoscaling returns a job's range and the reason for its parallelism, or nothing if it has no range.
-func describeAutoscaling(job *weirpb.JobStatus) string {
-	if job.Autoscale == nil {
-		return ""
-	}
-	text := parallelism{&job.Autoscale.Min, &job.Autoscale.Max}.String()
-	if job.AutoscaleReason != "" {
-		text += ": " + job.AutoscaleReason
-	}
-	return text
 }

@@ -35,7 +35,7 @@ func waitFor(ctx context.Context, c *client.Client, name string, asJSON bool) er
 	if asJSON {
 		err = printJSON(job)
 	}
-	return errors.Join(err, outcome(job, why.ResumeAdvice(job)))
+	return errors.Join(err, outcome(job, why.Explain(job).Advice()))
 }
 
 // outcome reports how a job ended, and returns an error unless it finished. The error of a failed job ends

@@ -3,15 +3,12 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	"google.golang.org/protobuf/types/known/timestamppb"
 
-	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/client"
 )
 
@@ -38,13 +35,6 @@ func setCount(count *uint32) func(string) error {
 		*count = uint32(n)
 		return nil
 	}
-}
-
-func describeSchedule(r *weirpb.Retention) string {
-	if r.GetSavepointEvery() == nil {
-		return ""
-	}
-	return fmt.Sprintf("a savepoint every %v, of which the last %d are kept", r.SavepointEvery.AsDuration(), r.Savepoints)
 }
 
 func savepointsCommand(g *globals) *cobra.Command {
@@ -75,11 +65,4 @@ func savepointsCommand(g *globals) *cobra.Command {
 		return nil
 	})
 	return cmd
-}
-
-func utc(t *timestamppb.Timestamp) string {
-	if t == nil {
-		return "?"
-	}
-	return t.AsTime().Format(time.RFC3339)
 }

@@ -10,6 +10,7 @@ import (
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/client"
+	"github.com/weirstream/weir/jobmanager/describe"
 	"github.com/weirstream/weir/jobmanager/why"
 )
 
@@ -29,8 +30,12 @@ func jobsCommand(g *globals) *cobra.Command {
 		}
 		t := newTable("NAME", "STATE", "PARALLELISM", "ATTEMPT", "CHECKPOINTS", "LAST CHECKPOINT", "SUBMITTED", "NOTE")
 		for _, job := range jobs {
+			notes := remarks(job)
+			if job.Concern.GetStuck() && job.State == weirpb.JobState_RUNNING {
+				notes = append(notes, "stuck: see `weir why "+job.Name+"`")
+			}
 			t.row(job.Name, job.State, job.Parallelism, job.Attempt, job.CheckpointsCompleted,
-				ago(job.Now, job.LastCheckpoint), ago(job.Now, job.Submitted), strings.Join(remarks(job), "; "))
+				ago(job.Now, job.LastCheckpoint), ago(job.Now, job.Submitted), strings.Join(notes, "; "))
 		}
 		t.flush()
 		return nil
@@ -59,9 +64,12 @@ func printStatus(job *weirpb.JobStatus) {
 	t := newTable()
 	t.row("Name", job.Name)
 	t.row("State", strings.Join(append([]string{job.State.String()}, remarks(job)...), ", "))
+	answer := why.Explain(job)
+	if concern := answer.Concern(); concern.GetStuck() && job.State == weirpb.JobState_RUNNING {
+		t.row("Stuck", concern.Text)
+	}
 	t.row("Attempt", job.Attempt)
 	t.row("Parallelism", job.Parallelism)
-	t.rowIf("Autoscaling", describeAutoscaling(job))
 	t.row("Backend", (*backend)(&job.Backend))
 	t.rowIf("TaskManagers", strings.Join(job.Taskmanagers, ", "))
 	t.row("Submitted", ago(job.Now, job.Submitted))
@@ -73,26 +81,16 @@ func printStatus(job *weirpb.JobStatus) {
 	if len(job.Workers) > 0 {
 		t.row("Records read", number(recordsRead(job))+" in this attempt")
 	}
-	for _, mirror := range job.Mirrors {
-		t.row("Mirror", describeMirror(job, mirror))
-	}
 	t.rowIf("Storage", job.FolderUrl)
+	t.rowIf("Savepoint", job.Savepoint)
 	if wait := job.OperationWait; wait != nil {
 		t.row("Waits for", wait.What+describeLimit(wait))
 	}
-	t.rowIf("Followers", describeFollowers(job.Followers))
-	t.rowIf("Standby", describeFollowers(job.Standby))
-	if first := job.StoppedFirst; first != nil {
-		t.row("Stopped first", ago(job.Now, first.Time)+", because "+first.Failure.GetMessage())
+	for _, fact := range describe.Facts(job) {
+		t.row(fact.Label, fact.Text)
 	}
-	t.rowIf("Savepoint", job.Savepoint)
-	t.rowIf("Schedule", describeSchedule(job.Retention))
-	t.rowIf("Rollback", describeRollbackPoint(job))
 	for _, trouble := range job.Troubles {
 		t.row("Retrying", trouble)
-	}
-	for _, position := range job.Skip {
-		t.row("Skips", position)
 	}
 	if job.SetAsideTotal > 0 {
 		t.row("Set aside", number(int64(job.SetAsideTotal))+" in all")
@@ -104,9 +102,7 @@ func printStatus(job *weirpb.JobStatus) {
 	for _, incident := range job.Failures[max(len(job.Failures)-shownFailures, 0):] {
 		fmt.Printf("\nAttempt %d ended %s:\n%s\n", incident.Attempt, ago(job.Now, incident.Time), indent(printable(incident.Failure.GetMessage())))
 	}
-	if job.State == weirpb.JobState_FAILED {
-		fmt.Printf("\n%s\n", printable(why.ResumeAdvice(job)))
-	}
+	printRemedies(answer)
 }
 
 // remarks returns what is out of the ordinary about a job.
@@ -232,6 +228,9 @@ func printCluster(cluster *weirpb.ClusterStatus) {
 		for _, reason := range m.Troubles {
 			t.row("Avoiding", m.Id+": "+reason)
 		}
+	}
+	for _, m := range cluster.Lost {
+		t.row("Lost", fmt.Sprintf("%s on %s, which %s %s", m.Id, m.Host, m.How, ago(cluster.Now, m.Time)))
 	}
 	t.flush()
 	if len(cluster.Taskmanagers) == 0 {

@@ -32,7 +32,14 @@ func whyCommand(g *globals) *cobra.Command {
 				fmt.Println(printable(f.Advice))
 			}
 		}
+		printRemedies(answer)
 		return nil
 	})
 	return cmd
+}
+
+func printRemedies(answer why.Answer) {
+	if advice := answer.Advice(); advice != "" {
+		fmt.Printf("\n%s\n", printable(advice))
+	}
 }

@@ -43,6 +43,7 @@ type Cluster struct {
 	journal    journal
 	hosts      []*host // sorted by id
 	jobs       []*job  // sorted by name
+	lost       []*weirpb.LostTaskManager
 	cuts       cuts
 	sinkFiles  []*weirpb.Order // the latest orders to remove a sink's hidden files
 	probes     int

@@ -55,6 +55,7 @@ func (c *Cluster) Join(register *weirpb.Register) Session {
 	}
 	h := &host{Register: register, session: Session(c.newID()), joined: c.now(), heard: c.now(), flaws: make(map[string]flaw)}
 	c.hosts = slices.Insert(c.hosts, i, h)
+	c.noteBack(h)
 	c.awaitSurvivorsOf(h)
 	c.announceRuns(h)
 	c.announceSinkFiles(h)
@@ -122,6 +123,7 @@ func (c *Cluster) hostOf(session Session) *host {
 
 func (c *Cluster) lose(h *host, how string) {
 	c.hosts = slices.DeleteFunc(c.hosts, func(other *host) bool { return other == h })
+	c.noteLost(h, how)
 	c.cuts.forget(h)
 	for _, j := range c.jobs {
 		j.noteLostHolder(h)

@@ -46,7 +46,7 @@ func (c *Cluster) Summary(name string) (*weirpb.JobStatus, error) {
 		WaitingFor: waitingFor.words, Shortage: waitingFor.shortage, Degraded: j.degraded(), Operation: j.operation(), OperationWait: j.operationWait(), TroubleDetails: j.troubles(),
 		Autoscale: r.Spec.Autoscale, AutoscaleReason: j.autoscaleReason(),
 		Failures: r.Failures, FailuresSinceCheckpoint: r.Setbacks, FailuresTotal: r.FailuresTotal,
-		Skip: r.Skip, SetAside: r.SetAside, SetAsideTotal: r.SetAsideTotal,
+		Skip: r.Skip, SetAside: r.SetAside, SetAsideTotal: r.SetAsideTotal, RanToEnd: !Active(r) && j.finished(),
 	}
 	if a := j.attempt; a != nil {
 		s.Parallelism = uint32(len(a.placement))
@@ -203,23 +203,8 @@ func (c *Cluster) WorkerOf(name string, subtask uint32) (Session, uint64, error)
 	return 0, 0, status.Errorf(codes.InvalidArgument, "job %q has the subtasks 0 to %d", name, len(j.attempt.placement)-1)
 }
 
-// TaskManagers describes the TaskManagers, sorted by id.
-func (c *Cluster) TaskManagers() (all []*weirpb.TaskManagerStatus) {
-	for _, h := range c.hosts {
-		s := &weirpb.TaskManagerStatus{
-			Id: h.Id, Host: h.Host, Platform: h.Platform, Slots: h.Slots, SlotsUsed: uint32(h.slotsUsed(nil)),
-			Memory: h.Memory, Pid: h.Pid, Leaving: h.leaving, Joined: timestamppb.New(h.joined), Troubles: c.reasonsToAvoid(h),
-		}
-		for _, w := range h.workers {
-			if j := w.attempt.job; j != nil && j.attempt == w.attempt {
-				s.Jobs = append(s.Jobs, j.name)
-			}
-		}
-		slices.Sort(s.Jobs)
-		all = append(all, s)
-	}
-	return all
-}
+// Now returns the time by the leader's clock.
+func (c *Cluster) Now() time.Time { return c.now() }
 
 func stamp(t time.Time) *timestamppb.Timestamp {
 	if t.IsZero() {

@@ -9,6 +9,7 @@ import (
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/internal/trouble"
 	"github.com/weirstream/weir/jobmanager/flow"
+	"github.com/weirstream/weir/jobmanager/why"
 )
 
 type family struct {
@@ -33,7 +34,10 @@ var (
 	taskManagers = gauge("taskmanagers", "TaskManagers in the cluster.")
 	slots        = gauge("slots", "Slots that a TaskManager offers.", "taskmanager")
 	slotsUsed    = gauge("slots_used", "Slots in use. More than are offered while a job is degraded.", "taskmanager")
+	lost         = gauge("taskmanager_lost_seconds", "How long ago a TaskManager was lost, for a day or until it is back.", "taskmanager")
 
+	stuck         = gauge("job_stuck", "Whether weir why finds something that keeps the job from committing output.", jobLabel)
+	delay         = gauge("job_watermark_delay_seconds", "How far the job's slowest watermark is behind the clock.", jobLabel)
 	state         = gauge("job_state", "1 for the job's state, and 0 for the others.", jobLabel, "state")
 	parallelism   = gauge("job_parallelism", "The job's parallelism.", jobLabel)
 	degraded      = gauge("job_degraded", "Whether the job shares slots.", jobLabel)
@@ -79,6 +83,9 @@ func (s scrape) cluster(cluster *weirpb.ClusterStatus) {
 		s.add(slots, float64(t.Slots), t.Id)
 		s.add(slotsUsed, float64(t.SlotsUsed), t.Id)
 	}
+	for _, t := range cluster.Lost {
+		s.add(lost, max(cluster.Now.AsTime().Sub(t.Time.AsTime()).Seconds(), 0), t.Id)
+	}
 }
 
 func (s scrape) job(job *weirpb.JobStatus) {
@@ -106,7 +113,13 @@ func (s scrape) job(job *weirpb.JobStatus) {
 		s.add(stateBytes, float64(last.StateBytes), job.Name)
 		s.add(uploadedBytes, float64(last.UploadedBytes), job.Name)
 	}
-	for _, subtask := range flow.Subtasks(flow.Of(job)) {
+	tasks := flow.Of(job)
+	subtasks := flow.Subtasks(tasks)
+	s.add(stuck, truth(why.ExplainTasks(job, tasks).Concern().GetStuck()), job.Name)
+	if seconds, known := flow.WatermarkDelay(subtasks, job.Now.AsTime()); known {
+		s.add(delay, seconds, job.Name)
+	}
+	for _, subtask := range subtasks {
 		s.subtask(job.Name, subtask)
 	}
 }

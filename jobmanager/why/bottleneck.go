@@ -100,7 +100,7 @@ func (q *inquiry) slow(s *flow.Subtask) Finding {
 	return Finding{
 		Cause:  Slow,
 		Text:   fmt.Sprintf("The slowest step is %s: subtask %d on %s is busy %s of the time, at %s.", chain(s.Of), s.Subtask, s.TaskManager, percent(s.Recent.Busy), rate(s.Recent.In)),
-		Advice: fmt.Sprintf("`weir profile %s --subtask %d` shows where the time goes, and `weir rescale` adds subtasks.", q.job.Name, s.Subtask),
+		Advice: fmt.Sprintf("`weir profile %s --subtask %d` shows where the time goes, and `weir rescale %[1]s N` adds subtasks.", q.job.Name, s.Subtask),
 	}
 }
 

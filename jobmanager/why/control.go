@@ -18,6 +18,9 @@ const (
 	loopGap    = time.Minute
 	// lateAfter is how long a checkpoint or a commit may take before it is reported.
 	lateAfter = 3 * time.Second
+	// After stuckAfter, such a wait counts as stuck. The upload of a large state gets stuckUpload.
+	stuckAfter  = 10 * time.Second
+	stuckUpload = 10 * time.Minute
 	// shownTroubles limits the troubles in one finding, since every worker may have the same one.
 	shownTroubles = 5
 )
@@ -36,6 +39,7 @@ func (q *inquiry) failures() {
 	first, last := all[max(len(all)-max(count, 1), 0)], all[len(all)-1]
 	f := Finding{
 		Cause:  RestartLoop,
+		Stuck:  failed || q.job.FailuresSinceCheckpoint >= loopLength,
 		Text:   fmt.Sprintf("It has failed %s%s. The first error, in attempt %d, was:", times(count), when, first.Attempt),
 		Detail: first.Failure.GetMessage(),
 		Advice: fmt.Sprintf("`weir logs %s` has what its workers wrote, with stack traces.", q.job.Name),
@@ -51,7 +55,6 @@ func (q *inquiry) failures() {
 	}
 	if failed {
 		f.Cause = Failed
-		f.Advice += "\n" + ResumeAdvice(q.job)
 	} else if last.Failure.GetHasStream() {
 		f.Advice += " The job restarts to send such a record to its stream for failures."
 	}
@@ -73,9 +76,10 @@ func (q *inquiry) recentFailures() (count int) {
 func (q *inquiry) placement() {
 	switch waiting := q.job.WaitingFor; {
 	case q.job.Shortage == weirpb.Shortage_NO_SLOTS:
-		q.add(Finding{Cause: Slots, Text: "It waits for " + waiting + ".", Advice: "Start another TaskManager, end another job, or lower the parallelism with `weir rescale`."})
+		advice := "Start another TaskManager, end another job, or lower the parallelism with " + q.command("rescale", "N") + "."
+		q.add(Finding{Cause: Slots, Stuck: true, Text: "It waits for " + waiting + ".", Advice: advice})
 	case q.job.Shortage == weirpb.Shortage_NO_TASKMANAGER:
-		q.add(Finding{Cause: Slots, Text: "It waits for " + waiting + "."})
+		q.add(Finding{Cause: Slots, Stuck: true, Text: "It waits for " + waiting + "."})
 	case waiting != "":
 		q.add(Finding{Cause: Starting, Text: "It waits for " + waiting + "."})
 	case q.job.Degraded:
@@ -99,16 +103,19 @@ func (q *inquiry) retries() {
 	waited := q.since(q.job.UncommittedSince)
 	const advice = "Nothing is lost: the output is in a checkpoint, and appears once the sink's destination takes it."
 	if len(commits) > 0 {
-		q.add(Finding{Cause: Commit, Text: fmt.Sprintf("A commit keeps failing, and output has waited for %s:", span(waited)), Detail: list(commits), Advice: advice})
+		text := fmt.Sprintf("A commit keeps failing, and output has waited for %s:", span(waited))
+		q.add(Finding{Cause: Commit, Stuck: waited >= stuckAfter, Text: text, Detail: list(commits), Advice: advice})
 	} else if waited >= lateAfter && q.job.State == weirpb.JobState_RUNNING && q.job.WaitingFor == "" {
-		q.add(Finding{Cause: Commit, Text: fmt.Sprintf("Output has waited %s for a commit on %s, which has reported no error.", span(waited), q.slowestCommitter()), Advice: advice})
+		text := fmt.Sprintf("Output has waited %s for a commit on %s, which has reported no error.", span(waited), q.slowestCommitter())
+		q.add(Finding{Cause: Commit, Stuck: waited >= stuckAfter, Text: text, Advice: advice})
 	}
 	if i := slices.IndexFunc(q.job.Workers, (*weirpb.WorkerStatus).GetStageFull); i >= 0 {
 		q.add(Finding{Cause: Commit, Text: fmt.Sprintf("Its sources are paused, because a sink on %s holds all the uncommitted output that it may.", q.job.Workers[i].Taskmanager)})
 	}
 	if len(calls) > 0 {
 		text := fmt.Sprintf("A call has been failing for %s:", span(trouble.OldestCall(q.job)))
-		q.add(Finding{Cause: Retrying, Text: text, Detail: list(calls), Advice: callAdvice})
+		q.add(Finding{Cause: Retrying, Text: text, Detail: list(calls), Advice: "Nothing is lost: each call is repeated until it succeeds. " +
+			"To go on without these records, give the MapAsync stream.GiveUpAfter and stream.FailuresTo, and run " + q.command("upgrade", "JOB") + "."})
 	}
 	if len(others) > 0 {
 		q.add(Finding{Cause: Retrying, Text: "It is trying again and again:", Detail: list(others)})
@@ -143,10 +150,10 @@ func (q *inquiry) barrier() {
 	opening := fmt.Sprintf("Checkpoint %d has waited %s for ", flight.Barrier.GetCheckpoint(), span(waited))
 	blocker := q.barrierBlocker()
 	if blocker == nil {
-		q.add(Finding{Cause: Barrier, Text: opening + "the JobManager to record it in storage and etcd."})
+		q.add(Finding{Cause: Barrier, Stuck: waited >= stuckAfter, Text: opening + "the JobManager to record it in storage and etcd."})
 		return
 	}
-	f := Finding{Cause: Barrier, Text: opening + place(blocker)}
+	f := Finding{Cause: Barrier, Stuck: waited >= stuckAfter, Text: opening + place(blocker)}
 	switch r := blocker.Recent; {
 	case r.Busy >= half:
 		f.Text += ", which is busy in the job's code."
@@ -155,6 +162,7 @@ func (q *inquiry) barrier() {
 		f.Text += ", which cannot get its records out."
 	default:
 		f.Text += ", which is uploading its state or waiting for a sink to flush."
+		f.Stuck = waited >= stuckUpload
 	}
 	q.blame(blocker, f)
 }

@@ -45,7 +45,7 @@ func (q *inquiry) futureTime() (found bool) {
 			continue
 		}
 		q.add(Finding{Cause: FutureTime, Operators: operatorIDs(s.Of), Text: text, Advice: fmt.Sprintf(
-			"`weir upgrade %s PROGRAM --rewind-time %s` sets its time back. With --dry-run it says which windows may then fire again.",
+			"`weir upgrade %s JOB --rewind-time %s` sets its time back. With --dry-run it says which windows may then fire again.",
 			q.job.Name, instant(earliestToCome(s.Of, now)))})
 		return true
 	}
@@ -87,11 +87,7 @@ type tally struct{ counted, of int64 }
 func tallyOf(name string, stats ...*weirpb.Stats_Task) (t tally) {
 	for _, s := range stats {
 		t.of += int64(s.GetRecordsIn())
-		for _, c := range s.GetCounters() {
-			if c.Name == name && !c.Gauge {
-				t.counted += c.Value
-			}
-		}
+		t.counted += flow.Count(s, name)
 	}
 	return t
 }
@@ -137,7 +133,7 @@ func (q *inquiry) aheadRecords() (blamed []*flow.Subtask) {
 // lateRecords finds operators to which many records have come late.
 func (q *inquiry) lateRecords() {
 	for _, t := range q.tasks {
-		records, many := manyOf("late", t.Subtasks...)
+		records, many := manyOf(flow.LateCounter, t.Subtasks...)
 		if !many || !t.Head().Keyed() {
 			continue
 		}
@@ -146,7 +142,7 @@ func (q *inquiry) lateRecords() {
 		if s := greatest(sourcesOf(t), (*flow.Subtask).GetDisorder); s != nil {
 			text = append(text, fmt.Sprintf("The split %q of %q has had a record %s behind its latest, and allows %v.",
 				s.Disorder.Split, s.Of.Head().Id, spanOf(s.Disorder), time.Duration(eventTimeOf(s).GetMaxDisorderMicros())*time.Microsecond))
-			advice = append(advice, "Give the source a longer stream.MaxDisorder. If a wrong timestamp took time too far, set it back with `weir upgrade --rewind-time`.")
+			advice = append(advice, "Give the source a longer stream.MaxDisorder. If a wrong timestamp took time too far, set it back with "+q.command("upgrade", "JOB --rewind-time TIME")+".")
 		}
 		if s := greatest(sourcesOf(t), (*flow.Subtask).GetWoke); s != nil {
 			text = append(text, fmt.Sprintf("Time had gone on without the split %q of %q, which was new or idle.", s.Woke.Split, s.Of.Head().Id))
@@ -154,7 +150,7 @@ func (q *inquiry) lateRecords() {
 		}
 		if len(advice) == 0 {
 			text = append(text, slowestSource(t))
-			advice = append(advice, "If the job was given input from before its watermark, set that back with `weir upgrade --rewind-time`.")
+			advice = append(advice, "If the job was given input from before its watermark, set that back with "+q.command("upgrade", "JOB --rewind-time TIME")+".")
 		}
 		q.add(Finding{Cause: Late, Operators: operatorIDs(t)[:1], Text: strings.TrimSpace(strings.Join(text, " ")), Advice: strings.Join(advice, " ")})
 	}

@@ -11,9 +11,9 @@ import (
 // memory warns of a worker that will be ended if its host runs out of memory.
 func (q *inquiry) memory() {
 	size := func(bytes int64) string { return humanize.IBytes(uint64(bytes)) }
-	advice := "Give the TaskManager more --memory, or spread the job over more TaskManagers with `weir rescale`."
+	advice := "Give the TaskManager more --memory, or spread the job over more TaskManagers with " + q.command("rescale", "N") + "."
 	if q.job.Backend != weirpb.Backend_PEBBLE {
-		advice = "If its state will go on growing, move it to disk with `weir upgrade --backend pebble`. " + advice
+		advice = "If its state will go on growing, move it to disk with " + q.command("upgrade", "JOB --backend pebble") + ". " + advice
 	}
 	for _, worker := range q.job.Workers {
 		if excess := worker.Stats.GetMemoryExcess(); excess != nil {

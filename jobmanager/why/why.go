@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/jobmanager/describe"
 	"github.com/weirstream/weir/jobmanager/flow"
 )
 
@@ -36,6 +37,8 @@ const (
 // Finding is one thing that holds a job back.
 type Finding struct {
 	Cause Cause `json:"cause"`
+	// Stuck says that the job commits no output until this is over.
+	Stuck bool `json:"stuck"`
 	// Operators is the chain at fault, or the one operator if that is known.
 	Operators []string `json:"operators,omitempty"`
 	Subtask   *uint32  `json:"subtask,omitempty"`
@@ -51,6 +54,18 @@ type Answer struct {
 	Summary string `json:"summary"`
 	// Findings has the gravest first, and is empty if nothing holds the job back.
 	Findings []Finding `json:"findings"`
+	// Remedies are the ways to get a job going that has ended or is stuck, the likeliest first.
+	Remedies []Remedy `json:"remedies"`
+}
+
+// Concern returns the first finding that has the job stuck, or else the first of all, or nil.
+func (a Answer) Concern() *weirpb.Concern {
+	if len(a.Findings) == 0 {
+		return nil
+	}
+	const maxBytes = 300
+	f := a.Findings[max(slices.IndexFunc(a.Findings, func(f Finding) bool { return f.Stuck }), 0)]
+	return &weirpb.Concern{Cause: string(f.Cause), Stuck: f.Stuck, Text: describe.FirstLine(f.Text+" "+f.Detail, maxBytes)}
 }
 
 // An inquiry gathers the findings about one job. Each of its checks adds what it finds.
@@ -78,7 +93,7 @@ func ExplainTasks(job *weirpb.JobStatus, tasks []*flow.Task) Answer {
 		q.bottleneck()
 		q.watermarks()
 	}
-	return Answer{Job: job.Name, Summary: q.summary(), Findings: q.findings}
+	return Answer{Job: job.Name, Summary: q.summary(), Findings: q.findings, Remedies: q.remedies()}
 }
 
 func (q *inquiry) summary() string {
@@ -88,8 +103,10 @@ func (q *inquiry) summary() string {
 		return name + " has failed."
 	case state == weirpb.JobState_FINISHED:
 		return fmt.Sprintf("Nothing holds %s back: it has finished.", name)
+	case q.job.RanToEnd:
+		return name + " has run to its end, so it cannot be resumed: all its windows have fired, and its output is committed."
 	case q.job.Ended != nil:
-		return fmt.Sprintf("%s was %s. `weir resume %[1]s` goes on from its last checkpoint.", name, strings.ToLower(state.String()))
+		return fmt.Sprintf("%s was %s.", name, strings.ToLower(state.String()))
 	case len(q.findings) > 0:
 		return fmt.Sprintf("Something holds %s back.", name)
 	case state != weirpb.JobState_RUNNING:

@@ -88,17 +88,23 @@ func TestJobsThatHaveEnded(t *testing.T) {
 	const ended = `name: "j" now {seconds: 1000} ended {seconds: 999} failures_since_checkpoint: 2 troubles: "old" `
 	check(t, ended+failedAt(10, 997, 998)+`state: FAILED`, "error 2\nThe latest, in attempt 3: error 3", Failed)
 	check(t, ended+failedAt(990, 997, 998)+`state: FAILED`, "2 times since its last checkpoint. The first error, in attempt 2", Failed)
-	check(t, ended+failedAt(997, 998)+`state: CANCELED`, "j was canceled. `weir resume j`")
+	check(t, ended+failedAt(997, 998)+`state: CANCELED`, "j was canceled.")
 	check(t, ended+`state: FINISHED`, "it has finished")
+	check(t, ended+`state: STOPPED ran_to_end: true`, "it cannot be resumed")
 }
 
-func check(t *testing.T, status, words string, want ...Cause) {
+func parse(t *testing.T, status string) *weirpb.JobStatus {
 	t.Helper()
 	job := &weirpb.JobStatus{}
 	if err := prototext.Unmarshal([]byte(status), job); err != nil {
 		t.Fatal(err)
 	}
-	answer := Explain(job)
+	return job
+}
+
+func check(t *testing.T, status, words string, want ...Cause) {
+	t.Helper()
+	answer := Explain(parse(t, status))
 	var got []Cause
 	text := answer.Summary
 	for _, f := range answer.Findings {

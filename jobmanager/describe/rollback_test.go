@@ -1,4 +1,4 @@
-package main
+package describe
 
 import (
 	"testing"
@@ -12,7 +12,7 @@ func TestARollbackSaysWhatBecomesOfEachSink(t *testing.T) {
 	at := func(id uint64) *weirpb.Completed {
 		return &weirpb.Completed{Barrier: &weirpb.Barrier{Checkpoint: id}, Triggered: &timestamppb.Timestamp{Seconds: int64(id)}}
 	}
-	got := describeRollback("orders", &weirpb.RollbackResponse{
+	got := Rollback("orders", &weirpb.RollbackResponse{
 		Checkpoint: at(7), Last: at(30), Committed: 28, FirstAttempt: 2, LastAttempt: 3, BinarySha256: []byte("0123456789"),
 		Undoes: []*weirpb.RollbackPoint{{Checkpoint: at(7), Change: "upgrade"}},
 		Sinks: []*weirpb.RollbackResponse_Sink{
