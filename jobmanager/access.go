@@ -10,6 +10,7 @@ var rules = credentials.Rules{
 	weirpb.JobManager_GetCluster_FullMethodName:     {credentials.View},
 	weirpb.JobManager_ListJobs_FullMethodName:       {credentials.View},
 	weirpb.JobManager_GetJob_FullMethodName:         {credentials.View},
+	weirpb.JobManager_GetHistory_FullMethodName:     {credentials.View},
 	weirpb.JobManager_WatchJob_FullMethodName:       {credentials.View},
 	weirpb.JobManager_Logs_FullMethodName:           {credentials.View},
 	weirpb.JobManager_ListSavepoints_FullMethodName: {credentials.View},

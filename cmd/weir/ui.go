@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/client"
 	"github.com/weirstream/weir/jobmanager"
 	"github.com/weirstream/weir/jobmanager/dashboard"
@@ -98,4 +99,8 @@ type dashboardClient struct{ *client.Client }
 
 func (c dashboardClient) Savepoint(ctx context.Context, job string, stop bool) (string, error) {
 	return c.Client.Savepoint(ctx, job, client.SavepointOptions{Stop: stop})
+}
+
+func (c dashboardClient) Rescale(ctx context.Context, job string, parallelism, most uint32) (*weirpb.JobStatus, error) {
+	return c.RescaleWith(ctx, job, client.RescaleOptions{Parallelism: parallelism, MaxParallelism: most})
 }

@@ -12,6 +12,7 @@ import (
 	"encoding/json"
 	"io/fs"
 	"net/http"
+	"time"
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint/storage"
@@ -30,10 +31,17 @@ type Cluster interface {
 	Cluster(context.Context) (*weirpb.ClusterStatus, error)
 	Jobs(context.Context) ([]*weirpb.JobStatus, error)
 	Status(ctx context.Context, job string) (*weirpb.JobStatus, error)
+	History(ctx context.Context, job string, day bool) (*weirpb.History, error)
+	KnownSavepoints(ctx context.Context, job string) ([]*weirpb.SavepointStatus, error)
 	LogTails(ctx context.Context, job string) ([]*weirpb.LogsResponse_Log, error)
 	LastCheckpoint(ctx context.Context, job string) (storage.Storage, *weirpb.File, error)
 	Savepoint(ctx context.Context, job string, stop bool) (url string, err error)
-	Rescale(ctx context.Context, job string, parallelism uint32) (*weirpb.JobStatus, error)
+	// Rescale makes the job autoscale from parallelism up to most, unless most is zero.
+	Rescale(ctx context.Context, job string, parallelism, most uint32) (*weirpb.JobStatus, error)
+	Cancel(ctx context.Context, job string) (*weirpb.JobStatus, error)
+	Resume(ctx context.Context, job string, skip ...string) (*weirpb.JobStatus, error)
+	PreviewRollback(ctx context.Context, job string, checkpoint uint64) (*weirpb.RollbackResponse, error)
+	Rollback(ctx context.Context, job string, checkpoint uint64, patience time.Duration) error
 }
 
 // Config is what a dashboard serves, and to whom.
@@ -56,14 +64,20 @@ type server struct {
 func (s *server) routes() []route {
 	return []route{
 		{"GET /api/me", credentials.View, answer(me)},
-		{"GET /api/overview", credentials.View, answer(s.overview)},
-		{"GET /api/jobs/{job}", credentials.View, answer(s.job)},
+		{"GET /api/overview", credentials.View, promptly(answer(s.overview))},
+		{"GET /api/jobs/{job}", credentials.View, promptly(answer(s.job))},
+		{"GET /api/jobs/{job}/history", credentials.View, promptly(answer(s.history))},
+		{"GET /api/jobs/{job}/savepoints", credentials.View, answer(s.savepoints)},
 		{"GET /api/jobs/{job}/logs", credentials.View, answer(s.logs)},
 		{"GET /api/jobs/{job}/state", credentials.View, answer(s.stateSizes)},
 		{"POST /api/jobs/{job}/lookup", credentials.Operate, answer(s.lookup)},
 		{"POST /api/jobs/{job}/savepoint", credentials.Operate, answer(s.savepoint(false))},
 		{"POST /api/jobs/{job}/stop", credentials.Operate, answer(s.savepoint(true))},
 		{"POST /api/jobs/{job}/rescale", credentials.Operate, answer(s.rescale)},
+		{"POST /api/jobs/{job}/cancel", credentials.Operate, answer(s.cancel)},
+		{"POST /api/jobs/{job}/resume", credentials.Operate, answer(s.resume)},
+		{"POST /api/jobs/{job}/rollback-preview", credentials.Operate, answer(s.previewRollback)},
+		{"POST /api/jobs/{job}/rollback", credentials.Operate, answer(s.rollback)},
 	}
 }
 

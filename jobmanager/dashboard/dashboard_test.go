@@ -33,7 +33,27 @@ func (w *tripwire) ServeHTTP(http.ResponseWriter, *http.Request)            { w.
 
 func (w *tripwire) Status(context.Context, string) (*weirpb.JobStatus, error) { return nil, w.trip() }
 
-func (w *tripwire) Rescale(context.Context, string, uint32) (*weirpb.JobStatus, error) {
+func (w *tripwire) Rescale(context.Context, string, uint32, uint32) (*weirpb.JobStatus, error) {
+	return nil, w.trip()
+}
+
+func (w *tripwire) Cancel(context.Context, string) (*weirpb.JobStatus, error) { return nil, w.trip() }
+
+func (w *tripwire) Resume(context.Context, string, ...string) (*weirpb.JobStatus, error) {
+	return nil, w.trip()
+}
+
+func (w *tripwire) PreviewRollback(context.Context, string, uint64) (*weirpb.RollbackResponse, error) {
+	return nil, w.trip()
+}
+
+func (w *tripwire) Rollback(context.Context, string, uint64, time.Duration) error { return w.trip() }
+
+func (w *tripwire) History(context.Context, string, bool) (*weirpb.History, error) {
+	return nil, w.trip()
+}
+
+func (w *tripwire) KnownSavepoints(context.Context, string) ([]*weirpb.SavepointStatus, error) {
 	return nil, w.trip()
 }
 
@@ -48,6 +68,8 @@ func (w *tripwire) LastCheckpoint(context.Context, string) (storage.Storage, *we
 var routes = []string{
 	"GET /metrics", "GET /api/overview", "GET /api/jobs/a", "GET /api/jobs/a/logs", "GET /api/jobs/a/state",
 	"POST /api/jobs/a/lookup", "POST /api/jobs/a/savepoint", "POST /api/jobs/a/stop", "POST /api/jobs/a/rescale",
+	"GET /api/jobs/a/history", "GET /api/jobs/a/savepoints",
+	"POST /api/jobs/a/cancel", "POST /api/jobs/a/resume", "POST /api/jobs/a/rollback-preview", "POST /api/jobs/a/rollback",
 }
 
 type site struct {
@@ -140,6 +162,7 @@ func TestBadBodiesAreRefused(t *testing.T) {
 	s := newSite(t)
 	for _, c := range []struct{ action, body string }{
 		{"rescale", ""}, {"rescale", `{"parallelism": -1}`}, {"rescale", `{"parallelism": 1.5}`}, {"rescale", `{"parallelism": 4294967297}`},
+		{"resume", `{"skip": "a"}`}, {"rollback", `{"checkpoint": "-1"}`}, {"rollback-preview", `{"checkpoint": 1.5}`},
 		{"lookup", `{"key": "` + strings.Repeat("k", maxRequest) + `"}`},
 	} {
 		if w, reached := s.send("POST /api/jobs/a/"+c.action, c.body, "Authorization", s.bearer()); reached || !strings.HasPrefix(w.Body.String(), "want a") {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"time"
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint/storage"
@@ -44,8 +45,10 @@ func (s *server) stateSizes(r *http.Request) (summary snapshot.Summary, err erro
 }
 
 type found struct {
-	Entries []entryView `json:"entries"`
-	More    bool        `json:"more"`
+	Checkpoint uint64      `json:"checkpoint"`
+	Taken      time.Time   `json:"taken"`
+	Entries    []entryView `json:"entries"`
+	More       bool        `json:"more"`
 }
 
 // entryView holds JSON as text, since JavaScript would round a large integer.
@@ -59,12 +62,13 @@ type entryView struct {
 
 // lookup takes the key in the body, which keeps it out of a proxy's log.
 func (s *server) lookup(r *http.Request) (result found, err error) {
-	var request struct{ Key string }
-	if err := json.NewDecoder(r.Body).Decode(&request); err != nil {
-		return result, fmt.Errorf("want a key: %w", err)
+	request, err := decode[struct{ Key string }](r, "a key of at most 64 KiB")
+	if err != nil {
+		return result, err
 	}
 	err = s.readState(r, func(reader *snapshot.Reader) error {
 		result = found{Entries: []entryView{}}
+		result.Checkpoint, result.Taken = reader.Checkpoint()
 		for e, err := range reader.Lookup(r.Context(), "", request.Key) {
 			result.More = len(result.Entries) == maxEntries
 			if err != nil || result.More {

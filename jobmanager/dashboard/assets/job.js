@@ -17,7 +17,7 @@ const failuresTab = () => ({ job }) => card('Failures, each with its first cause
     [attempt, ago(time, job.now), failureKinds[failure.kind], taskmanager, h('pre', {}, failure.message)])));
 
 const logsTab = () => ({ logs }) => {
-  const written = logs.filter(log => log.text || log.error);
+  const written = logs.logs.filter(log => log.text || log.error);
   return written.length === 0
     ? card('Logs', empty('Its workers have written nothing.'))
     : written.map(log => card(log.taskmanager, log.error ? empty(log.error) : h('div', { class: 'log' }, h('pre', {}, log.text))));
