@@ -19,8 +19,26 @@ type namedField struct {
 
 // namedFields returns a struct's fields by the rules of package json, in their order.
 // Among fields of one name the least deeply embedded wins, and then the one with a tag. A tie has no winner.
-func namedFields(t reflect.Type) []namedField {
-	candidates := appendCandidates(nil, t, nil, nil)
+func namedFields(t reflect.Type) []namedField { return fieldsByTag(t, "json") }
+
+// Field is a field of a record. Its Index is the whole path through embedded structs.
+type Field struct {
+	reflect.StructField
+	// Key is the field's name in the data.
+	Key string
+}
+
+// Fields returns a struct's fields, in order, for a format with a tag of its own. A field is named by that
+// tag, its json tag or its own name. The rules for "-" and for embedded structs are those of package json.
+func Fields(t reflect.Type, tagKey string) (fields []Field) {
+	for _, f := range fieldsByTag(t, tagKey) {
+		fields = append(fields, Field{f.StructField, f.name})
+	}
+	return fields
+}
+
+func fieldsByTag(t reflect.Type, tagKey string) []namedField {
+	candidates := appendCandidates(nil, t, tagKey, nil, nil)
 	rank := func(f namedField) int {
 		if f.tagged {
 			return 2 * len(f.Index)
@@ -34,23 +52,27 @@ func namedFields(t reflect.Type) []namedField {
 	})
 }
 
-func appendCandidates(fields []namedField, t reflect.Type, path []int, outer []reflect.Type) []namedField {
+func appendCandidates(fields []namedField, t reflect.Type, tagKey string, path []int, outer []reflect.Type) []namedField {
 	if slices.Contains(outer, t) {
 		return fields
 	}
 	for field := range t.Fields() {
-		tag := field.Tag.Get("json")
+		jsonTag := field.Tag.Get("json")
+		tag := cmp.Or(field.Tag.Get(tagKey), jsonTag)
 		embedsStruct := field.Anonymous && withoutPointer(field.Type).Kind() == reflect.Struct
 		if tag == "-" || !field.IsExported() && !embedsStruct {
 			continue
 		}
 		name, options, _ := strings.Cut(tag, ",")
+		if name == "" && jsonTag != "-" {
+			name, _, _ = strings.Cut(jsonTag, ",")
+		}
 		if strings.ContainsFunc(name, isBarredFromTags) {
 			name = ""
 		}
 		field.Index = slices.Concat(path, field.Index)
 		if embedsStruct && name == "" {
-			fields = appendCandidates(fields, withoutPointer(field.Type), field.Index, append(outer, t))
+			fields = appendCandidates(fields, withoutPointer(field.Type), tagKey, field.Index, append(outer, t))
 			continue
 		}
 		fields = append(fields, namedField{field, cmp.Or(name, field.Name), name != "", slices.Contains(strings.Split(options, ","), "string")})

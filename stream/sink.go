@@ -59,6 +59,10 @@ func (s *Subtask) OnCheckpoint(hook func(Checkpoint) error) {
 // ID returns the checkpoint's number, which grows within a run.
 func (c Checkpoint) ID() uint64 { return c.share.ID() }
 
+// Savepoint reports whether the checkpoint is a savepoint or the attempt's last.
+// A user may keep such a snapshot, and start other jobs from it, long after this job has moved on.
+func (c Checkpoint) Savepoint() bool { return c.share.Savepoint() }
+
 // Last reports whether the subtask handles nothing after this checkpoint,
 // because the job is ending, stopping or being moved.
 func (c Checkpoint) Last() bool { return c.share.Last() }

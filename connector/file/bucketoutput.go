@@ -83,6 +83,15 @@ func (b bucket) putTwice(ctx context.Context, draft string, file pendingFile, up
 	return b.explain("upload", file.name, err)
 }
 
+func (b bucket) savePiece(ctx context.Context, draft, piece string, from, to int64) error {
+	f, err := os.Open(draft)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	return b.put(ctx, piece, io.NewSectionReader(f, from, to-from), to-from)
+}
+
 func (b bucket) prepare(ctx context.Context, file pendingFile) (func(context.Context) error, error) {
 	pending, err := b.client.Stat(ctx, b.name, b.key(file.pending))
 	if err != nil {

@@ -39,12 +39,16 @@ type batch struct {
 	Final bool
 	// Folder tells the root from a folder of the same path on another disk. It is nil in the batches of the first release.
 	Folder *Stamp
+	// Progress is nil unless the sink marks complete folders, and has something new to say about them.
+	Progress *progressReport
 }
 
 // output is a file to commit. Its name is relative to the root.
 type output struct {
 	Name string
 	Size int64
+	// HasPieces says that earlier checkpoints saved pieces of the file beside the pending one. The commit removes them.
+	HasPieces bool
 }
 
 // pendingFile is an output with its full names, now and once it is committed.
@@ -96,23 +100,29 @@ type committing struct {
 }
 
 func (w *writer) commit(ctx context.Context, b batch) error {
+	files, err := w.storeOf(b.Root)
+	if err != nil {
+		return err
+	}
 	c := &committing{
-		writer: w, batch: b, files: w.files, receipts: []int{b.Number - 1},
+		writer: w, batch: b, files: files, receipts: []int{b.Number - 1},
 		publish: make([]func(context.Context) error, len(b.Files)), absent: make([]error, len(b.Files)),
 	}
-	if b.Root != w.root { // an upgrade has changed the folder
-		files, _, err := storeOf(b.Root)
-		if err != nil {
-			return err
-		}
-		c.files = loggedIn(files, w.s)
-	}
-	for _, step := range []func(context.Context) error{c.prepare, c.writeReceipt, c.publishAll, c.cleanUp} {
+	for _, step := range []func(context.Context) error{c.prepare, c.writeReceipt, c.publishAll, c.markComplete, c.cleanUp} {
 		if err := step(ctx); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// storeOf returns the store of an output folder, which is not the writer's own if an upgrade has changed the folder.
+func (w *writer) storeOf(root string) (store, error) {
+	if root == w.root {
+		return w.files, nil
+	}
+	files, _, err := storeOf(root)
+	return loggedIn(files, w.s), err
 }
 
 // eachFile calls f for the batch's files, several at once.
@@ -223,6 +233,7 @@ func (c *committing) cleanUp(ctx context.Context) error {
 	for _, o := range c.Files {
 		c.litter.add(c.files, c.file(o).pending)
 	}
+	c.warnOf(c.discardPieces(ctx))
 	for _, number := range c.receipts {
 		if number < c.Number {
 			c.litter.add(c.files, c.receipt(number))

@@ -20,6 +20,8 @@ func (disk) keeper(_ string, file pendingFile) func(context.Context) error {
 	return func(context.Context) error { return syncPath(file.pending) }
 }
 
+func (disk) savePiece(_ context.Context, draft, _ string, _, _ int64) error { return syncPath(draft) }
+
 func (disk) prepare(_ context.Context, file pendingFile) (func(context.Context) error, error) {
 	info, err := os.Stat(file.pending)
 	if err == nil {

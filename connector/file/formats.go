@@ -58,9 +58,9 @@ func formatOption(option format.Option) Option {
 // JSONSink writes each record as a line of JSON, to files in dir that end in
 // .jsonl. The bytes are those of [format.JSON], and a record that it refuses is rejected.
 func JSONSink[T any](dir string, options ...SinkOption[T]) stream.Sink[T] {
-	return newSink(dir, options, func(sinkConfig[T]) (encoder[T], error) {
+	return newSink(dir, options, func(config sinkConfig[T]) (encoder[T], error) {
 		encode, err := format.JSON[T]().NewEncoder()
-		return encoder[T]{extension: ".jsonl", append: asLines(encode)}, err
+		return textEncoder(config, ".jsonl", nil, asLines(encode)), err
 	})
 }
 
@@ -79,7 +79,7 @@ func CSVSink[T any](dir string, options ...SinkOption[T]) stream.Sink[T] {
 			return encoder[T]{}, err
 		}
 		encode, err := format.CSV[T](options...).NewEncoder()
-		return encoder[T]{extension: ".csv", header: append(header, '\n'), append: asLines(encode)}, err
+		return textEncoder(config, ".csv", append(header, '\n'), asLines(encode)), err
 	})
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -170,7 +171,8 @@ func (r *rig) crashInFirstReleasesCommit() firstBatch {
 				return ctx.Err()
 			})
 			b := firstBatch{Root: r.out, Writer: "out-" + s.Run() + "-0001-000-", Number: 2}
-			b.Files = append(b.Files, output{Name: b.Writer + "00000002.txt", Size: 4})
+			b.Files = slices.Grow(b.Files, 1)[:1]
+			b.Files[0].Name, b.Files[0].Size = b.Writer+"00000002.txt", 4
 			s.OnCheckpoint(func(c stream.Checkpoint) error {
 				if c.ID() > 1 {
 					return nil

@@ -232,7 +232,7 @@ func TestS3SweepAbortsTheUploadsOfEarlierAttempts(t *testing.T) {
 	r.crash()
 	b, _ := r.uploads()
 	name := strings.Split(hiddenIn(t, r.out)[0][1:], "-000-")[0] + "-000-00000009.txt"
-	must(t, b.keeper(r.write("draft", "no\n"), batch{Root: r.out}.file(output{name, 3}))(t.Context()))
+	must(t, b.keeper(r.write("draft", "no\n"), batch{Root: r.out}.file(output{Name: name, Size: 3}))(t.Context()))
 	_, uploads := r.uploads()
 	r.start(1).checkpoint()
 	parts, err := b.client.ListObjectParts(t.Context(), b.name, uploads[0].Key, uploads[0].ID, 0, 10)

@@ -1,8 +1,10 @@
 package file
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"strings"
 	"unicode"
@@ -14,8 +16,13 @@ import (
 type SinkOption[T any] func(*sinkConfig[T])
 
 type sinkConfig[T any] struct {
-	folder   func(T) string
-	verbatim bool
+	folder func(T) string
+	// calendar is nil without ByTime, and rolling is zero if each checkpoint ends all files.
+	calendar    *calendar
+	rolling     rolling
+	compression Compression
+	verbatim    bool
+	err         error
 }
 
 // ByFolder puts each record in a folder below the sink's, such as "2026/03/14".
@@ -26,8 +33,8 @@ func ByFolder[T any](folder func(T) string) SinkOption[T] {
 
 // LineSink writes each string as a line, to files in dir that end in .txt. It rejects a string that holds a line end.
 func LineSink(dir string, options ...SinkOption[string]) stream.Sink[string] {
-	return newSink(dir, options, func(sinkConfig[string]) (encoder[string], error) {
-		return encoder[string]{extension: ".txt", append: appendLine}, nil
+	return newSink(dir, options, func(config sinkConfig[string]) (encoder[string], error) {
+		return textEncoder(config, ".txt", nil, appendLine), nil
 	})
 }
 
@@ -40,9 +47,18 @@ func appendLine(dst []byte, line string) ([]byte, error) {
 
 // encoder is an output format, for one subtask.
 type encoder[T any] struct {
+	layout
+	append func(dst []byte, record T) ([]byte, error)
+}
+
+// layout says how encoded records become a file.
+type layout struct {
 	extension string
 	header    []byte
-	append    func(dst []byte, record T) ([]byte, error)
+	// pieceBytes of encoded records are written at once. pack and join may be nil, and are otherwise as in [SinkFormat].
+	pieceBytes int
+	pack       func(dst, records []byte) ([]byte, error)
+	join       func(ctx context.Context, file io.Writer, pieces *io.SectionReader) error
 }
 
 func newSink[T any](dir string, options []SinkOption[T], newEncoder func(sinkConfig[T]) (encoder[T], error)) stream.Sink[T] {
@@ -50,20 +66,28 @@ func newSink[T any](dir string, options []SinkOption[T], newEncoder func(sinkCon
 	for _, option := range options {
 		option(&config)
 	}
+	if config.folder != nil && config.calendar != nil {
+		config.err = errors.Join(config.err, errors.New("give one of ByFolder and ByTime"))
+	}
 	return func(s *stream.Subtask) func(T) error {
 		format, formatErr := newEncoder(config)
 		files, root, err := storeOf(dir)
-		err = errors.Join(formatErr, err)
+		err = errors.Join(config.err, formatErr, err)
 		if err != nil {
 			s.Refuse(err)
 		}
-		w := newWriter(s, loggedIn(files, s), dir, root, format.extension, format.header)
+		w := newWriter(s, loggedIn(files, s), dir, root, format.layout, config.rolling)
+		folderOf := config.folder
+		if config.calendar != nil {
+			w.periods = newPeriods(s, *config.calendar)
+			folderOf = func(T) string { return w.periods.folderOf(s.Time()) }
+		}
 		var line []byte
 		appendRecord := format.append
 		return func(record T) (err error) {
 			var folder string
-			if config.folder != nil {
-				folder = config.folder(record)
+			if folderOf != nil {
+				folder = folderOf(record)
 				if err := w.checkFolder(folder); err != nil {
 					return s.Reject(rejectOf(record, err))
 				}

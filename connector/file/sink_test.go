@@ -67,7 +67,7 @@ func (r *rig) followLog(adjust func(*writer)) {
 func adjustedSink(dir string, adjust func(*writer)) stream.Sink[string] {
 	return func(s *stream.Subtask) func(string) error {
 		files, root, _ := storeOf(dir)
-		w := newWriter(s, loggedIn(files, s), dir, root, ".txt", nil)
+		w := newWriter(s, loggedIn(files, s), dir, root, layout{extension: ".txt", pieceBytes: flushBytes}, rolling{})
 		adjust(w)
 		return func(line string) error { return w.write("", []byte(line+"\n")) }
 	}

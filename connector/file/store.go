@@ -24,6 +24,8 @@ type store interface {
 	draft(name, scratch string) string
 	// keeper returns the call that makes a draft's contents durable as a pending file. It may be tried again after a retryable error.
 	keeper(draft string, file pendingFile) func(context.Context) error
+	// savePiece makes the bytes of a draft between two offsets durable, as the piece of that name. A local draft is its own only piece.
+	savePiece(ctx context.Context, draft, piece string, from, to int64) error
 	// prepare checks a pending file, and returns the call that gives it its name. However often and in however many
 	// processes that call is made, the file appears once. If the file is no longer pending, the error is ErrNotExist or a spentError.
 	prepare(ctx context.Context, file pendingFile) (publish func(context.Context) error, err error)

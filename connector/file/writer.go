@@ -4,9 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"path"
-	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -17,12 +14,12 @@ import (
 )
 
 const (
-	// flushBytes is how much one file buffers, and maxBuffered how much all of a subtask's do.
+	// flushBytes is how much a file of plain text buffers. All of a subtask's files buffer maxBuffered, or two pieces if that is more.
 	flushBytes  = 256 << 10
 	maxBuffered = 16 << 20
 	// maxOpen files stay open. Any others are opened for each write.
 	maxOpen = 32
-	// A slow store holds the job back in two ways. A subtask that has maxDraftBytes unfinished ends its files, and waits until
+	// A slow store holds the job back in two ways. A subtask that has maxDraftBytes unfinished ends its largest files, and waits until
 	// they are durable. One that has manyDrafts files starts no other until those of the last checkpoint are durable.
 	maxDraftBytes = 1 << 30
 	manyDrafts    = 4096
@@ -31,8 +28,9 @@ const (
 	closeTimeout     = 2 * time.Second
 )
 
-// writer is one subtask of a sink. It writes a hidden file for each folder and
-// checkpoint. The checkpoint makes those durable, and its commit gives them their names.
+// writer is one subtask of a sink. It writes a hidden draft for each folder. A checkpoint
+// ends the drafts that are due and makes them durable, and its commit gives them their names.
+// The checkpoint saves the other drafts as far as they have come: see [openFile].
 type writer struct {
 	s       *stream.Subtask
 	files   store
@@ -41,18 +39,22 @@ type writer struct {
 	earlier stream.EarlierOutput
 	commits *stream.Commits[batch]
 	// prefix starts the name of every file of this sink and run.
-	prefix    string
-	extension string
-	header    []byte
+	prefix  string
+	layout  layout
+	rolling rolling
+	// openFiles is nil unless the sink rolls, and periods is nil unless it marks complete folders.
+	openFiles *stream.OperatorList[openFile]
+	periods   *periods
 
 	drafts map[string]*draft // by folder
 	latest *draft
+	ended  []*draft // whole, but not durable yet
 	kept   []output // durable, but in no checkpoint yet
-	// firstBuffer is empty, and lends its room to each checkpoint's first draft, which is often the only one.
-	firstBuffer []byte
-	// buffered and size count the drafts' bytes: those in memory, and all.
+	// spare is the empty buffer of an ended draft, for the next one, and packed is the last piece that was packed.
+	spare, packed []byte
+	// buffered and size count the bytes of the drafts, ended or not: those in memory, and all.
 	buffered, size int
-	openFiles      int
+	descriptors    int
 	made           int
 	batches        int
 	// opened says that the subtask has left its first receipt.
@@ -69,23 +71,18 @@ type writer struct {
 	uploadsLast time.Duration
 }
 
-// draft is a file that is being written.
-type draft struct {
-	output
-	folder string
-	path   string
-	buffer []byte
-	file   *os.File
-}
-
-func newWriter(s *stream.Subtask, files store, dir, root, extension string, header []byte) *writer {
+func newWriter(s *stream.Subtask, files store, dir, root string, layout layout, rolling rolling) *writer {
 	w := &writer{
 		s: s, files: files, root: root, prefix: leftovers.Prefix(s.ID(), s.Run()), earlier: s.OutputFolder(root),
-		extension: extension, header: header, drafts: map[string]*draft{},
+		layout: layout, rolling: rolling, drafts: map[string]*draft{},
 		warnings: rate.Sometimes{Interval: time.Minute}, sweepEvery: time.Minute, removalPatience: 30 * time.Second, uploadsLast: 23 * time.Hour,
 	}
 	w.commits = stream.NewCommits(s, w.commit)
 	s.OnOpen(func(ctx context.Context) error { return w.open(ctx, dir) })
+	if rolling.age > 0 {
+		w.openFiles = stream.NewOperatorList[openFile](s, "open-files")
+		s.OnOpen(w.recoverAll)
+	}
 	s.OnCheckpoint(w.checkpoint)
 	s.OnSweep(w.sweep)
 	s.OnClose(w.close)
@@ -98,34 +95,38 @@ func (w *writer) batchOf(subtask int) batch {
 }
 
 func (w *writer) write(folder string, line []byte) error {
-	if err := w.awaitRoom(folder); err != nil {
-		return err
+	if len(w.drafts) >= manyDrafts && w.drafts[folder] == nil {
+		if err := w.awaitLastCheckpoint(); err != nil {
+			return err
+		}
 	}
 	d := w.draftIn(folder)
 	return w.extend(d, append(d.buffer, line...))
 }
 
 // extend takes a draft's buffer with a line appended.
-func (w *writer) extend(d *draft, longer []byte) error {
+func (w *writer) extend(d *draft, longer []byte) (err error) {
 	added := len(longer) - len(d.buffer)
 	d.buffer = longer
 	w.buffered += added
 	w.size += added
 	switch {
 	case w.size >= maxDraftBytes:
-		return w.keepNow()
-	case len(d.buffer) >= flushBytes:
-		// The system caches a file in larger and cheaper pieces if writes end at round offsets.
-		return w.flush(d, len(d.buffer)-int((d.Size+int64(len(d.buffer)))%flushBytes))
-	case w.buffered >= maxBuffered:
-		return w.flushAll()
+		return w.makeRoom()
+	case len(d.buffer) >= w.layout.pieceBytes:
+		err = w.flushPiece(d)
+	case w.buffered >= max(maxBuffered, 2*w.layout.pieceBytes):
+		err = w.flushAll()
 	}
-	return nil
+	if err != nil || !w.rolling.isFull(d) {
+		return err
+	}
+	return w.endIfFull(d)
 }
 
-// awaitRoom waits for the last checkpoint's files, if a folder would add to very many drafts.
-func (w *writer) awaitRoom(folder string) error {
-	if len(w.drafts) < manyDrafts || w.durable == nil || w.drafts[folder] != nil {
+// awaitLastCheckpoint waits until the files of the last checkpoint are durable.
+func (w *writer) awaitLastCheckpoint() error {
+	if w.durable == nil {
 		return nil
 	}
 	select {
@@ -136,98 +137,51 @@ func (w *writer) awaitRoom(folder string) error {
 	}
 }
 
-func (w *writer) draftIn(folder string) *draft {
-	w.latest = w.drafts[folder]
-	if w.latest == nil {
-		w.made++
-		b := w.batchOf(w.s.Index())
-		d := &draft{folder: folder}
-		if len(w.drafts) == 0 {
-			w.firstBuffer = slices.Grow(w.firstBuffer, flushBytes+flushBytes/4)
-			d.buffer = w.firstBuffer
-		}
-		d.buffer = append(d.buffer, w.header...)
-		d.Name = path.Join(folder, fmt.Sprintf("%s%08d%s", b.Writer, w.made, w.extension))
-		d.path = w.files.draft(b.file(d.output).pending, w.s.ScratchDir())
-		w.buffered += len(w.header)
-		w.latest, w.drafts[folder] = d, d
+// makeRoom ends the largest drafts, and makes all the ended ones durable.
+func (w *writer) makeRoom() error {
+	if err := w.endLargest(maxDraftBytes / 2); err != nil {
+		return err
 	}
-	return w.latest
+	// The last checkpoint may still be reading a draft that is about to be removed.
+	if err := w.awaitLastCheckpoint(); err != nil {
+		return err
+	}
+	return w.keepEnded()(w.s.Context())
 }
 
-// flush writes the first n bytes of a draft's buffer.
-func (w *writer) flush(d *draft, n int) (err error) {
-	if n == 0 {
-		return nil
+// keepEnded returns the work that makes the ended drafts durable.
+func (w *writer) keepEnded() func(context.Context) error {
+	b := w.batchOf(w.s.Index())
+	var saves []save
+	for _, d := range w.ended {
+		w.kept, w.size = append(w.kept, d.output), w.size-int(d.Size)
+		keep := w.files.keeper(d.path, b.file(d.output))
+		saves = append(saves, save{d.Name, func(ctx context.Context) error {
+			return errors.Join(keep(ctx), d.removeSpent())
+		}})
 	}
-	if d.file == nil {
-		// A draft that has vanished must not start again with its beginning missing.
-		mode := os.O_WRONLY | os.O_APPEND
-		if d.Size == 0 {
-			mode |= os.O_CREATE | os.O_EXCL
-		}
-		d.file, err = os.OpenFile(d.path, mode, 0o666)
-		if err != nil {
-			return err
-		}
-		w.openFiles++
-	}
-	_, err = d.file.Write(d.buffer[:n])
-	d.Size += int64(n)
-	w.buffered -= n
-	d.buffer = append(d.buffer[:0], d.buffer[n:]...)
-	if w.openFiles > maxOpen {
-		err = errors.Join(err, d.file.Close())
-		d.file, d.buffer = nil, append([]byte(nil), d.buffer...)
-		w.openFiles--
-	}
-	return err
+	w.ended = nil
+	return w.saveAll(saves)
 }
 
-func (w *writer) flushAll() error {
-	for _, d := range w.drafts {
-		if err := w.flush(d, len(d.buffer)); err != nil {
-			return err
-		}
-		d.buffer = nil
-	}
-	return nil
+// save is a call that makes all or part of a file durable.
+type save struct {
+	name string
+	call func(context.Context) error
 }
 
-// seal ends all drafts, and returns the work that makes them durable.
-func (w *writer) seal() (keep func(context.Context) error, err error) {
-	if err := w.flushAll(); err != nil {
-		return nil, err
-	}
-	drafts, b := w.drafts, w.batchOf(w.s.Index())
-	for _, d := range drafts {
-		if d.file != nil {
-			err = errors.Join(err, d.file.Close())
-		}
-		w.kept = append(w.kept, d.output)
-	}
-	w.drafts, w.latest, w.size, w.openFiles = map[string]*draft{}, nil, 0, 0
+func (w *writer) saveAll(saves []save) func(context.Context) error {
 	return func(ctx context.Context) error {
 		group, ctx := errgroup.WithContext(ctx)
 		group.SetLimit(parallelRequests)
-		for _, d := range drafts {
-			group.Go(func() error {
-				return w.s.Retry(ctx, "save "+d.Name, w.files.keeper(d.path, b.file(d.output)))
-			})
+		for _, one := range saves {
+			group.Go(func() error { return w.s.Retry(ctx, "save "+one.name, one.call) })
 		}
-		if err := group.Wait(); err != nil || len(drafts) == 0 {
+		if err := group.Wait(); err != nil || len(saves) == 0 {
 			return err
 		}
 		return w.files.syncFolders(map[string]bool{w.root: true})
-	}, err
-}
-
-func (w *writer) keepNow() error {
-	keep, err := w.seal()
-	if err != nil {
-		return err
 	}
-	return keep(w.s.Context())
 }
 
 func (w *writer) checkpoint(c stream.Checkpoint) error {
@@ -235,31 +189,41 @@ func (w *writer) checkpoint(c stream.Checkpoint) error {
 		w.checkpointed = true
 		c.Await(w.checkShared)
 	}
-	keep, err := w.seal()
-	if err != nil {
+	if w.periods != nil {
+		w.periods.advance(c)
+	}
+	if err := w.endDue(c); err != nil {
 		return err
+	}
+	c.Await(w.keepEnded())
+	b := w.batchOf(w.s.Index())
+	b.Files, b.Final, b.Folder, w.kept = w.kept, c.Final(), &w.folder, nil
+	if w.periods != nil {
+		b.Progress = w.reportProgress(c)
+	}
+	if len(b.Files) > 0 || b.Final || b.Progress != nil {
+		w.batches++
+		b.Number = w.batches
+		if err := w.commits.Add(c, b); err != nil {
+			return err
+		}
+	}
+	if w.openFiles != nil {
+		c.Await(w.saveOpenFiles())
 	}
 	durable := make(chan struct{})
 	w.durable = durable
-	c.Await(keep)
 	c.Await(func(context.Context) error { close(durable); return nil })
-	b := w.batchOf(w.s.Index())
-	b.Files, b.Final, b.Folder, w.kept = w.kept, c.Final(), &w.folder, nil
-	if len(b.Files) == 0 && !b.Final {
-		return nil
-	}
-	w.batches++
-	b.Number = w.batches
-	return w.commits.Add(c, b)
+	return nil
 }
 
 // close removes what is in no checkpoint, and so can never be committed.
 func (w *writer) close() (err error) {
 	for _, d := range w.drafts {
-		if d.file != nil {
-			err = errors.Join(err, d.file.Close())
-		}
-		err = errors.Join(err, disk{}.remove(context.Background(), d.path))
+		err = errors.Join(err, d.discard())
+	}
+	for _, d := range w.ended {
+		err = errors.Join(err, d.discard())
 	}
 	if w.opened && !w.checkpointed {
 		ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)

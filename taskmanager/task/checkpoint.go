@@ -29,6 +29,9 @@ func (c *Checkpoint) ID() uint64 { return c.barrier.Checkpoint }
 // Periodic reports whether the checkpoint is one of those that the job takes by itself as it runs.
 func (c *Checkpoint) Periodic() bool { return c.barrier.Kind == weirpb.Barrier_PERIODIC }
 
+// Savepoint reports whether the checkpoint is a savepoint, as a job's last checkpoint is too.
+func (c *Checkpoint) Savepoint() bool { return c.barrier.Kind == weirpb.Barrier_ALIGNED || c.Last() }
+
 // Last reports whether the task handles nothing after this checkpoint.
 func (c *Checkpoint) Last() bool { return isLast(c.barrier.Kind) }
 

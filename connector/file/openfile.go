@@ -1,0 +1,174 @@
+package file
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/weirstream/weir/stream"
+)
+
+// openFile is a draft that goes on after a checkpoint. Snapshots hold it, so its fields may be added to, and never changed.
+//
+// The checkpoint makes the first Size bytes of the draft durable. A local draft is synced where it is. In S3 each
+// checkpoint adds a hidden object, a piece, with the bytes that are new. The commit of the whole file removes the pieces.
+//
+// An attempt that restores an open file never writes to it, since a paused worker may still do so. It copies the Size
+// bytes to a draft of its own, and ends that at once. So the copy is published by the attempt's first checkpoint,
+// as any other file would be, and an attempt that completes no checkpoint publishes nothing. The sweep that
+// follows that checkpoint removes the old pieces.
+type openFile struct {
+	// Root and Writer are as in [batch]. Batches is how many batches the writer had made.
+	Root, Writer string
+	Batches      int
+	// Name is the name that the file was to have, relative to the root.
+	Name string
+	Size int64
+	// FirstPiece is the full name of the piece at offset zero.
+	FirstPiece string
+	// InPieces says that the bytes must be joined: see [SinkFormat].
+	InPieces bool
+}
+
+func pieceAt(firstPiece string, offset int64) string {
+	if offset == 0 {
+		return firstPiece
+	}
+	return fmt.Sprint(firstPiece, "-", offset)
+}
+
+// saveOpenFiles puts the drafts into the subtask's state, and returns the work that makes their new bytes durable.
+func (w *writer) saveOpenFiles() func(context.Context) error {
+	b := w.batchOf(w.s.Index())
+	var saves []save
+	w.openFiles.Items = nil
+	for _, d := range w.drafts {
+		w.openFiles.Items = append(w.openFiles.Items, openFile{b.Root, b.Writer, w.batches, d.Name, d.Size, d.firstPiece, d.inPieces})
+		local, piece, from, to := d.path, pieceAt(d.firstPiece, d.saved), d.saved, d.Size
+		if to > from {
+			saves = append(saves, save{d.Name, func(ctx context.Context) error { return w.files.savePiece(ctx, local, piece, from, to) }})
+		}
+		d.saved = d.Size
+	}
+	return w.saveAll(saves)
+}
+
+// recoverAll makes a whole file of each restored open file.
+func (w *writer) recoverAll(ctx context.Context) error {
+	for len(w.openFiles.Items) > 0 {
+		if err := w.recoverFile(ctx, w.openFiles.Items[0]); err != nil {
+			return err
+		}
+		w.openFiles.Items = w.openFiles.Items[1:]
+	}
+	return nil
+}
+
+func (w *writer) recoverFile(ctx context.Context, open openFile) error {
+	files, err := w.storeOf(open.Root)
+	if err != nil {
+		return err
+	}
+	// Only a job that goes back to an earlier checkpoint finds that the file was published.
+	name := open.Root + "/" + open.Name
+	if _, err := files.stat(ctx, name); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	folder, base := path.Split(open.Name)
+	extension := strings.TrimLeft(base[len(open.Writer):], "0123456789")
+	if open.InPieces && (w.layout.join == nil || extension != w.layout.extension) {
+		return stream.Fatal(fmt.Errorf("%s was still open at the checkpoint, and this version of the sink writes another format: "+
+			"resume the version that wrote it, and upgrade the job while it runs", name))
+	}
+	d := w.newDraft(strings.TrimSuffix(folder, "/"), extension, open.InPieces)
+	if err := open.copyTo(ctx, d.path, files); err != nil {
+		if discardErr := d.discard(); discardErr != nil || !errors.Is(err, fs.ErrNotExist) {
+			return errors.Join(fmt.Errorf("recover %s: %w", name, err), discardErr)
+		}
+		return w.accountForOpen(ctx, open, files)
+	}
+	d.Size = open.Size
+	w.size += int(d.Size)
+	return w.finish(d)
+}
+
+// copyTo copies the saved bytes to a local file.
+func (o openFile) copyTo(ctx context.Context, local string, files store) error {
+	to, err := os.Create(local)
+	if err != nil {
+		return err
+	}
+	for offset := int64(0); offset < o.Size && err == nil; {
+		var n int64
+		n, err = copyPiece(ctx, to, files, pieceAt(o.FirstPiece, offset), o.Size-offset)
+		offset += n
+	}
+	if errors.Is(err, errChanged) {
+		err = stream.Retryable(err) // A worker of an earlier attempt has just appended to it.
+	}
+	return errors.Join(err, to.Close())
+}
+
+func copyPiece(ctx context.Context, to io.Writer, files store, name string, limit int64) (int64, error) {
+	piece, err := files.stat(ctx, name)
+	if err != nil {
+		return 0, err
+	}
+	if piece.stamp.Size == 0 {
+		return 0, fs.ErrNotExist
+	}
+	from, err := files.open(ctx, piece, 0)
+	if err != nil {
+		return 0, err
+	}
+	defer from.Close()
+	return io.CopyN(to, from, min(piece.stamp.Size, limit))
+}
+
+// accountForOpen deals with an open file whose pieces are gone. It returns nil for one that was published, or is given up.
+func (w *writer) accountForOpen(ctx context.Context, open openFile, files store) error {
+	// A run removes pieces only once a later checkpoint has their records. Only a rollback then comes back to them.
+	if strings.HasPrefix(open.Writer, w.prefix) && w.earlier.Folder == "" {
+		return nil
+	}
+	receipts, err := batch{Root: open.Root, Writer: open.Writer}.receipts(ctx, files)
+	if err != nil || slices.ContainsFunc(receipts, func(number int) bool { return number > open.Batches }) {
+		return err
+	}
+	err = w.s.SkipOrFail(stream.Reject{
+		Position: open.Root + "/" + open.Name,
+		Reason: fmt.Sprintf("%d bytes of output are lost: this file was still open at the checkpoint, and %s is gone or cut short. "+
+			"Restore that, or check that this host has the same folder as the one that wrote it. "+
+			"If the job went on after that checkpoint, and so has published those records, skip this", open.Size, open.FirstPiece),
+	})
+	if !strings.HasPrefix(open.Root, s3Scheme) {
+		err = stream.OnThisHost(err)
+	}
+	return err
+}
+
+// discardPieces adds the pieces of the batch's files to the litter.
+func (c *committing) discardPieces(ctx context.Context) error {
+	published := map[string]bool{}
+	for _, o := range c.Files {
+		if o.HasPieces {
+			published[path.Base(c.file(o).draftName())] = true
+		}
+	}
+	if len(published) == 0 {
+		return nil
+	}
+	names, err := c.files.names(ctx, c.Root, "."+c.Writer)
+	for _, name := range names {
+		if published[strings.TrimRight(name, "-0123456789")] {
+			c.litter.add(c.files, c.Root+"/"+name)
+		}
+	}
+	return err
+}
