@@ -6,6 +6,8 @@ import (
 	"reflect"
 
 	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/weirstream/weir/connector/postgres/internal/catalog"
 )
 
 const maxDimensions = 6
@@ -14,8 +16,8 @@ func isList(t reflect.Type) bool { return t.Kind() == reflect.Slice || t.Kind() 
 
 // arrayEncoderOf encodes nested slices as an array. It has as many dimensions as
 // it takes to reach a type that fits the elements, so [][]byte has one for bytea[].
-func arrayEncoderOf(types *pgtype.Map, t reflect.Type, c column) encoder {
-	element := column{Type: c.ElementType, Textual: c.Textual}
+func arrayEncoderOf(types *pgtype.Map, t reflect.Type, c catalog.Column) encoder {
+	element := catalog.Column{Type: c.ElementType, Textual: c.Textual}
 	for dimensions := 1; dimensions <= maxDimensions && isList(t); dimensions++ {
 		t = t.Elem()
 		if encode := encoderOf(types, t, element); encode != nil {

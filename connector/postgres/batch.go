@@ -7,6 +7,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgtype"
 
+	"github.com/weirstream/weir/connector/postgres/internal/link"
 	"github.com/weirstream/weir/stream"
 )
 
@@ -143,7 +144,7 @@ func (b *batch) readVerdicts(pipeline *pgconn.Pipeline, sent []int) (refusals []
 	for _, i := range sent {
 		err := untilSync(pipeline)
 		if isRefusal(err) {
-			refusal := serverError(err)
+			refusal := link.ServerError(err)
 			b.refused[i], refusals = reasonOf(refusal), append(refusals, refusal)
 			err = untilSync(pipeline)
 		}

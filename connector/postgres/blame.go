@@ -8,11 +8,14 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/weirstream/weir/connector/postgres/internal/catalog"
+	"github.com/weirstream/weir/connector/postgres/internal/link"
 )
 
 // tableFault is the error for a cause that would refuse any row.
 func tableFault(cause error) error {
-	return fatal(fmt.Errorf("no row is to blame, so mend the table and resume the job: %w", cause))
+	return link.Fatal(fmt.Errorf("no row is to blame, so mend the table and resume the job: %w", cause))
 }
 
 // findTableFault returns an error if any of these refusals came of the table's own
@@ -81,7 +84,7 @@ func (s *session) seesOnlyDefaults(ctx context.Context, r rule) (bool, error) {
 		defaulted = numbered(defaulted) // The trigger may fill the others from the row.
 	}
 	fromTheRow := func(name string) bool {
-		return !slices.ContainsFunc(defaulted, func(c column) bool { return c.Name == name })
+		return !slices.ContainsFunc(defaulted, func(c catalog.Column) bool { return c.Name == name })
 	}
 	return !slices.ContainsFunc(names, fromTheRow), err
 }
@@ -93,7 +96,7 @@ func (s *session) tryDefaults(ctx context.Context, codes []string) error {
 			continue
 		}
 		_, err := s.conn.Exec(ctx, "savepoint trial; "+c.TryDefault)
-		if slices.Contains(codes, codeOf(err)) {
+		if slices.Contains(codes, link.CodeOf(err)) {
 			return tableFault(fmt.Errorf("the default of column %q fails: %w", c.Name, err))
 		}
 		if _, err := s.conn.Exec(ctx, "rollback to trial; release trial"); err != nil {

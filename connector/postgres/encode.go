@@ -10,6 +10,8 @@ import (
 	"sync"
 
 	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/weirstream/weir/connector/postgres/internal/catalog"
 )
 
 // encoder appends an addressable value in PostgreSQL's binary format. It returns nil for NULL.
@@ -21,7 +23,7 @@ var valuerType = reflect.TypeFor[driver.Valuer]()
 var floatTypes = []uint32{pgtype.Float4OID, pgtype.Float8OID, pgtype.NumericOID, pgtype.JSONOID, pgtype.JSONBOID}
 
 // encoderOf returns nil if the column cannot take the type, or only by losing a part of it.
-func encoderOf(types *pgtype.Map, t reflect.Type, c column) encoder {
+func encoderOf(types *pgtype.Map, t reflect.Type, c catalog.Column) encoder {
 	oid, isValuer := c.Type, reflect.PointerTo(t).Implements(valuerType)
 	switch {
 	case t.Kind() == reflect.Pointer:

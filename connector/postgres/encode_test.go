@@ -11,11 +11,13 @@ import (
 
 	"github.com/jackc/pgx/v5/pgtype"
 	"pgregory.net/rapid"
+
+	"github.com/weirstream/weir/connector/postgres/internal/catalog"
 )
 
 func agreesWithPgx[T any](t *testing.T, oid uint32, values *rapid.Generator[T]) {
 	types := pgtype.NewMap()
-	encode := encoderOf(exactTypes(), reflect.TypeFor[T](), column{Type: oid})
+	encode := encoderOf(exactTypes(), reflect.TypeFor[T](), catalog.Column{Type: oid})
 	rapid.Check(t, func(t *rapid.T) {
 		value := values.Draw(t, "value")
 		got, err := encode([]byte{1}, reflect.ValueOf(&value).Elem())
@@ -53,7 +55,7 @@ func TestValuesAreEncodedAsPgxDoes(t *testing.T) {
 func TestATimeThatWouldOverflowIsRefused(t *testing.T) {
 	microsecondsAsSeconds := time.Unix(1_800_000_000_000_000, 0)
 	for _, oid := range []uint32{pgtype.TimestamptzOID, pgtype.TimestampOID, pgtype.DateOID} {
-		encode := encoderOf(exactTypes(), timeType, column{Type: oid})
+		encode := encoderOf(exactTypes(), timeType, catalog.Column{Type: oid})
 		if got, err := encode(nil, reflect.ValueOf(&microsecondsAsSeconds).Elem()); err == nil {
 			t.Errorf("type %d got %x", oid, got)
 		}

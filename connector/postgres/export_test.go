@@ -6,11 +6,12 @@ import (
 	"reflect"
 	"time"
 
+	"github.com/weirstream/weir/connector/postgres/internal/catalog"
 	"github.com/weirstream/weir/stream"
 )
 
 // AppendWithPatience is Append with another first limit on a transaction's time.
 func AppendWithPatience[T any](table Table, patience time.Duration) stream.Sink[T] {
-	fields, err := fieldsOf(reflect.TypeFor[T]())
+	fields, err := catalog.FieldsOf(reflect.TypeFor[T]())
 	return sink[T](table, fields, err, patience)
 }

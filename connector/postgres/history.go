@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/weirstream/weir/connector/postgres/internal/catalog"
+	"github.com/weirstream/weir/connector/postgres/internal/link"
 	"github.com/weirstream/weir/stream"
 )
 
@@ -37,7 +39,7 @@ type knownBatch struct {
 }
 
 func newHistory(s *stream.Subtask, table Table) *history {
-	h := &history{s: s, place: table.URL + " " + quote(table.Schema, table.Name)}
+	h := &history{s: s, place: table.URL + " " + catalog.Quote(table.Schema, table.Name)}
 	saved := stream.NewNotes[knownBatch](s, "batches")
 	s.OnOpen(func(context.Context) error {
 		// Each sequence goes to the subtask that finishes its batches. A new run may write wherever it likes.
@@ -97,7 +99,7 @@ func (h *history) check(due stream.Marker, stored storedMarker) error {
 		due.Subtask, expected.Marker.Checkpoint, expected.Marker.Chunk, stored.Checkpoint, stored.Chunk)
 	if sameSequence(h.confirmed, due) {
 		// This error restarts the job, which writes the last checkpoint's batches again. Those may be all that is lost.
-		return lasting{errors.New(loss)}
+		return link.Lasting(errors.New(loss))
 	}
 	// All subtasks give one position, so that one skip covers this loss, and no later one.
 	err := h.s.SkipOrFail(stream.Reject{
@@ -105,7 +107,7 @@ func (h *history) check(due stream.Marker, stored storedMarker) error {
 		Reason:   loss + "; resume on a server that has those rows, or start a new job from a savepoint that is older than the loss",
 	})
 	if err != nil {
-		return lasting{err}
+		return link.Lasting(err)
 	}
 	return nil
 }

@@ -11,15 +11,11 @@ package postgres
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"reflect"
-	"regexp"
-	"strings"
 	"time"
 
-	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
-
+	"github.com/weirstream/weir/connector/postgres/internal/catalog"
+	"github.com/weirstream/weir/connector/postgres/internal/link"
 	"github.com/weirstream/weir/stream"
 )
 
@@ -39,7 +35,7 @@ type Table struct {
 
 // Append returns a sink that adds a row for each record.
 func Append[T any](table Table) stream.Sink[T] {
-	fields, err := fieldsOf(reflect.TypeFor[T]())
+	fields, err := catalog.FieldsOf(reflect.TypeFor[T]())
 	return sink[T](table, fields, err, firstPatience)
 }
 
@@ -50,23 +46,23 @@ func Append[T any](table Table) stream.Sink[T] {
 // The last record of a key wins. Only one subtask can say which that is, so
 // Upsert takes the stream and partitions it by the key itself.
 func Upsert[T any](in stream.Stream[T], id string, table Table, key ...string) {
-	fields, err := fieldsOf(reflect.TypeFor[T]())
+	fields, err := catalog.FieldsOf(reflect.TypeFor[T]())
 	if err == nil {
 		err = markKey(fields, key)
 	}
 	stream.KeyBy(in, router[T](fields)).Write(id, sink[T](table, fields, err, firstPatience))
 }
 
-func sink[T any](table Table, fields []field, mistake error, leastPatience time.Duration) stream.Sink[T] {
+func sink[T any](table Table, fields []catalog.Field, mistake error, leastPatience time.Duration) stream.Sink[T] {
 	return func(s *stream.Subtask) func(T) error {
-		config, err := table.parse()
+		server, err := table.parse()
 		for _, err := range []error{err, mistake} {
 			if err != nil {
 				s.Refuse(err)
 			}
 		}
 		w := &writer{
-			s: s, table: table, config: config, fields: fields, patience: patience{leastPatience, leastPatience},
+			s: s, table: table, server: server, fields: fields, patience: patience{leastPatience, leastPatience},
 			login: stream.NewLogin(s), history: newHistory(s, table),
 		}
 		s.OnOpen(w.open)
@@ -79,38 +75,17 @@ func sink[T any](table Table, fields []field, mistake error, leastPatience time.
 	}
 }
 
-// hasPassword errs on the safe side, since a password that is not escaped can
-// pass for a port and a path, which errors would quote.
-var hasPassword = regexp.MustCompile(`(?is)password\s*=|:.*@`)
-
-// parse checks the settings. Its errors never quote the URL.
-func (t Table) parse() (*pgx.ConnConfig, error) {
-	switch afterScheme := strings.TrimPrefix(strings.TrimPrefix(t.URL, "postgres://"), "postgresql://"); {
-	case t.URL == "":
-		return nil, errors.New("postgres.Table.URL is empty: give one such as postgres://user@host/database")
-	case hasPassword.MatchString(afterScheme):
-		return nil, errors.New("postgres.Table.URL holds a password: put it in the secrets folder, and name that file in Password " +
-			"(write any other @ as %40)")
+// parse checks the settings.
+func (t Table) parse() (link.Server, error) {
+	server, err := link.Parse("postgres.Table", t.URL, t.Password)
+	switch {
+	case err != nil:
+		return server, err
 	case t.Name == "":
-		return nil, errors.New("postgres.Table.Name is empty: name the table to write to")
+		return server, errors.New("postgres.Table.Name is empty: name the table to write to")
 	case t.Rejects == t.Name:
-		return nil, errors.New("postgres.Table.Rejects is the same as Name: give rejects a table of their own")
+		return server, errors.New("postgres.Table.Rejects is the same as Name: give rejects a table of their own")
 	}
-	if err := cmp.Or(checkName("Schema", t.Schema), checkName("Name", t.Name), checkName("Rejects", t.Rejects)); err != nil {
-		return nil, err
-	}
-	config, err := pgx.ParseConfig(t.URL)
-	if bad, ok := errors.AsType[*pgconn.ParseConfigError](err); ok {
-		bad.ConnString = "postgres.Table.URL"
-	}
-	return config, err
-}
-
-// checkName refuses a name that the server would cut short, and so take for another.
-func checkName(setting, name string) error {
-	const limit = 63
-	if len(name) > limit || strings.ContainsRune(name, 0) {
-		return fmt.Errorf("postgres.Table.%s must have at most %d bytes, and no NUL", setting, limit)
-	}
-	return nil
+	return server, cmp.Or(link.CheckName("postgres.Table.Schema", t.Schema), link.CheckName("postgres.Table.Name", t.Name),
+		link.CheckName("postgres.Table.Rejects", t.Rejects))
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/weirstream/weir/connector/postgres/internal/link"
 	"github.com/weirstream/weir/stream"
 )
 
@@ -53,8 +54,8 @@ func (w *writer) reject(ctx context.Context, rejects []stream.Reject) error {
 	for i, r := range rejects {
 		r.Reason = fmt.Sprintf("%s; the row is %s", r.Reason, r.Data)
 		if err := w.s.SkipOrFail(r); err != nil {
-			return lasting{fmt.Errorf("%d of a batch's rows cannot be written, and Table.Rejects names no table for them; the first is %w",
-				len(rejects)-i, err)}
+			return link.Lasting(fmt.Errorf("%d of a batch's rows cannot be written, and Table.Rejects names no table for them; the first is %w",
+				len(rejects)-i, err))
 		}
 	}
 	return nil

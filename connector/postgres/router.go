@@ -1,18 +1,49 @@
 package postgres
 
 import (
+	"cmp"
+	"errors"
+	"fmt"
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 	"unicode"
 
 	"golang.org/x/text/unicode/norm"
+
+	"github.com/weirstream/weir/connector/postgres/internal/catalog"
 )
+
+var timeType = reflect.TypeFor[time.Time]()
+
+// markKey marks the fields of the key columns.
+func markKey(fields []catalog.Field, key []string) error {
+	if len(key) == 0 {
+		return errors.New("postgres.Upsert has no key: name the columns of the table's primary key or unique index")
+	}
+	for _, column := range key {
+		i := slices.IndexFunc(fields, func(f catalog.Field) bool { return f.GoesTo(column) })
+		if i < 0 {
+			var names []string
+			for _, f := range fields {
+				names = append(names, cmp.Or(f.Column, f.Name))
+			}
+			return fmt.Errorf("no field goes to the key column %q: the record has %s", column, strings.Join(names, ", "))
+		}
+		if mixerOf(fields[i].Type) == nil {
+			return fmt.Errorf("field %s is a %s, which can be no key: use a boolean, an integer, a string, a time or bytes",
+				fields[i].Name, fields[i].Type)
+		}
+		fields[i].Key = true
+	}
+	return nil
+}
 
 // router returns a function that gives the same number to any two records whose
 // keys the server may find equal. Giving it to others too costs only balance.
-func router[T any](fields []field) func(T) uint64 {
-	key := slices.DeleteFunc(slices.Clone(fields), func(f field) bool { return !f.key })
+func router[T any](fields []catalog.Field) func(T) uint64 {
+	key := slices.DeleteFunc(slices.Clone(fields), func(f catalog.Field) bool { return !f.Key })
 	mixers := make([]mixer, len(key))
 	for i, f := range key {
 		mixers[i] = mixerOf(f.Type)

@@ -1,19 +1,17 @@
 package postgres
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
-)
 
-const connectTimeout = 10 * time.Second
+	"github.com/weirstream/weir/connector/postgres/internal/catalog"
+	"github.com/weirstream/weir/connector/postgres/internal/link"
+)
 
 // session is a connection, and what it has found out about the table.
 //
@@ -31,20 +29,12 @@ type session struct {
 	layout   string
 	bindings []binding
 	// defaulted are the columns that no field goes to, and that the server does not generate.
-	defaulted []column
+	defaulted []catalog.Column
 	statements
 }
 
 func dial(ctx context.Context, config *pgx.ConnConfig, table string) (_ *session, err error) {
 	s := &session{name: "weir " + table}
-	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, connectTimeout)
-	// This mode names no statement. The simple protocol, which a URL can ask for, would splice values into them.
-	config.DefaultQueryExecMode = pgx.QueryExecModeExec
-	config.RuntimeParams["client_encoding"] = "UTF8"
-	// Under the default sslmode, whoever answers can turn TLS down and ask for the password as it is.
-	if config.TLSConfig != nil && slices.ContainsFunc(config.Fallbacks, func(f *pgconn.FallbackConfig) bool { return f.TLSConfig == nil }) {
-		config.RequireAuth = cmp.Or(config.RequireAuth, "!password")
-	}
 	config.OnNotice = func(_ *pgconn.PgConn, notice *pgconn.Notice) {
 		// This warning has no code of its own, and its text is translated.
 		s.waitCancelled = s.waitCancelled || notice.Routine == "SyncRepWaitForLSN"
@@ -101,52 +91,32 @@ where application_name = current_setting('application_name') and datname = curre
 	and xact_start is not null and wait_event = 'ClientRead' and state_change < now() - interval '3 seconds'`
 
 // prepare finds the table, checks that the fields fit it, and makes Weir's own tables.
-func (s *session) prepare(ctx context.Context, table Table, fields []field) error {
-	schema, partitioned, err := s.find(ctx, table)
+func (s *session) prepare(ctx context.Context, table Table, fields []catalog.Field) error {
+	schema, partitioned, err := catalog.Find(ctx, s.conn, table.Schema, table.Name)
 	if err != nil {
 		return err
 	}
-	s.table, s.markers = quote(schema, table.Name), quote(schema, markersTable)
+	s.table, s.markers = catalog.Quote(schema, table.Name), catalog.Quote(schema, markersTable)
 	if err := s.conn.QueryRow(ctx, layoutQuery, s.table).Scan(&s.layout); err != nil {
 		return err
 	}
-	columns, err := columnsOf(ctx, s.conn, s.table)
+	columns, err := catalog.ColumnsOf(ctx, s.conn, s.table)
 	if err != nil {
 		return err
 	}
 	s.bindings, err = bind(exactTypes(), fields, columns)
 	if err != nil {
-		return fatal(fmt.Errorf("the record does not fit: %w", err))
+		return link.Fatal(fmt.Errorf("the record does not fit: %w", err))
 	}
 	s.defaulted = leftToTheTable(columns, s.bindings)
 	s.statements = statementsFor(s.table, partitioned, s.bindings, s.defaulted)
 	if table.Rejects != "" {
-		s.rejects = quote(schema, table.Rejects)
+		s.rejects = catalog.Quote(schema, table.Rejects)
 		if err := s.ensure(ctx, s.rejects, rejectsColumns); err != nil {
 			return err
 		}
 	}
 	return s.ensure(ctx, s.markers, markersColumns)
-}
-
-// find returns the table's schema, and whether the table has partitions.
-func (s *session) find(ctx context.Context, table Table) (schema string, partitioned bool, err error) {
-	name := quote(table.Name)
-	if table.Schema != "" {
-		name = quote(table.Schema, table.Name)
-	}
-	err = s.conn.QueryRow(ctx, `select nspname, relkind = 'p' from pg_class c join pg_namespace n on n.oid = relnamespace where c.oid = to_regclass($1)`,
-		name).Scan(&schema, &partitioned)
-	if !errors.Is(err, pgx.ErrNoRows) {
-		return schema, partitioned, err
-	}
-	advice := "create it first"
-	if strings.Contains(table.Name, ".") {
-		advice = "give the schema in Table.Schema, and only the table in Table.Name"
-	} else if table.Name != strings.ToLower(table.Name) {
-		advice = "create it first, or check the name's letter case"
-	}
-	return "", false, fatal(fmt.Errorf("database %q has no such table: %s", s.conn.Config().Database, advice))
 }
 
 // ensure creates a table that is missing. "If not exists" alone would need the
@@ -199,9 +169,9 @@ func (s *session) checkRightsToNumbers(ctx context.Context) error {
 		case err != nil:
 			return err
 		case len(forbidden) > 0:
-			return fatal(fmt.Errorf("the default of column %q needs a sequence: grant the user USAGE on %s", c.Name, strings.Join(forbidden, ", ")))
+			return link.Fatal(fmt.Errorf("the default of column %q needs a sequence: grant the user USAGE on %s", c.Name, strings.Join(forbidden, ", ")))
 		case s.isUpsert() && !mayCopy:
-			return fatal(fmt.Errorf("grant the user SELECT and INSERT on column %q, so that updates can keep its number and draw no new one", c.Name))
+			return link.Fatal(fmt.Errorf("grant the user SELECT and INSERT on column %q, so that updates can keep its number and draw no new one", c.Name))
 		}
 	}
 	return nil

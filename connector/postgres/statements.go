@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/jackc/pgx/v5"
+	"github.com/weirstream/weir/connector/postgres/internal/catalog"
 )
 
 // statements write to one table. SQL has no parameters for names, so they hold
@@ -25,23 +25,21 @@ const (
 
 func (s statements) isUpsert() bool { return s.merge != "" }
 
-func quote(name ...string) string { return pgx.Identifier(name).Sanitize() }
-
 func list(items ...[]string) string { return strings.Join(slices.Concat(items...), ", ") }
 
-func numbered(columns []column) []column {
-	return slices.DeleteFunc(slices.Clone(columns), func(c column) bool { return !c.Numbered })
+func numbered(columns []catalog.Column) []catalog.Column {
+	return slices.DeleteFunc(slices.Clone(columns), func(c catalog.Column) bool { return !c.Numbered })
 }
 
-func statementsFor(table string, partitioned bool, bindings []binding, defaulted []column) statements {
+func statementsFor(table string, partitioned bool, bindings []binding, defaulted []catalog.Column) statements {
 	u := upsert{table: table, partitioned: partitioned, numbered: numbered(defaulted)}
 	var parameters, definitions []string
 	for i, b := range bindings {
-		name, alias := quote(b.column.Name), fmt.Sprint("c", i)
+		name, alias := catalog.Quote(b.column.Name), fmt.Sprint("c", i)
 		u.columns, u.aliases = append(u.columns, name), append(u.aliases, alias)
 		parameters = append(parameters, fmt.Sprintf("$%d as %s", i+1, alias))
 		definitions = append(definitions, fmt.Sprintf("(null::%s).%s as %s", table, name, alias))
-		if b.field.key {
+		if b.field.Key {
 			u.key, u.keyAliases = append(u.key, name), append(u.keyAliases, alias)
 			u.sameKey = append(u.sameKey, fmt.Sprintf("target.%s::%s = batch.%s::%[2]s", name, b.column.BaseTypeName, alias))
 		} else {
@@ -74,7 +72,7 @@ type upsert struct {
 	// sameKey are the conditions under which a row of the batch has the key of one in the table.
 	sameKey, updates []string
 	// numbered are the columns that no field goes to, and whose defaults draw numbers.
-	numbered []column
+	numbered []catalog.Column
 }
 
 // of returns the statement that upserts a query's rows.
@@ -89,7 +87,7 @@ func (u upsert) of(query string) string {
 	}
 	var names, aliases, kept []string
 	for i, c := range u.numbered {
-		name, alias := quote(c.Name), fmt.Sprint("n", i)
+		name, alias := catalog.Quote(c.Name), fmt.Sprint("n", i)
 		names, aliases, kept = append(names, name), append(aliases, alias), append(kept, "target."+name+" as "+alias)
 	}
 	stored := "only " + u.table // A table that inherits from this one is no part of its index.

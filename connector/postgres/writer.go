@@ -7,8 +7,8 @@ import (
 	"reflect"
 	"time"
 
-	"github.com/jackc/pgx/v5"
-
+	"github.com/weirstream/weir/connector/postgres/internal/catalog"
+	"github.com/weirstream/weir/connector/postgres/internal/link"
 	"github.com/weirstream/weir/stream"
 )
 
@@ -29,8 +29,8 @@ func (p *patience) sufficed(took time.Duration) { p.limit = max(p.least, min(p.l
 type writer struct {
 	s        *stream.Subtask
 	table    Table
-	config   *pgx.ConnConfig
-	fields   []field
+	server   link.Server
+	fields   []catalog.Field
 	patience patience
 	login    *stream.Login
 	history  *history
@@ -57,7 +57,7 @@ func (w *writer) try(ctx context.Context, work func(context.Context) error) erro
 	if err == nil {
 		err = work(ctx)
 	}
-	w.blocked = codeOf(err) == lockNotAvailable
+	w.blocked = link.CodeOf(err) == lockNotAvailable
 	if err == nil {
 		w.patience.sufficed(time.Since(began))
 		return nil
@@ -66,29 +66,19 @@ func (w *writer) try(ctx context.Context, work func(context.Context) error) erro
 		w.patience.ranOut()
 	}
 	_ = w.close() // The error at hand is the one to tell.
-	if codeOf(err) == sequenceUsedUp {
+	if link.CodeOf(err) == sequenceUsedUp {
 		err = tableFault(err)
 	}
-	err = fmt.Errorf("table %q: %w", w.table.Name, err)
-	switch {
-	case isRefusedLogin(err):
-		return w.login.Refused(err)
-	case passing(err):
-		return stream.Retryable(err)
-	}
-	return err
+	return link.Judge(w.login, fmt.Errorf("table %q: %w", w.table.Name, err))
 }
 
-func (w *writer) connect(ctx context.Context) (err error) {
+func (w *writer) connect(ctx context.Context) error {
 	if w.session != nil {
 		return nil
 	}
-	config := w.config.Copy()
-	if w.table.Password != "" {
-		config.Password, err = w.table.Password.Read(w.s)
-		if err != nil {
-			return unreadableSecret{err}
-		}
+	config, err := w.server.Config(w.s)
+	if err != nil {
+		return err
 	}
 	w.session, err = dial(ctx, config, w.table.Name)
 	if err != nil {
@@ -140,8 +130,8 @@ func (w *writer) rehearse(ctx context.Context) error {
 	if err == nil {
 		_, err = s.conn.Exec(ctx, "rollback")
 	}
-	if codeOf(err) == noConflictTarget {
-		return fatal(errors.New("it has no primary key or unique index on exactly the key columns that Upsert names"))
+	if link.CodeOf(err) == noConflictTarget {
+		return link.Fatal(errors.New("it has no primary key or unique index on exactly the key columns that Upsert names"))
 	}
 	return err
 }
