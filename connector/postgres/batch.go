@@ -33,6 +33,9 @@ func (s *session) startBatch(ctx context.Context, marker stream.Marker, run stri
 	if err == nil && s.isUpsert() {
 		_, err = s.conn.Exec(ctx, s.makeInbox)
 	}
+	if err == nil && s.deletion != nil {
+		_, err = s.conn.Exec(ctx, s.deletion.makeTable)
+	}
 	return &batch{session: s, rows: rows, refused: map[int]string{}}, err
 }
 
@@ -74,20 +77,37 @@ func (b *batch) copyIn(ctx context.Context, from, to int) error {
 			return err
 		}
 	}
+	left, err := b.send(ctx, b.copy, from, to, false)
+	if err != nil || !b.isUpsert() {
+		return err
+	}
+	b.inboxUsed = true
+	// The empty range is the rehearsal, which must run every statement.
+	if b.deletion != nil && (left > 0 || from == to) {
+		if err := b.deleteRange(ctx, from, to); err != nil {
+			return err
+		}
+	}
+	_, err = b.conn.Exec(ctx, b.merge)
+	return err
+}
+
+// send runs a COPY of either the deletions in a range or its other rows, and returns how many were of the other kind.
+func (b *batch) send(ctx context.Context, statement string, from, to int, deletions bool) (left int, err error) {
 	data := newCopyData(from, to, func(dst []byte, i int) []byte {
-		dst, err := appendRow(dst, b.bindings, b.rows.Index(i), b.arrival(i))
+		if b.deletes(i) != deletions {
+			left++
+			return dst
+		}
+		dst, err := appendRow(dst, b.bindingsOf(i), b.rows.Index(i), b.arrival(i))
 		if err != nil {
 			b.refused[i] = err.Error()
 		}
 		return dst
 	})
-	_, err := b.conn.PgConn().CopyFrom(ctx, data, b.copy)
+	_, err = b.conn.PgConn().CopyFrom(ctx, data, statement)
 	data.stop()
-	if err == nil && b.isUpsert() {
-		b.inboxUsed = true
-		_, err = b.conn.Exec(ctx, b.merge)
-	}
-	return err
+	return left, err
 }
 
 // arrival returns the number that orders a row in an upsert's inbox. An append has none.
@@ -104,10 +124,6 @@ func (b *batch) arrival(row int) int {
 // moving the savepoint, a sync, and a return to the savepoint, which undoes a
 // bad row and nothing else.
 func (b *batch) sift(ctx context.Context, from, to int) ([]*pgconn.PgError, error) {
-	var types []uint32
-	for _, binding := range b.bindings {
-		types = append(types, binding.column.Type)
-	}
 	pipeline := b.conn.PgConn().StartPipeline(ctx)
 	defer pipeline.Close()
 	send := func(statements ...string) {
@@ -119,14 +135,18 @@ func (b *batch) sift(ctx context.Context, from, to int) ([]*pgconn.PgError, erro
 	var sent []int
 	send("savepoint good")
 	for i := from; i < to; i++ {
-		values, err := b.values(i)
+		values, types, err := b.values(i)
 		if err != nil {
 			b.refused[i] = err.Error()
 			continue
 		}
 		sent = append(sent, i)
+		statement := b.insertOne
+		if b.deletes(i) {
+			statement = b.deletion.one
+		}
 		// A statement with a name would stay behind on a pooler's connection.
-		pipeline.SendQueryParams(b.insertOne, values, types, []int16{pgtype.BinaryFormatCode}, nil)
+		pipeline.SendQueryParams(statement, values, types, []int16{pgtype.BinaryFormatCode}, nil)
 		send("release good", "savepoint good")
 		send("rollback to good")
 	}
@@ -172,14 +192,14 @@ func untilSync(pipeline *pgconn.Pipeline) error {
 	}
 }
 
-// values returns a row as parameters.
-func (b *batch) values(row int) (values [][]byte, err error) {
-	values = make([][]byte, len(b.bindings))
-	for i, binding := range b.bindings {
-		values[i], err = binding.encode([]byte{}, b.rows.Index(row).FieldByIndex(binding.field.Index))
+// values returns a row as parameters, with their types.
+func (b *batch) values(row int) (values [][]byte, types []uint32, _ error) {
+	for _, binding := range b.bindingsOf(row) {
+		value, err := binding.encode([]byte{}, b.rows.Index(row).FieldByIndex(binding.field.Index))
 		if err != nil {
-			return nil, binding.blame(err)
+			return nil, nil, binding.blame(err)
 		}
+		values, types = append(values, value), append(types, binding.column.Type)
 	}
-	return values, nil
+	return values, types, nil
 }

@@ -13,5 +13,5 @@ import (
 // AppendWithPatience is Append with another first limit on a transaction's time.
 func AppendWithPatience[T any](table Table, patience time.Duration) stream.Sink[T] {
 	fields, err := catalog.FieldsOf(reflect.TypeFor[T]())
-	return sink[T](table, fields, err, patience)
+	return sink[T](table, records{fields: fields}, err, patience)
 }

@@ -4,6 +4,8 @@
 // then copied in short transactions, each of which also moves a marker in the
 // table weir_markers_v1. The server needs no settings and no extension.
 //
+// Package cdc reads a table and its changes.
+//
 // A field goes to the column that has its name, whatever the letter case and
 // underscores. The tag `db:"name"` names another, and `db:"-"` none.
 package postgres
@@ -12,6 +14,7 @@ import (
 	"cmp"
 	"errors"
 	"reflect"
+	"slices"
 	"time"
 
 	"github.com/weirstream/weir/connector/postgres/internal/catalog"
@@ -36,7 +39,7 @@ type Table struct {
 // Append returns a sink that adds a row for each record.
 func Append[T any](table Table) stream.Sink[T] {
 	fields, err := catalog.FieldsOf(reflect.TypeFor[T]())
-	return sink[T](table, fields, err, firstPatience)
+	return sink[T](table, records{fields: fields}, err, firstPatience)
 }
 
 // Upsert ends a stream in a sink that adds a row for each record, or replaces
@@ -46,14 +49,34 @@ func Append[T any](table Table) stream.Sink[T] {
 // The last record of a key wins. Only one subtask can say which that is, so
 // Upsert takes the stream and partitions it by the key itself.
 func Upsert[T any](in stream.Stream[T], id string, table Table, key ...string) {
-	fields, err := catalog.FieldsOf(reflect.TypeFor[T]())
-	if err == nil {
-		err = markKey(fields, key)
-	}
-	stream.KeyBy(in, router[T](fields)).Write(id, sink[T](table, fields, err, firstPatience))
+	fields, err := keyedFieldsOf(reflect.TypeFor[T](), key)
+	stream.KeyBy(in, router[T](fields)).Write(id, sink[T](table, records{fields: fields}, err, firstPatience))
 }
 
-func sink[T any](table Table, fields []catalog.Field, mistake error, leastPatience time.Duration) stream.Sink[T] {
+// Apply is [Upsert] for changes: it puts the row of each, or deletes the row of
+// its key. Of a deletion it reads only the key's fields.
+func Apply[T any](in stream.Stream[stream.Change[T]], id string, table Table, key ...string) {
+	fields, err := keyedFieldsOf(reflect.TypeFor[T](), key)
+	for i := range fields {
+		fields[i].Index = slices.Concat(changeRow.Index, fields[i].Index)
+	}
+	changes := sink[stream.Change[T]](table, records{fields: fields, areChanges: true}, err, firstPatience)
+	stream.KeyBy(in, router[stream.Change[T]](fields)).Write(id, changes)
+}
+
+// records describes what a sink takes.
+type records struct {
+	fields []catalog.Field
+	// areChanges says that each record is a [stream.Change], and that the fields are those of its row.
+	areChanges bool
+}
+
+var (
+	changeRow, _     = reflect.TypeFor[stream.Change[struct{}]]().FieldByName("Row")
+	changeDeleted, _ = reflect.TypeFor[stream.Change[struct{}]]().FieldByName("Deleted")
+)
+
+func sink[T any](table Table, takes records, mistake error, leastPatience time.Duration) stream.Sink[T] {
 	return func(s *stream.Subtask) func(T) error {
 		server, err := table.parse()
 		for _, err := range []error{err, mistake} {
@@ -62,7 +85,7 @@ func sink[T any](table Table, fields []catalog.Field, mistake error, leastPatien
 			}
 		}
 		w := &writer{
-			s: s, table: table, server: server, fields: fields, patience: patience{leastPatience, leastPatience},
+			s: s, table: table, server: server, records: takes, patience: patience{leastPatience, leastPatience},
 			login: stream.NewLogin(s), history: newHistory(s, table),
 		}
 		s.OnOpen(w.open)

@@ -23,18 +23,21 @@ func (b *batch) rejects(marker stream.Marker) []stream.Reject {
 	var rejects []stream.Reject
 	for _, i := range slices.Sorted(maps.Keys(b.refused)) {
 		reason := strings.ToValidUTF8(strings.ReplaceAll(b.refused[i], "\x00", `\x00`), "\uFFFD")
-		rejects = append(rejects, stream.Reject{Position: marker.Position(i), Reason: reason, Data: b.describe(b.rows.Index(i))})
+		if b.deletes(i) {
+			reason = "the row cannot be deleted: " + reason
+		}
+		rejects = append(rejects, stream.Reject{Position: marker.Position(i), Reason: reason, Data: b.describe(i)})
 	}
 	return rejects
 }
 
 // describe returns a row as a JSON object. What JSON cannot hold, such as NaN or
 // text that is not UTF-8, is there as a string in Go's syntax.
-func (b *batch) describe(row reflect.Value) []byte {
+func (b *batch) describe(row int) []byte {
 	object := map[string]json.RawMessage{} // A nil value is written as null.
 	marshal := func(_ []byte, v reflect.Value) ([]byte, error) { return json.Marshal(v.Addr().Interface()) }
-	for _, binding := range b.bindings {
-		v := row.FieldByIndex(binding.field.Index)
+	for _, binding := range b.bindingsOf(row) {
+		v := b.rows.Index(row).FieldByIndex(binding.field.Index)
 		text, err := guarded(v.Type(), marshal)(nil, v)
 		v = reflect.Indirect(v)
 		if err != nil || !utf8.Valid(text) || v.Kind() == reflect.String && !utf8.ValidString(v.String()) {

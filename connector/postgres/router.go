@@ -17,10 +17,19 @@ import (
 
 var timeType = reflect.TypeFor[time.Time]()
 
+// keyedFieldsOf lists a row's fields, with those of the key columns marked.
+func keyedFieldsOf(row reflect.Type, key []string) ([]catalog.Field, error) {
+	fields, err := catalog.FieldsOf(row)
+	if err != nil {
+		return nil, err
+	}
+	return fields, markKey(fields, key)
+}
+
 // markKey marks the fields of the key columns.
 func markKey(fields []catalog.Field, key []string) error {
 	if len(key) == 0 {
-		return errors.New("postgres.Upsert has no key: name the columns of the table's primary key or unique index")
+		return errors.New("the sink has no key: name the columns of the table's primary key or unique index")
 	}
 	for _, column := range key {
 		i := slices.IndexFunc(fields, func(f catalog.Field) bool { return f.GoesTo(column) })

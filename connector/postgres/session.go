@@ -31,6 +31,8 @@ type session struct {
 	// defaulted are the columns that no field goes to, and that the server does not generate.
 	defaulted []catalog.Column
 	statements
+	// deletion is nil unless the records are changes.
+	deletion *deletion
 }
 
 func dial(ctx context.Context, config *pgx.ConnConfig, table string) (_ *session, err error) {
@@ -91,7 +93,7 @@ where application_name = current_setting('application_name') and datname = curre
 	and xact_start is not null and wait_event = 'ClientRead' and state_change < now() - interval '3 seconds'`
 
 // prepare finds the table, checks that the fields fit it, and makes Weir's own tables.
-func (s *session) prepare(ctx context.Context, table Table, fields []catalog.Field) error {
+func (s *session) prepare(ctx context.Context, table Table, takes records) error {
 	schema, partitioned, err := catalog.Find(ctx, s.conn, table.Schema, table.Name)
 	if err != nil {
 		return err
@@ -104,12 +106,15 @@ func (s *session) prepare(ctx context.Context, table Table, fields []catalog.Fie
 	if err != nil {
 		return err
 	}
-	s.bindings, err = bind(exactTypes(), fields, columns)
+	s.bindings, err = bind(exactTypes(), takes.fields, columns)
 	if err != nil {
 		return link.Fatal(fmt.Errorf("the record does not fit: %w", err))
 	}
 	s.defaulted = leftToTheTable(columns, s.bindings)
 	s.statements = statementsFor(s.table, partitioned, s.bindings, s.defaulted)
+	if takes.areChanges {
+		s.deletion = deletionFor(s.table, partitioned, s.bindings)
+	}
 	if table.Rejects != "" {
 		s.rejects = catalog.Quote(schema, table.Rejects)
 		if err := s.ensure(ctx, s.rejects, rejectsColumns); err != nil {

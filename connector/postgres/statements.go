@@ -35,13 +35,13 @@ func statementsFor(table string, partitioned bool, bindings []binding, defaulted
 	u := upsert{table: table, partitioned: partitioned, numbered: numbered(defaulted)}
 	var parameters, definitions []string
 	for i, b := range bindings {
-		name, alias := catalog.Quote(b.column.Name), fmt.Sprint("c", i)
+		name, alias := catalog.Quote(b.column.Name), aliasOf(i)
 		u.columns, u.aliases = append(u.columns, name), append(u.aliases, alias)
 		parameters = append(parameters, fmt.Sprintf("$%d as %s", i+1, alias))
-		definitions = append(definitions, fmt.Sprintf("(null::%s).%s as %s", table, name, alias))
+		definitions = append(definitions, typedAs(table, b.column, alias))
 		if b.field.Key {
 			u.key, u.keyAliases = append(u.key, name), append(u.keyAliases, alias)
-			u.sameKey = append(u.sameKey, fmt.Sprintf("target.%s::%s = batch.%s::%[2]s", name, b.column.BaseTypeName, alias))
+			u.sameKey = append(u.sameKey, sameKey(b.column, "batch."+alias))
 		} else {
 			u.updates = append(u.updates, fmt.Sprintf("%s = excluded.%[1]s", name))
 		}
@@ -57,6 +57,27 @@ func statementsFor(table string, partitioned bool, bindings []binding, defaulted
 		// The server picks the last row of each key, since it alone knows which keys are equal.
 		merge: u.of(fmt.Sprintf("select distinct on (%s) %s from pg_temp.weir_inbox order by %[1]s, arrival desc", list(u.keyAliases), list(u.aliases))),
 	}
+}
+
+// aliasOf is what the temporary tables call the column of a binding.
+func aliasOf(binding int) string { return fmt.Sprint("c", binding) }
+
+// indexed names the rows that a table's unique indexes cover: those of its partitions, but not those of tables that inherit from it.
+func indexed(table string, partitioned bool) string {
+	if partitioned {
+		return table
+	}
+	return "only " + table
+}
+
+// sameKey is the condition that a column of the target equals a value.
+func sameKey(c catalog.Column, value string) string {
+	return fmt.Sprintf("target.%s::%s = %s::%[2]s", catalog.Quote(c.Name), c.BaseTypeName, value)
+}
+
+// typedAs is an item of a select list that gives a temporary table a column like one of the table's.
+func typedAs(table string, c catalog.Column, alias string) string {
+	return fmt.Sprintf("(null::%s).%s as %s", table, catalog.Quote(c.Name), alias)
 }
 
 func insert(table, columns, query string) string {
@@ -90,13 +111,9 @@ func (u upsert) of(query string) string {
 		name, alias := catalog.Quote(c.Name), fmt.Sprint("n", i)
 		names, aliases, kept = append(names, name), append(aliases, alias), append(kept, "target."+name+" as "+alias)
 	}
-	stored := "only " + u.table // A table that inherits from this one is no part of its index.
-	if u.partitioned {
-		stored = u.table
-	}
 	// The sort finishes all lookups before the first insert. A table that was planned as empty would get slower with each.
 	matched := fmt.Sprintf(`select * from (%s) batch left join lateral (select true as found, %s from %s target where %s limit 1) stored on true
-		order by found, %s`, query, list(kept), stored, strings.Join(u.sameKey, " and "), list(u.keyAliases))
+		order by found, %s`, query, list(kept), indexed(u.table, u.partitioned), strings.Join(u.sameKey, " and "), list(u.keyAliases))
 	return fmt.Sprintf("with matched as (%s), updated as (%s) %s", matched,
 		u.onConflict(list(u.columns, names), "select "+list(u.aliases, aliases)+" from matched where found"),
 		u.onConflict(list(u.columns), "select "+list(u.aliases)+" from matched where found is null"))

@@ -7,7 +7,6 @@ import (
 	"reflect"
 	"time"
 
-	"github.com/weirstream/weir/connector/postgres/internal/catalog"
 	"github.com/weirstream/weir/connector/postgres/internal/link"
 	"github.com/weirstream/weir/stream"
 )
@@ -30,7 +29,7 @@ type writer struct {
 	s        *stream.Subtask
 	table    Table
 	server   link.Server
-	fields   []catalog.Field
+	records  records
 	patience patience
 	login    *stream.Login
 	history  *history
@@ -93,7 +92,7 @@ func (w *writer) connect(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := w.session.prepare(ctx, w.table, w.fields); err != nil {
+	if err := w.session.prepare(ctx, w.table, w.records); err != nil {
 		return err
 	}
 	return w.session.commit(ctx)
@@ -131,7 +130,7 @@ func (w *writer) rehearse(ctx context.Context) error {
 		_, err = s.conn.Exec(ctx, "rollback")
 	}
 	if link.CodeOf(err) == noConflictTarget {
-		return link.Fatal(errors.New("it has no primary key or unique index on exactly the key columns that Upsert names"))
+		return link.Fatal(errors.New("it has no primary key or unique index on exactly the key columns that the sink is given"))
 	}
 	return err
 }

@@ -1,0 +1,74 @@
+//go:build connectors
+
+package postgres_test
+
+import (
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/weirstream/weir/connector/postgres"
+	"github.com/weirstream/weir/stream"
+)
+
+func applyTo[T any](f *feed[stream.Change[T]], table postgres.Table, key ...string) func(*stream.Job) {
+	return func(job *stream.Job) { postgres.Apply(f.stream(job), "out", table, key...) }
+}
+
+// A deletion leaves Token and Count empty, which neither column would take.
+func TestApplyLeavesTheLastChangeOfEachKey(t *testing.T) {
+	type item struct {
+		Token string
+		Shelf string
+		Count int
+		ID    int
+	}
+	r := newRig(t, `create domain positive as int not null check (value > 0);
+		create table t (id int, shelf text, token uuid, count positive, primary key (shelf, id))`)
+	random, want := rand.New(rand.NewPCG(1, 2)), map[string]string{}
+	changes := &feed[stream.Change[item]]{}
+	for round := range 3 {
+		for i := range 3000 {
+			row := item{ID: random.IntN(300), Shelf: fmt.Sprint("s", random.IntN(3))}
+			key, deleted := fmt.Sprint(row.Shelf, "|", row.ID), random.IntN(3) == 0
+			delete(want, key)
+			if !deleted {
+				row.Token, row.Count = strings.Repeat("a", 32), round*3000+i+1
+				want[key] = fmt.Sprint(key, "|", row.Count)
+			}
+			changes.add(stream.Change[item]{Row: row, Deleted: deleted})
+		}
+		changes.end()
+		r.start(round+1, applyTo(changes, r.table, "id", "shelf"))
+		r.must(r.wait())
+		r.expect(`select shelf || '|' || id || '|' || count from t order by 1`, slices.Sorted(maps.Values(want))...)
+		r.newRun()
+		changes = &feed[stream.Change[item]]{}
+	}
+}
+
+func TestApplyRejectsOnlyTheDeletionThatIsRefused(t *testing.T) {
+	r := newRig(t, `create table t (id bigint primary key, note text); insert into t select generate_series(0, 599), 'old';
+		create table child (id bigint references t); insert into child values (400)`)
+	r.table.Rejects = "refused"
+	changes := feedOf[stream.Change[row]]()
+	for id := range int64(600) {
+		changes.add(stream.Change[row]{Row: row{ID: id}, Deleted: true})
+		if id%300 == 1 {
+			changes.add(stream.Change[row]{Row: row{id, "new"}})
+		}
+	}
+	r.must(r.try(applyTo(changes, r.table, "id")))
+	r.expect("select * from t order by id", "1|new", "301|new", "400|old")
+	r.expect("select record, reason like 'the row cannot be deleted: %child%' from refused", `{"id":400}|t`)
+}
+
+func TestApplyNeedsTheRightToDeleteAtTheStart(t *testing.T) {
+	r := newRig(t, "create table t (id bigint primary key, note text); revoke delete on t from weir")
+	if err := r.try(applyTo(feedOf[stream.Change[row]](), r.table, "id")); !strings.Contains(fmt.Sprint(err), "permission denied") {
+		t.Errorf("got %v", err)
+	}
+}
