@@ -6,6 +6,8 @@ import (
 	"strings"
 	"time"
 	"unsafe"
+
+	"github.com/weirstream/weir/format/internal/blocks"
 )
 
 var (
@@ -20,7 +22,7 @@ var (
 type cellReader struct {
 	times   timeParser
 	numbers numberReader
-	strings stringBlocks
+	strings blocks.Strings
 }
 
 // setter sets the zero variable at p from a cell. Its error reads on from the cell's text.
@@ -50,7 +52,7 @@ func (r *cellReader) setterOf(t reflect.Type) setter {
 	}
 	if isPlainString(t) {
 		return func(p unsafe.Pointer, cell []byte) error {
-			*(*string)(p) = r.strings.copy(cell)
+			*(*string)(p) = r.strings.Copy(cell)
 			return nil
 		}
 	}

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"unicode/utf8"
 	"unsafe"
+
+	"github.com/weirstream/weir/format/internal/blocks"
 )
 
 // JSON is the format of messages that are one JSON value each.
@@ -59,7 +61,7 @@ var ErrNotJSON = errors.New("it is not JSON")
 type jsonDecoder struct {
 	root    *plan
 	times   timeParser
-	strings stringBlocks
+	strings blocks.Strings
 	untyped untyped
 	// unescaped holds the last string that had escapes.
 	unescaped []byte

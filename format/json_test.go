@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 	"unsafe"
+
+	"github.com/weirstream/weir/format/internal/blocks"
 )
 
 type item struct {
@@ -160,11 +162,11 @@ func TestAKeptValueDoesNotKeepItsMessageAlive(t *testing.T) {
 }
 
 func TestStringsThatShareABlockNeverChange(t *testing.T) {
-	var blocks stringBlocks
+	var made blocks.Strings
 	var got, want []string
 	for i := range 600 {
 		text := []byte(strings.Repeat(string(rune('a'+i%26)), i*i%9001))
-		got, want = append(got, blocks.copy(text)), append(want, string(text))
+		got, want = append(got, made.Copy(text)), append(want, string(text))
 		clear(text)
 	}
 	if !slices.Equal(got, want) {

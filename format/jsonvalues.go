@@ -34,7 +34,7 @@ func readString(d *jsonDecoder, pl *plan, p unsafe.Pointer, b []byte, i int) int
 		return readOther(d, pl, p, b, i)
 	}
 	text, end := d.text(b, i)
-	*(*string)(p) = d.strings.copy(text)
+	*(*string)(p) = d.strings.Copy(text)
 	return end
 }
 
@@ -90,7 +90,7 @@ func readNumberText(d *jsonDecoder, pl *plan, p unsafe.Pointer, b []byte, i int)
 		}
 	case startsNumber(c):
 		end = numberEnd(view(b), i)
-		*(*string)(p) = d.strings.copy(b[i:max(i, end)])
+		*(*string)(p) = d.strings.Copy(b[i:max(i, end)])
 	default:
 		return readOther(d, pl, p, b, i)
 	}
@@ -216,7 +216,7 @@ func readAny(d *jsonDecoder, _ *plan, p unsafe.Pointer, b []byte, i int) (end in
 	case '"':
 		var text []byte
 		text, end = d.text(b, i)
-		*value = d.strings.copy(text)
+		*value = d.strings.Copy(text)
 	case '{':
 		end = readMapOf[any](d, v.objectPlan, unsafe.Pointer(&v.object), b, i)
 		*value, v.object = v.object, nil
