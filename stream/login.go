@@ -16,10 +16,12 @@ type Login struct{ worked atomic.Bool }
 // while a password is being changed waits too. An upgrade on trial counts as new.
 func NewLogin(scope AnyScope) *Login {
 	login := &Login{}
-	op := scope.subtask().op
-	login.worked.Store(op.Origin.SameRun && !op.Place.OnTrial)
+	login.worked.Store(scope.subtask().Proven())
 	return login
 }
+
+// Proven reports whether this version of the job has completed a checkpoint in this run, so that its OnOpen hooks have all passed before.
+func (s *Subtask) Proven() bool { return s.op.Origin.SameRun && !s.op.Place.OnTrial }
 
 // Worked notes that the service has accepted the credentials.
 func (l *Login) Worked() { l.worked.Store(true) }

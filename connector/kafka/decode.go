@@ -1,6 +1,8 @@
 package kafka
 
 import (
+	"errors"
+
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/weirstream/weir/stream"
@@ -12,6 +14,7 @@ func (r *reader[T]) Decode(raw []byte, emit func(T), reject func(stream.Reject))
 	switch {
 	case err == nil:
 		emit(record)
+	case errors.Is(err, ErrNoValue):
 	case stream.BlamesRecord(err):
 		reject(stream.Reject{Reason: err.Error(), Data: raw})
 	default:

@@ -1,11 +1,11 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
+	"encoding/binary"
 	"errors"
-	"slices"
-	"sync"
-	"time"
+	"fmt"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"google.golang.org/protobuf/proto"
@@ -20,18 +20,40 @@ import (
 type Format[T any] struct {
 	// Decode may keep the record's slices. It runs for several partitions at once.
 	Decode func(*kgo.Record) (T, error)
-	// Encode sets an empty record's Value, and may set its Key, Headers and
-	// Timestamp. The sink copies them before it encodes the next.
+	// Encode sets the Value of a record that has only its Topic. It may set the Key, Headers and
+	// Timestamp, and change the Topic. The sink copies them before it encodes the next.
 	Encode func(T, *kgo.Record) error
 
 	decoders *private[decoder[T]]
 	encoders *private[encoder[T]]
+	// topic is what WithTopic was given, for the wrappers that write a tombstone without calling Encode.
+	topic func(T) string
+	// setUp is what PerSubtask was given.
+	setUp func(*stream.Subtask, Use) Format[T]
 }
+
+// ErrNoValue is returned by a Decode for a record that stands for nothing. The source passes over the record.
+var ErrNoValue = errors.New("the record stands for no value")
 
 var errTombstone = errors.New("it is a tombstone, which has no value: wrap the format in kafka.Messages to read those")
 
 // JSON is the format of values that are JSON, as [format.JSON] reads and writes it.
-func JSON[T any](options ...format.Option) Format[T] { return Values(format.JSON[T](options...)) }
+func JSON[T any](options ...format.Option) Format[T] {
+	plain := format.JSON[T](options...)
+	return Values(format.Format[T]{NewEncoder: plain.NewEncoder, NewDecoder: func() (format.Decoder[T], error) {
+		decode, err := plain.NewDecoder()
+		return func(message []byte, value *T) error { return namingPrefix(message, decode(message, value)) }, err
+	}})
+}
+
+// namingPrefix explains why a message cannot be decoded, if it starts as those of a schema registry do: with a zero and a schema's id.
+// A second zero tells that from UTF-16, in which the second byte is a character.
+func namingPrefix(message []byte, err error) error {
+	if err == nil || len(message) < 5 || message[0] != 0 || message[1] != 0 {
+		return err
+	}
+	return fmt.Errorf("it starts with a schema registry's prefix, for schema %d: read it with registry.Values", binary.BigEndian.Uint32(message[1:]))
+}
 
 // CSV is the format of values that are one row each, as [format.CSV] reads and writes it.
 // Programs read topics, so text is written with no guard against formulas.
@@ -43,7 +65,7 @@ func CSV[T any](options ...format.Option) Format[T] {
 // A mistake in the options or in the type T fails the job at its first record.
 func Values[T any](f format.Format[T]) (values Format[T]) {
 	if f.NewDecoder != nil {
-		newDecoder := func() (decoder[T], error) {
+		values = values.decodingWith(func() (decoder[T], error) {
 			decode, err := f.NewDecoder()
 			return func(r *kgo.Record, value *T) error {
 				if r.Value == nil {
@@ -51,22 +73,10 @@ func Values[T any](f format.Format[T]) (values Format[T]) {
 				}
 				return decode(r.Value, value)
 			}, err
-		}
-		decoders := coders[decoder[T], T]{newCode: newDecoder}
-		values.Decode = func(r *kgo.Record) (value T, err error) {
-			c, err := decoders.take()
-			if err != nil {
-				return value, err
-			}
-			err = c.code(r, &c.value)
-			value = c.value
-			decoders.put(c)
-			return value, err
-		}
-		values = values.withDecoders(newDecoder)
+		})
 	}
 	if f.NewEncoder != nil {
-		newEncoder := func() (encoder[T], error) {
+		values = values.encodingWith(func() (encoder[T], error) {
 			encode, err := f.NewEncoder()
 			var held T // Otherwise each value would move to the heap.
 			var buffer []byte
@@ -79,47 +89,44 @@ func Values[T any](f format.Format[T]) (values Format[T]) {
 				r.Value = buffer
 				return err
 			}, err
-		}
-		encoders := coders[encoder[T], T]{newCode: newEncoder}
-		values.Encode = func(value T, r *kgo.Record) error {
-			c, err := encoders.take()
-			if err != nil {
-				return err
-			}
-			err = c.code(value, r)
-			r.Value = slices.Clone(r.Value)
-			encoders.put(c)
-			return err
-		}
-		values = values.withEncoders(newEncoder)
+		})
 	}
 	return values
 }
 
-// coders lends decoders or encoders, since each serves one goroutine at a time and a [Format] serves many.
-type coders[C, T any] struct {
-	newCode func() (C, error)
-	idle    sync.Pool
+// ValuesByTopic is [Values] with a format for each topic. The function is called from several goroutines, and may be called again for a topic.
+func ValuesByTopic[T any](formatOf func(topic string) format.Format[T]) Format[T] {
+	return Format[T]{}.decodingWith(func() (decoder[T], error) {
+		decoders := perTopic[decoder[T]]{make: func(topic string) decoder[T] { return Values(formatOf(topic)).newDecoder() }}
+		return func(r *kgo.Record, value *T) error { return decoders.of(r.Topic)(r, value) }, nil
+	}).encodingWith(func() (encoder[T], error) {
+		encoders := perTopic[encoder[T]]{make: func(topic string) encoder[T] { return Values(formatOf(topic)).newEncoder() }}
+		return func(value T, r *kgo.Record) error { return encoders.of(r.Topic)(value, r) }, nil
+	})
 }
 
-type coder[C, T any] struct {
-	code C
-	// value is what a decoder fills in, so that each record need not move to the heap. It is zero while the coder is idle.
-	value T
+// perTopic keeps a decoder or an encoder for each topic, up to maxTopics.
+type perTopic[C any] struct {
+	make   func(topic string) C
+	all    map[string]C
+	topic  string
+	latest C
 }
 
-func (p *coders[C, T]) take() (*coder[C, T], error) {
-	if c, ok := p.idle.Get().(*coder[C, T]); ok {
-		return c, nil
+func (p *perTopic[C]) of(topic string) C {
+	if p.all != nil && topic == p.topic {
+		return p.latest
 	}
-	code, err := p.newCode()
-	return &coder[C, T]{code: code}, stream.Fatal(err)
-}
-
-func (p *coders[C, T]) put(c *coder[C, T]) {
-	var zero T
-	c.value = zero
-	p.idle.Put(c)
+	code, ok := p.all[topic]
+	if !ok {
+		if p.all == nil || len(p.all) >= maxTopics {
+			p.all = map[string]C{}
+		}
+		code = p.make(topic)
+		p.all[topic] = code
+	}
+	p.topic, p.latest = topic, code
+	return code
 }
 
 // tryAgain repeats a Decode or an Encode for as long as its error is [stream.Retryable].
@@ -143,7 +150,7 @@ func Proto[M proto.Message]() Format[M] {
 				return message, errTombstone
 			}
 			message = message.ProtoReflect().New().Interface().(M)
-			return message, proto.Unmarshal(r.Value, message)
+			return message, namingPrefix(r.Value, proto.Unmarshal(r.Value, message))
 		},
 		Encode: func(message M, r *kgo.Record) (err error) {
 			// A message with no fields set is empty, which is not a tombstone.
@@ -164,8 +171,46 @@ func Bytes() Format[[]byte] {
 	}
 }
 
+// Text is the format of values that are strings, as they are. A tombstone is a reject.
+func Text() Format[string] {
+	return Values(format.Format[string]{
+		NewDecoder: func() (format.Decoder[string], error) {
+			return func(message []byte, text *string) error {
+				*text = string(message)
+				return nil
+			}, nil
+		},
+		NewEncoder: func() (format.Encoder[string], error) {
+			return func(dst []byte, text *string) ([]byte, error) { return append(dst, *text...), nil }, nil
+		},
+	})
+}
+
+// WithTopic returns a format that chooses each record's topic. For "" it is [Output.Topic].
+// A record whose topic does not exist is a reject.
+func (f Format[T]) WithTopic(topic func(T) string) Format[T] {
+	return wrapped(f, func(f Format[T]) Format[T] {
+		if f.Encode == nil {
+			return f
+		}
+		routing := func(encode encoder[T]) encoder[T] {
+			return func(value T, r *kgo.Record) error {
+				r.Topic = cmp.Or(topic(value), r.Topic)
+				return encode(value, r)
+			}
+		}
+		routed := f
+		routed.topic, routed.Encode = topic, routing(f.Encode)
+		return routed.withEncoders(func() (encoder[T], error) { return routing(f.newEncoder()), nil })
+	})
+}
+
 // WithKey returns a format that also gives each record a key, which chooses its partition.
 func (f Format[T]) WithKey(key func(T) string) Format[T] {
+	return wrapped(f, func(f Format[T]) Format[T] { return f.withKey(key) })
+}
+
+func (f Format[T]) withKey(key func(T) string) Format[T] {
 	keyed := f
 	keyed.Encode = func(value T, r *kgo.Record) error {
 		err := f.Encode(value, r)
@@ -182,54 +227,4 @@ func (f Format[T]) WithKey(key func(T) string) Format[T] {
 			return err
 		}, nil
 	})
-}
-
-// Header is one of a record's headers.
-type Header = kgo.RecordHeader
-
-// Message is a value with the rest of its record.
-type Message[T any] struct {
-	Key   []byte
-	Value T
-	// Tombstone says that the record has no value.
-	Tombstone bool
-	Headers   []Header
-	// Time is the record's timestamp. For zero, a sink takes the time of writing.
-	Time time.Time
-
-	// Topic, Partition and Offset say where a source found the record. A sink ignores them.
-	Topic     string
-	Partition int32
-	Offset    int64
-}
-
-// Messages is the format of whole records, whose values have the given format.
-func Messages[T any](values Format[T]) (messages Format[Message[T]]) {
-	if values.Decode != nil {
-		messages.Decode = func(r *kgo.Record) (m Message[T], err error) {
-			m = Message[T]{
-				Key: r.Key, Tombstone: r.Value == nil, Headers: r.Headers, Time: r.Timestamp.UTC(),
-				Topic: r.Topic, Partition: r.Partition, Offset: r.Offset,
-			}
-			if !m.Tombstone {
-				m.Value, err = values.Decode(r)
-			}
-			return m, err
-		}
-	}
-	if values.Encode != nil {
-		messages.Encode = messageEncoder(values.Encode)
-		messages = messages.withEncoders(func() (encoder[Message[T]], error) { return messageEncoder(values.newEncoder()), nil })
-	}
-	return messages
-}
-
-func messageEncoder[T any](encodeValue encoder[T]) encoder[Message[T]] {
-	return func(m Message[T], r *kgo.Record) error {
-		r.Key, r.Headers, r.Timestamp = m.Key, m.Headers, m.Time
-		if m.Tombstone {
-			return nil
-		}
-		return encodeValue(m.Value, r)
-	}
 }

@@ -34,7 +34,7 @@ var tlsFromSecrets = &tls.Config{}
 
 func (t *TLS) dialer(s *stream.Subtask, timeout time.Duration) dialFunc {
 	return func(ctx context.Context, network, address string) (net.Conn, error) {
-		config, err := t.config(s)
+		config, err := t.Config(s)
 		if err != nil {
 			return nil, secretError{err}
 		}
@@ -43,7 +43,8 @@ func (t *TLS) dialer(s *stream.Subtask, timeout time.Duration) dialFunc {
 	}
 }
 
-func (t *TLS) config(s *stream.Subtask) (*tls.Config, error) {
+// Config reads the secrets, and returns the settings for a connection.
+func (t *TLS) Config(s *stream.Subtask) (*tls.Config, error) {
 	config := &tls.Config{}
 	if t.CA != "" {
 		pem, err := t.CA.Read(s)

@@ -200,6 +200,9 @@ func (p *partition[T]) decode(ctx context.Context, record *kgo.Record, m mark) (
 		}
 		return p.flush()
 	}
+	if errors.Is(refusal, ErrNoValue) {
+		return nil
+	}
 	if err := p.flush(); err != nil {
 		return err
 	}

@@ -2,8 +2,12 @@ package kafka
 
 import (
 	"reflect"
+	"slices"
+	"sync"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/weirstream/weir/stream"
 )
 
 // A format's Decode and Encode serve many goroutines, and may keep or give away a record's bytes. The formats of this
@@ -62,6 +66,64 @@ func (f Format[T]) withDecoders(newDecoder func() (decoder[T], error)) Format[T]
 func (f Format[T]) withEncoders(newEncoder func() (encoder[T], error)) Format[T] {
 	f.encoders = &private[encoder[T]]{reflect.ValueOf(f.Encode), newEncoder}
 	return f
+}
+
+// decodingWith gives a format a Decode that borrows private decoders. Those must keep nothing of a record.
+func (f Format[T]) decodingWith(newDecoder func() (decoder[T], error)) Format[T] {
+	decoders := coders[decoder[T], T]{newCode: newDecoder}
+	f.Decode = func(r *kgo.Record) (value T, err error) {
+		c, err := decoders.take()
+		if err != nil {
+			return value, err
+		}
+		err = c.code(r, &c.value)
+		value = c.value
+		decoders.put(c)
+		return value, err
+	}
+	return f.withDecoders(newDecoder)
+}
+
+// encodingWith gives a format an Encode that borrows private encoders.
+func (f Format[T]) encodingWith(newEncoder func() (encoder[T], error)) Format[T] {
+	encoders := coders[encoder[T], T]{newCode: newEncoder}
+	f.Encode = func(value T, r *kgo.Record) error {
+		c, err := encoders.take()
+		if err != nil {
+			return err
+		}
+		err = c.code(value, r)
+		r.Key, r.Value = slices.Clone(r.Key), slices.Clone(r.Value)
+		encoders.put(c)
+		return err
+	}
+	return f.withEncoders(newEncoder)
+}
+
+// coders lends decoders or encoders, since each serves one goroutine at a time and a [Format] serves many.
+type coders[C, T any] struct {
+	newCode func() (C, error)
+	idle    sync.Pool
+}
+
+type coder[C, T any] struct {
+	code C
+	// value is what a decoder fills in, so that each record need not move to the heap. It is zero while the coder is idle.
+	value T
+}
+
+func (p *coders[C, T]) take() (*coder[C, T], error) {
+	if c, ok := p.idle.Get().(*coder[C, T]); ok {
+		return c, nil
+	}
+	code, err := p.newCode()
+	return &coder[C, T]{code: code}, stream.Fatal(err)
+}
+
+func (p *coders[C, T]) put(c *coder[C, T]) {
+	var zero T
+	c.value = zero
+	p.idle.Put(c)
 }
 
 // maxKeptBytes is how large a buffer an encoder keeps from one record to the next.

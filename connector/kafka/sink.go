@@ -28,10 +28,13 @@ type Output struct {
 	Markers string
 }
 
+func (out Output) use() Use { return Use{Writes: true, Topics: []string{out.Topic}} }
+
 // Sink writes each record exactly once, as readers at read_committed see it.
 // Records appear when their checkpoint is complete.
 func Sink[T any](out Output, format Format[T]) stream.Sink[T] {
 	return func(s *stream.Subtask) func(T) error {
+		format := format.For(s, out.use())
 		w := &exactSink{transactor: transactor{destination: newDestination(s, out, format.Encode != nil)}}
 		w.Cluster.Options = append(slices.Clone(out.Cluster.Options), sessionVersions(out.Cluster.Options))
 		s.OnOpen(w.open)
@@ -78,6 +81,7 @@ func (w *exactSink) flush(stream.Checkpoint) error {
 // Kafka has all that came before it. After a crash it writes some records again.
 func AtLeastOnceSink[T any](out Output, format Format[T]) stream.Sink[T] {
 	return func(s *stream.Subtask) func(T) error {
+		format := format.For(s, out.use())
 		w := &sender{destination: newDestination(s, out, format.Encode != nil)}
 		// The limit goes first, so that the user's options may lower it.
 		w.Cluster.Options = append([]kgo.Opt{kgo.ProducerBatchMaxBytesFn(w.batchLimit)}, out.Cluster.Options...)
@@ -114,6 +118,8 @@ const (
 	minBatchBytes, maxBatchBytes = 512, 64 << 20
 	// defaultBatchBytes is the lowest limit that a topic has had by default.
 	defaultBatchBytes = 1_000_012
+	// maxTopics is how many topics one subtask keeps what it needs for.
+	maxTopics = 1024
 )
 
 // destination is a sink's topic, and what it will accept.
@@ -203,7 +209,7 @@ func encoding[T any](d *destination, format Format[T], write func(*record) error
 		return nil
 	})
 	empty := func() *kgo.Record {
-		encoded.Key, encoded.Value, encoded.Headers, encoded.Timestamp = nil, nil, nil, time.Time{}
+		encoded.Topic, encoded.Key, encoded.Value, encoded.Headers, encoded.Timestamp = d.Topic, nil, nil, nil, time.Time{}
 		return &encoded
 	}
 	encodeAgain := func(value T) (refusal, err error) {

@@ -71,6 +71,7 @@ func (p Position) ended() bool { return p.End != noOffset && p.Offset >= p.End }
 // Source reads the committed records of topics. Each partition is a split.
 func Source[T any](in Input, format Format[T]) stream.Source[T, Position] {
 	return func(s *stream.Subtask) stream.Reader[T, Position] {
+		format := format.For(s, Use{Topics: in.Topics})
 		m := in.check()
 		m.unless(format.Decode != nil, "the format has no Decode")
 		m.report(s)
