@@ -8,7 +8,7 @@ import "embed"
 // Source is this module, less the JobManager, the command and all examples but the starter.
 //
 //go:embed LICENSE go.mod go.sum examples/starter/*.go
-//go:embed api/*/*.go checkpoint/*.go checkpoint/*/*.go client/*.go client/reads/*.go connector/*/*.go
-//go:embed format/*.go internal/*/*.go network/*.go
+//go:embed api/*/*.go checkpoint/*.go checkpoint/*/*.go client/*.go client/reads/*.go
+//go:embed connector format internal/*/*.go network/*.go
 //go:embed snapshot/*.go state/*.go state/*/*.go state/*/*/*.go stream/*.go stream/*/*.go taskmanager/*.go taskmanager/*/*.go
 var Source embed.FS

@@ -91,7 +91,7 @@ func module(name string) (map[string][]byte, error) {
 		case err != nil || entry.IsDir():
 		case strings.HasPrefix(source, starter):
 			files[path.Base(source)], err = weir.Source.ReadFile(source)
-		case !strings.HasSuffix(source, "_test.go"):
+		case !strings.HasSuffix(source, "_test.go") && !strings.Contains(source, "/testdata/"):
 			files[path.Join(library, source)], err = weir.Source.ReadFile(source)
 		}
 		return err
