@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"sync"
 
+	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/bench/expected"
 	"github.com/weirstream/weir/bench/nexmark/events"
 	"github.com/weirstream/weir/bench/nexmark/loops"
@@ -62,7 +63,7 @@ func (q query) speed(t cluster.T) results.Figures {
 	j := q.newJob(t)
 	peak := watchMemory(t, j.Cluster)
 	j.submit(defaultInterval)
-	began := j.Status(jobName).History[0].Triggered.AsTime()
+	began := j.Await(jobName, "its first checkpoint", func(s *weirpb.JobStatus) bool { return len(s.History) > 0 }).History[0].Triggered.AsTime()
 	status := j.finish()
 	took, last := status.Ended.AsTime().Sub(began).Seconds(), status.History[len(status.History)-1]
 	return results.Figures{
