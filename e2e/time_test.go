@@ -102,6 +102,18 @@ func TestRewindTimeMendsAJobThatTheFirstReleaseSpoiled(t *testing.T) {
 	j.wantOutput("first 12", "first 13", "first 21", "10:2", "first 14", "first 31", "20:1")
 }
 
+// The first release made testdata/joined, from the lines 101, 103 and 102. Its join kept records with timers, not with a TTL.
+func TestAnIntervalJoinOfTheFirstReleaseKeepsItsRecords(t *testing.T) {
+	t.Parallel()
+	joined, err := filepath.Abs("testdata/joined")
+	check(t, err)
+	j := newTimesJob(t, 1, "101", "103", "102", "160")
+	j.Must("submit", j.binary(), "--from", joined, "--checkpoint-interval", "50ms", "--", "--input", "in", "--output", "out", "--pairs")
+	j.AwaitCheckpoints("times", 3) // The watermark has moved on by more than the join's interval.
+	j.add("101", "104")
+	j.wantOutput("101-102", "101-104", "101-104", "103-104")
+}
+
 func TestAClockThatIsAheadForAMomentCostsNothing(t *testing.T) {
 	t.Parallel()
 	j := newTimesJob(t, 1, "1")

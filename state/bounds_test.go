@@ -1,12 +1,14 @@
 package state_test
 
 import (
+	"errors"
 	"math"
 	"runtime"
 	"testing"
 	"time"
 
 	"github.com/weirstream/weir/state"
+	"github.com/weirstream/weir/state/pebble"
 )
 
 func liveHeap() int64 {
@@ -197,5 +199,26 @@ func TestFlatStateDoesNotAllocate(t *testing.T) {
 	})
 	if allocations > 0 {
 		t.Fatalf("a run makes %v allocations", allocations)
+	}
+}
+
+func TestATableBorrowsTheMemoryThatOthersLeave(t *testing.T) {
+	const memory, keys = 16 << 20, 30_000 // They take over half of the tables' share.
+	s, pool := newSite(t), pebble.NewPool(memory)
+	fill := func() (task *subtask[int]) {
+		task = newSubtask[int](s, 0, 1)
+		v := state.NewValue(task.Table, spec[[8]int]("v"))
+		task.start(setup{"", pool.New, memory / 2}, state.Source{})
+		task.each(keys, func(i int) int { return i }, func(int) { v.Set([8]int{}) }, func() {})
+		return task
+	}
+	first := fill()
+	second := fill()
+	if first.Size() != keys || second.Size() == keys {
+		t.Fatalf("the tables hold %d and %d keys; want all %d in the first, and no room for them in the second", first.Size(), second.Size(), keys)
+	}
+	check(t, errors.Join(first.backend.Close(), second.backend.Close()))
+	if third := fill(); third.Size() != keys {
+		t.Fatalf("a table holds %d of %d keys after the others have closed", third.Size(), keys)
 	}
 }

@@ -23,6 +23,8 @@ type Store interface {
 	// Timers visits the timers of from.State in order of time, group and key,
 	// starting at those given, until visit returns false.
 	Timers(at int64, from entries.Address, visit func(at int64, key entries.Address) bool) error
+	// Borrow lends the table some more bytes of memory until the next Flush. It returns zero if there are none to spare.
+	Borrow() int
 	// Flush returns when the changes of image, and of all before it, are saved.
 	Flush(image *Image) error
 	// Scan visits all entries of a state.
@@ -40,9 +42,11 @@ type cache struct {
 	store Store
 	// cold says that the store may hold entries that the table does not.
 	cold bool
-	// bytes estimates the table's memory, and the table is full once that passes limit. The limit is the budget,
-	// plus the memory for the keys that the last spill carried over.
-	bytes, limit, budget int
+	// bytes estimates the table's memory, and the table is full once that passes limit. The limit is what the table
+	// owns, what it has borrowed, and the memory for the keys that the last spill carried over.
+	bytes, limit, owned int
+	// budget is the limit that the table can expect if all tables grow alike.
+	budget int
 	// The list elements with positions below coldPosition are in the store.
 	coldPosition uint64
 	// spills counts the times that the table was emptied.
@@ -51,10 +55,10 @@ type cache struct {
 	lookups lookups
 }
 
-// Attach makes an empty table a cache of about budget bytes in front of store.
-// If the store is empty, the table reads nothing from it until it first fills.
-func (t *Table) Attach(store Store, budget int, empty bool) {
-	t.store, t.budget, t.limit = store, budget, budget
+// Attach makes an empty table a cache in front of store. The table owns some bytes, and can expect to have budget
+// with what it borrows. If the store is empty, the table reads nothing from it until it first fills.
+func (t *Table) Attach(store Store, owned, budget int, empty bool) {
+	t.store, t.owned, t.budget, t.limit = store, owned, budget, owned
 	if !empty {
 		t.startCold()
 	}
@@ -64,7 +68,18 @@ func (t *Table) Attach(store Store, budget int, empty bool) {
 // after it.
 func (t *Table) makeRoom() {
 	if t.bytes > t.limit {
-		t.spill()
+		t.borrowOrSpill()
+	}
+}
+
+func (t *Table) borrowOrSpill() {
+	for t.bytes > t.limit {
+		more := t.store.Borrow()
+		if more == 0 {
+			t.spill()
+			return
+		}
+		t.limit += more
 	}
 }
 
@@ -90,7 +105,7 @@ func (t *Table) startCold() {
 		c.declared().dropTrials()
 	}
 	t.cold, t.coldPosition = true, t.position
-	t.bytes, t.limit, t.size, t.sweeper = 0, t.budget, 0, sweeper{}
+	t.bytes, t.limit, t.size, t.sweeper = 0, t.owned, 0, sweeper{}
 	t.spills++
 }
 

@@ -55,6 +55,7 @@ func (t *Table) ApplyChanges(ctx context.Context, since uint64, from Source) err
 		if part.Changes == nil || part.Changes.Since != since {
 			return fmt.Errorf("the job has not kept its changes since checkpoint %d", since)
 		}
+		t.position = max(t.position, part.NextPosition)
 		paths, err := from.Copies.FetchAll(ctx, part.Changes.Files)
 		if err != nil {
 			return err

@@ -216,6 +216,24 @@ func TestAFollowerNoticesAMissedCheckpoint(t *testing.T) {
 	})
 }
 
+func TestSerialsRiseThroughARestoreAndAFollower(t *testing.T) {
+	eachSetup(t, func(t *testing.T, on setup) {
+		s := newSite(t)
+		s.followed = true
+		job, follower, restored := newSubtask[int](s, 0, 1), newSubtask[int](s, 0, 2), newSubtask[int](s, 1, 2)
+		job.start(on, state.Source{})
+		follower.start(on, save(job))
+		job.clock.Wall = 1000
+		first, last := job.Serial(), job.Serial()
+		saved := save(job)
+		check(t, follower.ApplyChanges(t.Context(), 1, saved))
+		restored.start(on, saved)
+		if a, b := follower.Serial(), restored.Serial(); first < 1000 || last <= first || a <= last || b <= last {
+			t.Fatalf("at the time 1000 the job gave %d and %d, then a follower %d and a restored table %d", first, last, a, b)
+		}
+	})
+}
+
 func TestATableTakesOverOnlyFromItsLike(t *testing.T) {
 	declare := func(index int, name string) *state.Table {
 		task := newSubtask[int](newSite(t), index, 2)

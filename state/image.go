@@ -105,8 +105,8 @@ type frozenColumn interface {
 type frozenCells[V any] struct {
 	paged[cell[V]]
 	writeCell func(w *imageWriter, row uint32, c *cell[V])
-	// touchCell, unless nil, reads from what a cell refers to.
-	touchCell func(*V) uint64
+	// touchCell, unless nil, reads from what a cell refers to. So does touchDeeper, from what that refers to in turn.
+	touchCell, touchDeeper func(*V) uint64
 	// expires, unless nil, is an array that writeCell reads too.
 	expires *paged[int64]
 }
@@ -135,6 +135,9 @@ func (f *frozenCells[V]) write(w *imageWriter, rows []sortedRow) {
 	}
 	for i := 0; f.touchCell != nil && i < len(rows); i++ {
 		w.touched += f.touchCell(&f.at(rows[i].ref).val)
+	}
+	for i := 0; f.touchDeeper != nil && i < len(rows); i++ {
+		w.touched += f.touchDeeper(&f.at(rows[i].ref).val)
 	}
 	for i := 0; f.expires != nil && i < len(rows); i++ {
 		w.touched += uint64(*f.expires.at(rows[i].ref))

@@ -276,6 +276,9 @@ func (l *lists[C]) unexpired(old list[C], now int64) (kept list[C]) {
 	return kept
 }
 
+// touchRun is how many encoded elements a checkpoint reads from before it writes them.
+const touchRun = 32
+
 // freeze numbers each list's new elements from the position at which the epoch began, which is above that of
 // every saved element. A full copy depends on no earlier file, so it numbers all elements from zero.
 func (l *lists[C]) freeze() frozenColumn {
@@ -289,6 +292,11 @@ func (l *lists[C]) freeze() frozenColumn {
 			first, position = len(items)-c.val.added, frozenPosition
 		}
 		for i := first; i < len(items); i++ {
+			if l.touchOutside != nil && (i-first)%touchRun == 0 {
+				for j := i; j < min(i+touchRun, len(items)); j++ {
+					w.touched += l.touchOutside(&items[j])
+				}
+			}
 			l.put(w, w.word(position), &items[i], c.val.expiry(i))
 			position++
 		}

@@ -3,6 +3,7 @@ package state
 import (
 	"encoding/binary"
 	"errors"
+	"math/bits"
 	"slices"
 
 	"github.com/weirstream/weir/state/entries"
@@ -18,14 +19,18 @@ type tree[C any] struct {
 	count uint32
 }
 
-// touch reads from both ends of the root's items, and so from where the next would go. It also reads the count,
-// which may lie in another line of the processor's cache than the rest of the cell.
+// touch reads from both ends of the root's items, and so from where the next would go. It also reads the extension,
+// and the count, which may lie in another line of the processor's cache than the rest of the cell.
 func (t *tree[C]) touch() uint64 {
 	room := t.items[:min(len(t.items)+1, cap(t.items))]
 	if len(room) == 0 {
 		return 0
 	}
-	return room[0].word + room[len(room)-1].word + uint64(t.count)
+	sum := room[0].word + room[len(room)-1].word + uint64(t.count)
+	if t.more != nil {
+		sum += uint64(len(t.more.children))
+	}
+	return sum
 }
 
 // A removal records that a saved entry is gone. The removals of one map are linked by previous.
@@ -285,7 +290,7 @@ func (m *maps[C]) expire(page int) (work int) {
 func (m *maps[C]) freeze() frozenColumn {
 	removals := m.removals
 	var removed []mapKey
-	return freezeCells(&m.cells, (*tree[C]).touch, func(w *imageWriter, _ uint32, c *cell[tree[C]]) {
+	frozen := freezeCells(&m.cells, (*tree[C]).touch, func(w *imageWriter, _ uint32, c *cell[tree[C]]) {
 		removed = removed[:0]
 		if !w.full {
 			if c.stamp&cleared != 0 {
@@ -298,15 +303,38 @@ func (m *maps[C]) freeze() frozenColumn {
 		}
 		m.writeTree(w, &c.val.node, removed)
 	})
+	if m.touchOutside != nil || !m.integerKeys {
+		frozen.touchDeeper = func(t *tree[C]) uint64 {
+			if len(t.items) == 0 || t.inner() {
+				return 0
+			}
+			return m.touchEntry(&t.node, len(t.items)-1)
+		}
+	}
+	return frozen
+}
+
+// touchEntry reads from what the key and the value of a leaf's entry refer to.
+func (m *maps[C]) touchEntry(leaf *node[C], i int) uint64 {
+	sum := touchBytes(leaf.key(i).text)
+	if m.touchOutside != nil {
+		sum += m.touchOutside(&leaf.items[i].val)
+	}
+	return sum
 }
 
 // writeTree merges the entries to write with the sorted keys that were removed.
 func (m *maps[C]) writeTree(w *imageWriter, root *node[C], removed []mapKey) {
 	root.leaves(w.since, func(leaf *node[C]) {
-		for i := range leaf.items {
-			if !w.full && leaf.dirty>>i&1 == 0 {
-				continue
-			}
+		wanted := leaf.dirty
+		if w.full {
+			wanted = 1<<len(leaf.items) - 1
+		}
+		for rest := wanted; rest != 0 && leaf.more != nil; rest &= rest - 1 {
+			w.touched += m.touchEntry(leaf, bits.TrailingZeros32(rest))
+		}
+		for rest := wanted; rest != 0; rest &= rest - 1 {
+			i := bits.TrailingZeros32(rest)
 			k := leaf.key(i)
 			for ; len(removed) > 0 && removed[0].compare(k) <= 0; removed = removed[1:] {
 				if removed[0].compare(k) < 0 {

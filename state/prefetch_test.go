@@ -32,7 +32,7 @@ func TestOnlyWhatHandlersReadIsFetchedBeforehand(t *testing.T) {
 	const runs, learning = 20, 5
 	task, store := newSubtask[int](newSite(t), 0, 1), spyStore{seeks: map[string]int{}}
 	read, written := state.NewValue(task.Table, spec[int]("read")), state.NewMap(task.Table, keyOf[int](), spec[int]("written"))
-	task.Attach(store, 1<<30, false)
+	task.Attach(store, 1<<30, 1<<30, false)
 	duringHandlers := 0
 	task.each(runs*state.MaxRun, func(i int) int { return i }, func(i int) {
 		before := store.seeks["read"]
@@ -49,7 +49,7 @@ func TestAnEntryThatWasSetWithoutAFetchIsSwept(t *testing.T) {
 	task, expiring := newSubtask[int](newSite(t), 0, 1), spec[int]("m")
 	expiring.TTL = time.Microsecond
 	m := state.NewMap(task.Table, keyOf[int](), expiring)
-	task.Attach(spyStore{seeks: map[string]int{}}, 1<<30, false)
+	task.Attach(spyStore{seeks: map[string]int{}}, 1<<30, 1<<30, false)
 	task.use(1)
 	m.Set(1, 1)
 	task.keys.Deselect()

@@ -202,7 +202,7 @@ func (c *conversion) convert(stored []byte) (_ []byte, err error) {
 // expires counts the declared TTL from the entry's last write if that is known, and otherwise from now.
 func (c *conversion) expires(stored int64, group uint16) int64 {
 	switch {
-	case c.ttl == 0:
+	case c.ttl == 0, c.stored.TtlMicros == 0 && c.sparesOld:
 		return entries.Never
 	case c.stored.TtlMicros != 0 && c.stored.TtlByEventTime == c.TtlByEventTime:
 		if stored == entries.Never {

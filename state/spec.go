@@ -18,7 +18,10 @@ type Spec[T any] struct {
 	TTL time.Duration
 	// ByEventTime counts the TTL from the record's timestamp, and ends it by the watermark.
 	ByEventTime bool
-	Migrations  []Migration[T]
+	// SparesOld keeps the entries that were stored with no TTL until they are deleted. Otherwise their TTL counts
+	// from the restore.
+	SparesOld  bool
+	Migrations []Migration[T]
 	// Settings describes whatever gives the values their meaning, such as a window's size. A restore refuses values
 	// that were stored under other settings.
 	Settings string
@@ -107,7 +110,7 @@ func (s Spec[T]) migrator(toOld *codec.Conversion, m Migration[T]) func(dst, src
 
 func (s Spec[T]) declare(t *Table, kind weirpb.State_Kind) declaration {
 	d := t.newDeclaration(s.Describe(kind))
-	d.converter = s.Converter
+	d.converter, d.sparesOld = s.Converter, s.SparesOld
 	return d
 }
 
@@ -135,6 +138,8 @@ var bytesForm = form[[]byte]{
 	encode:  func(dst []byte, c *[]byte) ([]byte, error) { return append(dst, *c...), nil },
 	decode:  func(src []byte, c *[]byte) error { *c = bytes.Clone(src); return nil },
 	outside: func(c *[]byte) int { return cap(*c) },
+
+	touchOutside: func(c *[]byte) uint64 { return touchBytes(*c) },
 }
 
 // touchBytes reads both ends of b, since even a short one may span two cache lines.

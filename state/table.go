@@ -84,8 +84,8 @@ type Table struct {
 	groups    keygroup.Range
 	fail      func(error)
 
-	// position numbers the list elements that are saved. It rises by one for each element appended, so no saved
-	// element has a higher number. frozenPosition is what it was when the epoch began.
+	// position numbers the list elements that are saved, and gives [Table.Serial]. It rises with each element
+	// appended, so no saved element has a higher number. frozenPosition is what it was when the epoch began.
 	position, frozenPosition uint64
 	// images counts the images that are not yet released. While there is none, pages can change in place.
 	images *atomic.Int32
@@ -115,6 +115,13 @@ func NewTable(groups keygroup.Range, clock *Clock, fail func(error)) *Table {
 
 // Groups returns the key groups that the table holds.
 func (t *Table) Groups() keygroup.Range { return t.groups }
+
+// Serial returns a number above all that it has returned for the table's keys, before any restore or rescale too.
+// The numbers keep up with the wall clock, so they are also above those in state that was imported from another job.
+func (t *Table) Serial() int64 {
+	t.position = max(t.position, uint64(max(t.clock.Wall, 0))) + 1
+	return int64(t.position)
+}
 
 // Declared describes the table's states, in the order of their declaration.
 func (t *Table) Declared() []*weirpb.State {
@@ -156,6 +163,7 @@ type declaration struct {
 	*weirpb.State
 	t         *Table
 	ttl       int64
+	sparesOld bool // see [Spec]
 	prefix    []byte
 	forecasts [causes]forecast
 	converter func(stored *weirpb.State) (func(dst, src []byte) ([]byte, error), error)

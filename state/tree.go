@@ -261,9 +261,30 @@ func (n *node[C]) place(t *Table, k mapKey) (leaf *node[C], i int, found bool) {
 	}
 	i, found = n.search(k)
 	if !found {
-		n.insert(i, k.clone())
+		n.insert(i, n.keep(k))
 	}
 	return n, i, found
+}
+
+// A seedling has all that a map with one entry and a short text key refers to. Joins keep millions of such maps,
+// and one allocation saves each of them several cache misses.
+type seedling[C any] struct {
+	extension[C]
+	item   [1]item[C]
+	text   [1][]byte
+	expiry [1]int64
+	key    [16]byte
+}
+
+// keep returns a copy of a key that n is about to get. If n has no arrays yet, it may give it those of a seedling.
+func (n *node[C]) keep(k mapKey) mapKey {
+	if k.text == nil || len(k.text) > len(seedling[C]{}.key) || n.more != nil || cap(n.items) > 0 {
+		return k.clone()
+	}
+	s := new(seedling[C])
+	s.texts, s.expires = s.text[:0], s.expiry[:0]
+	n.items, n.more = s.item[:0], &s.extension
+	return mapKey{k.word, append(s.key[:0], k.text...)}
 }
 
 func (n *node[C]) insert(i int, k mapKey) {

@@ -2,6 +2,7 @@ package stream
 
 import (
 	"fmt"
+	"math"
 	"time"
 )
 
@@ -35,22 +36,24 @@ func intervalJoin[K comparable, L, R, Row any](j Joined[K, L, R], id string, ear
 		from, to := earliest.Microseconds(), latest.Microseconds()
 		lefts := newIntervalSide(s, "left", settings, from, to, emitting(rows.leftAlone, emit))
 		rights := newIntervalSide(s, "right", settings, -to, -from, emitting(rows.rightAlone, emit))
-		kept := newNumbering(s)
+		// Format 1 numbered each key's records in this state, and set the alarm for all of them.
+		oldCount := NewValue[int64](s, "kept")
 		due := newAlarm(s, func(at int64) int64 {
 			next := min(lefts.expire(at), rights.expire(at))
 			if next == never {
-				kept.Clear()
+				oldCount.Clear()
 			}
 			return next
 		})
 		j.mustBeTimed(s.Subtask)
 		return j.handlers(s,
-			matcher(s.Subtask, lefts, rights, kept, due, func(left L, right R) { emit(rows.both(left, right)) }),
-			matcher(s.Subtask, rights, lefts, kept, due, func(right R, left L) { emit(rows.both(left, right)) }))
+			matcher(s.Subtask, lefts, rights, due, func(left L, right R) { emit(rows.both(left, right)) }),
+			matcher(s.Subtask, rights, lefts, due, func(right R, left L) { emit(rows.both(left, right)) }))
 	}, options...)
 }
 
-// intervalSide holds one side's records for as long as a match can come.
+// intervalSide holds one side's records for as long as a match can come. If the join wants the records that find
+// none, the alarm rings for each. Otherwise they expire by a TTL, which costs no timer, and no read on disk.
 type intervalSide[T any] struct {
 	timeline[T]
 	// A record's matches lie from this much to that much after it.
@@ -61,10 +64,16 @@ type intervalSide[T any] struct {
 	unmatched *MapState[moment, bool]
 }
 
+// longestTTL is the most microseconds that a [time.Duration] holds.
+const longestTTL = math.MaxInt64 / int64(time.Microsecond)
+
 func newIntervalSide[K comparable, T any](s *Scope[K], name, settings string, from, to int64, emitAlone func(T)) *intervalSide[T] {
-	side := &intervalSide[T]{timeline: newTimeline[T](s, name, settings), from: from, to: to, emitAlone: emitAlone}
+	side := &intervalSide[T]{from: from, to: to, emitAlone: emitAlone}
 	if emitAlone != nil {
+		side.timeline = newTimeline[T](s, name, settings)
 		side.unmatched = NewMap[moment, bool](s, name+"-unmatched", keptFor(settings))
+	} else {
+		side.timeline = newTimeline[T](s, name, settings, lapsesAfter(min(max(side.expiry(0), 1), longestTTL)))
 	}
 	return side
 }
@@ -98,7 +107,7 @@ func (side *intervalSide[T]) emitUnmatched(horizon int64) {
 }
 
 // matcher returns the function that pairs one side's record, and reports whether it was on time.
-func matcher[T, Other any](s *Subtask, own *intervalSide[T], others *intervalSide[Other], kept numbering, due *alarm, emit func(T, Other)) func(T) bool {
+func matcher[T, Other any](s *Subtask, own *intervalSide[T], others *intervalSide[Other], due *alarm, emit func(T, Other)) func(T) bool {
 	clock, clone := s.op.Clock, cloner[T](s)
 	return func(record T) bool {
 		t, watermark := clock.Record, due.table.Watermark()
@@ -116,9 +125,11 @@ func matcher[T, Other any](s *Subtask, own *intervalSide[T], others *intervalSid
 		}
 		alone := !matched && own.emitAlone != nil
 		if expiry := own.expiry(t); expiry > watermark {
-			number := kept.next()
+			number := due.table.Serial()
 			own.add(number, record)
-			due.by(expiry)
+			if own.emitAlone != nil {
+				due.by(expiry)
+			}
 			if alone {
 				own.unmatched.Set(moment{t, number}, true)
 			}

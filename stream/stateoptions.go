@@ -20,6 +20,7 @@ func (o Option) adjustState(s *Subtask, _ *stateConfig)         { o(s) }
 
 type stateConfig struct {
 	expires, byEventTime bool
+	sparesOld            bool
 	ttl                  time.Duration
 	settings             string
 	migrations           []any // each a migration[T], for the T of its own function
@@ -67,6 +68,13 @@ func keptFor(settings string) StateOption {
 	return stateSetting(func(c *stateConfig) { c.settings = settings })
 }
 
+// lapsesAfter is [EventTimeTTL] for a state that had no TTL in format 1. Its operator deletes the entries that were stored then.
+func lapsesAfter(micros int64) StateOption {
+	return stateSetting(func(c *stateConfig) {
+		c.expires, c.ttl, c.byEventTime, c.sparesOld = true, time.Duration(micros)*time.Microsecond, true, true
+	})
+}
+
 // newSpec declares a state's name, and checks its type and options.
 func newSpec[T any](s *Subtask, name string, options []StateOption) (spec state.Spec[T], ok bool) {
 	ok = s.instance.Declare(name)
@@ -88,7 +96,7 @@ func newSpec[T any](s *Subtask, name string, options []StateOption) (spec state.
 	if config.byEventTime {
 		s.instance.NeedsEventTime(fmt.Sprintf("the TTL of state %q", name))
 	}
-	spec = state.Spec[T]{Name: name, Codec: c, TTL: config.ttl, ByEventTime: config.byEventTime, Settings: config.settings}
+	spec = state.Spec[T]{Name: name, Codec: c, TTL: config.ttl, ByEventTime: config.byEventTime, SparesOld: config.sparesOld, Settings: config.settings}
 	for _, untyped := range config.migrations {
 		if m, fits := untyped.(migration[T]); !fits {
 			refuse(fmt.Errorf("its migration must return %T", *new(T)))

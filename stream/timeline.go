@@ -16,8 +16,8 @@ type timeline[T any] struct {
 // moment is a record's place in a timeline. Number orders those with the same time, and is never negative.
 type moment struct{ Time, Number int64 }
 
-func newTimeline[T any, K comparable](s *Scope[K], name, settings string) timeline[T] {
-	return timeline[T]{s.op.Clock, NewMap[moment, T](s, name, keptFor(settings))}
+func newTimeline[T any, K comparable](s *Scope[K], name, settings string, options ...StateOption) timeline[T] {
+	return timeline[T]{s.op.Clock, NewMap[moment, T](s, name, append(options, keptFor(settings))...)}
 }
 
 // add keeps the current record. Its number must be above those of the others at its time.

@@ -72,7 +72,9 @@ func (b *backend) restore(ctx context.Context, from state.Source) error {
 	} else if err := b.store.copyFrom(ctx, from, b.env.Dir, int(b.share(tableShare))); err != nil {
 		return err
 	}
-	b.table.Attach(b.store, int(b.share(tableShare)), db.Empty())
+	budget := b.share(tableShare)
+	b.store.loanStep = budget / loanDivisor
+	b.table.Attach(b.store, int(budget/ownedDivisor), int(budget), db.Empty())
 	return nil
 }
 

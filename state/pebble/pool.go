@@ -2,6 +2,7 @@ package pebble
 
 import (
 	"context"
+	"sync/atomic"
 
 	"go.uber.org/zap"
 
@@ -9,7 +10,7 @@ import (
 	"github.com/weirstream/weir/state/internal/lsm"
 )
 
-// These are shares of a pool's memory, in percent. The backends divide the shares for tables and filters
+// These are shares of a pool's memory, in percent. The backends divide the share for filters
 // equally, and have the block cache in common. The rest is for pages that are copied or sorted while an image
 // is written, and for compactions.
 const (
@@ -18,6 +19,13 @@ const (
 	filterShare = 10
 	// leastBlocks keeps Pebble from reading a filter again for every lookup.
 	leastBlocks = 4 << 20
+)
+
+// Each table owns a quarter of an equal part of the tables' share. It borrows the rest from the pool, in steps, and
+// gives that back when it spills. So an operator with much state gets the memory that the others do not need.
+const (
+	ownedDivisor = 4
+	loanDivisor  = 8
 )
 
 // A pool lets one backend restore or write at a time for each writerBytes of its memory, and one file be uploaded for each uploadBytes.
@@ -34,16 +42,31 @@ type Pool struct {
 	blockBytes       int64
 	shared           *lsm.Shared
 	writers, uploads turns
+	// spare is how many bytes the pool can still lend to tables.
+	spare atomic.Int64
 }
 
 // NewPool returns a pool of so many bytes. Each of its backends gets its part of them as [state.Env.Memory].
 func NewPool(memory int64) *Pool {
 	blockBytes := max(memory/100*blockShare, leastBlocks)
-	return &Pool{
+	p := &Pool{
 		blockBytes: blockBytes,
 		shared:     lsm.NewShared(blockBytes),
 		writers:    make(turns, max(memory/writerBytes, leastWriters)),
 		uploads:    make(turns, max(memory/uploadBytes, leastUploads)),
+	}
+	forTables := memory / 100 * tableShare
+	p.spare.Store(forTables - forTables/ownedDivisor)
+	return p
+}
+
+// lend takes up to so many bytes from the spare ones, and returns how many it took.
+func (p *Pool) lend(bytes int64) int64 {
+	for {
+		spare := p.spare.Load()
+		if lent := min(bytes, spare); p.spare.CompareAndSwap(spare, spare-lent) {
+			return lent
+		}
 	}
 }
 

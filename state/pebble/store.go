@@ -33,6 +33,8 @@ type store struct {
 	missesToPrime int64
 	// probes is scratch space for MayHave.
 	probes []probe
+	// loan is how many bytes the table has borrowed from the pool, in steps of loanStep.
+	loan, loanStep int64
 
 	// Only the goroutine that is writing an image uses these.
 	timerStates []string
@@ -165,7 +167,19 @@ func (s *store) Scan(name string, visit func(*entries.Entry)) error {
 	})
 }
 
+func (s *store) Borrow() int {
+	lent := s.pool.lend(s.loanStep)
+	s.loan += lent
+	return int(lent)
+}
+
+func (s *store) repay() {
+	s.pool.spare.Add(s.loan)
+	s.loan = 0
+}
+
 func (s *store) Flush(image *state.Image) error {
+	defer s.repay()
 	return errors.Join(s.save(image, nil).wait(s.ctx), s.view.Release())
 }
 
@@ -184,6 +198,7 @@ func (s *store) Tick() error {
 func (s *store) close() error {
 	s.cancel()
 	<-s.last.done
+	s.repay()
 	s.priming.Wait()
 	return errors.Join(s.view.Release(), s.db.Close())
 }

@@ -29,7 +29,7 @@ func TestARecordIsNotBlamedForAStoreThatCannotBeRead(t *testing.T) {
 	keyCodec, _ := codec.KeyFor[string]()
 	values, _ := codec.For[int]()
 	keys, value := state.NewKeys(table, keyCodec), state.NewValue(table, state.Spec[int]{Name: "value", Codec: values})
-	table.Attach(unreadableStore{}, 1<<20, false)
+	table.Attach(unreadableStore{}, 1<<20, 1<<20, false)
 	keys.Resolve([]string{"k"})
 	keys.Select(0)
 	value.Get()
