@@ -1,4 +1,6 @@
 export CGO_ENABLED := 0
+# The vetting that `go test` does by itself is slow, and .ci/run vets all the code once.
+export GOFLAGS := $(shell go env GOFLAGS) -vet=off
 
 # Build tools are installed here, which keeps them out of go.mod.
 TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/weir-tools
