@@ -56,7 +56,12 @@ func New(addresses []string, credentialsFile string) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{credentials: c, addresses: slices.Clone(addresses), conns: make(map[string]*grpc.ClientConn)}, nil
+	return Sharing(addresses, c), nil
+}
+
+// Sharing is [New] for a JobManager's own use. The client follows the JobManager's credentials through a rotation.
+func Sharing(addresses []string, c *credentials.Credentials) *Client {
+	return &Client{credentials: c, addresses: slices.Clone(addresses), conns: make(map[string]*grpc.ClientConn)}
 }
 
 // Close ends the client's connections.
@@ -72,6 +77,7 @@ func (c *Client) Close() (err error) {
 // leader is a JobManager that has just shown that it leads.
 type leader struct {
 	weirpb.JobManagerClient
+	access  weirpb.AccessClient
 	storage storage.Storage
 	cluster *weirpb.ClusterStatus
 }
@@ -89,6 +95,9 @@ func (r refusal) Is(target error) bool {
 func call[T any](ctx context.Context, c *Client, try func(*leader) (T, error)) (result T, err error) {
 	for lost := time.Now(); ; {
 		l, err := c.find(ctx)
+		if _, refused := StatusOf(err); refused {
+			return result, err
+		}
 		if err == nil {
 			began := time.Now()
 			result, err = try(l)
@@ -154,8 +163,15 @@ func (c *Client) find(ctx context.Context) (*leader, error) {
 		}
 		reasons[i] = fmt.Sprintf("%s (%s)", addresses[i], explain(status.Convert(err)))
 	}
+	if i := slices.IndexFunc(errs, refusesCredentials); i >= 0 {
+		return nil, refusal{status.Convert(errs[i])}
+	}
 	return nil, fmt.Errorf("cannot reach a leading JobManager at %s: start one with `weir jobmanager start`, or name it with --jobmanager",
 		strings.Join(reasons, " or "))
+}
+
+func refusesCredentials(err error) bool {
+	return status.Code(err) == codes.Unauthenticated || status.Code(err) == codes.PermissionDenied
 }
 
 func (c *Client) probe(ctx context.Context, address string) (*leader, error) {
@@ -167,7 +183,7 @@ func (c *Client) probe(ctx context.Context, address string) (*leader, error) {
 	cluster, err := api.GetCluster(ctx, &weirpb.GetClusterRequest{})
 	if err == nil {
 		c.learn(cluster.Standbys...)
-		return &leader{api, storage.Remote(conn), cluster}, nil
+		return &leader{api, weirpb.NewAccessClient(conn), storage.Remote(conn), cluster}, nil
 	}
 	for _, detail := range status.Convert(err).Details() {
 		if standby, ok := detail.(*weirpb.NotLeader); ok {
@@ -211,6 +227,8 @@ func explain(s *status.Status) string {
 		return fmt.Sprintf("no answer in %v", probeTimeout)
 	case strings.Contains(message, "another cluster's credentials"):
 		return "it has another cluster's credentials than those in --credentials"
+	case strings.Contains(message, "tls: bad certificate"):
+		return "it does not list the credentials in --credentials, which may need to be issued again"
 	case strings.HasPrefix(message, "connection error"):
 		return strings.Trim(message[strings.LastIndex(message, ": ")+1:], `" `)
 	}

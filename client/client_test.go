@@ -83,7 +83,7 @@ func startElection(t *testing.T) (*election, *Client) {
 	member := must(credentials.ReadOrCreate(file))
 	e := &election{leader: 1}
 	for i := range 3 {
-		listener, server := must(net.Listen("tcp", "127.0.0.1:0")), member.NewServer()
+		listener, server := must(net.Listen("tcp", "127.0.0.1:0")), member.NewServer(credentials.Rules{}.With(credentials.Cluster, weirpb.JobManager_ServiceDesc))
 		e.addresses = append(e.addresses, listener.Addr().String())
 		weirpb.RegisterJobManagerServer(server, candidate{election: e, index: i})
 		go func() { _ = server.Serve(listener) }()

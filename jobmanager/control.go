@@ -10,6 +10,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/internal/credentials"
 	"github.com/weirstream/weir/jobmanager/lifecycle"
 )
 
@@ -30,6 +31,8 @@ type session struct {
 	// answers holds a channel for the answer to each query that is under way.
 	answers   map[uint64]chan<- *weirpb.Answer
 	lastQuery uint64
+	// uses lists the credentials that the TaskManager and its workers depend on.
+	uses []*weirpb.CredentialsUse
 }
 
 // send queues an order. It does nothing for a nil session, which stands for one that has ended.
@@ -91,6 +94,9 @@ func (l *leader) receive(s *session, stream weirpb.JobManager_ControlServer) err
 			return err
 		}
 		welcome := &weirpb.Welcome{Term: l.term, Adopts: true, Jobmanagers: append([]string{l.server.config.Advertise}, l.server.standbys()...)}
+		welcome.Roster = l.server.config.Credentials.DaemonRoster()
+		// A TaskManager of the first release reports none, and keeps those that it has joined with.
+		s.uses = append(register.Uses, &weirpb.CredentialsUse{Id: credentials.CallerOf(stream.Context()).ID})
 		s.send(&weirpb.Order{Order: &weirpb.Order_Welcome{Welcome: welcome}})
 		s.id, id = register.Id, c.Join(register)
 		l.sessions[id] = s
@@ -112,6 +118,9 @@ func (l *leader) receive(s *session, stream weirpb.JobManager_ControlServer) err
 			if answer := report.GetAnswer(); answer != nil && s.answers[answer.Id] != nil {
 				s.answers[answer.Id] <- answer
 				delete(s.answers, answer.Id)
+			}
+			if uses := report.GetHeartbeat().GetUses(); uses != nil {
+				s.uses = uses
 			}
 			c.Report(id, report)
 		}, wake)

@@ -101,6 +101,9 @@ func (s *Server) lead(ctx context.Context, term uint64) error {
 	cluster, err := s.identify(takingOver)
 	if err == nil {
 		err = retry.Do(takingOver, nil, retry.Call{Action: "read the jobs from etcd"}, func(ctx context.Context) (err error) {
+			if err := s.syncRoster(ctx, nil); err != nil {
+				return err
+			}
 			records, err = s.etcd.records(ctx)
 			return err
 		})

@@ -33,6 +33,10 @@ const (
 	// progressPrefix is followed by a job's name too. It holds what checkpoints have
 	// changed since the record was last written, so that they need not write the plan again.
 	progressPrefix = "/weir/progress/"
+	// rosterKey holds the Roster of credentials.
+	rosterKey = "/weir/roster"
+	// Each key under changePrefix holds one Change of the audit log.
+	changePrefix = "/weir/changes/"
 
 	recordFormat = lifecycle.RecordFormat
 	claimFormat  = 1
@@ -236,7 +240,7 @@ func (e *etcd) records(ctx context.Context) ([]*weirpb.JobRecord, error) {
 	for _, kv := range response.Responses[0].GetResponseRange().Kvs {
 		r, err := decodeRecord(kv)
 		if err != nil {
-			return nil, retry.Permanent(fmt.Errorf("etcd key %s: %w", kv.Key, err))
+			return nil, retry.Permanent(err)
 		}
 		// Progress applies only if it was written after the record. An older one belongs to a record that someone
 		// has replaced by hand.
@@ -254,15 +258,30 @@ func (e *etcd) records(ctx context.Context) ([]*weirpb.JobRecord, error) {
 
 func decodeRecord(kv *mvccpb.KeyValue) (*weirpb.JobRecord, error) {
 	r := &weirpb.JobRecord{}
-	switch err := proto.Unmarshal(kv.Value, r); {
-	case err != nil:
+	if err := decodeVersioned(kv, r, recordFormat); err != nil {
 		return nil, err
-	case r.Format > recordFormat:
-		return nil, fmt.Errorf("it has format %d, and this release reads %d: use a newer Weir", r.Format, recordFormat)
-	case string(kv.Key) != jobPrefix+r.Name || r.GetSpec().GetProgram() == nil:
-		return nil, fmt.Errorf("it is not the record of a job")
+	}
+	if string(kv.Key) != jobPrefix+r.Name || r.GetSpec().GetProgram() == nil {
+		return nil, fmt.Errorf("etcd key %s: it is not the record of a job", kv.Key)
 	}
 	return r, nil
+}
+
+// versioned is a stored message that says which format it has.
+type versioned interface {
+	proto.Message
+	GetFormat() uint32
+}
+
+// decodeVersioned reads a key's value, unless a later release has written it.
+func decodeVersioned(kv *mvccpb.KeyValue, into versioned, known uint32) error {
+	if err := proto.Unmarshal(kv.Value, into); err != nil {
+		return fmt.Errorf("etcd key %s: %w", kv.Key, err)
+	}
+	if into.GetFormat() > known {
+		return fmt.Errorf("etcd key %s: it has format %d, and this release reads %d: use a newer Weir", kv.Key, into.GetFormat(), known)
+	}
+	return nil
 }
 
 // clusterID returns the cluster's id. If the cluster has none, it stores and returns candidate. An empty

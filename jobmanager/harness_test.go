@@ -157,7 +157,7 @@ func (s *site) start(change ...func(*Config)) *node {
 	n := &node{site: s, link: &link{KV: client.KV}}
 	client.KV = n.link
 	config := Config{
-		Etcd: client, Listener: must(net.Listen("tcp", "127.0.0.1:0")), Credentials: s.creds,
+		Etcd: client, Listener: must(net.Listen("tcp", "127.0.0.1:0")), Credentials: must(credentials.Parse(s.creds.PEM())),
 		Storage: "file://" + s.dir, ServeStorage: true, Log: s.log,
 	}
 	for _, c := range change {

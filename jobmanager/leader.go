@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
@@ -35,7 +36,9 @@ type leader struct {
 	cancel     context.CancelCauseFunc
 	goroutines sync.WaitGroup
 	troubles   retry.Troubles
-	history    *history.Recorder
+	// changes counts the entries that this term has added to the audit log.
+	changes atomic.Uint64
+	history *history.Recorder
 
 	mu       sync.Mutex
 	cluster  *lifecycle.Cluster
@@ -49,7 +52,7 @@ type leader struct {
 
 func newLeader(ctx context.Context, s *Server, term uint64, cluster string, records []*weirpb.JobRecord) *leader {
 	l := &leader{
-		server: s, term: term, transfers: transfers{s, clusterFolder(cluster) + "/transfers/"},
+		server: s, term: term, transfers: transfers{s, clusterFolder(cluster) + "/" + transfersFolder + "/"},
 		cluster:  lifecycle.New(lifecycle.Config{Term: term, Storage: s.workerStorage(), Now: wallclock.New(wallclock.Always).Now}, records),
 		sessions: make(map[lifecycle.Session]*session), chores: make(map[uint64]context.CancelFunc), runs: make(map[string]*run),
 		dispatched: time.Now(),
@@ -212,6 +215,18 @@ func (l *leader) write(w lifecycle.Write) {
 			l.cancel(errDeposed)
 		}
 	})
+}
+
+// persist tries a request's own write to etcd until it succeeds, or the request or the term ends.
+func (l *leader) persist(ctx context.Context, write func(context.Context) error) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(l.ctx, cancel)()
+	err := retry.Do(ctx, &l.troubles, retry.Call{Kind: weirpb.Trouble_ETCD, Action: "write to etcd"}, write)
+	if err != nil && l.ctx.Err() != nil {
+		return l.server.notLeader()
+	}
+	return err
 }
 
 // recorded logs a change of a record, and frees what only the old one needed.

@@ -17,7 +17,7 @@ import (
 
 // Savepoint writes a savepoint, and stops the job there if asked to.
 func (s *Server) Savepoint(ctx context.Context, request *weirpb.SavepointRequest) (*weirpb.SavepointResponse, error) {
-	if err := checkPatience(request.Patience); err != nil {
+	if err := cmp.Or(checkDestination(ctx, request), checkPatience(request.Patience)); err != nil {
 		return nil, err
 	}
 	l, record, err := s.recordOf(ctx, request.Name)

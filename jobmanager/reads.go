@@ -8,6 +8,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/internal/credentials"
 	"github.com/weirstream/weir/internal/retry"
 	"github.com/weirstream/weir/internal/stateread"
 )
@@ -73,5 +74,5 @@ func (s *Server) IssueReadToken(ctx context.Context, request *weirpb.IssueReadTo
 	if !request.Expires.AsTime().After(time.Now()) {
 		return nil, status.Error(codes.InvalidArgument, "the token would have expired already, by the JobManager's clock")
 	}
-	return &weirpb.ReadToken{Token: s.config.Credentials.ReadToken(request.Job, request.Expires.AsTime()), Served: s.config.ServesReads}, nil
+	return &weirpb.ReadToken{Token: s.config.Credentials.ReadToken(credentials.CallerOf(ctx), request.Job, request.Expires.AsTime()), Served: s.config.ServesReads}, nil
 }

@@ -13,7 +13,7 @@ import (
 func TestAJobOfTheFirstReleaseCannotBeRead(t *testing.T) {
 	s := newSite(t)
 	// Such a worker's port has no service for reads.
-	port, worker := must(net.Listen("tcp", "127.0.0.1:0")), s.creds.NewServer()
+	port, worker := must(net.Listen("tcp", "127.0.0.1:0")), s.creds.NewServer(nil)
 	var serving sync.WaitGroup
 	serving.Go(func() { _ = worker.Serve(port) })
 	defer serving.Wait()

@@ -56,7 +56,7 @@ func (l *leader) openRoute(job string, to lifecycle.Route) (*route, error) {
 		if r.conns[address] != nil {
 			continue
 		}
-		conn, err := l.server.config.Credentials.Dial(address, grpc.WithStaticStreamWindowSize(readWindow), grpc.WithStaticConnWindowSize(readWindow))
+		conn, err := l.server.config.Credentials.DialWorker(address, grpc.WithStaticStreamWindowSize(readWindow), grpc.WithStaticConnWindowSize(readWindow))
 		if err != nil {
 			r.close()
 			return nil, err

@@ -58,12 +58,14 @@ type Config struct {
 // A Server is one JobManager: the leader, or a standby.
 type Server struct {
 	weirpb.UnimplementedJobManagerServer
+	weirpb.UnimplementedAccessServer
 	config   Config
 	log      *zap.Logger
 	storage  storage.Storage
 	etcd     *etcd
 	leader   atomic.Pointer[leader]
 	view     atomic.Pointer[view]
+	roster   rosterCopy
 	receives sync.WaitGroup
 	// scheduledExport is held while a scheduled savepoint is written.
 	scheduledExport sync.Mutex
@@ -89,6 +91,7 @@ func New(config Config) (*Server, error) {
 	}
 	s.etcd.log.log = s.log
 	s.view.Store(&view{})
+	config.Credentials.SetRoster(&weirpb.Roster{})
 	return s, nil
 }
 
@@ -96,12 +99,14 @@ func New(config Config) (*Server, error) {
 // next to adopt. Run fails only if this JobManager could never lead: it cannot reach
 // etcd at the start, or its storage or its release is not the cluster's.
 func (s *Server) Run(ctx context.Context) error {
-	server := s.config.Credentials.NewServer(grpc.WaitForHandlers(true), storage.ServerCodec())
+	server := s.config.Credentials.NewServer(rules, grpc.ChainUnaryInterceptor(s.recordChange), grpc.WaitForHandlers(true), storage.ServerCodec())
 	weirpb.RegisterJobManagerServer(server, s)
+	weirpb.RegisterAccessServer(server, s)
 	storage.Register(server, guardedStorage{checkpoint.GuardDeletions(s.storage)})
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	served := make(chan error, 1)
+	_ = s.syncRoster(ctx, nil) // If etcd does not answer, issued credentials are refused until it does.
 	go func() {
 		served <- server.Serve(s.config.Listener)
 		cancel()
@@ -109,6 +114,10 @@ func (s *Server) Run(ctx context.Context) error {
 
 	var keeping sync.WaitGroup
 	keeping.Go(func() { s.keepRoom(ctx) })
+	keeping.Go(func() { s.config.Credentials.Follow(ctx, credentials.Cluster, s.log, func() {}) })
+	if !s.config.Embedded {
+		keeping.Go(func() { s.followRoster(ctx) })
+	}
 
 	err := s.takePart(ctx)
 	cancel()

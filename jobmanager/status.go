@@ -86,14 +86,20 @@ func (s *Server) GetCluster(ctx context.Context, _ *weirpb.GetClusterRequest) (c
 }
 
 // GetDashboard returns the dashboard's URL, and tokens for the dashboard and for the metrics.
-func (s *Server) GetDashboard(context.Context, *weirpb.GetDashboardRequest) (*weirpb.Dashboard, error) {
+func (s *Server) GetDashboard(ctx context.Context, _ *weirpb.GetDashboardRequest) (*weirpb.Dashboard, error) {
 	if _, err := s.leading(); err != nil {
 		return nil, err
 	}
+	creds, caller, until := s.config.Credentials, credentials.CallerOf(ctx), time.Now().Add(tokenLife)
+	most := credentials.ReadOnlyDashboard
+	if caller.Role.Includes(credentials.Operate) {
+		most = credentials.Dashboard
+	}
 	return &weirpb.Dashboard{
-		Url:          s.config.DashboardURL,
-		Token:        s.config.Credentials.Token(credentials.Dashboard, time.Now().Add(tokenLife)),
-		MetricsToken: s.config.Credentials.Token(credentials.Metrics, time.Time{}),
+		Url:           s.config.DashboardURL,
+		Token:         creds.Token(caller, most, until),
+		ReadOnlyToken: creds.Token(caller, credentials.ReadOnlyDashboard, until),
+		MetricsToken:  creds.Token(caller, credentials.Metrics, time.Time{}),
 	}, nil
 }
 

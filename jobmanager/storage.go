@@ -6,8 +6,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"io"
-	"path"
 	"strings"
 
 	"go.uber.org/zap"
@@ -29,6 +27,7 @@ import (
 //	JOB/savepoints/NAME/          savepoints, unless they are sent elsewhere
 const (
 	systemFolder     = ".weir/"
+	transfersFolder  = "transfers"
 	markerName       = "marker"
 	savepointsFolder = lifecycle.SavepointsFolder
 )
@@ -139,15 +138,4 @@ func (s *Server) discardSavepoint(ctx context.Context, loc *weirpb.Location) {
 	if err != nil {
 		s.log.Warn("could not remove the folder of a failed savepoint", zap.String("folder", s.urlOf(loc)), zap.Error(err))
 	}
-}
-
-// guardedStorage is the storage that the JobManager serves to other processes. It refuses binaries that are
-// too large.
-type guardedStorage struct{ storage.Storage }
-
-func (g guardedStorage) Put(ctx context.Context, name string, r io.Reader, size int64) error {
-	if strings.HasPrefix(name, systemFolder) && path.Base(name) == binaryName && size > weirpb.MaxBinarySize {
-		return fmt.Errorf("the binary is over the limit of %d MiB", weirpb.MaxBinarySize>>20)
-	}
-	return g.Storage.Put(ctx, name, r, size)
 }

@@ -28,6 +28,9 @@ const (
 	socketBuffer = 256 << 10
 )
 
+// WorkerRules says who may make each call on a worker's port. Only JobManagers read state there.
+var WorkerRules = credentials.Rules{}.With(credentials.Daemon, weirpb.Exchange_ServiceDesc).With(credentials.Cluster, weirpb.WorkerState_ServiceDesc)
+
 // ChannelID names a channel within an attempt.
 type ChannelID struct{ Edge, From, To int }
 
@@ -81,7 +84,7 @@ func Listen(listener net.Listener, address string, creds *credentials.Credential
 		imports:     map[string]*importer{},
 		exports:     map[string]*exporter{},
 		connected:   make(chan struct{}),
-		server: creds.NewServer(
+		server: creds.NewServer(WorkerRules,
 			grpc.ForceServerCodecV2(newFrameCodec()),
 			grpc.StaticStreamWindowSize(streamWindow), grpc.StaticConnWindowSize(streamWindow),
 			grpc.ReadBufferSize(socketBuffer), grpc.WaitForHandlers(true)),
@@ -135,7 +138,7 @@ func (m *Mesh) Connect(ctx context.Context, attempt string, broken func(*LinkErr
 
 // export opens a stream to a peer, and reads its credit until the stream breaks.
 func (m *Mesh) export(ctx context.Context, peer string, e *exporter, opened func()) error {
-	conn, err := m.credentials.Dial(peer, grpc.WithWriteBufferSize(socketBuffer), grpc.WithDisableRetry())
+	conn, err := m.credentials.DialWorker(peer, grpc.WithWriteBufferSize(socketBuffer), grpc.WithDisableRetry())
 	if err != nil {
 		return err
 	}

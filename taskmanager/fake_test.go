@@ -103,7 +103,8 @@ func must[T any](value T, err error) T {
 func newFakeJobManager(t *testing.T) *fakeJobManager {
 	listener := must(net.Listen("tcp", "127.0.0.1:0"))
 	f := &fakeJobManager{t: t, address: listener.Addr().String(), storage: storage.Memory(), streams: make(chan *fakeStream)}
-	server := must(testCredentials()).NewServer(grpc.WaitForHandlers(true))
+	rules := credentials.Rules{}.With(credentials.Daemon, weirpb.JobManager_ServiceDesc, weirpb.Storage_ServiceDesc)
+	server := must(testCredentials()).NewServer(rules, grpc.WaitForHandlers(true))
 	weirpb.RegisterJobManagerServer(server, f)
 	storage.Register(server, f.storage)
 	go func() { _ = server.Serve(listener) }()

@@ -36,6 +36,7 @@ type leader struct {
 	term                uint64
 	// adopts is false for a leader of the first release, which knows nothing of survivors.
 	adopts bool
+	roster *weirpb.Roster
 	conn   *grpc.ClientConn
 	stream weirpb.JobManager_ControlClient
 	// hangUp ends the stream and the connection. It may be called again.
@@ -163,7 +164,7 @@ func (s *leaderSearch) join(ctx context.Context, address string, timeout, leader
 	case welcome.GetTerm() < s.last.term && leaderless < termMemory:
 		err = fmt.Errorf("its term %d is older than %d", welcome.GetTerm(), s.last.term)
 	default:
-		l.term, l.adopts = welcome.GetTerm(), welcome.GetAdopts()
+		l.term, l.adopts, l.roster = welcome.GetTerm(), welcome.GetAdopts(), welcome.GetRoster()
 		if addresses := welcome.GetJobmanagers(); len(addresses) > 0 {
 			l.advertised = addresses[0]
 		}

@@ -49,6 +49,8 @@ type process struct {
 	stderr   crashReport
 	// follows is set from the command to follow until the worker is deployed.
 	follows atomic.Bool
+	// credentials is the id of those that the worker's connections belong to.
+	credentials atomic.Pointer[string]
 
 	profiling sync.Mutex
 	profiles  chan *weirpb.Profiled
@@ -63,10 +65,12 @@ func newProcess(ctx context.Context, daemon *TaskManager, l *leader, start *weir
 	if start.Run == "" {
 		log = zap.NewNop()
 	}
-	return &process{
+	p := &process{
 		daemon: daemon, leader: l, start: start, report: report, log: log, ctx: ctx, stop: stop,
 		commands: make(chan *weirpb.Command, maxQueuedCommands), profiles: make(chan *weirpb.Profiled, 1),
 	}
+	p.credentials.Store(new(daemon.config.Credentials.ID()))
+	return p
 }
 
 // command queues a command, and never blocks.
@@ -112,7 +116,7 @@ func (p *process) setup() *weirpb.Init {
 	c := &p.daemon.config
 	share := c.Memory / int64(max(uint32(c.Slots), p.start.HostSubtasks)) * int64(max(p.start.Subtasks, 1))
 	return &weirpb.Init{
-		Args: p.start.Args, Credentials: c.Credentials.PEM(), Jobmanager: p.leader.address,
+		Args: p.start.Args, Credentials: c.Credentials.FirstReleasePEM(), Access: c.Credentials.WorkerAccess(), Jobmanager: p.leader.address,
 		Host: c.Host, FirstPort: uint32(c.FirstPort), LastPort: uint32(c.LastPort), SecretsDir: c.SecretsDir,
 		Memory: share, HostLimit: p.daemon.memory.limit,
 	}
@@ -217,6 +221,8 @@ func (p *process) readEvents(pipe io.Reader, t *tenant) {
 		case err != nil:
 			p.stop(misconduct{fmt.Errorf("it sent an event that cannot be read: %w", err)})
 			return
+		case event.GetRenewed() != "":
+			p.credentials.Store(new(event.GetRenewed()))
 		case event.GetProfiled() != nil:
 			select {
 			case p.profiles <- event.GetProfiled():

@@ -48,6 +48,7 @@ func newSession(daemon *TaskManager, c *crew, l *leader) *session {
 // serve returns when the stream has ended. When shutdown
 // ends, it asks to leave, and returns nil if the leader has agreed.
 func (s *session) serve(shutdown context.Context) error {
+	s.crew.setRoster(s.leader.roster)
 	survivors := s.crew.attach(s)
 	s.group.Go(func() { s.send(survivors) })
 	s.group.Go(s.receive)
@@ -102,7 +103,7 @@ func (s *session) send(first []*weirpb.Report) {
 		select {
 		case report = <-s.reports:
 		case <-heartbeat.C:
-			report = &weirpb.Report{Report: &weirpb.Report_Heartbeat{Heartbeat: &weirpb.Heartbeat{DiskError: s.daemon.disk.trouble()}}}
+			report = &weirpb.Report{Report: &weirpb.Report_Heartbeat{Heartbeat: &weirpb.Heartbeat{DiskError: s.daemon.disk.trouble(), Uses: s.crew.credentialsInUse()}}}
 		case <-s.ctx.Done():
 			return
 		}
@@ -142,6 +143,8 @@ func (s *session) obey(order *weirpb.Order) {
 		}
 	case *weirpb.Order_Released:
 		s.end(errReleased)
+	case *weirpb.Order_Roster:
+		s.crew.setRoster(o.Roster)
 	case *weirpb.Order_Runs:
 		s.daemon.runs.keep(o.Runs)
 	case *weirpb.Order_Mirrors:

@@ -135,6 +135,7 @@ func (t *TaskManager) Run(ctx context.Context) error {
 	}}
 	workers := newCrew(t)
 	defer workers.close()
+	background.Go(func() { t.config.Credentials.Follow(lifetime, credentials.Daemon, log, workers.shareAccess) })
 	limit := cmp.Or(t.config.isolationLimit, weirpb.IsolationLimit)
 	isolated := func() {
 		workers.endSurvivors(fmt.Sprintf("for %v it could not reach a JobManager that may have been leading", limit))
@@ -148,6 +149,7 @@ func (t *TaskManager) Run(ctx context.Context) error {
 		t.joined.Store(true)
 		err = newSession(t, workers, leader).serve(ctx)
 		search.register.Survivors = workers.detach()
+		search.register.Uses = workers.credentialsInUse()
 		t.joined.Store(false)
 		if err != nil {
 			log.Warn("left the leader", zap.String("reason", err.Error()), zap.Uint32("workers_kept", search.register.Survivors))

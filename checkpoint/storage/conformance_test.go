@@ -16,6 +16,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint/storage"
 	"github.com/weirstream/weir/internal/credentials"
 	"github.com/weirstream/weir/internal/s3test"
@@ -171,7 +172,7 @@ func serve(t *testing.T, s storage.Storage) storage.Storage {
 	if err != nil {
 		t.Fatal(err)
 	}
-	server := c.NewServer(storage.ServerCodec())
+	server := c.NewServer(credentials.Rules{}.With(credentials.Cluster, weirpb.Storage_ServiceDesc), storage.ServerCodec())
 	storage.Register(server, s)
 	go func() { _ = server.Serve(listener) }()
 	t.Cleanup(server.GracefulStop)

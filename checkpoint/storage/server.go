@@ -81,6 +81,8 @@ func toStatus(err error) error {
 	switch {
 	case err == nil:
 		return nil
+	case status.Code(err) == codes.PermissionDenied:
+		return err
 	case errors.Is(err, ErrNotFound):
 		return status.Error(codes.NotFound, err.Error())
 	case errors.Is(err, ErrBadName):

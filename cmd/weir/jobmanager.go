@@ -25,6 +25,7 @@ type jobManagerFlags struct {
 	daemonFlags
 	listen, advertise, http, reads, storage string
 	etcd                                    etcdFlags
+	https                                   httpsFlags
 }
 
 func jobManagerStartCommand(g *globals) *cobra.Command {
@@ -43,6 +44,7 @@ func jobManagerStartCommand(g *globals) *cobra.Command {
 	flags.StringVar(&f.http, "http", defaultHTTPAddress, "the `address` to serve the dashboard, metrics and health checks on, or off")
 	flags.StringVar(&f.reads, "reads", httpOff, "the `address` at which other services read keyed state, over TLS, or off")
 	flags.StringVar(&f.storage, "storage", "", "a file:// or s3:// `URL` for checkpoints that every machine reaches (default: serve them from the data folder)")
+	f.https.define(flags)
 	f.etcd.define(flags)
 	f.define(cmd, "jobmanager")
 	return cmd
@@ -86,7 +88,12 @@ func (f *jobManagerFlags) run(ctx context.Context, g *globals) (err error) {
 	}
 	if web != nil {
 		defer web.Close()
-		config.DashboardURL = dashboardURL(web, config.Advertise)
+		var scheme string
+		web, scheme, err = f.https.secure(web, config.Log)
+		if err != nil {
+			return err
+		}
+		config.DashboardURL = dashboardURL(scheme, web, config.Advertise)
 	}
 	reads, err := listenForReads(f.reads)
 	if err != nil {
@@ -120,18 +127,10 @@ func (f *jobManagerFlags) run(ctx context.Context, g *globals) (err error) {
 		return err
 	}
 	if web != nil {
-		stop, err := serveDashboard(web, server, config, g)
-		if err != nil {
-			return err
-		}
-		defer stop()
+		defer serveDashboard(web, server, config)()
 	}
 	if reads != nil {
-		stop, err := serveReads(reads, server, config, g)
-		if err != nil {
-			return err
-		}
-		defer stop()
+		defer serveReads(reads, server, config)()
 	}
 	config.Log.Info("JobManager started", zap.Stringer("listen", config.Listener.Addr()), zap.String("storage", config.Storage))
 	fmt.Println(config.Listener.Addr())
@@ -185,34 +184,13 @@ func (f *jobManagerFlags) credentials(g *globals) (*credentials.Credentials, err
 		return nil, err
 	}
 	if f.etcd.embedded() {
-		return credentials.ReadOrCreate(path)
+		if _, err := credentials.ReadOrCreate(path); err != nil {
+			return nil, err
+		}
 	}
-	c, err := credentials.Read(path)
+	c, err := readDaemonCredentials(path, "JobManager", credentials.Cluster)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("there are no credentials at %s: run `weir credentials init` once, and copy the file to every machine", path)
 	}
 	return c, err
-}
-
-func credentialsInitCommand(g *globals) *cobra.Command {
-	return &cobra.Command{
-		Use:   "init",
-		Short: "Write a new cluster's credentials, unless the file exists",
-		Long:  "Write a new cluster's credentials, unless the file exists, and print its path.\nWhoever holds the file can run code on the cluster.",
-		Args:  arguments(),
-		RunE: func(*cobra.Command, []string) error {
-			path, err := g.credentialsPath()
-			if err != nil {
-				return err
-			}
-			if _, err := os.Stat(path); err == nil {
-				notef("the file exists, and is left as it is")
-			}
-			if _, err := credentials.ReadOrCreate(path); err != nil {
-				return err
-			}
-			fmt.Println(path)
-			return nil
-		},
-	}
 }

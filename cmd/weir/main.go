@@ -83,6 +83,7 @@ func rootCommand(g *globals) *cobra.Command {
 		savepointsCommand(g),
 		stateCommand(g),
 		profileCommand(g),
+		auditCommand(g),
 		uiCommand(g),
 	)
 	section("Change a job",
@@ -99,7 +100,7 @@ func rootCommand(g *globals) *cobra.Command {
 	section("Run a cluster",
 		group("jobmanager", "Start or ask the daemon that coordinates a cluster", jobManagerStartCommand(g), clusterCommand(g), savepointCommand(g)),
 		group("taskmanager", "Start the daemon that runs jobs on a machine", taskManagerStartCommand(g)),
-		group("credentials", "Manage the file that admits a process to a cluster", credentialsInitCommand(g)),
+		credentialsCommand(g),
 		readyCommand(),
 	)
 	root.AddCommand(versionCommand())

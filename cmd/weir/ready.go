@@ -1,6 +1,7 @@
 package main
 
 import (
+	"crypto/tls"
 	"fmt"
 	"net/http"
 	"time"
@@ -12,7 +13,8 @@ const readyPatience = 5 * time.Second
 
 // readyCommand is the health check for a container image, which has no program but weir.
 func readyCommand() *cobra.Command {
-	return &cobra.Command{
+	var overTLS bool
+	cmd := &cobra.Command{
 		Use:   "ready ADDR",
 		Short: "Exit 0 if the daemon with this --http address is ready",
 		Args:  arguments("ADDR"),
@@ -21,8 +23,15 @@ func readyCommand() *cobra.Command {
 				return err
 			}
 			// The default transport would go through a proxy.
-			direct := http.Client{Timeout: readyPatience, Transport: &http.Transport{}}
-			response, err := direct.Get("http://" + args[0] + "/readyz")
+			direct := http.Client{Timeout: readyPatience, Transport: &http.Transport{
+				// The check sends no secret, and a certificate seldom names the loopback address that it asks at.
+				TLSClientConfig: &tls.Config{InsecureSkipVerify: true},
+			}}
+			scheme := "http://"
+			if overTLS {
+				scheme = "https://"
+			}
+			response, err := direct.Get(scheme + args[0] + "/readyz")
 			if err != nil {
 				return fmt.Errorf("no daemon answers with --http %s: %w", args[0], err)
 			}
@@ -33,4 +42,6 @@ func readyCommand() *cobra.Command {
 			return nil
 		},
 	}
+	cmd.Flags().BoolVar(&overTLS, "tls", false, "the daemon was started with --http-cert")
+	return cmd
 }

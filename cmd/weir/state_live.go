@@ -48,18 +48,16 @@ func stateTokenCommand(g *globals) *cobra.Command {
 		Short: "Print a token that can only read the keyed state of one job, or of all",
 		Args:  cobra.MaximumNArgs(1),
 	}
-	life := cmd.Flags().Duration("expires", 30*24*time.Hour, "how long the token is good for")
+	life := lifetime(30 * day)
+	cmd.Flags().Var(&life, "expires", "how long the token is good for, unless your credentials end sooner")
 	cmd.PreRunE = func(_ *cobra.Command, args []string) error {
 		if len(args) == 1 && args[0] == "" { // An unset variable must not widen the token to every job.
 			return wrongCall{errors.New("JOB is empty")}
 		}
-		if *life < time.Second {
-			return wrongCallf("--expires is %v: want a second or more, such as 24h", *life)
-		}
 		return nil
 	}
 	cmd.RunE = g.withClient(func(ctx context.Context, c *client.Client, args []string) error {
-		issued, err := c.ReadToken(ctx, append(args, "")[0], time.Now().Add(*life))
+		issued, err := c.ReadToken(ctx, append(args, "")[0], time.Now().Add(time.Duration(life)))
 		if err != nil {
 			return err
 		}
@@ -84,11 +82,8 @@ func listenForReads(address string) (net.Listener, error) {
 }
 
 // serveReads serves the HTTP call for reads until stop is called. A standby passes each read on to the leader.
-func serveReads(port net.Listener, server *jobmanager.Server, config jobmanager.Config, g *globals) (stop func(), err error) {
-	c, err := ownClient(config, g)
-	if err != nil {
-		return nil, err
-	}
+func serveReads(port net.Listener, server *jobmanager.Server, config jobmanager.Config) (stop func()) {
+	c := ownClient(config)
 	read := func(ctx context.Context, request *weirpb.ReadStateRequest) (*weirpb.ReadStateResponse, error) {
 		if server.Leads() {
 			return server.ReadState(ctx, request)
@@ -105,5 +100,5 @@ func serveReads(port net.Listener, server *jobmanager.Server, config jobmanager.
 	return func() {
 		stopServing()
 		_ = c.Close()
-	}, nil
+	}
 }

@@ -44,7 +44,7 @@ func taskManagerStartCommand(g *globals) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			config.Credentials, err = credentials.Read(path)
+			config.Credentials, err = readDaemonCredentials(path, "TaskManager", credentials.Daemon)
 			if err != nil {
 				return err
 			}

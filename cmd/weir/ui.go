@@ -23,12 +23,15 @@ func uiCommand(g *globals) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "ui",
 		Short: "Print a link to the dashboard",
-		Long:  "Print a link to the dashboard. For a week, whoever has the link can read state, and stop and rescale jobs.",
-		Args:  arguments(),
+		Long: "Print a link to the dashboard. For a week, whoever has the link has your role, up to operate, and acts in your name.\n" +
+			"The link ends sooner if your credentials expire or are revoked.",
+		Args: arguments(),
 	}
 	base := cmd.Flags().String("url", "", "the dashboard's `URL` as your browser reaches it (default: the leader's --http)")
 	forMetrics := cmd.Flags().Bool("metrics-token", false, "print the bearer token for /metrics instead")
+	readOnly := cmd.Flags().Bool("read-only", false, "print a link that can neither change a job nor read its state")
 	cmd.MarkFlagsMutuallyExclusive("url", "metrics-token")
+	cmd.MarkFlagsMutuallyExclusive("read-only", "metrics-token")
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		if u, err := url.Parse(*base); *base != "" && (err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" || strings.ContainsAny(*base, "?#")) {
 			return wrongCallf("--url is %q: want one such as http://%s", *base, defaultHTTPAddress)
@@ -37,16 +40,22 @@ func uiCommand(g *globals) *cobra.Command {
 	}
 	cmd.RunE = g.withClient(func(ctx context.Context, c *client.Client, _ []string) error {
 		d, err := c.Dashboard(ctx)
+		token := d.GetToken()
+		if *readOnly {
+			token = d.GetReadOnlyToken()
+		}
 		switch {
 		case err != nil:
 			return err
+		case token == "":
+			return errors.New("the leading JobManager is of a release that has no read-only links: upgrade it")
 		case *forMetrics:
 			fmt.Println(d.MetricsToken)
 		case *base == "" && d.Url == "":
 			return errors.New("the leading JobManager was started with --http off: give it an address, or name a standby's dashboard with --url")
 		default:
 			// A browser sends the fragment to no server, so the token is in no log.
-			fmt.Printf("%s/#token=%s\n", strings.TrimRight(cmp.Or(*base, d.Url), "/"), d.Token)
+			fmt.Printf("%s/#token=%s\n", strings.TrimRight(cmp.Or(*base, d.Url), "/"), token)
 		}
 		return nil
 	})
@@ -54,11 +63,8 @@ func uiCommand(g *globals) *cobra.Command {
 }
 
 // serveDashboard serves all of a JobManager's HTTP until stop is called.
-func serveDashboard(web net.Listener, server *jobmanager.Server, config jobmanager.Config, g *globals) (stop func(), err error) {
-	c, err := ownClient(config, g)
-	if err != nil {
-		return nil, err
-	}
+func serveDashboard(web net.Listener, server *jobmanager.Server, config jobmanager.Config) (stop func()) {
+	c := ownClient(config)
 	mux := healthChecks(server.Ready)
 	mux.Handle("/", dashboard.New(dashboard.Config{
 		Cluster: dashboardClient{c}, Metrics: metrics.Handler(server), Credentials: config.Credentials, Scratch: config.Scratch,
@@ -67,22 +73,18 @@ func serveDashboard(web net.Listener, server *jobmanager.Server, config jobmanag
 	return func() {
 		stopServing()
 		_ = c.Close()
-	}, nil
+	}
 }
 
 // ownClient returns a client that finds the leader by way of this process's JobManager.
-func ownClient(config jobmanager.Config, g *globals) (*client.Client, error) {
-	path, err := g.credentialsPath()
-	if err != nil {
-		return nil, err
-	}
-	return client.New([]string{reachable(config.Listener, "127.0.0.1")}, path)
+func ownClient(config jobmanager.Config) *client.Client {
+	return client.Sharing([]string{reachable(config.Listener, "127.0.0.1")}, config.Credentials)
 }
 
 // dashboardURL guesses where a browser finds a JobManager's HTTP port.
-func dashboardURL(web net.Listener, advertised string) string {
+func dashboardURL(scheme string, web net.Listener, advertised string) string {
 	host, _, _ := net.SplitHostPort(advertised)
-	return "http://" + reachable(web, cmp.Or(host, "127.0.0.1"))
+	return scheme + "://" + reachable(web, cmp.Or(host, "127.0.0.1"))
 }
 
 // reachable returns a listener's address, with host in place of 0.0.0.0.

@@ -203,7 +203,7 @@ func TestTypesTokensAndLimits(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	stranger := connect(t, s.address, strangers.ReadToken(job, time.Now().Add(time.Hour)))
+	stranger := connect(t, s.address, strangers.ReadToken(credentials.Caller{}, job, time.Now().Add(time.Hour)))
 	for want, err := range map[error]error{
 		reads.ErrDenied:            errorOf(t, reads.Value[int64, wider](s.client, "other", "write/profile"), 7),
 		reads.ErrNotFound:          errorOf(t, reads.Value[int64, wider](s.client, job, "write/other"), 7),

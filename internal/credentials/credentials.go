@@ -1,59 +1,121 @@
-// Package credentials holds a cluster's PEM file and makes the mutual TLS
-// servers and connections that it authenticates.
+// Package credentials authenticates every link of a cluster, and says what its other end may do.
 //
-// The file holds a certificate, its private key, and the certificates of the
-// authorities to trust. A peer is any holder of a certificate that one of those
-// authorities signed, whatever its address.
+// Each process holds a PEM file with a key and a certificate, and every gRPC link is mutual TLS. There are two kinds of file:
+//
+//   - The cluster's own file has a certificate that an authority has signed. The authority's key is thrown away. JobManagers
+//     hold this file, and on one machine so does everybody else.
+//   - An issued file, for a person, a service or a TaskManager, has a certificate that it has signed itself, and the
+//     authority's certificate by which to know the JobManagers. It is worth only what the roster says of its key.
+//
+// The roster gives each key a name, a role and an expiry, or says that it is revoked. It lives in etcd. JobManagers read
+// it there, the leader sends it to TaskManagers, and they pass it to their workers. A server closes a connection as soon as
+// the roster no longer admits its client. So an emptied etcd admits only the cluster's own file, and an etcd that is restored
+// from a backup forgets the revocations since.
+//
+// A rotation adds a second cluster key to the roster, and later revokes the first. In between, each daemon reads its
+// new file (see [Credentials.Reload]), and proves the new key on the connections that it has open (see [Credentials.Renew]),
+// so none is interrupted. The former key endorses the new one, so that files and read tokens which know only the former
+// still recognize the JobManagers. Those who have no roster, such as a command or a TaskManager that is starting, would
+// therefore also take a holder of the former key for a JobManager, until their own file is issued again.
 package credentials
 
 import (
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
-	"crypto/tls"
-	"crypto/x509"
-	"crypto/x509/pkix"
-	"encoding/pem"
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
-	"time"
+	"sync"
+	"sync/atomic"
+
+	"google.golang.org/grpc"
+
+	weirpb "github.com/weirstream/weir/api/proto"
 )
 
-// Credentials prove membership of one cluster.
+// Credentials are one process's file, what it knows of the roster, and the connections that depend on them.
+// They are safe for concurrent use.
 type Credentials struct {
-	pem         []byte
-	certificate tls.Certificate
-	authorities *x509.CertPool
+	// path is empty unless the file was read from a disk.
+	path  string
+	trust atomic.Pointer[trust]
+
+	// mu guards the maps, and is held to replace trust.
+	mu       sync.Mutex
+	accepted map[*accepted]struct{}
+	// dialed has the id of the key that each connection is known to belong to.
+	dialed map[*grpc.ClientConn]string
 }
 
 // Parse reads the contents of a credentials file.
 func Parse(data []byte) (*Credentials, error) {
-	certificate, err := tls.X509KeyPair(data, data)
+	f, err := parseFile(data)
 	if err != nil {
-		return nil, fmt.Errorf("want a certificate, its key and its authority's certificate, as PEM: %w", err)
+		return nil, err
 	}
-	c := &Credentials{pem: slices.Clone(data), certificate: certificate, authorities: x509.NewCertPool()}
-	for _, der := range certificate.Certificate[1:] {
-		authority, err := x509.ParseCertificate(der)
-		if err != nil {
-			return nil, fmt.Errorf("read the authority's certificate: %w", err)
-		}
-		c.authorities.AddCert(authority)
-	}
-	for _, usage := range []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth} {
-		if err := c.verify([]*x509.Certificate{certificate.Leaf}, usage); err != nil {
-			return nil, fmt.Errorf("the first certificate must be signed by a later one, for both servers and clients: %w", err)
-		}
-	}
+	c := &Credentials{accepted: map[*accepted]struct{}{}, dialed: map[*grpc.ClientConn]string{}}
+	c.trust.Store(newTrust(f, nil))
 	return c, nil
 }
 
 // PEM returns the contents of the credentials file.
-func (c *Credentials) PEM() []byte { return slices.Clone(c.pem) }
+func (c *Credentials) PEM() []byte { return slices.Clone(c.trust.Load().pem) }
+
+// ID names the file's key in the roster.
+func (c *Credentials) ID() string { return c.trust.Load().id }
+
+// Role returns the role that the file was made for. Only the roster decides what others let its holder do.
+func (c *Credentials) Role() Role { return c.trust.Load().role }
+
+// SetRoster replaces the roster, which must not be changed afterwards. It closes the connections of those whom
+// the roster no longer admits.
+func (c *Credentials) SetRoster(roster *weirpb.Roster) {
+	c.change(func(t *trust) *trust { return newTrust(t.file, roster) })
+}
+
+// Roster returns the roster, which must not be changed. It is nil until one is set.
+func (c *Credentials) Roster() *weirpb.Roster { return c.trust.Load().roster }
+
+func (c *Credentials) change(next func(*trust) *trust) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.trust.Store(next(c.trust.Load()))
+	for a := range c.accepted {
+		c.judge(a)
+	}
+}
+
+// Reload reads the file again, and reports whether it has changed. It keeps the former contents, with an error, unless
+// the cluster admits the new ones with the given role. A wrong file must not cut a daemon off from its jobs.
+func (c *Credentials) Reload(role Role) (changed bool, err error) {
+	if c.path == "" {
+		return false, nil
+	}
+	data, err := os.ReadFile(c.path)
+	t := c.trust.Load()
+	if err != nil || bytes.Equal(data, t.pem) {
+		return false, err
+	}
+	f, err := parseFile(data)
+	if err != nil {
+		return false, fmt.Errorf("%s: %w", c.path, err)
+	}
+	holder, err := t.identify(f.chain)
+	if _, ownRefusal := t.holder(t.id); errors.Is(ownRefusal, errLapsed) && errors.Is(err, errStranger) {
+		// This process has been cut off, so its roster is out of date, and it has nothing to lose.
+		holder, err = Caller{Name: f.name, Role: f.role}, nil
+	}
+	if err == nil {
+		err = holder.May("this daemon", role)
+	}
+	if err != nil {
+		return false, fmt.Errorf("%s: %s", c.path, Reason(err))
+	}
+	c.change(func(t *trust) *trust { return newTrust(f, t.roster) })
+	return true, nil
+}
 
 // DefaultPath is where every command looks for the credentials file.
 func DefaultPath() (string, error) {
@@ -74,6 +136,7 @@ func Read(path string) (*Credentials, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read credentials %s: %w", path, err)
 	}
+	c.path = path
 	return c, nil
 }
 
@@ -89,14 +152,18 @@ func ReadOrCreate(path string) (*Credentials, error) {
 	return Read(path)
 }
 
-// Create writes a new cluster's credentials, for their owner's eyes only. It
-// never replaces a file: the error then matches [fs.ErrExist].
+// Create writes a new cluster's credentials, as [Credentials.WriteNew] does.
 func Create(path string) error {
 	c, err := Generate()
-	if err == nil {
-		err = writeNew(path, c.pem)
-	}
 	if err != nil {
+		return fmt.Errorf("create credentials %s: %w", path, err)
+	}
+	return c.WriteNew(path)
+}
+
+// WriteNew writes the file, for its owner's eyes only. It never replaces a file: the error then matches [fs.ErrExist].
+func (c *Credentials) WriteNew(path string) error {
+	if err := writeNew(path, c.PEM()); err != nil {
 		return fmt.Errorf("create credentials %s: %w", path, err)
 	}
 	return nil
@@ -118,53 +185,4 @@ func writeNew(path string, data []byte) error {
 		return err
 	}
 	return os.Link(f.Name(), path)
-}
-
-// Generate makes the credentials of a new cluster. The authority's key is
-// thrown away, so that no other certificate can ever join it.
-func Generate() (*Credentials, error) {
-	authorityKey, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	if err != nil {
-		return nil, err
-	}
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	if err != nil {
-		return nil, err
-	}
-	// Valid at any date, so that neither age nor a wrong clock stops a cluster.
-	from, until := time.Unix(0, 0), time.Date(9999, 12, 31, 23, 59, 59, 0, time.UTC)
-	authority := &x509.Certificate{
-		Subject:   pkix.Name{CommonName: "Weir cluster " + rand.Text()},
-		NotBefore: from, NotAfter: until,
-		KeyUsage: x509.KeyUsageCertSign, IsCA: true, BasicConstraintsValid: true,
-	}
-	member := &x509.Certificate{
-		Subject:   pkix.Name{CommonName: "Weir member"},
-		NotBefore: from, NotAfter: until,
-		KeyUsage:    x509.KeyUsageDigitalSignature,
-		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
-	}
-	memberDER, err1 := x509.CreateCertificate(rand.Reader, member, authority, key.Public(), authorityKey)
-	authorityDER, err2 := x509.CreateCertificate(rand.Reader, authority, authority, authorityKey.Public(), authorityKey)
-	keyDER, err3 := x509.MarshalPKCS8PrivateKey(key)
-	if err := errors.Join(err1, err2, err3); err != nil {
-		return nil, err
-	}
-	return Parse(slices.Concat(
-		pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: memberDER}),
-		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}),
-		pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: authorityDER}),
-	))
-}
-
-// verify checks that a chain, leaf first, leads to one of the authorities.
-func (c *Credentials) verify(chain []*x509.Certificate, usage x509.ExtKeyUsage) error {
-	intermediates := x509.NewCertPool()
-	for _, certificate := range chain[1:] {
-		intermediates.AddCert(certificate)
-	}
-	_, err := chain[0].Verify(x509.VerifyOptions{
-		Roots: c.authorities, Intermediates: intermediates, KeyUsages: []x509.ExtKeyUsage{usage},
-	})
-	return err
 }

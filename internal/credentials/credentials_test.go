@@ -4,15 +4,11 @@ import (
 	"bytes"
 	"errors"
 	"io/fs"
-	"net"
 	"os"
 	"path/filepath"
 	"slices"
 	"sync"
 	"testing"
-
-	"google.golang.org/grpc/health"
-	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 )
 
 func generate(t *testing.T) *Credentials {
@@ -22,40 +18,6 @@ func generate(t *testing.T) *Credentials {
 		t.Fatal(err)
 	}
 	return c
-}
-
-func call(t *testing.T, from, to *Credentials) error {
-	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	server := to.NewServer()
-	healthpb.RegisterHealthServer(server, health.NewServer())
-	go func() { _ = server.Serve(listener) }()
-	defer server.Stop()
-	conn, err := from.Dial(listener.Addr().String())
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer conn.Close()
-	_, err = healthpb.NewHealthClient(conn).Check(t.Context(), &healthpb.HealthCheckRequest{})
-	return err
-}
-
-func TestOnlyMembersConnect(t *testing.T) {
-	ours, theirs := generate(t), generate(t)
-	if err := call(t, ours, ours); err != nil {
-		t.Fatal(err)
-	}
-	// The stranger trusts us, so only our own check stands in its way.
-	stranger := &Credentials{certificate: theirs.certificate, authorities: ours.authorities}
-	if call(t, stranger, ours) == nil {
-		t.Error("served another cluster's client")
-	}
-	if call(t, ours, stranger) == nil {
-		t.Error("trusted another cluster's server")
-	}
 }
 
 func TestRacingCreatorsAgree(t *testing.T) {
@@ -86,8 +48,8 @@ func TestRacingCreatorsAgree(t *testing.T) {
 
 func TestParseRefusesIncompleteFiles(t *testing.T) {
 	split := func(c *Credentials) (member, authority []byte) {
-		i := bytes.LastIndex(c.pem, []byte("-----BEGIN"))
-		return c.pem[:i], c.pem[i:]
+		i := bytes.LastIndex(c.PEM(), []byte("-----BEGIN"))
+		return c.PEM()[:i], c.PEM()[i:]
 	}
 	member, authority := split(generate(t))
 	_, otherAuthority := split(generate(t))

@@ -26,10 +26,10 @@ func TestEachWriteArrivesWholeInFewSystemCalls(t *testing.T) {
 	near, far := net.Pipe()
 	defer near.Close()
 	defer far.Close()
-	server := tls.Server(far, &tls.Config{Certificates: []tls.Certificate{c.certificate}, NextProtos: []string{"h2"}, SessionTicketsDisabled: true})
+	server := tls.Server(far, &tls.Config{GetCertificate: c.serverCertificate, NextProtos: []string{"h2"}, SessionTicketsDisabled: true})
 	go func() { _ = server.Handshake() }() // A failure shows in the client's handshake.
 	socket := &countingConn{Conn: near}
-	gathering := gatheringTLS{grpccredentials.NewTLS(&tls.Config{InsecureSkipVerify: true, VerifyConnection: c.verifyServer})}
+	gathering := gatheringTLS{grpccredentials.NewTLS(&tls.Config{InsecureSkipVerify: true})}
 	client, _, err := gathering.ClientHandshake(t.Context(), "weir", socket)
 	if err != nil {
 		t.Fatal(err)

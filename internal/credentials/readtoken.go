@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"encoding/base64"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 )
@@ -26,22 +27,26 @@ func pinOf(certificate *x509.Certificate) string {
 }
 
 // ReadToken returns a token for reading the state of one job, or of every job if the name is empty.
-func (c *Credentials) ReadToken(job string, until time.Time) string {
-	return c.Token(readPurpose(job), until) + pinSeparator + pinOf(c.certificate.Leaf)
+func (c *Credentials) ReadToken(issuer Caller, job string, until time.Time) string {
+	return c.Token(issuer, readPurpose(job), until) + pinSeparator + pinOf(c.trust.Load().chain[0])
 }
 
 // AcceptsRead reports whether a token is good for reading a job's state now.
 func (c *Credentials) AcceptsRead(job, token string) bool {
 	signed, _, _ := strings.Cut(token, pinSeparator)
-	return c.Accepts(readPurpose(job), signed) || c.Accepts(readPurpose(""), signed)
+	_, ok := c.Issuer(readPurpose(job), signed)
+	if !ok {
+		_, ok = c.Issuer(readPurpose(""), signed)
+	}
+	return ok
 }
 
 // ReadServerTLS is for the port that takes read tokens. Its callers have no certificates.
 func (c *Credentials) ReadServerTLS() *tls.Config {
-	return &tls.Config{MinVersion: tls.VersionTLS13, Certificates: []tls.Certificate{c.certificate}, NextProtos: []string{"h2", "http/1.1"}}
+	return &tls.Config{MinVersion: tls.VersionTLS13, GetCertificate: c.serverCertificate, NextProtos: []string{"h2", "http/1.1"}}
 }
 
-// ReadClientTLS trusts only the server that a read token pins.
+// ReadClientTLS trusts only the server that a read token pins, and those that have succeeded it in rotations.
 func ReadClientTLS(token string) (*tls.Config, error) {
 	_, pin, _ := strings.Cut(token, pinSeparator)
 	if sum, err := base64.StdEncoding.DecodeString(pin); err != nil || len(sum) != sha256.Size {
@@ -52,7 +57,7 @@ func ReadClientTLS(token string) (*tls.Config, error) {
 		// The pin takes the place of the standard check, which wants an authority and the host's name.
 		InsecureSkipVerify: true,
 		VerifyConnection: func(state tls.ConnectionState) error {
-			if pinOf(state.PeerCertificates[0]) != pin {
+			if !slices.ContainsFunc(lineage(state.PeerCertificates), func(key *x509.Certificate) bool { return pinOf(key) == pin }) {
 				return ErrOtherServer
 			}
 			return nil

@@ -2,7 +2,6 @@ package credentials
 
 import (
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"strings"
 	"testing"
@@ -16,18 +15,18 @@ func TestAReadTokenDoesNothingElse(t *testing.T) {
 		t.Fatal(err)
 	}
 	later := time.Now().Add(time.Hour)
-	token := ours.ReadToken("shop", later)
+	token := ours.ReadToken(Caller{}, "shop", later)
 	signed, _, _ := strings.Cut(token, pinSeparator)
-	if !ours.AcceptsRead("shop", token) || !ours.AcceptsRead("shop", ours.ReadToken("", later)) {
+	if !ours.AcceptsRead("shop", token) || !ours.AcceptsRead("shop", ours.ReadToken(Caller{}, "", later)) {
 		t.Error("a good token is refused")
 	}
 	for what, accepted := range map[string]bool{
 		"for another job":          ours.AcceptsRead("bank", token),
 		"for every job":            ours.AcceptsRead("", token),
 		"by another cluster":       theirs.AcceptsRead("shop", token),
-		"after its expiry":         ours.AcceptsRead("shop", ours.ReadToken("shop", time.Now().Add(-time.Hour))),
-		"by the dashboard":         ours.Accepts(Dashboard, signed) || ours.Accepts(Metrics, signed),
-		"though it is for metrics": ours.AcceptsRead("shop", ours.Token(Metrics, later)),
+		"after its expiry":         ours.AcceptsRead("shop", ours.ReadToken(Caller{}, "shop", time.Now().Add(-time.Hour))),
+		"by the dashboard":         accepts(ours, Dashboard, signed) || accepts(ours, Metrics, signed),
+		"though it is for metrics": ours.AcceptsRead("shop", ours.Token(Caller{}, Metrics, later)),
 	} {
 		if accepted {
 			t.Errorf("a token is accepted %s", what)
@@ -38,7 +37,7 @@ func TestAReadTokenDoesNothingElse(t *testing.T) {
 		t.Fatal(err)
 	}
 	for server, want := range map[*Credentials]error{ours: nil, theirs: ErrOtherServer} {
-		if err := config.VerifyConnection(tls.ConnectionState{PeerCertificates: []*x509.Certificate{server.certificate.Leaf}}); !errors.Is(err, want) {
+		if err := config.VerifyConnection(tls.ConnectionState{PeerCertificates: server.trust.Load().chain}); !errors.Is(err, want) {
 			t.Errorf("the check of a server gives %v, want %v", err, want)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 )
@@ -44,14 +45,29 @@ func (r Role) Included() []Role { return slices.Clone(included[r]) }
 // one may make the call too. A call that is not listed is refused to everybody.
 type Rules map[string][]Role
 
+// With gives every call of some services to a role, and returns r.
+func (r Rules) With(role Role, services ...grpc.ServiceDesc) Rules {
+	for _, service := range services {
+		for _, method := range service.Methods {
+			r["/"+service.ServiceName+"/"+method.MethodName] = []Role{role}
+		}
+		for _, stream := range service.Streams {
+			r["/"+service.ServiceName+"/"+stream.StreamName] = []Role{role}
+		}
+	}
+	return r
+}
+
 // A Caller is whoever has made a gRPC call or an HTTP request.
 type Caller struct {
 	Name string
 	Role Role
-	// ID names the caller's credentials. It is the SHA-256 of their public key, in hex.
+	// ID names the caller's credentials in the roster.
 	ID string
 	// Expires is zero for credentials that never do.
 	Expires time.Time
+	// ByLink says that the caller holds a dashboard link which those credentials have made.
+	ByLink bool
 }
 
 // May returns a PERMISSION_DENIED error unless the caller's role includes one of the roles.
@@ -64,8 +80,15 @@ func (c Caller) May(action string, roles ...Role) error {
 	if len(roles) > 0 {
 		need = fmt.Sprintf("needs the role %s", roles[0])
 	}
-	return status.Errorf(codes.PermissionDenied, "%s %s, and %s has the role %s", action, need, c.Name, c.Role)
+	who := c.Name
+	if c.ByLink {
+		who = "this link"
+	}
+	return status.Errorf(codes.PermissionDenied, "%s %s, and %s has the role %s", action, need, who, c.Role)
 }
+
+// Reason returns what a refusal says, without its gRPC code.
+func Reason(refusal error) string { return status.Convert(refusal).Message() }
 
 type callerKey struct{}
 

@@ -4,8 +4,6 @@ import (
 	"net/http"
 	"strings"
 
-	"google.golang.org/grpc/status"
-
 	"github.com/weirstream/weir/internal/credentials"
 )
 
@@ -22,7 +20,7 @@ func serveRoutes(routes []route) http.Handler {
 	for _, route := range routes {
 		mux.HandleFunc(route.pattern, func(w http.ResponseWriter, r *http.Request) {
 			if err := credentials.CallerOf(r.Context()).May("this", route.role); err != nil {
-				http.Error(w, status.Convert(err).Message(), http.StatusForbidden)
+				http.Error(w, credentials.Reason(err), http.StatusForbidden)
 				return
 			}
 			route.handler.ServeHTTP(w, r)
@@ -31,15 +29,27 @@ func serveRoutes(routes []route) http.Handler {
 	return mux
 }
 
-func (s *server) admit(purpose credentials.Purpose, advice string, next http.Handler) http.Handler {
+// admissions gives the role of the bearer of each kind of token that some pages take.
+type admissions map[credentials.Purpose]credentials.Role
+
+var (
+	links         = admissions{credentials.Dashboard: credentials.Operate, credentials.ReadOnlyDashboard: credentials.View}
+	metricsTokens = admissions{credentials.Metrics: credentials.View}
+)
+
+// admit passes on the requests that have a good token. What they ask of the cluster is put down to the token's issuer.
+func (s *server) admit(tokens admissions, advice string, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if token, ok := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer "); !ok || !s.Credentials.Accepts(purpose, token) {
-			w.Header().Set("WWW-Authenticate", "Bearer")
-			http.Error(w, "the token is missing, wrong or expired: "+advice, http.StatusUnauthorized)
-			return
+		token, isBearer := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")
+		for purpose, role := range tokens {
+			if bearer, ok := s.Credentials.Issuer(purpose, token); ok && isBearer && bearer.Role.Includes(role) {
+				bearer.Role, bearer.ByLink = role, true
+				next.ServeHTTP(w, r.WithContext(credentials.OnBehalfOf(r.Context(), bearer)))
+				return
+			}
 		}
-		caller := credentials.Caller{Name: "cluster", Role: credentials.Operate}
-		next.ServeHTTP(w, r.WithContext(credentials.WithCaller(r.Context(), caller)))
+		w.Header().Set("WWW-Authenticate", "Bearer")
+		http.Error(w, "the token is missing, wrong, expired or revoked: "+advice, http.StatusUnauthorized)
 	})
 }
 

@@ -88,8 +88,8 @@ func New(config Config) http.Handler {
 	pages, _ := fs.Sub(assets, "assets") // The name is valid.
 	mux := http.NewServeMux()
 	mux.Handle("/", http.FileServerFS(pages))
-	mux.Handle("/api/", s.admit(credentials.Dashboard, "open the link that `weir ui` prints", http.MaxBytesHandler(api, maxRequest)))
-	mux.Handle("/metrics", s.admit(credentials.Metrics, "send the one that `weir ui --metrics-token` prints, as a bearer token", config.Metrics))
+	mux.Handle("/api/", s.admit(links, "open the link that `weir ui` prints", http.MaxBytesHandler(api, maxRequest)))
+	mux.Handle("/metrics", s.admit(metricsTokens, "send the one that `weir ui --metrics-token` prints, as a bearer token", config.Metrics))
 	return withHeaders(http.NewCrossOriginProtection().Handler(mux))
 }
 

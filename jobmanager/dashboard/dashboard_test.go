@@ -103,7 +103,7 @@ func (s site) send(route, body string, headers ...string) (w *httptest.ResponseR
 }
 
 func (s site) bearer() string {
-	return "Bearer " + s.Token(credentials.Dashboard, time.Now().Add(time.Hour))
+	return "Bearer " + s.Token(credentials.Caller{}, credentials.Dashboard, time.Now().Add(time.Hour))
 }
 
 func TestNoTokenNoDataAndNoAction(t *testing.T) {
@@ -113,7 +113,7 @@ func TestNoTokenNoDataAndNoAction(t *testing.T) {
 		if route == "GET /metrics" {
 			purpose, wrongPurpose = wrongPurpose, purpose
 		}
-		good, expired := s.Token(purpose, later), s.Token(purpose, time.Now().Add(-time.Second))
+		good, expired := s.Token(credentials.Caller{}, purpose, later), s.Token(credentials.Caller{}, purpose, time.Now().Add(-time.Second))
 		_, signature, _ := strings.Cut(expired, ".")
 		if _, reached := s.send(route, "{}", "Authorization", "Bearer "+good); !reached {
 			t.Errorf("%s refuses a good token", route)
@@ -124,8 +124,8 @@ func TestNoTokenNoDataAndNoAction(t *testing.T) {
 			"a cut one":         {"Authorization", "Bearer " + good[:len(good)-1]},
 			"an expired one":    {"Authorization", "Bearer " + expired},
 			"a prolonged one":   {"Authorization", "Bearer 0." + signature},
-			"another purpose's": {"Authorization", "Bearer " + s.Token(wrongPurpose, later)},
-			"another cluster's": {"Authorization", "Bearer " + other.Token(purpose, later)},
+			"another purpose's": {"Authorization", "Bearer " + s.Token(credentials.Caller{}, wrongPurpose, later)},
+			"another cluster's": {"Authorization", "Bearer " + other.Token(credentials.Caller{}, purpose, later)},
 			"one in a cookie":   {"Cookie", "token=" + good},
 			"a rebound name":    {"Host", "other.example:8081", "Origin", "http://other.example:8081", "Sec-Fetch-Site", "same-origin"},
 		} {

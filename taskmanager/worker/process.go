@@ -19,7 +19,6 @@ import (
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint/storage"
-	"github.com/weirstream/weir/internal/credentials"
 	"github.com/weirstream/weir/network"
 	"github.com/weirstream/weir/taskmanager/task"
 )
@@ -91,7 +90,7 @@ func (p *Process) serve(ctx context.Context, plan func() (*task.Graph, error), c
 	if err != nil {
 		return task.Fatal(err)
 	}
-	creds, err := credentials.Parse(p.init.Credentials)
+	creds, err := p.credentials()
 	if err != nil {
 		return task.Fatal(err)
 	}
@@ -119,6 +118,10 @@ func (p *Process) serve(ctx context.Context, plan func() (*task.Graph, error), c
 	var attempt *Attempt
 	var running sync.WaitGroup
 	defer running.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	accessChanged := make(chan struct{}, 1)
+	running.Go(func() { p.renewConnections(ctx, creds, accessChanged) })
 	for {
 		select {
 		case <-ctx.Done():
@@ -126,6 +129,14 @@ func (p *Process) serve(ctx context.Context, plan func() (*task.Graph, error), c
 		case command := <-commands:
 			if request := command.GetProfile(); request != nil {
 				running.Go(func() { p.send(profile(ctx, request)) })
+			} else if access := command.GetAccess(); access != nil {
+				if err := creds.SetWorkerAccess(access); err != nil {
+					return err
+				}
+				select {
+				case accessChanged <- struct{}{}:
+				default:
+				}
 			} else if deploy := command.GetDeploy(); deploy != nil && attempt == nil {
 				clock, err := startClock(deploy, func(err error) { attempt.tally.fail(task.FailureOf(err)) })
 				if err != nil {
