@@ -92,11 +92,17 @@ func (b bucket) stat(ctx context.Context, name string) (entry, error) {
 }
 
 func (b bucket) open(ctx context.Context, file entry, offset int64) (io.ReadCloser, error) {
-	if offset >= file.stamp.Size {
+	return b.openRange(ctx, file, offset, file.stamp.Size)
+}
+
+func (b bucket) openRange(ctx context.Context, file entry, offset, end int64) (io.ReadCloser, error) {
+	if offset >= end {
 		return http.NoBody, nil
 	}
 	var options minio.GetObjectOptions
-	if offset > 0 {
+	if end < file.stamp.Size {
+		options.Set("Range", fmt.Sprintf("bytes=%d-%d", offset, end-1))
+	} else if offset > 0 {
 		options.Set("Range", fmt.Sprintf("bytes=%d-", offset))
 	}
 	body, o, _, err := b.client.GetObject(ctx, b.name, b.key(file.name), options)
@@ -105,11 +111,31 @@ func (b bucket) open(ctx context.Context, file entry, offset int64) (io.ReadClos
 		return nil, errChanged
 	case err != nil:
 		return nil, b.explain("read", file.name, err)
-	case b.entryOf(o).stamp != Stamp{Size: file.stamp.Size - offset, ETag: file.stamp.ETag}:
+	case b.entryOf(o).stamp != Stamp{Size: end - offset, ETag: file.stamp.ETag}:
 		return nil, errors.Join(errChanged, body.Close())
 	}
 	return download{body, b, file.name}, nil
 }
+
+func (b bucket) openRandom(ctx context.Context, file entry) (randomFile, error) {
+	return rangeReader(func(offset, end int64) (io.ReadCloser, error) { return b.openRange(ctx, file, offset, end) }), nil
+}
+
+// rangeReader reads an object with one request for each read.
+type rangeReader func(offset, end int64) (io.ReadCloser, error)
+
+func (open rangeReader) ReadAt(p []byte, offset int64) (int, error) {
+	body, err := open(offset, offset+int64(len(p)))
+	if err != nil {
+		return 0, err
+	}
+	defer body.Close()
+	return io.ReadFull(body, p)
+}
+
+func (rangeReader) readAhead() int { return maxReadBytes }
+
+func (rangeReader) Close() error { return nil }
 
 // download is an object's body. After a broken connection, reading goes on from the split's position.
 type download struct {

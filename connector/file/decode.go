@@ -11,6 +11,9 @@ import (
 
 // Decode implements [stream.Decoder]. The bytes are a whole file, with its header if the format has one.
 func (r *reader[T]) Decode(raw []byte, emit func(T), reject func(stream.Reject)) error {
+	if r.openTable != nil {
+		return r.decodeTable(raw, emit, reject)
+	}
 	d, err := r.newDecoder(r.formatOptions)
 	if err != nil {
 		return err

@@ -89,6 +89,14 @@ func (disk) stat(_ context.Context, name string) (entry, error) {
 }
 
 func (disk) open(_ context.Context, file entry, offset int64) (io.ReadCloser, error) {
+	return openSection(file, offset)
+}
+
+func (disk) openRandom(_ context.Context, file entry) (randomFile, error) {
+	return openSection(file, 0)
+}
+
+func openSection(file entry, offset int64) (*section, error) {
 	f, err := os.Open(file.name)
 	if err != nil {
 		return nil, err
@@ -109,13 +117,20 @@ func (s *section) Read(p []byte) (int, error) {
 	if s.offset >= s.size {
 		return 0, io.EOF
 	}
-	n, err := s.file.ReadAt(p[:min(int64(len(p)), s.size-s.offset)], s.offset)
+	n, err := s.ReadAt(p[:min(int64(len(p)), s.size-s.offset)], s.offset)
 	s.offset += int64(n)
+	return n, err
+}
+
+func (s *section) ReadAt(p []byte, offset int64) (int, error) {
+	n, err := s.file.ReadAt(p, offset)
 	if err == io.EOF {
 		err = errChanged
 	}
 	return n, err
 }
+
+func (*section) readAhead() int { return 16 << 10 }
 
 func (s *section) Close() error { return s.file.Close() }
 

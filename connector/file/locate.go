@@ -34,7 +34,11 @@ func (r *reader[T]) Locate(sp split) string {
 // locate returns the file and line of a split's line of that number. Where other files may have
 // the same path, before or after this one, it adds a mark, so that a skip does not cover their lines too.
 func (r *reader[T]) locate(ctx context.Context, name string, at Position, number int64) (string, error) {
-	before, err := r.counter.before(ctx, r.files, entry{at.Path, at.Stamp}, at.From)
+	var before int64
+	var err error
+	if r.openTable == nil {
+		before, err = r.counter.before(ctx, r.files, at.file(), at.From)
+	}
 	where := fmt.Sprintf("%s:%d", at.Path, before+number)
 	if (name != at.Path || at.Rewinds > 0) && !r.s.TakesRejects() {
 		where += "@" + at.generation()

@@ -53,6 +53,9 @@ type mark struct {
 
 // read emits the split's records from its saved position on.
 func (p *pass[T]) read(ctx context.Context) (err error) {
+	if p.openTable != nil {
+		return p.withTable(ctx, p.at.file(), func(table Table[T]) error { return p.readTable(ctx, table) })
+	}
 	p.decoder, err = p.newDecoder(p.formatOptions)
 	if err != nil {
 		return err
@@ -159,12 +162,17 @@ func (p *pass[T]) prime() error {
 	return nil
 }
 
+// batchSize returns how many records are emitted at once, at most.
+func (p *pass[T]) batchSize() int {
+	if p.limiter == nil {
+		return maxBatch
+	}
+	return min(max(p.limiter.Burst()/8, 1), maxBatch)
+}
+
 // readChunk reads the chunk's records, until one needs more of the file.
 func (p *pass[T]) readChunk(ctx context.Context, until int64) (err error) {
-	c, batch := &p.chunk, maxBatch
-	if p.limiter != nil {
-		batch = min(max(p.limiter.Burst()/8, 1), maxBatch)
-	}
+	c, batch := &p.chunk, p.batchSize()
 	first := c.next
 	if c.more() && (p.midLine || c.cut) {
 		err = p.passOver(ctx)
@@ -261,6 +269,11 @@ func (p *pass[T]) positionAt(m mark) Position {
 }
 
 func (p *pass[T]) emit(ctx context.Context) error {
+	return p.emitWith(ctx, func(i int) Position { return p.positionAt(p.ends[i]) })
+}
+
+// emitWith emits the records that wait. after gives the position that follows each.
+func (p *pass[T]) emitWith(ctx context.Context, after func(i int) Position) error {
 	n := len(p.records)
 	if n == 0 {
 		return nil
@@ -270,8 +283,8 @@ func (p *pass[T]) emit(ctx context.Context) error {
 			return err
 		}
 	}
-	err := p.out.EmitAll(p.records, func(i int) Position { return p.positionAt(p.ends[i]) })
-	p.at = p.positionAt(p.ends[n-1])
+	err := p.out.EmitAll(p.records, after)
+	p.at = after(n - 1)
 	p.records, p.ends = p.records[:0], p.ends[:0]
 	return err
 }

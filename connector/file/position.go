@@ -9,6 +9,9 @@ import (
 )
 
 // Position is how far a part of a file has been read. Snapshots hold it, so its fields may be added to, and never changed.
+//
+// In a [Table], a part has the blocks that start within it. Offset and Summed are where the latest block starts,
+// Lines counts the rows from the start of the file, and Tail is the table's fingerprint.
 type Position struct {
 	// Path and Stamp are the file's as it was last seen.
 	Path  string

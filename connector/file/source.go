@@ -109,7 +109,9 @@ func Encoding(e encoding.Encoding) Option { return func(c *sourceConfig) { c.enc
 type reader[T any] struct {
 	*lister
 	newDecoder func([]format.Option) (decoder[T], error)
-	counter    lineCounter
+	// openTable is nil if the files are text. Otherwise newDecoder is not used.
+	openTable SourceFormat[T]
+	counter   lineCounter
 	// resumed has an element for each watched file that is being read again after it has stepped aside.
 	resumed chan struct{}
 	// spare is the buffer of a scanner that has finished, since memory costs most when it is first used.

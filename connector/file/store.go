@@ -17,6 +17,8 @@ type store interface {
 	stat(ctx context.Context, name string) (entry, error)
 	// open reads a file from an offset on. It fails with errChanged if the file has another stamp.
 	open(ctx context.Context, file entry, offset int64) (io.ReadCloser, error)
+	// openRandom opens a file for reads at any offset within its size. It or they fail with errChanged if the file has another stamp.
+	openRandom(ctx context.Context, file entry) (randomFile, error)
 	// names returns the names in a folder that start with prefix.
 	names(ctx context.Context, folder, prefix string) ([]string, error)
 

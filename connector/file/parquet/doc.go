@@ -14,4 +14,16 @@
 //	struct, slice or array, map    A group, LIST and MAP
 //
 // A nil pointer, slice, map or interface is null. A time's zone is not stored.
+//
+// A source reads those columns, and also:
+//
+//	Field                          Column
+//	integers, floats               Any integer, and a DECIMAL with a scale of 0. A value that the field cannot hold rejects its row
+//	float64                        FLOAT
+//	string                         ENUM, JSON, UUID and binary. A value that is not UTF-8 rejects its row
+//	time.Time                      TIMESTAMP in any unit, DATE and INT96. One with no zone is taken as UTC
+//	time.Duration                  TIME, as the time since midnight
+//	decimal.Decimal                Any DECIMAL or integer
+//	encoding.TextUnmarshaler       STRING. That includes times, decimals and UUIDs
+//	slice or array                 The older layouts of LIST, and a repeated field
 package parquet

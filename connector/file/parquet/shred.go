@@ -89,15 +89,6 @@ type schemaBuilder struct {
 	mistakes []error
 }
 
-// place is where in a record a value is.
-type place struct {
-	levels
-	path string
-	tag  tag
-	// outer has the types that hold the value.
-	outer []reflect.Type
-}
-
 func (b *schemaBuilder) refuse(at place, err error) (pq.Node, shred) {
 	b.mistakes = append(b.mistakes, fieldError(at.path, err))
 	return pq.Leaf(pq.BooleanType), nil
@@ -135,10 +126,9 @@ func (b *schemaBuilder) valueOf(t reflect.Type, at place) (pq.Node, shred) {
 	if node, appendValue := leafWriterOf(t, at.tag); node != nil {
 		return b.leafOf(node, appendValue, at)
 	}
-	if slices.Contains(at.outer, t) || len(at.outer) >= maxDepth {
-		return b.refuse(at, fmt.Errorf("a %v holds itself or is nested too deep, and a schema has an end", t))
+	if err := at.enter(t); err != nil {
+		return b.refuse(at, err)
 	}
-	at.outer = append(slices.Clip(at.outer), t)
 	switch t.Kind() {
 	case reflect.Struct:
 		return b.structOf(t, at)
@@ -147,7 +137,7 @@ func (b *schemaBuilder) valueOf(t reflect.Type, at place) (pq.Node, shred) {
 	case reflect.Map:
 		return b.mapOf(t, at)
 	default:
-		return b.refuse(at, fmt.Errorf(`no column can hold a %v: leave the field out with the tag parquet:"-"`, t))
+		return b.refuse(at, noColumnError(t))
 	}
 }
 
@@ -188,14 +178,6 @@ func (b *schemaBuilder) structOf(t reflect.Type, at place) (pq.Node, shred) {
 		}
 		return dst, err
 	}
-}
-
-// element returns the place of the elements of a list or map.
-func (at place) element() place {
-	at.path += "[]"
-	at.repeated++
-	at.defined++
-	return at
 }
 
 func (b *schemaBuilder) listOf(t reflect.Type, at place) (pq.Node, shred) {

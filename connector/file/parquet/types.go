@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 	"time"
 
@@ -21,7 +22,10 @@ var (
 	uuidType    = reflect.TypeFor[uuid.UUID]()
 	rawJSONType = reflect.TypeFor[json.RawMessage]()
 
-	textMarshaler = reflect.TypeFor[encoding.TextMarshaler]()
+	durationType = reflect.TypeFor[time.Duration]()
+
+	textUnmarshaler = reflect.TypeFor[encoding.TextUnmarshaler]()
+	textMarshaler   = reflect.TypeFor[encoding.TextMarshaler]()
 )
 
 func withoutPointers(t reflect.Type) reflect.Type {
@@ -60,5 +64,38 @@ func checkRecordType(t reflect.Type) error {
 
 // fieldError is what is wrong with a field, or with its value in one record.
 func fieldError(path string, err error) error {
+	if path == "" {
+		return err
+	}
 	return fmt.Errorf("%s: %w", strings.TrimPrefix(path, "."), err)
+}
+
+// place is where in a record a value is.
+type place struct {
+	levels
+	path string
+	tag  tag
+	// outer has the types that hold the value.
+	outer []reflect.Type
+}
+
+// enter notes that the values which follow are within one of type t.
+func (at *place) enter(t reflect.Type) error {
+	if slices.Contains(at.outer, t) || len(at.outer) >= maxDepth {
+		return fmt.Errorf("a %v holds itself or is nested too deep, and a schema has an end", t)
+	}
+	at.outer = append(slices.Clip(at.outer), t)
+	return nil
+}
+
+// element returns the place of the elements of a list or map.
+func (at place) element() place {
+	at.path += "[]"
+	at.repeated++
+	at.defined++
+	return at
+}
+
+func noColumnError(t reflect.Type) error {
+	return fmt.Errorf(`no column can hold a %v: leave the field out with the tag parquet:"-"`, t)
 }
