@@ -36,12 +36,21 @@ $(TOOLS)/etcd-3.4/usr/bin/etcd:
 	mkdir -p $(TOOLS)/etcd-3.4
 	cd $(TOOLS)/etcd-3.4 && apt-get update -qq && apt-get download -qq etcd-server && dpkg -x etcd-server_3.4*.deb .
 
-# The connectors against servers that the tests start. It needs Debian's postgresql, pgbouncer, kcat and maven, and Java 17.
+# Programs that we did not write judge our Parquet and Avro. A test runs them with the Python that WEIR_TEST_PYTHON names.
+JUDGES = pyarrow==27.0.0 duckdb==2.0.1 pytz==2026.6 fastavro==1.16.0
+JUDGES_INSTALLED = $(TOOLS)/python/$(shell echo $(JUDGES) | tr -d = | tr ' ' -)
+export WEIR_TEST_PYTHON ?= $(TOOLS)/python/bin/python
+$(JUDGES_INSTALLED):
+	python3 -m venv $(TOOLS)/python
+	$(TOOLS)/python/bin/pip install -q --disable-pip-version-check $(JUDGES)
+	touch $@
+
+# The connectors against servers that the tests start. It needs Debian's postgresql, pgbouncer, kcat and maven, Java 17 and Python 3.
 # The tests mostly wait, so more run at once than there are cores.
 .PHONY: test-connectors
 WITH_KAFKA = go run ./internal/kafkatest/apache/run
 CONNECTOR_TEST = go test -count=1 -tags connectors -parallel 8
-test-connectors: test-s3
+test-connectors: test-s3 $(JUDGES_INSTALLED)
 	$(if $(WEIR_TEST_KAFKA),,$(WITH_KAFKA)) $(CONNECTOR_TEST) ./connector/postgres ./connector/kafka ./e2e/kafka ./examples/payments
 
 # The tests that have the build tag "operations": more real clusters, among them one that runs the commands
