@@ -2,7 +2,7 @@
 
 import { h, svg } from './dom.js';
 import { chain, count, most, percent, rate, sum, watermark } from './format.js';
-import { bar, card, empty, legend, table } from './widgets.js';
+import { aside, bar, card, empty, legend, table } from './widgets.js';
 
 const box = { width: 236, height: 122, gapX: 116, gapY: 22, margin: 16 };
 
@@ -46,7 +46,7 @@ function node(task, { x, y }, classes, onclick) {
   const { busy = 0, backpressured = 0 } = task.subtasks.toSorted((a, b) => occupied(b) - occupied(a))[0] ?? {};
   const line = (label, value) => h('span', { class: 'line' }, h('span', { class: 'muted' }, label), h('span', {}, value));
   return svg('foreignObject', { x, y, width: box.width, height: box.height },
-    h('button', { class: `node ${classes}`, title: chain(task), onclick },
+    h('button', { class: `node ${classes}`, title: chain(task), 'aria-pressed': String(classes.includes('chosen')), onclick },
       h('strong', {}, chain(task)),
       line('Records', rate(sum(task.subtasks, subtask => subtask.in))),
       line('Watermark', watermark(leastWatermark(task))),
@@ -65,11 +65,11 @@ function remarks({ stats }) {
 
 function details(task) {
   const sites = task.operators.map(operator => `${operator.kind} at ${operator.site}`).join(', ');
-  return card([chain(task), h('span', { class: 'muted' }, sites)], task.subtasks.length === 0 ? empty('No subtask has reported.') : table(
-    ['>Subtask', 'TaskManager', '>In', '>Out', '>Total in', '>Busy', '>Backpressured', '', 'Watermark (UTC)', 'Notes'],
+  return card([chain(task), aside(sites)], task.subtasks.length === 0 ? empty('No subtask has reported.') : table(
+    ['>Subtask', 'TaskManager', '>In', '>Out', '>Total in', '>Busy', '>Backpressured', 'Load', 'Watermark (UTC)', '*Notes'],
     task.subtasks.map(s => [
       s.stats.subtask, s.taskmanager, rate(s.in), rate(s.out), count(s.stats.recordsIn), percent(s.busy), percent(s.backpressured),
-      bar({ busy: s.busy, backpressured: s.backpressured }), watermark(s.stats.watermarkMicros), h('span', { class: 'wrap' }, remarks(s)),
+      bar({ busy: s.busy, backpressured: s.backpressured }), watermark(s.stats.watermarkMicros), remarks(s),
     ])));
 }
 
