@@ -65,9 +65,11 @@ type JobRecord struct {
 	Failures      []*Incident `protobuf:"bytes,17,rep,name=failures,proto3" json:"failures,omitempty"`
 	FailuresTotal uint64      `protobuf:"varint,18,opt,name=failures_total,json=failuresTotal,proto3" json:"failures_total,omitempty"`
 	// The failures since the last checkpoint, and those of them that were the job's own.
-	Setbacks  uint32     `protobuf:"varint,19,opt,name=setbacks,proto3" json:"setbacks,omitempty"`
-	Strikes   uint32     `protobuf:"varint,20,opt,name=strikes,proto3" json:"strikes,omitempty"`
-	Operation *Operation `protobuf:"bytes,21,opt,name=operation,proto3" json:"operation,omitempty"`
+	Setbacks uint32 `protobuf:"varint,19,opt,name=setbacks,proto3" json:"setbacks,omitempty"`
+	Strikes  uint32 `protobuf:"varint,20,opt,name=strikes,proto3" json:"strikes,omitempty"`
+	// The last attempt before the latest resume or change of version. The failures up to it say nothing of the job as it is now.
+	ForgivenAttempt uint32     `protobuf:"varint,140,opt,name=forgiven_attempt,json=forgivenAttempt,proto3" json:"forgiven_attempt,omitempty"`
+	Operation       *Operation `protobuf:"bytes,21,opt,name=operation,proto3" json:"operation,omitempty"`
 	// How the latest operations ended, for callers that ask again.
 	Outcomes []*Outcome `protobuf:"bytes,22,rep,name=outcomes,proto3" json:"outcomes,omitempty"`
 	// The ended job whose name this one took. It comes back if this one is
@@ -290,6 +292,13 @@ func (x *JobRecord) GetSetbacks() uint32 {
 func (x *JobRecord) GetStrikes() uint32 {
 	if x != nil {
 		return x.Strikes
+	}
+	return 0
+}
+
+func (x *JobRecord) GetForgivenAttempt() uint32 {
+	if x != nil {
+		return x.ForgivenAttempt
 	}
 	return 0
 }
@@ -1257,7 +1266,7 @@ var File_weir_v1_record_proto protoreflect.FileDescriptor
 
 const file_weir_v1_record_proto_rawDesc = "" +
 	"\n" +
-	"\x14weir/v1/record.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x12weir/v1/edit.proto\x1a\x18weir/v1/jobmanager.proto\x1a\x12weir/v1/plan.proto\x1a\x16weir/v1/snapshot.proto\x1a\x14weir/v1/status.proto\x1a\x14weir/v1/worker.proto\"\xe2\f\n" +
+	"\x14weir/v1/record.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x12weir/v1/edit.proto\x1a\x18weir/v1/jobmanager.proto\x1a\x12weir/v1/plan.proto\x1a\x16weir/v1/snapshot.proto\x1a\x14weir/v1/status.proto\x1a\x14weir/v1/worker.proto\"\x8e\r\n" +
 	"\tJobRecord\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x10\n" +
@@ -1282,7 +1291,8 @@ const file_weir_v1_record_proto_rawDesc = "" +
 	"\bfailures\x18\x11 \x03(\v2\x11.weir.v1.IncidentR\bfailures\x12%\n" +
 	"\x0efailures_total\x18\x12 \x01(\x04R\rfailuresTotal\x12\x1a\n" +
 	"\bsetbacks\x18\x13 \x01(\rR\bsetbacks\x12\x18\n" +
-	"\astrikes\x18\x14 \x01(\rR\astrikes\x120\n" +
+	"\astrikes\x18\x14 \x01(\rR\astrikes\x12*\n" +
+	"\x10forgiven_attempt\x18\x8c\x01 \x01(\rR\x0fforgivenAttempt\x120\n" +
 	"\toperation\x18\x15 \x01(\v2\x12.weir.v1.OperationR\toperation\x12,\n" +
 	"\boutcomes\x18\x16 \x03(\v2\x10.weir.v1.OutcomeR\boutcomes\x12.\n" +
 	"\breplaced\x18\x17 \x01(\v2\x12.weir.v1.JobRecordR\breplaced\x12\x1f\n" +

@@ -186,6 +186,8 @@ type JobStatus struct {
 	// which keeps the first of them however many follow.
 	FailuresSinceCheckpoint uint32 `protobuf:"varint,21,opt,name=failures_since_checkpoint,json=failuresSinceCheckpoint,proto3" json:"failures_since_checkpoint,omitempty"`
 	FailuresTotal           uint64 `protobuf:"varint,22,opt,name=failures_total,json=failuresTotal,proto3" json:"failures_total,omitempty"`
+	// The last attempt before the latest resume or change of version. The failures up to it say nothing of the job as it is now.
+	ForgivenAttempt uint32 `protobuf:"varint,142,opt,name=forgiven_attempt,json=forgivenAttempt,proto3" json:"forgiven_attempt,omitempty"`
 	// The workers of the current attempt. After the job's end, those of its last, for as long as the leader lasts.
 	Workers []*WorkerStatus `protobuf:"bytes,23,rep,name=workers,proto3" json:"workers,omitempty"`
 	// The checkpoints that can be restored, oldest first.
@@ -437,6 +439,13 @@ func (x *JobStatus) GetFailuresSinceCheckpoint() uint32 {
 func (x *JobStatus) GetFailuresTotal() uint64 {
 	if x != nil {
 		return x.FailuresTotal
+	}
+	return 0
+}
+
+func (x *JobStatus) GetForgivenAttempt() uint32 {
+	if x != nil {
+		return x.ForgivenAttempt
 	}
 	return 0
 }
@@ -1916,7 +1925,7 @@ var File_weir_v1_status_proto protoreflect.FileDescriptor
 
 const file_weir_v1_status_proto_rawDesc = "" +
 	"\n" +
-	"\x14weir/v1/status.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14weir/v1/mirror.proto\x1a\x12weir/v1/plan.proto\x1a\x16weir/v1/snapshot.proto\x1a\x14weir/v1/worker.proto\"\xd1\x10\n" +
+	"\x14weir/v1/status.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x14weir/v1/mirror.proto\x1a\x12weir/v1/plan.proto\x1a\x16weir/v1/snapshot.proto\x1a\x14weir/v1/worker.proto\"\xfd\x10\n" +
 	"\tJobStatus\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x10\n" +
 	"\x03run\x18\x02 \x01(\tR\x03run\x12'\n" +
@@ -1945,7 +1954,8 @@ const file_weir_v1_status_proto_rawDesc = "" +
 	"\btroubles\x18\x13 \x03(\tR\btroubles\x12-\n" +
 	"\bfailures\x18\x14 \x03(\v2\x11.weir.v1.IncidentR\bfailures\x12:\n" +
 	"\x19failures_since_checkpoint\x18\x15 \x01(\rR\x17failuresSinceCheckpoint\x12%\n" +
-	"\x0efailures_total\x18\x16 \x01(\x04R\rfailuresTotal\x12/\n" +
+	"\x0efailures_total\x18\x16 \x01(\x04R\rfailuresTotal\x12*\n" +
+	"\x10forgiven_attempt\x18\x8e\x01 \x01(\rR\x0fforgivenAttempt\x12/\n" +
 	"\aworkers\x18\x17 \x03(\v2\x15.weir.v1.WorkerStatusR\aworkers\x12.\n" +
 	"\bretained\x18\x18 \x03(\v2\x12.weir.v1.CompletedR\bretained\x123\n" +
 	"\ahistory\x18\x19 \x03(\v2\x19.weir.v1.CheckpointStatusR\ahistory\x126\n" +

@@ -53,7 +53,10 @@ func stuck(failures []*weirpb.Incident) bool {
 }
 
 // Forgive lets a job start with no failure counted against it.
-func Forgive(r *weirpb.JobRecord) { r.Strikes, r.StrikeTimes, r.Replays = 0, nil, 0 }
+func Forgive(r *weirpb.JobRecord) {
+	r.Strikes, r.StrikeTimes, r.Replays = 0, nil, 0
+	r.ForgivenAttempt = r.Attempt
+}
 
 // ChangeVersion is [Forgive] for a job whose code is replaced. The other code gets its own try at every suspect.
 func ChangeVersion(r *weirpb.JobRecord) {

@@ -6,7 +6,10 @@ import (
 	"fmt"
 	"slices"
 
+	"google.golang.org/protobuf/types/known/timestamppb"
+
 	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/jobmanager/lifecycle"
 )
 
 // A Fact is one labelled line about a job.
@@ -37,7 +40,8 @@ func Facts(job *weirpb.JobStatus) []Fact {
 	}
 	if n := len(job.RollbackPoints); n > 0 {
 		point := job.RollbackPoints[n-1]
-		add("Rollback", fmt.Sprintf("to before the %s of %s, until %s", point.Change, Ago(job.Now, point.Checkpoint.Triggered), UTC(point.Expires)))
+		changed := Ago(job.Now, timestamppb.New(lifecycle.ChangeTime(point)))
+		add("Rollback", fmt.Sprintf("to before the %s of %s, until %s", point.Change, changed, UTC(point.Expires)))
 	}
 	for _, position := range job.Skip {
 		add("Skips", position)

@@ -54,7 +54,7 @@ func (e *events) recall(r *weirpb.JobRecord) {
 		if former.Point.Change == "edit" {
 			text = edited
 		}
-		e.add(weirpb.History_Event_UPGRADE, former.Point.Expires.AsTime().Add(-lifecycle.RollbackTime), text)
+		e.add(weirpb.History_Event_UPGRADE, lifecycle.ChangeTime(former.Point), text)
 	}
 	slices.SortStableFunc(*e, func(a, b *weirpb.History_Event) int { return a.Time.AsTime().Compare(b.Time.AsTime()) })
 }

@@ -45,7 +45,7 @@ func (c *Cluster) Summary(name string) (*weirpb.JobStatus, error) {
 		Now: timestamppb.New(c.now()), Submitted: r.Submitted, RunningSince: stamp(j.runningSince), Ended: r.Ended,
 		WaitingFor: waitingFor.words, Shortage: waitingFor.shortage, Degraded: j.degraded(), Operation: j.operation(), OperationWait: j.operationWait(), TroubleDetails: j.troubles(),
 		Autoscale: r.Spec.Autoscale, AutoscaleReason: j.autoscaleReason(),
-		Failures: r.Failures, FailuresSinceCheckpoint: r.Setbacks, FailuresTotal: r.FailuresTotal,
+		Failures: r.Failures, FailuresSinceCheckpoint: r.Setbacks, FailuresTotal: r.FailuresTotal, ForgivenAttempt: r.ForgivenAttempt,
 		Skip: r.Skip, SetAside: r.SetAside, SetAsideTotal: r.SetAsideTotal, RanToEnd: !Active(r) && j.finished(),
 	}
 	if a := j.attempt; a != nil {

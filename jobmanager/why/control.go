@@ -61,11 +61,12 @@ func (q *inquiry) failures() {
 	q.add(f)
 }
 
+// recentFailures counts the failures that have followed each other closely up to now, since the job was last resumed or upgraded.
 func (q *inquiry) recentFailures() (count int) {
 	var later time.Duration
 	for _, incident := range slices.Backward(q.job.Failures) {
 		age := q.since(incident.Time)
-		if age-later > loopGap {
+		if age-later > loopGap || incident.Attempt <= q.job.ForgivenAttempt {
 			break
 		}
 		count, later = count+1, age

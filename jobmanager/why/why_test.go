@@ -78,6 +78,8 @@ func TestExplain(t *testing.T) {
 		{"a failure that is over", failedAt(990), nil, "Nothing"},
 		{"a loop that is over", failedAt(100, 110, 120), nil, "Nothing"},
 		{"a loop with checkpoints in it", failedAt(100, 950, 970, 990), []Cause{RestartLoop}, "3 times in quick succession. The first error, in attempt 2"},
+		{"a loop that an upgrade has ended", failedAt(970, 980, 990) + `forgiven_attempt: 3`, nil, "Nothing"},
+		{"a loop of the new version", failedAt(950, 960, 970, 980, 990) + `forgiven_attempt: 2`, []Cause{RestartLoop}, "3 times in quick succession. The first error, in attempt 3"},
 		{"a loop longer than is kept", failedAt(100, 990) + `failures_since_checkpoint: 40`, []Cause{RestartLoop}, "40 times since its last checkpoint. The first error, in attempt 1"},
 	} {
 		t.Run(c.name, func(t *testing.T) { check(t, running+c.status, c.words, c.want...) })
