@@ -47,6 +47,7 @@ var (
 	callAge       = gauge("call_age_seconds", "How long the oldest failing call of a MapAsync has been failing.", jobLabel)
 	checkpoints   = counter("checkpoints", "Completed checkpoints.", jobLabel)
 	checkpointAge = gauge("checkpoint_age_seconds", "Time since the last checkpoint, or else since submission.", jobLabel)
+	interval      = gauge("checkpoint_interval_seconds", "How often the job is meant to take a checkpoint.", jobLabel)
 	commitAge     = gauge("commit_age_seconds", "How long checkpointed output has waited to be committed.", jobLabel)
 	duration      = gauge("checkpoint_duration_seconds", "How long the last checkpoint took.", jobLabel)
 	stateBytes    = gauge("checkpoint_state_bytes", "The size of the last checkpoint.", jobLabel)
@@ -105,6 +106,7 @@ func (s scrape) job(job *weirpb.JobStatus) {
 	s.add(degraded, truth(job.Degraded), job.Name)
 	s.add(retrying, float64(len(job.Troubles)), job.Name)
 	s.add(checkpointAge, age(job, job.LastCheckpoint, job.Submitted), job.Name)
+	s.add(interval, job.CheckpointInterval.AsDuration().Seconds(), job.Name)
 	s.add(callAge, trouble.OldestCall(job).Seconds(), job.Name)
 	s.add(commitAge, age(job, job.UncommittedSince), job.Name)
 	if n := len(job.Retained); n > 0 {

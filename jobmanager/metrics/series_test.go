@@ -13,11 +13,11 @@ import (
 	weirpb "github.com/weirstream/weir/api/proto"
 )
 
-// oneJob is a leader with one job.
+// oneJob is a leader with one job, which has lost a TaskManager.
 type oneJob struct{ status *weirpb.JobStatus }
 
 func (oneJob) GetCluster(context.Context, *weirpb.GetClusterRequest) (*weirpb.ClusterStatus, error) {
-	return &weirpb.ClusterStatus{}, nil
+	return &weirpb.ClusterStatus{Lost: []*weirpb.LostTaskManager{{Id: "gone"}}}, nil
 }
 
 func (j oneJob) ListJobs(context.Context, *weirpb.ListJobsRequest) (*weirpb.ListJobsResponse, error) {
@@ -26,6 +26,12 @@ func (j oneJob) ListJobs(context.Context, *weirpb.ListJobsRequest) (*weirpb.List
 
 func (j oneJob) GetJob(context.Context, *weirpb.JobRequest) (*weirpb.JobStatus, error) {
 	return j.status, nil
+}
+
+func scrapeOf(job *weirpb.JobStatus) string {
+	reply := httptest.NewRecorder()
+	Handler(oneJob{job}).ServeHTTP(reply, httptest.NewRequest(http.MethodGet, "/metrics", nil))
+	return reply.Body.String()
 }
 
 func TestBadRecordsAndFailingCallsAreMeasuredButNotShown(t *testing.T) {
@@ -37,9 +43,7 @@ func TestBadRecordsAndFailingCallsAreMeasuredButNotShown(t *testing.T) {
 			{Kind: weirpb.Trouble_COMMIT, Age: durationpb.New(time.Hour)},
 		},
 	}
-	reply := httptest.NewRecorder()
-	Handler(oneJob{job}).ServeHTTP(reply, httptest.NewRequest(http.MethodGet, "/metrics", nil))
-	page := reply.Body.String()
+	page := scrapeOf(job)
 	for _, line := range []string{`weir_set_aside_total{job_name="j"} 3`, `weir_call_age_seconds{job_name="j"} 90`} {
 		if !strings.Contains(page, line+"\n") {
 			t.Errorf("the metrics lack %s", line)
