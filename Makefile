@@ -182,4 +182,4 @@ bench-report:
 .PHONY: test-browser
 test-browser:
 	$(if $(SCREENSHOTS),mkdir -p $(SCREENSHOTS))
-	go test -tags browser -count=1 -run Browser ./e2e/monitoring $(if $(SCREENSHOTS),-screenshots $(abspath $(SCREENSHOTS)))
+	go test -tags browser -count=1 -parallel 3 -run Browser ./e2e/monitoring $(if $(SCREENSHOTS),-screenshots $(abspath $(SCREENSHOTS)))

@@ -2,7 +2,10 @@ package monitoring
 
 import (
 	"encoding/json"
+	"os"
+	"path/filepath"
 	"regexp"
+	"strings"
 	"testing"
 	"time"
 
@@ -66,6 +69,34 @@ func TestWhyNamesEachCause(t *testing.T) {
 		c.Must("cancel", s.name)
 	}
 	c.Run("why", "absent").Refused(t, 1, "absent")
+}
+
+func TestAdviceAfterABadRecord(t *testing.T) {
+	t.Parallel()
+	c := cluster.Start(t, cluster.Options{TaskManagers: 1, Slots: 2})
+	input := filepath.Join(c.Dir, "numbers")
+	if err := os.WriteFile(input, []byte("1\nnot a number\n3\n"), 0o666); err != nil {
+		t.Fatal(err)
+	}
+	c.Must(stage(t, "unlucky", "1", "1h", "--stage", "unlucky")...)
+	c.Must(stage(t, "rejected", "1", "1h", "--stage", "lines", "--file", input)...)
+	var skip []string
+	for _, name := range []string{"unlucky", "rejected"} {
+		for _, command := range []string{"wait", "why", "status"} {
+			r := c.Run(command, name)
+			skip = regexp.MustCompile("`weir resume " + name + "(?: --skip '?([^'`]+))?").FindStringSubmatch(r.Stdout + r.Stderr)
+			if skip == nil || skip[1] == "" {
+				t.Fatalf("--skip is not the first advice of %v", r)
+			}
+		}
+	}
+	c.Must("resume", "rejected", "--skip", skip[1])
+	c.AwaitFinished("rejected")
+
+	c.Must("upgrade", "unlucky", cluster.Binary(t, "e2e/jobs/stalls"), "--", "--stage", "mended")
+	if text := c.Must("why", "unlucky"); strings.Contains(text, "panic") {
+		t.Errorf("after the upgrade, why quotes the old version:\n%s", text)
+	}
 }
 
 func firstCause(t *testing.T, c *cluster.Cluster, name string) why.Cause {

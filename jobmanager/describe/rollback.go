@@ -27,11 +27,17 @@ func Rollback(name string, r *weirpb.RollbackResponse) string {
 		line("It has not run since, so no output is written again.")
 		return text.String()
 	}
-	line("Since then, in attempts %d to %d, it has come as far as checkpoint %d of %s.", r.FirstAttempt, r.LastAttempt, last, UTC(r.Last.Triggered))
+	attempts := fmt.Sprintf("attempts %d to %d", r.FirstAttempt, r.LastAttempt)
+	if r.FirstAttempt == r.LastAttempt {
+		attempts = fmt.Sprintf("attempt %d", r.LastAttempt)
+	}
+	line("Since then, in %s, it has come as far as checkpoint %d of %s.", attempts, last, UTC(r.Last.Triggered))
 	if r.Committed < last {
 		line("The output after checkpoint %d may be committed only in part.", max(r.Committed, back))
 	}
-	line("No output is taken back:")
+	if len(r.Sinks) > 0 {
+		line("No output is taken back:")
+	}
 	for _, sink := range r.Sinks {
 		line("  %s", sinkAfterRollback(sink, back))
 	}

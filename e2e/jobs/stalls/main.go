@@ -3,12 +3,15 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"flag"
 	"fmt"
+	"os"
 	"strconv"
 	"time"
 
+	"github.com/weirstream/weir/connector/file"
 	"github.com/weirstream/weir/connector/generator"
 	"github.com/weirstream/weir/stream"
 )
@@ -16,12 +19,14 @@ import (
 var (
 	stage = flag.String("stage", "shop", "which job to build")
 	text  = flag.String("text", "", "the key and the error of the stage \"hostile\"")
+	path  = flag.String("file", "", "the input of the stage \"lines\", or the file that blocks the stage \"jam\"")
 	_     = flag.String("password", "", "an argument that must show nowhere")
 )
 
 var stages = map[string]func(*stream.Job){
 	"shop": shop, "hostile": hostile, "healthy": healthy, "slow": slow, "calls": calls, "hot": hot,
 	"watermark": watermark, "barrier": barrier, "commit": commit, "loop": loop, "table": table,
+	"tardy": tardy, "jam": jam, "unlucky": unlucky(true), "mended": unlucky(false), "lines": lines,
 }
 
 func main() { stream.Main("stalls", func(job *stream.Job) { stages[*stage](job) }) }
@@ -86,6 +91,48 @@ func barrier(job *stream.Job) {
 		}
 		return nil
 	})
+}
+
+// jam is stuck in its handler for as long as --file exists. It has enough state for a rescale to use followers.
+func jam(job *stream.Job) {
+	stream.Process(stream.KeyBy(numbers(job, 50), spread), "work", func(s *stream.Scope[string], _ func(uint64)) func(uint64) error {
+		ballast := stream.NewValue[[]byte](s, "ballast")
+		return func(i uint64) error {
+			if i == 0 {
+				noise := make([]byte, 2<<20)
+				rand.Read(noise)
+				ballast.Set(noise)
+			}
+			for _, err := os.Stat(*path); err == nil && s.Context().Err() == nil; _, err = os.Stat(*path) {
+				time.Sleep(10 * time.Millisecond)
+			}
+			return nil
+		}
+	})
+}
+
+// unlucky has one record with the key "13", and may panic on it.
+func unlucky(panics bool) func(*stream.Job) {
+	return func(job *stream.Job) {
+		work(numbers(job, 50), func(i uint64) string { return strconv.FormatUint(i, 10) }, func(s *stream.Scope[string]) error {
+			if panics && s.Key() == "13" {
+				panic("unlucky")
+			}
+			return nil
+		})
+	}
+}
+
+// lines rejects each line of --file that is not a number.
+func lines(job *stream.Job) { stream.Read(job, "lines", file.JSON[int](*path)).Write("out", discard) }
+
+// tardy has all that the dashboard has a chart for. Half of its records are an hour late.
+func tardy(job *stream.Job) {
+	stamped := stream.Read(job, "ticks", ticks(1, 0)).WithEventTime(func(micros int64) time.Time {
+		return time.UnixMicro(micros).Add(-time.Hour * time.Duration(micros%2))
+	})
+	seconds := stream.Whole(stamped).Window(stream.Tumbling(time.Second)).DropLate()
+	stream.SumWindows(seconds, "count", func(int64) int64 { return 1 })
 }
 
 func commit(job *stream.Job) {

@@ -83,7 +83,7 @@ function resume({ name }, { actions }) {
 
 function skip({ name, failures }) {
   const { failure } = failures.at(-1);
-  ask(`Resume ${name} without this record?`, 'The job sets the record aside, and any equal record that fails too.',
+  ask(`Resume ${name} without this record?`, 'The job goes on without it, and its output will lack whatever the record would have caused.',
     report(failure.message), h('button', { class: 'danger' }, 'Skip and resume'),
     () => perform(name, 'resume', { skip: [failure.skip] }, 'The resumption', silently));
 }

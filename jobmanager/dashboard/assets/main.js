@@ -24,7 +24,7 @@ function frame(section, content) {
     h('header', {}, h('nav', { 'aria-label': 'Main' },
       h('a', { class: 'brand', href: '#/' }, h('img', { src: 'icon.svg', alt: '' }), 'Weir'),
       link('Jobs', '#/'), link('Cluster', '#/cluster'),
-      caller && h('span', { class: 'caller' }, mayOperate() ? caller.name : `${caller.name}, read-only`))),
+      caller && h('span', { class: 'caller' }, `Signed in as ${caller.name}`, !mayOperate() && ', read-only'))),
     h('main', {}, content),
   ];
 }

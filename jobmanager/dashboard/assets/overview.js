@@ -16,10 +16,10 @@ const figures = {
   watermarkDelaySeconds: { name: 'Watermark delay', meaning: 'event time behind the clock', format: span, units: timeUnits, absent: 'No task has reported a watermark.' },
   late: { name: 'Late records', meaning: 'behind the watermark', format: n => `${about(n)}/min`, scale: 60, units: [1], absent: unmeasured },
   checkpointSeconds: { name: 'Checkpoint time', meaning: 'from trigger to completion', format: span, units: timeUnits, absent: unmeasured },
-  checkpointBytes: { name: 'Checkpoint size', meaning: 'the state, as it is stored', format: bytes, units: [1, 2 ** 10, 2 ** 20, 2 ** 30, 2 ** 40], absent: unmeasured },
+  checkpointBytes: { name: 'Checkpoint size', meaning: 'stored state and records in flight', format: bytes, units: [1, 2 ** 10, 2 ** 20, 2 ** 30, 2 ** 40], absent: unmeasured },
 };
 
-const eventBadges = { RESTART: ['Restart', 'bad'], UPGRADE: ['Upgrade', 'change'], RESCALE: ['Rescale', 'warn'], STATE: ['State'] };
+const eventBadges = { RESTART: ['Restart', 'bad'], UPGRADE: ['Upgrade', 'change'], RESCALE: ['Rescale', 'warn'], STATE: ['Status'] };
 
 // A young job's charts start at its first figure, but have at least this many steps.
 const minSteps = 18;
