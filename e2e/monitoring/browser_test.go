@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
@@ -67,7 +68,7 @@ func TestBrowserShowsJobsAndTheirHistory(t *testing.T) {
 }
 
 func (s shift) signInAgain() {
-	base, token, _ := strings.Cut(s.c.Must("ui"), "#token=")
+	base, _, _ := strings.Cut(s.c.Must("ui"), "#token=")
 	if address := s.eval("location.href"); strings.Contains(address, "token") {
 		s.t.Errorf("the token stays in the address %s", address)
 	}
@@ -83,9 +84,22 @@ func (s shift) signInAgain() {
 	tab.do(chromedp.Navigate(base))
 	tab.see("Run weir ui")
 	tab.seeNo("shop")
-	tab.eval(fmt.Sprintf("location.hash = 'token=%s'", token))
-	tab.see("shop")
-	tab.do(chromedp.Navigate("about:blank"))
+	tab.lookOnly(s.c.Must("ui", "--read-only"))
+	tab.do(page.Close())
+	s.do(page.BringToFront())
+}
+
+// lookOnly signs in with a read-only link, and finds no way to change a job or to read a key.
+func (b browser) lookOnly(link string) {
+	_, token, _ := strings.Cut(link, "#token=")
+	b.eval(fmt.Sprintf("location.hash = 'token=%s'", token))
+	b.see(`read-only(?s).*shop`)
+	b.visit("/jobs/shop/checkpoints")
+	b.see(`Kept in storage(?s).*` + instant + `.*` + instant)
+	b.seeNo(`Take savepoint|Rescale|Stop|Cancel|Roll back`)
+	b.visit("/jobs/shop/state")
+	b.see(`Sizes`)
+	b.seeNo(`Look up`)
 }
 
 func (s shift) seeHostileText() {
@@ -270,7 +284,7 @@ func (s shift) stopAndDrain() {
 
 	s.click("#rescale")
 	s.press("1" + kb.Tab + "2" + kb.Enter)
-	s.see(`Parallelism\s+\d of 1 to 2(?s).*Autoscaling\s+1\.\.2`)
+	s.see(`It now autoscales from 1 to 2(?s).*Parallelism\s+\d of 1 to 2.*Autoscaling\s+1\.\.2`)
 
 	s.c.Must("stop", "unlucky", "--drain")
 	s.see(`has run to its end`)

@@ -67,8 +67,7 @@ func (b browser) newTab(options ...chromedp.ContextOption) browser {
 			}
 		}
 	})
-	// With its focus emulated, a tab keeps refreshing while another is in front.
-	if err := chromedp.Run(ctx, emulation.SetFocusEmulationEnabled(true), chromedp.EmulateViewport(desktop, height)); err != nil {
+	if err := chromedp.Run(ctx, chromedp.EmulateViewport(desktop, height)); err != nil {
 		t.Fatalf("start Chromium: %v", err)
 	}
 	return browser{t, ctx}

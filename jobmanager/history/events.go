@@ -83,7 +83,7 @@ func (e *events) compare(now time.Time, before, after *weirpb.JobRecord) {
 	case before.Operation.GetEdit() != nil && outcome != nil && outcome.Error == "":
 		e.add(weirpb.History_Event_UPGRADE, now, edited)
 	case was != is:
-		e.add(weirpb.History_Event_RESCALE, now, fmt.Sprintf("Rescaled from %d to %d", was, is))
+		e.add(weirpb.History_Event_RESCALE, now, fmt.Sprintf("Rescale from %d to %d", was, is))
 	}
 	switch state := after.State.String(); {
 	case after.State != before.State && !lifecycle.Active(after):

@@ -138,7 +138,7 @@ func TestEventsTellAJobsLife(t *testing.T) {
 		before = after
 	}
 	const want = `STATE Submitted+0
-RESCALE Rescaled from 2 to 3+0
+RESCALE Rescale from 2 to 3+0
 UPGRADE Upgraded to the binary 303132333435+0
 UPGRADE The change was undone: it panicked+0
 RESTART Attempt 1 failed: no+2

@@ -63,6 +63,7 @@ func (q *inquiry) bottleneck() {
 	}
 	switch {
 	case slowest == nil:
+	case slowest.Recent.In == 0 && q.holdsBarrier(slowest): // That finding says all that there is to say.
 	case slowest.Recent.Backpressured > slowest.Recent.Busy:
 		q.blame(slowest, waiting(slowest))
 	case hot(slowest):
@@ -70,6 +71,10 @@ func (q *inquiry) bottleneck() {
 	default:
 		q.blame(slowest, q.slow(slowest))
 	}
+}
+
+func (q *inquiry) holdsBarrier(s *flow.Subtask) bool {
+	return slices.ContainsFunc(q.findings, func(f Finding) bool { return f.Cause == Barrier }) && q.barrierBlocker() == s
 }
 
 func occupied(s *flow.Subtask) bool { return s.Recent.Idle < half }

@@ -66,6 +66,7 @@ func TestExplain(t *testing.T) {
 
 		{"a young checkpoint", `in_flight {triggered {seconds: 999} missing {task: 1}}` + report(1, 0, ``, idle), nil, "Nothing"},
 		{"the barrier is stuck upstream", `in_flight {triggered {seconds: 990} missing {task: 0} missing {task: 1}}` + report(1, 0, ``, idle) + report(0, 0, ``, idle), []Cause{Barrier}, `10s for subtask 0 of "in"`},
+		{"a handler hangs", `in_flight {triggered {seconds: 990} missing {task: 1}}` + report(1, 0, busy, busy), []Cause{Barrier}, "busy in the job's code"},
 		{"a commit fails", `trouble_details {kind: COMMIT taskmanager: "tm 1" operator: "out" action: "commit" error: "no"}`, []Cause{Commit}, "A commit keeps failing"},
 		{"another call only sounds like a commit", `trouble_details {kind: OPERATOR taskmanager: "tm" operator: "out" action: "commit checkpoint 1" error: "no"}`, []Cause{Retrying}, "again"},
 		{"the checkpoint is not recorded", `in_flight {triggered {seconds: 990}} troubles: "write to etcd: no"`, []Cause{Retrying, Barrier}, "the JobManager"},

@@ -48,6 +48,8 @@ function savepoint({ name }) {
   perform(name, 'savepoint', {}, 'The savepoint', (url, time) => () => [`Savepoint written at ${time} UTC to `, h('code', {}, url)]);
 }
 
+const scale = ({ parallelism, autoscale }) => (autoscale ? `It now autoscales from ${autoscale.min} to ${autoscale.max}.` : `Its parallelism is now ${parallelism}.`);
+
 // The fields start empty, so that what is typed is all that they hold.
 function rescale({ name, parallelism, autoscale, ended }) {
   const least = h('input', { id: 'least', type: 'number', min: 1, required: true });
@@ -58,7 +60,7 @@ function rescale({ name, parallelism, autoscale, ended }) {
     [h('label', {}, 'New parallelism', least), h('label', {}, 'Autoscale up to (empty turns autoscaling off)', most)],
     h('button', { class: 'primary' }, 'Rescale'),
     () => perform(name, 'rescale', { parallelism: least.valueAsNumber, maxParallelism: most.valueAsNumber || 0 }, 'The rescale',
-      after => job => job.parallelism === after.parallelism && `Its parallelism is now ${job.parallelism}.`));
+      after => job => scale(job) === scale(after) && job.ended === after.ended && scale(job)));
 }
 
 function stop({ name, concern }) {

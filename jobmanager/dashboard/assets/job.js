@@ -4,7 +4,7 @@ import { actions } from './actions.js';
 import { get, jobPath } from './api.js';
 import { checkpointsTab } from './checkpoints.js';
 import { h } from './dom.js';
-import { about, ago, bytes, count, rate, seconds, span, sum } from './format.js';
+import { about, ago, bytes, count, rate, seconds, sum } from './format.js';
 import { graphTab } from './graph.js';
 import { overviewTab } from './overview.js';
 import { failuresTab, logsTab, savepointsTab } from './past.js';
@@ -21,7 +21,7 @@ function operation({ job: { operation, operationWait: wait }, facts }) {
   const followers = facts.find(fact => fact.label === 'Followers');
   return operation && notice('busy', h('strong', {}, `Under way: ${operation}.`),
     wait && [' It waits for ', prose(wait.what), '.'],
-    wait?.then && ` After ${span(Math.ceil(seconds(wait.left)))} more with no headway, ${wait.then}.`,
+    wait?.then && ` After ${Math.ceil(seconds(wait.left))} s more with no headway, ${wait.then}.`,
     followers && h('p', {}, `Followers ${followers.text}`));
 }
 

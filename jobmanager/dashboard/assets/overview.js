@@ -30,8 +30,8 @@ let period = 'hour';
 function charts(history, cursor) {
   const length = history.rate.length;
   const step = 1000 * seconds(history.step);
-  const measured = history.rate.findIndex(value => value !== 'NaN');
-  const first = measured < 0 ? 0 : Math.max(Math.min(measured - 1, length - minSteps), 0);
+  const measured = history.rate.findIndex((_, i) => Object.keys(figures).some(field => history[field][i] !== 'NaN'));
+  const first = Math.max(Math.min(measured - 1, length - minSteps), 0);
   const axis = { start: Date.parse(history.start) + first * step, end: Date.parse(history.start) + length * step, step };
   const marks = history.events.filter(event => event.kind !== 'STATE' && Date.parse(event.time) >= axis.start);
   return h('div', { class: 'charts' }, Object.entries(figures).map(([field, figure]) =>
