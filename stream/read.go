@@ -54,6 +54,9 @@ func adapt[T, P any](reader Reader[T, P]) source.Reader[T, P] {
 	if locator, ok := reader.(Locator[P]); ok {
 		adapted.Locate = func(split source.Split[P]) string { return locator.Locate(Split[P](split)) }
 	}
+	if verifier, ok := reader.(Verifier[P]); ok {
+		adapted.Verify = func(ctx context.Context, split source.Split[P]) error { return verifier.Verify(ctx, Split[P](split)) }
+	}
 	if listener, ok := reader.(CheckpointListener[P]); ok {
 		adapted.Checkpointed = func(splits []source.Split[P]) { listener.Checkpointed(splitsOf(splits)) }
 	}

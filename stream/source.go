@@ -52,6 +52,13 @@ type Elastic interface {
 	IsElastic() bool
 }
 
+// Verifier is a [Reader] that can tell beforehand whether it is able to read a split from its position.
+type Verifier[P any] interface {
+	// Verify is called for each of the subtask's splits before a new job or a new version takes its first checkpoint.
+	// So its error fails a job at the start, and rolls an upgrade back. It is not called after a crash or a rescale.
+	Verify(context.Context, Split[P]) error
+}
+
 // CheckpointListener is a [Reader] that wants to know which positions are safe.
 type CheckpointListener[P any] interface {
 	// Checkpointed gets the subtask's splits as a checkpoint that is now complete

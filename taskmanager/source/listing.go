@@ -66,13 +66,31 @@ type lister[P any] struct {
 func (d *driver[T, P]) Open() error {
 	if d.restored && d.op.Origin.SameRun {
 		d.listInBackground(time.Now())
+		if d.op.Place.OnTrial {
+			return d.verify()
+		}
 		return nil
 	}
 	listing, err := d.list(d.op.Context(), d.beginListing(time.Now(), true))
-	if err == nil {
-		d.endListing(listing)
+	if err != nil {
+		return err
 	}
-	return err
+	d.endListing(listing)
+	return d.verify()
+}
+
+// verify asks the reader whether it can read each split from its position.
+func (d *driver[T, P]) verify() error {
+	if d.Reader.Verify == nil {
+		return nil
+	}
+	for _, split := range d.known() {
+		err := d.op.Retry(d.op.Context(), "open", func(ctx context.Context) error { return d.Reader.Verify(ctx, split) })
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // ReadyFor implements [task.Source].

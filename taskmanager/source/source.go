@@ -32,7 +32,8 @@ type Split[P any] struct {
 type Reader[T, P any] struct {
 	List func(context.Context, *Listing[P]) error
 	Read func(context.Context, Split[P], *Output[T, P]) error
-	// Locate and Checkpointed may be nil.
+	// Locate, Verify and Checkpointed may be nil.
+	Verify                func(context.Context, Split[P]) error
 	Locate                func(Split[P]) string
 	Checkpointed          func([]Split[P])
 	Series, Solo, Elastic bool
