@@ -51,7 +51,7 @@ $(JUDGES_INSTALLED):
 WITH_KAFKA = go run ./internal/kafkatest/apache/run
 CONNECTOR_TEST = go test -count=1 -tags connectors -parallel 8
 test-connectors: test-s3 $(JUDGES_INSTALLED)
-	$(if $(WEIR_TEST_KAFKA),,$(WITH_KAFKA)) $(CONNECTOR_TEST) ./connector/postgres ./connector/kafka ./e2e/kafka ./examples/payments
+	$(if $(WEIR_TEST_KAFKA),,$(WITH_KAFKA)) $(CONNECTOR_TEST) ./connector/postgres/... ./connector/kafka ./e2e/kafka ./examples/payments
 
 # The tests that have the build tag "operations": more real clusters, among them one that runs the commands
 # of docs/operation/operations.md, and the Nexmark queries, which take long to compile.

@@ -67,3 +67,11 @@ func TestAJobLinksOnlyWhatItUses(t *testing.T) {
 		}
 	}
 }
+
+func TestThePostgresSinkLinksNoReplication(t *testing.T) {
+	for _, dependency := range list(t, "Deps", "./connector/postgres")[module+"connector/postgres"] {
+		if strings.Contains(dependency, "pglogrepl") {
+			t.Errorf("the Postgres sink links %s", dependency)
+		}
+	}
+}

@@ -51,10 +51,10 @@ func TestMistakesAreRefusedAtPlanningByName(t *testing.T) {
 		"Table.Schema must have":       appending[row](postgres.Table{URL: url, Name: "t", Schema: "a\x00b"}),
 		"Table.Rejects is the same":    appending[row](postgres.Table{URL: url, Name: "t", Rejects: "t"}),
 		"a row must be a struct":       appending[int](good),
-		"no field for a column":            appending[struct{}](good),
+		"no field for a column":        appending[struct{}](good),
 		"field id is unexported":       appending[struct{ id int }](good),
 		"field Note is left out":       appending[unsaved](good),
-		"the sink has no key":            upserting[row](good),
+		"the sink has no key":          upserting[row](good),
 		`key column "number"`:          upserting[row](good, "number"),
 		"*int, which can be no key":    upserting[struct{ ID *int }](good, "id"),
 	} {

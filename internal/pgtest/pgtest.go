@@ -222,6 +222,20 @@ func (s *Server) Administer(t testing.TB, statements ...string) {
 	}
 }
 
+// AllowReplication restarts the server with what logical replication needs, and gives the user the right to it.
+func (s *Server) AllowReplication() error {
+	for _, sql := range []string{
+		"alter role weir replication", "alter system set wal_level = logical", "alter system set max_connections = 300",
+		"alter system set max_replication_slots = 100", "alter system set max_wal_senders = 100",
+	} {
+		if err := s.administer(sql); err != nil {
+			return err
+		}
+	}
+	s.Crash()
+	return s.Resume()
+}
+
 // ResetPassword undoes a test's change of the user's password.
 func (s *Server) ResetPassword(t testing.TB) {
 	t.Helper()

@@ -16,7 +16,7 @@ func Judge(login *stream.Login, err error) error {
 	switch {
 	case isRefusedLogin(err):
 		return login.Refused(err)
-	case passing(err):
+	case Passing(err):
 		return stream.Retryable(err)
 	}
 	return err
@@ -69,8 +69,8 @@ func HasCode(err error, prefixes []string) bool {
 	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(code, prefix) })
 }
 
-// passing reports whether to try again, for as long as it takes.
-func passing(err error) bool {
+// Passing reports whether to try again, for as long as it takes.
+func Passing(err error) bool {
 	if _, ok := errors.AsType[lasting](err); ok {
 		return false
 	}
@@ -85,5 +85,5 @@ func isRefusedLogin(err error) bool {
 	_, noSecret := errors.AsType[unreadableSecret](err)
 	_, connecting := errors.AsType[*pgconn.ConnectError](err)
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
-	return noSecret || untrusted || connecting && !passing(err) || CodeOf(err) == protocolViolation
+	return noSecret || untrusted || connecting && !Passing(err) || CodeOf(err) == protocolViolation
 }
