@@ -33,7 +33,9 @@ type Edit struct {
 	// If the edit erases a key: the key's group, for each type of key that it fits.
 	ErasedGroups []uint32 `protobuf:"varint,3,rep,packed,name=erased_groups,json=erasedGroups,proto3" json:"erased_groups,omitempty"`
 	// If it does: each state that its snapshot had, with the types of that state's keys.
-	KnownStates   []string `protobuf:"bytes,4,rep,name=known_states,json=knownStates,proto3" json:"known_states,omitempty"`
+	KnownStates []string `protobuf:"bytes,4,rep,name=known_states,json=knownStates,proto3" json:"known_states,omitempty"`
+	// If it does: the keyed operators that lose the key altogether, and so also its records in flight.
+	ErasedKeys    []*ErasedKey `protobuf:"bytes,5,rep,name=erased_keys,json=erasedKeys,proto3" json:"erased_keys,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -96,6 +98,74 @@ func (x *Edit) GetKnownStates() []string {
 	return nil
 }
 
+func (x *Edit) GetErasedKeys() []*ErasedKey {
+	if x != nil {
+		return x.ErasedKeys
+	}
+	return nil
+}
+
+// ErasedKey is a key as one operator encodes it.
+type ErasedKey struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Operator      string                 `protobuf:"bytes,1,opt,name=operator,proto3" json:"operator,omitempty"`
+	KeySchema     string                 `protobuf:"bytes,2,opt,name=key_schema,json=keySchema,proto3" json:"key_schema,omitempty"`
+	Key           []byte                 `protobuf:"bytes,3,opt,name=key,proto3" json:"key,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ErasedKey) Reset() {
+	*x = ErasedKey{}
+	mi := &file_weir_v1_edit_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ErasedKey) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ErasedKey) ProtoMessage() {}
+
+func (x *ErasedKey) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_edit_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ErasedKey.ProtoReflect.Descriptor instead.
+func (*ErasedKey) Descriptor() ([]byte, []int) {
+	return file_weir_v1_edit_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *ErasedKey) GetOperator() string {
+	if x != nil {
+		return x.Operator
+	}
+	return ""
+}
+
+func (x *ErasedKey) GetKeySchema() string {
+	if x != nil {
+		return x.KeySchema
+	}
+	return ""
+}
+
+func (x *ErasedKey) GetKey() []byte {
+	if x != nil {
+		return x.Key
+	}
+	return nil
+}
+
 // Patch is the changes to one state.
 type Patch struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
@@ -116,7 +186,7 @@ type Patch struct {
 
 func (x *Patch) Reset() {
 	*x = Patch{}
-	mi := &file_weir_v1_edit_proto_msgTypes[1]
+	mi := &file_weir_v1_edit_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -128,7 +198,7 @@ func (x *Patch) String() string {
 func (*Patch) ProtoMessage() {}
 
 func (x *Patch) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_edit_proto_msgTypes[1]
+	mi := &file_weir_v1_edit_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -141,7 +211,7 @@ func (x *Patch) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Patch.ProtoReflect.Descriptor instead.
 func (*Patch) Descriptor() ([]byte, []int) {
-	return file_weir_v1_edit_proto_rawDescGZIP(), []int{1}
+	return file_weir_v1_edit_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Patch) GetOperator() string {
@@ -209,7 +279,7 @@ type EditReport struct {
 
 func (x *EditReport) Reset() {
 	*x = EditReport{}
-	mi := &file_weir_v1_edit_proto_msgTypes[2]
+	mi := &file_weir_v1_edit_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -221,7 +291,7 @@ func (x *EditReport) String() string {
 func (*EditReport) ProtoMessage() {}
 
 func (x *EditReport) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_edit_proto_msgTypes[2]
+	mi := &file_weir_v1_edit_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -234,7 +304,7 @@ func (x *EditReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EditReport.ProtoReflect.Descriptor instead.
 func (*EditReport) Descriptor() ([]byte, []int) {
-	return file_weir_v1_edit_proto_rawDescGZIP(), []int{2}
+	return file_weir_v1_edit_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *EditReport) GetCheckpoint() uint64 {
@@ -276,7 +346,7 @@ type Patch_Item struct {
 
 func (x *Patch_Item) Reset() {
 	*x = Patch_Item{}
-	mi := &file_weir_v1_edit_proto_msgTypes[3]
+	mi := &file_weir_v1_edit_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -288,7 +358,7 @@ func (x *Patch_Item) String() string {
 func (*Patch_Item) ProtoMessage() {}
 
 func (x *Patch_Item) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_edit_proto_msgTypes[3]
+	mi := &file_weir_v1_edit_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -301,7 +371,7 @@ func (x *Patch_Item) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Patch_Item.ProtoReflect.Descriptor instead.
 func (*Patch_Item) Descriptor() ([]byte, []int) {
-	return file_weir_v1_edit_proto_rawDescGZIP(), []int{1, 0}
+	return file_weir_v1_edit_proto_rawDescGZIP(), []int{2, 0}
 }
 
 func (x *Patch_Item) GetItem() *OperatorState_Item {
@@ -321,7 +391,7 @@ func (x *Patch_Item) GetSubtask() uint32 {
 // Tally counts the entries of one state.
 type EditReport_Tally struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// As "operator/state".
+	// As "operator/state". The records in flight to an operator's first input are "operator/@input1".
 	State         string `protobuf:"bytes,1,opt,name=state,proto3" json:"state,omitempty"`
 	Added         int64  `protobuf:"varint,2,opt,name=added,proto3" json:"added,omitempty"`
 	Changed       int64  `protobuf:"varint,3,opt,name=changed,proto3" json:"changed,omitempty"`
@@ -332,7 +402,7 @@ type EditReport_Tally struct {
 
 func (x *EditReport_Tally) Reset() {
 	*x = EditReport_Tally{}
-	mi := &file_weir_v1_edit_proto_msgTypes[4]
+	mi := &file_weir_v1_edit_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -344,7 +414,7 @@ func (x *EditReport_Tally) String() string {
 func (*EditReport_Tally) ProtoMessage() {}
 
 func (x *EditReport_Tally) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_edit_proto_msgTypes[4]
+	mi := &file_weir_v1_edit_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -357,7 +427,7 @@ func (x *EditReport_Tally) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EditReport_Tally.ProtoReflect.Descriptor instead.
 func (*EditReport_Tally) Descriptor() ([]byte, []int) {
-	return file_weir_v1_edit_proto_rawDescGZIP(), []int{2, 0}
+	return file_weir_v1_edit_proto_rawDescGZIP(), []int{3, 0}
 }
 
 func (x *EditReport_Tally) GetState() string {
@@ -392,12 +462,19 @@ var File_weir_v1_edit_proto protoreflect.FileDescriptor
 
 const file_weir_v1_edit_proto_rawDesc = "" +
 	"\n" +
-	"\x12weir/v1/edit.proto\x12\aweir.v1\x1a\x12weir/v1/plan.proto\x1a\x16weir/v1/snapshot.proto\"\x92\x01\n" +
+	"\x12weir/v1/edit.proto\x12\aweir.v1\x1a\x12weir/v1/plan.proto\x1a\x16weir/v1/snapshot.proto\"\xc7\x01\n" +
 	"\x04Edit\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12(\n" +
 	"\apatches\x18\x02 \x03(\v2\x0e.weir.v1.PatchR\apatches\x12#\n" +
 	"\rerased_groups\x18\x03 \x03(\rR\ferasedGroups\x12!\n" +
-	"\fknown_states\x18\x04 \x03(\tR\vknownStates\"\xcc\x02\n" +
+	"\fknown_states\x18\x04 \x03(\tR\vknownStates\x123\n" +
+	"\verased_keys\x18\x05 \x03(\v2\x12.weir.v1.ErasedKeyR\n" +
+	"erasedKeys\"X\n" +
+	"\tErasedKey\x12\x1a\n" +
+	"\boperator\x18\x01 \x01(\tR\boperator\x12\x1d\n" +
+	"\n" +
+	"key_schema\x18\x02 \x01(\tR\tkeySchema\x12\x10\n" +
+	"\x03key\x18\x03 \x01(\fR\x03key\"\xcc\x02\n" +
 	"\x05Patch\x12\x1a\n" +
 	"\boperator\x18\x01 \x01(\tR\boperator\x12\x1d\n" +
 	"\n" +
@@ -436,29 +513,31 @@ func file_weir_v1_edit_proto_rawDescGZIP() []byte {
 	return file_weir_v1_edit_proto_rawDescData
 }
 
-var file_weir_v1_edit_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_weir_v1_edit_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_weir_v1_edit_proto_goTypes = []any{
 	(*Edit)(nil),               // 0: weir.v1.Edit
-	(*Patch)(nil),              // 1: weir.v1.Patch
-	(*EditReport)(nil),         // 2: weir.v1.EditReport
-	(*Patch_Item)(nil),         // 3: weir.v1.Patch.Item
-	(*EditReport_Tally)(nil),   // 4: weir.v1.EditReport.Tally
-	(*State)(nil),              // 5: weir.v1.State
-	(*File)(nil),               // 6: weir.v1.File
-	(*OperatorState_Item)(nil), // 7: weir.v1.OperatorState.Item
+	(*ErasedKey)(nil),          // 1: weir.v1.ErasedKey
+	(*Patch)(nil),              // 2: weir.v1.Patch
+	(*EditReport)(nil),         // 3: weir.v1.EditReport
+	(*Patch_Item)(nil),         // 4: weir.v1.Patch.Item
+	(*EditReport_Tally)(nil),   // 5: weir.v1.EditReport.Tally
+	(*State)(nil),              // 6: weir.v1.State
+	(*File)(nil),               // 7: weir.v1.File
+	(*OperatorState_Item)(nil), // 8: weir.v1.OperatorState.Item
 }
 var file_weir_v1_edit_proto_depIdxs = []int32{
-	1, // 0: weir.v1.Edit.patches:type_name -> weir.v1.Patch
-	5, // 1: weir.v1.Patch.state:type_name -> weir.v1.State
-	6, // 2: weir.v1.Patch.entries:type_name -> weir.v1.File
-	3, // 3: weir.v1.Patch.items:type_name -> weir.v1.Patch.Item
-	4, // 4: weir.v1.EditReport.tallies:type_name -> weir.v1.EditReport.Tally
-	7, // 5: weir.v1.Patch.Item.item:type_name -> weir.v1.OperatorState.Item
-	6, // [6:6] is the sub-list for method output_type
-	6, // [6:6] is the sub-list for method input_type
-	6, // [6:6] is the sub-list for extension type_name
-	6, // [6:6] is the sub-list for extension extendee
-	0, // [0:6] is the sub-list for field type_name
+	2, // 0: weir.v1.Edit.patches:type_name -> weir.v1.Patch
+	1, // 1: weir.v1.Edit.erased_keys:type_name -> weir.v1.ErasedKey
+	6, // 2: weir.v1.Patch.state:type_name -> weir.v1.State
+	7, // 3: weir.v1.Patch.entries:type_name -> weir.v1.File
+	4, // 4: weir.v1.Patch.items:type_name -> weir.v1.Patch.Item
+	5, // 5: weir.v1.EditReport.tallies:type_name -> weir.v1.EditReport.Tally
+	8, // 6: weir.v1.Patch.Item.item:type_name -> weir.v1.OperatorState.Item
+	7, // [7:7] is the sub-list for method output_type
+	7, // [7:7] is the sub-list for method input_type
+	7, // [7:7] is the sub-list for extension type_name
+	7, // [7:7] is the sub-list for extension extendee
+	0, // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_weir_v1_edit_proto_init() }
@@ -474,7 +553,7 @@ func file_weir_v1_edit_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weir_v1_edit_proto_rawDesc), len(file_weir_v1_edit_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   5,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -87,11 +87,14 @@ type JobRecord struct {
 	ResumeRequest string `protobuf:"bytes,28,opt,name=resume_request,json=resumeRequest,proto3" json:"resume_request,omitempty"`
 	// The patience that the latest savepoint, rescale or upgrade asked for. Unset means the default.
 	Patience *durationpb.Duration `protobuf:"bytes,40,opt,name=patience,proto3" json:"patience,omitempty"`
-	// Package restart keeps these. Replays counts the restarts since the last checkpoint that were made to set a record aside.
-	Suspects      []*Suspect  `protobuf:"bytes,90,rep,name=suspects,proto3" json:"suspects,omitempty"`
-	Replays       uint32      `protobuf:"varint,91,opt,name=replays,proto3" json:"replays,omitempty"`
-	SetAside      []*SetAside `protobuf:"bytes,92,rep,name=set_aside,json=setAside,proto3" json:"set_aside,omitempty"`
-	SetAsideTotal uint64      `protobuf:"varint,93,opt,name=set_aside_total,json=setAsideTotal,proto3" json:"set_aside_total,omitempty"`
+	// Package restart keeps these.
+	Suspects []*Suspect `protobuf:"bytes,90,rep,name=suspects,proto3" json:"suspects,omitempty"`
+	// Counts the failures on records that the job has not been seen to get past.
+	RecordFailures uint32 `protobuf:"varint,91,opt,name=record_failures,json=recordFailures,proto3" json:"record_failures,omitempty"`
+	// When the first checkpoint after the latest of them was recorded.
+	CalmSince     *timestamppb.Timestamp `protobuf:"bytes,95,opt,name=calm_since,json=calmSince,proto3" json:"calm_since,omitempty"`
+	SetAside      []*SetAside            `protobuf:"bytes,92,rep,name=set_aside,json=setAside,proto3" json:"set_aside,omitempty"`
+	SetAsideTotal uint64                 `protobuf:"varint,93,opt,name=set_aside_total,json=setAsideTotal,proto3" json:"set_aside_total,omitempty"`
 	// The times of the strikes that still count, if the restart policy goes by time.
 	StrikeTimes []*timestamppb.Timestamp `protobuf:"bytes,94,rep,name=strike_times,json=strikeTimes,proto3" json:"strike_times,omitempty"`
 	// What a rollback can return to, oldest first.
@@ -373,11 +376,18 @@ func (x *JobRecord) GetSuspects() []*Suspect {
 	return nil
 }
 
-func (x *JobRecord) GetReplays() uint32 {
+func (x *JobRecord) GetRecordFailures() uint32 {
 	if x != nil {
-		return x.Replays
+		return x.RecordFailures
 	}
 	return 0
+}
+
+func (x *JobRecord) GetCalmSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.CalmSince
+	}
+	return nil
 }
 
 func (x *JobRecord) GetSetAside() []*SetAside {
@@ -1266,7 +1276,7 @@ var File_weir_v1_record_proto protoreflect.FileDescriptor
 
 const file_weir_v1_record_proto_rawDesc = "" +
 	"\n" +
-	"\x14weir/v1/record.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x12weir/v1/edit.proto\x1a\x18weir/v1/jobmanager.proto\x1a\x12weir/v1/plan.proto\x1a\x16weir/v1/snapshot.proto\x1a\x14weir/v1/status.proto\x1a\x14weir/v1/worker.proto\"\x8e\r\n" +
+	"\x14weir/v1/record.proto\x12\aweir.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x12weir/v1/edit.proto\x1a\x18weir/v1/jobmanager.proto\x1a\x12weir/v1/plan.proto\x1a\x16weir/v1/snapshot.proto\x1a\x14weir/v1/status.proto\x1a\x14weir/v1/worker.proto\"\xd8\r\n" +
 	"\tJobRecord\x12\x16\n" +
 	"\x06format\x18\x01 \x01(\rR\x06format\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x10\n" +
@@ -1303,8 +1313,10 @@ const file_weir_v1_record_proto_rawDesc = "" +
 	"\fearlier_runs\x18\x1b \x03(\tR\vearlierRuns\x12%\n" +
 	"\x0eresume_request\x18\x1c \x01(\tR\rresumeRequest\x125\n" +
 	"\bpatience\x18( \x01(\v2\x19.google.protobuf.DurationR\bpatience\x12,\n" +
-	"\bsuspects\x18Z \x03(\v2\x10.weir.v1.SuspectR\bsuspects\x12\x18\n" +
-	"\areplays\x18[ \x01(\rR\areplays\x12.\n" +
+	"\bsuspects\x18Z \x03(\v2\x10.weir.v1.SuspectR\bsuspects\x12'\n" +
+	"\x0frecord_failures\x18[ \x01(\rR\x0erecordFailures\x129\n" +
+	"\n" +
+	"calm_since\x18_ \x01(\v2\x1a.google.protobuf.TimestampR\tcalmSince\x12.\n" +
 	"\tset_aside\x18\\ \x03(\v2\x11.weir.v1.SetAsideR\bsetAside\x12&\n" +
 	"\x0fset_aside_total\x18] \x01(\x04R\rsetAsideTotal\x12=\n" +
 	"\fstrike_times\x18^ \x03(\v2\x1a.google.protobuf.TimestampR\vstrikeTimes\x12@\n" +
@@ -1437,46 +1449,47 @@ var file_weir_v1_record_proto_depIdxs = []int32{
 	0,  // 10: weir.v1.JobRecord.replaced:type_name -> weir.v1.JobRecord
 	17, // 11: weir.v1.JobRecord.patience:type_name -> google.protobuf.Duration
 	18, // 12: weir.v1.JobRecord.suspects:type_name -> weir.v1.Suspect
-	19, // 13: weir.v1.JobRecord.set_aside:type_name -> weir.v1.SetAside
-	11, // 14: weir.v1.JobRecord.strike_times:type_name -> google.protobuf.Timestamp
-	4,  // 15: weir.v1.JobRecord.former_versions:type_name -> weir.v1.FormerVersion
-	5,  // 16: weir.v1.JobRecord.schedule:type_name -> weir.v1.Schedule
-	6,  // 17: weir.v1.JobRecord.sent_savepoints:type_name -> weir.v1.SentSavepoint
-	20, // 18: weir.v1.JobSpec.program:type_name -> weir.v1.Program
-	21, // 19: weir.v1.JobSpec.plan:type_name -> weir.v1.Plan
-	22, // 20: weir.v1.JobSpec.backend:type_name -> weir.v1.Backend
-	17, // 21: weir.v1.JobSpec.checkpoint_interval:type_name -> google.protobuf.Duration
-	23, // 22: weir.v1.JobSpec.autoscale:type_name -> weir.v1.ParallelismRange
-	11, // 23: weir.v1.JobSpec.rewind_time:type_name -> google.protobuf.Timestamp
-	24, // 24: weir.v1.JobSpec.retention:type_name -> weir.v1.Retention
-	7,  // 25: weir.v1.Operation.savepoint:type_name -> weir.v1.Operation.Savepoint
-	8,  // 26: weir.v1.Operation.upgrade:type_name -> weir.v1.Operation.Upgrade
-	9,  // 27: weir.v1.Operation.trial:type_name -> weir.v1.Operation.Trial
-	10, // 28: weir.v1.Operation.edit:type_name -> weir.v1.Operation.Edit
-	25, // 29: weir.v1.Outcome.savepoint:type_name -> weir.v1.Location
-	14, // 30: weir.v1.Outcome.manifest:type_name -> weir.v1.File
-	26, // 31: weir.v1.Outcome.report:type_name -> weir.v1.EditReport
-	27, // 32: weir.v1.FormerVersion.point:type_name -> weir.v1.RollbackPoint
-	1,  // 33: weir.v1.FormerVersion.spec:type_name -> weir.v1.JobSpec
-	15, // 34: weir.v1.Schedule.pinned:type_name -> weir.v1.Completed
-	11, // 35: weir.v1.Schedule.latest:type_name -> google.protobuf.Timestamp
-	25, // 36: weir.v1.SentSavepoint.to:type_name -> weir.v1.Location
-	11, // 37: weir.v1.SentSavepoint.taken:type_name -> google.protobuf.Timestamp
-	25, // 38: weir.v1.Operation.Savepoint.to:type_name -> weir.v1.Location
-	28, // 39: weir.v1.Operation.Savepoint.barrier:type_name -> weir.v1.Barrier.Kind
-	15, // 40: weir.v1.Operation.Savepoint.pinned:type_name -> weir.v1.Completed
-	1,  // 41: weir.v1.Operation.Upgrade.next:type_name -> weir.v1.JobSpec
-	1,  // 42: weir.v1.Operation.Trial.previous:type_name -> weir.v1.JobSpec
-	12, // 43: weir.v1.Operation.Trial.previous_state:type_name -> weir.v1.JobState
-	15, // 44: weir.v1.Operation.Trial.back_to:type_name -> weir.v1.Completed
-	14, // 45: weir.v1.Operation.Edit.edit:type_name -> weir.v1.File
-	11, // 46: weir.v1.Operation.Edit.requested:type_name -> google.protobuf.Timestamp
-	26, // 47: weir.v1.Operation.Edit.report:type_name -> weir.v1.EditReport
-	48, // [48:48] is the sub-list for method output_type
-	48, // [48:48] is the sub-list for method input_type
-	48, // [48:48] is the sub-list for extension type_name
-	48, // [48:48] is the sub-list for extension extendee
-	0,  // [0:48] is the sub-list for field type_name
+	11, // 13: weir.v1.JobRecord.calm_since:type_name -> google.protobuf.Timestamp
+	19, // 14: weir.v1.JobRecord.set_aside:type_name -> weir.v1.SetAside
+	11, // 15: weir.v1.JobRecord.strike_times:type_name -> google.protobuf.Timestamp
+	4,  // 16: weir.v1.JobRecord.former_versions:type_name -> weir.v1.FormerVersion
+	5,  // 17: weir.v1.JobRecord.schedule:type_name -> weir.v1.Schedule
+	6,  // 18: weir.v1.JobRecord.sent_savepoints:type_name -> weir.v1.SentSavepoint
+	20, // 19: weir.v1.JobSpec.program:type_name -> weir.v1.Program
+	21, // 20: weir.v1.JobSpec.plan:type_name -> weir.v1.Plan
+	22, // 21: weir.v1.JobSpec.backend:type_name -> weir.v1.Backend
+	17, // 22: weir.v1.JobSpec.checkpoint_interval:type_name -> google.protobuf.Duration
+	23, // 23: weir.v1.JobSpec.autoscale:type_name -> weir.v1.ParallelismRange
+	11, // 24: weir.v1.JobSpec.rewind_time:type_name -> google.protobuf.Timestamp
+	24, // 25: weir.v1.JobSpec.retention:type_name -> weir.v1.Retention
+	7,  // 26: weir.v1.Operation.savepoint:type_name -> weir.v1.Operation.Savepoint
+	8,  // 27: weir.v1.Operation.upgrade:type_name -> weir.v1.Operation.Upgrade
+	9,  // 28: weir.v1.Operation.trial:type_name -> weir.v1.Operation.Trial
+	10, // 29: weir.v1.Operation.edit:type_name -> weir.v1.Operation.Edit
+	25, // 30: weir.v1.Outcome.savepoint:type_name -> weir.v1.Location
+	14, // 31: weir.v1.Outcome.manifest:type_name -> weir.v1.File
+	26, // 32: weir.v1.Outcome.report:type_name -> weir.v1.EditReport
+	27, // 33: weir.v1.FormerVersion.point:type_name -> weir.v1.RollbackPoint
+	1,  // 34: weir.v1.FormerVersion.spec:type_name -> weir.v1.JobSpec
+	15, // 35: weir.v1.Schedule.pinned:type_name -> weir.v1.Completed
+	11, // 36: weir.v1.Schedule.latest:type_name -> google.protobuf.Timestamp
+	25, // 37: weir.v1.SentSavepoint.to:type_name -> weir.v1.Location
+	11, // 38: weir.v1.SentSavepoint.taken:type_name -> google.protobuf.Timestamp
+	25, // 39: weir.v1.Operation.Savepoint.to:type_name -> weir.v1.Location
+	28, // 40: weir.v1.Operation.Savepoint.barrier:type_name -> weir.v1.Barrier.Kind
+	15, // 41: weir.v1.Operation.Savepoint.pinned:type_name -> weir.v1.Completed
+	1,  // 42: weir.v1.Operation.Upgrade.next:type_name -> weir.v1.JobSpec
+	1,  // 43: weir.v1.Operation.Trial.previous:type_name -> weir.v1.JobSpec
+	12, // 44: weir.v1.Operation.Trial.previous_state:type_name -> weir.v1.JobState
+	15, // 45: weir.v1.Operation.Trial.back_to:type_name -> weir.v1.Completed
+	14, // 46: weir.v1.Operation.Edit.edit:type_name -> weir.v1.File
+	11, // 47: weir.v1.Operation.Edit.requested:type_name -> google.protobuf.Timestamp
+	26, // 48: weir.v1.Operation.Edit.report:type_name -> weir.v1.EditReport
+	49, // [49:49] is the sub-list for method output_type
+	49, // [49:49] is the sub-list for method input_type
+	49, // [49:49] is the sub-list for extension type_name
+	49, // [49:49] is the sub-list for extension extendee
+	0,  // [0:49] is the sub-list for field type_name
 }
 
 func init() { file_weir_v1_record_proto_init() }

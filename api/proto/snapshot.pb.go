@@ -666,7 +666,9 @@ type InFlight struct {
 	Schema  string   `protobuf:"bytes,2,opt,name=schema,proto3" json:"schema,omitempty"`
 	Records [][]byte `protobuf:"bytes,3,rep,name=records,proto3" json:"records,omitempty"`
 	// The timestamp of each record, if the input has event time.
-	Times         []int64 `protobuf:"zigzag64,4,rep,packed,name=times,proto3" json:"times,omitempty"`
+	Times []int64 `protobuf:"zigzag64,4,rep,packed,name=times,proto3" json:"times,omitempty"`
+	// The encoded key of each record, by which an erasure finds it. The first release saves none.
+	Keys          [][]byte `protobuf:"bytes,5,rep,name=keys,proto3" json:"keys,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -725,6 +727,13 @@ func (x *InFlight) GetRecords() [][]byte {
 func (x *InFlight) GetTimes() []int64 {
 	if x != nil {
 		return x.Times
+	}
+	return nil
+}
+
+func (x *InFlight) GetKeys() [][]byte {
+	if x != nil {
+		return x.Keys
 	}
 	return nil
 }
@@ -1281,12 +1290,13 @@ const file_weir_v1_snapshot_proto_rawDesc = "" +
 	"\tsightings\x18Z \x03(\v2(.weir.v1.OperatorSnapshot.SightingsEntryR\tsightings\x1a<\n" +
 	"\x0eSightingsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\x06R\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"h\n" +
+	"\x05value\x18\x02 \x01(\x04R\x05value:\x028\x01\"|\n" +
 	"\bInFlight\x12\x14\n" +
 	"\x05input\x18\x01 \x01(\rR\x05input\x12\x16\n" +
 	"\x06schema\x18\x02 \x01(\tR\x06schema\x12\x18\n" +
 	"\arecords\x18\x03 \x03(\fR\arecords\x12\x14\n" +
-	"\x05times\x18\x04 \x03(\x12R\x05times\"3\n" +
+	"\x05times\x18\x04 \x03(\x12R\x05times\x12\x12\n" +
+	"\x04keys\x18\x05 \x03(\fR\x04keys\"3\n" +
 	"\tKeyGroups\x12\x14\n" +
 	"\x05start\x18\x01 \x01(\rR\x05start\x12\x10\n" +
 	"\x03end\x18\x02 \x01(\rR\x03end\"\xd7\x03\n" +

@@ -2063,8 +2063,11 @@ type Suspect struct {
 	Subtask     uint32 `protobuf:"varint,5,opt,name=subtask,proto3" json:"subtask,omitempty"`
 	Parallelism uint32 `protobuf:"varint,6,opt,name=parallelism,proto3" json:"parallelism,omitempty"`
 	// The failure's `skip`, and the start of its error.
-	Position      string `protobuf:"bytes,7,opt,name=position,proto3" json:"position,omitempty"`
-	Reason        string `protobuf:"bytes,8,opt,name=reason,proto3" json:"reason,omitempty"`
+	Position string `protobuf:"bytes,7,opt,name=position,proto3" json:"position,omitempty"`
+	Reason   string `protobuf:"bytes,8,opt,name=reason,proto3" json:"reason,omitempty"`
+	// Whether it is a part that a combiner made of several records. A part is never set aside, and has no position.
+	// Instead the replay combines none of the operator's records.
+	Combined      bool `protobuf:"varint,9,opt,name=combined,proto3" json:"combined,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2153,6 +2156,13 @@ func (x *Suspect) GetReason() string {
 		return x.Reason
 	}
 	return ""
+}
+
+func (x *Suspect) GetCombined() bool {
+	if x != nil {
+		return x.Combined
+	}
+	return false
 }
 
 // Restore names the snapshot to start from.
@@ -2850,7 +2860,7 @@ const file_weir_v1_worker_proto_rawDesc = "" +
 	"\x05share\x18\x02 \x01(\x03R\x05share\x12\x1b\n" +
 	"\thost_used\x18\x03 \x01(\x03R\bhostUsed\x12\x1d\n" +
 	"\n" +
-	"host_limit\x18\x04 \x01(\x03R\thostLimit\"\xf9\x01\n" +
+	"host_limit\x18\x04 \x01(\x03R\thostLimit\"\x95\x02\n" +
 	"\aSuspect\x12\x1a\n" +
 	"\boperator\x18\x01 \x01(\tR\boperator\x12\x12\n" +
 	"\x04hash\x18\x02 \x01(\x06R\x04hash\x12\x1e\n" +
@@ -2861,7 +2871,8 @@ const file_weir_v1_worker_proto_rawDesc = "" +
 	"\asubtask\x18\x05 \x01(\rR\asubtask\x12 \n" +
 	"\vparallelism\x18\x06 \x01(\rR\vparallelism\x12\x1a\n" +
 	"\bposition\x18\a \x01(\tR\bposition\x12\x16\n" +
-	"\x06reason\x18\b \x01(\tR\x06reasonB\f\n" +
+	"\x06reason\x18\b \x01(\tR\x06reason\x12\x1a\n" +
+	"\bcombined\x18\t \x01(\bR\bcombinedB\f\n" +
 	"\n" +
 	"_key_groupB-Z+github.com/weirstream/weir/api/proto;weirpbb\x06proto3"
 
