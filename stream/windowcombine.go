@@ -3,6 +3,7 @@ package stream
 import (
 	"reflect"
 
+	"github.com/weirstream/weir/internal/describe"
 	"github.com/weirstream/weir/internal/plan"
 	"github.com/weirstream/weir/stream/graph"
 	"github.com/weirstream/weir/taskmanager/exchange"
@@ -60,6 +61,10 @@ func setPartInput[K comparable, Acc any](s *Scope[K], add func(Acc)) {
 		return nil
 	}
 	c := graph.CodecOf[part]()
+	ofHandler := guard.Config[part]{
+		Kind: guard.Handler, Combined: true,
+		Describe: func(p part) string { return "records that were combined into " + describe.Value(p.Value) },
+	}
 	s.instance.SetCombinedInput(c.Schema().String(), exchange.NewKeyedInput(s.keyed, c, func(p part) K { return p.Key }, handle,
-		exchange.KeyGuard[part](graph.CombinedInput, nil), inputGuard[part](s.Subtask, guard.Handler, graph.CombinedInput)))
+		exchange.KeyGuard[part](graph.CombinedInput, nil), ofHandler))
 }

@@ -1,6 +1,7 @@
 package stream_test
 
 import (
+	"errors"
 	"math/rand/v2"
 	"slices"
 	"sync/atomic"
@@ -8,7 +9,9 @@ import (
 	"time"
 
 	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/internal/plan"
 	"github.com/weirstream/weir/stream"
+	"github.com/weirstream/weir/taskmanager/local"
 )
 
 // digest is an accumulator that depends on the order of its records, and can be merged. Its Scale is one less than a power of 31.
@@ -32,6 +35,8 @@ type digestJob struct {
 	size   int
 	merges atomic.Int64
 	slow   atomic.Bool
+	// broken makes every merge panic.
+	broken atomic.Bool
 }
 
 func (j *digestJob) build(job *stream.Job) {
@@ -39,6 +44,9 @@ func (j *digestJob) build(job *stream.Job) {
 	w := stream.KeyBy(stream.Read(job, "in", j.in.source).WithEventTime(visit.time), visit.key).Window(stream.Tumbling(micros(j.size))).LateTo(late)
 	merge := func(a, b digest) digest {
 		j.merges.Add(1)
+		if j.broken.Load() {
+			panic("cannot merge")
+		}
 		if j.slow.Load() {
 			time.Sleep(50 * time.Millisecond)
 		}
@@ -94,17 +102,35 @@ func TestCombiningChangesNoResultThroughCrashesAndRescales(t *testing.T) {
 	})
 }
 
-func TestABarrierOvertakesCombinedRecords(t *testing.T) {
-	t.Parallel()
-	var visits []visit
+// startMerging starts a job whose keys all have an accumulator in a checkpoint. It returns all visits, of which the job has had 1000.
+func startMerging(t *testing.T) (j *digestJob, r *rig, visits []visit) {
 	for id := range 3000 {
 		visits = append(visits, visit{Key: id % 1000, ID: id, At: id})
 	}
-	j, r := &digestJob{in: newTopic[visit](1), size: 10_000}, newRig(t, time.Hour)
+	j, r = &digestJob{in: newTopic[visit](1), size: 10_000}, newRig(t, time.Hour)
 	j.in.add(0, visits[:1000]...)
 	r.start(2, j.build)
 	r.until("each key has an accumulator", j.in.drained)
 	r.checkpoint(weirpb.Barrier_ALIGNED)
+	return j, r, visits
+}
+
+func TestAFailureOnCombinedRecordsIsReplayedWithSingleOnes(t *testing.T) {
+	j, r, visits := startMerging(t)
+	j.broken.Store(true)
+	j.in.add(0, visits[1000:]...)
+	j.in.close()
+	if failure, _ := errors.AsType[local.FailureError](r.attempt.Wait()); failure.GetSkip() != "" {
+		t.Errorf("the failure offers to skip several records: %v", failure)
+	}
+	r.replay(2, j.build)
+	r.finish()
+	j.check(t, visits)
+}
+
+func TestCombinedRecordsThatABarrierOvertookAreRestoredAndNeverSkipped(t *testing.T) {
+	t.Parallel()
+	j, r, visits := startMerging(t)
 	j.slow.Store(true)
 	j.in.add(0, visits[1000:]...)
 	r.until("parts are merged", func() bool { return j.merges.Load() > 0 })
@@ -115,6 +141,18 @@ func TestABarrierOvertakesCombinedRecords(t *testing.T) {
 	r.crash()
 	j.slow.Store(false)
 	j.in.close()
+
+	j.broken.Store(true)
+	r.start(3, j.build)
+	r.replay(3, j.build)
+	err := r.attempt.Wait()
+	mentions(t, err, "cannot merge", "none of them can be skipped", "`weir upgrade`")
+	if failure, _ := errors.AsType[local.FailureError](err); failure.GetSkip() != "" || r.run.Restarts(err, nil) {
+		t.Errorf("the job may go on without the records: %v", failure)
+	}
+
+	j.broken.Store(false)
+	r.run.Upgrade(plan.Drops{})
 	r.start(3, j.build)
 	r.finish()
 	j.check(t, visits)

@@ -43,6 +43,7 @@ type Combining[K comparable, T, Acc any] struct {
 //   - The records of one key and pane keep their order, since they share one slot.
 //   - A record goes as it is unless its pane is sure to be open when the part arrives. So only the receiver finds records late.
 //   - A record that a function panics on goes as it is, so that the receiver fails on it and names it.
+//   - If the receiver fails on a part, the next attempt has no combiner: see package guard.
 //   - No part is kept past a barrier, so a combiner has no state.
 type combiner[K comparable, T, Acc any] struct {
 	Combining[K, T, Acc]
@@ -83,7 +84,7 @@ func NewCombiner[K comparable, T, Acc any](op *task.Operator, edge *plan.Edge, h
 	// Only the receiver can tell the records that the job was told to skip.
 	skips := guard.New(op, guard.Config[T]{Kind: guard.Pure, Owner: edge.To.Operator}).Catches()
 	outlets := op.Outlets(edge.Number)
-	if len(outlets) == 1 || skips {
+	if len(outlets) == 1 || skips || op.Suspects.ForbidCombining(edge.To.Id) {
 		return sendRecord
 	}
 	c := &combiner[K, T, Acc]{

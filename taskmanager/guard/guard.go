@@ -15,6 +15,9 @@
 //     for failures as ordinary output, and so is there exactly once.
 //  4. The next checkpoint clears the suspect, and the hashing stops.
 //
+// A part that a combiner has made of several records is never set aside. If a handler fails on one, the next attempt
+// combines nothing for that operator, so that the handler fails on a single record or not at all.
+//
 // [task.Suspects] keeps the counts, and package restart keeps the suspects from one attempt to the next.
 package guard
 
@@ -53,6 +56,8 @@ type Config[T any] struct {
 	Group func() uint16
 	// Broadcast says that every subtask gets the same records.
 	Broadcast bool
+	// Combined says that each record is a part, which stands for several. Such a guard needs a Group.
+	Combined bool
 	// Routine says that failures are expected, so that the job's status does not list them.
 	Routine bool
 	// Recall returns the current record, for a caller that does not give it to [Guard.Enter].
@@ -126,6 +131,9 @@ func (g *Guard[T]) BlameOn(record T, err error) error {
 	}
 	if !task.BlamesRecord(err) {
 		return blamed
+	}
+	if g.config.Combined {
+		return g.blamePart(blamed)
 	}
 	hash := g.hashOf(record)
 	blamed.Skip, blamed.HasStream = g.positionOf(hash), g.config.Stream != nil

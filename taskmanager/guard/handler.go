@@ -1,11 +1,13 @@
 package guard
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/zeebo/xxh3"
 
 	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/taskmanager/task"
 )
 
 // sighting is a record's hash, and its occurrence if a suspect has that hash. The zero value says that the record was not hashed.
@@ -32,7 +34,7 @@ func (g *Guard[T]) Handler(handle func(T) error) func(T) {
 // While the operator has suspects, it must be called once for each record, before the handler.
 func (g *Guard[T]) Diverts(record T) bool {
 	g.sighted = sighting{}
-	if g.config.Group != nil && !g.suspects.AnyIn(g.config.Group()) {
+	if g.config.Combined || g.config.Group != nil && !g.suspects.AnyIn(g.config.Group()) {
 		return false
 	}
 	g.encoded = g.encode(g.encoded[:0], record)
@@ -63,4 +65,17 @@ func (g *Guard[T]) suspectOf(hash uint64, err error) *weirpb.Suspect {
 		suspect.Subtask, suspect.Parallelism = uint32(g.op.Place.Index), uint32(g.op.Place.Parallelism)
 	}
 	return suspect
+}
+
+// blamePart asks for an attempt that does not combine. If this is such an attempt, the part has come from a checkpoint.
+func (g *Guard[T]) blamePart(blamed *task.Error) error {
+	if !g.suspects.ForbidCombining(g.op.ID) {
+		blamed.Suspect = &weirpb.Suspect{Operator: g.op.ID, KeyGroup: new(uint32(g.config.Group())), Combined: true}
+		blamed.Err = fmt.Errorf("%w\nThe next attempt takes them one at a time", blamed.Err)
+		return blamed
+	}
+	blamed.Restored = true
+	blamed.Err = fmt.Errorf("%w\nThe checkpoint has only their accumulator, so none of them can be skipped without the others. "+
+		"Change the function that merges accumulators so that it takes this one, and `weir upgrade` the job", blamed.Err)
+	return blamed
 }

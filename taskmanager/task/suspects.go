@@ -31,6 +31,8 @@ type Suspects struct {
 
 	// dealsByHash is behind [Suspects.DealsByHash].
 	dealsByHash bool
+	// uncombined is behind [Suspects.ForbidCombining].
+	uncombined []string
 
 	// since is when the attempt began, and checkpoints how many the subtask has taken in it.
 	since       int64
@@ -44,6 +46,9 @@ func newSuspects(all []*weirpb.Suspect, o *Operator) *Suspects {
 	s := &Suspects{place: o.Place, sightings: map[uint64]uint64{}, since: o.Clock.Wall}
 	for _, suspect := range all {
 		s.dealsByHash = s.dealsByHash || suspect.KeyGroup == nil
+		if suspect.Combined {
+			s.uncombined = append(s.uncombined, suspect.Operator)
+		}
 		if suspect.Operator == o.ID && (suspect.KeyGroup == nil || o.Place.Groups().Contains(uint16(suspect.GetKeyGroup()))) {
 			s.open, s.sightings[suspect.Hash] = append(s.open, suspect), 0
 		}
@@ -58,6 +63,10 @@ func (s *Suspects) Any() bool { return len(s.open) > 0 }
 // has a suspect with no key. Such a suspect is counted within one subtask. If a replay dealt the record to
 // another, the first would go on looking out for it, and take an equal record that does no harm in its place.
 func (s *Suspects) DealsByHash() bool { return s.dealsByHash }
+
+// ForbidCombining reports whether an operator, which may be another than this one, has failed on
+// combined records, and so must get single ones. The answer holds for the whole attempt.
+func (s *Suspects) ForbidCombining(operator string) bool { return slices.Contains(s.uncombined, operator) }
 
 // AnyIn reports whether a suspect has a key in the group.
 func (s *Suspects) AnyIn(group uint16) bool {
