@@ -67,6 +67,34 @@ func TestARecordIsFoundAgainAcrossCheckpointsCrashesAndRescales(t *testing.T) {
 	same(t, failed.all(), []stream.Failed[int]{{Record: 7, Reason: "unlucky"}})
 }
 
+func TestARecordThatDiffersOnEveryReplayFailsTheJobThoughCheckpointsComplete(t *testing.T) {
+	t.Parallel()
+	var id atomic.Int64
+	var answer chan struct{}
+	in := newTopic[int](1)
+	build := func(job *stream.Job) {
+		side := stream.NewSide[stream.Failed[int]](job)
+		called := stream.MapAsync(stream.Read(job, "in", in.source), "call", waitFor[int](answer), stream.Timeout(time.Hour))
+		stream.Map(called, func(int) int { return int(id.Add(1)) }).Write("out", func(*stream.Subtask) func(int) error {
+			return func(int) error { return errors.New("unlucky") }
+		}, stream.FailuresTo(side))
+		side.Stream().Write("failed", discard[stream.Failed[int]])
+	}
+	in.add(0, 1)
+	r := newRig(t, time.Hour)
+	for range 300 {
+		answer = make(chan struct{})
+		r.start(1, build)
+		r.checkpoint(weirpb.Barrier_PERIODIC)
+		close(answer)
+		if err := r.attempt.Wait(); !r.run.Restarts(err, nil) {
+			mentions(t, err, "unlucky", "differs on every replay")
+			return
+		}
+	}
+	t.Error("the job restarts for ever")
+}
+
 func TestABadUpdateOfATableIsSetAsideEverywhereAndSentOnce(t *testing.T) {
 	sizes, failed := &book[int]{}, &book[stream.Failed[int]]{}
 	build := func(job *stream.Job) {

@@ -54,7 +54,7 @@ func stuck(failures []*weirpb.Incident) bool {
 
 // Forgive lets a job start with no failure counted against it.
 func Forgive(r *weirpb.JobRecord) {
-	r.Strikes, r.StrikeTimes, r.Replays = 0, nil, 0
+	r.Strikes, r.StrikeTimes, r.RecordFailures = 0, nil, 0
 	r.ForgivenAttempt = r.Attempt
 }
 

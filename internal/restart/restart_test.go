@@ -1,6 +1,7 @@
 package restart
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -60,18 +61,36 @@ func TestASuspectLastsFromItsFirstFailureUntilACheckpointClearsIt(t *testing.T) 
 	}
 }
 
-func TestReplaysAreLimited(t *testing.T) {
-	r := &weirpb.JobRecord{}
-	for hash := range uint64(2 * maxReplays) {
-		if hash == maxReplays {
-			Checkpointed(r, nil, time.Time{})
+func TestFailuresOnRecordsThatTheJobDoesNotGetPastAreLimited(t *testing.T) {
+	differing := func(i uint64) *weirpb.Failure { return failureOn(i, 0, true) }
+	for name, c := range map[string]struct {
+		failure func(i uint64) *weirpb.Failure
+		// Each attempt takes two checkpoints so far apart, and the second clears the suspects if clears is set.
+		apart         time.Duration
+		clears, fails bool
+	}{
+		"a record that differs":          {failure: differing, apart: time.Second, fails: true},
+		"one whose suspects expire":      {failure: differing, apart: 2 * time.Minute, clears: true, fails: true},
+		"one that repeats for a while":   {failure: func(i uint64) *weirpb.Failure { return failureOn(i/2, i%2, true) }, fails: true},
+		"one that may not be set aside":  {failure: func(uint64) *weirpb.Failure { return failureOn(1, 1, false) }, fails: true},
+		"one that fails a pure function": {failure: func(uint64) *weirpb.Failure { return &weirpb.Failure{Kind: weirpb.Failure_JOB, Skip: "op@1"} }, fails: true},
+		"records that are set aside":     {failure: func(i uint64) *weirpb.Failure { return failureOn(i/2, i%2, true) }, clears: true},
+		"rare failures":                  {failure: differing, apart: calmPeriod},
+	} {
+		r, now, failed := &weirpb.JobRecord{}, time.Unix(0, 0), false
+		for i := uint64(0); i < 2*maxRecordFailures && !failed; i++ {
+			Checkpointed(r, nil, now)
+			now = now.Add(c.apart)
+			ack := &weirpb.Ack{}
+			if c.clears {
+				ack.Cleared = slices.Clone(r.Suspects)
+			}
+			Checkpointed(r, []*weirpb.Ack{ack}, now)
+			failure := c.failure(i)
+			failed = !Replay(r, failure) && failure.Kind == weirpb.Failure_FATAL && strings.Contains(failure.Message, "differs on every replay")
 		}
-		if !Replay(r, failureOn(hash, 0, true)) {
-			t.Fatalf("replay %d was refused", hash)
+		if failed != c.fails || len(r.Suspects) > keptSuspects {
+			t.Errorf("%s: the job failed: %v, with %d suspects", name, failed, len(r.Suspects))
 		}
-	}
-	last := failureOn(1<<40, 0, true)
-	if Replay(r, last) || last.Kind != weirpb.Failure_FATAL || !strings.Contains(last.Message, "its code is wrong") || len(r.Suspects) > keptSuspects {
-		t.Errorf("past the limit: %v, with %d suspects", last, len(r.Suspects))
 	}
 }

@@ -80,9 +80,8 @@ func (j *job) recover() {
 	j.retire()
 	j.pending = false
 	j.update(func(r *weirpb.JobRecord) {
-		replays := r.Replays
-		addFailure(r, f.incident, now)
-		if f.category != lostMachine && r.Replays <= replays {
+		replays := addFailure(r, f.incident, now)
+		if f.category != lostMachine && !replays {
 			j.notBefore = now.Add(backoff(r.Setbacks))
 		}
 	})
@@ -97,8 +96,8 @@ func backoff(setbacks uint32) time.Duration {
 	return min(firstBackoff<<min(setbacks-2, 10), maxBackoff)
 }
 
-// addFailure decides whether the job retries, fails, or goes back to its old version.
-func addFailure(r *weirpb.JobRecord, incident *weirpb.Incident, now time.Time) {
+// addFailure records a failure and what comes of it. It reports whether the job restarts to set a record aside.
+func addFailure(r *weirpb.JobRecord, incident *weirpb.Incident, now time.Time) (replays bool) {
 	incident.Attempt = r.Attempt
 	if r.Setbacks >= keptFailures && len(r.Failures) == keptFailures {
 		// The first error of a restart loop is the one that explains it.
@@ -109,9 +108,15 @@ func addFailure(r *weirpb.JobRecord, incident *weirpb.Incident, now time.Time) {
 	r.Setbacks++
 	cause := incident.Failure
 	// A replay does not end a trial, or no upgrade could bring a stream for the record that has stopped the job.
-	if cause.Kind == weirpb.Failure_PEER || restart.Replay(r, cause) {
-		return
+	replays = restart.Replay(r, cause)
+	if !replays && cause.Kind != weirpb.Failure_PEER {
+		judgeFailure(r, cause, now)
 	}
+	return replays
+}
+
+// judgeFailure decides whether the job retries, fails, or goes back to its old version.
+func judgeFailure(r *weirpb.JobRecord, cause *weirpb.Failure, now time.Time) {
 	if trial := r.Operation.GetTrial(); trial != nil {
 		r.Spec = trial.Previous
 		restart.ChangeVersion(r)

@@ -75,12 +75,11 @@ func Direct(graph *task.Graph, log *zap.Logger) error {
 				return retry.Permanent(cmp.Or(attempt.Checkpoint(weirpb.Barrier_STOP), attempt.Wait(), ErrInterrupted))
 			}
 			failure, _ := errors.AsType[FailureError](err)
-			replays := run.history.Replays
 			if failure.GetKind() != weirpb.Failure_RETRYABLE && !run.Restarts(err, graph.Plan.Proto.RestartPolicy) {
 				return retry.Permanent(err)
 			}
 			log.Warn("restarting from the last checkpoint", zap.Error(err))
-			if run.history.Replays == replays {
+			if !run.replays {
 				return err // Only a replay starts with no pause.
 			}
 		}

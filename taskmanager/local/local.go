@@ -59,6 +59,8 @@ type Run struct {
 	trial *plan.Drops
 	// history has the fields that package restart keeps.
 	history *weirpb.JobRecord
+	// replays says that the latest attempt has failed on a record that the next may set aside.
+	replays bool
 }
 
 // NewRun returns a run with no state.
@@ -85,6 +87,7 @@ func (r *Run) OnTrial() bool { return r.trial != nil }
 // Start starts an attempt. The one before it must be done.
 func (r *Run) Start(graph *task.Graph, parallelism int, backend weirpb.Backend) *Attempt {
 	r.attempts++
+	r.replays = false
 	deploy := &weirpb.Deploy{
 		Job: graph.Plan.Proto.Name, Run: r.id, Attempt: r.attempts, Workers: make([]string, parallelism),
 		Backend: backend, Storage: &weirpb.Location{}, Skip: r.Skip, Suspects: slices.Clone(r.history.Suspects), RewindTime: r.RewindTime,

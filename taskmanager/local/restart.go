@@ -21,7 +21,8 @@ func (r *Run) Restarts(ended error, policy *weirpb.RestartPolicy) bool {
 	h := r.history
 	h.Skip = r.Skip
 	h.Failures = append(h.Failures[max(0, len(h.Failures)-keptFailures+1):], &weirpb.Incident{Attempt: r.attempts, Failure: failure.Failure})
-	return restart.Replay(h, failure.Failure) || policy != nil && !restart.Strike(h, policy, r.Now())
+	r.replays = restart.Replay(h, failure.Failure)
+	return r.replays || policy != nil && !restart.Strike(h, policy, r.Now())
 }
 
 // Resume prepares a run that has failed for more attempts, as `weir resume --skip` does.
