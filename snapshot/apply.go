@@ -16,7 +16,6 @@ import (
 	"github.com/weirstream/weir/checkpoint/collector"
 	"github.com/weirstream/weir/checkpoint/storage"
 	"github.com/weirstream/weir/internal/codec"
-	"github.com/weirstream/weir/internal/keygroup"
 	"github.com/weirstream/weir/internal/plan"
 	"github.com/weirstream/weir/internal/retry"
 )
@@ -156,9 +155,7 @@ func (a *application) patchesByOperator() (map[string][]*patch, error) {
 			!codec.SameSchema(state.ValueSchema, p.State.ValueSchema) || !codec.SameSchema(operator.KeySchema, p.KeySchema) {
 			return nil, fmt.Errorf("state %s has changed since the edit was checked against it: make the edit again", name)
 		}
-		tally := &weirpb.EditReport_Tally{State: name}
-		a.report.Tallies = append(a.report.Tallies, tally)
-		patches[p.Operator] = append(patches[p.Operator], &patch{p, state, a.edit.paths[i], tally})
+		patches[p.Operator] = append(patches[p.Operator], &patch{p, state, a.edit.paths[i], a.tallyOf(name)})
 	}
 	return patches, nil
 }
@@ -211,7 +208,7 @@ func (a *application) editOperator(ctx context.Context, operator *plan.Operator,
 		}
 	}
 	if a.edit.Erases() {
-		a.noteUnfinishedWork(operator.Id, subtasks)
+		a.eraseUnfinishedWork(operator, subtasks)
 	}
 	return a.editKeyed(ctx, keyed, subtasks, filePrefix)
 }
@@ -226,31 +223,4 @@ func (a *application) carryCommits(ctx context.Context, saved *weirpb.OperatorSn
 	}
 	staged := checkpoint.FilesOf(&weirpb.Part{Operators: []*weirpb.OperatorSnapshot{{Commits: saved.Commits}}})
 	return copyFiles(ctx, a.reader.storage, staged, a.to)
-}
-
-// groupLane names the lanes of a keyed operator's records. The index of such a lane is a key group.
-const groupLane = "group"
-
-// noteUnfinishedWork reports an operator whose saved records or commits may be of an erased key. Only the job's code
-// knows the key of a record, and to drop a record of another key would lose it.
-func (a *application) noteUnfinishedWork(id string, subtasks []*weirpb.OperatorSnapshot) {
-	groups, isAsync := a.edit.stored.ErasedGroups, a.snap.Plan.Operator(id).Kind == "MapAsync"
-	mayBeOfKey := func(call *weirpb.OperatorState_Item) bool {
-		return isAsync && (string(call.Key) != groupLane || slices.Contains(groups, call.Index))
-	}
-	var waiting, uncommitted bool
-	for subtask, saved := range subtasks {
-		owns := func(group uint32) bool { return keygroup.Owner(uint16(group), len(subtasks)) == subtask }
-		waiting = waiting || len(saved.InFlight) > 0 && slices.ContainsFunc(groups, owns)
-		for _, share := range saved.States {
-			waiting = waiting || slices.ContainsFunc(share.Items, mayBeOfKey)
-		}
-		uncommitted = uncommitted || len(saved.Commits) > 0
-	}
-	if waiting {
-		a.report.WaitingRecords = append(a.report.WaitingRecords, id)
-	}
-	if uncommitted {
-		a.report.UncommittedOutput = append(a.report.UncommittedOutput, id)
-	}
 }

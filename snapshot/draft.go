@@ -30,6 +30,7 @@ type Draft struct {
 	byName       map[string]*draftPatch
 	sorter       *entries.Sorter
 	erasedGroups []uint32
+	erasedKeys   []*weirpb.ErasedKey
 	// puts counts the entries that the draft puts.
 	puts int64
 	// entry and key are buffers for the change that is being encoded.
@@ -180,12 +181,25 @@ func (d *Draft) Delete(ctx context.Context, t Target) error {
 	return d.sorter.Add(ctx, &entries.Entry{Op: entries.Delete, Key: append(p.sortKey(nil, key), mapKey...)}, 1)
 }
 
-// Erase removes a key from each chosen state whose keys it fits, which leaves out the splits of sources. An edit
-// that erases also reports the unfinished work that may hold the key.
+// Erase removes a key from each chosen state whose keys it fits, which leaves out the splits of sources. An operator
+// that is chosen whole also loses the key's records in flight. The edit reports other unfinished work that may hold the key.
 func (d *Draft) Erase(ctx context.Context, t Target) error {
 	groups, err := d.removeKey(ctx, t, func(v *view) *codec.Schema { return v.key })
+	if err != nil {
+		return err
+	}
 	d.erasedGroups = append(d.erasedGroups, groups...)
-	return err
+	for _, operator := range d.reader.snap.Plan.Operators {
+		if operator.KeySchema == "" || t.State != "" && t.State != operator.Id {
+			continue
+		}
+		schema, _ := codec.ParseSchema(operator.KeySchema) // Open has checked it.
+		if key, misfit := t.encode(schema, t.Key); misfit == nil {
+			d.erasedKeys = append(d.erasedKeys, &weirpb.ErasedKey{Operator: operator.Id, KeySchema: operator.KeySchema, Key: key})
+			d.erasedGroups = append(d.erasedGroups, uint32(keygroup.Of(key)))
+		}
+	}
+	return nil
 }
 
 // removeKey removes a key from the chosen states that it fits, and returns its group in each. It fails if there are none.

@@ -17,7 +17,7 @@ import (
 // Finish sorts the changes, and checks that they agree with each other. The edit's files lie in the scratch
 // folder of the draft's reader.
 func (d *Draft) Finish(ctx context.Context) (*Edit, error) {
-	edit := &Edit{stored: &weirpb.Edit{Version: editVersion, ErasedGroups: d.erasedGroups}, paths: make([]string, len(d.patches))}
+	edit := &Edit{stored: &weirpb.Edit{Version: editVersion, ErasedGroups: d.erasedGroups, ErasedKeys: d.erasedKeys}, paths: make([]string, len(d.patches))}
 	if edit.Erases() {
 		edit.stored.KnownStates = slices.Sorted(maps.Keys(statesByKeyType(d.reader.snap.Plan)))
 	}

@@ -16,6 +16,7 @@ import (
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint"
 	"github.com/weirstream/weir/checkpoint/storage"
+	"github.com/weirstream/weir/internal/codec"
 	"github.com/weirstream/weir/state/entries"
 )
 
@@ -176,6 +177,24 @@ func TestAnErasureReportsUnfinishedWork(t *testing.T) {
 	_, report, err := edited(t, f.open(), func(d *Draft) error { return d.Erase(t.Context(), Target{Key: "ann"}) })
 	if got := fmt.Sprint(must(report, err).WaitingRecords, report.UncommittedOutput); got != "[users] [out]" {
 		t.Errorf("got %s", got)
+	}
+}
+
+func TestAnErasureRemovesTheKeysRecordsInFlight(t *testing.T) {
+	key := func(name string) []byte { return must(codec.KeyFor[string]()).Append(nil, name) }
+	all := &weirpb.InFlight{Records: [][]byte{{1}, {2}, {3}}, Times: []int64{10, 20, 30}, Keys: [][]byte{key("ann"), key("bob"), key("ann")}}
+	others := &weirpb.InFlight{Records: [][]byte{{2}}, Times: []int64{20}, Keys: [][]byte{key("bob")}}
+	for state, want := range map[string]*weirpb.InFlight{"": others, "users": others, "users/log": all} {
+		f := shop(t, 1, shopChain())
+		f.parts[0].Operators[1].InFlight = []*weirpb.InFlight{all}
+		after, report, err := edited(t, f.open(), func(d *Draft) error { return d.Erase(t.Context(), Target{State: state, Key: "ann"}) })
+		if got := must(after, err).snap.Parts[0].Operators[1].InFlight; len(got) != 1 || !proto.Equal(got[0], want) {
+			t.Errorf("erasing from %q left %v", state, got)
+		}
+		counted := slices.ContainsFunc(report.Tallies, func(t *weirpb.EditReport_Tally) bool { return t.State == "users/@input1" && t.Removed == 2 })
+		if left := want == all; counted == left || len(report.WaitingRecords) > 0 != left {
+			t.Errorf("erasing from %q reported %v", state, report)
+		}
 	}
 }
 

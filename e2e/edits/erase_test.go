@@ -131,3 +131,25 @@ func TestAnErasedKeyIsNowhere(t *testing.T) {
 		})
 	}
 }
+
+func TestAnErasureTakesOnlyTheKeysRecordsInFlight(t *testing.T) {
+	t.Parallel()
+	const others = 300
+	c, in, vault := cluster.Start(t, cluster.Options{}), filepath.Join(t.TempDir(), "in"), cluster.Binary(t, "e2e/jobs/vault")
+	arrive(t, in, "1.jsonl", strings.Repeat(fmt.Sprintf(`{"User":%q,"Secret":%q}`+"\n"+`{"User":"bob","Secret":"kept"}`+"\n", user, secret), others))
+	c.Must("submit", vault, "-p", "1", "--checkpoint-interval", "100ms", "--", "--input", in, "--delay", "200ms")
+	cluster.Eventually(t, "a checkpoint to overtake the deposits", func() bool {
+		return strings.Contains(c.Run("erase", "vault", user, "--dry-run").Stdout, "keep/@input1")
+	})
+	c.Must("cancel", "vault")
+	if said := c.Must("erase", "vault", user); !strings.Contains(said, "keep/@input1") {
+		t.Errorf("erase does not count the records in flight:\n%s", said)
+	}
+	if left := search(t, c.Dir); len(left) > 0 {
+		t.Errorf("the key is still in %q", left)
+	}
+	c.Must("upgrade", "vault", vault, "--", "--input", in, "--delay", "1ns")
+	cluster.Eventually(t, "all other deposits to be kept", func() bool {
+		return strings.Count(c.Run("state", "get", "vault", "keep/all", "bob").Stdout, "kept") == others
+	})
+}

@@ -21,6 +21,9 @@ const (
 
 const finishFirst = "To have the old version finish that work instead, run it and `weir stop` it first"
 
+// InFlightName is the name that stands in a state's place for the records in flight to an input, which counts from 0.
+func InFlightName(input uint32) string { return fmt.Sprint(inputPrefix, input+1) }
+
 func isPending(state string) bool { return strings.HasPrefix(state, pendingPrefix) }
 
 // pending is one kind of unfinished work of one operator.
@@ -118,7 +121,7 @@ func recordsInFlight(operator *Operator, subtasks []*weirpb.OperatorSnapshot, ne
 }
 
 func pendingInput(id string, input uint32, next *Plan) *pending {
-	p := &pending{name: fmt.Sprint(inputPrefix, input+1), what: fmt.Sprintf("records in flight to its input %d", input+1)}
+	p := &pending{name: InFlightName(input), what: fmt.Sprintf("records in flight to its input %d", input+1)}
 	feeds := func(e *Edge) bool { return e.Input == int(input) && e.Routing == weirpb.Edge_KEYED }
 	switch operator := next.Operator(id); {
 	case operator == nil:

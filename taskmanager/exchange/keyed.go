@@ -3,6 +3,7 @@ package exchange
 import (
 	"fmt"
 
+	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/internal/codec"
 	"github.com/weirstream/weir/internal/keygroup"
 	"github.com/weirstream/weir/network"
@@ -148,6 +149,21 @@ func (r *keyedReceiver[K, T]) Handle(d *network.Delivery) {
 		r.op.Parts.State.Maintain()
 	}
 	r.current = nil
+}
+
+// Save implements [task.Input]. It also saves each record's key, which only the job's code can find.
+func (r *keyedReceiver[K, T]) Save(d *network.Delivery, to *weirpb.InFlight) error {
+	records, _ := r.unpack(d)
+	for _, record := range records[d.Next:] {
+		var key []byte
+		// A record on which the key function panics has no key. Handle reports the panic.
+		_ = task.Protect(func() error {
+			key = r.keyed.Codec.Append(nil, r.key(record))
+			return nil
+		})
+		to.Keys = append(to.Keys, key)
+	}
+	return r.receiver.Save(d, to)
 }
 
 // findKeys puts the keys of some records into r.run, and returns those records. It stops before one on which the key function panics.

@@ -20,13 +20,16 @@ var start = time.Date(2020, time.January, 1, 0, 0, 0, 0, time.UTC)
 
 func main() {
 	input := flag.String("input", "", "a folder to watch for deposits")
+	delay := flag.Duration("delay", 0, "how long each deposit takes to keep; with a delay, deposits queue for that and are not checked first")
 	stream.Main("vault", func(job *stream.Job) {
 		read := func(id string) stream.Stream[deposit] {
 			return stream.Read(job, id, file.JSON[deposit](*input, file.Watch(50*time.Millisecond)))
 		}
 		deposits := read("deposits").WithEventTime(func(deposit) time.Time { return start })
-		checked := stream.MapAsync(deposits, "check", func(_ context.Context, d deposit) (deposit, error) { return d, nil })
-		byUser := stream.KeyBy(checked, func(d deposit) string { return d.User })
+		if *delay == 0 {
+			deposits = stream.MapAsync(deposits, "check", func(_ context.Context, d deposit) (deposit, error) { return d, nil })
+		}
+		byUser := stream.KeyBy(deposits, func(d deposit) string { return d.User })
 		stream.CollectWindows(byUser.Window(stream.Tumbling(time.Hour)).DropLate(), "hourly")
 		updates := stream.Broadcast(read("updates"))
 		stream.Process(byUser, "keep", func(s *stream.Scope[string], _ func(struct{})) func(deposit) error {
@@ -34,15 +37,16 @@ func main() {
 				table.Set(d.User, d.Secret)
 				return nil
 			})
-			return keep(s)
+			return keep(s, *delay)
 		})
 	})
 }
 
-func keep(s *stream.Scope[string]) func(deposit) error {
+func keep(s *stream.Scope[string], delay time.Duration) func(deposit) error {
 	last, all, byLength := stream.NewValue[string](s, "last"), stream.NewList[string](s, "all"), stream.NewMap[int, string](s, "by-length")
 	timer := stream.NewTimer(s, "timer", func(time.Time) error { return nil })
 	return func(d deposit) error {
+		time.Sleep(delay)
 		if d.Clear {
 			last.Clear()
 			return nil
