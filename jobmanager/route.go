@@ -5,7 +5,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -23,8 +22,9 @@ const maxReads = 1024
 // attempt ends. That fails the reads under way, so none goes on waiting for a frozen worker.
 type route struct {
 	lifecycle.Route
-	conns             map[string]*grpc.ClientConn // by address
-	targets           sync.Map                    // from a state's name to its *stateread.Target
+	conns             []*grpc.ClientConn
+	callers           map[string]*stateread.Caller // by address
+	targets           sync.Map                     // from a state's name to its *stateread.Target
 	reads, finalReads atomic.Int32
 }
 
@@ -51,9 +51,9 @@ func (l *leader) routeTo(ctx context.Context, job string) (r *route, err error) 
 
 // openRoute needs the leader's lock.
 func (l *leader) openRoute(job string, to lifecycle.Route) (*route, error) {
-	r := &route{Route: to, conns: map[string]*grpc.ClientConn{}}
+	r := &route{Route: to, callers: map[string]*stateread.Caller{}}
 	for _, address := range to.Workers {
-		if r.conns[address] != nil {
+		if r.callers[address] != nil {
 			continue
 		}
 		conn, err := l.server.config.Credentials.DialWorker(address, grpc.WithStaticStreamWindowSize(readWindow), grpc.WithStaticConnWindowSize(readWindow))
@@ -61,7 +61,10 @@ func (l *leader) openRoute(job string, to lifecycle.Route) (*route, error) {
 			r.close()
 			return nil, err
 		}
-		r.conns[address] = conn
+		r.conns = append(r.conns, conn)
+		r.callers[address] = stateread.NewCaller(func(ctx context.Context) (stateread.CallerStream, error) {
+			return weirpb.NewWorkerStateClient(conn).ReadKeys(ctx)
+		})
 	}
 	key := routeKey{l.term, job}
 	l.server.routes.Store(key, r)
@@ -77,6 +80,9 @@ func (l *leader) openRoute(job string, to lifecycle.Route) (*route, error) {
 const readWindow = 4 * stateread.MaxAnswerBytes
 
 func (r *route) close() {
+	for _, caller := range r.callers {
+		caller.Close()
+	}
 	for _, conn := range r.conns {
 		_ = conn.Close()
 	}
@@ -122,37 +128,54 @@ func (r *route) read(ctx context.Context, request *weirpb.ReadStateRequest) (*we
 
 // gather asks each subtask for the keys that it owns, and returns the answers in the order of the keys.
 func (r *route) gather(ctx context.Context, target *stateread.Target, keys [][]byte, final bool) ([]*weirpb.KeyState, error) {
-	places := map[int][]int{} // by subtask, the indexes of its keys
+	owners, shares := make([]int, len(keys)), make([][][]byte, len(r.Workers))
 	for i, key := range keys {
-		owner := keygroup.Owner(keygroup.Of(key), len(r.Workers))
-		places[owner] = append(places[owner], i)
+		owners[i] = keygroup.Owner(keygroup.Of(key), len(r.Workers))
+		shares[owners[i]] = append(shares[owners[i]], key)
+	}
+	calls := make([]stateread.Call, len(shares))
+	for subtask, share := range shares {
+		if len(share) == 0 {
+			continue
+		}
+		request := &weirpb.ReadKeysRequest{Run: r.Run, Attempt: r.Attempt, Subtask: uint32(subtask), Operator: target.Operator, State: target.State, Keys: share, Final: final}
+		call, err := r.callers[r.Workers[subtask]].Start(ctx, &weirpb.ReadCall{Request: &weirpb.ReadCall_Keys{Keys: request}})
+		if err != nil {
+			return nil, err
+		}
+		defer call.Abandon()
+		calls[subtask] = call
+	}
+
+	answers, weight := make([][]*weirpb.KeyState, len(shares)), 0
+	for subtask, share := range shares {
+		if len(share) == 0 {
+			continue
+		}
+		reply, err := calls[subtask].Wait(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if len(reply.Keys) != len(share) {
+			return nil, status.Errorf(codes.Internal, "subtask %d answered for %d of %d keys", subtask, len(reply.Keys), len(share))
+		}
+		answers[subtask], weight = reply.Keys, weight+weightOf(reply.Keys)
+		if weight > stateread.MaxAnswerBytes {
+			return nil, stateread.ErrTooLarge
+		}
 	}
 	states := make([]*weirpb.KeyState, len(keys))
-	var weight atomic.Int64
-	group, ctx := errgroup.WithContext(ctx)
-	for subtask, indexes := range places {
-		group.Go(func() error {
-			request := &weirpb.ReadKeysRequest{Run: r.Run, Attempt: r.Attempt, Subtask: uint32(subtask), Operator: target.Operator, State: target.State, Final: final}
-			for _, i := range indexes {
-				request.Keys = append(request.Keys, keys[i])
-			}
-			answer, err := weirpb.NewWorkerStateClient(r.conns[r.Workers[subtask]]).ReadKeys(ctx, request)
-			if err != nil {
-				return err
-			}
-			if len(answer.Keys) != len(indexes) {
-				return status.Errorf(codes.Internal, "subtask %d answered for %d of %d keys", subtask, len(answer.Keys), len(indexes))
-			}
-			for n, i := range indexes {
-				states[i] = answer.Keys[n]
-				for _, e := range states[i].Entries {
-					if weight.Add(int64(stateread.Weight(e.MapKey, e.Value))) > stateread.MaxAnswerBytes {
-						return stateread.ErrTooLarge
-					}
-				}
-			}
-			return nil
-		})
+	for i, owner := range owners {
+		states[i], answers[owner] = answers[owner][0], answers[owner][1:]
 	}
-	return states, group.Wait()
+	return states, nil
+}
+
+func weightOf(states []*weirpb.KeyState) (weight int) {
+	for _, state := range states {
+		for _, e := range state.Entries {
+			weight += stateread.Weight(e.MapKey, e.Value)
+		}
+	}
+	return weight
 }

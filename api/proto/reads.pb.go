@@ -75,7 +75,189 @@ func (x ReadStateRequest_Form) Number() protoreflect.EnumNumber {
 
 // Deprecated: Use ReadStateRequest_Form.Descriptor instead.
 func (ReadStateRequest_Form) EnumDescriptor() ([]byte, []int) {
-	return file_weir_v1_reads_proto_rawDescGZIP(), []int{3, 0}
+	return file_weir_v1_reads_proto_rawDescGZIP(), []int{5, 0}
+}
+
+// ReadCall is one of the many calls that share a stream: from the Go client to a JobManager, or from the leader to a worker.
+type ReadCall struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The caller numbers a stream's calls from 1.
+	Id uint64 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	// Types that are valid to be assigned to Request:
+	//
+	//	*ReadCall_State
+	//	*ReadCall_Keys
+	Request isReadCall_Request `protobuf_oneof:"request"`
+	// Earlier calls that nobody waits for any more.
+	Abandoned     []uint64 `protobuf:"varint,4,rep,packed,name=abandoned,proto3" json:"abandoned,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadCall) Reset() {
+	*x = ReadCall{}
+	mi := &file_weir_v1_reads_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadCall) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadCall) ProtoMessage() {}
+
+func (x *ReadCall) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_reads_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadCall.ProtoReflect.Descriptor instead.
+func (*ReadCall) Descriptor() ([]byte, []int) {
+	return file_weir_v1_reads_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *ReadCall) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *ReadCall) GetRequest() isReadCall_Request {
+	if x != nil {
+		return x.Request
+	}
+	return nil
+}
+
+func (x *ReadCall) GetState() *ReadStateRequest {
+	if x != nil {
+		if x, ok := x.Request.(*ReadCall_State); ok {
+			return x.State
+		}
+	}
+	return nil
+}
+
+func (x *ReadCall) GetKeys() *ReadKeysRequest {
+	if x != nil {
+		if x, ok := x.Request.(*ReadCall_Keys); ok {
+			return x.Keys
+		}
+	}
+	return nil
+}
+
+func (x *ReadCall) GetAbandoned() []uint64 {
+	if x != nil {
+		return x.Abandoned
+	}
+	return nil
+}
+
+type isReadCall_Request interface {
+	isReadCall_Request()
+}
+
+type ReadCall_State struct {
+	State *ReadStateRequest `protobuf:"bytes,2,opt,name=state,proto3,oneof"`
+}
+
+type ReadCall_Keys struct {
+	Keys *ReadKeysRequest `protobuf:"bytes,3,opt,name=keys,proto3,oneof"`
+}
+
+func (*ReadCall_State) isReadCall_Request() {}
+
+func (*ReadCall_Keys) isReadCall_Request() {}
+
+// ReadReply answers a call. Replies come in any order.
+type ReadReply struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The call's id. A reply with none only shows that its sender is alive.
+	Id uint64 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	// One for each key of the request.
+	Keys []*KeyState `protobuf:"bytes,2,rep,name=keys,proto3" json:"keys,omitempty"`
+	// Set if the call had `state`.
+	Types *StateTypes `protobuf:"bytes,3,opt,name=types,proto3" json:"types,omitempty"`
+	// The gRPC code and the message of a call that has failed.
+	Code          uint32 `protobuf:"varint,4,opt,name=code,proto3" json:"code,omitempty"`
+	Message       string `protobuf:"bytes,5,opt,name=message,proto3" json:"message,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReadReply) Reset() {
+	*x = ReadReply{}
+	mi := &file_weir_v1_reads_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReadReply) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReadReply) ProtoMessage() {}
+
+func (x *ReadReply) ProtoReflect() protoreflect.Message {
+	mi := &file_weir_v1_reads_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReadReply.ProtoReflect.Descriptor instead.
+func (*ReadReply) Descriptor() ([]byte, []int) {
+	return file_weir_v1_reads_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *ReadReply) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *ReadReply) GetKeys() []*KeyState {
+	if x != nil {
+		return x.Keys
+	}
+	return nil
+}
+
+func (x *ReadReply) GetTypes() *StateTypes {
+	if x != nil {
+		return x.Types
+	}
+	return nil
+}
+
+func (x *ReadReply) GetCode() uint32 {
+	if x != nil {
+		return x.Code
+	}
+	return 0
+}
+
+func (x *ReadReply) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
 }
 
 type ReadKeysRequest struct {
@@ -95,7 +277,7 @@ type ReadKeysRequest struct {
 
 func (x *ReadKeysRequest) Reset() {
 	*x = ReadKeysRequest{}
-	mi := &file_weir_v1_reads_proto_msgTypes[0]
+	mi := &file_weir_v1_reads_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -107,7 +289,7 @@ func (x *ReadKeysRequest) String() string {
 func (*ReadKeysRequest) ProtoMessage() {}
 
 func (x *ReadKeysRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_reads_proto_msgTypes[0]
+	mi := &file_weir_v1_reads_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -120,7 +302,7 @@ func (x *ReadKeysRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadKeysRequest.ProtoReflect.Descriptor instead.
 func (*ReadKeysRequest) Descriptor() ([]byte, []int) {
-	return file_weir_v1_reads_proto_rawDescGZIP(), []int{0}
+	return file_weir_v1_reads_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *ReadKeysRequest) GetRun() string {
@@ -182,7 +364,7 @@ type ReadKeysResponse struct {
 
 func (x *ReadKeysResponse) Reset() {
 	*x = ReadKeysResponse{}
-	mi := &file_weir_v1_reads_proto_msgTypes[1]
+	mi := &file_weir_v1_reads_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -194,7 +376,7 @@ func (x *ReadKeysResponse) String() string {
 func (*ReadKeysResponse) ProtoMessage() {}
 
 func (x *ReadKeysResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_reads_proto_msgTypes[1]
+	mi := &file_weir_v1_reads_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -207,7 +389,7 @@ func (x *ReadKeysResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadKeysResponse.ProtoReflect.Descriptor instead.
 func (*ReadKeysResponse) Descriptor() ([]byte, []int) {
-	return file_weir_v1_reads_proto_rawDescGZIP(), []int{1}
+	return file_weir_v1_reads_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *ReadKeysResponse) GetKeys() []*KeyState {
@@ -230,7 +412,7 @@ type KeyState struct {
 
 func (x *KeyState) Reset() {
 	*x = KeyState{}
-	mi := &file_weir_v1_reads_proto_msgTypes[2]
+	mi := &file_weir_v1_reads_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -242,7 +424,7 @@ func (x *KeyState) String() string {
 func (*KeyState) ProtoMessage() {}
 
 func (x *KeyState) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_reads_proto_msgTypes[2]
+	mi := &file_weir_v1_reads_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -255,7 +437,7 @@ func (x *KeyState) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeyState.ProtoReflect.Descriptor instead.
 func (*KeyState) Descriptor() ([]byte, []int) {
-	return file_weir_v1_reads_proto_rawDescGZIP(), []int{2}
+	return file_weir_v1_reads_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *KeyState) GetEntries() []*KeyState_Entry {
@@ -287,7 +469,7 @@ type ReadStateRequest struct {
 
 func (x *ReadStateRequest) Reset() {
 	*x = ReadStateRequest{}
-	mi := &file_weir_v1_reads_proto_msgTypes[3]
+	mi := &file_weir_v1_reads_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -299,7 +481,7 @@ func (x *ReadStateRequest) String() string {
 func (*ReadStateRequest) ProtoMessage() {}
 
 func (x *ReadStateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_reads_proto_msgTypes[3]
+	mi := &file_weir_v1_reads_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -312,7 +494,7 @@ func (x *ReadStateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadStateRequest.ProtoReflect.Descriptor instead.
 func (*ReadStateRequest) Descriptor() ([]byte, []int) {
-	return file_weir_v1_reads_proto_rawDescGZIP(), []int{3}
+	return file_weir_v1_reads_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ReadStateRequest) GetJob() string {
@@ -361,7 +543,7 @@ type ReadStateResponse struct {
 
 func (x *ReadStateResponse) Reset() {
 	*x = ReadStateResponse{}
-	mi := &file_weir_v1_reads_proto_msgTypes[4]
+	mi := &file_weir_v1_reads_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -373,7 +555,7 @@ func (x *ReadStateResponse) String() string {
 func (*ReadStateResponse) ProtoMessage() {}
 
 func (x *ReadStateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_reads_proto_msgTypes[4]
+	mi := &file_weir_v1_reads_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -386,7 +568,7 @@ func (x *ReadStateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadStateResponse.ProtoReflect.Descriptor instead.
 func (*ReadStateResponse) Descriptor() ([]byte, []int) {
-	return file_weir_v1_reads_proto_rawDescGZIP(), []int{4}
+	return file_weir_v1_reads_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ReadStateResponse) GetKeys() []*KeyState {
@@ -416,7 +598,7 @@ type StateTypes struct {
 
 func (x *StateTypes) Reset() {
 	*x = StateTypes{}
-	mi := &file_weir_v1_reads_proto_msgTypes[5]
+	mi := &file_weir_v1_reads_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -428,7 +610,7 @@ func (x *StateTypes) String() string {
 func (*StateTypes) ProtoMessage() {}
 
 func (x *StateTypes) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_reads_proto_msgTypes[5]
+	mi := &file_weir_v1_reads_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -441,7 +623,7 @@ func (x *StateTypes) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StateTypes.ProtoReflect.Descriptor instead.
 func (*StateTypes) Descriptor() ([]byte, []int) {
-	return file_weir_v1_reads_proto_rawDescGZIP(), []int{5}
+	return file_weir_v1_reads_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *StateTypes) GetKind() State_Kind {
@@ -483,7 +665,7 @@ type IssueReadTokenRequest struct {
 
 func (x *IssueReadTokenRequest) Reset() {
 	*x = IssueReadTokenRequest{}
-	mi := &file_weir_v1_reads_proto_msgTypes[6]
+	mi := &file_weir_v1_reads_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -495,7 +677,7 @@ func (x *IssueReadTokenRequest) String() string {
 func (*IssueReadTokenRequest) ProtoMessage() {}
 
 func (x *IssueReadTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_reads_proto_msgTypes[6]
+	mi := &file_weir_v1_reads_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -508,7 +690,7 @@ func (x *IssueReadTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use IssueReadTokenRequest.ProtoReflect.Descriptor instead.
 func (*IssueReadTokenRequest) Descriptor() ([]byte, []int) {
-	return file_weir_v1_reads_proto_rawDescGZIP(), []int{6}
+	return file_weir_v1_reads_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *IssueReadTokenRequest) GetJob() string {
@@ -536,7 +718,7 @@ type ReadToken struct {
 
 func (x *ReadToken) Reset() {
 	*x = ReadToken{}
-	mi := &file_weir_v1_reads_proto_msgTypes[7]
+	mi := &file_weir_v1_reads_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -548,7 +730,7 @@ func (x *ReadToken) String() string {
 func (*ReadToken) ProtoMessage() {}
 
 func (x *ReadToken) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_reads_proto_msgTypes[7]
+	mi := &file_weir_v1_reads_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -561,7 +743,7 @@ func (x *ReadToken) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReadToken.ProtoReflect.Descriptor instead.
 func (*ReadToken) Descriptor() ([]byte, []int) {
-	return file_weir_v1_reads_proto_rawDescGZIP(), []int{7}
+	return file_weir_v1_reads_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ReadToken) GetToken() string {
@@ -590,7 +772,7 @@ type KeyState_Entry struct {
 
 func (x *KeyState_Entry) Reset() {
 	*x = KeyState_Entry{}
-	mi := &file_weir_v1_reads_proto_msgTypes[8]
+	mi := &file_weir_v1_reads_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -602,7 +784,7 @@ func (x *KeyState_Entry) String() string {
 func (*KeyState_Entry) ProtoMessage() {}
 
 func (x *KeyState_Entry) ProtoReflect() protoreflect.Message {
-	mi := &file_weir_v1_reads_proto_msgTypes[8]
+	mi := &file_weir_v1_reads_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -615,7 +797,7 @@ func (x *KeyState_Entry) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeyState_Entry.ProtoReflect.Descriptor instead.
 func (*KeyState_Entry) Descriptor() ([]byte, []int) {
-	return file_weir_v1_reads_proto_rawDescGZIP(), []int{2, 0}
+	return file_weir_v1_reads_proto_rawDescGZIP(), []int{4, 0}
 }
 
 func (x *KeyState_Entry) GetMapKey() []byte {
@@ -643,7 +825,19 @@ var File_weir_v1_reads_proto protoreflect.FileDescriptor
 
 const file_weir_v1_reads_proto_rawDesc = "" +
 	"\n" +
-	"\x13weir/v1/reads.proto\x12\aweir.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x12weir/v1/plan.proto\"\xb3\x01\n" +
+	"\x13weir/v1/reads.proto\x12\aweir.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x12weir/v1/plan.proto\"\xa6\x01\n" +
+	"\bReadCall\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x121\n" +
+	"\x05state\x18\x02 \x01(\v2\x19.weir.v1.ReadStateRequestH\x00R\x05state\x12.\n" +
+	"\x04keys\x18\x03 \x01(\v2\x18.weir.v1.ReadKeysRequestH\x00R\x04keys\x12\x1c\n" +
+	"\tabandoned\x18\x04 \x03(\x04R\tabandonedB\t\n" +
+	"\arequest\"\x9b\x01\n" +
+	"\tReadReply\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x12%\n" +
+	"\x04keys\x18\x02 \x03(\v2\x11.weir.v1.KeyStateR\x04keys\x12)\n" +
+	"\x05types\x18\x03 \x01(\v2\x13.weir.v1.StateTypesR\x05types\x12\x12\n" +
+	"\x04code\x18\x04 \x01(\rR\x04code\x12\x18\n" +
+	"\amessage\x18\x05 \x01(\tR\amessage\"\xb3\x01\n" +
 	"\x0fReadKeysRequest\x12\x10\n" +
 	"\x03run\x18\x01 \x01(\tR\x03run\x12\x18\n" +
 	"\aattempt\x18\x02 \x01(\rR\aattempt\x12\x18\n" +
@@ -688,9 +882,9 @@ const file_weir_v1_reads_proto_rawDesc = "" +
 	"\aexpires\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\aexpires\"9\n" +
 	"\tReadToken\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12\x16\n" +
-	"\x06served\x18\x02 \x01(\bR\x06served2N\n" +
-	"\vWorkerState\x12?\n" +
-	"\bReadKeys\x12\x18.weir.v1.ReadKeysRequest\x1a\x19.weir.v1.ReadKeysResponseB-Z+github.com/weirstream/weir/api/proto;weirpbb\x06proto3"
+	"\x06served\x18\x02 \x01(\bR\x06served2D\n" +
+	"\vWorkerState\x125\n" +
+	"\bReadKeys\x12\x11.weir.v1.ReadCall\x1a\x12.weir.v1.ReadReply(\x010\x01B-Z+github.com/weirstream/weir/api/proto;weirpbb\x06proto3"
 
 var (
 	file_weir_v1_reads_proto_rawDescOnce sync.Once
@@ -705,36 +899,42 @@ func file_weir_v1_reads_proto_rawDescGZIP() []byte {
 }
 
 var file_weir_v1_reads_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_weir_v1_reads_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_weir_v1_reads_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_weir_v1_reads_proto_goTypes = []any{
 	(ReadStateRequest_Form)(0),    // 0: weir.v1.ReadStateRequest.Form
-	(*ReadKeysRequest)(nil),       // 1: weir.v1.ReadKeysRequest
-	(*ReadKeysResponse)(nil),      // 2: weir.v1.ReadKeysResponse
-	(*KeyState)(nil),              // 3: weir.v1.KeyState
-	(*ReadStateRequest)(nil),      // 4: weir.v1.ReadStateRequest
-	(*ReadStateResponse)(nil),     // 5: weir.v1.ReadStateResponse
-	(*StateTypes)(nil),            // 6: weir.v1.StateTypes
-	(*IssueReadTokenRequest)(nil), // 7: weir.v1.IssueReadTokenRequest
-	(*ReadToken)(nil),             // 8: weir.v1.ReadToken
-	(*KeyState_Entry)(nil),        // 9: weir.v1.KeyState.Entry
-	(State_Kind)(0),               // 10: weir.v1.State.Kind
-	(*timestamppb.Timestamp)(nil), // 11: google.protobuf.Timestamp
+	(*ReadCall)(nil),              // 1: weir.v1.ReadCall
+	(*ReadReply)(nil),             // 2: weir.v1.ReadReply
+	(*ReadKeysRequest)(nil),       // 3: weir.v1.ReadKeysRequest
+	(*ReadKeysResponse)(nil),      // 4: weir.v1.ReadKeysResponse
+	(*KeyState)(nil),              // 5: weir.v1.KeyState
+	(*ReadStateRequest)(nil),      // 6: weir.v1.ReadStateRequest
+	(*ReadStateResponse)(nil),     // 7: weir.v1.ReadStateResponse
+	(*StateTypes)(nil),            // 8: weir.v1.StateTypes
+	(*IssueReadTokenRequest)(nil), // 9: weir.v1.IssueReadTokenRequest
+	(*ReadToken)(nil),             // 10: weir.v1.ReadToken
+	(*KeyState_Entry)(nil),        // 11: weir.v1.KeyState.Entry
+	(State_Kind)(0),               // 12: weir.v1.State.Kind
+	(*timestamppb.Timestamp)(nil), // 13: google.protobuf.Timestamp
 }
 var file_weir_v1_reads_proto_depIdxs = []int32{
-	3,  // 0: weir.v1.ReadKeysResponse.keys:type_name -> weir.v1.KeyState
-	9,  // 1: weir.v1.KeyState.entries:type_name -> weir.v1.KeyState.Entry
-	0,  // 2: weir.v1.ReadStateRequest.form:type_name -> weir.v1.ReadStateRequest.Form
-	3,  // 3: weir.v1.ReadStateResponse.keys:type_name -> weir.v1.KeyState
-	6,  // 4: weir.v1.ReadStateResponse.types:type_name -> weir.v1.StateTypes
-	10, // 5: weir.v1.StateTypes.kind:type_name -> weir.v1.State.Kind
-	11, // 6: weir.v1.IssueReadTokenRequest.expires:type_name -> google.protobuf.Timestamp
-	1,  // 7: weir.v1.WorkerState.ReadKeys:input_type -> weir.v1.ReadKeysRequest
-	2,  // 8: weir.v1.WorkerState.ReadKeys:output_type -> weir.v1.ReadKeysResponse
-	8,  // [8:9] is the sub-list for method output_type
-	7,  // [7:8] is the sub-list for method input_type
-	7,  // [7:7] is the sub-list for extension type_name
-	7,  // [7:7] is the sub-list for extension extendee
-	0,  // [0:7] is the sub-list for field type_name
+	6,  // 0: weir.v1.ReadCall.state:type_name -> weir.v1.ReadStateRequest
+	3,  // 1: weir.v1.ReadCall.keys:type_name -> weir.v1.ReadKeysRequest
+	5,  // 2: weir.v1.ReadReply.keys:type_name -> weir.v1.KeyState
+	8,  // 3: weir.v1.ReadReply.types:type_name -> weir.v1.StateTypes
+	5,  // 4: weir.v1.ReadKeysResponse.keys:type_name -> weir.v1.KeyState
+	11, // 5: weir.v1.KeyState.entries:type_name -> weir.v1.KeyState.Entry
+	0,  // 6: weir.v1.ReadStateRequest.form:type_name -> weir.v1.ReadStateRequest.Form
+	5,  // 7: weir.v1.ReadStateResponse.keys:type_name -> weir.v1.KeyState
+	8,  // 8: weir.v1.ReadStateResponse.types:type_name -> weir.v1.StateTypes
+	12, // 9: weir.v1.StateTypes.kind:type_name -> weir.v1.State.Kind
+	13, // 10: weir.v1.IssueReadTokenRequest.expires:type_name -> google.protobuf.Timestamp
+	1,  // 11: weir.v1.WorkerState.ReadKeys:input_type -> weir.v1.ReadCall
+	2,  // 12: weir.v1.WorkerState.ReadKeys:output_type -> weir.v1.ReadReply
+	12, // [12:13] is the sub-list for method output_type
+	11, // [11:12] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_weir_v1_reads_proto_init() }
@@ -743,14 +943,18 @@ func file_weir_v1_reads_proto_init() {
 		return
 	}
 	file_weir_v1_plan_proto_init()
-	file_weir_v1_reads_proto_msgTypes[8].OneofWrappers = []any{}
+	file_weir_v1_reads_proto_msgTypes[0].OneofWrappers = []any{
+		(*ReadCall_State)(nil),
+		(*ReadCall_Keys)(nil),
+	}
+	file_weir_v1_reads_proto_msgTypes[10].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_weir_v1_reads_proto_rawDesc), len(file_weir_v1_reads_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   9,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -31,8 +31,8 @@ const (
 //
 // WorkerState is served by every worker, on the port of Exchange. Jobs built with the first release lack it.
 type WorkerStateClient interface {
-	// ReadKeys fails with UNAVAILABLE unless the worker runs that subtask of that attempt.
-	ReadKeys(ctx context.Context, in *ReadKeysRequest, opts ...grpc.CallOption) (*ReadKeysResponse, error)
+	// ReadKeys takes calls that have `keys`. One fails with UNAVAILABLE unless the worker runs that subtask of that attempt.
+	ReadKeys(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ReadCall, ReadReply], error)
 }
 
 type workerStateClient struct {
@@ -43,15 +43,18 @@ func NewWorkerStateClient(cc grpc.ClientConnInterface) WorkerStateClient {
 	return &workerStateClient{cc}
 }
 
-func (c *workerStateClient) ReadKeys(ctx context.Context, in *ReadKeysRequest, opts ...grpc.CallOption) (*ReadKeysResponse, error) {
+func (c *workerStateClient) ReadKeys(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[ReadCall, ReadReply], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	out := new(ReadKeysResponse)
-	err := c.cc.Invoke(ctx, WorkerState_ReadKeys_FullMethodName, in, out, cOpts...)
+	stream, err := c.cc.NewStream(ctx, &WorkerState_ServiceDesc.Streams[0], WorkerState_ReadKeys_FullMethodName, cOpts...)
 	if err != nil {
 		return nil, err
 	}
-	return out, nil
+	x := &grpc.GenericClientStream[ReadCall, ReadReply]{ClientStream: stream}
+	return x, nil
 }
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type WorkerState_ReadKeysClient = grpc.BidiStreamingClient[ReadCall, ReadReply]
 
 // WorkerStateServer is the server API for WorkerState service.
 // All implementations must embed UnimplementedWorkerStateServer
@@ -59,8 +62,8 @@ func (c *workerStateClient) ReadKeys(ctx context.Context, in *ReadKeysRequest, o
 //
 // WorkerState is served by every worker, on the port of Exchange. Jobs built with the first release lack it.
 type WorkerStateServer interface {
-	// ReadKeys fails with UNAVAILABLE unless the worker runs that subtask of that attempt.
-	ReadKeys(context.Context, *ReadKeysRequest) (*ReadKeysResponse, error)
+	// ReadKeys takes calls that have `keys`. One fails with UNAVAILABLE unless the worker runs that subtask of that attempt.
+	ReadKeys(grpc.BidiStreamingServer[ReadCall, ReadReply]) error
 	mustEmbedUnimplementedWorkerStateServer()
 }
 
@@ -71,8 +74,8 @@ type WorkerStateServer interface {
 // pointer dereference when methods are called.
 type UnimplementedWorkerStateServer struct{}
 
-func (UnimplementedWorkerStateServer) ReadKeys(context.Context, *ReadKeysRequest) (*ReadKeysResponse, error) {
-	return nil, status.Error(codes.Unimplemented, "method ReadKeys not implemented")
+func (UnimplementedWorkerStateServer) ReadKeys(grpc.BidiStreamingServer[ReadCall, ReadReply]) error {
+	return status.Error(codes.Unimplemented, "method ReadKeys not implemented")
 }
 func (UnimplementedWorkerStateServer) mustEmbedUnimplementedWorkerStateServer() {}
 func (UnimplementedWorkerStateServer) testEmbeddedByValue()                     {}
@@ -95,23 +98,12 @@ func RegisterWorkerStateServer(s grpc.ServiceRegistrar, srv WorkerStateServer) {
 	s.RegisterService(&WorkerState_ServiceDesc, srv)
 }
 
-func _WorkerState_ReadKeys_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
-	in := new(ReadKeysRequest)
-	if err := dec(in); err != nil {
-		return nil, err
-	}
-	if interceptor == nil {
-		return srv.(WorkerStateServer).ReadKeys(ctx, in)
-	}
-	info := &grpc.UnaryServerInfo{
-		Server:     srv,
-		FullMethod: WorkerState_ReadKeys_FullMethodName,
-	}
-	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
-		return srv.(WorkerStateServer).ReadKeys(ctx, req.(*ReadKeysRequest))
-	}
-	return interceptor(ctx, in, info, handler)
+func _WorkerState_ReadKeys_Handler(srv interface{}, stream grpc.ServerStream) error {
+	return srv.(WorkerStateServer).ReadKeys(&grpc.GenericServerStream[ReadCall, ReadReply]{ServerStream: stream})
 }
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type WorkerState_ReadKeysServer = grpc.BidiStreamingServer[ReadCall, ReadReply]
 
 // WorkerState_ServiceDesc is the grpc.ServiceDesc for WorkerState service.
 // It's only intended for direct use with grpc.RegisterService,
@@ -119,12 +111,14 @@ func _WorkerState_ReadKeys_Handler(srv interface{}, ctx context.Context, dec fun
 var WorkerState_ServiceDesc = grpc.ServiceDesc{
 	ServiceName: "weir.v1.WorkerState",
 	HandlerType: (*WorkerStateServer)(nil),
-	Methods: []grpc.MethodDesc{
+	Methods:     []grpc.MethodDesc{},
+	Streams: []grpc.StreamDesc{
 		{
-			MethodName: "ReadKeys",
-			Handler:    _WorkerState_ReadKeys_Handler,
+			StreamName:    "ReadKeys",
+			Handler:       _WorkerState_ReadKeys_Handler,
+			ServerStreams: true,
+			ClientStreams: true,
 		},
 	},
-	Streams:  []grpc.StreamDesc{},
 	Metadata: "weir/v1/reads.proto",
 }

@@ -5,19 +5,20 @@
 package reads
 
 import (
-	"bytes"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
 	"net"
-	"net/http"
-	"net/url"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
+	"unicode/utf8"
 
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 
 	weirpb "github.com/weirstream/weir/api/proto"
@@ -30,8 +31,6 @@ const (
 	// failoverPatience is how long a read goes on trying JobManagers, which is enough for an election.
 	failoverPatience = 30 * time.Second
 	searchPause      = 50 * time.Millisecond
-	// A JobManager that is silent for pingAfter gets a ping, and is given up if it is silent for as long again.
-	pingAfter = 3 * time.Second
 )
 
 // These match the errors of a read, with [errors.Is].
@@ -46,30 +45,34 @@ var (
 	ErrNotFound = errors.New("no such job or state")
 )
 
-var errorsByStatus = map[int]error{
-	http.StatusTooManyRequests: ErrBusy, http.StatusRequestEntityTooLarge: ErrTooLarge,
-	http.StatusUnauthorized: ErrDenied, http.StatusNotFound: ErrNotFound,
+var errorsByCode = map[codes.Code]error{
+	codes.ResourceExhausted: ErrBusy, codes.OutOfRange: ErrTooLarge, codes.Unauthenticated: ErrDenied, codes.NotFound: ErrNotFound,
 }
 
-// refusal is an answer other than 200.
+// refusal is a JobManager's answer to a read that it does not make.
 type refusal struct {
-	status  int
+	code    codes.Code
 	message string
 }
 
 func (r refusal) Error() string { return r.message }
 
-func (r refusal) Unwrap() error { return errorsByStatus[r.status] }
+func (r refusal) Unwrap() error { return errorsByCode[r.code] }
 
-// Client is a connection to a cluster's ports for reads. It is safe for concurrent use.
+// Client reads from a cluster's ports for reads. All its reads of one job share a connection. It is safe for concurrent use.
 type Client struct {
-	addresses     []string
-	authorization string
-	transport     *http.Transport
+	addresses []string
+	token     string
+	tls       *tls.Config
 	// current is the index of the address that last answered, and answered whether any has.
 	current  atomic.Int32
 	answered atomic.Bool
+
+	mu      sync.Mutex
+	callers map[destination]*stateread.Caller
 }
+
+type destination struct{ address, job string }
 
 // New returns a client of the JobManagers whose --reads ports are at the addresses, each a host and port.
 // It connects on first use, over TLS, and only to the cluster that issued the token.
@@ -87,29 +90,37 @@ func New(addresses []string, token string) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{addresses: slices.Clone(addresses), authorization: "Bearer " + token, transport: &http.Transport{
-		DialContext:     (&net.Dialer{Timeout: pingAfter}).DialContext,
-		TLSClientConfig: config, TLSHandshakeTimeout: pingAfter, DisableCompression: true,
-		ForceAttemptHTTP2: true, HTTP2: &http.HTTP2Config{SendPingTimeout: pingAfter, PingTimeout: pingAfter},
-	}}, nil
+	return &Client{addresses: slices.Clone(addresses), token: token, tls: config, callers: map[destination]*stateread.Caller{}}, nil
 }
 
-// Close ends the client's idle connections.
-func (c *Client) Close() { c.transport.CloseIdleConnections() }
+// Close ends the client's connections. Call it when no read is under way, since a read opens one again.
+func (c *Client) Close() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, caller := range c.callers {
+		caller.Close()
+	}
+	clear(c.callers)
+}
 
 // read tries one JobManager after another until one answers or refuses. A client that has never had an answer
 // tries each only once, since its addresses may be wrong.
-func (c *Client) read(ctx context.Context, request *weirpb.ReadStateRequest) (*weirpb.ReadStateResponse, error) {
-	body, err := proto.Marshal(request)
-	if err != nil {
-		return nil, err
+func (c *Client) read(ctx context.Context, request *weirpb.ReadStateRequest) (*weirpb.ReadReply, error) {
+	if proto.Size(request) > stateread.MaxRequestBytes {
+		return nil, asRefusal(stateread.ErrRequestTooLarge)
+	}
+	if !utf8.ValidString(request.Job) || !utf8.ValidString(request.State) {
+		return nil, ErrNotFound
 	}
 	var lost time.Time
 	for first, tries := int(c.current.Load()), 1; ; tries++ {
 		i := (first + tries - 1) % len(c.addresses)
-		response, err := c.post(ctx, c.addresses[i], request.Job, body)
+		response, err := c.call(ctx, c.addresses[i], request)
+		if err != nil && ctx.Err() != nil {
+			return nil, ctx.Err()
+		}
 		refused, isRefusal := errors.AsType[refusal](err)
-		if err == nil || isRefusal && refused.status != http.StatusServiceUnavailable {
+		if err == nil || isRefusal && refused.code != codes.Unavailable {
 			c.current.Store(int32(i))
 			return response, err
 		}
@@ -119,7 +130,7 @@ func (c *Client) read(ctx context.Context, request *weirpb.ReadStateRequest) (*w
 		if tries%len(c.addresses) > 0 {
 			continue
 		}
-		if ctx.Err() == nil && (!c.answered.Load() || time.Since(lost) > failoverPatience) {
+		if !c.answered.Load() || time.Since(lost) > failoverPatience {
 			return nil, fmt.Errorf("reach the JobManager's --reads port at %s: %w", c.addresses[i], err)
 		}
 		if err := retry.Sleep(ctx, searchPause); err != nil {
@@ -128,27 +139,28 @@ func (c *Client) read(ctx context.Context, request *weirpb.ReadStateRequest) (*w
 	}
 }
 
-func (c *Client) post(ctx context.Context, address, job string, body []byte) (*weirpb.ReadStateResponse, error) {
-	target := "https://" + address + strings.Replace(stateread.Path, "{job}", url.PathEscape(job), 1)
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, target, bytes.NewReader(body))
+func (c *Client) call(ctx context.Context, address string, request *weirpb.ReadStateRequest) (*weirpb.ReadReply, error) {
+	call, err := c.callerOf(destination{address, request.Job}).Start(ctx, &weirpb.ReadCall{Request: &weirpb.ReadCall_State{State: request}})
 	if err != nil {
-		return nil, err
+		return nil, asRefusal(err)
 	}
-	request.Header.Set("Authorization", c.authorization)
-	request.Header.Set("Content-Type", stateread.ProtobufType)
-	reply, err := c.transport.RoundTrip(request)
-	if err != nil {
-		return nil, err
+	reply, err := call.Wait(ctx)
+	return reply, asRefusal(err)
+}
+
+func (c *Client) callerOf(to destination) *stateread.Caller {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.callers[to] == nil {
+		c.callers[to] = stateread.NewCaller(func(ctx context.Context) (stateread.CallerStream, error) { return c.openWire(ctx, to) })
 	}
-	defer reply.Body.Close()
-	c.answered.Store(true)
-	data, err := io.ReadAll(reply.Body)
-	if err != nil {
-		return nil, err
+	return c.callers[to]
+}
+
+// asRefusal turns an error that has a gRPC code into a refusal. It leaves others, and nil, as they are.
+func asRefusal(err error) error {
+	if failure, hasCode := status.FromError(err); err != nil && hasCode {
+		return refusal{failure.Code(), failure.Message()}
 	}
-	if reply.StatusCode != http.StatusOK {
-		return nil, refusal{reply.StatusCode, strings.TrimSpace(string(data))}
-	}
-	response := &weirpb.ReadStateResponse{}
-	return response, proto.Unmarshal(data, response)
+	return err
 }

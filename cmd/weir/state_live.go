@@ -96,9 +96,11 @@ func serveReads(port net.Listener, server *jobmanager.Server, config jobmanager.
 		}
 		return response, nil
 	}
-	stopServing := serveHTTP(tls.NewListener(port, config.Credentials.ReadServerTLS()), readapi.New(config.Credentials, read), config.Log.Named("reads"))
+	serving, closeWires := context.WithCancel(context.Background())
+	stopServing := serveHTTP(tls.NewListener(port, config.Credentials.ReadServerTLS()), readapi.New(serving, config.Credentials, read), config.Log.Named("reads"))
 	return func() {
 		stopServing()
+		closeWires()
 		_ = c.Close()
 	}
 }

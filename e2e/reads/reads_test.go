@@ -171,6 +171,12 @@ func errorOf[K comparable, R any](t *testing.T, state *reads.State[K, R], keys .
 func TestTypesTokensAndLimits(t *testing.T) {
 	t.Parallel()
 	s := start(t, "heap")
+	// This client connects with a good token, which expires while the rest of the test runs.
+	brief := connect(t, s.address, s.Must("state", "token", job, "--expires", "3s"))
+	readBriefly := func() error { return errorOf(t, reads.List[int64, uint32](brief, job, "write/draws"), 7) }
+	if err := readBriefly(); err != nil && !errors.Is(err, reads.ErrDenied) {
+		t.Error(err)
+	}
 	type wider struct {
 		Name  string
 		Key   int64
@@ -226,6 +232,8 @@ func TestTypesTokensAndLimits(t *testing.T) {
 			t.Errorf("%.80s got %s, want %s", body, got, want)
 		}
 	}
+
+	cluster.Eventually(t, "an open connection to refuse its expired token", func() bool { return errors.Is(readBriefly(), reads.ErrDenied) })
 
 	s.Run("state", "get", job, "write/profile", "seven", "--live").Refused(t, 1, "must be int64")
 	s.Must("cancel", job)

@@ -1,5 +1,5 @@
 // Package stateread has what all sides of a read of keyed state share: its limits, the state that a name stands
-// for, and the ways from an answer's bytes to JSON and to Go values.
+// for, the streams that carry reads, and the ways from an answer's bytes to JSON and to Go values.
 package stateread
 
 import (
@@ -17,17 +17,17 @@ import (
 const (
 	// MaxKeys limits the keys of one request.
 	MaxKeys = 1000
-	// MaxRequestBytes limits the body of an HTTP request.
+	// MaxRequestBytes limits a request to the port for reads.
 	MaxRequestBytes = 256 << 10
 	// MaxAnswerBytes limits the sum of [Weight] over the entries of one answer.
 	MaxAnswerBytes = 1 << 20
 )
 
-// Path is where a JobManager's port for reads takes them, by POST. It has the job's name in place of {job}.
+// Path is where a JobManager's port for reads takes one by POST, and opens a [Wire] by GET. It has the job's name in place of {job}.
 const Path = "/v1/jobs/{job}/state"
 
-// ProtobufType is the content type of a ReadStateRequest and of its response. Any other request is JSON.
-const ProtobufType = "application/x-protobuf"
+// ErrRequestTooLarge refuses a request of more than [MaxRequestBytes].
+var ErrRequestTooLarge = status.Errorf(codes.OutOfRange, "the request is over the limit of %d KiB: ask for fewer keys", MaxRequestBytes>>10)
 
 // ErrTooLarge refuses an answer of more than [MaxAnswerBytes].
 var ErrTooLarge = status.Errorf(codes.OutOfRange,

@@ -1,5 +1,17 @@
-// Package readapi is the HTTP call by which other services read keyed state. It is all that a JobManager's
-// --reads port serves, and docs/operation/operations.md describes it.
+// Package readapi is all that a JobManager's --reads port serves: the HTTP call by which other services read keyed
+// state, and the wire that the Go client uses in its place. docs/operation/operations.md shows the call.
+//
+// The answer for a key has "value", "elements" or "entries", by the kind of the state. The keys of one subtask are
+// read at one moment, and no read renews a TTL. A refusal has one of these statuses:
+//
+//   - 400: a key has the wrong type, or there are over 1,000 keys.
+//   - 401: the token is wrong, has expired, or is for another job.
+//   - 404: there is no such job or state.
+//   - 409: the job has ended.
+//   - 413: the request is over 256 KiB, or the answer over 1 MiB.
+//   - 429: reads have had a fifth of a subtask's time; or 256 wait for it, 1,024 for the job, or 16 MiB for a checkpoint.
+//   - 503: no JobManager leads.
+//   - 504: the job has not answered in 30 s, or in 5 minutes if the answer is to be final.
 package readapi
 
 import (
@@ -14,7 +26,6 @@ import (
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
-	"google.golang.org/protobuf/proto"
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/internal/credentials"
@@ -27,52 +38,55 @@ const transferTimeout = 10 * time.Second
 // Read answers a request. Its errors have gRPC codes.
 type Read func(context.Context, *weirpb.ReadStateRequest) (*weirpb.ReadStateResponse, error)
 
-// New returns the handler of the call. Serve it only over TLS, since each request has a token.
-func New(creds *credentials.Credentials, read Read) http.Handler {
+const badToken = "the token is missing, wrong, expired or for another job: make one with `weir state token`"
+
+// New returns the handler of the port. Serve it only over TLS, since each request has a token.
+// An HTTP server does not close the connections that have become wires, so they last until ctx ends.
+func New(ctx context.Context, creds *credentials.Credentials, read Read) http.Handler {
+	admits := func(r *http.Request) bool {
+		token, ok := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")
+		return ok && creds.AcceptsRead(r.PathValue("job"), token)
+	}
 	mux := http.NewServeMux()
-	mux.HandleFunc("POST "+stateread.Path, func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("Cache-Control", "no-store")
-		if token, ok := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer "); !ok || !creds.AcceptsRead(r.PathValue("job"), token) {
-			w.Header().Set("WWW-Authenticate", "Bearer")
-			http.Error(w, "the token is missing, wrong, expired or for another job: make one with `weir state token`", http.StatusUnauthorized)
-			return
-		}
-		answer, err := serve(w, r, read)
+	handle := func(method string, serve http.HandlerFunc) {
+		mux.HandleFunc(method+" "+stateread.Path, func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("Cache-Control", "no-store")
+			if !admits(r) {
+				w.Header().Set("WWW-Authenticate", "Bearer")
+				http.Error(w, badToken, http.StatusUnauthorized)
+				return
+			}
+			serve(w, r)
+		})
+	}
+	handle(http.MethodGet, func(w http.ResponseWriter, r *http.Request) { serveWire(ctx, w, r, admits, read) })
+	handle(http.MethodPost, func(w http.ResponseWriter, r *http.Request) {
+		answer, err := answerInJSON(w, r, read)
 		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(transferTimeout)) // Only a test's writer has no deadlines.
 		if err != nil {
 			failure := status.Convert(err)
 			http.Error(w, failure.Message(), httpStatus(failure.Code()))
 			return
 		}
+		w.Header().Set("Content-Type", "application/json")
 		_, _ = w.Write(answer) // It fails only if the caller has left.
 	})
 	return mux
 }
 
-func serve(w http.ResponseWriter, r *http.Request, read Read) ([]byte, error) {
+func answerInJSON(w http.ResponseWriter, r *http.Request, read Read) ([]byte, error) {
 	body, err := readBody(w, r)
 	if err != nil {
 		return nil, err
 	}
-	request, inProtobuf := &weirpb.ReadStateRequest{}, r.Header.Get("Content-Type") == stateread.ProtobufType
-	if inProtobuf {
-		err = proto.Unmarshal(body, request)
-	} else {
-		err = parseJSON(body, request)
-	}
-	if err != nil {
+	request := &weirpb.ReadStateRequest{Job: r.PathValue("job")}
+	if err := parseJSON(body, request); err != nil {
 		return nil, status.Errorf(codes.InvalidArgument, `want a body such as {"state":"OPERATOR/STATE","keys":["ann"],"final":false}: %v`, err)
 	}
-	request.Job = r.PathValue("job") // The token was checked for this job, whatever the body says.
 	response, err := read(r.Context(), request)
 	if err != nil {
 		return nil, err
 	}
-	if inProtobuf {
-		w.Header().Set("Content-Type", stateread.ProtobufType)
-		return proto.Marshal(response)
-	}
-	w.Header().Set("Content-Type", "application/json")
 	return formatJSON(request, response)
 }
 
@@ -81,7 +95,7 @@ func readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 	_ = controller.SetReadDeadline(time.Now().Add(transferTimeout))
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, stateread.MaxRequestBytes))
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return nil, status.Errorf(codes.OutOfRange, "the request is over the limit of %d KiB: ask for fewer keys", stateread.MaxRequestBytes>>10)
+		return nil, stateread.ErrRequestTooLarge
 	}
 	if err != nil {
 		return nil, status.Errorf(codes.InvalidArgument, "read the request: %v", err)

@@ -7,6 +7,7 @@ import (
 	"google.golang.org/grpc"
 
 	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/internal/stateread"
 	"github.com/weirstream/weir/taskmanager/task"
 )
 
@@ -22,11 +23,15 @@ func (s *stateServer) register(server grpc.ServiceRegistrar) {
 }
 
 // ReadKeys implements the WorkerState service.
-func (s *stateServer) ReadKeys(ctx context.Context, request *weirpb.ReadKeysRequest) (*weirpb.ReadKeysResponse, error) {
-	if a := s.attempt.Load(); a != nil {
-		return a.Read(ctx, request)
-	}
-	return nil, task.ErrNotServing
+func (s *stateServer) ReadKeys(stream weirpb.WorkerState_ReadKeysServer) error {
+	return stateread.Serve(stream.Context(), stream, func(ctx context.Context, call *weirpb.ReadCall) (*weirpb.ReadReply, error) {
+		a := s.attempt.Load()
+		if a == nil || call.GetKeys() == nil {
+			return nil, task.ErrNotServing
+		}
+		answer, err := a.Read(ctx, call.GetKeys())
+		return &weirpb.ReadReply{Keys: answer.GetKeys()}, err
+	})
 }
 
 // serving is what a worker answers reads from.
