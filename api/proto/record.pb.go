@@ -49,7 +49,7 @@ type JobRecord struct {
 	Marker *File    `protobuf:"bytes,10,opt,name=marker,proto3" json:"marker,omitempty"`
 	Skip   []string `protobuf:"bytes,11,rep,name=skip,proto3" json:"skip,omitempty"`
 	// The latest attempt, the id that it was given for its first checkpoint, and
-	// the TaskManager of each of its subtasks.
+	// the TaskManager of each of its subtasks. An edit raises that id past its own.
 	Attempt         uint32   `protobuf:"varint,12,opt,name=attempt,proto3" json:"attempt,omitempty"`
 	FirstCheckpoint uint64   `protobuf:"varint,13,opt,name=first_checkpoint,json=firstCheckpoint,proto3" json:"first_checkpoint,omitempty"`
 	Placement       []string `protobuf:"bytes,14,rep,name=placement,proto3" json:"placement,omitempty"`

@@ -118,8 +118,7 @@ func (j *job) collect() {
 	last := idOf(newest(r))
 	// Both numbers only grow, so their sum changes whenever either does.
 	about := subject{checkpoint: last + r.FirstCheckpoint, spared: len(spared(r)), operation: j.erasureToCollect()}
-	// An edit that failed may have left files under the id of an erasure. No later attempt or edit uses that id.
-	floor := max(last, r.FirstCheckpoint, r.ErasedAt+1)
+	floor := max(last, r.FirstCheckpoint)
 	if endedWhileFollowed(r) {
 		floor, about.operation = max(floor, last+1), cmp.Or(about.operation, "end")
 	}

@@ -82,19 +82,32 @@ func (j *job) edit() bool {
 		return true
 	}
 	j.dropSuccessor() // Followers have the state from before the edit.
-	// No attempt has used this id: see addAttempt. The collector spares its files, since it is above the floor.
-	id := max(r.FirstCheckpoint, idOf(newest(r))+1) + 1
+	id := editID(r)
 	name := checkpoint.ManifestName(id, r.Attempt, c.config.Term) + "-" + r.Operation.Id
 	work := j.await(subject{checkpoint: id, operation: r.Operation.Id}, Edit{From: j.lastCheckpoint(), Changes: r.Operation.GetEdit(), ID: id, Name: name})
 	switch {
 	case work.err != nil:
-		j.update(func(r *weirpb.JobRecord) {
-			conclude(r, &weirpb.Outcome{Error: clip("nothing was changed: " + work.err.Error())})
-		})
+		j.update(func(r *weirpb.JobRecord) { conclude(r, &weirpb.Outcome{Error: work.err.Error()}) })
 	case work.done:
 		j.recordEdit(work.edited)
 	}
 	return false
+}
+
+// editID returns the id of the checkpoint that an edit writes. No attempt has used it: see addAttempt. The collector
+// spares its files, since it is above the floor.
+func editID(r *weirpb.JobRecord) uint64 { return max(r.FirstCheckpoint, idOf(newest(r))+1) + 1 }
+
+// spendEditID raises the collector's floor past an edit. What its failed tries have written then goes, even if the job never runs again.
+func spendEditID(r *weirpb.JobRecord) { r.FirstCheckpoint = editID(r) + 1 }
+
+// failEdit is part of the write that ends an edit with an error. It returns what the user is told.
+func failEdit(r *weirpb.JobRecord, reason string) string {
+	if sweepsErasure(r) {
+		return clip("the key is gone from the state, but earlier checkpoints may be left, so erase it again: " + reason)
+	}
+	spendEditID(r)
+	return clip("nothing was changed: " + reason)
 }
 
 func (j *job) recordEdit(result edited) {
@@ -110,6 +123,7 @@ func (j *job) recordEdit(result edited) {
 			r.Committed = idOf(written)
 		}
 		r.CheckpointsCompleted++
+		spendEditID(r)
 		// A record that failed on the old state gets another try, since the edit may have been made for its sake.
 		r.Suspects = nil
 		if edit.Erases {

@@ -72,7 +72,7 @@ func (j *job) finishErasure() {
 	j.update(func(r *weirpb.JobRecord) {
 		outcome := &weirpb.Outcome{Report: r.Operation.GetEdit().Report}
 		if pass.err != nil {
-			outcome.Error = clip("the key is gone from the state, but earlier checkpoints may be left, so erase it again: " + pass.err.Error())
+			outcome.Error = pass.err.Error()
 		}
 		conclude(r, outcome)
 	})

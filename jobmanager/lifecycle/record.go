@@ -111,6 +111,9 @@ func forgetReplaced(r *weirpb.JobRecord) {
 // conclude ends the operation under way.
 func conclude(r *weirpb.JobRecord, outcome *weirpb.Outcome) {
 	outcome.Id = r.Operation.Id
+	if r.Operation.GetEdit() != nil && outcome.Error != "" {
+		outcome.Error = failEdit(r, outcome.Error)
+	}
 	r.Outcomes, r.Operation = appendLatest(r.Outcomes, outcome, keptOutcomes), nil
 }
 
