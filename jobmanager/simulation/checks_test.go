@@ -14,6 +14,7 @@ import (
 // A job is what really happened to one run. The checkers compare the control plane with it.
 type job struct {
 	past
+	editLog
 	w         *world
 	name, run string
 	length    int // of each partition
@@ -57,7 +58,7 @@ func (j *job) mark(manifest *weirpb.File) {
 	if !j.recorded[id] {
 		violated("checkpoint %d is marked but not recorded", id)
 	}
-	j.marked[id] = true
+	j.marked[id], j.marked[j.takenAs(id)] = true, true
 }
 
 // commit is the sink. Like a real one it ignores a repeat, and cannot tell that output was skipped.
@@ -107,17 +108,25 @@ func (w *world) apply(write lifecycle.Write) {
 
 func (j *job) checkChange(before, after *weirpb.JobRecord) {
 	j.checkAutoscaling(before, after)
+	edited := after.CheckpointsCompleted > before.CheckpointsCompleted && isEditsCheckpoint(before, newest(after))
+	if edited {
+		j.checkEdit(before, after)
+	}
 	j.checkGoingBack(before, after)
 	if after.Attempt < before.Attempt || after.CheckpointsCompleted < before.CheckpointsCompleted {
 		violated("the record goes back in time")
 	}
 	if after.CheckpointsCompleted > before.CheckpointsCompleted {
 		id := newest(after).Barrier.Checkpoint
-		if j.attemptOf[id] != after.Attempt || !lifecycle.Active(before) {
+		switch {
+		case edited:
+		case j.attemptOf[id] != after.Attempt || !lifecycle.Active(before):
 			violated("checkpoint %d is recorded after its attempt was replaced or its job ended", id)
+		default:
+			j.checkVersion(after)
 		}
 		j.recorded[id] = true
-		j.checkVersion(after)
+		j.checkEditsOf(newest(after))
 		j.w.tallyFollowersFiles(after)
 		j.w.checkRestorable(after)
 	}
@@ -149,6 +158,8 @@ func (j *job) checkOutcome(op *weirpb.Operation, r *weirpb.JobRecord) {
 	switch s := op.GetSavepoint(); {
 	case outcome == nil:
 		violated("operation %s ends with no outcome", op.Id)
+	case op.GetEdit() != nil:
+		j.checkEditsOutcome(op, outcome)
 	case strings.Contains(outcome.Error, "missing"):
 		violated("operation %s fails: %s", op.Id, outcome.Error)
 	case op.GetTrial().GetBackTo() != nil && outcome.Error != "":

@@ -64,6 +64,7 @@ var disturbances = []disturbance{
 	{"stall mirrors", stall("mirrors")},
 	{"stall deletes", stall("deletes")},
 	{"stall exports", stall("exports")},
+	{"stall edits", stall("edits")},
 	{"stall commits", stall("commits")},
 
 	{"ask for a savepoint", always(func(w *world, job string) {
@@ -78,6 +79,7 @@ var disturbances = []disturbance{
 	{"ask to upgrade", always(func(w *world, job string) {
 		w.upgrade(job, pick(w, []string{"sound", "sound", "old", "buggy", "incompatible", "blocks-in-" + string(pick(w, blockages))}))
 	})},
+	{"ask to edit", always(func(w *world, job string) { w.edit(job, w.chance(3)) })},
 	{"ask to roll back", always((*world).rollBackSomewhere)},
 	{"ask to resubmit", always((*world).resubmit)},
 	{"ask to cancel", always((*world).cancel)},

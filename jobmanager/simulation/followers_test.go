@@ -22,6 +22,7 @@ type follower struct {
 	queue           []*weirpb.File
 	latest          *weirpb.File
 	counts          positions
+	edits           []string
 	applied, saved  uint64
 	file            string // of the last save
 	working, failed bool
@@ -146,7 +147,7 @@ func (f *follower) apply() {
 			f.miss(manifest)
 			return
 		}
-		f.counts, f.applied = positionsOf(parts), id
+		f.counts, f.edits, f.applied = positionsOf(parts), parts[0].edits, id
 		return
 	}
 	if folder[manifest.Name] == nil {
@@ -228,7 +229,7 @@ func (w *worker) takeOver(restored []*part) {
 	}
 	for _, mine := range w.parts {
 		if mine != nil {
-			mine.files = nil
+			mine.files, mine.edits = nil, f.edits
 		}
 		if mine != nil && f.file != "" {
 			mine.files = []string{f.file}

@@ -64,7 +64,7 @@ func (w *world) resubmit(name string) {
 		if err == nil {
 			before := w.jobs[old.Run]
 			w.jobs[run] = w.newJob(name, run, before.length)
-			w.jobs[run].output = before.output
+			w.jobs[run].output, w.jobs[run].edits = before.output, before.edits
 		}
 		return err
 	})

@@ -38,7 +38,8 @@ func (t *taskmanager) keepMirrors(orders *weirpb.MirrorOrders) {
 	t.mirrors = make(map[string]*weirpb.MirrorStatus)
 	for _, order := range orders.Mirrors {
 		id, _ := checkpoint.IDOf(order.Manifest.Name)
-		if !t.w.jobs[order.Run].recorded[id] {
+		run, _, _ := strings.Cut(order.Run, "-") // An erasure adds to the name: see lifecycle.LocalName.
+		if !t.w.jobs[run].recorded[id] {
 			violated("%s is to mirror checkpoint %d, which is not recorded", t.id, id)
 		}
 		m := before[order.Run]

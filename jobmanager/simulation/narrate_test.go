@@ -104,6 +104,8 @@ func describeWork(work lifecycle.Work) string {
 		return "export " + t.Manifest.Name + " to " + path.Base(t.To.Folder)
 	case lifecycle.Discard:
 		return "discard " + path.Base(t.Folder)
+	case lifecycle.Edit:
+		return fmt.Sprint("edit ", t.From.Manifest.Name, " into checkpoint ", t.ID, ", committed: ", t.From.Committed)
 	case lifecycle.Vet:
 		return fmt.Sprint("vet ", t.From.Manifest.Name, ", committed: ", t.From.Committed)
 	case lifecycle.Purge:

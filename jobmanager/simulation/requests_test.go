@@ -33,7 +33,7 @@ func (w *world) newSpec(parallelism int, interval time.Duration, traits ...strin
 
 func (w *world) newJob(name, run string, length int) *job {
 	return &job{
-		w: w, name: name, run: run, length: length,
+		w: w, name: name, run: run, length: length, editLog: newEditLog(),
 		markers: make(map[[2]uint64]commit), deployments: make(map[uint32]*weirpb.Deploy), attemptOf: make(map[uint64]uint32),
 		recorded: make(map[uint64]bool), marked: make(map[uint64]bool), savepoints: make(map[string]positions),
 	}

@@ -20,7 +20,7 @@ const keptSavepoints = 2
 
 // A past is what the checkers know of a run's upgrades and rollbacks.
 type past struct {
-	// promised holds the checkpoints from before an upgrade, which must stay for a day.
+	// promised holds the checkpoints from before an upgrade or an edit, which must stay for a day.
 	promised []*weirpb.Completed
 	// abandoned holds the checkpoints that a rollback went behind. A straggler may still commit their output.
 	abandoned map[uint64]bool
@@ -97,7 +97,7 @@ func (j *job) checkGoingBack(before, after *weirpb.JobRecord) {
 	}
 	for _, c := range j.promised {
 		if !slices.ContainsFunc(keptForLater(after), func(f *weirpb.File) bool { return proto.Equal(f, c.Manifest) }) {
-			violated("%s is from before an upgrade, and is not kept for a day", c.Manifest.Name)
+			violated("%s is from before an upgrade or an edit, and is not kept for a day", c.Manifest.Name)
 		}
 	}
 }
@@ -111,7 +111,13 @@ func (j *job) goBack(to, first *weirpb.Completed) {
 	if err != nil {
 		violated("the job goes back to %s, but %v", to.Manifest.Name, err)
 	}
-	j.output = positionsOf(parts)
+	if back < j.erasedAt {
+		violated("the job goes back to checkpoint %d, from before an erasure", back)
+	}
+	if len(j.editsAt[back]) < len(j.edits) {
+		j.w.tally["edit rolled back"]++
+	}
+	j.output, j.edits = positionsOf(parts), j.editsAt[back]
 	if j.abandoned == nil {
 		j.abandoned = make(map[uint64]bool)
 	}
@@ -124,7 +130,7 @@ func (j *job) goBack(to, first *weirpb.Completed) {
 
 func (j *job) hasOutputOf(id uint64) bool {
 	for p := range uint64(partitions) {
-		if _, committed := j.markers[[2]uint64{id, p}]; !committed {
+		if _, committed := j.markers[[2]uint64{j.takenAs(id), p}]; !committed {
 			return false
 		}
 	}

@@ -40,6 +40,7 @@ func TestSeeds(t *testing.T) {
 		"upgrade overdue", "rescale overdue", "worker met a bad disk", "worker met a cut",
 		"autoscaling step", "only progress written", "lost file stored again", "obsolete run purged",
 		"rollback passed", "rollback failed", "scheduled savepoint written", "scheduled savepoint failed", "scheduled savepoint deleted",
+		"edit done", "edit failed", "edit asked for again", "edit rolled back", "edit kept unfinished commits", "ended job edited", "erasure done",
 		"restart on a mirror", "mirror given up",
 	}
 	for _, d := range disturbances {

@@ -125,6 +125,11 @@ func (l *leader) work(c lifecycle.Chore) {
 			w.discard(c.Record.Name, work.Folder)
 			return nil, nil
 		})
+	case lifecycle.Edit:
+		w.step("edits", nil, func() {
+			written, err := w.writeEdit(c.Record, work)
+			w.after(w.delay(), &l.process, func() { l.tell(func() { l.cluster.Edited(c.ID, written, &weirpb.EditReport{}, err) }) })
+		})
 	case lifecycle.Vet:
 		step("vets", func() (*weirpb.File, error) {
 			if versionOf(work.Next.Program).incompatible {

@@ -107,6 +107,8 @@ func (w *world) perform(command string, args []string) {
 		w.upgrade(args[0], args[1:]...)
 	case "rollback": // NAME CHECKPOINT
 		w.rollBack(args[0], uint64(number(1)))
+	case "edit", "erase":
+		w.edit(args[0], command == "erase")
 	case "submit-scheduled": // NAME INTERVAL EVERY
 		w.submitScheduled(args[0], must(time.ParseDuration(args[1])), must(time.ParseDuration(args[2])))
 	case "next-day":

@@ -30,6 +30,8 @@ type part struct {
 	// files are its incremental state: a new one and up to two of earlier checkpoints.
 	files   []string
 	commits []commit
+	// edits names the edits that have been applied to it, in order.
+	edits []string
 	// changes names a file for followers, with what has changed since the checkpoint since.
 	changes string
 	since   uint64
@@ -209,6 +211,7 @@ func (w *worker) share(restored []*part, subtask int) *part {
 		mine.positions[p] = all[p]
 	}
 	for _, old := range restored {
+		mine.edits = old.edits
 		if old.version > w.version.number {
 			violated("version %d is given the state of version %d", w.version.number, old.version)
 		}
