@@ -86,7 +86,7 @@ func (j *job) saveCheckpoint() bool {
 		return false
 	}
 	if pending {
-		j.remember(a.coordinator.InFlight())
+		j.remember(withoutRecords(a.coordinator.InFlight()))
 		a.coordinator.Complete()
 		a.store = nil
 	}
@@ -192,10 +192,6 @@ func (c *Cluster) startsFrom(r *weirpb.JobRecord, name, run string) bool {
 
 func (j *job) remember(s *weirpb.CheckpointStatus) {
 	s.Completed = timestamppb.New(j.cluster.now())
-	for _, ack := range s.Acks {
-		// These quote data records, and would make a status megabytes long. The job's record has the latest.
-		ack.Cleared, ack.SetAside = nil, nil
-	}
 	acks := 0
 	for _, earlier := range slices.Backward(j.history) {
 		acks += len(earlier.Acks)

@@ -18,10 +18,12 @@ func TestAnEditGivesEachSuspectAnotherTry(t *testing.T) {
 	}
 }
 
-func TestTheHistoryOfCheckpointsQuotesNoRecord(t *testing.T) {
-	j, _ := newPhaseRig().cluster.find("job")
-	j.remember(&weirpb.CheckpointStatus{Acks: []*weirpb.Ack{{SetAside: []string{"the record 7"}, Cleared: []*weirpb.Suspect{{Reason: "7 is odd"}}}}})
-	if ack := j.history[len(j.history)-1].Acks[0]; len(ack.SetAside)+len(ack.Cleared) > 0 {
-		t.Errorf("the history has %v", ack)
+func TestACheckpointsStatusQuotesNoRecordAndChangesNoOther(t *testing.T) {
+	shared := []*weirpb.Ack{{SetAside: []string{"the record 7"}, Cleared: []*weirpb.Suspect{{Reason: "7 is odd"}}}}
+	if ack := withoutRecords(&weirpb.CheckpointStatus{Acks: shared}).Acks[0]; len(ack.SetAside)+len(ack.Cleared) > 0 {
+		t.Errorf("the status has %v", ack)
+	}
+	if len(shared[0].SetAside)+len(shared[0].Cleared) != 2 {
+		t.Errorf("the coordinator's acknowledgement has become %v", shared[0])
 	}
 }

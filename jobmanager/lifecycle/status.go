@@ -6,6 +6,7 @@ import (
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	weirpb "github.com/weirstream/weir/api/proto"
@@ -80,7 +81,7 @@ func (c *Cluster) Status(name string) (*weirpb.JobStatus, error) {
 	case a != nil:
 		s.Workers = a.workerStatus()
 		if a.wasDeployed() {
-			s.InFlight = a.coordinator.InFlight()
+			s.InFlight = withoutRecords(a.coordinator.InFlight())
 		}
 	case j.lastAttempt != nil && (!Active(j.record) || j.ending()):
 		s.Workers = j.lastAttempt.workerStatus()
@@ -172,6 +173,22 @@ func (j *job) uncommittedSince(lastCheckpoint *timestamppb.Timestamp) *timestamp
 		}
 	}
 	return lastCheckpoint
+}
+
+// withoutRecords takes out of a new status, which may be nil, what quotes data records and would make it megabytes long.
+// It changes only copies of the acknowledgements, since an earlier status that shares them may still be being sent.
+func withoutRecords(s *weirpb.CheckpointStatus) *weirpb.CheckpointStatus {
+	if s == nil {
+		return nil
+	}
+	s.Acks = slices.Clone(s.Acks)
+	for i, ack := range s.Acks {
+		if len(ack.Cleared)+len(ack.SetAside) > 0 {
+			s.Acks[i] = proto.CloneOf(ack)
+			s.Acks[i].Cleared, s.Acks[i].SetAside = nil, nil
+		}
+	}
+	return s
 }
 
 func (a *attempt) workerStatus() (workers []*weirpb.WorkerStatus) {
