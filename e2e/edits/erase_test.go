@@ -135,7 +135,7 @@ func TestAnErasedKeyIsNowhere(t *testing.T) {
 func TestAnErasureTakesOnlyTheKeysRecordsInFlight(t *testing.T) {
 	t.Parallel()
 	const others = 300
-	c, in, vault := cluster.Start(t, cluster.Options{}), filepath.Join(t.TempDir(), "in"), cluster.Binary(t, "e2e/jobs/vault")
+	c, in, vault := cluster.Start(t, cluster.Options{TaskManagers: 1}), filepath.Join(t.TempDir(), "in"), cluster.Binary(t, "e2e/jobs/vault")
 	arrive(t, in, "1.jsonl", strings.Repeat(fmt.Sprintf(`{"User":%q,"Secret":%q}`+"\n"+`{"User":"bob","Secret":"kept"}`+"\n", user, secret), others))
 	c.Must("submit", vault, "-p", "1", "--checkpoint-interval", "100ms", "--", "--input", in, "--delay", "200ms")
 	cluster.Eventually(t, "a checkpoint to overtake the deposits", func() bool {
