@@ -134,9 +134,11 @@ func TestAnErasedKeyIsNowhere(t *testing.T) {
 
 func TestAnErasureTakesOnlyTheKeysRecordsInFlight(t *testing.T) {
 	t.Parallel()
-	const others = 300
+	// The quick deposits earn the source the credit with which it then queues the slow ones.
+	const quick, slow = 5000, 300
 	c, in, vault := cluster.Start(t, cluster.Options{TaskManagers: 1}), filepath.Join(t.TempDir(), "in"), cluster.Binary(t, "e2e/jobs/vault")
-	arrive(t, in, "1.jsonl", strings.Repeat(fmt.Sprintf(`{"User":%q,"Secret":%q}`+"\n"+`{"User":"bob","Secret":"kept"}`+"\n", user, secret), others))
+	arrive(t, in, "1.jsonl", strings.Repeat(`{"User":"cy"}`+"\n", quick)+
+		strings.Repeat(fmt.Sprintf(`{"User":%q,"Secret":%q,"Slow":true}`+"\n"+`{"User":"bob","Secret":"kept"}`+"\n", user, secret), slow))
 	c.Must("submit", vault, "-p", "1", "--checkpoint-interval", "100ms", "--", "--input", in, "--delay", "200ms")
 	cluster.Eventually(t, "a checkpoint to overtake the deposits", func() bool {
 		return strings.Contains(c.Run("erase", "vault", user, "--dry-run").Stdout, "keep/@input1")
@@ -150,6 +152,6 @@ func TestAnErasureTakesOnlyTheKeysRecordsInFlight(t *testing.T) {
 	}
 	c.Must("upgrade", "vault", vault, "--", "--input", in, "--delay", "1ns")
 	cluster.Eventually(t, "all other deposits to be kept", func() bool {
-		return strings.Count(c.Run("state", "get", "vault", "keep/all", "bob").Stdout, "kept") == others
+		return strings.Count(c.Run("state", "get", "vault", "keep/all", "bob").Stdout, "kept") == slow
 	})
 }

@@ -14,13 +14,15 @@ type deposit struct {
 	User, Secret string
 	// Clear takes the user's value away.
 	Clear bool
+	// Slow has the deposit take as long as --delay says.
+	Slow bool
 }
 
 var start = time.Date(2020, time.January, 1, 0, 0, 0, 0, time.UTC)
 
 func main() {
 	input := flag.String("input", "", "a folder to watch for deposits")
-	delay := flag.Duration("delay", 0, "how long each deposit takes to keep; with a delay, deposits queue for that and are not checked first")
+	delay := flag.Duration("delay", 0, "how long a slow deposit takes to keep; with a delay, deposits queue for that and are not checked first")
 	stream.Main("vault", func(job *stream.Job) {
 		read := func(id string) stream.Stream[deposit] {
 			return stream.Read(job, id, file.JSON[deposit](*input, file.Watch(50*time.Millisecond)))
@@ -46,7 +48,9 @@ func keep(s *stream.Scope[string], delay time.Duration) func(deposit) error {
 	last, all, byLength := stream.NewValue[string](s, "last"), stream.NewList[string](s, "all"), stream.NewMap[int, string](s, "by-length")
 	timer := stream.NewTimer(s, "timer", func(time.Time) error { return nil })
 	return func(d deposit) error {
-		time.Sleep(delay)
+		if d.Slow {
+			time.Sleep(delay)
+		}
 		if d.Clear {
 			last.Clear()
 			return nil
