@@ -112,18 +112,25 @@ func Debezium[T any](envelopes Format[Envelope[T]]) Format[stream.Change[T]] {
 		if envelopes.Encode != nil {
 			changes = changes.encodingWith(func() (encoder[stream.Change[T]], error) { return enveloping(envelopes.newEncoder()), nil })
 		}
+		if envelopes.topic != nil {
+			return changes.WithTopic(func(c stream.Change[T]) string { return envelopes.topic(envelopeOf(&c.Row, c.Deleted)) })
+		}
 		return changes
 	})
+}
+
+func envelopeOf[T any](row *T, deleted bool) Envelope[T] {
+	if deleted {
+		return Envelope[T]{Before: row, Op: "d"}
+	}
+	return Envelope[T]{After: row, Op: "c"}
 }
 
 func enveloping[T any](encode encoder[Envelope[T]]) encoder[stream.Change[T]] {
 	var held T
 	return func(c stream.Change[T], r *kgo.Record) error {
 		held = c.Row
-		if c.Deleted {
-			return encode(Envelope[T]{Before: &held, Op: "d"}, r)
-		}
-		return encode(Envelope[T]{After: &held, Op: "c"}, r)
+		return encode(envelopeOf(&held, c.Deleted), r)
 	}
 }
 
@@ -151,7 +158,7 @@ func unwrapping[T any](decode decoder[Envelope[T]]) decoder[stream.Change[T]] {
 		case !slices.Contains([]string{"r", "c", "u"}, e.Op) || e.After == nil:
 			return fmt.Errorf("its op is %.20q, and it has no row to go with that: check that the topic holds Debezium's envelope, and not only rows", e.Op)
 		case e.Op == "u" && holdsUnavailable(reflect.ValueOf(e.After)):
-			return errors.New("Debezium left out a large value that the update did not change: set the table's REPLICA IDENTITY to FULL")
+			return errors.New("it lacks a large value that the update did not change: set the table's REPLICA IDENTITY to FULL")
 		default:
 			c.Row = *e.After
 		}

@@ -2,7 +2,6 @@ package kafka
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"slices"
@@ -49,9 +48,9 @@ func (d *duel) writer() *transactor {
 	if err != nil {
 		d.Fatal(err)
 	}
-	w := &transactor{destination: &destination{Output: d.to, client: c, maxBytes: maxBatchBytes}}
+	w := &transactor{destination: &destination{Output: d.to, client: c}}
 	d.Cleanup(func() { w.close() })
-	if err := errors.Join(w.inspect(d.Context()), w.prepare(d.Context())); err != nil {
+	if err := w.open(d.Context()); err != nil {
 		d.Fatal(err)
 	}
 	return w
@@ -261,7 +260,7 @@ func TestMarkerOutlastsCompactionAndItsTransactionalID(t *testing.T) {
 		d.Fake.ApplyRetention()
 		ctx, cancel := context.WithTimeout(d.Context(), time.Minute)
 		defer cancel()
-		for d.knows(transactionalID(d.to, markerOf(0))) && ctx.Err() == nil {
+		for d.knows(transactionalID(d.to, markerOf(0), false)) && ctx.Err() == nil {
 			time.Sleep(50 * time.Millisecond)
 		}
 		if ctx.Err() != nil {
@@ -282,7 +281,7 @@ func (d *duel) knows(id string) bool {
 
 func TestMarkerOfALaterReleaseIsNotGuessedAt(t *testing.T) {
 	eachProtocol(t, func(d *duel) {
-		d.Produce(d.to.Markers, &kgo.Record{Key: []byte(transactionalID(d.to, markerOf(0))), Value: []byte(`{"version":2}`)})
+		d.Produce(d.to.Markers, &kgo.Record{Key: []byte(transactionalID(d.to, markerOf(0), false)), Value: []byte(`{"version":2}`)})
 		err := d.writer().write(d.Context(), markerOf(0), recordsOf(0))
 		if err == nil || task.FailureOf(err).Kind == weirpb.Failure_RETRYABLE || !strings.Contains(err.Error(), "not a marker") {
 			d.Fatalf("got %v", err)

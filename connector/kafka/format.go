@@ -1,11 +1,11 @@
 package kafka
 
 import (
-	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"google.golang.org/protobuf/proto"
@@ -21,12 +21,12 @@ type Format[T any] struct {
 	// Decode may keep the record's slices. It runs for several partitions at once.
 	Decode func(*kgo.Record) (T, error)
 	// Encode sets the Value of a record that has only its Topic. It may set the Key, Headers and
-	// Timestamp, and change the Topic. The sink copies them before it encodes the next.
+	// Timestamp. The sink copies them before it encodes the next.
 	Encode func(T, *kgo.Record) error
 
 	decoders *private[decoder[T]]
 	encoders *private[encoder[T]]
-	// topic is what WithTopic was given, for the wrappers that write a tombstone without calling Encode.
+	// topic is what WithTopic was given, or nil.
 	topic func(T) string
 	// setUp is what PerSubtask was given.
 	setUp func(*stream.Subtask, Use) Format[T]
@@ -142,6 +142,14 @@ func tryAgain(ctx context.Context, s *stream.Subtask, what string, try func() er
 	return refusal, err
 }
 
+// newReject gives up a message. If that will fail the job, the reason also shows how the message starts, and how to go on past such messages.
+func newReject(s *stream.Subtask, position, reason string, data []byte) stream.Reject {
+	if !s.TakesRejects() {
+		reason = fmt.Sprintf("%s. Its value has %d bytes, and starts %.200q. To set such records aside, give %q the option stream.RejectsTo", reason, len(data), data, s.ID())
+	}
+	return stream.Reject{Position: position, Reason: reason, Data: slices.Clone(data)}
+}
+
 // Proto is the format of values that are protobuf messages, with no prefix. M is a generated pointer type.
 func Proto[M proto.Message]() Format[M] {
 	return Format[M]{
@@ -187,22 +195,10 @@ func Text() Format[string] {
 }
 
 // WithTopic returns a format that chooses each record's topic. For "" it is [Output.Topic].
-// A record whose topic does not exist is a reject.
+// A record is a reject if its topic does not exist, or is one that the login may not see.
 func (f Format[T]) WithTopic(topic func(T) string) Format[T] {
-	return wrapped(f, func(f Format[T]) Format[T] {
-		if f.Encode == nil {
-			return f
-		}
-		routing := func(encode encoder[T]) encoder[T] {
-			return func(value T, r *kgo.Record) error {
-				r.Topic = cmp.Or(topic(value), r.Topic)
-				return encode(value, r)
-			}
-		}
-		routed := f
-		routed.topic, routed.Encode = topic, routing(f.Encode)
-		return routed.withEncoders(func() (encoder[T], error) { return routing(f.newEncoder()), nil })
-	})
+	f.topic = topic
+	return f
 }
 
 // WithKey returns a format that also gives each record a key, which chooses its partition.

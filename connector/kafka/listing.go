@@ -39,11 +39,15 @@ func (ps positions) bounded() bool {
 // List implements [stream.Reader].
 func (r *reader[T]) List(ctx context.Context, listing *stream.Listing[Position]) error {
 	for _, split := range listing.Known {
-		if !slices.Contains(r.in.Topics, split.Name) {
+		if !slices.Contains(r.in.Topics, split.Name) && !r.byPattern(split.Name) {
 			listing.Forget(split.Name, split.Index)
 		}
 	}
-	for _, topic := range r.in.Topics {
+	matched, err := r.matching(ctx, listing)
+	if err != nil {
+		return r.client.explain(err)
+	}
+	for _, topic := range slices.Concat(r.in.Topics, matched) {
 		if err := r.listTopic(ctx, topic, listing); err != nil {
 			return r.client.explain(err)
 		}
@@ -58,7 +62,7 @@ func (r *reader[T]) List(ctx context.Context, listing *stream.Listing[Position])
 func (r *reader[T]) listTopic(ctx context.Context, topic string, listing *stream.Listing[Position]) error {
 	known, restored := positionsIn(topic, listing.Known), positionsIn(topic, listing.Restored)
 	ask := r.client.describe
-	if r.listed || len(restored) > 0 {
+	if r.listed || len(restored) > 0 || r.byPattern(topic) {
 		ask = r.client.describeKnown
 	}
 	info, err := ask(ctx, topic)

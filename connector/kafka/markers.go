@@ -28,7 +28,11 @@ type storedMarker struct {
 // transactionalID names a sequence of batches. It leaves out the attempt, so that a successor
 // fences a zombie. It has the run, so that no new run takes an old one's markers for its own.
 // It has the topic, since a job that starts from another's checkpoint may write that one's batches elsewhere.
-func transactionalID(to Output, m stream.Marker) string {
+// Batches whose packs name their topics never go elsewhere, so their id stays the same when Output.Topic changes.
+func transactionalID(to Output, m stream.Marker, routed bool) string {
+	if routed {
+		to.Topic = "*"
+	}
 	return fmt.Sprintf("%s.%s.%s.%s.%d", to.Markers, to.Topic, m.Run, m.Sink, m.Subtask)
 }
 

@@ -118,7 +118,8 @@ func (c *client) describeOnce(ctx context.Context, topic string) (topicInfo, err
 	case first.err != nil && !errors.Is(first.err, errNoTopic):
 		return topicInfo{}, first.err
 	}
-	info, err := newestOf(topic, append(c.askAround(ctx, first.brokers, topic), first))
+	others := askAround(ctx, c, first.brokers, func(ctx context.Context, broker kmsg.Requestor) opinion { return lookUp(ctx, broker, topic) })
+	info, err := newestOf(topic, append(others, first))
 	if err != nil {
 		return info, err
 	}
@@ -165,13 +166,14 @@ func lookUp(ctx context.Context, broker kmsg.Requestor, topic string) opinion {
 	return o
 }
 
-func (c *client) askAround(ctx context.Context, brokers []kmsg.MetadataResponseBroker, topic string) []opinion {
+// askAround puts a question to several brokers at once.
+func askAround[A any](ctx context.Context, c *client, brokers []kmsg.MetadataResponseBroker, ask func(context.Context, kmsg.Requestor) A) []A {
 	ctx, cancel := context.WithTimeout(ctx, opinionTimeout)
 	defer cancel()
-	opinions, order := make([]opinion, min(len(brokers), secondOpinions)), rand.Perm(len(brokers))
+	opinions, order := make([]A, min(len(brokers), secondOpinions)), rand.Perm(len(brokers))
 	var asking sync.WaitGroup
 	for i := range opinions {
-		asking.Go(func() { opinions[i] = lookUp(ctx, c.Broker(int(brokers[order[i]].NodeID)), topic) })
+		asking.Go(func() { opinions[i] = ask(ctx, c.Broker(int(brokers[order[i]].NodeID))) })
 	}
 	asking.Wait()
 	return opinions

@@ -19,7 +19,7 @@ const (
 	checksumEnd   = 21
 	transactional = 0x10
 
-	// maxPackerBytes bounds a packer's buffers, however many partitions there are.
+	// maxPackerBytes bounds the buffers of a subtask's packers, however many topics and partitions there are.
 	maxPackerBytes = 16 << 20
 )
 
@@ -38,6 +38,8 @@ type pack struct {
 	FirstTime, MaxTime int64
 	// Partition was chosen when the topic had Partitions of them.
 	Partition, Partitions int32
+	// Topic is empty in the staged packs of a sink that has only one. Those go to the sink's topic, even if that has changed.
+	Topic string
 }
 
 // sequence is where a record batch stands among those of its producer.
@@ -120,39 +122,47 @@ func (l layout) fits(p *pack) bool {
 	return p.Partitions == l.partitions && (p.Count == 1 || p.Size+batchOverhead <= l.batchBytes) && (p.Untimed == 0 || p.Untimed == p.Count)
 }
 
+// packing is what the packers of one goroutine share.
+type packing struct {
+	client *client
+	// compressor is nil for no compression.
+	compressor kgo.Compressor
+	compressed bytes.Buffer
+	// emit must copy what it keeps of the pack.
+	emit func(*pack) error
+}
+
 // packer gathers records into packs, with the partitioner and the compression that a client's options name.
 // The packs of each partition come out in the order of their records.
 type packer struct {
-	topic       string
+	*packing
+	to *target
+	// layout is the topic's, as it was when the packer was made.
 	layout      layout
 	partitioner kgo.TopicPartitioner
-	// compressor is nil for no compression.
-	compressor kgo.Compressor
-	// emit must copy what it keeps of the pack.
-	emit func(*pack) error
 
 	// open holds the pack that is being filled for each partition, and held is the capacity of their buffers.
 	open []pack
 	held int
 
 	// These are only kept for reuse.
-	compressed bytes.Buffer
-	shown      kgo.Record
-	backlogs   backlogs
+	shown    kgo.Record
+	backlogs backlogs
 }
 
-func newPacker(c *client, topic string, l layout, emit func(*pack) error) *packer {
+func newPacker(shared *packing, to *target) *packer {
+	l := *to.layout.Load()
 	return &packer{
-		topic: topic, layout: l, partitioner: c.OptValue(kgo.RecordPartitioner).(kgo.Partitioner).ForTopic(topic),
-		compressor: compressorOf(c), emit: emit, open: make([]pack, l.partitions),
+		packing: shared, to: to, layout: l, open: make([]pack, l.partitions),
+		partitioner: shared.client.OptValue(kgo.RecordPartitioner).(kgo.Partitioner).ForTopic(to.name),
 	}
 }
 
 // add packs a record. A partitioner sees now as the time of a record that has none.
 func (k *packer) add(r *record, now time.Time) error {
-	partition := k.choosePartition(r.fill(&k.shown, k.topic, now))
+	partition := k.choosePartition(r.fill(&k.shown, k.to.name, now))
 	if partition < 0 || partition >= len(k.open) {
-		return mistakef("the partitioner chose partition %d of topic %s, which has %d", partition, k.topic, len(k.open))
+		return mistakef("the partitioner chose partition %d of topic %s, which has %d", partition, k.to.name, len(k.open))
 	}
 	p := &k.open[partition]
 	if p.Size+r.size()+recordOverhead > k.layout.batchBytes {
@@ -163,13 +173,7 @@ func (k *packer) add(r *record, now time.Time) error {
 	k.held -= cap(p.Data)
 	p.add(r)
 	k.held += cap(p.Data)
-	if k.held < maxPackerBytes {
-		return nil
-	}
-	err := k.flush()
-	clear(k.open)
-	k.held = 0
-	return err
+	return nil
 }
 
 func (k *packer) choosePartition(r *kgo.Record) int {
@@ -210,16 +214,65 @@ func (k *packer) close(partition int) error {
 	if sticky, ok := k.partitioner.(kgo.TopicPartitionerOnNewBatch); ok {
 		sticky.OnNewBatch()
 	}
-	p.Partition, p.Partitions = int32(partition), k.layout.partitions
+	p.Topic, p.Partition, p.Partitions = k.to.name, int32(partition), k.layout.partitions
 	if k.compressor != nil {
 		k.compressed.Reset()
 		data, codec := k.compressor.Compress(&k.compressed, p.Data)
 		if codec == kgo.CodecError {
-			return fmt.Errorf("the records for topic %s could not be compressed", k.topic)
+			return fmt.Errorf("the records for topic %s could not be compressed", k.to.name)
 		}
 		if len(data) < len(p.Data) {
 			p.Data, p.Codec = data, int8(codec)
 		}
 	}
 	return k.emit(&p)
+}
+
+// packers has a packer for each topic that gets records.
+type packers struct {
+	packing
+	byTopic map[*target]*packer
+	latest  *packer
+	// held is the capacity of all their buffers.
+	held int
+}
+
+func newPackers(c *client, emit func(*pack) error) *packers {
+	return &packers{packing: packing{client: c, compressor: compressorOf(c), emit: emit}, byTopic: map[*target]*packer{}}
+}
+
+func (ks *packers) add(to *target, r *record, now time.Time) error {
+	if ks.latest == nil || ks.latest.to != to {
+		if ks.byTopic[to] == nil {
+			ks.byTopic[to] = newPacker(&ks.packing, to)
+		}
+		ks.latest = ks.byTopic[to]
+	}
+	ks.held -= ks.latest.held
+	err := ks.latest.add(r, now)
+	ks.held += ks.latest.held
+	if err != nil || ks.held < maxPackerBytes {
+		return err
+	}
+	err = ks.flush()
+	for _, k := range ks.byTopic {
+		clear(k.open)
+		k.held = 0
+	}
+	ks.held = 0
+	return err
+}
+
+// flush emits every pack that holds a record. Only then can a topic's packs take a new layout, and keep each key's order.
+func (ks *packers) flush() error {
+	for to, k := range ks.byTopic {
+		if err := k.flush(); err != nil {
+			return err
+		}
+		if k.layout != *to.layout.Load() {
+			delete(ks.byTopic, to)
+			ks.latest, ks.held = nil, ks.held-k.held
+		}
+	}
+	return nil
 }

@@ -207,7 +207,7 @@ func (p *partition[T]) decode(ctx context.Context, record *kgo.Record, m mark) (
 		return err
 	}
 	p.moveTo(p.after(m))
-	return p.out.Reject(stream.Reject{Position: p.feed.id.at(record.Offset), Reason: refusal.Error(), Data: slices.Clone(record.Value)}, p.at)
+	return p.out.Reject(newReject(p.s, p.feed.id.at(record.Offset), refusal.Error(), record.Value), p.at)
 }
 
 // appendValue decodes a record in its place among the values, or leaves them as they were.

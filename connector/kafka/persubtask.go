@@ -30,6 +30,9 @@ func (f Format[T]) For(s *stream.Subtask, use Use) Format[T] {
 	if f.Encode != nil {
 		made.Encode = f.Encode
 	}
+	if f.topic != nil {
+		made.topic = f.topic
+	}
 	return made
 }
 

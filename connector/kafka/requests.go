@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -80,19 +81,21 @@ func (c *client) locate(ctx context.Context, p partitionID) (topicInfo, leader, 
 	return info, l, nil
 }
 
-// produce sends one request with packs of one topic, and returns once every replica that is in sync has them.
+// produce sends one request with a pack for each of some partitions, and returns once every replica that is in sync has them.
 // It builds the request in buffer, which may be used again if it succeeds.
 func (c *client) produce(ctx context.Context, broker int32, transactionalID *string, packs map[partitionID]numberedPack, buffer *[]byte) (map[partitionID]kmsg.ProduceResponseTopicPartition, error) {
 	request := kmsg.NewPtrProduceRequest()
 	request.TransactionID, request.Acks = transactionalID, -1
 	request.TimeoutMillis = int32(c.OptValue(kgo.ProduceRequestTimeout).(time.Duration).Milliseconds())
-	request.Topics = make([]kmsg.ProduceRequestTopic, 1)
-	topic, data, now := &request.Topics[0], (*buffer)[:0], time.Now().UnixMilli()
-	for p, next := range packs {
-		start := len(data)
-		data = next.appendBatch(data, next.sequence, now)
-		topic.Topic = p.topic
-		topic.Partitions = append(topic.Partitions, kmsg.ProduceRequestTopicPartition{Partition: p.index, Records: data[start:]})
+	data, now := (*buffer)[:0], time.Now().UnixMilli()
+	for name, indexes := range byTopic(slices.Collect(maps.Keys(packs))) {
+		topic := kmsg.ProduceRequestTopic{Topic: name}
+		for _, index := range indexes {
+			next, start := packs[partitionID{name, index}], len(data)
+			data = next.appendBatch(data, next.sequence, now)
+			topic.Partitions = append(topic.Partitions, kmsg.ProduceRequestTopicPartition{Partition: index, Records: data[start:]})
+		}
+		request.Topics = append(request.Topics, topic)
 	}
 	*buffer = data
 	response, err := request.RequestWith(ctx, c.Broker(int(broker)))

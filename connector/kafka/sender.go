@@ -26,24 +26,16 @@ type sender struct {
 }
 
 func (w *sender) open(ctx context.Context) error {
-	if err := w.inspect(ctx); err != nil {
+	if err := w.connect(ctx); err != nil {
 		return err
 	}
 	w.older, w.newer = newRound(), newRound()
 	return nil
 }
 
-// batchLimit is the size of the batches that franz-go may make. It first matters when a record is sent.
-func (w *sender) batchLimit(string) int32 {
-	if w.settings == nil {
-		return defaultBatchBytes
-	}
-	return int32(max(w.maxBytes, minBatchBytes))
-}
-
-func (w *sender) send(r *record) error {
+func (w *sender) send(to *target, r *record) error {
 	produced := w.newer.add(r)
-	w.newer.produce(w.s.Context(), w.client, r.fill(produced, w.Topic, w.s.Now()))
+	w.newer.produce(w.s.Context(), w.client, r.fill(produced, to.name, w.s.Now()))
 	if !w.newer.full() {
 		return nil
 	}
@@ -64,11 +56,11 @@ func (w *sender) flush() error {
 		return err
 	}
 	// What followed a failure in its partition goes again too, so that the last record of each key stays last.
-	disturbed := map[int32]bool{}
+	disturbed := map[partitionID]bool{}
 	for _, o := range []*round{w.older, w.newer} {
 		for i := 0; i < len(o.sent) && len(failed) > 0; i++ {
-			if r := &o.sent[i]; failed[r] != nil || disturbed[r.Partition] {
-				disturbed[r.Partition] = true
+			if r := &o.sent[i]; failed[r] != nil || disturbed[partitionID{r.Topic, r.Partition}] {
+				disturbed[partitionID{r.Topic, r.Partition}] = true
 				if err := w.sendAlone(r); err != nil {
 					return err
 				}
@@ -83,7 +75,7 @@ func (w *sender) sendAlone(r *kgo.Record) error {
 	w.newer.produce(w.s.Context(), w.client, r)
 	failed, err := w.await()
 	if len(failed) > 0 {
-		return w.reject(&record{Key: r.Key, Value: r.Value}, "Kafka refused it: "+failed[r].Error())
+		return w.reject(r.Topic, &record{Key: r.Key, Value: r.Value}, "Kafka refused it: "+failed[r].Error())
 	}
 	return err
 }

@@ -3,11 +3,8 @@ package kafka
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -21,10 +18,16 @@ import (
 // Output says where a sink writes.
 type Output struct {
 	Cluster Cluster
-	Topic   string
+	// Topic must exist. It gets every record for which [Format.WithTopic] chooses no other.
+	Topic string
 	// Markers names the compacted topic in which [Sink] notes what it has written,
 	// by default "weir-markers". It is made if it is missing, and any number of
 	// jobs may share it. Transactional ids start with this name too.
+	//
+	// The sink makes it with one partition, the output's min.insync.replicas, and three replicas or the output's if that has
+	// more. It leaves out the settings that the cluster refuses. It refuses a topic that is not compacted, or has fewer replicas
+	// than the output. It raises a lower min.insync.replicas and turns off unclean elections to match the output, or refuses
+	// the topic if it may not. An output whose settings it cannot see counts as having 2 of 3 replicas in sync.
 	Markers string
 }
 
@@ -32,50 +35,61 @@ func (out Output) use() Use { return Use{Writes: true, Topics: []string{out.Topi
 
 // Sink writes each record exactly once, as readers at read_committed see it.
 // Records appear when their checkpoint is complete.
+//
+// A subtask partitions and compresses its output into Kafka's record batches, which wait in checkpoint storage.
+// Once the checkpoint is complete, it writes that output while it computes the next, in batches of about 8 MiB:
+//
+//  1. It takes over the transactional id MARKERS.TOPIC.RUN.SINK.SUBTASK, in which TOPIC is * under [Format.WithTopic].
+//     That settles any earlier transaction, and fences any earlier producer.
+//  2. It writes a probe to the markers topic, and reads the id's last marker before that.
+//  3. For each batch after that marker, it writes the records and a new marker in one transaction.
+//
+// After any error it starts again from step 1. A transaction has 40 s, or kgo.TransactionTimeout.
+// Each time that is too short, as under a quota, it is doubled, up to 15 minutes.
+//
+// A job that starts from a checkpoint also gets the batches that wait in it. It writes those that its own topic lacks, as does
+// a failed job that is upgraded to another topic. Batches that were made under [Format.WithTopic] keep their topics.
+//
+// The sink does not use franz-go's producer. Of [Cluster.Options] it takes the partitioner, the compression, the batch size
+// and the timeouts, and it calls no hook for records or batches. It waits for a partition that has no leader, even for records with no key.
 func Sink[T any](out Output, format Format[T]) stream.Sink[T] {
 	return func(s *stream.Subtask) func(T) error {
 		format := format.For(s, out.use())
-		w := &exactSink{transactor: transactor{destination: newDestination(s, out, format.Encode != nil)}}
+		w := &exactSink{transactor: transactor{destination: newDestination(s, out, format.Encode != nil)}, routes: format.topic != nil}
 		w.Cluster.Options = append(slices.Clone(out.Cluster.Options), sessionVersions(out.Cluster.Options))
 		s.OnOpen(w.open)
 		s.OnClose(w.close)
 		// This hook must come before the stage's own, which hands the checkpoint what it has.
 		s.OnCheckpoint(w.flush)
 		w.stage = stream.Staged(func(*stream.Subtask) stream.BatchWriter[staged] { return w.write })(s)
-		return encoding(w.destination, format, func(r *record) error { return w.packer.add(r, s.Now()) })
+		return encoding(w.destination, format, func(to *target, r *record) error { return w.packers.add(to, r, s.Now()) })
 	}
 }
 
 // exactSink is one subtask of [Sink]. Its own goroutine packs records and stages the packs, which its transactor writes later.
 type exactSink struct {
 	transactor
-	packer *packer
-	stage  func(staged) error
+	// routes says that records choose their topics.
+	routes  bool
+	packers *packers
+	stage   func(staged) error
 }
 
 func (w *exactSink) open(ctx context.Context) error {
-	if err := w.inspect(ctx); err != nil {
+	if err := w.transactor.open(ctx); err != nil {
 		return err
 	}
-	if err := w.prepare(ctx); err != nil {
-		return err
-	}
-	w.startPacking()
+	w.packers = newPackers(w.client, func(p *pack) error {
+		s := staged{Pack: *p, For: w.ids}
+		if !w.routes {
+			s.Pack.Topic = ""
+		}
+		return w.stage(s)
+	})
 	return nil
 }
 
-func (w *exactSink) startPacking() {
-	w.packer = newPacker(w.client, w.Topic, *w.layout.Load(), func(p *pack) error { return w.stage(staged{Pack: *p, For: w.ids}) })
-}
-
-// flush stages all that is packed. Only then can the packs take a new layout, and keep each key's order.
-func (w *exactSink) flush(stream.Checkpoint) error {
-	err := w.packer.flush()
-	if w.packer.layout != *w.layout.Load() {
-		w.startPacking()
-	}
-	return err
-}
+func (w *exactSink) flush(stream.Checkpoint) error { return w.packers.flush() }
 
 // AtLeastOnceSink writes each record at once, and completes a checkpoint only when
 // Kafka has all that came before it. After a crash it writes some records again.
@@ -118,89 +132,10 @@ const (
 	minBatchBytes, maxBatchBytes = 512, 64 << 20
 	// defaultBatchBytes is the lowest limit that a topic has had by default.
 	defaultBatchBytes = 1_000_012
-	// maxTopics is how many topics one subtask keeps what it needs for.
-	maxTopics = 1024
 )
 
-// destination is a sink's topic, and what it will accept.
-type destination struct {
-	Output
-	s *stream.Subtask
-
-	login *stream.Login
-
-	// client is nil until the subtask opens.
-	client *client
-	info   topicInfo
-	// settings is nil if they are not ours to see.
-	settings map[string]string
-	// maxBytes is the topic's limit on a batch of records, or maxBatchBytes if that is lower or the limit is not known.
-	maxBytes  int
-	compacted bool
-	// deniedSince is when a broker first said that the topic does not exist.
-	deniedSince time.Time
-}
-
-func newDestination(s *stream.Subtask, out Output, encodes bool) *destination {
-	out.Markers = cmp.Or(out.Markers, "weir-markers")
-	m := out.Cluster.check()
-	m.checkTopic("Output.Topic", out.Topic)
-	m.checkTopic("Output.Markers", out.Markers)
-	m.unless(out.Topic != out.Markers, "Output.Topic and Output.Markers are the same topic")
-	m.unless(encodes, "the format has no Encode")
-	m.report(s)
-	return &destination{Output: out, s: s, login: stream.NewLogin(s), maxBytes: maxBatchBytes}
-}
-
-// inspect connects, makes sure that the topic exists, and reads its settings.
-func (d *destination) inspect(ctx context.Context) (err error) {
-	if d.client == nil {
-		d.client, err = d.Cluster.connect(d.s, d.login)
-		if err != nil {
-			return err
-		}
-	}
-	d.info, err = d.client.describe(ctx, d.Topic)
-	if errors.Is(err, errNoTopic) {
-		return d.missing(err)
-	} else if err != nil {
-		return d.client.explain(err)
-	}
-	d.settings, err = d.client.settings(ctx, d.Topic)
-	if err != nil && !errors.Is(err, kerr.TopicAuthorizationFailed) {
-		return d.client.explain(err)
-	}
-	d.compacted = strings.Contains(d.settings["cleanup.policy"], "compact")
-	if limit, err := strconv.Atoi(d.settings["max.message.bytes"]); err == nil {
-		d.maxBytes = min(limit, maxBatchBytes)
-	}
-	return nil
-}
-
-func (d *destination) close() error {
-	if d.client != nil {
-		d.client.Close()
-	}
-	return nil
-}
-
-// denialPatience is how long a broker that has just started may take to hear of a topic.
-const denialPatience = 30 * time.Second
-
-// missing decides whether to wait for a topic that a broker denies. An earlier attempt may have
-// seen it, but an upgrade may also have misspelled it, so the wait has an end.
-func (d *destination) missing(err error) error {
-	if d.deniedSince.IsZero() {
-		d.deniedSince = time.Now()
-	}
-	if d.s.Attempt() > 1 && time.Since(d.deniedSince) < denialPatience {
-		return stream.Retryable(errDenied(d.Topic))
-	}
-	return stream.Fatal(err)
-}
-
 // encoding returns a sink's handler. It rejects what the topic is known to refuse, while a stream can still take it.
-func encoding[T any](d *destination, format Format[T], write func(*record) error) func(T) error {
+func encoding[T any](d *destination, format Format[T], write func(*target, *record) error) func(T) error {
 	var encoded kgo.Record
 	var r record
 	var encodeInto encoder[T]
@@ -208,46 +143,52 @@ func encoding[T any](d *destination, format Format[T], write func(*record) error
 		encodeInto = format.newEncoder()
 		return nil
 	})
-	empty := func() *kgo.Record {
-		encoded.Topic, encoded.Key, encoded.Value, encoded.Headers, encoded.Timestamp = d.Topic, nil, nil, nil, time.Time{}
+	empty := func(to *target) *kgo.Record {
+		encoded.Topic, encoded.Key, encoded.Value, encoded.Headers, encoded.Timestamp = to.name, nil, nil, nil, time.Time{}
 		return &encoded
 	}
-	encodeAgain := func(value T) (refusal, err error) {
-		return tryAgain(d.s.Context(), d.s, "encode a record for topic "+d.Topic, func() error { return encodeInto(value, empty()) })
+	encodeAgain := func(value T, to *target) (refusal, err error) {
+		return tryAgain(d.s.Context(), d.s, "encode a record for topic "+to.name, func() error { return encodeInto(value, empty(to)) })
 	}
 	return func(value T) error {
-		err := encodeInto(value, empty())
-		if err != nil && !stream.BlamesRecord(err) {
-			var failure error
-			err, failure = encodeAgain(value)
-			if failure != nil {
-				return failure
+		var refusal, err error
+		to := d.own
+		if format.topic != nil {
+			to, refusal, err = d.chosen(format.topic(value))
+		}
+		if to != nil {
+			refusal = encodeInto(value, empty(to))
+			if refusal != nil && !stream.BlamesRecord(refusal) {
+				refusal, err = encodeAgain(value, to)
 			}
 		}
 		if err != nil {
+			return err
+		}
+		if refusal != nil {
 			// The value has no bytes to know it by.
 			text := describe.Value(value)
-			position := fmt.Sprintf("topic %s value %016x", d.Topic, xxh3.HashString(text))
-			return d.s.Reject(stream.Reject{Position: position, Reason: err.Error(), Data: []byte(text)})
+			position := fmt.Sprintf("topic %s value %016x", cmp.Or(to, d.own).name, xxh3.HashString(text))
+			return d.s.Reject(newReject(d.s, position, refusal.Error(), []byte(text)))
 		}
 		r.Key, r.Value, r.Headers, r.Time = encoded.Key, encoded.Value, encoded.Headers, noTime
 		if !encoded.Timestamp.IsZero() {
 			r.Time = encoded.Timestamp.UnixMilli()
 		}
-		if r.size()+recordOverhead > d.maxBytes {
-			return d.reject(&r, fmt.Sprintf("its %d bytes do not fit in the topic's max.message.bytes, of at most %d", r.size(), d.maxBytes))
+		if r.size()+recordOverhead > to.maxBytes {
+			return d.reject(to.name, &r, fmt.Sprintf("its %d bytes do not fit in the topic's max.message.bytes, of at most %d", r.size(), to.maxBytes))
 		}
-		if d.compacted && r.Key == nil {
-			return d.reject(&r, "it has no key, and the topic is compacted: use Format.WithKey")
+		if to.compacted && r.Key == nil {
+			return d.reject(to.name, &r, "it has no key, and the topic is compacted: use Format.WithKey")
 		}
-		return write(&r)
+		return write(to, &r)
 	}
 }
 
 // reject gives up a record that has no place yet, so that its contents must name it.
-func (d *destination) reject(r *record, reason string) error {
-	position := fmt.Sprintf("topic %s record %016x", d.Topic, xxh3.HashSeed(r.Value, xxh3.Hash(r.Key)))
-	return d.s.Reject(stream.Reject{Position: position, Reason: r.describe() + ": " + reason, Data: slices.Clone(r.Value)})
+func (d *destination) reject(topic string, r *record, reason string) error {
+	position := fmt.Sprintf("topic %s record %016x", topic, xxh3.HashSeed(r.Value, xxh3.Hash(r.Key)))
+	return d.s.Reject(newReject(d.s, position, r.describe()+": "+reason, r.Value))
 }
 
 func (r *record) describe() string {

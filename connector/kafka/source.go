@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"context"
+	"regexp"
 	"time"
 
 	"github.com/weirstream/weir/stream"
@@ -10,16 +11,20 @@ import (
 // Input says what a [Source] reads.
 type Input struct {
 	Cluster Cluster
-	Topics  []string
+	// Topics must exist. An upgrade may add one, which is read from its beginning, or drop one.
+	Topics []string
+	// Pattern is a regular expression. The source also reads each topic whose whole name it matches, except Kafka's own and
+	// "weir-markers". A topic that appears later is read from its beginning. If one is deleted, the job fails until it is told to skip that.
+	Pattern string
 	// Start is where a source with no saved offsets starts, by default [Earliest].
 	// Partitions that it finds later are read from their beginning.
 	Start Bound
 	// End, if set, makes the source end: at [Latest], or [At] a time in the past.
 	End Bound
 	// Group, if set, is a consumer group that gets the offsets of each complete
-	// checkpoint, for lag monitors. The source does not join it, or depend on it.
+	// checkpoint, for lag monitors. It must have no members. A failure to commit is only logged.
 	Group string
-	// Discover is how often a source with no end looks for new partitions, by default every 10 s.
+	// Discover is how often a source with no end looks for new topics and partitions, by default every 10 s.
 	// With event time it also looks before it moves its watermark.
 	Discover time.Duration
 }
@@ -69,14 +74,28 @@ type Position struct {
 func (p Position) ended() bool { return p.End != noOffset && p.Offset >= p.End }
 
 // Source reads the committed records of topics. Each partition is a split.
+//
+// Under [stream.IdleAfter], a partition is idle only at its end: not while a transaction is open in it, nor once its broker
+// has failed to answer, which takes up to 15 s to notice.
+//
+// When a partition is not at its end and gets no records for a second, the source fetches from it directly. An error, such as one
+// from tiered storage, is then shown and retried. Offsets that compaction has left with no record are passed: at once if an empty
+// batch covers them, and otherwise after three empty answers from a leader whose tiered storage does not hold them.
+//
+// A topic that was made anew is known by its id, and a truncation by the leader's epoch. But before Kafka 2.8 topics have no id, and
+// before 4.0 a broker may come back from a crash with its old epoch. So the source also checks that the last record it read is still
+// there: at each start, after each reconnection, and every second if the topic has no id. Where no epoch tells how far a log was
+// truncated, a skip goes on from the first record whose timestamp is later than that record's. In a topic with no id, it goes on from the beginning.
 func Source[T any](in Input, format Format[T]) stream.Source[T, Position] {
 	return func(s *stream.Subtask) stream.Reader[T, Position] {
 		format := format.For(s, Use{Topics: in.Topics})
 		m := in.check()
 		m.unless(format.Decode != nil, "the format has no Decode")
+		pattern, err := wholeName(in.Pattern)
+		m.unless(err == nil, "Input.Pattern: %w", err)
 		m.report(s)
 
-		r := &reader[T]{in: in, format: format, s: s, login: stream.NewLogin(s)}
+		r := &reader[T]{in: in, pattern: pattern, format: format, s: s, login: stream.NewLogin(s)}
 		s.OnOpen(r.open)
 		s.OnClose(r.close)
 		return r
@@ -85,7 +104,7 @@ func Source[T any](in Input, format Format[T]) stream.Source[T, Position] {
 
 func (in Input) check() mistakes {
 	m := in.Cluster.check()
-	m.unless(len(in.Topics) > 0, "Input.Topics is empty")
+	m.unless(len(in.Topics) > 0 || in.Pattern != "", "Input.Topics is empty, and there is no Input.Pattern")
 	for _, topic := range in.Topics {
 		m.checkTopic("one of Input.Topics", topic)
 	}
@@ -105,6 +124,8 @@ type reader[T any] struct {
 	format Format[T]
 	s      *stream.Subtask
 	login  *stream.Login
+	// pattern is nil unless the input has one.
+	pattern *regexp.Regexp
 
 	client  *client
 	fetcher *fetcher

@@ -1,12 +1,11 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"iter"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -17,7 +16,7 @@ import (
 )
 
 const (
-	// layoutAge is how often the topic is checked for new partitions.
+	// layoutAge is how often a topic is checked for new partitions.
 	layoutAge = 10 * time.Second
 	// maxTransactionTimeout is the most that brokers allow by default.
 	maxTransactionTimeout = 15 * time.Minute
@@ -49,11 +48,8 @@ type topicIDs struct{ Output, Markers [16]byte }
 type transactor struct {
 	*destination
 	// ids are as they were when the subtask opened.
-	ids topicIDs
-	// layout is also read by the subtask's goroutine, so that it makes packs that fit.
-	layout    atomic.Pointer[layout]
-	described time.Time
-	timeout   time.Duration
+	ids     topicIDs
+	timeout time.Duration
 
 	// session is the latest one, or nil. Only while usable is set may it write, and is written its sequence's last marker.
 	session *session
@@ -63,15 +59,52 @@ type transactor struct {
 	failing bool
 }
 
-// prepare readies a transactor whose destination has been inspected.
-func (w *transactor) prepare(ctx context.Context) error {
-	limitFor := w.client.OptValue(kgo.ProducerBatchMaxBytesFn).(func(string) int32)
-	w.layout.Store(&layout{int32(len(w.info.leaders)), min(int(limitFor(w.Topic)), w.maxBytes)})
+func (w *transactor) open(ctx context.Context) error {
+	w.admit = w.prepare
+	if err := w.connect(ctx); err != nil {
+		return err
+	}
 	w.timeout = w.client.OptValue(kgo.TransactionTimeout).(time.Duration)
-	err := w.client.ensureMarkers(ctx, w.Markers, durabilityOf(w.info, w.settings))
 	markers, _ := w.client.known(w.Markers)
-	w.ids = topicIDs{w.info.id, markers.id}
-	return w.client.explain(err)
+	w.ids = topicIDs{w.own.info.id, markers.id}
+	return nil
+}
+
+// prepare gives a topic its layout, and makes sure that the markers are as durable as its records.
+func (w *transactor) prepare(ctx context.Context, to *target) error {
+	limitFor := w.client.OptValue(kgo.ProducerBatchMaxBytesFn).(func(string) int32)
+	to.layout.Store(&layout{int32(len(to.info.leaders)), min(int(limitFor(to.name)), to.maxBytes)})
+	return w.client.ensureMarkers(ctx, w.Markers, durabilityOf(to.info, to.settings))
+}
+
+// delivery is a staged batch on its way to Kafka.
+type delivery struct {
+	marker stream.Marker
+	batch  []staged
+	// targets has the topic for each value that a pack of the batch has as its Topic.
+	targets map[string]*target
+	// skipped holds the indexes of the records to leave out.
+	skipped []int
+}
+
+// routed reports whether the records chose their topics. A batch is from one version of a job, so either all did or none.
+func (d *delivery) routed() bool { return d.batch[0].Pack.Topic != "" }
+
+// topics names the batch's topics for a message.
+func (d *delivery) topics() string {
+	if len(d.targets) > 1 {
+		return fmt.Sprintf("topic %s and %d more", d.batch[0].Pack.Topic, len(d.targets)-1)
+	}
+	return "topic " + d.targets[d.batch[0].Pack.Topic].name
+}
+
+func (w *transactor) newDelivery(ctx context.Context, marker stream.Marker, batch []staged) (d *delivery, err error) {
+	d = &delivery{marker: marker, batch: batch, targets: map[string]*target{}}
+	for i := 0; i < len(batch) && err == nil; i++ {
+		topic := batch[i].Pack.Topic
+		d.targets[topic], err = w.inspect(ctx, cmp.Or(topic, w.Topic), w.client.describeKnown)
+	}
+	return d, err
 }
 
 func (w *transactor) close() error {
@@ -98,14 +131,17 @@ func (w *transactor) write(ctx context.Context, marker stream.Marker, batch []st
 
 // try writes a batch, without the records that Kafka refuses and that the job was told to skip.
 func (w *transactor) try(ctx context.Context, marker stream.Marker, batch []staged) error {
-	var skipped []int
+	d, err := w.newDelivery(ctx, marker, batch)
+	if err != nil {
+		return err
+	}
 	for {
-		err := w.within(ctx, marker, func(ctx context.Context) error { return w.commit(ctx, marker, batch, skipped) })
+		err := w.within(ctx, d, func(ctx context.Context) error { return w.commit(ctx, d) })
 		if refused(err) && oversized(err) == nil {
 			var culprit int
-			culprit, err = w.blame(ctx, marker, batch, skipped)
+			culprit, err = w.blame(ctx, d)
 			if err == nil {
-				skipped = append(skipped, culprit)
+				d.skipped = append(d.skipped, culprit)
 				continue
 			}
 		}
@@ -114,7 +150,8 @@ func (w *transactor) try(ctx context.Context, marker stream.Marker, batch []stag
 			return err
 		}
 		// The topic's limit may have been lowered, or may not be ours to see.
-		w.layout.Store(&layout{large.Partitions, large.Size / 2})
+		to, _ := w.inspected(cmp.Or(large.Topic, w.Topic))
+		to.layout.Store(&layout{large.Partitions, large.Size / 2})
 	}
 }
 
@@ -126,16 +163,16 @@ func oversized(err error) *pack {
 	return nil
 }
 
-func (w *transactor) commit(ctx context.Context, marker stream.Marker, batch []staged, skipped []int) (err error) {
-	if !marker.After(w.written) {
+func (w *transactor) commit(ctx context.Context, d *delivery) (err error) {
+	if !d.marker.After(w.written) {
 		return nil
 	}
-	if err := w.checkMarkersKept(batch[0].For); err != nil {
+	if err := w.checkMarkersKept(d); err != nil {
 		return err
 	}
-	packs, fit := w.asStaged(batch)
-	if !fit || len(skipped) > 0 {
-		packs, err = w.repack(batch, func(i int) bool { return !slices.Contains(skipped, i) })
+	packs, fit := d.asStaged()
+	if !fit || len(d.skipped) > 0 {
+		packs, err = w.repack(d, func(i int) bool { return !slices.Contains(d.skipped, i) })
 		if err != nil {
 			return err
 		}
@@ -145,21 +182,22 @@ func (w *transactor) commit(ctx context.Context, marker stream.Marker, batch []s
 		return err
 	}
 	// The marker goes last, since every reader of its topic waits while it is undecided.
-	if err := w.session.transact(ctx, kgo.TryCommit, packs, markerPack(markers, w.session.id, marker)); err != nil {
+	if err := w.session.transact(ctx, kgo.TryCommit, packs, markerPack(markers, w.session.id, d.marker)); err != nil {
 		return err
 	}
-	w.written = marker
+	w.written = d.marker
 	return nil
 }
 
 // checkMarkersKept fails if a batch's marker would be in a topic that the sink no longer has, unless the job was told to skip that.
-func (w *transactor) checkMarkersKept(stagedFor topicIDs) error {
-	if stagedFor.Output != w.ids.Output || !remade(stagedFor.Markers, w.ids.Markers) {
+func (w *transactor) checkMarkersKept(d *delivery) error {
+	stagedFor := d.batch[0].For
+	if !d.routed() && stagedFor.Output != w.ids.Output || !remade(stagedFor.Markers, w.ids.Markers) {
 		return nil
 	}
 	return w.skipOrFail(fmt.Sprintf("markers topic %x", stagedFor.Markers), fmt.Sprintf(
-		"the checkpoint's output may be in topic %s already, but its markers are not in topic %s, which was made anew or is another than before: "+
-			"change Output.Markers back, or skip this to write that output even if it is then there twice", w.Topic, w.Markers))
+		"the checkpoint's output may be in %s already, but its markers are not in topic %s, which was made anew or is another than before: "+
+			"change Output.Markers back, or skip this to write that output even if it is then there twice", d.topics(), w.Markers))
 }
 
 func (w *transactor) skipOrFail(position, reason string) error {
@@ -170,72 +208,60 @@ func (w *transactor) skipOrFail(position, reason string) error {
 }
 
 // asStaged returns a batch's packs by partition. It reports false unless the batch has only packs, and they all still fit.
-func (w *transactor) asStaged(batch []staged) (map[partitionID][]*pack, bool) {
-	packs, l := map[partitionID][]*pack{}, w.layout.Load()
-	for i := range batch {
-		p := &batch[i].Pack
-		if p.Count == 0 || !l.fits(p) {
+func (d *delivery) asStaged() (map[partitionID][]*pack, bool) {
+	packs := map[partitionID][]*pack{}
+	for i := range d.batch {
+		p := &d.batch[i].Pack
+		to := d.targets[p.Topic]
+		if p.Count == 0 || !to.layout.Load().fits(p) {
 			return nil, false
 		}
-		id := partitionID{w.Topic, p.Partition}
+		id := partitionID{to.name, p.Partition}
 		packs[id] = append(packs[id], p)
 	}
 	return packs, true
 }
 
 // repack makes new packs of the records whose indexes are wanted.
-func (w *transactor) repack(batch []staged, wanted func(int) bool) (map[partitionID][]*pack, error) {
+// It unpacks one pack at a time, since all together may be far larger than the batch.
+func (w *transactor) repack(d *delivery, wanted func(int) bool) (map[partitionID][]*pack, error) {
 	packs := map[partitionID][]*pack{}
-	k := newPacker(w.client, w.Topic, *w.layout.Load(), func(lent *pack) error {
-		kept, id := *lent, partitionID{w.Topic, lent.Partition}
+	ks := newPackers(w.client, func(lent *pack) error {
+		kept, id := *lent, partitionID{lent.Topic, lent.Partition}
 		kept.Data = slices.Clone(lent.Data)
 		packs[id] = append(packs[id], &kept)
 		return nil
 	})
-	now := time.Now()
-	for r, err := range recordsIn(batch, wanted) {
+	now, first := time.Now(), 0
+	for _, s := range d.batch {
+		records, err := s.records()
+		for i := 0; i < len(records) && err == nil; i++ {
+			if records[i].Time == noTime {
+				records[i].Time = now.UnixMilli()
+			}
+			if wanted(first + i) {
+				err = ks.add(d.targets[s.Pack.Topic], &records[i], now)
+			}
+		}
 		if err != nil {
 			return nil, err
 		}
-		if r.Time == noTime {
-			r.Time = now.UnixMilli()
-		}
-		if err := k.add(&r, now); err != nil {
-			return nil, err
-		}
+		first += len(records)
 	}
-	return packs, k.flush()
+	return packs, ks.flush()
 }
 
-// recordsIn yields those of a batch's records whose indexes are wanted, up to the first error.
-// It unpacks one pack at a time, since all together may be far larger than the batch.
-func recordsIn(batch []staged, wanted func(int) bool) iter.Seq2[record, error] {
-	return func(yield func(record, error) bool) {
-		index := 0
-		for _, s := range batch {
-			records := []record{{s.Key, s.Value, s.Headers, s.Time}}
-			if s.Pack.Count > 0 {
-				unpacked, err := s.Pack.unpack()
-				if err != nil {
-					yield(record{}, err)
-					return
-				}
-				records = unpacked
-			}
-			for _, r := range records {
-				if wanted(index) && !yield(r, nil) {
-					return
-				}
-				index++
-			}
-		}
+func (s *staged) records() ([]record, error) {
+	if s.Pack.Count == 0 {
+		return []record{{s.Key, s.Value, s.Headers, s.Time}}, nil
 	}
+	return s.Pack.unpack()
 }
 
 // within runs one transaction in a session for the marker's sequence, and gives the session up if that fails.
-func (w *transactor) within(ctx context.Context, marker stream.Marker, transact func(context.Context) error) error {
-	id := transactionalID(w.Output, marker)
-	err := w.ready(ctx, id)
+func (w *transactor) within(ctx context.Context, d *delivery, transact func(context.Context) error) error {
+	id := transactionalID(w.Output, d.marker, d.routed())
+	err := w.ready(ctx, d, id)
 	if err == nil {
 		bounded, cancel := context.WithTimeout(ctx, w.timeout)
 		defer cancel()
@@ -248,23 +274,28 @@ func (w *transactor) within(ctx context.Context, marker stream.Marker, transact 
 	}
 	if err != nil {
 		w.usable = false
-		w.client.doubt(w.Topic)
+		for _, to := range d.targets {
+			w.client.doubt(to.name)
+		}
 		w.client.doubt(w.Markers)
-		return fmt.Errorf("write to topic %s as transactional id %s: %w", w.Topic, id, err)
+		return fmt.Errorf("write to %s as transactional id %s: %w", d.topics(), id, err)
 	}
 	return nil
 }
 
 // ready makes sure of a usable session for a transactional id. After a rescale, a subtask finishes what others staged.
-func (w *transactor) ready(ctx context.Context, id string) error {
+func (w *transactor) ready(ctx context.Context, d *delivery, id string) error {
 	fresh := !w.usable || w.session.id != id
-	if fresh || time.Since(w.described) > layoutAge {
-		info, err := w.client.describeKnown(ctx, w.Topic)
+	for _, to := range d.targets {
+		if !fresh && time.Since(to.described) < layoutAge {
+			continue
+		}
+		info, err := w.client.describeKnown(ctx, to.name)
 		if err != nil {
 			return err
 		}
-		w.layout.Store(&layout{int32(len(info.leaders)), w.layout.Load().batchBytes})
-		w.described = time.Now()
+		to.layout.Store(&layout{int32(len(info.leaders)), to.layout.Load().batchBytes})
+		to.described = time.Now()
 	}
 	if !fresh {
 		return nil
@@ -272,7 +303,7 @@ func (w *transactor) ready(ctx context.Context, id string) error {
 	s, err := fence(ctx, w.client, id, w.timeout)
 	if least := w.client.OptValue(kgo.TransactionTimeout).(time.Duration); errors.Is(err, kerr.InvalidTransactionTimeout) && w.timeout > least {
 		w.timeout = max(least, w.timeout*3/4) // These brokers allow less than others.
-		return w.ready(ctx, id)
+		return w.ready(ctx, d, id)
 	}
 	if err != nil {
 		return err
@@ -286,16 +317,16 @@ func (w *transactor) ready(ctx context.Context, id string) error {
 
 // blame finds the first record that Kafka refuses on its own, and returns its index if the job was told to skip it.
 // A broker refuses whole packs, so it tries half of the suspects at a time, in transactions that it aborts.
-func (w *transactor) blame(ctx context.Context, marker stream.Marker, batch []staged, skipped []int) (int, error) {
+func (w *transactor) blame(ctx context.Context, d *delivery) (int, error) {
 	first, end := 0, 0
-	for _, s := range batch {
+	for _, s := range d.batch {
 		end += max(int(s.Pack.Count), 1)
 	}
 	for first < end {
 		middle := (first + end + 1) / 2
-		suspect := func(i int) bool { return first <= i && i < middle && !slices.Contains(skipped, i) }
-		err := w.within(ctx, marker, func(ctx context.Context) error {
-			packs, err := w.repack(batch, suspect)
+		suspect := func(i int) bool { return first <= i && i < middle && !slices.Contains(d.skipped, i) }
+		err := w.within(ctx, d, func(ctx context.Context) error {
+			packs, err := w.repack(d, suspect)
 			if err != nil {
 				return err
 			}
@@ -310,10 +341,10 @@ func (w *transactor) blame(ctx context.Context, marker stream.Marker, batch []st
 		case middle > first+1:
 			end = middle
 		default:
-			return first, w.giveUp(marker.Position(first), refusal)
+			return first, w.giveUp(d.marker.Position(first), refusal)
 		}
 	}
-	return 0, mistakef("topic %s or topic %s refused a batch, although topic %[1]s takes each of its records alone", w.Topic, w.Markers)
+	return 0, mistakef("%s or topic %s refused a batch, although %[1]s takes each of its records alone", d.topics(), w.Markers)
 }
 
 // giveUp fails for the one record of a pack that was refused, unless the job was told to skip it.
@@ -322,5 +353,5 @@ func (w *transactor) giveUp(position string, refusal packError) error {
 	if err != nil {
 		return err
 	}
-	return w.skipOrFail(position, fmt.Sprintf("topic %s refused %s, whose value starts %.100q: %v", w.Topic, records[0].describe(), records[0].Value, refusal))
+	return w.skipOrFail(position, fmt.Sprintf("topic %s refused %s, whose value starts %.100q: %v", refusal.pack.Topic, records[0].describe(), records[0].Value, refusal))
 }
