@@ -2,6 +2,7 @@ package describe
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -46,7 +47,7 @@ func Rollback(name string, r *weirpb.RollbackResponse) string {
 	}
 	shown := r.Splits[:min(len(r.Splits), shownSplits)]
 	for _, split := range shown {
-		line("  source %q, %s: %s", split.Operator, split.Name, stretch(split.From, split.To))
+		line("  source %q, %s", split.Operator, splitAgain(split))
 	}
 	if more := len(r.Splits) - len(shown) + int(r.MoreSplits); more > 0 {
 		line("  and %d more splits", more)
@@ -70,6 +71,27 @@ func sinkAfterRollback(sink *weirpb.RollbackResponse_Sink, back uint64) string {
 		fate = "is then removed"
 	}
 	return fmt.Sprintf("%s keeps all that it has %s after checkpoint %d, and %s", name, verb, back, fate)
+}
+
+// splitAgain names a split, and the part of it that is read again. It knows a Kafka partition by the fields of its position.
+func splitAgain(split *weirpb.RollbackResponse_Split) string {
+	var from, to struct {
+		Offset  int64
+		TopicID json.RawMessage
+	}
+	_, _ = json.Unmarshal([]byte(split.From), &from), json.Unmarshal([]byte(split.To), &to) // Another kind of position leaves them zero.
+	if from.TopicID == nil && to.TopicID == nil {
+		return split.Name + ": " + stretch(split.From, split.To)
+	}
+	topic, index, _ := strings.Cut(split.Name, " #")
+	start, end := "its start", "its end"
+	if from.TopicID != nil {
+		start = fmt.Sprint("offset ", from.Offset)
+	}
+	if to.TopicID != nil {
+		end = fmt.Sprint("offset ", to.Offset)
+	}
+	return fmt.Sprintf("topic %s partition %s: from %s to %s", topic, cmp.Or(index, "0"), start, end)
 }
 
 // stretch says how a split's position has moved. Of a position that is an object, it shows the fields that differ.
