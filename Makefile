@@ -50,8 +50,22 @@ $(JUDGES_INSTALLED):
 .PHONY: test-connectors
 WITH_KAFKA = go run ./internal/kafkatest/apache/run
 CONNECTOR_TEST = go test -count=1 -tags connectors -parallel 8
+APICURIO = 2.3.1.Final
+test-connectors test-kafka: export WEIR_TEST_APICURIO ?= $(TOOLS)/apicurio/apicurio-registry-app-$(APICURIO)-runner.jar
+test-connectors test-kafka: export WEIR_TEST_AVRO_PYTHON ?= $(TOOLS)/avro-judges/bin/python
+test-connectors test-kafka: $(TOOLS)/apicurio $(TOOLS)/avro-judges/installed
 test-connectors: test-s3 $(JUDGES_INSTALLED)
 	$(if $(WEIR_TEST_KAFKA),,$(WITH_KAFKA)) $(CONNECTOR_TEST) ./connector/postgres/... ./connector/kafka ./e2e/kafka ./examples/payments
+
+# A real schema registry, and Confluent's serializers with fastavro, which judge the messages.
+$(TOOLS)/apicurio:
+	mvn --batch-mode --quiet dependency:copy -Dartifact=io.apicurio:apicurio-registry-app:$(APICURIO):tar.gz:all -DoutputDirectory=$@.partial
+	cd $@.partial && tar xzf *.tar.gz && rm *.tar.gz
+	mv $@.partial $@
+$(TOOLS)/avro-judges/installed:
+	python3 -m venv $(@D)
+	$(@D)/bin/pip install -q 'confluent-kafka[avro,json,protobuf]==2.16.2' fastavro==1.16.0
+	touch $@
 
 # The tests that have the build tag "operations": more real clusters, among them one that runs the commands
 # of docs/operation/operations.md, and the Nexmark queries, which take long to compile.

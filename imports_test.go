@@ -25,8 +25,8 @@ func layerOf(t *testing.T, path string) int {
 }
 
 // list returns, for each package, the paths that a field of `go list` names.
-func list(t *testing.T, field, pattern string) map[string][]string {
-	out, err := exec.CommandContext(t.Context(), "go", "list", "-f", `{{.ImportPath}} {{join .`+field+` " "}}`, pattern).Output()
+func list(t *testing.T, field string, patterns ...string) map[string][]string {
+	out, err := exec.CommandContext(t.Context(), "go", append([]string{"list", "-f", `{{.ImportPath}} {{join .` + field + ` " "}}`}, patterns...)...).Output()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -68,10 +68,24 @@ func TestAJobLinksOnlyWhatItUses(t *testing.T) {
 	}
 }
 
-func TestThePostgresSinkLinksNoReplication(t *testing.T) {
-	for _, dependency := range list(t, "Deps", "./connector/postgres")[module+"connector/postgres"] {
-		if strings.Contains(dependency, "pglogrepl") {
-			t.Errorf("the Postgres sink links %s", dependency)
+// Go links no code of a package that is not imported, directly or not.
+func TestAHeavyLibraryIsLinkedOnlyByThePackageThatIsForIt(t *testing.T) {
+	owners := map[string]string{
+		"github.com/twmb/avro":                  "format/avro",
+		"github.com/twmb/franz-go/pkg/sr":       "connector/kafka/registry",
+		"github.com/bufbuild/protocompile":      "format/protobuf",
+		"github.com/jhump/protoreflect":         "format/protobuf",
+		"github.com/santhosh-tekuri/jsonschema": "format/jsonschema",
+		"github.com/parquet-go/":                "connector/file/parquet",
+		"github.com/jackc/pglogrepl":            "connector/postgres/cdc",
+	}
+	packages := list(t, "Deps", "./stream/...", "./format/...", "./connector/...")
+	for path, dependencies := range packages {
+		for library, owner := range owners {
+			links := slices.ContainsFunc(dependencies, func(dependency string) bool { return strings.HasPrefix(dependency, library) })
+			if links && !strings.HasPrefix(path, module+owner) || !links && path == module+owner {
+				t.Errorf("%s links %s: %v. That library is for %s alone", path, library, links, owner)
+			}
 		}
 	}
 }

@@ -33,6 +33,7 @@ func TestSettingsAreCheckedAtPlanning(t *testing.T) {
 		"SASL.Password":               func(s *settings) { s.out.Cluster.SASL = &kafka.SASL{Mechanism: kafka.Plain, User: "u"} },
 		"Input.Topics is empty":       func(s *settings) { s.Topics = nil },
 		`Input.Topics is "a,b"`:       func(s *settings) { s.Topics = []string{"a,b"} },
+		"Input.Pattern":               func(s *settings) { s.Pattern = "a)(b" },
 		"Input.Start names no group":  func(s *settings) { s.Start = kafka.Committed("") },
 		"before 1970":                 func(s *settings) { s.Start = kafka.At(time.Time{}) },
 		"Input.End must be":           func(s *settings) { s.End = kafka.Earliest() },

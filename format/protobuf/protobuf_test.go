@@ -1,10 +1,12 @@
 package protobuf_test
 
 import (
+	"encoding/base64"
 	"strings"
 	"testing"
 
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protodesc"
 	"google.golang.org/protobuf/types/descriptorpb"
 	"google.golang.org/protobuf/types/known/durationpb"
 
@@ -59,6 +61,18 @@ func TestAMessageStartsWithThePlaceOfItsType(t *testing.T) {
 	encode := must(protobuf.Format[*descriptorpb.DescriptorProto_ReservedRange]().NewEncoder(nested))
 	if got := must(encode(nil, new(&descriptorpb.DescriptorProto_ReservedRange{}))); string(got) != "\x04\x02\x00" {
 		t.Errorf("a nested type is at %q", got)
+	}
+}
+
+func TestASchemaMayBeADescriptorInBase64(t *testing.T) {
+	descriptor := protodesc.ToFileDescriptorProto(durationpb.File_google_protobuf_duration_proto)
+	for _, field := range descriptor.MessageType[0].Field {
+		field.JsonName = nil // Python leaves those out.
+	}
+	s := &schema.Schema{Text: base64.StdEncoding.EncodeToString(must(proto.Marshal(descriptor)))}
+	var got *durationpb.Duration
+	if err := must(protobuf.Format[*durationpb.Duration]().NewDecoder(s))([]byte("\x00\x08\x07"), &got); err != nil || got.Seconds != 7 {
+		t.Error(got, err)
 	}
 }
 

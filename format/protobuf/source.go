@@ -1,15 +1,19 @@
 package protobuf
 
 import (
+	"cmp"
 	"context"
+	"encoding/base64"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/bufbuild/protocompile"
 	"github.com/jhump/protoreflect/v2/protoprint"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/reflect/protoregistry"
+	"google.golang.org/protobuf/types/descriptorpb"
 
 	"github.com/weirstream/weir/format/schema"
 )
@@ -48,7 +52,7 @@ func compile(s *schema.Schema) (protoreflect.FileDescriptor, error) {
 	}
 	compiler := protocompile.Compiler{Resolver: protocompile.WithStandardImports(protocompile.ResolverFunc(func(path string) (protocompile.SearchResult, error) {
 		if text, ok := sources[path]; ok {
-			return protocompile.SearchResult{Source: strings.NewReader(text)}, nil
+			return asGiven(path, text), nil
 		}
 		linked, err := protoregistry.GlobalFiles.FindFileByPath(path)
 		return protocompile.SearchResult{Desc: linked}, err
@@ -58,6 +62,27 @@ func compile(s *schema.Schema) (protoreflect.FileDescriptor, error) {
 		return nil, fmt.Errorf("the schema is not valid protobuf: %w", err)
 	}
 	return files[0], nil
+}
+
+// asGiven takes a schema as the text of a .proto file, or as its descriptor in base64, which Confluent's clients register and Apicurio keeps.
+func asGiven(path, text string) protocompile.SearchResult {
+	var descriptor descriptorpb.FileDescriptorProto
+	if encoded, err := base64.StdEncoding.DecodeString(text); err != nil || proto.Unmarshal(encoded, &descriptor) != nil {
+		return protocompile.SearchResult{Source: strings.NewReader(text)}
+	}
+	descriptor.Name = &path
+	giveJSONNames(descriptor.MessageType)
+	return protocompile.SearchResult{Proto: &descriptor}
+}
+
+// giveJSONNames names each field for JSON. The compiler takes fields with no such name to have the same one.
+func giveJSONNames(messages []*descriptorpb.DescriptorProto) {
+	for _, message := range messages {
+		for _, field := range message.Field {
+			field.JsonName = cmp.Or(field.JsonName, field.Name)
+		}
+		giveJSONNames(message.NestedType)
+	}
 }
 
 // find returns the type in a schema that has the same name as ours within its package, and its index at each level of nesting.

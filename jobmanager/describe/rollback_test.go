@@ -24,6 +24,7 @@ func TestARollbackSaysWhatBecomesOfEachSink(t *testing.T) {
 			{Operator: "in", Name: "a", From: `{"Epoch":1,"Offset":5}`, To: `{"Epoch":1,"Offset":9}`},
 			{Operator: "in", Name: "b", From: "3", To: "4"},
 			{Operator: "in", Name: "c", To: "4"},
+			{Operator: "in", Name: "orders #2", From: `{"Offset":5,"TopicID":[1],"Epoch":0}`, To: `{"Offset":9,"TopicID":[1],"Epoch":1}`},
 		},
 		MoreSplits: 2,
 	})
@@ -39,6 +40,7 @@ This input is read again:
   source "in", a: Offset from 5 to 9
   source "in", b: from 3 to 4
   source "in", c: from its start
+  source "in", topic orders partition 2: from offset 5 to offset 9
   and 2 more splits
 `
 	if got != want {

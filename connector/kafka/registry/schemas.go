@@ -154,7 +154,7 @@ func (c *client) store(ctx context.Context, subject string, wanted sr.Schema, ne
 	}
 	switch {
 	case errors.Is(err, errForbidden):
-		return found, fmt.Errorf("%w: allow it, or use registry.UseLatest", err)
+		return found, fmt.Errorf("%w: check the login and its rights, or use registry.UseLatest", err)
 	case errors.Is(err, errRefused):
 		return found, fmt.Errorf("%w: give new fields a default or make them pointers, or use registry.UseLatest", err)
 	case err == nil && found.ID <= 0:
