@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"runtime"
 
+	"github.com/twmb/franz-go/pkg/sr/srfake"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/weirstream/weir/bench/expected"
@@ -23,9 +24,10 @@ const parts = 4
 type inputs struct {
 	// command outlives the runs.
 	command cluster.T
-	// folders and topics are by workload.
+	// folders are by workload, and topics by workload or format.
 	folders, topics map[string]string
 	broker          *broker
+	registry        *srfake.Registry
 }
 
 func newInputs(command cluster.T) *inputs {
@@ -71,14 +73,24 @@ func writePart(dir string, l load, part uint64) error {
 	return errors.Join(w.Flush(), file.Close())
 }
 
-// committedLines holds one file in memory at a time. Both engines start the name of an uncommitted file with a dot.
-func committedLines(t cluster.T, dir string) iter.Seq[[]byte] {
+// committedFiles holds one file in memory at a time. Both engines start the name of an uncommitted file with a dot.
+func committedFiles(t cluster.T, dir string) iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
 		paths, err := filepath.Glob(filepath.Join(dir, "[^.]*"))
 		check(t, err)
 		for _, path := range paths {
-			text, err := os.ReadFile(path)
+			data, err := os.ReadFile(path)
 			check(t, err)
+			if !yield(data) {
+				return
+			}
+		}
+	}
+}
+
+func committedLines(t cluster.T, dir string) iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		for text := range committedFiles(t, dir) {
 			for line := range bytes.Lines(text) {
 				if !yield(bytes.TrimSuffix(line, []byte("\n"))) {
 					return
@@ -90,21 +102,27 @@ func committedLines(t cluster.T, dir string) iter.Seq[[]byte] {
 
 // kafka returns a topic with the lines of the input's files, and an empty topic for the output.
 func (in *inputs) kafka(t cluster.T, l load) ends {
+	e, _ := in.topicsFor(t, l.workload, func(string) iter.Seq[[]byte] { return committedLines(t, in.folder(t, l)) })
+	return e
+}
+
+// topicsFor returns the input topic of a name, which it fills the first time, and an empty topic for the output.
+func (in *inputs) topicsFor(t cluster.T, name string, values func(topic string) iter.Seq[[]byte]) (_ ends, output string) {
 	if in.broker == nil {
 		b, err := startBroker()
 		check(t, err)
 		in.command.Cleanup(b.close)
 		in.broker = b
 	}
-	if in.topics[l.workload] == "" {
+	if in.topics[name] == "" {
 		topic := in.broker.newTopic(t)
-		in.broker.fill(t, topic, committedLines(t, in.folder(t, l)))
-		in.topics[l.workload] = topic
+		in.broker.fill(t, topic, values(topic))
+		in.topics[name] = topic
 	}
-	output := in.broker.newTopic(t)
+	output = in.broker.newTopic(t)
 	t.Cleanup(func() { in.broker.deleteTopic(t, output) })
 	return ends{
-		[]string{"--input", in.topics[l.workload], "--output", output, "--brokers", in.broker.address},
-		in.broker.committedValues(t, in.topics[l.workload]), in.broker.committedValues(t, output),
-	}
+		[]string{"--input", in.topics[name], "--output", output, "--brokers", in.broker.address},
+		in.broker.committedValues(t, in.topics[name]), in.broker.committedValues(t, output),
+	}, output
 }

@@ -11,7 +11,7 @@ import (
 
 const pipelinePackage = "bench/pipelines"
 
-// A pipeline is a race on JSON records that come from outside the engine, and go back there.
+// A pipeline is a race on records that come from outside the engine, and go back there.
 type pipeline struct {
 	race
 	via func(*inputs, cluster.T, load) ends
@@ -21,7 +21,7 @@ type pipeline struct {
 type ends struct {
 	// args name them to Weir's job and to flink.py alike.
 	args []string
-	// input reads the records that the run is given, and output those that it has committed.
+	// input reads the records that the run is given, and output those that it has committed, as JSON.
 	input, output iter.Seq[[]byte]
 }
 

@@ -58,6 +58,8 @@ var pipelines = []pipeline{
 	{race{"orders-kafka-heap", "`orders`, Kafka, heap", orders, 4}, (*inputs).kafka},
 	{race{"orders-kafka-disk", "`orders`, Kafka, disk", ordersOnDisk, 4}, (*inputs).kafka},
 	{race{"readings-files-heap", "`readings`, files, heap", readings, 6}, (*inputs).files},
+	{race{"orders-avro-heap", "`orders`, Avro in Kafka, heap", orders, 3}, (*inputs).avro},
+	{race{"readings-parquet-heap", "`readings`, files to Parquet, heap", readings, 3}, (*inputs).parquet},
 }
 
 func (r race) tableRow() results.Speed {

@@ -6,28 +6,28 @@ import (
 )
 
 type order struct {
-	ID       string    `json:"order_id"`
-	Customer string    `json:"customer_id"`
-	Placed   time.Time `json:"placed_at"`
-	Currency string    `json:"currency"`
-	Address  address   `json:"address"`
-	Items    []item    `json:"items"`
-	Coupon   *string   `json:"coupon"`
+	ID       string    `json:"order_id" avro:"order_id"`
+	Customer string    `json:"customer_id" avro:"customer_id"`
+	Placed   time.Time `json:"placed_at" avro:"placed_at"`
+	Currency string    `json:"currency" avro:"currency"`
+	Address  address   `json:"address" avro:"address"`
+	Items    []item    `json:"items" avro:"items"`
+	Coupon   *string   `json:"coupon" avro:"coupon"`
 	// Channel is not in the engines' types.
-	Channel string `json:"channel"`
+	Channel string `json:"channel" avro:"channel"`
 }
 
 type address struct {
-	Street  string `json:"street"`
-	City    string `json:"city"`
-	Zip     string `json:"zip"`
-	Country string `json:"country"`
+	Street  string `json:"street" avro:"street"`
+	City    string `json:"city" avro:"city"`
+	Zip     string `json:"zip" avro:"zip"`
+	Country string `json:"country" avro:"country"`
 }
 
 type item struct {
-	SKU      string `json:"sku"`
-	Quantity int64  `json:"quantity"`
-	Cents    int64  `json:"cents"`
+	SKU      string `json:"sku" avro:"sku"`
+	Quantity int64  `json:"quantity" avro:"quantity"`
+	Cents    int64  `json:"cents" avro:"cents"`
 }
 
 var (

@@ -14,6 +14,8 @@ import (
 
 // A Pipeline is a workload that reads JSON records, and writes a JSON line for each.
 type Pipeline interface {
+	// Record returns record number i, as a pointer to a struct.
+	Record(i, keys uint64) any
 	// Input returns record number i as JSON.
 	Input(i, keys uint64) ([]byte, error)
 	// Check returns an error unless the lines, in any order, are the right output. It keeps the lines that it is given.
@@ -43,6 +45,8 @@ func keyOf(i, keys uint64) uint64 { return (mix(i) >> 1) % keys }
 
 // idOf returns 16 hex digits, of which the first 8 are i.
 func idOf(i uint64) string { return fmt.Sprintf("%08x%08x", i, uint32(mix(i))) }
+
+func (p pipeline[In, State, Out]) Record(i, keys uint64) any { return new(p.record(i, keys)) }
 
 func (p pipeline[In, State, Out]) Input(i, keys uint64) ([]byte, error) {
 	return json.Marshal(p.record(i, keys))

@@ -18,6 +18,7 @@ import java.time.Instant;
 import org.apache.flink.api.common.eventtime.WatermarkStrategy;
 import org.apache.flink.api.common.functions.OpenContext;
 import org.apache.flink.api.common.serialization.AbstractDeserializationSchema;
+import org.apache.flink.api.common.serialization.DeserializationSchema;
 import org.apache.flink.api.common.serialization.Encoder;
 import org.apache.flink.api.common.serialization.SerializationSchema;
 import org.apache.flink.api.common.state.ValueState;
@@ -43,7 +44,7 @@ import org.apache.flink.streaming.api.functions.sink.filesystem.bucketassigners.
 import org.apache.flink.streaming.api.functions.sink.filesystem.rollingpolicies.OnCheckpointRollingPolicy;
 import org.apache.flink.util.Collector;
 
-/** The Flink side of the pipelines that ../README.md defines. Arguments: WORKLOAD INPUT OUTPUT [BROKERS]. */
+/** The Flink side of the pipelines that ../README.md defines. Arguments: WORKLOAD FORMAT INPUT OUTPUT [BROKERS [REGISTRY]]. */
 public final class Pipelines {
     static final ObjectMapper JSON = JsonMapper.builder()
             .addModule(new JavaTimeModule())
@@ -58,17 +59,31 @@ public final class Pipelines {
         // A type that would need Kryo fails the job.
         Configuration noKryo = new Configuration().set(PipelineOptions.GENERIC_TYPES, false);
         StreamExecutionEnvironment env = StreamExecutionEnvironment.getExecutionEnvironment(noKryo);
-        Ends ends = args.length > 3 ? new Topics(args[1], args[2], args[3]) : new Folders(args[1], args[2]);
-        switch (args[0]) {
-            case "orders" -> ends.write(
-                    ends.read(env, Order.class).keyBy(o -> o.customerId, Types.STRING).process(new Customers()),
-                    Receipt.class, r -> r.customerId.getBytes(StandardCharsets.UTF_8));
-            case "readings" -> ends.write(
-                    ends.read(env, Reading.class).keyBy(r -> r.device, Types.STRING).process(new Devices()),
-                    Report.class, r -> r.reading.device.getBytes(StandardCharsets.UTF_8));
-            default -> throw new IllegalArgumentException("unknown workload " + args[0]);
+        String input = args[2], output = args[3];
+        Ends ends = args.length > 4 ? new Topics(input, output, args[4]) : new Folders(input, output);
+        SerializationSchema<Receipt> byCustomer = r -> r.customerId.getBytes(StandardCharsets.UTF_8);
+        switch (args[0] + " " + args[1]) {
+            case "orders json" -> ends.write(receipts(ends.read(env, Order.class)), Receipt.class, byCustomer);
+            case "orders avro" -> {
+                Topics topics = (Topics) ends;
+                DataStream<Order> orders = topics.read(env, new AvroOrders.Reader(AvroOrders.prefix(args[5], input)));
+                topics.write(receipts(orders), new AvroOrders.Writer(AvroOrders.prefix(args[5], output)), byCustomer);
+            }
+            case "readings json" -> ends.write(
+                    reports(ends.read(env, Reading.class)), Report.class, r -> r.reading.device.getBytes(StandardCharsets.UTF_8));
+            case "readings parquet" -> ParquetReports.rows(reports(ends.read(env, Reading.class))).sinkTo(
+                    FileSink.forBulkFormat(new Path(output), ParquetReports.writers()).withBucketAssigner(new BasePathBucketAssigner<>()).build());
+            default -> throw new IllegalArgumentException("there is no pipeline for " + args[0] + " in " + args[1]);
         }
         env.executeAsync(args[0]);
+    }
+
+    static DataStream<Receipt> receipts(DataStream<Order> orders) {
+        return orders.keyBy(o -> o.customerId, Types.STRING).process(new Customers());
+    }
+
+    static DataStream<Report> reports(DataStream<Reading> readings) {
+        return readings.keyBy(r -> r.device, Types.STRING).process(new Devices());
     }
 
     public static final class Order {
@@ -202,11 +217,15 @@ public final class Pipelines {
 
     record Topics(String input, String output, String brokers) implements Ends {
         public <T> DataStream<T> read(StreamExecutionEnvironment env, Class<T> type) {
+            return read(env, new JsonMessage<>(type));
+        }
+
+        <T> DataStream<T> read(StreamExecutionEnvironment env, DeserializationSchema<T> values) {
             KafkaSource<T> source = KafkaSource.<T>builder()
                     .setBootstrapServers(brokers)
                     .setTopics(input)
                     .setBounded(OffsetsInitializer.latest())
-                    .setValueOnlyDeserializer(new JsonMessage<>(type))
+                    .setValueOnlyDeserializer(values)
                     .setProperty("isolation.level", "read_committed")
                     .setProperty("max.poll.records", "5000")
                     .setProperty("receive.buffer.bytes", "-1")
@@ -215,12 +234,16 @@ public final class Pipelines {
         }
 
         public <T> void write(DataStream<T> out, Class<T> type, SerializationSchema<T> key) {
+            write(out, new JsonWriter<>(type), key);
+        }
+
+        <T> void write(DataStream<T> out, SerializationSchema<T> values, SerializationSchema<T> key) {
             out.sinkTo(KafkaSink.<T>builder()
                     .setBootstrapServers(brokers)
                     .setRecordSerializer(KafkaRecordSerializationSchema.<T>builder()
                             .setTopic(output)
                             .setKeySerializationSchema(key)
-                            .setValueSerializationSchema(new JsonWriter<>(type))
+                            .setValueSerializationSchema(values)
                             .build())
                     .setDeliveryGuarantee(DeliveryGuarantee.EXACTLY_ONCE)
                     .setTransactionalIdPrefix(output)

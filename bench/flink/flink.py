@@ -162,8 +162,9 @@ class Cluster:
 
 
 def build_jar(jar: Path, root: Path, classpath: str) -> None:
-    """Compiles the class that the jar is named after."""
-    subprocess.run(["javac", "-proc:none", "-cp", classpath, "-d", root / "classes", HERE / f"{jar.stem}.java"], check=True)
+    """Compiles the class that the jar is named after, and those that it uses."""
+    subprocess.run(["javac", "-proc:none", "-cp", classpath, "-sourcepath", HERE, "-d", root / "classes",
+                    HERE / f"{jar.stem}.java"], check=True)
     subprocess.run(["jar", "cf", jar, "-C", root / "classes", "."], check=True)
 
 
@@ -185,7 +186,7 @@ def inject(cluster: Cluster, job: str, fault: signal.Signals) -> float:
 
 def measure(cluster: Cluster, args: argparse.Namespace) -> dict[str, Any]:
     if args.workload in PIPELINES:
-        main_class, job_args = "Pipelines", [args.input, args.output, *([args.brokers] if args.brokers else [])]
+        main_class, job_args = "Pipelines", [args.format, args.input, args.output, *filter(None, [args.brokers, args.registry])]
     else:
         main_class, job_args = "Workloads", [args.records, args.keys]
     jar = (args.jars or cluster.root) / f"{main_class}.jar"
@@ -225,6 +226,8 @@ def main() -> None:
     parser.add_argument("--input", help="the folder or topic that a pipeline reads")
     parser.add_argument("--output", help="the folder or topic that a pipeline writes")
     parser.add_argument("--brokers", help="Kafka's addresses, if those are topics")
+    parser.add_argument("--format", choices=["json", "avro", "parquet"], default="json", help="avro for both topics, parquet for the output's files")
+    parser.add_argument("--registry", help="the schema registry's URL, for avro")
     parser.add_argument("--backend", choices=["hashmap", "rocksdb"], default="hashmap")
     parser.add_argument("--interval", default="10s", help="between checkpoints")
     parser.add_argument("--gc", default="ParallelGC", help="the JVM's collector")

@@ -40,5 +40,11 @@
       <artifactId>hadoop-client-runtime</artifactId>
       <version>3.4.1</version>
     </dependency>
+    <!-- Flink's logger is for this version, and Avro would bring a later one. -->
+    <dependency>
+      <groupId>org.slf4j</groupId>
+      <artifactId>slf4j-api</artifactId>
+      <version>1.7.36</version>
+    </dependency>
   </dependencies>
 </project>
