@@ -85,7 +85,9 @@ func (s shift) signInAgain() {
 	tab.see("Run weir ui")
 	tab.seeNo("shop")
 	tab.lookOnly(s.c.Must("ui", "--read-only"))
-	tab.do(page.Close())
+	if err := chromedp.Cancel(tab.ctx); err != nil {
+		s.t.Fatal(err)
+	}
 	s.do(page.BringToFront())
 }
 
@@ -167,6 +169,13 @@ func (s shift) useTheKeyboard() {
 	s.await("the focus to stay on the tab", "document.activeElement.matches('.tabs [aria-current]')")
 
 	s.click("#rescale")
+	s.press("99999999999" + kb.Enter)
+	s.see(`The rescale failed at \S+ UTC\. Want a parallelism that is a whole number`)
+	s.click("#rescale")
+	s.press("600" + kb.Enter)
+	s.see(`The rescale failed at [^\n]*512`)
+	s.inspect("refused")
+	s.click("#rescale")
 	s.press("3")
 	s.inspect("rescale")
 	s.press(kb.Enter)
@@ -183,7 +192,7 @@ func (s shift) readTheCharts() {
 	s.see(`Standby\s+on \S+: (level with|\d+ checkpoints? behind)`)
 	for _, period := range []string{"#day", "#hour"} {
 		s.click(period)
-		s.see(`(?s)Rate\s+` + some + `/s.*Lag\s+42\s.*Watermark delay\s+[\d.]+ m?s.*Late records\s+` + some + `K?/min` +
+		s.see(`(?s)Rate\s+` + some + `/s.*Lag\s+42\s.*Watermark delay\s+[\d.]+ (ms|s|min|h)\s.*Late records\s+` + some + `K?/min` +
 			`.*Checkpoint time\s+` + some + ` m?s.*Checkpoint size\s+` + some + ` (Ki)?B.*\n\d\d:\d\d\n`)
 		s.await("six curves", `document.querySelectorAll('.curve[d^=M]').length === 6`)
 		s.inspect("charts-" + period[1:])

@@ -166,6 +166,7 @@ func (b browser) inspect(name string) {
 	b.seeNo("`|rpc error|context deadline|json: |undefined|NaN|\\[object|State size")
 	for _, width := range []int64{phone, desktop} {
 		b.do(chromedp.EmulateViewport(width, height))
+		b.await("the window's new width", fmt.Sprint("innerWidth === ", width))
 		if texts := b.eval(offScreen); texts != "" {
 			b.t.Errorf("at %d px, the page %q does not have room for: %s", width, name, texts)
 		}

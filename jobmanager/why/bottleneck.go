@@ -13,6 +13,8 @@ import (
 
 // These are fractions of a subtask's time, or of its records.
 const (
+	// A subtask is slow if it is busy for this share of the time, or for half of it with backpressure before it.
+	// A key is hot whenever it has this share of a slow subtask's records.
 	saturated = 0.8
 	half      = 0.5
 	// A key with this share is hot, if its subtask is busier than the others.
