@@ -78,7 +78,7 @@ func TestAdviceAfterABadRecord(t *testing.T) {
 	if err := os.WriteFile(input, []byte("1\nnot a number\n3\n"), 0o666); err != nil {
 		t.Fatal(err)
 	}
-	c.Must(stage(t, "unlucky", "1", "1h", "--stage", "unlucky")...)
+	c.Must(stage(t, "unlucky", "1", "200ms", "--stage", "unlucky")...)
 	c.Must(stage(t, "rejected", "1", "1h", "--stage", "lines", "--file", input)...)
 	var skip []string
 	for _, name := range []string{"unlucky", "rejected"} {
