@@ -30,11 +30,18 @@ type Failed[T any] struct {
 // a panic, and sends it to a side output. Nothing that the function wrote to state or emitted for that record survives.
 // The operator's counter "failed" counts such records. [Retryable] and [Fatal] errors are no fault of the record, and act as ever.
 //
-// [Map], [Filter], [MapAsync], timestamps and key functions just go on. Any other function may have changed state
-// or emitted, so the job goes back to its last checkpoint, mostly twice, to leave the record out. After 200 such
-// restarts with no checkpoint in between, the job fails.
+// [Map], [Filter], [MapAsync], timestamps and key functions just go on. Only MapAsync works on a copy: the others send the
+// record as they left it. Any other function may have changed state or emitted, so the job goes back to its last checkpoint,
+// mostly twice, to leave the record out. Earlier operators keep what they did with it. A timer or a window's function loses only
+// that one firing. A failure in a hook, unreadable state and a key over 64 KiB are never set aside.
+//
+// After 200 failures on records that it has not got past, the job fails. That is also the end of a job whose record differs on
+// every replay, as when it holds the time. If a window's merge function fails, the next attempt takes the records one at a time.
 //
 // An operator with inputs of several types takes one FailuresTo for each. Its timers use the first.
+//
+// Without this option, `weir resume --skip` sets a record aside in the same way. A job that is started by hand takes
+// those positions from WEIR_SKIP, one to a line.
 func FailuresTo[T any](side *Side[Failed[T]]) Option {
 	return func(s *Subtask) {
 		if side == nil {

@@ -17,7 +17,8 @@ type Option int
 
 const (
 	// Final holds each answer back until a checkpoint covers it, so that no failure can roll it back. That takes
-	// about a second, or longer if the job's checkpoints do. Without it an answer comes at once, and may show
+	// about a second, or longer if the job's checkpoints do: the read asks for a checkpoint early, but the job
+	// rests between two for a second, or for as long as the last took. Without it an answer comes at once, and may show
 	// the work of records that a recovery then handles again, perhaps in another order.
 	Final Option = iota + 1
 	// DropFields lets the reader's type lack fields that are stored. Without it that is an error, as in a restore.

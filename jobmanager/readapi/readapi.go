@@ -1,17 +1,8 @@
 // Package readapi is all that a JobManager's --reads port serves: the HTTP call by which other services read keyed
-// state, and the wire that the Go client uses in its place. docs/operation/operations.md shows the call.
+// state, and the wire that the Go client uses in its place. docs/operation/operations.md has the call and its statuses.
 //
-// The answer for a key has "value", "elements" or "entries", by the kind of the state. The keys of one subtask are
-// read at one moment, and no read renews a TTL. A refusal has one of these statuses:
-//
-//   - 400: a key has the wrong type, or there are over 1,000 keys.
-//   - 401: the token is wrong, has expired, or is for another job.
-//   - 404: there is no such job or state.
-//   - 409: the job has ended.
-//   - 413: the request is over 256 KiB, or the answer over 1 MiB.
-//   - 429: reads have had a fifth of a subtask's time; or 256 wait for it, 1,024 for the job, or 16 MiB for a checkpoint.
-//   - 503: no JobManager leads.
-//   - 504: the job has not answered in 30 s, or in 5 minutes if the answer is to be final.
+// The keys of one subtask are read at one moment, and no read renews a TTL. Too many reads wait,
+// and the status is 429, when 256 wait for a subtask, 1,024 for the job, or 16 MiB of answers for a checkpoint.
 package readapi
 
 import (
