@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint/storage"
@@ -154,6 +155,12 @@ func targetFlags(cmd *cobra.Command) func(state, key string) snapshot.Target {
 func stateSetCommand(g *globals) *cobra.Command {
 	cmd := &cobra.Command{Use: "set SNAPSHOT STATE KEY VALUE", Short: "Give a key a value", Args: keyArguments("SNAPSHOT", "STATE", "KEY", "VALUE")}
 	cmd.Long = cmd.Short + ". VALUE is JSON, though a string needs no quotes. For a list it is an array." + editHelp
+	cmd.SetFlagErrorFunc(func(_ *cobra.Command, err error) error {
+		if unknown, is := errors.AsType[*pflag.NotExistError](err); is && unknown.GetSpecifiedShortnames() != "" {
+			return fmt.Errorf("%w: put -- before a negative number, as in `weir state set JOB STATE KEY -- -5`", err)
+		}
+		return err
+	})
 	e, targetOf := newEditor(g, cmd), targetFlags(cmd)
 	index := cmd.Flags().Int("index", 0, "the `number` of a source's split, such as a partition")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
