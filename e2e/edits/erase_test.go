@@ -134,16 +134,24 @@ func TestAnErasedKeyIsNowhere(t *testing.T) {
 
 func TestAnErasureTakesOnlyTheKeysRecordsInFlight(t *testing.T) {
 	t.Parallel()
-	// The quick deposits earn the source the credit with which it then queues the slow ones.
-	const quick, slow = 5000, 300
+	// In each round, quick deposits earn the source the credit with which it then queues slow ones. A stall can spoil a round.
+	const rounds, quick, slow = 25, 1000, 20
 	c, in, vault := cluster.Start(t, cluster.Options{TaskManagers: 1}), filepath.Join(t.TempDir(), "in"), cluster.Binary(t, "e2e/jobs/vault")
-	arrive(t, in, "1.jsonl", strings.Repeat(`{"User":"cy"}`+"\n", quick)+
-		strings.Repeat(fmt.Sprintf(`{"User":%q,"Secret":%q,"Slow":true}`+"\n"+`{"User":"bob","Secret":"kept"}`+"\n", user, secret), slow))
+	round := strings.Repeat(`{"User":"cy"}`+"\n", quick) +
+		strings.Repeat(fmt.Sprintf(`{"User":%q,"Secret":%q,"Slow":true}`+"\n"+`{"User":"bob","Secret":"kept"}`+"\n", user, secret), slow)
+	arrive(t, in, "1.jsonl", strings.Repeat(round, rounds))
 	c.Must("submit", vault, "-p", "1", "--checkpoint-interval", "100ms", "--", "--input", in, "--delay", "200ms")
-	cluster.Eventually(t, "a checkpoint to overtake the deposits", func() bool {
+	inFlight := func() bool {
 		return strings.Contains(c.Run("erase", "vault", user, "--dry-run").Stdout, "keep/@input1")
-	})
-	c.Must("cancel", "vault")
+	}
+	for {
+		cluster.Eventually(t, "a checkpoint to overtake the deposits", inFlight)
+		c.Must("cancel", "vault")
+		if inFlight() {
+			break
+		}
+		c.Must("resume", "vault") // A later checkpoint came before the cancel.
+	}
 	if said := c.Must("erase", "vault", user); !strings.Contains(said, "keep/@input1") {
 		t.Errorf("erase does not count the records in flight:\n%s", said)
 	}
@@ -152,6 +160,6 @@ func TestAnErasureTakesOnlyTheKeysRecordsInFlight(t *testing.T) {
 	}
 	c.Must("upgrade", "vault", vault, "--", "--input", in, "--delay", "1ns")
 	cluster.Eventually(t, "all other deposits to be kept", func() bool {
-		return strings.Count(c.Run("state", "get", "vault", "keep/all", "bob").Stdout, "kept") == slow
+		return strings.Count(c.Run("state", "get", "vault", "keep/all", "bob").Stdout, "kept") == rounds*slow
 	})
 }
