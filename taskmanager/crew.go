@@ -47,9 +47,10 @@ func newCrew(daemon *TaskManager) *crew {
 // start starts a worker for the leader of a session.
 func (c *crew) start(s *session, id uint64, start *weirpb.Start) {
 	m := &member{session: s, id: id}
-	m.process = newProcess(context.Background(), c.daemon, s.leader, start, func(r *weirpb.Report) { c.relay(m, r) })
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	// With the lock held, the worker either starts on new credentials or hears of them from shareAccess.
+	m.process = newProcess(context.Background(), c.daemon, s.leader, start, func(r *weirpb.Report) { c.relay(m, r) })
 	c.members[id] = m
 	c.goroutines.Go(m.process.run)
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -20,7 +19,10 @@ import (
 
 const day = 24 * time.Hour
 
-var issuedRoles = []credentials.Role{credentials.View, credentials.Operate, credentials.Deploy, credentials.Daemon}
+// defaultLifetimes has the roles that can be issued. A daemon's is long, since its end stops jobs.
+var defaultLifetimes = map[credentials.Role]time.Duration{
+	credentials.View: 90 * day, credentials.Operate: 90 * day, credentials.Deploy: 90 * day, credentials.Daemon: 3650 * day,
+}
 
 func credentialsCommand(g *globals) *cobra.Command {
 	return group("credentials", "Manage who may use a cluster",
@@ -58,15 +60,17 @@ func credentialsIssueCommand(g *globals) *cobra.Command {
 			"  view     see jobs, their logs and the audit log\n" +
 			"  operate  also read state, and stop, resume, rescale and roll back jobs\n" +
 			"  deploy   also run new code, edit state, and delete jobs\n" +
-			"  daemon   run a TaskManager, and nothing else",
+			"  daemon   run a TaskManager, and nothing else\n\n" +
+			"A job can read its TaskManager's credentials. So before you give out the role deploy, give the TaskManagers the role daemon.",
 		Args: arguments("NAME"),
 	}
 	role := cmd.Flags().String("role", "", "the holder's `role`: view, operate, deploy or daemon")
 	to := cmd.Flags().String("to", "", "the `file` to write (default: NAME.pem)")
-	life := lifetime(90 * day)
-	cmd.Flags().Var(&life, "expires", "how long the credentials are good for, such as 12h or 365d")
+	var life lifetime
+	cmd.Flags().Var(&life, "expires", "how long the credentials are good for, such as 12h or 365d (default: 90d, and 3650d for a daemon)")
+	ifMissing := cmd.Flags().Bool("if-missing", false, "do nothing if the file exists, for a script that runs at every start")
 	cmd.PreRunE = func(*cobra.Command, []string) error {
-		if !slices.Contains(issuedRoles, credentials.Role(*role)) {
+		if defaultLifetimes[credentials.Role(*role)] == 0 {
 			return wrongCallf("--role is %q: want view, operate, deploy or daemon", *role)
 		}
 		return nil
@@ -74,7 +78,12 @@ func credentialsIssueCommand(g *globals) *cobra.Command {
 	cmd.RunE = g.withClient(func(ctx context.Context, c *client.Client, args []string) error {
 		// A name with a slash is refused, and must not make a folder first.
 		path := cmp.Or(*to, strings.ReplaceAll(args[0], "/", "_")+".pem")
-		grant, err := c.IssueCredentials(ctx, path, args[0], *role, time.Now().Add(time.Duration(life)))
+		if _, err := os.Stat(path); err == nil && *ifMissing {
+			fmt.Println(path)
+			return nil
+		}
+		expires := time.Now().Add(cmp.Or(time.Duration(life), defaultLifetimes[credentials.Role(*role)]))
+		grant, err := c.IssueCredentials(ctx, path, args[0], *role, expires)
 		if err == nil {
 			notef("%s has the role %s until %s", grant.Name, grant.Role, utc(grant.Expires))
 			fmt.Println(path)
@@ -170,7 +179,7 @@ type lifetime time.Duration
 func (*lifetime) Type() string { return "duration" }
 
 func (l *lifetime) String() string {
-	if d := time.Duration(*l); d%day != 0 {
+	if d := time.Duration(*l); d == 0 || d%day != 0 {
 		return d.String()
 	}
 	return fmt.Sprintf("%dd", time.Duration(*l)/day)

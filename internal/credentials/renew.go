@@ -29,12 +29,15 @@ const (
 	proofHeader = "weir-proof-bin"
 	// followInterval is how often a daemon reads its file.
 	followInterval = 500 * time.Millisecond
+	// A daemon warns of its credentials' expiry for this long before, once an hour.
+	expiryNotice = 14 * 24 * time.Hour
 )
 
 // Follow keeps a daemon's credentials and connections up to date with its file, until ctx ends. The file must have
 // the role. Follow calls reloaded whenever it has taken up a new file.
 func (c *Credentials) Follow(ctx context.Context, role Role, log *zap.Logger, reloaded func()) {
 	var logged string
+	var warned time.Time
 	for retry.Sleep(ctx, followInterval) == nil {
 		changed, err := c.Reload(role)
 		if changed {
@@ -44,6 +47,10 @@ func (c *Credentials) Follow(ctx context.Context, role Role, log *zap.Logger, re
 		if err != nil && err.Error() != logged {
 			logged = err.Error()
 			log.Warn("going on with the credentials that were read before; a restart would use the file as it is now", zap.Error(err))
+		}
+		if expires := c.trust.Load().chain[0].NotAfter; time.Until(expires) < expiryNotice && time.Since(warned) > time.Hour {
+			warned = time.Now()
+			log.Warn("this daemon stops working when its credentials expire: put new ones in place of its file", zap.Time("expires", expires))
 		}
 		_ = c.Renew(ctx) // The next round tries again.
 	}
