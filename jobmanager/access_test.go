@@ -9,7 +9,7 @@ import (
 )
 
 func TestEveryCallHasARole(t *testing.T) {
-	for _, service := range []grpc.ServiceDesc{weirpb.JobManager_ServiceDesc, weirpb.Storage_ServiceDesc} {
+	for _, service := range []grpc.ServiceDesc{weirpb.JobManager_ServiceDesc, weirpb.Access_ServiceDesc, weirpb.Storage_ServiceDesc} {
 		var names []string
 		for _, method := range service.Methods {
 			names = append(names, method.MethodName)

@@ -70,11 +70,6 @@ func New(t T, options Options) *Cluster {
 	for len(addresses) < cmp.Or(options.JobManagers, 1) {
 		addresses = append(addresses, FreeAddress(t))
 	}
-	c.Client, err = client.New(addresses, c.Credentials)
-	if err != nil {
-		t.Fatalf("%v", err)
-	}
-	t.Cleanup(c.close)
 	c.env = slices.Concat(foreignEnvironment(), []string{
 		"WEIR_CREDENTIALS=" + c.Credentials,
 		"WEIR_JOBMANAGER=" + strings.Join(addresses, ","),
@@ -87,10 +82,29 @@ func New(t T, options Options) *Cluster {
 		d.Address = address
 		c.JobManagers = append(c.JobManagers, d)
 	}
+	c.Connect()
+	t.Cleanup(c.close)
 	for range options.TaskManagers {
 		c.NewTaskManager()
 	}
 	return c
+}
+
+// Connect replaces Client by one with the present contents of the credentials file.
+func (c *Cluster) Connect() {
+	c.t.Helper()
+	var addresses []string
+	for _, d := range c.JobManagers {
+		addresses = append(addresses, d.Address)
+	}
+	next, err := client.New(addresses, c.Credentials)
+	if err != nil {
+		c.t.Fatalf("%v", err)
+	}
+	if c.Client != nil {
+		c.Client.Close()
+	}
+	c.Client = next
 }
 
 // foreignEnvironment is this process's, less what would lead a test to somebody's real cluster or bucket.

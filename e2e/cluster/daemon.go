@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
@@ -22,6 +23,8 @@ type Daemon struct {
 	// Flags and Prefix take effect at the next Start. Prefix is a command that
 	// replaces itself with the daemon, such as "ip netns exec NAME".
 	Flags, Prefix []string
+	// Executable, if set, is started in place of this source's weir.
+	Executable string
 
 	cluster *Cluster
 	kind    string
@@ -48,7 +51,7 @@ func (d *Daemon) Start() *Daemon {
 		t.Fatalf("%v", err)
 	}
 	defer log.Close()
-	args := slices.Concat(d.Prefix, []string{Binary(t, "cmd/weir"), d.kind, "start", "--attached", "--data", d.DataDir}, d.Flags)
+	args := slices.Concat(d.Prefix, []string{cmp.Or(d.Executable, Binary(t, "cmd/weir")), d.kind, "start", "--attached", "--data", d.DataDir}, d.Flags)
 	cmd := exec.Command(args[0], args[1:]...)
 	cmd.Dir, cmd.Env, cmd.Stderr, cmd.SysProcAttr = d.cluster.Dir, d.cluster.env, log, &syscall.SysProcAttr{Setpgid: true}
 	// An attached daemon exits when this pipe closes.

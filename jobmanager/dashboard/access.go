@@ -14,6 +14,14 @@ type route struct {
 	handler http.Handler
 }
 
+// Patterns lists the routes under /api/, as [http.ServeMux] takes them.
+func Patterns() (patterns []string) {
+	for _, route := range new(server).routes() {
+		patterns = append(patterns, route.pattern)
+	}
+	return patterns
+}
+
 // serveRoutes refuses each route to callers without its role. A handler finds its caller with [credentials.CallerOf].
 func serveRoutes(routes []route) http.Handler {
 	mux := http.NewServeMux()
