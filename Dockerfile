@@ -1,4 +1,4 @@
-# Weir and the word count example, with no shell, run as a user with no rights.
+# Weir and two examples, with no shell, run as a user with no rights.
 
 FROM scratch AS base
 # A new volume takes its owner from the folder that it is mounted on.
@@ -11,7 +11,7 @@ ENTRYPOINT ["weir"]
 # The image from binaries that were built outside, which needs no other image.
 FROM base AS prebuilt
 COPY bin/image/weir /usr/local/bin/
-COPY bin/image/wordcount /examples/
+COPY bin/image/wordcount bin/image/payments /examples/
 
 FROM golang:1.26 AS build
 ENV CGO_ENABLED=0
@@ -20,7 +20,7 @@ COPY go.mod go.sum ./
 RUN ["go", "mod", "download"]
 COPY . .
 ARG VERSION=devel
-RUN go build -trimpath -ldflags="-s -w -X main.version=$VERSION" -o /out/ ./cmd/weir ./examples/wordcount
+RUN go build -trimpath -ldflags="-s -w -X main.version=$VERSION" -o /out/ ./cmd/weir ./examples/wordcount ./examples/payments
 
 FROM base AS release
 # Jobs need the authorities' certificates for TLS, and the time zones.
@@ -28,4 +28,4 @@ COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /usr/local/go/lib/time/zoneinfo.zip /usr/share/
 ENV ZONEINFO=/usr/share/zoneinfo.zip
 COPY --from=build /out/weir /usr/local/bin/
-COPY --from=build /out/wordcount /examples/
+COPY --from=build /out/wordcount /out/payments /examples/

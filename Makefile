@@ -171,16 +171,33 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 dist:
 	deploy/dist '$(VERSION)' $(PLATFORMS)
 
-# These run the commands of docs/operation/deploy.md, which says what each needs.
+# These run the commands of docs/operation/deploy.md. e2e/deploy/doc.go says what each needs.
 .PHONY: test-install test-compose test-vms
 DEPLOY_TEST = go test -tags deploy -count=1 -timeout 30m -v ./e2e/deploy
 test-install test-vms: PLATFORMS = $(shell go env GOOS)/$(shell go env GOARCH)
 test-install: dist
 	$(DEPLOY_TEST) -run Install
-test-compose: $(ETCD)
-	$(DEPLOY_TEST) -run Compose -etcd $(dir $(ETCD))
-test-vms: dist
-	$(DEPLOY_TEST) -run VMs -isolate
+test-compose: $(ETCD) $(TOOLS)/kafka-4.4.0
+	$(DEPLOY_TEST) -run Compose -etcd $(dir $(ETCD)) -kafka $(TOOLS)/kafka-4.4.0
+$(TOOLS)/kafka-4.4.0:
+	$(WITH_KAFKA) -version 4.4.0 true
+test-vms: dist $(TOOLS)/debian
+	$(DEPLOY_TEST) -run VMs -isolate -debian $(TOOLS)/debian
+$(TOOLS)/debian:
+	debootstrap --variant=minbase --include=systemd,systemd-sysv,dbus,iproute2,sudo,procps bookworm $@.new
+	mv $@.new $@
+
+# A running cluster of the first release is upgraded by the steps in CHANGELOG.md. It builds that release from git.
+.PHONY: test-upgrade
+FIRST_RELEASE = ad2bcb9
+test-upgrade: $(ETCD) $(TOOLS)/weir-$(FIRST_RELEASE)
+	$(DEPLOY_TEST) -run FirstRelease -etcd $(dir $(ETCD)) -first-release $(TOOLS)/weir-$(FIRST_RELEASE)
+$(TOOLS)/weir-$(FIRST_RELEASE):
+	mkdir -p $@.source
+	git archive $(FIRST_RELEASE) | tar -x -C $@.source
+	go build -C $@.source -buildvcs=false -o bin/ ./cmd/weir ./e2e/jobs/ledger1
+	mv $@.source/bin $@
+	rm -r $@.source
 
 # Weir beside Flink, on an idle machine. bench/README.md explains the variables.
 .PHONY: bench bench-growth bench-report

@@ -1,5 +1,16 @@
 # A cluster on one machine: etcd, two JobManagers and three TaskManagers.
-# docs/operation/deploy.md walks through it.
+# docs/operation/deploy.md walks through it. After a change to Weir's source, use `up --build`.
+#
+# Ports on 127.0.0.1, for jobmanager-1 and jobmanager-2:
+#   6123, 6124               commands
+#   8081, 8082               the dashboard, metrics and health checks
+#
+# Variables:
+#   WEIR_SLOTS, WEIR_MEMORY  for each TaskManager
+#   WEIR_IMAGE               the name of the image that is built. It has no shell, and runs as user 65532.
+#   WEIR_BUILD_TARGET        "prebuilt" takes Linux binaries from bin/image/ and pulls nothing.
+#                            That image has no CA certificates or time zones.
+#   ETCD_IMAGE               it must start etcd, and have etcdctl
 name: weir
 
 x-weir: &weir
@@ -34,7 +45,8 @@ x-jobmanager: &jobmanager
 
 x-taskmanager: &taskmanager
   <<: *daemon
-  depends_on: [jobmanager-1, jobmanager-2]
+  depends_on:
+    daemon-credentials: {condition: service_completed_successfully}
   environment:
     WEIR_JOBMANAGER: &jobmanagers jobmanager-1:6123,jobmanager-2:6123
     WEIR_HTTP: 127.0.0.1:8081
@@ -80,23 +92,34 @@ services:
     ports: ["127.0.0.1:6124:6123", "127.0.0.1:8082:8081"]
     volumes: [jobmanager-2:/data, credentials:/credentials:ro, storage:/storage]
 
+  # A job can read its TaskManager's credentials, so those are not the cluster's own.
+  daemon-credentials:
+    <<: *weir
+    depends_on:
+      jobmanager-1: {condition: service_healthy}
+      jobmanager-2: {condition: service_healthy}
+    environment:
+      WEIR_JOBMANAGER: *jobmanagers
+    command: [credentials, issue, taskmanagers, --role, daemon, --to, /data/credentials.pem, --if-missing]
+    volumes: [credentials:/credentials:ro, daemon-credentials:/data]
+
   taskmanager-1:
     <<: *taskmanager
     hostname: taskmanager-1
     command: [taskmanager, start, --host, taskmanager-1]
-    volumes: [taskmanager-1:/data, credentials:/credentials:ro, storage:/storage, files:/files]
+    volumes: [taskmanager-1:/data, daemon-credentials:/credentials:ro, storage:/storage, files:/files]
 
   taskmanager-2:
     <<: *taskmanager
     hostname: taskmanager-2
     command: [taskmanager, start, --host, taskmanager-2]
-    volumes: [taskmanager-2:/data, credentials:/credentials:ro, storage:/storage, files:/files]
+    volumes: [taskmanager-2:/data, daemon-credentials:/credentials:ro, storage:/storage, files:/files]
 
   taskmanager-3:
     <<: *taskmanager
     hostname: taskmanager-3
     command: [taskmanager, start, --host, taskmanager-3]
-    volumes: [taskmanager-3:/data, credentials:/credentials:ro, storage:/storage, files:/files]
+    volumes: [taskmanager-3:/data, daemon-credentials:/credentials:ro, storage:/storage, files:/files]
 
   # The command line: docker compose run --rm weir jobs
   weir:
@@ -105,6 +128,43 @@ services:
     environment:
       WEIR_JOBMANAGER: *jobmanagers
     volumes: [credentials:/credentials:ro, storage:/storage:ro, files:/files]
+
+  # These two are for trying examples/payments. They ask for no password, and publish no port.
+  kafka:
+    image: apache/kafka:4.1.0
+    profiles: [payments]
+    restart: unless-stopped
+    logging: *logging
+    volumes: [kafka:/var/lib/kafka/data]
+    environment:
+      KAFKA_NODE_ID: 1
+      KAFKA_PROCESS_ROLES: broker,controller
+      KAFKA_LISTENERS: PLAINTEXT://:9092,CONTROLLER://localhost:9093
+      KAFKA_ADVERTISED_LISTENERS: PLAINTEXT://kafka:9092
+      KAFKA_LISTENER_SECURITY_PROTOCOL_MAP: PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT
+      KAFKA_CONTROLLER_LISTENER_NAMES: CONTROLLER
+      KAFKA_CONTROLLER_QUORUM_VOTERS: 1@localhost:9093
+      KAFKA_LOG_DIRS: /var/lib/kafka/data
+      KAFKA_OFFSETS_TOPIC_REPLICATION_FACTOR: 1
+      KAFKA_TRANSACTION_STATE_LOG_REPLICATION_FACTOR: 1
+      KAFKA_TRANSACTION_STATE_LOG_MIN_ISR: 1
+    healthcheck:
+      test: [CMD, bash, -c, "</dev/tcp/127.0.0.1/9092"]
+      <<: *patience
+
+  postgres:
+    image: postgres:17
+    profiles: [payments]
+    restart: unless-stopped
+    logging: *logging
+    volumes:
+      - postgres:/var/lib/postgresql/data
+      - ./examples/payments/schema.sql:/docker-entrypoint-initdb.d/schema.sql:ro
+    environment: {POSTGRES_USER: weir, POSTGRES_DB: shop, POSTGRES_HOST_AUTH_METHOD: trust}
+    healthcheck:
+      # While it makes the tables, the server listens only on a socket file.
+      test: [CMD, pg_isready, --host, 127.0.0.1, --username, weir, --dbname, shop]
+      <<: *patience
 
 networks:
   # etcd asks for no password, so only the JobManagers are on its network, and the host has no address there.
@@ -115,6 +175,9 @@ networks:
 
 volumes:
   credentials:
+  daemon-credentials:
+  kafka:
+  postgres:
   etcd:
   storage: # checkpoints and job binaries
   files: # the jobs' own input and output

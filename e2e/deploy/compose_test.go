@@ -17,7 +17,10 @@ import (
 	"github.com/weirstream/weir/e2e/cluster"
 )
 
-var etcdFolder = flag.String("etcd", "", "a folder with static builds of etcd and etcdctl")
+var (
+	etcdFolder = flag.String("etcd", "", "a folder with static builds of etcd and etcdctl")
+	kafkaJars  = flag.String("kafka", "", "a folder with the jars of a Kafka broker")
+)
 
 func TestCompose(t *testing.T) {
 	s := newComposeShell(t)
@@ -51,7 +54,13 @@ func TestCompose(t *testing.T) {
 	s.follow("Check the output")
 	checkCounts(t, filepath.Join(s.dir, "docs"), filepath.Join(s.dir, "counts"))
 
-	s.run("docker compose down && docker compose up --detach --wait")
+	s.follow("From Kafka to Postgres")
+	// The repeat of p-1 counts once, and the hour of p-5 is still open.
+	const totals = "ada|2020-03-01 09:00:00+00|2|1300\nada|2020-03-01 10:00:00+00|1|300\nbob|2020-03-01 09:00:00+00|1|700"
+	cluster.Eventually(t, "the totals", func() bool { return s.run(commands(t, "Read the totals")) == totals })
+	s.run("weir stop payments")
+
+	s.run("docker compose --profile payments down && docker compose up --detach --wait")
 	s.follow("Use it from the host")
 	if job := s.status("wordcount"); job.State != "FINISHED" {
 		t.Errorf("after down and up, the job is %s", job.State)
@@ -65,19 +74,20 @@ func newComposeShell(t *testing.T) *shell {
 	const project = "weir-test"
 	s := newShell(t, filepath.Dir(cluster.Binary(t, "cmd/weir")))
 	variables := fmt.Sprintf("export COMPOSE_PROGRESS=quiet COMPOSE_PROJECT_NAME=%[1]s ETCD_IMAGE=%[1]s-etcd WEIR_IMAGE=%[1]s WEIR_BUILD_TARGET=prebuilt\n", project)
+	variables += fmt.Sprintf("export COMPOSE_FILE='docker-compose.yml:%s' KAFKA_JARS='%s'\n", testdata(t, "shop/compose.yml"), *kafkaJars)
 	s.run(variables + fmt.Sprintf(`
-		cp -R "$WEIR"/{docker-compose.yml,Dockerfile,.dockerignore,deploy,docs} .
-		mkdir -p bin/image && cp '%s' '%s' bin/image/
+		cp -R "$WEIR"/{docker-compose.yml,Dockerfile,.dockerignore,deploy,docs,examples} .
+		mkdir -p bin/image && cp '%s' '%s' '%s' bin/image/
 		docker build --quiet --tag "$ETCD_IMAGE" --file "$WEIR/e2e/deploy/testdata/etcd.Dockerfile" '%s'`,
-		cluster.Binary(t, "cmd/weir"), cluster.Binary(t, "examples/wordcount"), *etcdFolder))
+		cluster.Binary(t, "cmd/weir"), cluster.Binary(t, "examples/wordcount"), cluster.Binary(t, "examples/payments"), *etcdFolder))
 	// The first shell ends at a command that fails.
 	janitor := newShell(t)
 	t.Cleanup(func() {
 		janitor.run(variables + "cd '" + s.dir + "'")
 		if t.Failed() {
-			janitor.run("docker compose ps --all >&2; docker compose logs --tail 40 >&2")
+			janitor.run("docker compose ps --all >&2; docker compose --profile payments logs --tail 40 >&2")
 		}
-		janitor.run(`docker compose down --volumes --timeout 0; docker image rm --force "$ETCD_IMAGE" "$WEIR_IMAGE"`)
+		janitor.run(`docker compose --profile payments down --volumes --timeout 0; docker image rm --force "$ETCD_IMAGE" "$WEIR_IMAGE"`)
 	})
 	return s
 }
@@ -86,6 +96,9 @@ func checkExposure(s *shell) {
 	t := s.t
 	if user := s.run(`docker image inspect --format '{{.Config.User}}' "$WEIR_IMAGE"`); user != "65532:65532" {
 		t.Errorf("the image runs as %q", user)
+	}
+	if read := `docker compose cp jobmanager-1:/credentials/credentials.pem - | tar -xO`; s.run(read) == s.run(strings.Replace(read, "jobmanager", "taskmanager", 1)) {
+		t.Error("jobs can read the cluster's own credentials")
 	}
 	published := strings.Fields(s.run(`docker inspect $(docker compose ps --quiet) --format \
 		'{{range .NetworkSettings.Ports}}{{range .}}{{.HostIp}}:{{.HostPort}} {{end}}{{end}}'`))

@@ -3,7 +3,6 @@
 package deploy
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -11,6 +10,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"runtime"
@@ -24,7 +24,10 @@ import (
 	"github.com/weirstream/weir/e2e/netns"
 )
 
-var isolate = flag.Bool("isolate", false, "run in a new network namespace, as TestVMs must")
+var (
+	isolate = flag.Bool("isolate", false, "run in a new network namespace, as TestVMs must")
+	debian  = flag.String("debian", "", "a folder with a Debian system, for the VMs to boot")
+)
 
 func TestMain(m *testing.M) {
 	flag.Parse()
@@ -50,13 +53,17 @@ func TestVMs(t *testing.T) {
 		t.Fatalf("the job runs on %v, want every VM", job.TaskManagers)
 	}
 	checkPorts(s, vms)
+	s.run(`ssh "${vms[0]}" 'for secret in /etc/weir/cluster.pem /var/lib/weir/jobmanager; do
+		test -e $secret && ! sudo -u weir test -r $secret || { echo "jobs can read $secret" >&2; exit 1; }; done'`)
 
 	job := s.status("ledger")
-	vms[2].cutPower()
+	s.run(`ssh "${vms[1]}" systemctl kill --signal KILL --kill-whom main weir-taskmanager`)
 	job = s.awaitRecovery("ledger", job)
+	cluster.Eventually(t, "systemd to restart the TaskManager", func() bool { return len(s.cluster().TaskManagers) == len(vms) })
+	vms[2].cutPower()
+	s.awaitRecovery("ledger", job)
 	s.follow("Restart a daemon")
 	s.run(`for _ in {1..60}; do weir jobs && break; done`)
-	s.awaitRecovery("ledger", job)
 
 	s.run("weir wait ledger")
 	checkBalances(s)
@@ -66,7 +73,7 @@ func testdata(t *testing.T, name string) string {
 	return filepath.Join(cluster.Root(t), "e2e", "deploy", "testdata", name)
 }
 
-// A vm is a host with its own disks and processes, which the shell reaches by ssh.
+// A vm is a container with its own systemd, disks and network, which the shell reaches by ssh.
 type vm struct {
 	*netns.Host
 	cutPower func()
@@ -74,31 +81,29 @@ type vm struct {
 
 func boot(s *shell, network *netns.Network, name string) *vm {
 	t, host := s.t, network.Host(name)
-	cmd := host.Command(context.Background(), "unshare", "--mount", "--uts", "--pid", "--fork", "--mount-proc", "--kill-child", testdata(t, "vm/boot"), name)
+	cmd := host.Command(context.Background(), "unshare", "--mount", testdata(t, "vm/boot"), name, *debian)
 	cmd.Stderr = os.Stderr
 	in, _ := cmd.StdinPipe() // Start fails if these have.
 	out, _ := cmd.StdoutPipe()
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
 	}
-	// When the first process ends, the kernel kills the others.
 	v := &vm{host, sync.OnceFunc(func() {
 		in.Close()
 		_ = cmd.Wait()
 	})}
-	t.Cleanup(func() {
-		logs, _ := filepath.Glob(fmt.Sprintf("/proc/%d/root/var/log/weir-*.log", cmd.Process.Pid))
-		for _, path := range logs {
-			if text, _ := os.ReadFile(path); t.Failed() {
-				t.Logf("%s on %s:\n%s", filepath.Base(path), name, text)
-			}
-		}
-		v.cutPower()
-	})
-	if !bufio.NewScanner(out).Scan() {
-		t.Fatalf("%s did not boot", name)
+	t.Cleanup(v.cutPower)
+	var systemd string
+	if _, err := fmt.Fscanln(out, &systemd); err != nil {
+		t.Fatalf("%s did not boot: %v", name, err)
 	}
-	s.run(fmt.Sprintf("echo %d > ~/vms/%s", cmd.Process.Pid, host.Address))
+	t.Cleanup(func() {
+		if t.Failed() {
+			journal, _ := exec.Command("nsenter", "--target", systemd, "--all", "journalctl", "--unit", "weir-*").Output()
+			t.Logf("the journal of %s:\n%s", name, journal)
+		}
+	})
+	s.run(fmt.Sprintf(`echo %[1]s > ~/vms/%[2]s; ssh %[2]s 'echo 127.0.1.1 $(uname -n) >>/etc/hosts; systemctl is-system-running --wait'`, systemd, host.Address))
 	return v
 }
 
