@@ -55,7 +55,7 @@ test-connectors test-kafka: export WEIR_TEST_APICURIO ?= $(TOOLS)/apicurio/apicu
 test-connectors test-kafka: export WEIR_TEST_AVRO_PYTHON ?= $(TOOLS)/avro-judges/bin/python
 test-connectors test-kafka: $(TOOLS)/apicurio $(TOOLS)/avro-judges/installed
 test-connectors: test-s3 $(JUDGES_INSTALLED)
-	$(if $(WEIR_TEST_KAFKA),,$(WITH_KAFKA)) $(CONNECTOR_TEST) ./connector/postgres/... ./connector/kafka ./e2e/kafka ./examples/payments
+	$(if $(WEIR_TEST_KAFKA),,$(WITH_KAFKA)) $(CONNECTOR_TEST) ./connector/postgres/... ./connector/kafka ./e2e/kafka ./examples/payments ./examples/orders
 
 # A real schema registry, and Confluent's serializers with fastavro, which judge the messages.
 $(TOOLS)/apicurio:
