@@ -1,13 +1,3 @@
-// Package postgres writes a stream of structs to a PostgreSQL table, exactly once.
-//
-// Rows wait in checkpoint storage until their checkpoint is complete, and are
-// then copied in short transactions, each of which also moves a marker in the
-// table weir_markers_v1. The server needs no settings and no extension.
-//
-// Package cdc reads a table and its changes.
-//
-// A field goes to the column that has its name, whatever the letter case and
-// underscores. The tag `db:"name"` names another, and `db:"-"` none.
 package postgres
 
 import (
@@ -25,6 +15,7 @@ import (
 // Table says where a sink writes.
 type Table struct {
 	// URL is a connection string with no password, such as postgres://weir@db/shop?sslmode=verify-full.
+	// Under the default sslmode, a server that asks for the plain password, as for LDAP, also needs require_auth=password.
 	URL string
 	// Password, if set, is read for each connection.
 	Password stream.Secret
@@ -33,6 +24,8 @@ type Table struct {
 	Schema, Name string
 	// Rejects names a table in the same schema for the rows that the server
 	// refuses, and is created if need be. Without it, such a row fails the job.
+	// Its columns are rejected_at, job, sink, position, reason and record. In a record,
+	// NaN and text that is not UTF-8 are strings in Go's syntax.
 	Rejects string
 }
 
@@ -47,7 +40,15 @@ func Append[T any](table Table) stream.Sink[T] {
 // or unique index on exactly those.
 //
 // The last record of a key wins. Only one subtask can say which that is, so
-// Upsert takes the stream and partitions it by the key itself.
+// Upsert takes the stream and partitions it by the key itself. Key fields are booleans, integers, strings, times or bytes.
+//
+// The server decides which keys are equal. So that two spellings of one key meet in one subtask, partitioning ignores times,
+// and in strings case, accents, punctuation, spaces, zeros and a number's exponent. A key that is only a time therefore uses one
+// subtask. Keys that differ in more have no order among them if a trigger, rounding or a collation merges them: merge those in the job.
+//
+// The statement is an INSERT ... ON CONFLICT DO UPDATE, and fires triggers as that does. If a key's last record in a batch is refused,
+// the one before it stands. An update draws no number for a serial or identity column, except through a view or for a key that a
+// trigger rewrites. With grants by column, that takes SELECT and INSERT on such a column even if it has no field.
 func Upsert[T any](in stream.Stream[T], id string, table Table, key ...string) {
 	fields, err := keyedFieldsOf(reflect.TypeFor[T](), key)
 	stream.KeyBy(in, router[T](fields)).Write(id, sink[T](table, records{fields: fields}, err, firstPatience))

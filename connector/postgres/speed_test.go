@@ -87,6 +87,9 @@ func BenchmarkSink(b *testing.B) {
 	b.Run("append/small-indexed", func(b *testing.B) { payments.compareAppends(b, 1_000_000, key) })
 	b.Run("append/large", func(b *testing.B) { invoices.compareAppends(b, 200_000, "") })
 	b.Run("upsert/small", func(b *testing.B) { payments.compareUpserts(b, 500_000, 100_000, key) })
+	for _, batch := range []int{5000, 100_000} {
+		b.Run(fmt.Sprint("upsert/small-against-arrays-of-", batch), func(b *testing.B) { compareUpsertsOfArrays(b, 500_000, batch, key) })
+	}
 	b.Run("upsert/large", func(b *testing.B) { invoices.compareUpserts(b, 100_000, 5000, key) })
 }
 
@@ -131,6 +134,27 @@ func (s shape[T]) compareUpserts(b *testing.B, n, batch int, constraints string)
 			r.must(err)
 		},
 		func(in stream.Stream[T], table postgres.Table) { postgres.Upsert(in, "out", table, "id") })
+}
+
+// compareUpsertsOfArrays is compareUpserts against the other fast loop, which sends each column of a batch as an array.
+func compareUpsertsOfArrays(b *testing.B, n, batch int, constraints string) {
+	const upsert = `insert into t select * from unnest($1::bigint[], $2::text[], $3::bigint[], $4::float8[], $5::timestamptz[])
+		on conflict (id) do update set (account, cents, rate, at) = (excluded.account, excluded.cents, excluded.rate, excluded.at)`
+	s := payments
+	s.at = func(i uint64) payment { return paymentAt(i % uint64(n/2)) }
+	s.compare(b, n, n/2, constraints,
+		func(r *rig, conn *pgx.Conn) {
+			ids, accounts, cents, rates, times := make([]int64, batch), make([]string, batch), make([]int64, batch), make([]float64, batch), make([]time.Time, batch)
+			for from := 0; from < n; from += batch {
+				for i := range batch {
+					p := s.at(uint64(from + i))
+					ids[i], accounts[i], cents[i], rates[i], times[i] = p.ID, p.Account, p.Cents, p.Rate, p.At
+				}
+				_, err := conn.Exec(b.Context(), upsert, pgx.QueryExecModeCacheStatement, ids, accounts, cents, rates, times)
+				r.must(err)
+			}
+		},
+		func(in stream.Stream[payment], table postgres.Table) { postgres.Upsert(in, "out", table, "id") })
 }
 
 // cost is what a load took: on the clock, and of the processors, in this process and the server together.

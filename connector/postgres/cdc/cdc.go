@@ -2,6 +2,8 @@
 // its rows, and then every insert, update and delete, by logical replication.
 //
 // Fields are matched to columns as in package postgres. The table needs a primary key, and the server wal_level=logical.
+// A string takes any column, as the server prints it. Times are in UTC, and a day of an interval is 24 hours.
+// Generated columns cannot be read. See docs/guides/postgres.md.
 //
 // # How the copy meets the log
 //
@@ -11,6 +13,9 @@
 // The copy reads a snapshot whose place in the log is known exactly, and emits its rows in the order of their keys.
 // A snapshot does not outlive a crash, so the next attempt takes a new one. It first reads the log up to that
 // snapshot's place, and emits only the changes of keys that are already copied. Then it goes on copying after the last key.
+//
+// Taking a snapshot needs a second slot for a moment, and waits for all transactions that have written anything.
+// The copy then holds a transaction open until it is complete, which holds back ALTER TABLE and vacuum.
 //
 // Several connections read and decode the copy, but one subtask emits everything.
 // Records from two subtasks have no order, so a key's change could otherwise overtake its copy.

@@ -33,8 +33,8 @@ const (
 
 // insertPayments adds all payments, in transactions of the given size. The cents of each are its id.
 func insertPayments(perTransaction int) string {
-	return fmt.Sprintf(`do $$ begin for first in 1..%d by %d loop
-		insert into t select i, left(md5(i::text), 12), i, i %% 100 / 7.0, to_timestamp(1800000000 + i) from generate_series(first, first + %[2]d - 1) i;
+	return fmt.Sprintf(`do $$ begin for n in 1..%d by %d loop
+		insert into t select i, left(md5(i::text), 12), i, i %% 100 / 7.0, to_timestamp(1800000000 + i) from generate_series(n, n + %[2]d - 1) i;
 		commit; end loop; end $$`, payments, perTransaction)
 }
 
