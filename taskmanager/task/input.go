@@ -42,6 +42,8 @@ type inputs struct {
 	// aligned is a barrier that has come in on every channel, and alignStart when it came in on the first.
 	aligned    *weirpb.Barrier
 	alignStart time.Time
+	// waitsCounted is how much of the task's time under backpressure the gate knows of.
+	waitsCounted time.Duration
 
 	clock      *clock
 	timers     *timers
@@ -76,12 +78,20 @@ func (in *inputs) handleBatch(now time.Time, onlyTables bool) bool {
 		in.gate.Restamp(d, in.clock.time.EarliestOnTime(), in.clock.time.OwnStamp())
 		start := time.Now()
 		handled := in.handle(d)
-		in.gate.Observe(handled, time.Since(start))
+		in.gate.Observe(handled, time.Since(start)+in.newWaits())
 	}
 	if d.Next == d.Records {
 		in.release(d, now)
 	}
 	return true
+}
+
+// newWaits returns how long the task has waited for what comes after it, since the last call. That counts toward
+// the time of its records. Otherwise a quick task before a slow one would queue minutes of work ahead of each barrier.
+func (in *inputs) newWaits() time.Duration {
+	before := in.waitsCounted
+	in.waitsCounted = time.Duration(in.meters.backpressured.Load())
+	return in.waitsCounted - before
 }
 
 func (in *inputs) replaying() bool { return len(in.replay) > 0 }
