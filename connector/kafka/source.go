@@ -75,6 +75,9 @@ func (p Position) ended() bool { return p.End != noOffset && p.Offset >= p.End }
 
 // Source reads the committed records of topics. Each partition is a split.
 //
+// A broker may not have heard of a new topic, partition or leader, so such news is confirmed with up to five. A topic
+// counts as missing when they all deny it for 2 s. The source waits for ever for one of Input.Topics that it has seen.
+//
 // Under [stream.IdleAfter], a partition is idle only at its end: not while a transaction is open in it, nor once its broker
 // has failed to answer, which takes up to 15 s to notice.
 //
