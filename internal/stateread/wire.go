@@ -16,9 +16,10 @@ import (
 const WireProtocol = "weir-reads/1"
 
 const (
-	// Heartbeat is how often a JobManager sends an empty reply. A client gives up a JobManager that is silent for Silence.
+	// Heartbeat is how often a JobManager sends an empty reply.
 	Heartbeat = 2 * time.Second
-	Silence   = 3 * Heartbeat
+	// Silence is how long a client waits for any reply before it gives a JobManager up.
+	Silence = 3 * Heartbeat
 	// sendTimeout is how long either end may take to accept a message.
 	sendTimeout = 10 * time.Second
 	// maxMessageBytes leaves room for what surrounds the largest answer.

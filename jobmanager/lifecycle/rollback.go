@@ -38,7 +38,9 @@ const (
 )
 
 // ChangeTime returns when the upgrade or the edit after a rollback point took effect. The point's checkpoint may be much older.
-func ChangeTime(point *weirpb.RollbackPoint) time.Time { return point.Expires.AsTime().Add(-RollbackTime) }
+func ChangeTime(point *weirpb.RollbackPoint) time.Time {
+	return point.Expires.AsTime().Add(-RollbackTime)
+}
 
 // backTo returns the checkpoint that a rollback on trial starts from, or nil.
 func backTo(r *weirpb.JobRecord) *weirpb.Completed { return r.Operation.GetTrial().GetBackTo() }
