@@ -57,6 +57,10 @@ func (w *writer) newDraft(folder, extension string, inPieces bool) *draft {
 
 // draftIn returns a folder's draft, which it starts if there is none.
 func (w *writer) draftIn(folder string) *draft {
+	if d := w.latest; d != nil && cap(d.buffer) > max(maxKeptBytes, 4*len(d.buffer)) {
+		// A buffer that has grown to a whole piece passes on, or each folder would keep one.
+		w.spare, d.buffer = d.buffer[:0], slices.Clone(d.buffer)
+	}
 	w.latest = w.drafts[folder]
 	if w.latest == nil {
 		d := w.newDraft(folder, w.layout.extension, w.layout.join != nil)

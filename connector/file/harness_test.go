@@ -157,7 +157,7 @@ func linesIn(t testing.TB, folder string) (lines []string) {
 	found, err := files.find(t.Context(), name)
 	must(t, err)
 	for _, file := range found {
-		r, err := files.open(t.Context(), file, 0)
+		r, err := openText(func(offset int64) (io.ReadCloser, error) { return files.open(t.Context(), file, offset) }, nil)
 		must(t, err)
 		contents, err := io.ReadAll(r)
 		must(t, errors.Join(err, r.Close()))

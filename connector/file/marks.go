@@ -107,8 +107,9 @@ func (c *committing) markComplete(ctx context.Context) error {
 		}
 		c.litter.add(c.files, c.note(one.noteName()))
 	}
+	over := isOver(progress, c.Progress.Subtasks)
 	for _, note := range progress {
-		if complete == afterAll || note.Subtask == c.Progress.Note.Subtask && note.Number < c.Progress.Note.Number {
+		if over || note.Subtask == c.Progress.Note.Subtask && note.Number < c.Progress.Note.Number {
 			c.litter.add(c.files, c.note(note.name()))
 		}
 	}
@@ -154,6 +155,16 @@ func completeBy(notes []progressNote, subtasks int) int64 {
 		finished, reached = min(finished, note.Finished), max(reached, note.Reached)
 	}
 	return min(finished, reached)
+}
+
+// isOver reports whether every subtask has left its note of the job's final checkpoint.
+func isOver(notes []progressNote, subtasks int) bool {
+	for _, note := range notes {
+		if note.Reached == afterAll {
+			subtasks--
+		}
+	}
+	return subtasks == 0
 }
 
 // mark leaves a mark that is there alone, since a reader may act on each writing of it.

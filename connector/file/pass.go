@@ -202,7 +202,7 @@ func (p *pass[T]) passOver(ctx context.Context) error {
 		p.lines++
 	}
 	if isStart {
-		return p.reject(ctx, number, c.text[start:start+shownBytes], errTooLong)
+		return p.rejectLine(ctx, number, c.text[start:start+shownBytes], errTooLong)
 	}
 	return nil
 }
@@ -231,7 +231,7 @@ func (p *pass[T]) readPiece(ctx context.Context) (enough bool, _ error) {
 		// The records before the fault are good, and stay so if the user skips the rest of the file.
 		return true, cmp.Or(p.emit(ctx), err)
 	}
-	return true, p.reject(ctx, number, rejectedText(text), err)
+	return true, p.rejectLine(ctx, number, rejectedText(text), err)
 }
 
 func withoutLineEnd(text []byte) []byte {
@@ -289,8 +289,8 @@ func (p *pass[T]) emitWith(ctx context.Context, after func(i int) Position) erro
 	return err
 }
 
-// reject gives up the record that starts in the line of that number, and ends with the line just read.
-func (p *pass[T]) reject(ctx context.Context, number int64, data []byte, reason error) error {
+// rejectLine gives up the record that starts in the line of that number, and ends with the line just read.
+func (p *pass[T]) rejectLine(ctx context.Context, number int64, data []byte, reason error) error {
 	if err := p.emit(ctx); err != nil {
 		return err
 	}
@@ -299,5 +299,5 @@ func (p *pass[T]) reject(ctx context.Context, number int64, data []byte, reason 
 		return err
 	}
 	p.at = p.positionAt(mark{p.chunk.next, p.lines})
-	return p.out.Reject(stream.Reject{Position: where, Reason: reason.Error(), Data: bytes.Clone(data)}, p.at)
+	return p.reject(stream.Reject{Position: where, Reason: reason.Error(), Data: bytes.Clone(data)})
 }

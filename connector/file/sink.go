@@ -89,7 +89,7 @@ func newSink[T any](dir string, options []SinkOption[T], newEncoder func(sinkCon
 			if folderOf != nil {
 				folder = folderOf(record)
 				if err := w.checkFolder(folder); err != nil {
-					return s.Reject(rejectOf(record, err))
+					return refuseRecord(s, record, err)
 				}
 			}
 			// A line that goes where the last one went is encoded in place. Any other must be good before a file is made for it.
@@ -114,7 +114,7 @@ func unwritable[T any](s *stream.Subtask, record T, err error) error {
 	if !stream.BlamesRecord(err) {
 		return err
 	}
-	return s.Reject(rejectOf(record, err))
+	return refuseRecord(s, record, err)
 }
 
 const (

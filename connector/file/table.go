@@ -164,7 +164,7 @@ func (p *pass[T]) rejectRow(ctx context.Context, row *Row[T]) error {
 	if err != nil {
 		return err
 	}
-	return p.out.Reject(row.reject(where), p.at)
+	return p.reject(row.reject(where))
 }
 
 func (r *Row[T]) reject(position string) stream.Reject {
