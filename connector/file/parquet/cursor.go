@@ -22,10 +22,12 @@ type cursor struct {
 	// values[next:] are read and not yet taken.
 	values []pq.Value
 	next   int
+	// unread counts the values that the footer promises, and no page has given yet.
+	unread int64
 }
 
 func (c *cursor) open(chunk pq.ColumnChunk) {
-	c.pages, c.page, c.reader = chunk.Pages(), nil, nil
+	c.pages, c.page, c.reader, c.unread = chunk.Pages(), nil, nil, chunk.NumValues()
 	c.values, c.next = make([]pq.Value, 0, cursorValues), 0
 }
 
@@ -70,7 +72,10 @@ func (c *cursor) readValues() (err error) {
 	c.page = nil
 	page, err := c.pages.ReadPage()
 	if err == nil {
-		c.page, c.reader = page, page.Values()
+		c.page, c.reader, c.unread = page, page.Values(), c.unread-page.NumValues()
+	}
+	if c.unread < 0 || err == io.EOF && c.unread > 0 {
+		return errors.New("its pages do not have as many values as the footer counts")
 	}
 	return err
 }

@@ -4,110 +4,158 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
-	"math"
+	"io"
+	"slices"
 
 	pq "github.com/parquet-go/parquet-go"
-	"github.com/parquet-go/parquet-go/compress"
-
-	"github.com/weirstream/weir/connector/file"
+	"github.com/parquet-go/parquet-go/encoding/thrift"
+	schema "github.com/parquet-go/parquet-go/format"
 )
 
-// A piece is this header, which ends in its version, a size in eight bytes, and a Parquet file of that size with one row group.
+// A piece is this header, which ends in its version, a size in eight bytes, and a Parquet file of that size.
+// The file has one row group, and one [page] for each column.
 const (
 	pieceHeader      = "WEIRPQT\x01"
 	pieceHeaderBytes = len(pieceHeader) + 8
 )
 
-const (
-	// valuesAtOnce are sorted into columns before the library is given them.
-	valuesAtOnce = 4096
-	// A column stops using its dictionary once that has dictionaryBytes.
-	dictionaryBytes = 64 << 10
-	pageBytes       = 256 << 10
-)
+// magic starts and ends a Parquet file.
+const magic = "PAR1"
 
-func codecOf(compression file.Compression) compress.Codec {
-	return map[file.Compression]compress.Codec{file.Usual: &pq.Snappy, file.ByGzip: &pq.Gzip, file.ByZstd: &pq.Zstd}[compression]
-}
-
-// writerOptions keep to the encodings and the version of pages that all readers know.
-func writerOptions(schema *pq.Schema, codec compress.Codec) []pq.WriterOption {
-	return []pq.WriterOption{
-		schema, pq.Compression(codec), pq.DataPageVersion(1), pq.PageBufferSize(pageBytes), pq.WriteBufferSize(0),
-		pq.DefaultEncodingFor(pq.ByteArray, &pq.RLEDictionary), pq.DictionaryMaxBytes(dictionaryBytes),
-	}
-}
-
-// packer makes pieces of cells.
+// packer makes pieces. It uses the library's encodings and footer, and fills the pages itself:
+// the library's writer is quick only for the types and tags that it knows.
 type packer struct {
-	schema  *pq.Schema
-	columns []column
-	codec   compress.Codec
-	// writer and values are made for the first piece. values has the values that wait, by column.
-	writer *pq.Writer
-	values [][]pq.Value
+	pageEncoder
+	elements []schema.SchemaElement
+	pages    []page
 }
 
+// newPacker returns a packer with the schema of a file.
+func newPacker(model *pq.File, codec schema.CompressionCodec) *packer {
+	p := &packer{pageEncoder: pageEncoder{codec: codec}, elements: model.Metadata().Schema}
+	p.addPages(model.Root())
+	return p
+}
+
+func (p *packer) addPages(node *pq.Column) {
+	if node.Leaf() {
+		p.pages = append(p.pages, newPage(node))
+	}
+	for _, child := range node.Columns() {
+		p.addPages(child)
+	}
+}
+
+// emptyFile returns a file with no rows, in which the library has laid out a schema.
+func emptyFile(of *pq.Schema) (*pq.File, error) {
+	var contents bytes.Buffer
+	if err := pq.NewWriter(&contents, of, pq.WriteBufferSize(0)).Close(); err != nil {
+		return nil, err
+	}
+	return openFile(bytes.NewReader(contents.Bytes()), int64(contents.Len()))
+}
+
+func openFile(contents io.ReaderAt, size int64, options ...pq.FileOption) (*pq.File, error) {
+	return pq.OpenFile(contents, size, append(options, pq.SkipPageIndex(true), pq.SkipBloomFilters(true))...)
+}
+
+// pack appends a piece with the rows of some cells.
 func (p *packer) pack(dst, cells []byte) ([]byte, error) {
-	piece := bytes.NewBuffer(binary.LittleEndian.AppendUint64(append(dst, pieceHeader...), 0))
-	if p.writer == nil {
-		p.writer, p.values = pq.NewWriter(piece, writerOptions(p.schema, p.codec)...), make([][]pq.Value, len(p.columns))
+	p.addCells(cells)
+	dst = binary.LittleEndian.AppendUint64(append(dst, pieceHeader...), 0)
+	longer, err := p.appendFile(dst)
+	if err != nil {
+		return nil, err
 	}
-	p.writer.Reset(piece)
-	var err error
-	for len(cells) > 0 && err == nil {
-		cells = p.sortIntoColumns(cells)
-		for i, column := range p.writer.ColumnWriters() {
-			_, columnErr := column.WriteRowValues(p.values[i])
-			p.values[i], err = p.values[i][:0], errors.Join(err, columnErr)
-		}
-	}
-	err = errors.Join(err, p.writer.Close())
-	longer, start := piece.Bytes(), len(dst)+pieceHeaderBytes
-	binary.LittleEndian.PutUint64(longer[start-8:], uint64(len(longer)-start))
-	return longer, err
+	binary.LittleEndian.PutUint64(longer[len(dst)-8:], uint64(len(longer)-len(dst)))
+	return longer, nil
 }
 
-// sortIntoColumns takes some whole rows from the cells, and returns the rest.
-func (p *packer) sortIntoColumns(cells []byte) []byte {
-	for taken := 0; len(cells) > 0; taken++ {
-		number, repeated, defined := int(binary.LittleEndian.Uint16(cells)), cells[2], cells[3]
-		if taken >= valuesAtOnce && number == 0 && repeated == 0 {
-			break
-		}
+func (p *packer) addCells(cells []byte) {
+	for len(cells) > 0 {
+		page, at := &p.pages[binary.LittleEndian.Uint16(cells)], levels{cells[2], cells[3]}
 		cells = cells[cellHeaderBytes:]
-		var value pq.Value
-		switch c := p.columns[number]; {
-		case defined < c.defined:
-		case c.kind == pq.ByteArray || c.kind == pq.FixedLenByteArray:
+		switch {
+		case !page.addLevels(at):
+		case page.kind == pq.ByteArray:
 			end := 4 + int(binary.LittleEndian.Uint32(cells))
-			value, cells = bytesValue(c.kind, cells[4:end]), cells[end:]
+			page.values, cells = append(page.values, cells[:end]...), cells[end:]
+		case page.kind == pq.FixedLenByteArray:
+			end := 4 + page.width
+			page.values, cells = append(page.values, cells[4:end]...), cells[end:]
 		default:
-			value, cells = numberValue(c.kind, binary.LittleEndian.Uint64(cells)), cells[8:]
+			end := len(page.values) + page.width
+			page.values, cells = binary.LittleEndian.AppendUint64(page.values, binary.LittleEndian.Uint64(cells))[:end], cells[8:]
 		}
-		p.values[number] = append(p.values[number], value.Level(int(repeated), int(defined), number))
 	}
-	return cells
 }
 
-func bytesValue(kind pq.Kind, data []byte) pq.Value {
-	if kind == pq.ByteArray {
-		return pq.ByteArrayValue(data)
+// addRows adds the rows of a piece.
+func (p *packer) addRows(piece *pq.File) error {
+	var damage error
+	for i, chunk := range piece.RowGroups()[0].ColumnChunks() {
+		page := &p.pages[i]
+		c := cursor{column: page.leaf, damage: &damage}
+		for c.open(chunk); c.more(); {
+			value := c.take()
+			if !page.addLevels(levels{byte(value.RepetitionLevel()), byte(value.DefinitionLevel())}) {
+				continue
+			}
+			if page.kind == pq.ByteArray {
+				page.values = binary.LittleEndian.AppendUint32(page.values, uint32(len(value.ByteArray())))
+			}
+			page.values = value.AppendBytes(page.values)
+		}
+		c.close()
 	}
-	return pq.FixedLenByteArrayValue(data)
+	return damage
 }
 
-func numberValue(kind pq.Kind, bits uint64) pq.Value {
-	switch kind {
-	case pq.Int64:
-		return pq.Int64Value(int64(bits))
-	case pq.Double:
-		return pq.DoubleValue(math.Float64frombits(bits))
-	case pq.Int32:
-		return pq.Int32Value(int32(bits))
-	case pq.Float:
-		return pq.FloatValue(float32(math.Float64frombits(bits)))
-	default:
-		return pq.BooleanValue(bits != 0)
+// appendFile appends a Parquet file with the rows that were added.
+func (p *packer) appendFile(dst []byte) (_ []byte, err error) {
+	start, group := len(dst), schema.RowGroup{NumRows: p.pages[0].rows()}
+	dst = append(dst, magic...)
+	for i := range p.pages {
+		var chunk schema.ColumnMetaData
+		dst, chunk, err = p.appendPage(dst, &p.pages[i])
+		if err != nil {
+			return nil, err
+		}
+		chunk.DataPageOffset -= int64(start)
+		addChunk(&group, chunk)
 	}
+	return p.appendFooter(dst, []schema.RowGroup{group})
+}
+
+func addChunk(group *schema.RowGroup, chunk schema.ColumnMetaData) {
+	group.Columns = append(group.Columns, schema.ColumnChunk{MetaData: chunk})
+	group.FileOffset = group.Columns[0].MetaData.DataPageOffset
+	group.TotalByteSize += chunk.TotalUncompressedSize
+	group.TotalCompressedSize += chunk.TotalCompressedSize
+}
+
+func (p *packer) appendFooter(dst []byte, groups []schema.RowGroup) ([]byte, error) {
+	metadata := schema.FileMetaData{
+		Version: 1, Schema: p.elements, RowGroups: groups, CreatedBy: "weir version 1",
+		ColumnOrders: slices.Repeat([]schema.ColumnOrder{{Value: &schema.TypeDefinedOrder{}}}, len(p.pages)),
+	}
+	for i := range groups {
+		groups[i].Ordinal = int16(i)
+		metadata.NumRows += groups[i].NumRows
+	}
+	footer, err := thrift.Marshal(new(thrift.CompactProtocol), &metadata)
+	return append(binary.LittleEndian.AppendUint32(append(dst, footer...), uint32(len(footer))), magic...), err
+}
+
+// openPiece opens the piece at an offset.
+func openPiece(pieces io.ReaderAt, offset int64) (*pq.File, error) {
+	header := make([]byte, pieceHeaderBytes)
+	if _, err := pieces.ReadAt(header, offset); err != nil {
+		return nil, err
+	}
+	if string(header[:len(pieceHeader)]) != pieceHeader {
+		return nil, errors.New("it is not in a format that this release reads")
+	}
+	size := int64(binary.LittleEndian.Uint64(header[len(pieceHeader):]))
+	return openFile(io.NewSectionReader(pieces, offset+int64(pieceHeaderBytes), size), size)
 }

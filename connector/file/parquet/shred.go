@@ -15,18 +15,12 @@ import (
 )
 
 // Rows wait in a sink's buffer as a run of cells. A cell is its column's number in two bytes, its repetition level
-// and its definition level. Unless it is null, eight bytes of a number follow, or a length in four bytes and so many bytes.
+// and its definition level. Unless it is null, eight bytes follow that start with a number, or a length in four bytes and so many bytes.
 // Cells never leave memory.
 const cellHeaderBytes = 4
 
 // levels are Parquet's repetition and definition levels. They count the repeated fields on a path, and those that are not required.
 type levels struct{ repeated, defined byte }
-
-// column is a leaf of the schema.
-type column struct {
-	kind    pq.Kind
-	defined byte
-}
 
 func appendCell(dst []byte, column int, at levels) []byte {
 	return binary.LittleEndian.AppendUint32(dst, uint32(column)|uint32(at.repeated)<<16|uint32(at.defined)<<24)
@@ -52,7 +46,7 @@ func newShredder[T any]() (*shredder[T], error) {
 	}
 	s := &shredder[T]{current: new(T)}
 	root, shred := s.structOf(withoutPointers(t), place{})
-	if len(s.columns) > math.MaxInt16 {
+	if s.columns > math.MaxInt16 {
 		return nil, fmt.Errorf("%v has more than %d columns", t, math.MaxInt16)
 	}
 	if len(s.mistakes) > 0 {
@@ -85,7 +79,7 @@ func followPointers(v reflect.Value) (_ reflect.Value, present bool) {
 
 // schemaBuilder makes the schema of a type, and the function that shreds its values.
 type schemaBuilder struct {
-	columns  []column
+	columns  int
 	mistakes []error
 }
 
@@ -96,7 +90,7 @@ func (b *schemaBuilder) refuse(at place, err error) (pq.Node, shred) {
 
 // nullsSince returns a function that appends a null to each of the columns that were added from first on.
 func (b *schemaBuilder) nullsSince(first int, defined byte) func(dst []byte, repeated byte) []byte {
-	end := len(b.columns)
+	end := b.columns
 	return func(dst []byte, repeated byte) []byte {
 		for column := first; column < end; column++ {
 			dst = appendCell(dst, column, levels{repeated, defined})
@@ -110,7 +104,7 @@ func (b *schemaBuilder) fieldOf(t reflect.Type, at place, mayBeAbsent bool) (pq.
 	if !mayBeAbsent && !canBeNil(t.Kind()) {
 		return b.valueOf(t, at)
 	}
-	first, inner := len(b.columns), at
+	first, inner := b.columns, at
 	inner.defined++
 	node, shredValue := b.valueOf(withoutPointers(t), inner)
 	appendNulls := b.nullsSince(first, at.defined)
@@ -142,10 +136,11 @@ func (b *schemaBuilder) valueOf(t reflect.Type, at place) (pq.Node, shred) {
 }
 
 func (b *schemaBuilder) leafOf(node pq.Node, appendValue leafWriter, at place) (pq.Node, shred) {
-	number := len(b.columns)
-	b.columns = append(b.columns, column{node.Type().Kind(), at.defined})
+	number := b.columns
+	b.columns++
+	defined := at.defined
 	return node, func(dst []byte, v reflect.Value, repeated byte) ([]byte, error) {
-		dst, err := appendValue(appendCell(dst, number, levels{repeated, at.defined}), v)
+		dst, err := appendValue(appendCell(dst, number, levels{repeated, defined}), v)
 		if err != nil {
 			return nil, fieldError(at.path, err)
 		}
@@ -171,17 +166,31 @@ func (b *schemaBuilder) structOf(t reflect.Type, at place) (pq.Node, shred) {
 		group.Group[field.Key], shreds[i] = b.fieldOf(field.Type, inner, isBehindPointer(t, field.Index))
 		group.order = append(group.order, field.Key)
 	}
+	// A record is always in the same variable, so its fields need to be found only once.
+	var holder reflect.Value
+	members := make([]reflect.Value, len(fields))
+	embeds := slices.ContainsFunc(fields, func(f format.Field) bool { return len(f.Index) > 1 })
 	return group, func(dst []byte, v reflect.Value, repeated byte) (_ []byte, err error) {
-		for i := 0; i < len(fields) && err == nil; i++ {
-			field, _ := v.FieldByIndexErr(fields[i].Index) // The error says that the field is absent, as its zero Value does.
-			dst, err = shreds[i](dst, field, repeated)
+		switch {
+		case embeds:
+			for i := range fields {
+				members[i], _ = v.FieldByIndexErr(fields[i].Index) // The error says that the field is absent, as its zero Value does.
+			}
+		case !holder.IsValid() || holder.UnsafeAddr() != v.UnsafeAddr():
+			holder = v
+			for i := range fields {
+				members[i] = v.Field(fields[i].Index[0])
+			}
+		}
+		for i := 0; i < len(members) && err == nil; i++ {
+			dst, err = shreds[i](dst, members[i], repeated)
 		}
 		return dst, err
 	}
 }
 
 func (b *schemaBuilder) listOf(t reflect.Type, at place) (pq.Node, shred) {
-	first, inner := len(b.columns), at.element()
+	first, inner := b.columns, at.element()
 	node, shredElement := b.fieldOf(t.Elem(), inner, false)
 	appendEmpty := b.nullsSince(first, at.defined)
 	return pq.List(node), func(dst []byte, v reflect.Value, repeated byte) (_ []byte, err error) {
@@ -198,7 +207,7 @@ func (b *schemaBuilder) listOf(t reflect.Type, at place) (pq.Node, shred) {
 }
 
 func (b *schemaBuilder) mapOf(t reflect.Type, at place) (pq.Node, shred) {
-	first, inner := len(b.columns), at.element()
+	first, inner := b.columns, at.element()
 	keyNode, appendKey := leafWriterOf(t.Key(), inner.tag)
 	if keyNode == nil || canBeNil(t.Key().Kind()) {
 		return b.refuse(at, fmt.Errorf("a %v cannot be the key of a map", t.Key()))

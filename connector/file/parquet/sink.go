@@ -3,6 +3,8 @@ package parquet
 import (
 	"time"
 
+	schema "github.com/parquet-go/parquet-go/format"
+
 	"github.com/weirstream/weir/connector/file"
 	"github.com/weirstream/weir/stream"
 )
@@ -10,8 +12,9 @@ import (
 const (
 	rollBytes = 128 << 20
 	rollAge   = 15 * time.Minute
-	// rowGroupBytes of rows, before they are compressed, make a row group.
-	rowGroupBytes = 32 << 20
+	// A piece has about pageBytes for each column, within these bounds. Smaller pieces stay in the processor's cache, and larger pages compress better.
+	pageBytes                    = 64 << 10
+	minPieceBytes, maxPieceBytes = 512 << 10, 8 << 20
 )
 
 // Sink writes each struct as a row, to files in dir that end in .parquet. A file is published when it has 128 MiB or
@@ -27,6 +30,13 @@ func newSinkFormat[T any](compression file.Compression) (file.SinkFormat[T], err
 	if err != nil {
 		return file.SinkFormat[T]{}, err
 	}
-	p := &packer{schema: s.schema, columns: s.columns, codec: codecOf(compression)}
-	return file.SinkFormat[T]{Extension: ".parquet", Append: s.append, Pack: p.pack, PieceBytes: rowGroupBytes, Join: join}, nil
+	model, err := emptyFile(s.schema)
+	if err != nil {
+		return file.SinkFormat[T]{}, err
+	}
+	codecs := map[file.Compression]schema.CompressionCodec{file.Usual: schema.Snappy, file.ByGzip: schema.Gzip, file.ByZstd: schema.Zstd}
+	return file.SinkFormat[T]{
+		Extension: ".parquet", Append: s.append, Join: join,
+		Pack: newPacker(model, codecs[compression]).pack, PieceBytes: min(max(s.columns*pageBytes, minPieceBytes), maxPieceBytes),
+	}, nil
 }

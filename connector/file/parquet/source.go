@@ -48,7 +48,7 @@ type table[T any] struct {
 func openTable[T any](in file.Input) (_ file.Table[T], err error) {
 	defer catchDamage(&err)
 	t := &table[T]{}
-	t.file, err = pq.OpenFile(in, in.Size(), pq.SkipPageIndex(true), pq.SkipBloomFilters(true), pq.ReadBufferSize(in.ReadAhead))
+	t.file, err = openFile(in, in.Size(), pq.ReadBufferSize(in.ReadAhead))
 	if err != nil {
 		return file.Table[T]{}, err
 	}

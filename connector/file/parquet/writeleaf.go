@@ -60,9 +60,6 @@ func leafWriterOf(t reflect.Type, options tag) (pq.Node, leafWriter) {
 }
 
 func basicWriter(t reflect.Type) (pq.Node, leafWriter) {
-	appendFloat := func(dst []byte, v reflect.Value) ([]byte, error) {
-		return appendNumber(dst, math.Float64bits(v.Float()))
-	}
 	switch zero := reflect.Zero(t); {
 	case t.Kind() == reflect.String:
 		return pq.String(), func(dst []byte, v reflect.Value) ([]byte, error) { return appendText(dst, v.String()) }
@@ -78,9 +75,13 @@ func basicWriter(t reflect.Type) (pq.Node, leafWriter) {
 	case zero.CanUint():
 		return pq.Uint(t.Bits()), func(dst []byte, v reflect.Value) ([]byte, error) { return appendNumber(dst, v.Uint()) }
 	case t.Kind() == reflect.Float32:
-		return pq.Leaf(pq.FloatType), appendFloat
+		return pq.Leaf(pq.FloatType), func(dst []byte, v reflect.Value) ([]byte, error) {
+			return appendNumber(dst, uint64(math.Float32bits(float32(v.Float()))))
+		}
 	case t.Kind() == reflect.Float64:
-		return pq.Leaf(pq.DoubleType), appendFloat
+		return pq.Leaf(pq.DoubleType), func(dst []byte, v reflect.Value) ([]byte, error) {
+			return appendNumber(dst, math.Float64bits(v.Float()))
+		}
 	}
 	return nil, nil
 }
@@ -112,14 +113,15 @@ func timeWriter(unit time.Duration) (pq.Node, leafWriter) {
 	return pq.Timestamp(units[unit]), func(dst []byte, v reflect.Value) ([]byte, error) {
 		t, _ := reflect.TypeAssert[time.Time](v)
 		seconds, nanos := t.Unix(), uint32(t.Nanosecond())
-		if nanos%uint32(unit) != 0 {
+		fraction := nanos / uint32(unit)
+		if fraction*uint32(unit) != nanos {
 			return nil, fmt.Errorf(`%s would lose digits in a column that counts in %v: Truncate the time, or give the field the tag parquet:",nanos"`,
 				t.Format(time.RFC3339Nano), unit)
 		}
 		if seconds > maxSeconds || seconds < -maxSeconds {
 			return nil, fmt.Errorf("%s is out of the range of a column that counts in %v", t.Format(time.RFC3339Nano), unit)
 		}
-		return appendNumber(dst, uint64(seconds*perSecond+int64(nanos/uint32(unit))))
+		return appendNumber(dst, uint64(seconds*perSecond+int64(fraction)))
 	}
 }
 
@@ -138,13 +140,16 @@ func appendDate(dst []byte, v reflect.Value) ([]byte, error) {
 }
 
 const (
+	maxInt32Digits = 9
 	maxInt64Digits = 18
 	wideBytes      = 16
 )
 
 func decimalWriter(precision, scale int) (pq.Node, leafWriter) {
 	physical := pq.Int64Type
-	if precision > maxInt64Digits {
+	if precision <= maxInt32Digits {
+		physical = pq.Int32Type
+	} else if precision > maxInt64Digits {
 		physical = pq.FixedLenByteArrayType(wideBytes)
 	}
 	limit, wrapAround := powerOfTen(precision), new(big.Int).Lsh(big.NewInt(1), 8*wideBytes)
