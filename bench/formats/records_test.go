@@ -27,9 +27,9 @@ type article struct {
 
 // order is nested. It is small or large by the number of its items.
 type order struct {
-	ID       string    `json:"order_id"`
-	Customer string    `json:"customer_id"`
-	Placed   time.Time `json:"placed_at"`
+	ID       string    `json:"order_id" parquet:"order_id"`
+	Customer string    `json:"customer_id" parquet:"customer_id"`
+	Placed   time.Time `json:"placed_at" parquet:"placed_at"`
 	Address  address   `json:"address"`
 	Items    []item    `json:"items"`
 	Coupon   *string   `json:"coupon"`
