@@ -22,7 +22,7 @@ test-race:
 .PHONY: test-s3
 WEED ?= $(TOOLS)/seaweedfs/bin/weed
 test-s3: $(WEED)
-	internal/s3test/with-seaweedfs $(WEED) go test -count=1 -tags connectors -parallel 8 -run S3 ./checkpoint/storage ./connector/file ./e2e
+	internal/s3test/with-seaweedfs $(WEED) go test -count=1 -tags connectors -parallel 8 -run S3 ./checkpoint/storage ./connector/file/... ./e2e ./e2e/rolling
 $(TOOLS)/seaweedfs/bin/weed:
 	micromamba create -y -q -p $(TOOLS)/seaweedfs -c conda-forge seaweedfs
 
@@ -37,12 +37,12 @@ $(TOOLS)/etcd-3.4/usr/bin/etcd:
 	cd $(TOOLS)/etcd-3.4 && apt-get update -qq && apt-get download -qq etcd-server && dpkg -x etcd-server_3.4*.deb .
 
 # Programs that we did not write judge our Parquet and Avro. A test runs them with the Python that WEIR_TEST_PYTHON names.
-JUDGES = pyarrow==27.0.0 duckdb==2.0.1 pytz==2026.6 fastavro==1.16.0
-JUDGES_INSTALLED = $(TOOLS)/python/$(shell echo $(JUDGES) | tr -d = | tr ' ' -)
+JUDGES = pyarrow==27.0.0 duckdb==2.0.1 pytz==2026.6 fastavro==1.16.0 confluent-kafka[avro,json,protobuf]==2.16.2
+JUDGES_INSTALLED = $(TOOLS)/python/installed-$(firstword $(shell echo '$(JUDGES)' | cksum))
 export WEIR_TEST_PYTHON ?= $(TOOLS)/python/bin/python
 $(JUDGES_INSTALLED):
 	python3 -m venv $(TOOLS)/python
-	$(TOOLS)/python/bin/pip install -q --disable-pip-version-check $(JUDGES)
+	$(TOOLS)/python/bin/pip install -q --disable-pip-version-check $(JUDGES:%='%')
 	touch $@
 
 # The connectors against servers that the tests start. It needs Debian's postgresql, pgbouncer, kcat and maven, Java 17 and Python 3.
@@ -52,20 +52,15 @@ WITH_KAFKA = go run ./internal/kafkatest/apache/run
 CONNECTOR_TEST = go test -count=1 -tags connectors -parallel 8
 APICURIO = 2.3.1.Final
 test-connectors test-kafka: export WEIR_TEST_APICURIO ?= $(TOOLS)/apicurio/apicurio-registry-app-$(APICURIO)-runner.jar
-test-connectors test-kafka: export WEIR_TEST_AVRO_PYTHON ?= $(TOOLS)/avro-judges/bin/python
-test-connectors test-kafka: $(TOOLS)/apicurio $(TOOLS)/avro-judges/installed
-test-connectors: test-s3 $(JUDGES_INSTALLED)
-	$(if $(WEIR_TEST_KAFKA),,$(WITH_KAFKA)) $(CONNECTOR_TEST) ./connector/postgres/... ./connector/kafka ./e2e/kafka ./examples/payments ./examples/orders
+test-connectors test-kafka: $(TOOLS)/apicurio $(JUDGES_INSTALLED)
+test-connectors: test-s3
+	$(if $(WEIR_TEST_KAFKA),,$(WITH_KAFKA)) $(CONNECTOR_TEST) ./connector/file/parquet ./connector/postgres/... ./connector/kafka ./e2e/kafka ./examples/payments ./examples/orders
 
-# A real schema registry, and Confluent's serializers with fastavro, which judge the messages.
+# A real schema registry.
 $(TOOLS)/apicurio:
 	mvn --batch-mode --quiet dependency:copy -Dartifact=io.apicurio:apicurio-registry-app:$(APICURIO):tar.gz:all -DoutputDirectory=$@.partial
 	cd $@.partial && tar xzf *.tar.gz && rm *.tar.gz
 	mv $@.partial $@
-$(TOOLS)/avro-judges/installed:
-	python3 -m venv $(@D)
-	$(@D)/bin/pip install -q 'confluent-kafka[avro,json,protobuf]==2.16.2' fastavro==1.16.0
-	touch $@
 
 # The tests that have the build tag "operations": more real clusters, among them one that runs the commands
 # of docs/operation/operations.md, and the Nexmark queries, which take long to compile.

@@ -44,18 +44,18 @@ type judgedOrder struct {
 	} `avro:"lines"`
 }
 
-// judge runs testdata/judge.py with the Python that WEIR_TEST_AVRO_PYTHON names, and returns the messages that it prints.
+// judge runs testdata/judge.py with the Python that WEIR_TEST_PYTHON names, and returns the messages that it prints.
 func (r *rig) judge(messages []string, args ...string) (printed []string) {
 	r.Helper()
 	var input, complaints strings.Builder
 	for _, message := range messages {
 		fmt.Fprintf(&input, "%x\n", message)
 	}
-	cmd := exec.CommandContext(r.Context(), os.Getenv("WEIR_TEST_AVRO_PYTHON"), append([]string{"testdata/judge.py"}, args...)...)
+	cmd := exec.CommandContext(r.Context(), os.Getenv("WEIR_TEST_PYTHON"), append([]string{"testdata/judge.py"}, args...)...)
 	cmd.Stdin, cmd.Stderr, cmd.Env = strings.NewReader(input.String()), &complaints, append(os.Environ(), "no_proxy=127.0.0.1")
 	output, err := cmd.Output()
 	if err != nil {
-		r.Fatalf("judge.py, for which make test-connectors sets WEIR_TEST_AVRO_PYTHON: %v\n%s", err, &complaints)
+		r.Fatalf("judge.py, for which make test-connectors sets WEIR_TEST_PYTHON: %v\n%s", err, &complaints)
 	}
 	for line := range strings.FieldsSeq(string(output)) {
 		message, err := hex.DecodeString(line)
