@@ -160,3 +160,21 @@ func TestMistakesInARegistrysSettingsAreFoundAtPlanning(t *testing.T) {
 		says(t, err, phrase)
 	}
 }
+
+func TestDebeziumsEnvelopeInAvro(t *testing.T) {
+	r, schemas := anyCluster(t), registrytest.Start(t)
+	in, out := r.Topic(1), r.Topic(1)
+	prefix := string(schemas.Register(in+"-value", `{"type":"record","name":"Envelope","namespace":"db.public.customers","fields":[
+		{"name":"before","type":["null",`+customerV1+`],"default":null}, {"name":"after","type":["null","C"],"default":null},
+		{"name":"source","type":{"type":"record","name":"Source","namespace":"io.debezium","fields":[{"name":"lsn","type":["null","long"]}]}},
+		{"name":"op","type":"string"}]}`))
+	r.ProduceValues(in, prefix+"\x00"+"\x02\x02\x02a"+"\x00"+"\x02c", prefix+"\x02\x02\x00"+"\x00"+"\x02\x08"+"\x02d")
+	envelopes := kafka.Debezium(registry.Values(registry.Registry{URL: schemas.URL}, avro.Format[kafka.Envelope[customer]]()))
+	copies(r, 1, r.bounded(in), envelopes, out, envelopes)
+	r.finish()
+
+	r = newRig(t, r.Cluster)
+	passed := copies(r, 1, r.endless(out), envelopes, r.Topic(1), envelopes)
+	r.until("both are read back", passed.has(2))
+	same(t, passed.all(), change{Row: customer{1, "a"}}, change{Row: customer{ID: 1}, Deleted: true})
+}
