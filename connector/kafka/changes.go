@@ -21,13 +21,13 @@ func Changes[T, K any](rows Format[T], keys Format[K], key func(*T) *K) Format[s
 		use.Keys = true
 		t.keys = keys.For(s, use)
 		if t.rows.Decode != nil && t.keys.Decode != nil {
-			changes = changes.decodingWith(t.newDecoder)
+			changes = changes.decodingWith(func() (decoder[stream.Change[T]], error) { return t.newDecoder(), nil })
 		}
 		if !t.rows.keepsNoBytes() || !t.keys.keepsNoBytes() {
 			changes.decoders = nil
 		}
 		if t.rows.Encode != nil && t.keys.Encode != nil {
-			changes = changes.encodingWith(t.newEncoder)
+			changes = changes.encodingWith(func() (encoder[stream.Change[T]], error) { return t.newEncoder(), nil })
 		}
 		if t.rows.topic != nil {
 			return changes.WithTopic(func(c stream.Change[T]) string { return t.rows.topic(c.Row) })
@@ -42,7 +42,7 @@ type table[T, K any] struct {
 	key  func(*T) *K
 }
 
-func (t table[T, K]) newDecoder() (decoder[stream.Change[T]], error) {
+func (t table[T, K]) newDecoder() decoder[stream.Change[T]] {
 	decodeRow, decodeKey := t.rows.newDecoder(), t.keys.newDecoder()
 	var shown kgo.Record
 	return func(r *kgo.Record, c *stream.Change[T]) error {
@@ -64,10 +64,10 @@ func (t table[T, K]) newDecoder() (decoder[stream.Change[T]], error) {
 			return fmt.Errorf("its key %.100q: %w", r.Key, err)
 		}
 		return nil
-	}, nil
+	}
 }
 
-func (t table[T, K]) newEncoder() (encoder[stream.Change[T]], error) {
+func (t table[T, K]) newEncoder() encoder[stream.Change[T]] {
 	encodeRow, encodeKey := t.rows.newEncoder(), t.keys.newEncoder()
 	var held T // Otherwise each row would move to the heap.
 	var shown kgo.Record
@@ -83,7 +83,7 @@ func (t table[T, K]) newEncoder() (encoder[stream.Change[T]], error) {
 		}
 		r.Key = shown.Value
 		return nil
-	}, nil
+	}
 }
 
 // Envelope is a change to a row, as Debezium publishes it.

@@ -126,7 +126,9 @@ func TestChosenTopicsGetABatchOnceAndTogether(t *testing.T) {
 	r.untilTrouble("NOT_ENOUGH_REPLICAS")
 	same(t, r.Values(next))
 	r.crash()
-	<-ended
+	if <-ended == nil {
+		t.Fatal("the batch was written")
+	}
 	fault.Remove()
 
 	// Now it holds one that was not written, and that no longer fits its topic's partitions.

@@ -92,7 +92,7 @@ func compile(s *schema.Schema, patterns lib.RegexpEngine) (*lib.Schema, error) {
 	}
 	compiled, err := compiler.Compile(root.String())
 	if err != nil {
-		return nil, fmt.Errorf("the schema is not valid JSON Schema: %.1000s", err)
+		return nil, fmt.Errorf("the schema is not valid JSON Schema: %.1000w", err)
 	}
 	return compiled, nil
 }
