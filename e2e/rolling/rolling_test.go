@@ -54,14 +54,14 @@ func TestRollingOnDiskAndS3IsExactThroughKillsARescaleAStopAndADrain(t *testing.
 	submit()
 
 	t.Log("checkpoints publish nothing of an hour that is not over")
-	s.feed(1500)
+	s.feed()
 	s.awaitOpenFiles()
 	if out := s.read(s.stores[0], "parquet"); len(out.numbers) > 0 {
 		t.Fatalf("%d rows are published", len(out.numbers))
 	}
 	for range 2 {
 		t.Log("kill -9 the workers")
-		s.feed(1500)
+		s.feed()
 		job := s.awaitOpenFiles()
 		for _, worker := range job.Workers {
 			_ = syscall.Kill(int(worker.Pid), syscall.SIGKILL) // One may have ended with the other.
@@ -70,9 +70,9 @@ func TestRollingOnDiskAndS3IsExactThroughKillsARescaleAStopAndADrain(t *testing.
 	}
 	cluster.Eventually(t, "the first hour to be marked", func() bool { return s.check().marks == 1 })
 
-	s.feed(1500)
+	s.feed()
 	s.Must("rescale", "hours", "3")
-	s.feed(1500)
+	s.feed()
 	s.awaitOpenFiles()
 	savepoint := s.Must("stop", "hours", "--to", t.TempDir())
 	s.check()
@@ -96,9 +96,10 @@ func (s *site) must(err error) {
 	}
 }
 
-func (s *site) feed(rows int) {
+// feed adds 25 minutes of rows.
+func (s *site) feed() {
 	var text bytes.Buffer
-	for range rows {
+	for range 1500 {
 		fmt.Fprintf(&text, "{\"N\": %d}\n", s.fed)
 		s.fed++
 	}

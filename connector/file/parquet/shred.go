@@ -74,7 +74,7 @@ func followPointers(v reflect.Value) (_ reflect.Value, present bool) {
 	for v.Kind() == reflect.Pointer {
 		v = v.Elem()
 	}
-	return v, v.IsValid() && !(canBeNil(v.Kind()) && v.IsNil())
+	return v, v.IsValid() && (!canBeNil(v.Kind()) || !v.IsNil())
 }
 
 // schemaBuilder makes the schema of a type, and the function that shreds its values.
