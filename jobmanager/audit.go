@@ -4,8 +4,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"path"
+	"slices"
 	"time"
 
+	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"go.uber.org/zap"
 	"google.golang.org/grpc"
@@ -23,9 +26,14 @@ import (
 // They also go to the leader's own log, which is the place to keep them for longer.
 const (
 	changeFormat = 1
-	// etcd keeps the latest maxChanges entries. Their job and their action are cut to maxChangeRunes each.
-	maxChanges     = 2000
+	// etcd keeps the latest maxChanges entries. Requests that failed or changed nothing are counted apart, up to
+	// maxAttempts, so that a script which repeats one does not push out the real changes.
+	maxChanges  = 2000
+	maxAttempts = 500
+	// An entry's job and its action are cut to maxChangeRunes each.
 	maxChangeRunes = 128
+
+	outcomeFailed, outcomeUnchanged = "failed", "unchanged"
 )
 
 // recordChange is the interceptor that writes the audit log. Calls that a role forbids never reach it.
@@ -44,8 +52,8 @@ func (s *Server) recordChange(ctx context.Context, request any, info *grpc.Unary
 		Job: fmt.Sprintf("%.*s", maxChangeRunes, job), Action: fmt.Sprintf("%.*s", maxChangeRunes, action),
 	}
 	// Terms grow, so the keys are in order whatever the leaders' clocks say.
-	key := fmt.Sprintf("%s%020d-%020d", changePrefix, l.term, l.changes.Add(1))
-	if err := l.persist(ctx, func(ctx context.Context) error { return s.etcd.putChange(ctx, key, change) }); err != nil {
+	id := fmt.Sprintf("%020d-%020d", l.term, l.changes.Add(1))
+	if err := l.persist(ctx, func(ctx context.Context) error { return s.etcd.openChange(ctx, id, change) }); err != nil {
 		return nil, err
 	}
 	response, err := handle(ctx, request)
@@ -55,7 +63,7 @@ func (s *Server) recordChange(ctx context.Context, request any, info *grpc.Unary
 	change.Outcome = outcomeOf(response, err)
 	s.log.Info("audit", zap.String("who", change.Who), zap.Bool("by_link", change.ByLink), zap.String("job", change.Job),
 		zap.String("action", change.Action), zap.String("outcome", change.Outcome))
-	_ = s.etcd.putChange(l.ctx, key, change) // If this fails, the entry stays without an outcome.
+	_ = s.etcd.closeChange(l.ctx, id, change) // If this fails, the entry stays without an outcome.
 	return response, err
 }
 
@@ -65,9 +73,9 @@ func outcomeOf(response any, err error) string {
 	case code == codes.Unavailable || code == codes.Canceled || code == codes.DeadlineExceeded:
 		return "" // The change may still take effect.
 	case err != nil:
-		return "failed"
+		return outcomeFailed
 	case upgraded.GetAction() == weirpb.UpgradeResponse_UNCHANGED:
-		return "unchanged"
+		return outcomeUnchanged
 	}
 	return "done"
 }
@@ -138,23 +146,37 @@ func describeRescale(r *weirpb.RescaleRequest) string {
 	return action
 }
 
-// putChange writes an entry, and removes the oldest ones if there are too many.
-func (e *etcd) putChange(ctx context.Context, key string, change *weirpb.Change) error {
+// openChange writes the entry of a request that is about to be carried out.
+func (e *etcd) openChange(ctx context.Context, id string, change *weirpb.Change) error {
+	data, err := proto.Marshal(change)
+	if err == nil {
+		_, err = e.commit(ctx, "write the audit log", callTimeout, transaction{then: []clientv3.Op{clientv3.OpPut(changePrefix+id, string(data))}})
+	}
+	return err
+}
+
+// closeChange writes an entry with its outcome, and removes the oldest ones of its kind if there are too many.
+func (e *etcd) closeChange(ctx context.Context, id string, change *weirpb.Change) error {
 	data, err := proto.Marshal(change)
 	if err != nil {
 		return err
 	}
+	var write transaction
+	prefix, limit := changePrefix, int64(maxChanges)
+	if change.Outcome == outcomeFailed || change.Outcome == outcomeUnchanged {
+		prefix, limit = attemptPrefix, maxAttempts
+		write.then = append(write.then, clientv3.OpDelete(changePrefix+id))
+	}
 	const trimmedAtOnce = 16
-	response, err := e.commit(ctx, "write the audit log", callTimeout, transaction{then: []clientv3.Op{
-		clientv3.OpPut(key, string(data)),
-		clientv3.OpGet(changePrefix, clientv3.WithPrefix(), clientv3.WithKeysOnly(), clientv3.WithLimit(trimmedAtOnce)),
-	}})
+	write.then = append(write.then, clientv3.OpPut(prefix+id, string(data)),
+		clientv3.OpGet(prefix, clientv3.WithPrefix(), clientv3.WithKeysOnly(), clientv3.WithLimit(trimmedAtOnce)))
+	response, err := e.commit(ctx, "write the audit log", callTimeout, write)
 	if err != nil {
 		return err
 	}
-	oldest := response.Responses[1].GetResponseRange()
+	oldest := response.Responses[len(write.then)-1].GetResponseRange()
 	var trim transaction
-	for _, kv := range oldest.Kvs[:min(max(oldest.Count-maxChanges, 0), trimmedAtOnce)] {
+	for _, kv := range oldest.Kvs[:min(max(oldest.Count-limit, 0), trimmedAtOnce)] {
 		trim.then = append(trim.then, clientv3.OpDelete(string(kv.Key)))
 	}
 	if len(trim.then) > 0 {
@@ -168,12 +190,18 @@ func (s *Server) ListChanges(ctx context.Context, request *weirpb.ListChangesReq
 	if _, err := s.leading(); err != nil {
 		return nil, err
 	}
-	stored, err := s.etcd.commit(ctx, "read the audit log", callTimeout, transaction{then: []clientv3.Op{clientv3.OpGet(changePrefix, clientv3.WithPrefix())}})
+	stored, err := s.etcd.commit(ctx, "read the audit log", callTimeout, transaction{then: []clientv3.Op{
+		clientv3.OpGet(changePrefix, clientv3.WithPrefix()), clientv3.OpGet(attemptPrefix, clientv3.WithPrefix()),
+	}})
 	if err != nil {
 		return nil, status.Errorf(codes.FailedPrecondition, "read the audit log from etcd: %v", err)
 	}
+	entries := slices.Concat(stored.Responses[0].GetResponseRange().Kvs, stored.Responses[1].GetResponseRange().Kvs)
+	slices.SortFunc(entries, func(a, b *mvccpb.KeyValue) int {
+		return cmp.Compare(path.Base(string(a.Key)), path.Base(string(b.Key)))
+	})
 	response := &weirpb.ListChangesResponse{}
-	for _, kv := range stored.Responses[0].GetResponseRange().Kvs {
+	for _, kv := range entries {
 		change := &weirpb.Change{}
 		if err := decodeVersioned(kv, change, changeFormat); err != nil {
 			return nil, status.Error(codes.FailedPrecondition, err.Error())

@@ -31,6 +31,9 @@ var (
 	errLostEtcd = errors.New("etcd has not answered for " + etcdPatience.String())
 )
 
+const revokedAdvice = "this JobManager will not lead, since its credentials are revoked. Put the cluster's present file in place of its own: " +
+	"it needs no restart. If that file is lost, remove this one, run `weir credentials init`, and issue all other credentials again"
+
 // A poller reads the election's keys again and again. About once a beatInterval it also beats: it rewrites
 // this JobManager's key, to show that it is alive.
 type poller struct {
@@ -64,7 +67,7 @@ func (s *Server) standBy(ctx context.Context, justStarted bool) (term uint64, el
 	defer ticker.Stop()
 	// Silence grows only when etcd answers, so that an outage of etcd does not count against the leader.
 	var silence time.Duration
-	for ctx.Err() == nil {
+	for s.awaitAdmission(ctx) {
 		if v, err := p.poll(ctx); err == nil {
 			silence += pollInterval
 			if v.claimed != last.claimed || v.members[v.claim.Instance].beat != last.members[v.claim.Instance].beat {
@@ -87,6 +90,20 @@ func (s *Server) standBy(ctx context.Context, justStarted bool) (term uint64, el
 	return 0, false
 }
 
+// awaitAdmission keeps a JobManager out of the election while its credentials are revoked, since no TaskManager would
+// follow it. It returns false if ctx has ended.
+func (s *Server) awaitAdmission(ctx context.Context) bool {
+	creds := s.config.Credentials
+	if creds.Lapsed() && ctx.Err() == nil {
+		s.log.Error(revokedAdvice, zap.String("id", creds.ID()))
+		s.resign(ctx)
+		for creds.Lapsed() && ctx.Err() == nil {
+			_ = retry.Sleep(ctx, pollInterval) // The loop ends with ctx.
+		}
+	}
+	return ctx.Err() == nil
+}
+
 // vacant reports whether the JobManager that made a claim is known not to be leading. If it had the
 // address that this process has just bound, it is dead.
 func (s *Server) vacant(c claim, justStarted bool) bool {
@@ -101,7 +118,7 @@ func (s *Server) lead(ctx context.Context, term uint64) error {
 	cluster, err := s.identify(takingOver)
 	if err == nil {
 		err = retry.Do(takingOver, nil, retry.Call{Action: "read the jobs from etcd"}, func(ctx context.Context) (err error) {
-			if err := s.syncRoster(ctx, nil); err != nil {
+			if err := s.joinRoster(ctx); err != nil {
 				return err
 			}
 			records, err = s.etcd.records(ctx)
@@ -114,6 +131,9 @@ func (s *Server) lead(ctx context.Context, term uint64) error {
 		}
 		s.log.Warn("could not take over", zap.Error(err))
 		return nil
+	}
+	if s.config.Credentials.Lapsed() {
+		return nil // It won with a roster that was out of date. standBy gives up the claim.
 	}
 
 	s.log.Info("leading", zap.Uint64("term", term), zap.Int("jobs", len(records)))
@@ -169,8 +189,11 @@ func (s *Server) resign(ctx context.Context) {
 }
 
 // Ready reports whether this JobManager leads and etcd takes its writes, or
-// whether it stands by for a leader that etcd shows to be alive.
+// whether it stands by for a leader that etcd shows to be alive. With revoked credentials it does neither.
 func (s *Server) Ready() bool {
+	if s.config.Credentials.Lapsed() {
+		return false
+	}
 	v := s.view.Load()
 	if l := s.leader.Load(); l != nil {
 		return len(l.troubles.List()) == 0 && (s.config.Embedded || time.Since(v.time) < leaderSilence)

@@ -35,8 +35,9 @@ const (
 	progressPrefix = "/weir/progress/"
 	// rosterKey holds the Roster of credentials.
 	rosterKey = "/weir/roster"
-	// Each key under changePrefix holds one Change of the audit log.
-	changePrefix = "/weir/changes/"
+	// Each key under changePrefix holds one Change of the audit log. It moves to attemptPrefix if its request changes nothing.
+	changePrefix  = "/weir/changes/"
+	attemptPrefix = "/weir/attempts/"
 
 	recordFormat = lifecycle.RecordFormat
 	claimFormat  = 1

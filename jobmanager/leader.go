@@ -31,6 +31,7 @@ const (
 type leader struct {
 	server     *Server
 	term       uint64
+	elected    time.Time
 	transfers  transfers
 	ctx        context.Context
 	cancel     context.CancelCauseFunc
@@ -52,7 +53,7 @@ type leader struct {
 
 func newLeader(ctx context.Context, s *Server, term uint64, cluster string, records []*weirpb.JobRecord) *leader {
 	l := &leader{
-		server: s, term: term, transfers: transfers{s, clusterFolder(cluster) + "/" + transfersFolder + "/"},
+		server: s, term: term, elected: time.Now(), transfers: transfers{s, clusterFolder(cluster) + "/" + transfersFolder + "/"},
 		cluster:  lifecycle.New(lifecycle.Config{Term: term, Storage: s.workerStorage(), Now: wallclock.New(wallclock.Always).Now}, records),
 		sessions: make(map[lifecycle.Session]*session), chores: make(map[uint64]context.CancelFunc), runs: make(map[string]*run),
 		dispatched: time.Now(),

@@ -98,7 +98,7 @@ func TestTheClaimOfADeadLeaderMakesNobodyReady(t *testing.T) {
 	s := newSite(t)
 	s.elect(s.access("dead"))
 	for _, embedded := range []bool{true, false} {
-		server := &Server{config: Config{Embedded: embedded}, etcd: s.access("next")}
+		server := &Server{config: Config{Embedded: embedded, Credentials: s.creds}, etcd: s.access("next")}
 		v := must(server.etcd.poll(t.Context(), false))
 		server.view.Store(v)
 		if server.Ready() == embedded {

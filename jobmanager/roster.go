@@ -12,6 +12,7 @@ import (
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/peer"
@@ -31,6 +32,8 @@ const (
 	maxGrantSize = 1 << 10
 	// revokePatience is how long a revocation waits for daemons to take up files that they have just been given.
 	revokePatience = 3 * time.Second
+	// rejoinTime is how long TaskManagers get to join a new leader. Until then it cannot tell which credentials they use.
+	rejoinTime = weirpb.SilenceLimit
 )
 
 var (
@@ -48,11 +51,26 @@ type rosterCopy struct {
 // followRoster keeps the roster up to date until ctx ends. A standby needs it for its dashboard and its reads.
 func (s *Server) followRoster(ctx context.Context) {
 	for retry.Sleep(ctx, pollInterval) == nil {
-		_ = s.syncRoster(ctx, nil) // The call logs its error.
+		_ = s.joinRoster(ctx) // The call logs its error.
 	}
 }
 
-// syncRoster reads the roster from etcd. If edit is set, syncRoster then writes the copy that edit has changed.
+// joinRoster reads the roster, and adds this JobManager's credentials if it lists only others. Daemons with issued files
+// follow only a JobManager that is listed. One is missing after etcd is restored, or if each has a certificate of its own.
+func (s *Server) joinRoster(ctx context.Context) error {
+	if err := s.syncRoster(ctx, nil); err != nil {
+		return err
+	}
+	creds := s.config.Credentials
+	if roster := creds.Roster(); len(roster.Grants) == 0 || len(roster.Grants) > maxGrants || lists(roster, creds.ID()) {
+		return nil
+	}
+	s.log.Info("adding this JobManager's credentials to the cluster's list", zap.String("id", creds.ID()))
+	return s.syncRoster(ctx, func(*weirpb.Roster) error { return nil })
+}
+
+// syncRoster reads the roster from etcd. If edit is set, syncRoster then writes the copy that edit has changed,
+// which always lists this JobManager.
 func (s *Server) syncRoster(ctx context.Context, edit func(*weirpb.Roster) error) error {
 	s.roster.mu.Lock()
 	defer s.roster.mu.Unlock()
@@ -61,6 +79,7 @@ func (s *Server) syncRoster(ctx context.Context, edit func(*weirpb.Roster) error
 	}
 	for written := edit == nil; !written; {
 		next := proto.CloneOf(s.config.Credentials.Roster())
+		s.listOwn(next)
 		if err := edit(next); err != nil {
 			return retry.Permanent(err)
 		}
@@ -144,6 +163,11 @@ func lists(roster *weirpb.Roster, id string) bool {
 	return slices.ContainsFunc(roster.Grants, func(g *weirpb.Grant) bool { return g.Id == id })
 }
 
+// listsRole reports whether the role of some grant includes the given one.
+func listsRole(roster *weirpb.Roster, role credentials.Role) bool {
+	return slices.ContainsFunc(roster.Grants, func(g *weirpb.Grant) bool { return credentials.Role(g.Role).Includes(role) })
+}
+
 // Admit implements the Access service.
 func (s *Server) Admit(ctx context.Context, grant *weirpb.Grant) (*weirpb.AdmitResponse, error) {
 	l, err := s.leading()
@@ -155,7 +179,6 @@ func (s *Server) Admit(ctx context.Context, grant *weirpb.Grant) (*weirpb.AdmitR
 	}
 	grant.Issued, grant.Revoked = timestamppb.Now(), nil
 	return &weirpb.AdmitResponse{}, l.editRoster(ctx, func(roster *weirpb.Roster) error {
-		s.listOwn(roster)
 		if lists(roster, grant.Id) {
 			return nil
 		}
@@ -220,6 +243,13 @@ func (s *Server) Revoke(ctx context.Context, request *weirpb.RevokeRequest) (*we
 
 // awaitDisuse returns nil once no daemon or worker depends on the doomed credentials. With force, only the leader counts.
 func (l *leader) awaitDisuse(ctx context.Context, doomed *weirpb.Roster, force bool) error {
+	// No daemon uses a person's credentials, so nothing delays their revocation.
+	force = force || !listsRole(doomed, credentials.Daemon)
+	if !force {
+		if err := retry.Sleep(ctx, rejoinTime-time.Since(l.elected)); err != nil {
+			return status.FromContextError(err).Err()
+		}
+	}
 	for began := time.Now(); ; {
 		var refusal error
 		if lists(doomed, l.server.config.Credentials.ID()) {
@@ -243,9 +273,13 @@ func (l *leader) usersOf(ctx context.Context, doomed *weirpb.Roster, force bool)
 		return nil
 	}
 	users := map[string]bool{}
-	for _, address := range l.server.standbys() {
-		if lists(doomed, l.server.credentialsAt(ctx, address)) {
-			users["the JobManager at "+address] = true
+	if listsRole(doomed, credentials.Cluster) {
+		for _, address := range l.server.standbys() {
+			if id := l.server.credentialsAt(ctx, address); id == "" {
+				users["perhaps the JobManager at "+address+" (it does not answer)"] = true
+			} else if lists(doomed, id) {
+				users["the JobManager at "+address] = true
+			}
 		}
 	}
 	l.mu.Lock()

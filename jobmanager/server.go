@@ -114,12 +114,9 @@ func (s *Server) Run(ctx context.Context) error {
 
 	var keeping sync.WaitGroup
 	keeping.Go(func() { s.keepRoom(ctx) })
-	keeping.Go(func() { s.config.Credentials.Follow(ctx, credentials.Cluster, s.log, func() {}) })
-	if !s.config.Embedded {
-		keeping.Go(func() { s.followRoster(ctx) })
-	}
+	keeping.Go(func() { s.config.Credentials.Follow(ctx, credentials.Cluster, s.log, func() { _ = s.joinRoster(ctx) }) })
 
-	err := s.takePart(ctx)
+	err := s.takePart(ctx, &keeping)
 	cancel()
 	keeping.Wait()
 	server.Stop()
@@ -130,8 +127,8 @@ func (s *Server) Run(ctx context.Context) error {
 	return err
 }
 
-// takePart alternates between standing by and leading, until ctx ends.
-func (s *Server) takePart(ctx context.Context) error {
+// takePart alternates between standing by and leading, until ctx ends. It adds its goroutine to keeping.
+func (s *Server) takePart(ctx context.Context, keeping *sync.WaitGroup) error {
 	starting, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	if _, err := s.identify(starting); err != nil {
@@ -139,6 +136,9 @@ func (s *Server) takePart(ctx context.Context) error {
 			return nil
 		}
 		return err
+	}
+	if !s.config.Embedded {
+		keeping.Go(func() { s.followRoster(ctx) }) // Not sooner, or another cluster's JobManager would join the roster.
 	}
 	defer s.resign(context.WithoutCancel(ctx))
 	for first := true; ; first = false {

@@ -84,9 +84,13 @@ func (s *leaderSearch) find(ctx context.Context, limit time.Duration, isolated f
 		for _, address := range s.candidates() {
 			found, err := s.join(ctx, address, timeout, time.Since(began))
 			if err == nil {
+				s.credentials.SetRefused(false)
 				return found, nil
 			}
 			refusal := status.Convert(err)
+			if refusal.Code() == codes.Unauthenticated {
+				s.credentials.SetRefused(true)
+			}
 			if code := refusal.Code(); code == codes.FailedPrecondition || code == codes.InvalidArgument {
 				return nil, fmt.Errorf("the JobManager at %s refuses this TaskManager: %s", address, refusal.Message())
 			}

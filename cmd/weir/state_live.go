@@ -14,6 +14,7 @@ import (
 
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/client"
+	"github.com/weirstream/weir/internal/credentials"
 	"github.com/weirstream/weir/internal/shell"
 	"github.com/weirstream/weir/jobmanager"
 	"github.com/weirstream/weir/jobmanager/readapi"
@@ -84,11 +85,12 @@ func listenForReads(address string) (net.Listener, error) {
 // serveReads serves the HTTP call for reads until stop is called. A standby passes each read on to the leader.
 func serveReads(port net.Listener, server *jobmanager.Server, config jobmanager.Config) (stop func()) {
 	c := ownClient(config)
-	read := func(ctx context.Context, request *weirpb.ReadStateRequest) (*weirpb.ReadStateResponse, error) {
+	read := func(ctx context.Context, issuer credentials.Caller, request *weirpb.ReadStateRequest) (*weirpb.ReadStateResponse, error) {
 		if server.Leads() {
 			return server.ReadState(ctx, request)
 		}
-		response, err := c.ReadState(ctx, request)
+		// The leader checks the issuer again, since a standby that has lost etcd misses revocations.
+		response, err := c.ReadState(credentials.OnBehalfOf(ctx, issuer), request)
 		if refusal, ok := client.StatusOf(err); ok {
 			return nil, refusal.Err()
 		} else if err != nil {

@@ -44,7 +44,11 @@ func (s site) link(file string, flags ...string) (url, token string) {
 
 // request makes an HTTP request with a bearer token. Its body is an empty JSON object.
 func (s site) request(client *http.Client, method, url, token string) (code int, body string) {
-	request := must(http.NewRequestWithContext(s.t.Context(), method, url, strings.NewReader("{}")))
+	return s.send(client, method, url, token, "{}")
+}
+
+func (s site) send(client *http.Client, method, url, token, content string) (code int, body string) {
+	request := must(http.NewRequestWithContext(s.t.Context(), method, url, strings.NewReader(content)))
 	request.Header.Set("Authorization", "Bearer "+token)
 	response, err := client.Do(request)
 	if err != nil {

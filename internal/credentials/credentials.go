@@ -39,8 +39,9 @@ import (
 // They are safe for concurrent use.
 type Credentials struct {
 	// path is empty unless the file was read from a disk.
-	path  string
-	trust atomic.Pointer[trust]
+	path    string
+	trust   atomic.Pointer[trust]
+	refused atomic.Bool
 
 	// mu guards the maps, and is held to replace trust.
 	mu       sync.Mutex
@@ -78,6 +79,17 @@ func (c *Credentials) SetRoster(roster *weirpb.Roster) {
 // Roster returns the roster, which must not be changed. It is nil until one is set.
 func (c *Credentials) Roster() *weirpb.Roster { return c.trust.Load().roster }
 
+// Lapsed reports whether the roster lists these credentials as revoked or expired.
+func (c *Credentials) Lapsed() bool {
+	t := c.trust.Load()
+	grant := t.grants[t.id]
+	return grant != nil && !InForce(grant)
+}
+
+// SetRefused records whether the JobManagers have refused this daemon since it last joined them. A daemon that is
+// cut off gets no more rosters, so it learns of its revocation only this way.
+func (c *Credentials) SetRefused(refused bool) { c.refused.Store(refused) }
+
 func (c *Credentials) change(next func(*trust) *trust) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -103,7 +115,7 @@ func (c *Credentials) Reload(role Role) (changed bool, err error) {
 		return false, fmt.Errorf("%s: %w", c.path, err)
 	}
 	holder, err := t.identify(f.chain)
-	if _, ownRefusal := t.holder(t.id); errors.Is(ownRefusal, errLapsed) && errors.Is(err, errStranger) {
+	if errors.Is(err, errStranger) && (c.Lapsed() || c.refused.Load()) {
 		// This process has been cut off, so its roster is out of date, and it has nothing to lose.
 		holder, err = Caller{Name: f.name, Role: f.role}, nil
 	}

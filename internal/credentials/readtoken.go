@@ -31,14 +31,14 @@ func (c *Credentials) ReadToken(issuer Caller, job string, until time.Time) stri
 	return c.Token(issuer, readPurpose(job), until) + pinSeparator + pinOf(c.trust.Load().chain[0])
 }
 
-// AcceptsRead reports whether a token is good for reading a job's state now.
-func (c *Credentials) AcceptsRead(job, token string) bool {
+// ReadIssuer returns who has made a token, if the token is good for reading a job's state now.
+func (c *Credentials) ReadIssuer(job, token string) (issuer Caller, ok bool) {
 	signed, _, _ := strings.Cut(token, pinSeparator)
-	_, ok := c.Issuer(readPurpose(job), signed)
+	issuer, ok = c.Issuer(readPurpose(job), signed)
 	if !ok {
-		_, ok = c.Issuer(readPurpose(""), signed)
+		issuer, ok = c.Issuer(readPurpose(""), signed)
 	}
-	return ok
+	return issuer, ok
 }
 
 // ReadServerTLS is for the port that takes read tokens. Its callers have no certificates.

@@ -8,6 +8,11 @@ import (
 	"time"
 )
 
+func acceptsRead(c *Credentials, job, token string) bool {
+	_, ok := c.ReadIssuer(job, token)
+	return ok
+}
+
 func TestAReadTokenDoesNothingElse(t *testing.T) {
 	ours, err1 := Generate()
 	theirs, err2 := Generate()
@@ -17,16 +22,16 @@ func TestAReadTokenDoesNothingElse(t *testing.T) {
 	later := time.Now().Add(time.Hour)
 	token := ours.ReadToken(Caller{}, "shop", later)
 	signed, _, _ := strings.Cut(token, pinSeparator)
-	if !ours.AcceptsRead("shop", token) || !ours.AcceptsRead("shop", ours.ReadToken(Caller{}, "", later)) {
+	if !acceptsRead(ours, "shop", token) || !acceptsRead(ours, "shop", ours.ReadToken(Caller{}, "", later)) {
 		t.Error("a good token is refused")
 	}
 	for what, accepted := range map[string]bool{
-		"for another job":          ours.AcceptsRead("bank", token),
-		"for every job":            ours.AcceptsRead("", token),
-		"by another cluster":       theirs.AcceptsRead("shop", token),
-		"after its expiry":         ours.AcceptsRead("shop", ours.ReadToken(Caller{}, "shop", time.Now().Add(-time.Hour))),
+		"for another job":          acceptsRead(ours, "bank", token),
+		"for every job":            acceptsRead(ours, "", token),
+		"by another cluster":       acceptsRead(theirs, "shop", token),
+		"after its expiry":         acceptsRead(ours, "shop", ours.ReadToken(Caller{}, "shop", time.Now().Add(-time.Hour))),
 		"by the dashboard":         accepts(ours, Dashboard, signed) || accepts(ours, Metrics, signed),
-		"though it is for metrics": ours.AcceptsRead("shop", ours.Token(Caller{}, Metrics, later)),
+		"though it is for metrics": acceptsRead(ours, "shop", ours.Token(Caller{}, Metrics, later)),
 	} {
 		if accepted {
 			t.Errorf("a token is accepted %s", what)

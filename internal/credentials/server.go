@@ -28,7 +28,7 @@ const (
 
 	handshakeTimeout = 5 * time.Second
 
-	// behalfHeader has the id of the credentials that made a dashboard's link.
+	// behalfHeader has the id of the credentials that made a dashboard's link or a read token.
 	behalfHeader = "weir-on-behalf-of"
 )
 
@@ -86,7 +86,7 @@ func (c *Credentials) authorize(ctx context.Context, rules Rules, method string)
 	v := connectionOf(ctx).verdict.Load()
 	caller, err := v.caller, v.refusal
 	if ids := metadata.ValueFromIncomingContext(ctx, behalfHeader); len(ids) > 0 && caller.Role == Cluster {
-		// The dashboard has checked the link's role, but a standby's roster may be out of date.
+		// The JobManager that took the token has checked its role, but a standby's roster may be out of date.
 		caller, err = c.trust.Load().issuer(ids[0])
 		caller.Role, caller.ByLink = Cluster, true
 	}

@@ -26,33 +26,41 @@ import (
 // transferTimeout is how long a caller may take to send its request, and to take its answer.
 const transferTimeout = 10 * time.Second
 
-// Read answers a request. Its errors have gRPC codes.
-type Read func(context.Context, *weirpb.ReadStateRequest) (*weirpb.ReadStateResponse, error)
+// Read answers a request for the issuer of its token. Its errors have gRPC codes.
+type Read func(context.Context, credentials.Caller, *weirpb.ReadStateRequest) (*weirpb.ReadStateResponse, error)
 
 const badToken = "the token is missing, wrong, expired or for another job: make one with `weir state token`"
 
 // New returns the handler of the port. Serve it only over TLS, since each request has a token.
 // An HTTP server does not close the connections that have become wires, so they last until ctx ends.
 func New(ctx context.Context, creds *credentials.Credentials, read Read) http.Handler {
-	admits := func(r *http.Request) bool {
+	issuerOf := func(r *http.Request) (credentials.Caller, bool) {
 		token, ok := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")
-		return ok && creds.AcceptsRead(r.PathValue("job"), token)
+		issuer, good := creds.ReadIssuer(r.PathValue("job"), token)
+		return issuer, ok && good
 	}
 	mux := http.NewServeMux()
-	handle := func(method string, serve http.HandlerFunc) {
+	handle := func(method string, serve func(http.ResponseWriter, *http.Request, credentials.Caller)) {
 		mux.HandleFunc(method+" "+stateread.Path, func(w http.ResponseWriter, r *http.Request) {
 			w.Header().Set("Cache-Control", "no-store")
-			if !admits(r) {
+			issuer, ok := issuerOf(r)
+			if !ok {
 				w.Header().Set("WWW-Authenticate", "Bearer")
 				http.Error(w, badToken, http.StatusUnauthorized)
 				return
 			}
-			serve(w, r)
+			serve(w, r, issuer)
 		})
 	}
-	handle(http.MethodGet, func(w http.ResponseWriter, r *http.Request) { serveWire(ctx, w, r, admits, read) })
-	handle(http.MethodPost, func(w http.ResponseWriter, r *http.Request) {
-		answer, err := answerInJSON(w, r, read)
+	handle(http.MethodGet, func(w http.ResponseWriter, r *http.Request, issuer credentials.Caller) {
+		admits := func() bool {
+			_, ok := issuerOf(r)
+			return ok
+		}
+		serveWire(ctx, w, r, issuer, admits, read)
+	})
+	handle(http.MethodPost, func(w http.ResponseWriter, r *http.Request, issuer credentials.Caller) {
+		answer, err := answerInJSON(w, r, issuer, read)
 		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(transferTimeout)) // Only a test's writer has no deadlines.
 		if err != nil {
 			failure := status.Convert(err)
@@ -65,7 +73,7 @@ func New(ctx context.Context, creds *credentials.Credentials, read Read) http.Ha
 	return mux
 }
 
-func answerInJSON(w http.ResponseWriter, r *http.Request, read Read) ([]byte, error) {
+func answerInJSON(w http.ResponseWriter, r *http.Request, issuer credentials.Caller, read Read) ([]byte, error) {
 	body, err := readBody(w, r)
 	if err != nil {
 		return nil, err
@@ -74,7 +82,7 @@ func answerInJSON(w http.ResponseWriter, r *http.Request, read Read) ([]byte, er
 	if err := parseJSON(body, request); err != nil {
 		return nil, status.Errorf(codes.InvalidArgument, `want a body such as {"state":"OPERATOR/STATE","keys":["ann"],"final":false}: %v`, err)
 	}
-	response, err := read(r.Context(), request)
+	response, err := read(r.Context(), issuer, request)
 	if err != nil {
 		return nil, err
 	}
@@ -99,6 +107,8 @@ func httpStatus(code codes.Code) int {
 	switch code {
 	case codes.InvalidArgument:
 		return http.StatusBadRequest
+	case codes.Unauthenticated:
+		return http.StatusUnauthorized
 	case codes.NotFound:
 		return http.StatusNotFound
 	case codes.FailedPrecondition:

@@ -11,13 +11,14 @@ import (
 	"google.golang.org/grpc/status"
 
 	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/internal/credentials"
 	"github.com/weirstream/weir/internal/retry"
 	"github.com/weirstream/weir/internal/stateread"
 )
 
 // serveWire upgrades a request's connection to a wire, and answers its calls.
 // It checks the request's token again at each heartbeat, and hangs up if admits no longer takes it.
-func serveWire(ctx context.Context, w http.ResponseWriter, r *http.Request, admits func(*http.Request) bool, read Read) {
+func serveWire(ctx context.Context, w http.ResponseWriter, r *http.Request, issuer credentials.Caller, admits func() bool, read Read) {
 	if r.ProtoMajor != 1 || r.Header.Get("Upgrade") != stateread.WireProtocol {
 		w.Header().Set("Allow", http.MethodPost)
 		http.Error(w, "send the request by POST", http.StatusMethodNotAllowed)
@@ -41,7 +42,7 @@ func serveWire(ctx context.Context, w http.ResponseWriter, r *http.Request, admi
 	defer cancel()
 	heart.Go(func() {
 		defer conn.Close()
-		for retry.Sleep(ctx, stateread.Heartbeat) == nil && admits(r) {
+		for retry.Sleep(ctx, stateread.Heartbeat) == nil && admits() {
 			_ = wire.Send(&weirpb.ReadReply{}) // If it fails, Serve returns.
 		}
 	})
@@ -52,7 +53,7 @@ func serveWire(ctx context.Context, w http.ResponseWriter, r *http.Request, admi
 			return nil, status.Error(codes.InvalidArgument, "the call names no state")
 		}
 		request.Job = r.PathValue("job") // The token was checked for this job, whatever the call says.
-		response, err := read(ctx, request)
+		response, err := read(ctx, issuer, request)
 		return &weirpb.ReadReply{Keys: response.GetKeys(), Types: response.GetTypes()}, err
 	})
 }
