@@ -18,16 +18,15 @@ import (
 func TestATaskManagerThatWasCutOffTakesUpANewFile(t *testing.T) {
 	t.Parallel()
 	s := site{cluster.Start(t, cluster.Options{}), t}
-	before := len(s.TaskManagers)
 	d := s.NewTaskManager()
 	file := s.issue("host", "daemon")
 	d.Flags = slices.Concat(d.Flags, []string{"--credentials", file})
 	d.Start()
-	s.AwaitTaskManagers(before + 1)
+	s.AwaitTaskManagers(1)
 	s.Must("credentials", "revoke", "host", "--force")
-	s.AwaitTaskManagers(before)
+	s.AwaitTaskManagers(0)
 	s.install(s.issue("host", "daemon"), file)
-	s.AwaitTaskManagers(before + 1)
+	s.AwaitTaskManagers(1)
 }
 
 func TestAReadTokenEndsAtAStandbyThatHasLostEtcd(t *testing.T) {
@@ -39,7 +38,7 @@ func TestAReadTokenEndsAtAStandbyThatHasLostEtcd(t *testing.T) {
 	leader.Start()
 	s.AwaitTaskManagers(0)
 	token := s.Must(as(s.issue("ann", "operate"), "state", "token")...)
-	relayed, cut := relay(t, etcd)
+	relayed, cut := relay(t, strings.TrimPrefix(etcd, "http://"))
 	standby.Flags = slices.Concat(standby.Flags, []string{"--etcd", relayed, "--reads", reads})
 	standby.Start()
 	cluster.Eventually(t, "the standby", func() bool { return strings.Contains(standby.Log(), "standing by") })
