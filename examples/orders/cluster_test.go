@@ -58,8 +58,10 @@ func must[V any](value V, err error) V {
 }
 
 func openShop(t *testing.T) *shop {
+	// A broker that was killed can join again only when its session has run out.
+	broker := apache.Options{Brokers: 1, Settings: []string{"broker.session.timeout.ms=4000", "broker.heartbeat.interval.ms=500"}}
 	s := &shop{
-		T: t, postgres: pgtest.Start(t), kafka: kafkatest.StartApache(t, apache.Options{Brokers: 1}), registry: registrytest.Start(t),
+		T: t, postgres: pgtest.Start(t), kafka: kafkatest.StartApache(t, broker), registry: registrytest.Start(t),
 		archive: t.TempDir(), random: rand.New(rand.NewPCG(1, 9)), countryOf: map[int64]string{}, totals: map[string]Sum{},
 	}
 	s.check(s.postgres.AllowReplication())

@@ -219,7 +219,7 @@ func (r *rig[T]) expectFailure(phrases ...string) (skip string) {
 	}
 	err := r.attempt.Wait()
 	failure, _ := errors.AsType[local.FailureError](err)
-	if failure.Failure.GetKind() != weirpb.Failure_FATAL {
+	if failure.GetKind() != weirpb.Failure_FATAL {
 		r.Errorf("want a fatal failure, got: %v", err)
 	}
 	for _, phrase := range phrases {
@@ -227,7 +227,7 @@ func (r *rig[T]) expectFailure(phrases ...string) (skip string) {
 			r.Errorf("want an error with %q, got: %v", phrase, err)
 		}
 	}
-	return failure.Failure.GetSkip()
+	return failure.GetSkip()
 }
 
 // metric returns the value of a counter or gauge, or -1 if there is none yet.

@@ -167,7 +167,7 @@ func TestACheckpointMayFallInsideATransaction(t *testing.T) {
 	}
 }
 
-func TestAnOutageIsWaitedForDuringTheCopyAndAfter(t *testing.T) {
+func TestAnOutageIsWaitedForDuringTheCopyAndAfterOverTLS(t *testing.T) {
 	t.Parallel()
 	own, brake := pgtest.Start(t), &brake{}
 	if err := own.AllowReplication(); err != nil {
@@ -175,6 +175,7 @@ func TestAnOutageIsWaitedForDuringTheCopyAndAfter(t *testing.T) {
 	}
 	r := newRigOn[item](t, own, itemsSchema)
 	r.table.Connections = 1
+	r.table.URL = strings.Replace(r.URL, "sslmode=disable", "sslmode=verify-full&sslrootcert="+own.AskForPlainPasswordsOverTLS(t), 1)
 	outage := func() {
 		own.Crash()
 		brake.left.Store(1 << 60)

@@ -105,13 +105,13 @@ func TestAnAlterationThatTheLogHidesStopsTheJob(t *testing.T) {
 func TestATableThatCannotBeFollowedIsRefusedAtTheStartAndLeftAsItIs(t *testing.T) {
 	const full = "; alter table t replica identity full"
 	for phrase, schema := range map[string]string{
-		"no such table":                  "",
-		"no primary key":                 "create table t (id bigint, text text)",
-		"partitioned":                    "create table t (id bigint primary key, text text) partition by hash (id)",
-		"ordinary, logged":               "create unlogged table t (id bigint primary key, text text)",
-		"deferrable":                     "create table t (id bigint primary key deferrable, text text)",
-		"replica identity full":          "create table t (id bigint primary key, text text)",
-		`"n" is in the primary key`:      "create table t (id bigint, n int, text text, primary key (id, n))" + full,
+		"no such table":                   "",
+		"no primary key":                  "create table t (id bigint, text text)",
+		"partitioned":                     "create table t (id bigint primary key, text text) partition by hash (id)",
+		"ordinary, logged":                "create unlogged table t (id bigint primary key, text text)",
+		"deferrable":                      "create table t (id bigint primary key deferrable, text text)",
+		"replica identity full":           "create table t (id bigint primary key, text text)",
+		`"n" is in the primary key`:       "create table t (id bigint, n int, text text, primary key (id, n))" + full,
 		"field ID (int64) cannot be read": "create table t (id float8 primary key, text text)" + full,
 	} {
 		t.Run(phrase, func(t *testing.T) {
@@ -180,4 +180,13 @@ func TestLoadFirstWaitsForTheFirstCopy(t *testing.T) {
 			}
 		})
 	})
+}
+
+func TestARenamedTableGoesOnUnderItsNewName(t *testing.T) {
+	r := startNotes(t)
+	r.Exec("alter table t rename to u; insert into u values (3, 'c')")
+	r.expectFailure("If it was renamed, upgrade the job")
+	r.table.Name = "u"
+	r.start()
+	r.expect("{1 a}", "{2 b}", "{3 c}")
 }
