@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"os"
 	"path"
-	"slices"
 	"strings"
 
 	"github.com/weirstream/weir/stream"
@@ -80,6 +79,10 @@ func (w *writer) recoverFile(ctx context.Context, open openFile) error {
 	if _, err := files.stat(ctx, name); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
+	if open.Root != w.root && strings.HasPrefix(open.Writer, w.prefix) {
+		return stream.Fatal(fmt.Errorf("%s was still open at the checkpoint, and this version of the sink writes to %s: "+
+			"resume the version that wrote it, and upgrade the job while it runs", name, w.root))
+	}
 	folder, base := path.Split(open.Name)
 	extension := strings.TrimLeft(base[len(open.Writer):], "0123456789")
 	if open.InPieces && (w.layout.join == nil || extension != w.layout.extension) {
@@ -91,7 +94,7 @@ func (w *writer) recoverFile(ctx context.Context, open openFile) error {
 		if discardErr := d.discard(); discardErr != nil || !errors.Is(err, fs.ErrNotExist) {
 			return errors.Join(fmt.Errorf("recover %s: %w", name, err), discardErr)
 		}
-		return w.accountForOpen(ctx, open, files)
+		return w.accountForOpen(open)
 	}
 	d.Size = open.Size
 	w.size += int(d.Size)
@@ -131,17 +134,11 @@ func copyPiece(ctx context.Context, to io.Writer, files store, name string, limi
 	return io.CopyN(to, from, min(piece.stamp.Size, limit))
 }
 
-// accountForOpen deals with an open file whose pieces are gone. It returns nil for one that was published, or is given up.
-func (w *writer) accountForOpen(ctx context.Context, open openFile, files store) error {
-	// A run removes pieces only once a later checkpoint has their records. Only a rollback then comes back to them.
-	if strings.HasPrefix(open.Writer, w.prefix) && w.earlier.Folder == "" {
-		return nil
-	}
-	receipts, err := batch{Root: open.Root, Writer: open.Writer}.receipts(ctx, files)
-	if err != nil || slices.ContainsFunc(receipts, func(number int) bool { return number > open.Batches }) {
-		return err
-	}
-	err = w.s.SkipOrFail(stream.Reject{
+// accountForOpen reports an open file whose pieces are gone. It returns nil if the user gives the file up.
+// Nothing proves that its records were published: a later checkpoint may have dropped the sink's state,
+// and a later receipt may be for other files.
+func (w *writer) accountForOpen(open openFile) error {
+	err := w.s.SkipOrFail(stream.Reject{
 		Position: open.Root + "/" + open.Name,
 		Reason: fmt.Sprintf("%d bytes of output are lost: this file was still open at the checkpoint, and %s is gone or cut short. "+
 			"Restore that, or check that this host has the same folder as the one that wrote it. "+

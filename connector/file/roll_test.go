@@ -235,6 +235,22 @@ func TestAnOpenFileThatIsLostFailsTheJob(t *testing.T) {
 	}
 }
 
+func TestAnOpenFileIsNotRecoveredIntoAnotherFolder(t *testing.T) {
+	r := newRoller(t, rollingSinks(Roll[string](1000, time.Hour))[0])
+	r.start(1)
+	r.feed(3)
+	r.checkpoint()
+	r.crash()
+	right := r.out
+	r.out = t.TempDir()
+	r.start(1).fails("still open", r.out)
+	r.out = right
+	r.start(1)
+	r.feed(1)
+	r.stop()
+	same(t, r.committed(), numbers(0, 4))
+}
+
 func TestAnHourIsMarkedWhileTheJobRunsAndALateRecordIsKept(t *testing.T) {
 	r := newRoller(t, rollingSinks(Roll[string](1<<20, time.Hour), ByTime[string](hourly, time.UTC))[0])
 	r.start(3)
