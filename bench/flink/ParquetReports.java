@@ -31,11 +31,11 @@ final class ParquetReports {
                 r.uptime, r.signal, r.errors, r.charging, r.calibrated, report.readings, report.hottest, fromString(report.hottestSite));
     }
 
-    /** As in Weir, pages are compressed with Snappy, and a column gives up its dictionary at 64 KiB. */
+    /** As in Weir, pages are compressed with Snappy, and no column has a dictionary. */
     static BulkWriter.Factory<RowData> writers() {
         var settings = new org.apache.hadoop.conf.Configuration(false);
         settings.set("parquet.compression", "SNAPPY");
-        settings.setInt("parquet.dictionary.page.size", 64 << 10);
+        settings.setBoolean("parquet.enable.dictionary", false);
         return ParquetRowDataBuilder.createWriterFactory(COLUMNS, settings, true);
     }
 }
