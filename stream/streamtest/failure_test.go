@@ -281,7 +281,7 @@ func TestARecordThatDiffersOnEveryReplayEndsTheJob(t *testing.T) {
 	}), func(job *streamtest.Job) {
 		streamtest.Output[int](job, "out")
 		streamtest.Output[stream.Failed[move]](job, "failed")
-		says(t, streamtest.Input[move](job, "in").TrySend(move{}), "restarted 200 times", "differs on every replay")
+		says(t, streamtest.Input[move](job, "in").TrySend(move{}), "failed on records 200 times", "differs on every replay")
 	})
 }
 
