@@ -21,7 +21,7 @@ import (
 //
 // A position holds a hash of the file's footer, which has the size and the statistics of each column. So a file that is
 // replaced is noticed, unless all of those are the same. Damage within a page is found for certain only if the page has a checksum,
-// as those from [Sink] do.
+// as those from [Sink] do. A page may have 512 MiB.
 func Source[T any](path string, options ...file.Option) stream.Source[T, file.Position] {
 	return file.NewSource(path, newSourceFormat[T], options...)
 }
@@ -101,7 +101,8 @@ func hashFooter(in file.Input) (uint64, error) {
 func (t *table[T]) read(block int, skip int64, take func(*file.Row[T]) error) error {
 	group := t.file.RowGroups()[block]
 	for _, c := range t.cursors {
-		c.open(group.ColumnChunks()[c.column.Index()])
+		chunk := group.ColumnChunks()[c.column.Index()].(*pq.FileColumnChunk)
+		c.open(guardedChunk{chunk, guardPages(t.file, &t.file.Metadata().RowGroups[block].Columns[c.column.Index()].MetaData)})
 		defer c.close()
 		for range skip {
 			c.skipValue(0)

@@ -3,8 +3,10 @@ package parquet
 import (
 	"bytes"
 	"cmp"
+	"encoding/binary"
 	"fmt"
 	"io"
+	"math"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -193,6 +195,24 @@ func TestADamagedFileNamesItselfAndCanBeSkipped(t *testing.T) {
 		equal(t, got.records, events(len(got.records)))
 		if name == "flipped" && (len(got.records) < 200 || len(got.records) > 257) {
 			t.Errorf("%d rows came before the damage", len(got.records))
+		}
+	}
+}
+
+func TestAPageThatClaimsTooManyBytesIsRefused(t *testing.T) {
+	path, _ := write(t, events(40))
+	whole, err := os.ReadFile(path)
+	must(t, err)
+	// The first header follows four magic bytes. Its second field, the uncompressed size, has its value at byte 7.
+	_, length := binary.Uvarint(whole[7:])
+	header := slices.Concat(binary.AppendVarint(nil, math.MaxInt32), whole[7+length:][:40])
+	copy(whole[7:], header)
+	for _, readAhead := range []int{16, 4096} {
+		table, err := openTable[event](file.Input{SectionReader: io.NewSectionReader(bytes.NewReader(whole), 0, int64(len(whole))), ReadAhead: readAhead})
+		must(t, err)
+		err = table.Read(0, 0, func(*file.Row[event]) error { return nil })
+		if err == nil || !strings.Contains(err.Error(), "claims 2147483647 bytes") {
+			t.Errorf("the error is %v", err)
 		}
 	}
 }
