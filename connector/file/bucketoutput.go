@@ -92,6 +92,15 @@ func (b bucket) savePiece(ctx context.Context, draft, piece string, from, to int
 	return b.put(ctx, piece, io.NewSectionReader(f, from, to-from), to-from)
 }
 
+func (b bucket) pieces(ctx context.Context, firstPiece string) (map[string]Stamp, error) {
+	stamps := map[string]Stamp{}
+	err := b.list(ctx, b.key(firstPiece), false, func(o minio.ObjectInfo) {
+		piece := b.entryOf(o)
+		stamps[piece.name] = piece.stamp
+	})
+	return stamps, err
+}
+
 func (b bucket) prepare(ctx context.Context, file pendingFile) (func(context.Context) error, error) {
 	pending, err := b.client.Stat(ctx, b.name, b.key(file.pending))
 	if err != nil {

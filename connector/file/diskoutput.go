@@ -22,6 +22,11 @@ func (disk) keeper(_ string, file pendingFile) func(context.Context) error {
 
 func (disk) savePiece(_ context.Context, draft, _ string, _, _ int64) error { return syncPath(draft) }
 
+func (d disk) pieces(ctx context.Context, firstPiece string) (map[string]Stamp, error) {
+	found, err := d.stat(ctx, firstPiece)
+	return map[string]Stamp{firstPiece: found.stamp}, err
+}
+
 func (disk) prepare(_ context.Context, file pendingFile) (func(context.Context) error, error) {
 	info, err := os.Stat(file.pending)
 	if err == nil {

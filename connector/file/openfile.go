@@ -10,8 +10,13 @@ import (
 	"path"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/weirstream/weir/stream"
 )
+
+// parallelPieces is how many pieces a subtask fetches at once. A file has a small one for each checkpoint.
+const parallelPieces = 32
 
 // openFile is a draft that goes on after a checkpoint. Snapshots hold it, so its fields may be added to, and never changed.
 //
@@ -79,6 +84,12 @@ func (w *writer) recoverFile(ctx context.Context, open openFile) error {
 	if _, err := files.stat(ctx, name); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
+	pieces, err := open.findPieces(ctx, files)
+	if errors.Is(err, fs.ErrNotExist) {
+		return w.accountForOpen(open)
+	} else if err != nil {
+		return fmt.Errorf("recover %s: %w", name, err)
+	}
 	if open.Root != w.root && strings.HasPrefix(open.Writer, w.prefix) {
 		return stream.Fatal(fmt.Errorf("%s was still open at the checkpoint, and this version of the sink writes to %s: "+
 			"resume the version that wrote it, and upgrade the job while it runs", name, w.root))
@@ -90,48 +101,62 @@ func (w *writer) recoverFile(ctx context.Context, open openFile) error {
 			"resume the version that wrote it, and upgrade the job while it runs", name))
 	}
 	d := w.newDraft(strings.TrimSuffix(folder, "/"), extension, open.InPieces)
-	if err := open.copyTo(ctx, d.path, files); err != nil {
-		if discardErr := d.discard(); discardErr != nil || !errors.Is(err, fs.ErrNotExist) {
-			return errors.Join(fmt.Errorf("recover %s: %w", name, err), discardErr)
-		}
-		return w.accountForOpen(open)
+	if err := copyPieces(ctx, d.path, files, pieces); err != nil {
+		return errors.Join(fmt.Errorf("recover %s: %w", name, err), d.discard())
 	}
 	d.Size = open.Size
 	w.size += int(d.Size)
 	return w.finish(d)
 }
 
-// copyTo copies the saved bytes to a local file.
-func (o openFile) copyTo(ctx context.Context, local string, files store) error {
+// savedPiece is a piece whose first size bytes belong at an offset of its file.
+type savedPiece struct {
+	entry
+	offset, size int64
+}
+
+// findPieces returns the pieces that hold the saved bytes. It fails with [fs.ErrNotExist] if any byte is in none.
+func (o openFile) findPieces(ctx context.Context, files store) (pieces []savedPiece, _ error) {
+	stamps, err := files.pieces(ctx, o.FirstPiece)
+	if err != nil {
+		return nil, err
+	}
+	for offset := int64(0); offset < o.Size; {
+		name := pieceAt(o.FirstPiece, offset)
+		size := min(stamps[name].Size, o.Size-offset)
+		if size == 0 {
+			return nil, fs.ErrNotExist
+		}
+		pieces = append(pieces, savedPiece{entry{name, stamps[name]}, offset, size})
+		offset += size
+	}
+	return pieces, nil
+}
+
+// copyPieces streams each piece to its place in a local file.
+func copyPieces(ctx context.Context, local string, files store, pieces []savedPiece) error {
 	to, err := os.Create(local)
 	if err != nil {
 		return err
 	}
-	for offset := int64(0); offset < o.Size && err == nil; {
-		var n int64
-		n, err = copyPiece(ctx, to, files, pieceAt(o.FirstPiece, offset), o.Size-offset)
-		offset += n
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(parallelPieces)
+	for _, piece := range pieces {
+		group.Go(func() error {
+			from, err := files.open(ctx, piece.entry, 0)
+			if err != nil {
+				return err
+			}
+			defer from.Close()
+			_, err = io.CopyN(io.NewOffsetWriter(to, piece.offset), from, piece.size)
+			return err
+		})
 	}
+	err = group.Wait()
 	if errors.Is(err, errChanged) {
 		err = stream.Retryable(err) // A worker of an earlier attempt has just appended to it.
 	}
 	return errors.Join(err, to.Close())
-}
-
-func copyPiece(ctx context.Context, to io.Writer, files store, name string, limit int64) (int64, error) {
-	piece, err := files.stat(ctx, name)
-	if err != nil {
-		return 0, err
-	}
-	if piece.stamp.Size == 0 {
-		return 0, fs.ErrNotExist
-	}
-	from, err := files.open(ctx, piece, 0)
-	if err != nil {
-		return 0, err
-	}
-	defer from.Close()
-	return io.CopyN(to, from, min(piece.stamp.Size, limit))
 }
 
 // accountForOpen reports an open file whose pieces are gone. It returns nil if the user gives the file up.

@@ -235,6 +235,28 @@ func TestAnOpenFileThatIsLostFailsTheJob(t *testing.T) {
 	}
 }
 
+func TestS3RecoversAFileOfManyPiecesAndMissesNone(t *testing.T) {
+	const pieces = parallelPieces + 3
+	r := newRoller(t, rollingSinks(Roll[string](1000, time.Hour))[0])
+	r.out = s3test.New(t).Use(t)
+	r.start(1)
+	for range pieces {
+		r.feed(1)
+		r.checkpoint()
+	}
+	r.start(1)
+	r.feed(1)
+	r.checkpoint()
+	equal(t, r.committed(), numbers(0, pieces))
+	r.feed(1)
+	r.checkpoint()
+	r.crash()
+	files, _, err := storeOf(r.out)
+	must(t, err)
+	must(t, files.remove(t.Context(), r.find(".*" + draftSuffix + "-3")[0].name))
+	r.start(1).fails("6 bytes of output are lost", "still open")
+}
+
 func TestAnOpenFileIsNotRecoveredIntoAnotherFolder(t *testing.T) {
 	r := newRoller(t, rollingSinks(Roll[string](1000, time.Hour))[0])
 	r.start(1)

@@ -28,6 +28,8 @@ type store interface {
 	keeper(draft string, file pendingFile) func(context.Context) error
 	// savePiece makes the bytes of a draft between two offsets durable, as the piece of that name. A local draft is its own only piece.
 	savePiece(ctx context.Context, draft, piece string, from, to int64) error
+	// pieces returns the stamps of a draft's pieces, by their names.
+	pieces(ctx context.Context, firstPiece string) (map[string]Stamp, error)
 	// prepare checks a pending file, and returns the call that gives it its name. However often and in however many
 	// processes that call is made, the file appears once. If the file is no longer pending, the error is ErrNotExist or a spentError.
 	prepare(ctx context.Context, file pendingFile) (publish func(context.Context) error, err error)
