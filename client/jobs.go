@@ -109,11 +109,23 @@ func (c *Client) RescaleWith(ctx context.Context, name string, options RescaleOp
 }
 
 // Delete removes a job that has ended, with its checkpoints but not its savepoints.
+// It refuses a job whose sinks have output in open files.
 func (c *Client) Delete(ctx context.Context, name string) error {
+	return c.DeleteWith(ctx, name, DeleteOptions{})
+}
+
+// DeleteOptions adjust [Client.DeleteWith].
+type DeleteOptions struct {
+	// DiscardOutput gives up the output that a failed or canceled job has in open files.
+	DiscardOutput bool
+}
+
+// DeleteWith is [Client.Delete] with options.
+func (c *Client) DeleteWith(ctx context.Context, name string, options DeleteOptions) error {
 	tries := 0
 	_, err := call(ctx, c, func(l *leader) (*weirpb.DeleteResponse, error) {
 		tries++
-		return l.Delete(ctx, &weirpb.JobRequest{Name: name})
+		return l.Delete(ctx, &weirpb.JobRequest{Name: name, DiscardOutput: options.DiscardOutput})
 	})
 	if tries > 1 && errors.Is(err, ErrNotFound) {
 		return nil // A leader was lost after it had taken the request.

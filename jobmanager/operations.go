@@ -122,6 +122,9 @@ func (s *Server) changeJob(ctx context.Context, name string, request func(*lifec
 // Delete removes a job that has ended.
 func (s *Server) Delete(ctx context.Context, request *weirpb.JobRequest) (*weirpb.DeleteResponse, error) {
 	l, record, err := s.recordOf(ctx, request.Name)
+	if err == nil && !request.DiscardOutput {
+		err = s.checkNoOpenFiles(ctx, record)
+	}
 	if err == nil {
 		err = l.change(ctx, func(c *lifecycle.Cluster) error { return c.Delete(request.Name) })
 	}

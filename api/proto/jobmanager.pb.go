@@ -328,8 +328,10 @@ func (x *Program) GetDir() string {
 }
 
 type JobRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Only for Delete, which otherwise refuses a job whose sinks have open files.
+	DiscardOutput bool `protobuf:"varint,2,opt,name=discard_output,json=discardOutput,proto3" json:"discard_output,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -369,6 +371,13 @@ func (x *JobRequest) GetName() string {
 		return x.Name
 	}
 	return ""
+}
+
+func (x *JobRequest) GetDiscardOutput() bool {
+	if x != nil {
+		return x.DiscardOutput
+	}
+	return false
 }
 
 type SubmitRequest struct {
@@ -2172,10 +2181,11 @@ const file_weir_v1_jobmanager_proto_rawDesc = "" +
 	"\x06binary\x18\x01 \x01(\v2\r.weir.v1.FileR\x06binary\x12\x1a\n" +
 	"\bplatform\x18\x02 \x01(\tR\bplatform\x12\x12\n" +
 	"\x04args\x18\x03 \x03(\tR\x04args\x12\x10\n" +
-	"\x03dir\x18\x04 \x01(\tR\x03dir\" \n" +
+	"\x03dir\x18\x04 \x01(\tR\x03dir\"G\n" +
 	"\n" +
 	"JobRequest\x12\x12\n" +
-	"\x04name\x18\x01 \x01(\tR\x04name\"\xc7\x04\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12%\n" +
+	"\x0ediscard_output\x18\x02 \x01(\bR\rdiscardOutput\"\xc7\x04\n" +
 	"\rSubmitRequest\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12#\n" +

@@ -29,6 +29,23 @@ func Of(ctx context.Context, folder storage.Storage, manifest *weirpb.File) (all
 	return all, nil
 }
 
+// OpenFilesState is the list state in which a sink notes the hidden files whose records are in no commit yet.
+const OpenFilesState = "open-files"
+
+// OpenFiles counts the files that sinks had open at a checkpoint. To remove them is to lose output.
+func OpenFiles(snap *checkpoint.Snapshot) (count int) {
+	for _, part := range snap.Parts {
+		for _, operator := range part.Operators {
+			for _, state := range operator.States {
+				if operator.OutputFolder != "" && state.Name == OpenFilesState {
+					count += len(state.Items)
+				}
+			}
+		}
+	}
+	return count
+}
+
 // Discard removes all that [Of] returns. It is for a run on this machine whose checkpoints are about to be thrown away.
 func Discard(folder storage.Storage, manifest *weirpb.File) error {
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)

@@ -109,18 +109,21 @@ func rescaleCommand(g *globals) *cobra.Command {
 }
 
 func deleteCommand(g *globals) *cobra.Command {
-	return &cobra.Command{
+	var options client.DeleteOptions
+	cmd := &cobra.Command{
 		Use:   "delete NAME",
 		Short: "Remove a job that has ended, with its checkpoints but not its savepoints",
 		Args:  arguments("NAME"),
 		RunE: g.withClient(func(ctx context.Context, c *client.Client, args []string) error {
-			if err := c.Delete(ctx, args[0]); err != nil {
+			if err := c.DeleteWith(ctx, args[0], options); err != nil {
 				return err
 			}
 			notef("%s is deleted", args[0])
 			return nil
 		}),
 	}
+	cmd.Flags().BoolVar(&options.DiscardOutput, "discard-output", false, "give up the output that a failed or canceled job has in open files")
+	return cmd
 }
 
 // noteStatus says where a command has left a job.

@@ -21,7 +21,8 @@ const (
 // The next checkpoint then publishes it. Size is at most 512 MiB. An age of zero ends all files at each checkpoint.
 //
 // A savepoint, a stop, a rescale, an upgrade and the end of the input publish all open files. So does the first
-// checkpoint after a crash. The records of a job that has failed or was canceled stay in hidden files until it is resumed.
+// checkpoint after a crash. The records of a job that has failed or was canceled stay in hidden files until it is resumed,
+// and `weir delete` refuses such a job unless it is given --discard-output.
 //
 // A sink that rolls has the state "open-files", so an upgrade to one that does not roll needs --drop-state.
 // That loses nothing if the job was running or was stopped.

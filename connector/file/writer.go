@@ -80,7 +80,7 @@ func newWriter(s *stream.Subtask, files store, dir, root string, layout layout, 
 	w.commits = stream.NewCommits(s, w.commit)
 	s.OnOpen(func(ctx context.Context) error { return w.open(ctx, dir) })
 	if rolling.age > 0 {
-		w.openFiles = stream.NewOperatorList[openFile](s, "open-files")
+		w.openFiles = stream.NewOperatorList[openFile](s, leftovers.OpenFilesState)
 		s.OnOpen(w.recoverAll)
 	}
 	s.OnCheckpoint(w.checkpoint)

@@ -51,6 +51,7 @@ func TestRollingOnDiskAndS3IsExactThroughKillsARescaleAStopAndADrain(t *testing.
 		s.Must(slices.Concat([]string{"submit", binary, "-p", "2", "--checkpoint-interval", "100ms"}, flags,
 			[]string{"--", "--input", s.input.Name(), "--disk", disk, "--bucket", bucket.URL})...)
 	}
+	s.upgradeRollBackAndDiscard(binary)
 	submit()
 
 	t.Log("checkpoints publish nothing of an hour that is not over")
@@ -59,6 +60,10 @@ func TestRollingOnDiskAndS3IsExactThroughKillsARescaleAStopAndADrain(t *testing.
 	if out := s.read(s.stores[0], "parquet"); len(out.numbers) > 0 {
 		t.Fatalf("%d rows are published", len(out.numbers))
 	}
+	t.Log("a canceled job keeps its open files")
+	s.Must("cancel", "hours")
+	s.Cluster.Run("delete", "hours").Refused(t, 1, "weir resume hours")
+	s.Must("resume", "hours")
 	for range 2 {
 		t.Log("kill -9 the workers")
 		s.feed()
@@ -87,6 +92,34 @@ func TestRollingOnDiskAndS3IsExactThroughKillsARescaleAStopAndADrain(t *testing.
 	if got := s.check(); got.rows != s.fed || got.marks != 3 {
 		t.Fatalf("the output has %+v, and should have %d rows and 3 marks", got, s.fed)
 	}
+}
+
+// upgradeRollBackAndDiscard runs a job of its own, which has open files at its upgrade and when it is deleted.
+func (s *site) upgradeRollBackAndDiscard(binary string) {
+	dir := s.TempDir()
+	input, err := os.Create(dir + "/input")
+	s.must(err)
+	defer input.Close()
+	drafts := func() int {
+		names, _ := filepath.Glob(dir + "/a/parquet/.*.draft")
+		return len(names)
+	}
+	openFile := func() {
+		cluster.Eventually(s, "no file to be open", func() bool { return drafts() == 0 })
+		_, err := input.WriteString("{\"N\": 1}\n")
+		s.must(err)
+		cluster.Eventually(s, "an open file", func() bool { return drafts() > 0 })
+		s.AwaitCheckpoints("scrap", 2)
+	}
+	s.Must("submit", binary, "--name", "scrap", "-p", "1", "--checkpoint-interval", "100ms", "--", "--input", input.Name(), "--disk", dir+"/a", "--bucket", dir+"/b")
+	openFile()
+	s.Must("upgrade", "scrap", binary)
+	s.Must("rollback", "scrap", "--yes")
+	openFile()
+	s.Must("cancel", "scrap")
+	s.Cluster.Run("delete", "scrap").Refused(s.T, 1, "--discard-output")
+	s.Must("delete", "scrap", "--discard-output")
+	cluster.Eventually(s, "the open file to be removed", func() bool { return drafts() == 0 })
 }
 
 func (s *site) must(err error) {
