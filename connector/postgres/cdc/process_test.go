@@ -93,9 +93,9 @@ func TestProcessesKeepACopyEqualThroughKillsAndRandomWrites(t *testing.T) {
 	_, stop := keepWriting(t, m.db, randomWrite)
 	const limit = items / 8
 	m.Must(append(m.args("submit", m.binary, "--parallelism", "3"), "--limit", fmt.Sprint(limit))...)
-	for range 2 {
-		before := m.changes()
-		m.until("a part of the copy", func() bool { return m.changes() > before+limit/2 })
+	// Each attempt reaches its count before it slows down, wherever the one before it was killed.
+	for _, count := range []int{limit / 2, limit/2 + limit} {
+		m.until("a part of the copy", func() bool { return m.changes() >= count })
 		m.killWorkers()
 	}
 	if m.db.Int("select count(*) from history where shelf = 'D'") > 0 {
