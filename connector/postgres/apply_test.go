@@ -72,3 +72,39 @@ func TestApplyNeedsTheRightToDeleteAtTheStart(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+// The refused deletion makes the sink try the others one by one.
+func TestADeletedKeyIsRoundedOrRefusedAsAPutsIs(t *testing.T) {
+	type price struct{ Amount, Code string }
+	r := newRig(t, `create table t (amount numeric(10, 2), code varchar(3), primary key (amount, code));
+		insert into t values (1.23, 'abc'), (2, 'abc'), (3, 'abc')`)
+	r.table.Rejects = "refused"
+	changes := feedOf(stream.Change[price]{Row: price{"1.234", "abc"}, Deleted: true}, stream.Change[price]{Row: price{"2", "abcd"}, Deleted: true},
+		stream.Change[price]{Row: price{"3", "abc"}, Deleted: true}, stream.Change[price]{Row: price{"3", "abc"}})
+	// The batch's second half goes in bulk, and must not repeat the deletions of its first.
+	for range 400 {
+		changes.add(stream.Change[price]{Row: price{"4", "abc"}, Deleted: true})
+	}
+	r.must(r.try(applyTo(changes, r.table, "amount", "code")))
+	r.expect("select * from t order by 1", "2.00|abc", "3.00|abc")
+	r.expect("select record::json ->> 'code' from refused", "abcd")
+}
+
+func TestApplyRefusesATableThatTiesDifferentKeysTogether(t *testing.T) {
+	const plain = "create table t (id bigint primary key, note text, parent bigint, span int4range)"
+	r := newRig(t, "")
+	for schema, want := range map[string]string{
+		plain + "; alter table t add unique (note) include (id)":                                     "by unique index t_note_id_key:",
+		plain + "; create unique index lowered on t (lower(note))":                                   "by unique index lowered:",
+		plain + "; alter table t add exclude using gist (span with &&)":                              "by exclusion constraint t_span_excl:",
+		plain + "; alter table t add foreign key (parent) references t":                              "by self-referencing foreign key t_parent_fkey:",
+		plain + "; alter table t add unique (note, id); create index on t (parent)":                  "<nil>",
+		plain + " partition by range (id); create table part partition of t (unique (note)) default": "by unique index part_note_key:",
+	} {
+		r.newRun()
+		r.Exec("drop table if exists t; " + schema)
+		if err := r.try(applyTo(feedOf[stream.Change[row]](), r.table, "id")); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%s\ngot %v, want %q", schema, err, want)
+		}
+	}
+}

@@ -12,9 +12,10 @@ import (
 // columns would need values, and a domain may refuse every one that could be made up.
 type deletion struct {
 	key []binding
-	// one deletes the key in its parameters.
+	// one deletes the key in its parameters. It passes the key through the temporary table, which
+	// rounds or refuses it as the target does for a put. A cast would cut a long text down to another row's key.
 	one string
-	// makeTable makes the temporary table for one transaction. apply deletes its keys from the target, and empties it.
+	// makeTable makes the temporary table for one transaction. apply deletes its keys from the target.
 	// It also takes the earlier rows of those keys out of the inbox, so that the merge puts only the later ones.
 	makeTable, apply string
 }
@@ -36,12 +37,12 @@ func deletionFor(table string, partitioned bool, bindings []binding) *deletion {
 	deleteKeysOf := func(source string) string {
 		return fmt.Sprintf("delete from %s as target using %s where %s", indexed(table, partitioned), source, strings.Join(inTarget, " and "))
 	}
-	d.one = deleteKeysOf(fmt.Sprintf("(select %s) deleted (%s)", list(parameters), list(aliases)))
+	d.one = fmt.Sprintf("with deleted as (insert into pg_temp.weir_deleted values (%s) returning *) %s", list(parameters), deleteKeysOf("deleted"))
 	d.makeTable = fmt.Sprintf("create temporary table weir_deleted on commit drop as select %s, 0 as arrival with no data", list(definitions))
 	d.apply = fmt.Sprintf(`delete from pg_temp.weir_inbox put
 			using (select %s, max(arrival) as arrival from pg_temp.weir_deleted group by %[1]s) deleted
 			where %s and put.arrival < deleted.arrival;
-		%s; truncate pg_temp.weir_deleted`, list(aliases), strings.Join(inInbox, " and "), deleteKeysOf("pg_temp.weir_deleted deleted"))
+		%s`, list(aliases), strings.Join(inInbox, " and "), deleteKeysOf("pg_temp.weir_deleted deleted"))
 	return d
 }
 
@@ -60,6 +61,9 @@ func (b *batch) bindingsOf(row int) []binding {
 
 // deleteRange carries out the deletions in a range whose other rows are in the inbox.
 func (b *batch) deleteRange(ctx context.Context, from, to int) error {
+	if _, err := b.conn.Exec(ctx, "truncate pg_temp.weir_deleted"); err != nil {
+		return err
+	}
 	_, err := b.send(ctx, "copy pg_temp.weir_deleted from stdin binary", from, to, true)
 	if err == nil {
 		_, err = b.conn.Exec(ctx, b.deletion.apply)

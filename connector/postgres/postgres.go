@@ -56,6 +56,9 @@ func Upsert[T any](in stream.Stream[T], id string, table Table, key ...string) {
 
 // Apply is [Upsert] for changes: it puts the row of each, or deletes the row of
 // its key. Of a deletion it reads only the key's fields.
+//
+// Changes of different keys may be reordered. So the job fails at the start if the table has a unique index
+// that lacks a key column, an exclusion constraint, or a foreign key to itself. Tables behind a view are not checked.
 func Apply[T any](in stream.Stream[stream.Change[T]], id string, table Table, key ...string) {
 	fields, err := keyedFieldsOf(reflect.TypeFor[T](), key)
 	for i := range fields {

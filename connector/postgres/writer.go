@@ -123,6 +123,9 @@ func (w *writer) rehearse(ctx context.Context) error {
 	if err == nil {
 		err = nothing.copyIn(ctx, 0, 0)
 	}
+	if err == nil && s.deletion != nil {
+		err = s.checkNoTies(ctx)
+	}
 	if err == nil && s.rejects != "" {
 		err = s.keepRejects(ctx, w.s, nil)
 	}

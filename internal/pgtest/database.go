@@ -66,6 +66,14 @@ func (d *Database) Exec(sql string) {
 	}
 }
 
+// Administer runs statements as the superuser.
+func (d *Database) Administer(sql string) {
+	d.t.Helper()
+	if err := d.server.administerIn(d.name, sql); err != nil {
+		d.t.Fatalf("%s: %v", sql, err)
+	}
+}
+
 // Lines returns a query's rows as the server prints them, with "|" between values.
 func (d *Database) Lines(sql string) (lines []string) {
 	d.t.Helper()

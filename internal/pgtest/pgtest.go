@@ -202,8 +202,10 @@ func connect(url string) (*pgx.Conn, error) {
 	return pgx.ConnectConfig(context.Background(), config)
 }
 
-func (s *Server) administer(sql string) error {
-	conn, err := connect(urlOf("admin", s.address, "postgres"))
+func (s *Server) administer(sql string) error { return s.administerIn("postgres", sql) }
+
+func (s *Server) administerIn(database, sql string) error {
+	conn, err := connect(urlOf("admin", s.address, database))
 	if err != nil {
 		return err
 	}

@@ -4,6 +4,9 @@ package pgtest
 
 import (
 	"fmt"
+	"os/exec"
+	"path/filepath"
+	"syscall"
 	"testing"
 )
 
@@ -24,6 +27,17 @@ func (s *Server) StartStandby(t testing.TB) *Server {
 	}
 	t.Cleanup(standby.Close)
 	return standby
+}
+
+// CopySlot gives a standby that has crashed one of the server's replication slots, as Patroni does.
+func (s *Server) CopySlot(t testing.TB, slot string, standby *Server) {
+	t.Helper()
+	folder := filepath.Join("data", "pg_replslot", slot)
+	cmd := exec.Command("install", "-D", filepath.Join(s.dir, folder, "state"), filepath.Join(standby.dir, folder, "state"))
+	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: s.owner}
+	if output, err := cmd.CombinedOutput(); err != nil {
+		t.Fatalf("copy slot %s: %v\n%s", slot, err, output)
+	}
 }
 
 // Promote starts a standby that has crashed, and makes it a primary.

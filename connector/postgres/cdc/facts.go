@@ -42,6 +42,8 @@ type publicationFacts struct {
 	Version string
 	// Lists says that the table is in the publication, and Whole that every change of every row and column is.
 	Lists, Whole bool
+	// AllTables says that the publication is FOR ALL TABLES.
+	AllTables bool
 }
 
 // factsQuery takes no lock on the table, so it answers while an ALTER TABLE waits or runs.
@@ -53,6 +55,7 @@ select json_build_object('OID', c.oid::bigint, 'File', relfilenode::bigint, 'Kin
 	'Key', (indkey::int2[])[0:indnkeyatts - 1], 'KeyIsDeferrable', not indimmediate, 'KeyIsIdentity', indisreplident,
 	'KeySchemas', array(select opcnamespace::regnamespace::text from pg_opclass where oid = any(indclass::oid[]) order by 1),
 	'Publication', (select json_build_object('Version', concat_ws('/', p.oid, p.xmin, r.oid), 'Lists', puballtables or r.oid is not null,
+			'AllTables', puballtables,
 			'Whole', pubinsert and pubupdate and pubdelete and pubtruncate and not (pubviaroot and relispartition)
 				and to_jsonb(r) ->> 'prqual' is null and to_jsonb(r) ->> 'prattrs' is null)
 		from pg_publication p left join pg_publication_rel r on (prpubid, prrelid) = (p.oid, c.oid) where pubname = $3::text))::text

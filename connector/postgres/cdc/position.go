@@ -13,9 +13,10 @@ const positionVersion = 1
 // Position is how far a source has come. Checkpoints store it.
 type Position struct {
 	Version int
-	// System identifies the server whose log is read.
-	System string
-	Log    place
+	// System identifies the server whose log is read. Its standbys have the same, and each promotion begins a new Timeline.
+	System   string
+	Timeline int32
+	Log      place
 	// LastKey is the last key of the first copy so far. Copied says that the copy is complete.
 	LastKey key
 	Copied  bool

@@ -37,6 +37,10 @@ func (s *session) prepare(ctx context.Context, at Position) error {
 		return err
 	}
 	s.login.Worked()
+	// This comes before all that locks the table, since an ALTER TABLE may be waiting for an earlier attempt's copy.
+	if err := s.evict(ctx, 0); err != nil {
+		return err
+	}
 	if at.begun() {
 		if err := s.checkLog(ctx, at); err != nil {
 			return err
@@ -64,6 +68,9 @@ func (s *session) checkLog(ctx context.Context, at Position) error {
 	case system.XLogPos < at.Log.LSN:
 		return link.Fatal(fmt.Errorf("the server's log ends at %s, but the job has read up to %s, so the server has lost commits: %s",
 			system.XLogPos, at.Log.LSN, startOver))
+	}
+	if err := s.log.checkTimeline(ctx, at); err != nil {
+		return err
 	}
 	slot, err := s.findSlot(ctx)
 	if err != nil {
@@ -96,6 +103,7 @@ func (s *session) open(ctx context.Context, at *Position) (err error) {
 	if !at.begun() {
 		at.System, at.Log = s.log.system.SystemID, place{LSN: s.snapshot.lsn}
 	}
+	at.Timeline = s.log.system.Timeline
 	return s.startLog(ctx, at.Log.LSN)
 }
 

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/jackc/pglogrepl"
@@ -23,15 +21,14 @@ type slot struct {
 	// Lost says that the server has removed log that the slot needs.
 	Lost      bool
 	Confirmed pglogrepl.LSN
-	// ReaderPID is the process that reads from the slot, or zero. Reader is its client's application_name.
+	// ReaderPID is the process that reads from the slot, or zero.
 	ReaderPID int32
-	Reader    string
 }
 
 const slotQuery = `
 select coalesce(plugin = 'pgoutput' and database = current_database(), false), coalesce(wal_status = 'lost', false),
-	coalesce(confirmed_flush_lsn, '0/0')::text, coalesce(active_pid, 0), coalesce(application_name, '')
-from pg_replication_slots left join pg_stat_activity on pid = active_pid where slot_name = $1::text`
+	coalesce(confirmed_flush_lsn, '0/0')::text, coalesce(active_pid, 0)
+from pg_replication_slots where slot_name = $1::text`
 
 // findSlot returns nil if the source's slot does not exist.
 func (s *session) findSlot(ctx context.Context) (*slot, error) {
@@ -96,13 +93,14 @@ func (s *source) createSlot(ctx context.Context, conn *pgconn.PgConn, name strin
 	return created, nil
 }
 
-// evictEarlierAttempt frees the slot of a worker that is frozen or cut off. The server would do so only after a minute.
-func (s *session) evictEarlierAttempt(ctx context.Context, found *slot) error {
-	number, sameRun := strings.CutPrefix(found.Reader, s.applicationPrefix())
-	if attempt, _ := strconv.Atoi(number); !sameRun || attempt > s.s.Attempt() {
-		return nil
-	}
-	_, err := s.watch.conn.Exec(ctx, "select pg_terminate_backend($1::int)", found.ReaderPID)
+const evictQuery = `
+select pg_terminate_backend(pid) from pg_stat_activity, cast(substring(application_name from '[0-9]+$') as numeric) attempt
+where usename = session_user and starts_with(application_name, $1::text) and (attempt < $2::bigint or attempt = $2::bigint and pid = $3::int)`
+
+// evict ends all connections of the run's earlier attempts, and the slot's reader if that is a connection which this attempt has lost.
+// A worker that is frozen or cut off would keep the slot for a minute, and its copy would hold back vacuum and ALTER TABLE with no limit.
+func (s *session) evict(ctx context.Context, readerPID int32) error {
+	_, err := s.watch.conn.Exec(ctx, evictQuery, s.applicationPrefix(), s.s.Attempt(), readerPID)
 	return err
 }
 
@@ -115,7 +113,7 @@ func (s *session) startLog(ctx context.Context, from pglogrepl.LSN) error {
 		err = s.checkSlot(found, from)
 	}
 	if err == nil {
-		err = s.evictEarlierAttempt(ctx, found)
+		err = s.evict(ctx, found.ReaderPID)
 	}
 	if err == nil {
 		err = s.log.start(ctx, from)

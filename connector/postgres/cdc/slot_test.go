@@ -5,6 +5,7 @@ package cdc_test
 import (
 	"fmt"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/weirstream/weir/internal/pgtest"
@@ -113,4 +114,24 @@ func TestASecondJobOnTheSameSlotWaitsAndSaysWhy(t *testing.T) {
 	first.expect("{1 a}", "{2 b}", "{3 c}")
 	second.crash()
 	first.crash()
+}
+
+func TestTheCopyOfAnEarlierAttemptIsEnded(t *testing.T) {
+	r := startNotes(t)
+	name := r.Lines("select application_name from pg_stat_activity where pid = (" + r.ofSlot("active_pid") + ")")[0]
+	r.crash()
+	// This connection stands in for one of a frozen worker's.
+	_, err := r.Connect().Exec(t.Context(), fmt.Sprintf("set application_name = '%s'; begin isolation level repeatable read; table t", name))
+	r.must(err)
+	var alter sync.WaitGroup
+	conn := r.Connect()
+	t.Cleanup(alter.Wait)
+	alter.Go(func() {
+		if _, err := conn.Exec(t.Context(), "alter table t add extra int; insert into t values (3, 'c')"); err != nil {
+			t.Error(err)
+		}
+	})
+	r.start()
+	r.expect("{1 a}", "{2 b}", "{3 c}")
+	alter.Wait()
 }

@@ -64,7 +64,7 @@ func (s *stamp) checkSameTable(f facts) error {
 }
 
 // checkAltered stops the job if the table's rows may have changed since an earlier stamp with no trace in the log.
-func (s *source) checkAltered(earlier *stamp, l *layout, copying bool) error {
+func (s *source) checkAltered(earlier *stamp, l *layout, publication publicationFacts, copying bool) error {
 	now := l.stamp
 	if copying && !slices.Equal(earlier.KeyOrder, now.KeyOrder) {
 		return link.Fatal(errors.New("the type or collation of its primary key has changed during the first copy: " + startOver))
@@ -89,6 +89,12 @@ func (s *source) checkAltered(earlier *stamp, l *layout, copying bool) error {
 		if err != nil {
 			return err
 		}
+	}
+	// The server refuses SET UNLOGGED only for a table that a publication lists by name.
+	if publication.AllTables && earlier.File != now.File {
+		return s.stopUnlessSkipped(fmt.Sprint("file/", now.File), fmt.Sprintf(
+			"the table was rewritten, and may have been unlogged for a while, which publication %q allows because it is FOR ALL TABLES. "+
+				"If it stayed logged, as in VACUUM FULL, skip this. Otherwise %s", s.table.Publication, startOver))
 	}
 	return nil
 }

@@ -102,6 +102,19 @@ func TestAnAlterationThatTheLogHidesStopsTheJob(t *testing.T) {
 	}
 }
 
+func TestARewriteStopsTheJobIfThePublicationIsForAllTables(t *testing.T) {
+	r := newRig[note](t, notes)
+	r.Administer("create publication " + r.table.Slot + " for all tables")
+	r.start()
+	r.expect("{1 a}", "{2 b}")
+	r.crash()
+	r.Exec("alter table t set unlogged; delete from t where id = 1; alter table t set logged; insert into t values (3, 'c')")
+	r.start()
+	r.run.Skip = []string{r.expectFailure("may have been unlogged")}
+	r.start()
+	r.expect("{1 a}", "{2 b}", "{3 c}")
+}
+
 func TestATableThatCannotBeFollowedIsRefusedAtTheStartAndLeftAsItIs(t *testing.T) {
 	const full = "; alter table t replica identity full"
 	for phrase, schema := range map[string]string{

@@ -93,7 +93,7 @@ func (w *watch) check(ctx context.Context) (*layout, error) {
 	}
 	l.stamp = stampOf(f, l, w.stamp)
 	if w.stamp != nil {
-		if err := w.checkAltered(w.stamp, l, w.copying.Load()); err != nil {
+		if err := w.checkAltered(w.stamp, l, *f.Publication, w.copying.Load()); err != nil {
 			return nil, err
 		}
 	}
