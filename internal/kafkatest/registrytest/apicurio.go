@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"os"
 	"os/exec"
+	"sync"
 	"testing"
 	"time"
 )
@@ -40,7 +41,14 @@ func StartApicurio(t testing.TB) *Registry {
 			t.Fatal("Apicurio Registry did not start")
 		}
 	}
-	return serve(t, &httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(api) }})
+	proxy := &httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(api) }}
+	// Apicurio's database in memory fails one of two writes that come at once, so requests take turns.
+	var turn sync.Mutex
+	return serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		turn.Lock()
+		defer turn.Unlock()
+		proxy.ServeHTTP(w, r)
+	}))
 }
 
 func answers(api *url.URL) bool {
