@@ -66,7 +66,9 @@ func (s *Suspects) DealsByHash() bool { return s.dealsByHash }
 
 // ForbidCombining reports whether an operator, which may be another than this one, has failed on
 // combined records, and so must get single ones. The answer holds for the whole attempt.
-func (s *Suspects) ForbidCombining(operator string) bool { return slices.Contains(s.uncombined, operator) }
+func (s *Suspects) ForbidCombining(operator string) bool {
+	return slices.Contains(s.uncombined, operator)
+}
 
 // AnyIn reports whether a suspect has a key in the group.
 func (s *Suspects) AnyIn(group uint16) bool {
