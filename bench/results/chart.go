@@ -9,8 +9,8 @@ import (
 
 const (
 	chartWidth = 720
-	plotLeft   = 170
-	plotWidth  = 480
+	plotLeft   = 250
+	plotWidth  = 400
 	plotTop    = 64
 	rowHeight  = 30
 )
@@ -19,10 +19,10 @@ const (
 const chartStyle = `<style>
 text { font: 13px system-ui, sans-serif; fill: #1f2328 }
 .title { font-size: 15px; font-weight: 600 }
-.paper { fill: #fff } .bar { fill: #54aeff } .line { stroke: #1f2328 } .target { stroke: #bc4c00; stroke-width: 3 }
+.paper { fill: #fff } .bar { fill: #54aeff } .line { stroke: #1f2328 }
 @media (prefers-color-scheme: dark) {
   text { fill: #e6edf3 }
-  .paper { fill: #0d1117 } .bar { fill: #1f6feb } .line { stroke: #e6edf3 } .target { stroke: #ffa657 }
+  .paper { fill: #0d1117 } .bar { fill: #1f6feb } .line { stroke: #e6edf3 }
 }
 </style>
 `
@@ -33,7 +33,7 @@ func (sheet Sheet) Chart(s *Session) string {
 	var longest float64
 	for _, row := range slices.Concat(sheet.Speeds, sheet.Pipelines) {
 		if ratios := s.speedups(row.Row); len(ratios) > 0 {
-			rows, longest = append(rows, row), max(longest, row.Target, slices.Max(ratios))
+			rows, longest = append(rows, row), max(longest, slices.Max(ratios))
 		}
 	}
 	if len(rows) == 0 {
@@ -51,14 +51,13 @@ func (sheet Sheet) Chart(s *Session) string {
 	draw(`<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" viewBox="0 0 %[1]d %[2]d" role="img">`, chartWidth, height)
 	draw(`<title>%s</title>%s<rect class="paper" width="100%%" height="100%%" rx="6"/>`, title, chartStyle)
 	draw(`<text class="title" x="16" y="26">%s</text>`, title)
-	draw(`<text x="16" y="46">Bar: the median. Thin line: the least to the greatest run. Orange mark: the target.</text>`)
+	draw(`<text x="16" y="46">Bar: the median. Thin line: the least to the greatest run.</text>`)
 	for i, row := range rows {
 		ratios, y := s.speedups(row.Row), plotTop+rowHeight*i+rowHeight/2
 		draw(`<text x="%d" y="%d" text-anchor="end">%s</text>`, plotLeft-10, y+4, html.EscapeString(strings.ReplaceAll(row.Label, "`", "")))
 		draw(`<rect class="bar" x="%d" y="%d" width="%.1f" height="18"/>`, plotLeft, y-9, x(ratios.Median())-plotLeft)
 		draw(`<path class="line" d="M%.1f %dH%.1f"/>`, x(slices.Min(ratios)), y, x(slices.Max(ratios)))
-		draw(`<path class="target" d="M%.1f %dv24"/>`, x(row.Target), y-12)
-		draw(`<text x="%.1f" y="%d">%s×</text>`, x(max(row.Target, slices.Max(ratios)))+8, y+4, Number(ratios.Median()))
+		draw(`<text x="%.1f" y="%d">%s×</text>`, x(slices.Max(ratios))+8, y+4, Number(ratios.Median()))
 	}
 	draw(`</svg>`)
 	return svg.String()

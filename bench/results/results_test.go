@@ -140,8 +140,8 @@ func TestChartHasABarForEachRatio(t *testing.T) {
 	if err := xml.Unmarshal([]byte(sheet.Chart(session())), &svg); err != nil {
 		t.Fatal(err)
 	}
-	// The target of 20 spans the plot.
-	if r := svg.Rects; len(r) != 3 || r[1].Width != "192.0" || r[2].Width != "432.0" {
+	// The ratio of 18 spans the plot.
+	if r := svg.Rects; len(r) != 3 || r[1].Width != "177.8" || r[2].Width != "400.0" {
 		t.Errorf("got %v", r)
 	}
 }
