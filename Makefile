@@ -84,8 +84,9 @@ test-big-input:
 test-big-state:
 	go test -tags big -count=1 -timeout 2h -v -run BigState ./e2e
 
-lint: $(TOOLS)/golangci-lint
-	$(TOOLS)/golangci-lint run ./...
+LINTER = $(TOOLS)/golangci-lint-2.12.2/bin/golangci-lint
+lint: $(LINTER)
+	$(LINTER) run ./...
 
 proto: $(TOOLS)/buf $(TOOLS)/protoc-gen-go $(TOOLS)/protoc-gen-go-grpc
 	cd api/proto && PATH="$(TOOLS):$$PATH" buf generate
@@ -93,8 +94,8 @@ proto: $(TOOLS)/buf $(TOOLS)/protoc-gen-go $(TOOLS)/protoc-gen-go-grpc
 clean:
 	rm -rf bin
 
-$(TOOLS)/golangci-lint:
-	GOBIN=$(TOOLS) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+$(TOOLS)/golangci-lint-%/bin/golangci-lint:
+	micromamba create -y -q -p $(TOOLS)/golangci-lint-$* -c conda-forge golangci-lint=$*
 $(TOOLS)/buf:
 	GOBIN=$(TOOLS) go install github.com/bufbuild/buf/cmd/buf@v1.75.0
 $(TOOLS)/protoc-gen-go:
@@ -129,6 +130,10 @@ chaos: build $(ETCD)
 	go run ./e2e/chaos -seed $(SEED) -faults $(FAULTS) -etcd $(ETCD) -logs bin/chaos-logs
 $(TOOLS)/etcd/bin/etcd:
 	micromamba create -y -q -p $(TOOLS)/etcd -c conda-forge etcd
+
+# The programs that .ci/run needs beside Debian's packages.
+.PHONY: ci-tools
+ci-tools: $(LINTER) $(WEED) $(ETCD) $(OLD_ETCD) $(TOOLS)/apicurio $(JUDGES_INSTALLED)
 
 # A job at parallelism 64 on 8 TaskManagers; and 15 minutes in which no process may grow.
 .PHONY: test-wide test-soak

@@ -1,6 +1,4 @@
-// Nexmark runs one query of the Nexmark benchmark, github.com/nexmark/nexmark, on the generated events of an auction site.
-// Each query means the same as its SQL in bench/flink/nexmark/queries.sql, and is an example of the stream API.
-// Its rows go to a checksum, except that q10 writes them to files.
+// Nexmark runs one query of package queries on generated events.
 //
 //	nexmark --workload q5 --records 10000000 --output DIR
 package main
@@ -8,10 +6,10 @@ package main
 import (
 	"errors"
 	"flag"
-	"time"
+	"slices"
 
 	"github.com/weirstream/weir/bench/nexmark/events"
-	"github.com/weirstream/weir/connector/generator"
+	"github.com/weirstream/weir/bench/nexmark/queries"
 	"github.com/weirstream/weir/stream"
 )
 
@@ -20,61 +18,13 @@ func main() {
 	records := flag.Uint64("records", 10_000_000, "how many events to generate")
 	output := flag.String("output", "", "the folder for the answer")
 	stream.Main("nexmark", func(job *stream.Job) {
-		switch query := queries[*name]; {
-		case query == nil:
+		switch {
+		case !slices.Contains(queries.Names(), *name):
 			job.Refuse(errors.New("--workload must be a query from q0 to q22, other than q6"))
 		case *output == "":
 			job.Refuse(errors.New("--output must name a folder"))
 		default:
-			query(newSite(job, *records, events.NewGenerator().At), *output)
+			queries.Add(job, *name, *records, events.NewGenerator().At, *output)
 		}
 	})
 }
-
-// site is what a query reads: one stream with all three kinds of event.
-type site struct {
-	job    *stream.Job
-	events stream.Stream[events.Event]
-}
-
-func newSite(job *stream.Job, count uint64, event func(uint64) events.Event) site {
-	return site{job, stream.Read(job, "events", generator.New(count, event))}
-}
-
-// timed gives the events their times, and allows the disorder that the benchmark does.
-func (s site) timed() site {
-	s.events = s.events.WithEventTime(func(e events.Event) time.Time {
-		switch {
-		case e.Person != nil:
-			return e.Person.Time.Time()
-		case e.Auction != nil:
-			return e.Auction.Time.Time()
-		}
-		return e.Bid.Time.Time()
-	}, stream.MaxDisorder(4*time.Second))
-	return s
-}
-
-// fromBids returns whatever f emits for each bid.
-func fromBids[T any](s site, f func(b events.Bid, emit func(T))) stream.Stream[T] {
-	return stream.FlatMap(s.events, func(e events.Event, emit func(T)) {
-		if e.IsBid() {
-			f(e.Bid, emit)
-		}
-	})
-}
-
-// split makes the two sides of a join in one pass over the events.
-func split[L, R any](s site, f func(e events.Event, left func(L), right func(R))) (stream.Stream[L], stream.Stream[R]) {
-	rights := stream.NewSide[R](s.job)
-	lefts := stream.ProcessUnkeyed(s.events, "split", func(sub *stream.Subtask, left func(L)) func(events.Event) error {
-		right := rights.Emitter(sub)
-		return func(e events.Event) error {
-			f(e, left, right)
-			return nil
-		}
-	})
-	return lefts, rights.Stream()
-}
-
-func itself[T any](value T) T { return value }

@@ -45,6 +45,8 @@ type rig struct {
 	table   postgres.Table
 	run     *local.Run
 	attempt *local.Attempt
+	// awaited is the last attempt that a test let run to its end.
+	awaited *local.Attempt
 }
 
 func newRig(t *testing.T, schema string) *rig {
@@ -93,6 +95,7 @@ func (r *rig) wait() error {
 	case <-time.After(2 * time.Minute):
 		r.Fatalf("the job does not end: %q", r.attempt.Stats().GetTroubles())
 	}
+	r.awaited = r.attempt
 	return r.attempt.Wait()
 }
 
@@ -109,12 +112,13 @@ func (r *rig) must(err error) {
 	}
 }
 
+// until waits for a condition. It fails if the job ends meanwhile.
 func (r *rig) until(what string, holds func() bool) {
 	r.Helper()
 	for began := time.Now(); !holds(); time.Sleep(5 * time.Millisecond) {
 		select {
 		case <-r.attempt.Done():
-			if !holds() {
+			if r.attempt != r.awaited && !holds() {
 				r.Fatalf("the job ended with %v before %s", r.attempt.Wait(), what)
 			}
 		default:

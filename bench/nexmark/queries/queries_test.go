@@ -1,6 +1,6 @@
 //go:build operations
 
-package main
+package queries_test
 
 import (
 	"testing"
@@ -11,6 +11,7 @@ import (
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/bench/nexmark/events"
 	"github.com/weirstream/weir/bench/nexmark/loops"
+	"github.com/weirstream/weir/bench/nexmark/queries"
 	"github.com/weirstream/weir/checkpoint/storage"
 	"github.com/weirstream/weir/internal/jobtest"
 	"github.com/weirstream/weir/stream"
@@ -40,11 +41,11 @@ func stretched(i uint64) events.Event {
 
 func TestQueriesAgreeWithPlainLoops(t *testing.T) {
 	const count = 20_000
-	for name, query := range queries {
+	for _, name := range queries.Names() {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			out := t.TempDir()
-			graph, err := jobtest.Compile(name, func(job *stream.Job) { query(newSite(job, count, stretched), out) })
+			graph, err := jobtest.Compile(name, func(job *stream.Job) { queries.Add(job, name, count, stretched, out) })
 			must(t, err)
 			run := local.NewRun(local.Options{Dir: t.TempDir(), Storage: storage.Memory(), Memory: 64 << 20, Interval: time.Hour, Now: time.Now, Log: zap.NewNop()})
 			must(t, run.Start(graph, 2, weirpb.Backend_HEAP).Wait())
