@@ -30,7 +30,7 @@ func (r *reader[T]) Decode(raw []byte, emit func(T), reject func(stream.Reject))
 	}
 	for c.more() {
 		var record T
-		piece, err := d.decode(&c, &record)
+		piece, err := d.Decode(&c, &record)
 		text := c.text[c.next:][:piece.Bytes]
 		c.next += piece.Bytes
 		err = explained(err)

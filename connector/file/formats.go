@@ -98,8 +98,8 @@ func asLines[T any](encode format.Encoder[T]) func([]byte, T) ([]byte, error) {
 
 // decoder makes records of one file's text. Its other methods are as those of [format.CSVFile].
 type decoder[T any] interface {
-	// decode reads the piece that the rest of a chunk starts with, and may fill in a zero record. It leaves the chunk as it is.
-	decode(c *chunk, record *T) (format.Piece, error)
+	// Decode reads the piece that the rest of a chunk starts with, and may fill in a zero record. It leaves the chunk as it is.
+	Decode(c *chunk, record *T) (format.Piece, error)
 	HasHeader() bool
 	End() error
 	Mark() format.DecimalMark
@@ -126,7 +126,7 @@ type lineDecoder struct {
 	clean bool
 }
 
-func (d *lineDecoder) decode(c *chunk, record *string) (format.Piece, error) {
+func (d *lineDecoder) Decode(c *chunk, record *string) (format.Piece, error) {
 	start, end, next := c.line()
 	piece := format.Piece{Bytes: next - c.next, Lines: 1, IsRecord: true}
 	if c.base+int64(end) > d.base+int64(len(d.block)) || d.block == "" {
@@ -150,7 +150,7 @@ type jsonDecoder[T any] struct {
 	decodeLine format.Decoder[T]
 }
 
-func (d *jsonDecoder[T]) decode(c *chunk, record *T) (format.Piece, error) {
+func (d *jsonDecoder[T]) Decode(c *chunk, record *T) (format.Piece, error) {
 	start, end, next := c.line()
 	line, piece := c.text[start:end], format.Piece{Bytes: next - c.next, Lines: 1}
 	if len(line) == 0 || line[0] != '{' && len(bytes.TrimSpace(line)) == 0 {
@@ -174,6 +174,6 @@ func looksLikeOneDocument(line []byte, record reflect.Type, refusal error) bool 
 
 type csvDecoder[T any] struct{ format.CSVFile[T] }
 
-func (d csvDecoder[T]) decode(c *chunk, record *T) (format.Piece, error) {
+func (d csvDecoder[T]) Decode(c *chunk, record *T) (format.Piece, error) {
 	return d.Read(c.text[c.next:], c.rest, record)
 }

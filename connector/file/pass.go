@@ -149,7 +149,7 @@ func (p *pass[T]) prime() error {
 			return err
 		}
 		for c.more() && !p.decoder.HasHeader() && c.offset() < p.at.Offset {
-			piece, err := p.decoder.decode(&c, new(T))
+			piece, err := p.decoder.Decode(&c, new(T))
 			if err != nil {
 				return explained(err)
 			}
@@ -212,7 +212,7 @@ func (p *pass[T]) readPiece(ctx context.Context) (enough bool, _ error) {
 	var zero T
 	c, n := &p.chunk, len(p.records)
 	p.records = append(p.records, zero)
-	piece, err := p.decoder.decode(c, &p.records[n])
+	piece, err := p.decoder.Decode(c, &p.records[n])
 	text, number := c.text[c.next:c.next+piece.Bytes], p.lines+1
 	c.next, p.lines = c.next+piece.Bytes, p.lines+int64(piece.Lines)
 	if len(text) > MaxLineBytes && len(withoutLineEnd(text)) > MaxLineBytes {
