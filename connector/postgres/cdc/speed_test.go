@@ -131,8 +131,8 @@ func bareLog(r *rig[payment]) (cents int64) {
 	}))
 	for rows := 0; rows < payments; {
 		received, err := conn.Frontend().Receive()
-		data, _ := received.(*pgproto3.CopyData)
-		if data == nil {
+		data, ok := received.(*pgproto3.CopyData)
+		if !ok {
 			r.Fatal(received, err)
 		}
 		if data.Data[0] != pglogrepl.XLogDataByteID {
