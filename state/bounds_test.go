@@ -98,6 +98,27 @@ func TestExpiredEntriesGoWithoutBeingRead(t *testing.T) {
 	})
 }
 
+func TestACheckpointLeavesOutAMapsExpiredEntries(t *testing.T) {
+	for _, on := range []setup{onHeap, onPebble} {
+		uploadAfter := func(wait int64) int64 {
+			task, declared := newSubtask[int](newSite(t), 0, 1), spec[int]("m")
+			declared.TTL = time.Microsecond
+			m := state.NewMap(task.Table, keyOf[int](), declared)
+			task.start(on, state.Source{})
+			task.use(1)
+			for i := range 50_000 {
+				m.Set(i, i)
+			}
+			task.clock.Wall += wait
+			_, uploaded := task.upload(task.freeze())
+			return uploaded
+		}
+		if live, expired := uploadAfter(0), uploadAfter(1); expired > live/20 {
+			t.Errorf("%s: expired entries took %d bytes, and as many live ones %d", on.name, expired, live)
+		}
+	}
+}
+
 func TestKeysThatComeAndGoLeaveNothing(t *testing.T) {
 	task, expiring := newSubtask[[2]int](newSite(t), 0, 1), spec[int]("expiring")
 	expiring.TTL = 100 * time.Microsecond

@@ -61,7 +61,7 @@ func (m *Image) Release() {
 	m.release()
 }
 
-// WriteAll writes every entry of the table, in order.
+// WriteAll writes every entry of the table, in order. It may leave out those that have expired.
 func (m *Image) WriteAll(ctx context.Context, write func(*entries.Entry) error) error {
 	return m.write(ctx, &imageWriter{write: write, full: true})
 }
@@ -78,7 +78,7 @@ func (m *Image) write(ctx context.Context, w *imageWriter) error {
 		c.choose(w, chosen)
 	}
 	rows := sortRows(&m.keys, chosen)
-	w.keys = &m.keys
+	w.keys, w.snapshot = &m.keys, m.Snapshot
 	for _, c := range m.columns {
 		w.prefix = c.prefix
 		for run := range slices.Chunk(rows, MaxRun) {
@@ -157,9 +157,11 @@ type imageWriter struct {
 	full     bool
 	since    stamp // zero if full
 	keys     *rowKeys
+	snapshot *weirpb.KeyedSnapshot
 	err      error
 
 	prefix    []byte // of the state
+	group     uint16 // of the row
 	rowPrefix int    // the length of the part of entry.Key that is the row's
 	entry     entries.Entry
 	buf       []byte
@@ -193,7 +195,7 @@ func (w *imageWriter) startRow(r sortedRow) {
 		key = w.buf
 	}
 	w.entry.Key = entries.AppendGroupAndKey(append(w.entry.Key[:0], w.prefix...), r.group, key)
-	w.rowPrefix = len(w.entry.Key)
+	w.group, w.rowPrefix = r.group, len(w.entry.Key)
 }
 
 func (w *imageWriter) word(word uint64) []byte {
@@ -246,7 +248,7 @@ func (t *Table) Entries() map[string]int {
 		return counts
 	}
 	// The table does not change while this image is read, so the epoch need not end.
-	image := &Image{keys: t.rows.rowKeys}
+	image := &Image{Snapshot: snapshot, keys: t.rows.rowKeys}
 	for _, c := range t.columns {
 		image.columns = append(image.columns, imageColumn{c.freeze(), c.declared()})
 	}

@@ -301,7 +301,7 @@ func (m *maps[C]) freeze() frozenColumn {
 			}
 			slices.SortFunc(removed, mapKey.compare)
 		}
-		m.writeTree(w, &c.val.node, removed)
+		m.writeTree(w, c, removed)
 	})
 	if m.touchOutside != nil || !m.integerKeys {
 		frozen.touchDeeper = func(t *tree[C]) uint64 {
@@ -323,17 +323,27 @@ func (m *maps[C]) touchEntry(leaf *node[C], i int) uint64 {
 	return sum
 }
 
-// writeTree merges the entries to write with the sorted keys that were removed.
-func (m *maps[C]) writeTree(w *imageWriter, root *node[C], removed []mapKey) {
-	root.leaves(w.since, func(leaf *node[C]) {
-		wanted := leaf.dirty
+// writeTree merges the entries to write with the sorted keys that were removed. It saves an entry that has expired
+// as the sweeper would have left it: as a deletion if an older entry may have its key, and otherwise not at all.
+func (m *maps[C]) writeTree(w *imageWriter, c *cell[tree[C]], removed []mapKey) {
+	c.val.leaves(w.since, func(leaf *node[C]) {
+		wanted, unsaved := leaf.dirty, leaf.fresh
 		if w.full {
 			wanted = 1<<len(leaf.items) - 1
+			unsaved = wanted
+		} else if c.stamp&partial != 0 {
+			unsaved = 0 // The store may have any key.
 		}
+		var gone uint32
 		for rest := wanted; rest != 0 && leaf.more != nil; rest &= rest - 1 {
-			w.touched += m.touchEntry(leaf, bits.TrailingZeros32(rest))
+			i := bits.TrailingZeros32(rest)
+			if expires := leaf.expiry(i); expires == deleted || entries.Expired(w.snapshot, m.State, w.group, expires) {
+				gone |= 1 << i
+			} else {
+				w.touched += m.touchEntry(leaf, i)
+			}
 		}
-		for rest := wanted; rest != 0; rest &= rest - 1 {
+		for rest := wanted &^ (gone & unsaved); rest != 0; rest &= rest - 1 {
 			i := bits.TrailingZeros32(rest)
 			k := leaf.key(i)
 			for ; len(removed) > 0 && removed[0].compare(k) <= 0; removed = removed[1:] {
@@ -341,10 +351,10 @@ func (m *maps[C]) writeTree(w *imageWriter, root *node[C], removed []mapKey) {
 					w.remove(entries.Delete, w.mapKey(removed[0]))
 				}
 			}
-			if expires := leaf.expiry(i); expires == deleted {
+			if gone>>i&1 != 0 {
 				w.remove(entries.Delete, w.mapKey(k))
 			} else {
-				m.put(w, w.mapKey(k), &leaf.items[i].val, expires)
+				m.put(w, w.mapKey(k), &leaf.items[i].val, leaf.expiry(i))
 			}
 		}
 	})
