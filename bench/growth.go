@@ -37,7 +37,7 @@ func (c growthCase) costs(t cluster.T) results.Figures {
 	figures := j.timeToFinish(defaultInterval, payload)
 	j.Must("delete", jobName)
 
-	j.output = t.TempDir()
+	j.useNewFolder()
 	j.submit(defaultInterval, payload, "--stay")
 	j.NewTaskManager().Start()
 	j.AwaitTaskManagers(3)

@@ -36,9 +36,15 @@ type job struct {
 // newJob starts a cluster for a job on generated records.
 func newJob(t cluster.T, l load, options cluster.Options) *job {
 	j := newCluster(t, l, options)
-	j.program, j.output, j.verifyOutput = jobPackage, t.TempDir(), j.verifyTotals
-	j.args = []string{"--records", fmt.Sprint(l.records), "--keys", fmt.Sprint(l.keys), "--output", j.output}
+	j.program, j.verifyOutput = jobPackage, j.verifyTotals
+	j.useNewFolder()
 	return j
+}
+
+// useNewFolder makes the next run of a job on generated records write to an empty folder.
+func (j *job) useNewFolder() {
+	j.output = j.t.TempDir()
+	j.args = []string{"--records", fmt.Sprint(j.records), "--keys", fmt.Sprint(j.keys), "--output", j.output}
 }
 
 // newCluster starts a cluster, on which the job will fill two TaskManagers. The caller gives the job its program.

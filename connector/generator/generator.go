@@ -35,6 +35,7 @@ func New[T any](count uint64, record func(i uint64) T) stream.Source[T, Lane] {
 
 // Paced is like [New], but the whole job makes perSecond records a second, evenly spaced.
 //
+// Records that are due within a millisecond of each other may come together.
 // Each record is told when it was due. A job that falls behind does not move
 // the schedule, so latency measured from that time includes the wait. The
 // schedule starts anew with each attempt.
@@ -52,6 +53,10 @@ func Paced[T any](count uint64, perSecond float64, record func(i uint64, due tim
 	}
 }
 
+// tick is the least time for which a paced reader lets records gather once it has caught up. Without it, the reader
+// would spend a whole core on handing its task a few records at a time.
+const tick = time.Millisecond
+
 type reader[T any] struct {
 	s         *stream.Subtask
 	count     uint64
@@ -65,15 +70,19 @@ func (r *reader[T]) Read(ctx context.Context, split stream.Split[Lane], out *str
 	lane, buffer := split.Position, make([]T, batchSize)
 	plan := schedule{start: time.Now(), first: r.first, perSecond: r.perSecond}
 	after := func(i int) Lane { return lane.skip(uint64(i) + 1) }
+	var caughtUp time.Time // when the reader last took all the records that were due
 	for lane.Next < min(lane.Until, r.count) {
 		n := min(lane.countBelow(min(lane.Until, r.count)), batchSize)
 		if r.perSecond > 0 {
-			if wait := time.Until(plan.due(lane.Next)); wait > 0 {
+			if wait := max(time.Until(plan.due(lane.Next)), time.Until(caughtUp.Add(tick))); wait > 0 {
 				if err := errors.Join(out.CaughtUp(), retry.Sleep(ctx, wait)); err != nil {
 					return err
 				}
 			}
-			n = min(n, max(1, lane.countBelow(plan.reached(time.Now()))))
+			now := time.Now()
+			if due := max(1, lane.countBelow(plan.reached(now))); due <= n {
+				n, caughtUp = due, now
+			}
 		}
 		r.fill(buffer[:n], lane, plan)
 		if err := out.EmitAll(buffer[:n], after); err != nil {

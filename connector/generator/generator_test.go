@@ -147,6 +147,22 @@ func TestPacedRecordsAreEvenlySpacedAndNeverEarly(t *testing.T) {
 	}).Wait())
 }
 
+func TestAFastPaceGoesInBatches(t *testing.T) {
+	const count = 50_000
+	batches := map[time.Time]bool{}
+	source := generator.Paced(count, 500_000, func(i uint64, _ time.Time) uint64 { return i })
+	must(t, start(t, newRun(t, time.Second), 1, source, func(s *stream.Subtask) func(uint64) error {
+		return func(uint64) error {
+			batches[s.Now()] = true // Now is the start of the batch.
+			return nil
+		}
+	}).Wait())
+	// A slow machine only makes the batches larger.
+	if len(batches) > count/100 {
+		t.Errorf("%d records came in %d batches", count, len(batches))
+	}
+}
+
 func discard(*stream.Subtask) func(uint64) error { return func(uint64) error { return nil } }
 
 func TestARateOfZeroIsRefused(t *testing.T) {
