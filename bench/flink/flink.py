@@ -143,7 +143,8 @@ class Cluster:
         detail = self.get(job)
         if detail["state"] != "FINISHED":
             trace = self.get(f"{job}/exceptions")["exceptionHistory"]["entries"][0]["stacktrace"]
-            raise SystemExit("\n".join(line for line in trace.splitlines() if not line.startswith("\t")))
+            root_cause = trace.rpartition("Caused by: ")[2]
+            raise SystemExit("\n".join(root_cause.splitlines()[:8]))
         return detail
 
     def get(self, path: str) -> Any:

@@ -94,6 +94,8 @@ final class Checksum implements Sink<RowData> {
 
     /** Returns the last eight bytes plus the length. It reads whichever form the text has, and converts nothing. */
     private static long summary(BinaryStringData text) {
+        // In q16, a row can have a null until a later row replaces it.
+        if (text == null) return 0;
         String string = text.getJavaObject();
         int length = string != null ? string.length() : text.getSizeInBytes();
         if (text.getBinarySection() != null && length >= 8) {
