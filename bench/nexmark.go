@@ -14,7 +14,7 @@ import (
 
 const nexmarkPackage = "bench/nexmark"
 
-// nexmarkSizes are the millions of events that Flink takes about 10 s for, on two cores. Flink cannot run q6.
+// nexmarkSizes are the millions of events that Flink takes up to about 10 s for, on two cores. Flink cannot run q6.
 var nexmarkSizes = []struct {
 	query      string
 	heap, disk float64
