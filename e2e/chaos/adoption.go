@@ -4,6 +4,8 @@ import (
 	"math/rand/v2"
 	"slices"
 	"time"
+
+	"github.com/weirstream/weir/e2e/cluster"
 )
 
 // leaderFaults each last long enough to change the leader, and hit nothing else.
@@ -34,6 +36,12 @@ func (s *site) changeLeaders(random *rand.Rand) {
 
 // killJobManagers leaves the jobs with no leader, and no standby either.
 func (t *turn) killJobManagers() {
+	defer t.unmanaged.begin()()
+	t.restartJobManagers()
+	cluster.Eventually(t.t, "a JobManager to lead", func() bool { return t.leader() != nil })
+}
+
+func (t *turn) restartJobManagers() {
 	var down []*machine
 	for _, m := range t.managers {
 		if m.TryLock() {

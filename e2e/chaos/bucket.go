@@ -36,14 +36,7 @@ type bucket struct {
 	server  http.Handler
 	trouble atomic.Pointer[trouble]
 	late    sync.WaitGroup
-
-	faultsBegun, faultsEnded atomic.Int64
-}
-
-// unwell notes that a fault affects storage until mended is called.
-func (b *bucket) unwell() (mended func()) {
-	b.faultsBegun.Add(1)
-	return func() { b.faultsEnded.Add(1) }
+	outages outages
 }
 
 // A trouble spoils a share of the requests.

@@ -197,7 +197,7 @@ func (t *turn) cutStorage() {
 	if m == nil || t.random.IntN(2) == 0 {
 		m = t.taskManager()
 	}
-	defer t.bucket.unwell()()
+	defer t.bucket.outages.begin()()
 	t.cut([]link{{m, t.bucket.address}}, m.Name, "outward")
 }
 
@@ -231,7 +231,7 @@ func (s *site) count(links []link, change int) {
 
 func (t *turn) spoilStorage(spoil func(*bucket, http.ResponseWriter, *http.Request)) {
 	trouble, d := &trouble{spoil: spoil, share: []float64{0.2, 0.6, 1}[t.random.IntN(3)]}, t.duration()
-	defer t.bucket.unwell()()
+	defer t.bucket.outages.begin()()
 	if !t.bucket.trouble.CompareAndSwap(nil, trouble) {
 		return
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -31,18 +32,35 @@ func operation(do func(*turn, *job)) func(*turn) {
 	}
 }
 
-// command runs a weir command until it succeeds. It may be refused only for want
-// of slots or of a TaskManager with room on its disk, or because storage failed while it ran.
+// outages counts the faults that keep commands from something that they need.
+type outages struct{ begun, ended atomic.Int64 }
+
+// begin notes an outage that lasts until end is called.
+func (o *outages) begin() (end func()) {
+	o.begun.Add(1)
+	return func() { o.ended.Add(1) }
+}
+
+// watch returns a function that reports whether an outage has been under way at any time since.
+func (o *outages) watch() (met func() bool) {
+	ended := o.ended.Load()
+	return func() bool { return o.begun.Load() > ended }
+}
+
+// command runs a weir command until it succeeds. It may be refused only for want of slots or of a TaskManager
+// with room on its disk, or because storage failed or every JobManager was down while it ran.
 func (t *turn) command(args ...string) (stdout string) {
 	cluster.Eventually(t.t, "weir "+args[0]+" to succeed", func() bool {
-		mended := t.bucket.faultsEnded.Load()
+		storageFailed, wasUnmanaged := t.bucket.outages.watch(), t.unmanaged.watch()
 		r := t.Run(args...)
 		switch {
 		case r.Code == 0:
 			stdout = strings.TrimSpace(r.Stdout)
 			return true
-		case strings.Contains(r.Stderr, bucketURL) && t.bucket.faultsBegun.Load() > mended:
+		case strings.Contains(r.Stderr, bucketURL) && storageFailed():
 			t.refusals.Add(1)
+			fallthrough
+		case strings.Contains(r.Stderr, "cannot reach a leading JobManager") && wasUnmanaged():
 			t.note("weir %s is repeated after: %s", args[0], lastMessage(r))
 		case !strings.Contains(r.Stderr, "slots") && !strings.Contains(r.Stderr, syscall.ENOSPC.Error()):
 			t.t.Fatalf("%s", r)

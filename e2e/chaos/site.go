@@ -32,6 +32,7 @@ type site struct {
 	bucket                   *bucket
 	jobs                     []*job
 
+	unmanaged   outages      // in which every JobManager is down
 	workerKills atomic.Int32 // in this round
 	refusals    atomic.Int32 // commands that a fault made fail, and that may have left a folder in storage
 	linksMu     sync.Mutex
