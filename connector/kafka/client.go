@@ -143,7 +143,6 @@ func answerError(code int16, message *string) error {
 // errNotMentioned is for a response that leaves out what was asked about.
 var errNotMentioned = errors.New("the broker did not mention it")
 
-// sleep waits for a time, or until ctx ends.
 func is[E error](err error) bool {
 	_, ok := errors.AsType[E](err)
 	return ok

@@ -45,7 +45,9 @@ func (r *rig) serveFrom(offset, end int64, batches []byte) *atomic.Int64 {
 		if request.Topics[0].Partitions[0].FetchOffset < end {
 			answer.RecordBatches = batches
 		}
-		r.Fake.SleepControl(func() { time.Sleep(20 * time.Millisecond) }) // A broker holds a fetch that it has nothing for.
+		// A broker holds a fetch that it has nothing for. This holds up the whole fake cluster,
+		// because kfake's SleepControl has a data race when two requests in a row sleep on one connection.
+		time.Sleep(20 * time.Millisecond)
 		response := request.ResponseKind().(*kmsg.FetchResponse)
 		response.Topics = []kmsg.FetchResponseTopic{{Topic: request.Topics[0].Topic, TopicID: request.Topics[0].TopicID, Partitions: []kmsg.FetchResponseTopicPartition{answer}}}
 		return response
