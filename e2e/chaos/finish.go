@@ -29,9 +29,9 @@ func (s *site) finish() {
 		j.noteEnd(status)
 		j.noteOutput()
 		lines := branches.Check(s.t, j.books)
-		s.note("%s: %d lines are exact, after %d attempts and %d checkpoints", j.name, lines, j.attempts, j.checkpoints)
-		for _, retained := range status.Retained {
-			s.Must("state", "verify", client.CheckpointURL(status, retained))
+		s.note("%s: %d lines are exact, after %d attempts and %d checkpoints; rollback points: %d", j.name, lines, j.attempts, j.checkpoints, len(status.RollbackPoints))
+		for _, kept := range keptCheckpoints(status) {
+			s.Must("state", "verify", client.CheckpointURL(status, kept))
 		}
 		for _, savepoint := range j.savepoints {
 			s.Must("state", "verify", savepoint)
@@ -82,22 +82,31 @@ func (s *site) objects(folder storage.Storage) []string {
 	return names
 }
 
-// garbage lists what is in a run's folder and belongs to none of its retained checkpoints.
+// keptCheckpoints returns a job's retained checkpoints, and those that it keeps for a rollback.
+func keptCheckpoints(status *weirpb.JobStatus) []*weirpb.Completed {
+	kept := slices.Clone(status.Retained)
+	for _, point := range status.RollbackPoints {
+		kept = append(kept, point.Checkpoint)
+	}
+	return kept
+}
+
+// garbage lists what is in a run's folder and belongs to none of its kept checkpoints.
 func (s *site) garbage(status *weirpb.JobStatus) []string {
 	run, needed := storage.Sub(s.bucket, status.Folder), map[string]bool{"marker": true}
-	for _, retained := range status.Retained {
-		snapshot, err := checkpoint.ReadSnapshot(context.Background(), run, retained.Manifest)
+	for _, kept := range keptCheckpoints(status) {
+		snapshot, err := checkpoint.ReadSnapshot(context.Background(), run, kept.Manifest)
 		if err != nil {
 			s.t.Fatalf("%v", err)
 		}
-		files := append([]*weirpb.File{retained.Manifest}, snapshot.Manifest.Parts...)
+		files := append([]*weirpb.File{kept.Manifest}, snapshot.Manifest.Parts...)
 		for _, part := range snapshot.Parts {
 			files = append(files, checkpoint.FilesOf(part)...)
 		}
 		for _, f := range files {
 			needed[f.Name] = true
 		}
-		needed[checkpoint.MarkName(retained.Manifest)] = true
+		needed[checkpoint.MarkName(kept.Manifest)] = true
 	}
 	return slices.DeleteFunc(s.objects(run), func(name string) bool { return needed[name] })
 }
