@@ -57,18 +57,15 @@ func (s *fakeStream) complete(worker, checkpoint uint64) {
 	s.command(worker, &weirpb.Command{Command: &weirpb.Command_Complete{Complete: checkpoint}})
 }
 
-// welcomeSurvivor accepts, in term 2, a TaskManager that has one survivor. It skips tries that the TaskManager has given up.
+// welcomeSurvivor accepts, in term 2, a TaskManager that has one survivor.
 func (f *fakeJobManager) welcomeSurvivor() (*fakeStream, *weirpb.Report) {
 	f.t.Helper()
-	for {
-		s := f.welcome(2)
-		if report := s.next(); report != nil {
-			if s.register.Survivors != 1 || report.GetSurvivor() == nil {
-				f.t.Fatalf("%d survivors were announced, and the first report is %v", s.register.Survivors, report)
-			}
-			return s, report
-		}
+	s := f.welcome(2)
+	report := s.next()
+	if s.register.Survivors != 1 || report.GetSurvivor() == nil {
+		f.t.Fatalf("%d survivors were announced, and the first report is %v", s.register.Survivors, report)
 	}
+	return s, report
 }
 
 func alive(pid int) bool { return syscall.Kill(pid, 0) == nil }

@@ -91,6 +91,8 @@ type fakeStream struct {
 	reports  chan *weirpb.Report
 	orders   chan *weirpb.Order
 	end      chan error
+	// joined tells whether the TaskManager spoke again after it registered, or hung up.
+	joined chan bool
 }
 
 func must[T any](value T, err error) T {
@@ -118,10 +120,12 @@ func (f *fakeJobManager) Control(stream weirpb.JobManager_ControlServer) error {
 	if err != nil {
 		return err
 	}
-	s := &fakeStream{f.t, first.GetRegister(), make(chan *weirpb.Report, 100), make(chan *weirpb.Order, 100), make(chan error, 1)}
+	s := &fakeStream{f.t, first.GetRegister(), make(chan *weirpb.Report, 100), make(chan *weirpb.Order, 100), make(chan error, 1), make(chan bool, 1)}
 	go func() {
 		defer close(s.reports)
-		for report, err := stream.Recv(); err == nil; report, err = stream.Recv() {
+		report, err := stream.Recv()
+		s.joined <- err == nil
+		for ; err == nil; report, err = stream.Recv() {
 			if report.GetHeartbeat() == nil && report.GetMirrors() == nil {
 				s.reports <- report
 			}
@@ -155,8 +159,20 @@ func receive[T any](t *testing.T, c <-chan T) (value T) {
 	return value
 }
 
-// welcome accepts the next TaskManager that registers.
+// welcome waits until a TaskManager has joined. An answer may come just as the TaskManager gives up one try, so it answers every try.
 func (f *fakeJobManager) welcome(term uint64) *fakeStream {
+	f.t.Helper()
+	for deadline := time.Now().Add(patience); time.Now().Before(deadline); {
+		if s := f.answer(term); receive(f.t, s.joined) {
+			return s
+		}
+	}
+	f.t.Fatalf("no TaskManager joined in term %d", term)
+	return nil
+}
+
+// answer accepts the next TaskManager that registers.
+func (f *fakeJobManager) answer(term uint64) *fakeStream {
 	f.t.Helper()
 	s := receive(f.t, f.streams)
 	s.orders <- &weirpb.Order{Order: &weirpb.Order_Welcome{Welcome: &weirpb.Welcome{Term: term, Adopts: true}}}

@@ -94,7 +94,7 @@ func TestFollowsTheLeaderAndRefusesAnOldTerm(t *testing.T) {
 	pid, _ := s.start(current.job(""))
 
 	s.end <- status.Error(codes.Unavailable, "gone")
-	deposed := old.welcome(4)
+	deposed := old.answer(4)
 	eventually(t, "a worker that was not deployed to end", func() bool { return syscall.Kill(pid, 0) != nil })
 	deposed.orders <- &weirpb.Order{Worker: 1, Order: &weirpb.Order_Start{Start: &weirpb.Start{}}}
 	if got := deposed.next(); got != nil {
