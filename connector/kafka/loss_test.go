@@ -75,13 +75,14 @@ func TestGroupOffsetOlderThanTheLogFailsTheJob(t *testing.T) {
 	topic := r.filled(1, "a")
 	in := r.bounded(topic)
 	in.Group = kafkatest.Name()
+	// Starting from the group waits for its coordinator. A new cluster takes longer to make one than the job's last commit waits.
+	in.Start = kafka.Committed(in.Group)
 	r.read(1, in)
 	r.finish()
 	r.ProduceValues(topic, "lost", "b")
 	r.deleteBefore(topic, 0, 2)
 
 	next := newRig(t, r.Cluster)
-	in.Start = kafka.Committed(in.Group)
 	next.read(1, in)
 	next.fails("were deleted")
 }
