@@ -160,15 +160,13 @@ func receive[T any](t *testing.T, c <-chan T) (value T) {
 }
 
 // welcome waits until a TaskManager has joined. An answer may come just as the TaskManager gives up one try, so it answers every try.
-func (f *fakeJobManager) welcome(term uint64) *fakeStream {
+func (f *fakeJobManager) welcome(term uint64) (s *fakeStream) {
 	f.t.Helper()
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline); {
-		if s := f.answer(term); receive(f.t, s.joined) {
-			return s
-		}
-	}
-	f.t.Fatalf("no TaskManager joined in term %d", term)
-	return nil
+	eventually(f.t, "a TaskManager to join", func() bool {
+		s = f.answer(term)
+		return receive(f.t, s.joined)
+	})
+	return s
 }
 
 // answer accepts the next TaskManager that registers.
