@@ -16,6 +16,7 @@ import (
 	lib "github.com/twmb/avro"
 	"pgregory.net/rapid"
 
+	"github.com/weirstream/weir/format"
 	"github.com/weirstream/weir/format/avro"
 	"github.com/weirstream/weir/format/schema"
 )
@@ -42,6 +43,14 @@ func write[T any](text string, record T) ([]byte, error) {
 		return nil, err
 	}
 	return encode(nil, &record)
+}
+
+func decoderOf[T any](text string) format.Decoder[T] {
+	return must(avro.Format[T]().NewDecoder(&schema.Schema{Text: text}))
+}
+
+func encoderOf[T any](text string) format.Encoder[T] {
+	return must(avro.Format[T]().NewEncoder(&schema.Schema{Text: text}))
 }
 
 // written returns what the library writes.

@@ -16,7 +16,9 @@ type decoder struct {
 	at      int
 	depth   int
 	// items is how many more elements the message's arrays and maps may claim to have.
-	items   int64
+	items int64
+	// copied is a copy of a small message, made for its first string. The strings of other messages come from strings.
+	copied  string
 	strings blocks.Strings
 	// scratch holds the text of a decimal or a UUID.
 	scratch []byte
@@ -36,7 +38,7 @@ func (d *decoder) start(message []byte) {
 
 func (d *decoder) finish() error {
 	left := len(d.message) - d.at
-	d.message = nil
+	d.message, d.copied = nil, ""
 	if d.err != nil {
 		return d.take()
 	}
@@ -84,7 +86,16 @@ func (d *decoder) fixed(size int64) []byte {
 	return d.message[start:d.at:d.at]
 }
 
-func (d *decoder) bytes() []byte { return d.fixed(d.long()) }
+func (d *decoder) bytes() []byte {
+	// Most lengths take one byte, and are not negative.
+	if rest := d.message[d.at:]; len(rest) > 0 && rest[0]&0x81 == 0 {
+		if end := 1 + int(rest[0]>>1); end <= len(rest) {
+			d.at += end
+			return rest[1:end:end]
+		}
+	}
+	return d.fixed(d.long())
+}
 
 func (d *decoder) boolean() bool {
 	b := d.fixed(1)

@@ -152,26 +152,33 @@ func readDefault(f field) reader {
 // maxReservedBytes is how much room a slice gets for elements that a message only claims to have.
 const maxReservedBytes = 64 << 10
 
+// sliceHeader is the memory of any slice.
+type sliceHeader struct {
+	data     unsafe.Pointer
+	len, cap int
+}
+
 func readSlice(t reflect.Type, read reader) reader {
-	size := t.Elem().Size()
+	size, short := t.Elem().Size(), newSlab(t.Elem())
 	reserved := max(maxReservedBytes/max(int(size), 1), 1)
 	return func(d *decoder, p unsafe.Pointer) {
-		slice, length := valueAt(t, p), 0
+		slice := (*sliceHeader)(p)
 		for count := d.block(); count > 0; count = d.block() {
+			if slice.cap == 0 && count <= short.length && d.mayShare() {
+				slice.data, slice.cap = short.cut(count), count
+			}
 			for ; count > 0; count-- {
-				if length == slice.Cap() {
-					slice.SetLen(length)
-					slice.Grow(min(count, reserved))
+				if slice.len == slice.cap {
+					valueAt(t, p).Grow(min(count, reserved))
 				}
-				read(d, unsafe.Add(slice.UnsafePointer(), uintptr(length)*size))
+				read(d, unsafe.Add(slice.data, uintptr(slice.len)*size))
 				if d.err != nil {
-					d.within(fmt.Sprintf("[%d]", length))
+					d.within(fmt.Sprintf("[%d]", slice.len))
 					return
 				}
-				length++
+				slice.len++
 			}
 		}
-		slice.SetLen(length)
 	}
 }
 

@@ -2,18 +2,14 @@ package avro
 
 import (
 	"encoding"
-	"errors"
 	"math"
 	"reflect"
 	"slices"
 	"time"
-	"unicode/utf8"
 	"unsafe"
 
 	"github.com/google/uuid"
 )
-
-var errNotUTF8 = errors.New("the text is not UTF-8: use bytes for it")
 
 // scalarReader returns the reader of a value that has no parts, or nil if the types do not fit.
 func scalarReader(n *node, t reflect.Type) reader {
@@ -148,15 +144,6 @@ func stringReader(n *node, t reflect.Type) reader {
 		return func(d *decoder, p unsafe.Pointer) { d.fail((*uuid.UUID)(p).UnmarshalText(d.bytes())) }
 	}
 	return textReader(t, (*decoder).bytes)
-}
-
-func readString(d *decoder, p unsafe.Pointer) { d.setString(p, d.bytes()) }
-
-func (d *decoder) setString(p unsafe.Pointer, text []byte) {
-	if !utf8.Valid(text) {
-		d.fail(errNotUTF8)
-	}
-	*(*string)(p) = d.strings.Copy(text)
 }
 
 // rawBytes returns what takes the bytes of a bytes or a fixed from a message.

@@ -6,7 +6,6 @@ import (
 	"math"
 	"reflect"
 	"time"
-	"unicode/utf8"
 	"unsafe"
 
 	"github.com/google/uuid"
@@ -168,13 +167,6 @@ func stringWriter(n *node, t reflect.Type) writer {
 		return func(e *encoder, dst []byte, p unsafe.Pointer) []byte { return e.appendString(dst, *(*string)(p)) }
 	}
 	return func(e *encoder, dst []byte, p unsafe.Pointer) []byte { return e.appendString(dst, string(text(e, p))) }
-}
-
-func (e *encoder) appendString(dst []byte, text string) []byte {
-	if !utf8.ValidString(text) {
-		e.fail(errNotUTF8)
-	}
-	return appendBytes(dst, text)
 }
 
 func (e *encoder) parseUUID(text []byte) uuid.UUID {
