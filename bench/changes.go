@@ -57,9 +57,16 @@ var changes = []change{
 func (c change) handlingFigure() string { return c.name + "_handling_gap_s" }
 func (c change) outputFigure() string   { return c.name + "_output_gap_s" }
 
-func changeRows() (all []row) {
+// sizeBesideFlink is the row in which Flink runs too.
+const sizeBesideFlink = "changes-disk-2gb"
+
+func changeRows(f flink) (all []row) {
 	for _, size := range stateSizes {
-		all = append(all, row{name: size.name, weir: size.measure})
+		r := row{name: size.name, weir: size.measure}
+		if size.name == sizeBesideFlink {
+			r.tuned, r.forSt = f.changes(size, "rocksdb"), f.changes(size, "forst")
+		}
+		all = append(all, r)
 	}
 	return all
 }
@@ -82,9 +89,13 @@ func changeLimits() (all []results.Limit) {
 
 const steadyInterval = time.Second
 
+func (size stateSize) scaledKeys() uint64 {
+	return max(uint64(float64(size.keys)**scale), 2*results.ProbeKeys)
+}
+
 // measure fills the state at parallelism 2, and then makes each change in turn.
 func (size stateSize) measure(t cluster.T) results.Figures {
-	keys := max(uint64(float64(size.keys)**scale), 2*results.ProbeKeys)
+	keys := size.scaledKeys()
 	j := newCluster(t, size.load, cluster.Options{TaskManagers: 4})
 	j.program, j.output = steadyPackage, t.TempDir()
 	w := watchSteady(t, j.output)
@@ -107,7 +118,7 @@ func (size stateSize) measure(t cluster.T) results.Figures {
 		figures[c.handlingFigure()], figures[c.outputFigure()] = handling.Seconds(), output.Seconds()
 	}
 	j.Must("cancel", jobName)
-	j.Await(jobName, "its workers to end", func(*weirpb.JobStatus) bool {
+	cluster.Eventually(t, "the workers to end", func() bool {
 		return !slices.ContainsFunc(j.TaskManagers, func(d *cluster.Daemon) bool { return len(d.Workers()) > 0 })
 	})
 	check(t, results.CheckProbes(outputOf[results.Probe](j)))

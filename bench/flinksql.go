@@ -1,14 +1,9 @@
 package main
 
 import (
-	"bufio"
-	"bytes"
 	"fmt"
-	"io"
-	"os/exec"
 	"path/filepath"
 	"sync"
-	"syscall"
 
 	"github.com/weirstream/weir/bench/results"
 	"github.com/weirstream/weir/e2e/cluster"
@@ -25,7 +20,7 @@ func (f flink) query(q query) run {
 	}
 	return func(t cluster.T) results.Figures {
 		output := t.TempDir()
-		printed, err := f.sql.ask(filepath.Join(filepath.Dir(f.script), "nexmark.py"), backend, fmt.Sprintln(q.workload, q.scaled().records, output))
+		printed, err := f.sql.ask(filepath.Join(filepath.Dir(f.script), "nexmark.py"), backend, fmt.Sprintf("%s %d %s", q.workload, q.scaled().records, output))
 		check(t, err)
 		q.verifyFolder(t, output)
 		return printedFigures(t, printed, results.Rate, seconds)
@@ -34,58 +29,37 @@ func (f flink) query(q query) run {
 
 // sqlCluster keeps at most one nexmark.py running, with its Flink cluster.
 type sqlCluster struct {
-	// mu guards running, since an interrupted command stops the cluster while a query waits for it.
+	// mu guards the rest, since an interrupted command stops the cluster while a query waits for it.
 	mu      sync.Mutex
-	running *sqlProcess
+	running *script
+	backend string
 }
 
-type sqlProcess struct {
-	backend  string
-	cmd      *exec.Cmd
-	requests io.Writer
-	replies  *bufio.Reader
-	stderr   bytes.Buffer
-}
-
-// ask sends a line and returns the reply. After a failure, the next request gets a new cluster.
-func (c *sqlCluster) ask(script, backend, request string) ([]byte, error) {
-	p, err := c.start(script, backend)
+// ask sends a request and returns the reply. After a failure, the next request gets a new cluster.
+func (c *sqlCluster) ask(path, backend, request string) ([]byte, error) {
+	s, err := c.start(path, backend)
 	if err != nil {
 		return nil, err
 	}
-	// If the process has ended, the read fails too.
-	_, _ = io.WriteString(p.requests, request)
-	reply, err := p.replies.ReadBytes('\n')
+	reply, err := s.ask(request)
 	if err != nil {
 		c.stop()
-		return nil, fmt.Errorf("nexmark.py ended with no reply:\n%s", lastOutput(&p.stderr))
 	}
-	return reply, nil
+	return reply, err
 }
 
-func (c *sqlCluster) start(script, backend string) (*sqlProcess, error) {
+func (c *sqlCluster) start(path, backend string) (*script, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.running != nil && c.running.backend == backend {
+	if c.running != nil && c.backend == backend {
 		return c.running, nil
 	}
 	c.stopLocked()
-	p := &sqlProcess{backend: backend, cmd: exec.Command("python3", script, backend)}
-	// In a group of its own it misses Ctrl-C, which would look like a failed run.
-	p.cmd.Stderr, p.cmd.SysProcAttr = &p.stderr, &syscall.SysProcAttr{Setpgid: true}
-	stdin, err := p.cmd.StdinPipe()
-	if err != nil {
-		return nil, err
+	s, err := startScript(path, backend)
+	if err == nil {
+		c.running, c.backend = s, backend
 	}
-	stdout, err := p.cmd.StdoutPipe()
-	if err != nil {
-		return nil, err
-	}
-	if err := p.cmd.Start(); err != nil {
-		return nil, err
-	}
-	p.requests, p.replies, c.running = stdin, bufio.NewReader(stdout), p
-	return p, nil
+	return s, err
 }
 
 func (c *sqlCluster) stop() {
@@ -96,8 +70,7 @@ func (c *sqlCluster) stop() {
 
 func (c *sqlCluster) stopLocked() {
 	if c.running != nil {
-		_ = c.running.cmd.Process.Signal(syscall.SIGTERM)
-		_ = c.running.cmd.Wait()
+		c.running.stop()
 		c.running = nil
 	}
 }

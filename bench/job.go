@@ -90,11 +90,13 @@ func (j *job) verifyTotals() {
 }
 
 // outputOf decodes what a job has committed.
-func outputOf[T any](j *job) []T {
-	lines := cluster.Committed(j.t, j.output)
+func outputOf[T any](j *job) []T { return committedAs[T](j.t, j.output) }
+
+func committedAs[T any](t cluster.T, folder string) []T {
+	lines := cluster.Committed(t, folder)
 	all := make([]T, len(lines))
 	for i, line := range lines {
-		check(j.t, json.Unmarshal([]byte(line), &all[i]))
+		check(t, json.Unmarshal([]byte(line), &all[i]))
 	}
 	return all
 }

@@ -74,10 +74,10 @@ func rows(f flink, in *inputs) (all []row) {
 		all = append(all, row{name: p.name, weir: p.speed(in), flink: f.pipeline(p, in)})
 	}
 	slow := load{workload: "slow", records: 1_200_000, keys: million}.scaled()
-	all = slices.Concat(all, changeRows(), []row{
-		{"kill", killTaskManager, f.fault("kill"), f.fault("kill", "--fast-failover")},
-		{"freeze", freezeTaskManager, f.fault("freeze"), f.fault("freeze", "--fast-failover")},
-		{"checkpoint", slow.checkpoints, f.checkpoints(slow), f.checkpoints(slow, "--set", "execution.checkpointing.unaligned.enabled=true")},
+	all = slices.Concat(all, changeRows(f), []row{
+		{name: "kill", weir: killTaskManager, flink: f.fault("kill"), tuned: f.fault("kill", "--fast-failover")},
+		{name: "freeze", weir: freezeTaskManager, flink: f.fault("freeze"), tuned: f.fault("freeze", "--fast-failover")},
+		{name: "checkpoint", weir: slow.checkpoints, flink: f.checkpoints(slow), tuned: f.checkpoints(slow, "--set", "execution.checkpointing.unaligned.enabled=true")},
 		{name: "start", weir: startCluster, flink: f.start()},
 		{name: "latency", weir: latency},
 		{name: "reads", weir: liveReads},
@@ -133,7 +133,7 @@ func sheet() results.Sheet {
 		s.Pipelines = append(s.Pipelines, p.tableRow())
 		s.Alone = append(s.Alone, limit(p.name, recordCPU, "Workers' CPU time for a record in "+p.label, 0, " µs"))
 	}
-	s.Alone = append(s.Alone, changeLimits()...)
+	s.Pauses = changeLimits()
 	heap, disk := nexmarkQueries()
 	s.Suites = []results.Suite{nexmarkSuite("Nexmark, heap", heap), nexmarkSuite("Nexmark, disk", disk)}
 	for _, c := range growthCases {

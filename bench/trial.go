@@ -20,15 +20,15 @@ type run func(cluster.T) results.Figures
 
 // A row has no run for an engine that it leaves out.
 type row struct {
-	name               string
-	weir, flink, tuned run
+	name                      string
+	weir, flink, tuned, forSt run
 }
 
 // try makes the row's runs back to back. One that fails gives no figures and fails the command, but the rest go on.
 func (r row) try(t cluster.T) results.Trial {
 	trial := results.Trial{Row: r.name, Began: time.Now(), Runs: map[results.Engine]results.Figures{}}
-	engines := []results.Engine{results.Weir, results.Flink, results.Tuned}
-	for i, measure := range []run{r.weir, r.flink, r.tuned} {
+	engines := []results.Engine{results.Weir, results.Flink, results.Tuned, results.ForSt}
+	for i, measure := range []run{r.weir, r.flink, r.tuned, r.forSt} {
 		if measure == nil {
 			continue
 		}

@@ -26,7 +26,7 @@ OPENS = [
     "java.util.concurrent java.util.concurrent.atomic java.util.concurrent.locks".split()
 ]
 # What Flink's start scripts would derive for a TaskManager with a 6 GiB heap and 1 GiB for RocksDB.
-TASKMANAGER_JVM = ["-Xms6g", "-Xmx6g", "-XX:MaxDirectMemorySize=1g", "-XX:+UseTransparentHugePages"]
+TASKMANAGER_JVM = ["-XX:MaxDirectMemorySize=1g", "-XX:+UseTransparentHugePages"]
 TASKMANAGER_MEMORY = {
     "taskmanager.cpu.cores": 1,
     "taskmanager.memory.task.heap.size": "5888m",
@@ -118,12 +118,12 @@ class Cluster:
         log = f"-Dlog4j.configurationFile={self.root}/log4j.properties"
         return ["java", *OPENS, log, f"-XX:+Use{self.gc}", "-cp", self.classpath, *map(str, args)]
 
-    def start(self, taskmanagers: int) -> None:
+    def start(self, taskmanagers: int, heap: str = "6g") -> None:
         runtime = "org.apache.flink.runtime"
         self.spawn(self.java("-Xmx1g", f"{runtime}.entrypoint.StandaloneSessionClusterEntrypoint"))
         wait_for("the JobManager", lambda: self.get("overview"), 60)
         for n in range(taskmanagers):
-            self.spawn(self.java(*TASKMANAGER_JVM, f"{runtime}.taskexecutor.TaskManagerRunner",
+            self.spawn(self.java(f"-Xms{heap}", f"-Xmx{heap}", *TASKMANAGER_JVM, f"{runtime}.taskexecutor.TaskManagerRunner",
                                  f"-Dtaskmanager.resource-id={n + 1}"))
         wait_for("the TaskManagers", lambda: self.get("overview")["slots-total"] == taskmanagers, 60)
 
@@ -148,8 +148,15 @@ class Cluster:
         return detail
 
     def get(self, path: str) -> Any:
+        return self.call("GET", path, None)
+
+    def put(self, path: str, body: Any) -> Any:
+        return self.call("PUT", path, json.dumps(body).encode())
+
+    def call(self, method: str, path: str, body: bytes | None) -> Any:
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with direct.open(f"http://127.0.0.1:{self.port}/{path}", timeout=10) as reply:
+        request = urllib.request.Request(f"http://127.0.0.1:{self.port}/{path}", body, {"Content-Type": "application/json"}, method=method)
+        with direct.open(request, timeout=10) as reply:
             return json.load(reply)
 
     def peak_rss_mib(self) -> int:

@@ -17,11 +17,12 @@ const Format = 1
 // Engine is what a run measured.
 type Engine string
 
-// Tuned is Flink with settings chosen for the row's figure.
+// Tuned is Flink with settings chosen for the row's figure, and ForSt is the same on the backend of that name.
 const (
 	Weir  Engine = "Weir"
 	Flink Engine = "Flink"
 	Tuned Engine = "Flink tuned"
+	ForSt Engine = "Flink on ForSt"
 )
 
 // Figures are one run's numbers by name. A name ends in its unit.

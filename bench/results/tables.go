@@ -18,6 +18,8 @@ type Sheet struct {
 	Pipelines []Speed
 	// Suites each have a table and a mean of their own.
 	Suites []Suite
+	// Pauses are measured on Weir, and some of them on two of Flink's backends.
+	Pauses []Limit
 	// Compared are measured on Flink too, and Alone on Weir only.
 	Compared, Alone []Limit
 	// Growth starts with the case that the others are divided by.
@@ -63,7 +65,8 @@ func (sheet Sheet) Markdown(s *Session) string {
 	for _, suite := range sheet.Suites {
 		tables = append(tables, suite.table(s))
 	}
-	for _, t := range append(tables, limits(s, sheet.Compared, Flink, Tuned, Weir), limits(s, sheet.Alone, Weir), sheet.growth(s)) {
+	tables = append(tables, limits(s, sheet.Pauses, Tuned, ForSt, Weir), limits(s, sheet.Compared, Flink, Tuned, Weir), limits(s, sheet.Alone, Weir))
+	for _, t := range append(tables, sheet.growth(s)) {
 		if len(t) > 1 {
 			parts = append(parts, t.String())
 		}
