@@ -142,25 +142,26 @@ func (s *shape) renderTime(dst []byte, r *reader) []byte {
 	if offset%60 != 0 {
 		t = t.UTC() // RFC 3339 would drop the seconds, and so name another instant.
 	}
-	if !r.exact || r.err != nil {
-		return append(t.AppendFormat(append(dst, '"'), time.RFC3339Nano), '"')
-	}
 	encoding := r.src[start:r.pos]
 	stored := newReader(encoding)
 	stored.varint()
 	stored.uvarint()
-	zone, layout, suffix := stored.byte(), "2006-01-02T15:04:05.999999999-07:00", ""
+	zone := stored.byte()
+	if !r.exact || r.err != nil || zone == zoneUTC && 0 <= t.Year() && t.Year() <= 9999 {
+		return append(t.AppendFormat(append(dst, '"'), time.RFC3339Nano), '"')
+	}
+	layout, suffix := "2006-01-02T15:04:05.999999999-07:00", ""
 	stored.varint()
-	switch name := string(stored.counted()); zone {
+	switch zone {
 	case zoneUTC:
 		layout = time.RFC3339Nano
 	case zoneFixed:
-		suffix = "[" + strings.TrimSpace(fixedZone+" "+name) + "]"
+		suffix = "[" + strings.TrimSpace(fixedZone+" "+string(stored.counted())) + "]"
 	case zoneRules:
-		suffix = "[" + name + "]"
+		suffix = "[" + string(stored.counted()) + "]"
 	}
 	out := renderString(dst, t.Format(layout)+suffix)
-	if zone == zoneUTC && 0 <= t.Year() && t.Year() <= 9999 || s.comesBack(out[len(dst):], encoding) {
+	if s.comesBack(out[len(dst):], encoding) {
 		return out
 	}
 	return renderStored(dst, encoding)

@@ -24,7 +24,7 @@ func TestHotPathsDoNotAllocate(t *testing.T) {
 	}
 	flats, words, visits := must(For[flat]()), must(For[string]()), must(For[visit]())
 	ints, names, accounts := must(KeyFor[int32]()), must(KeyFor[string]()), must(KeyFor[account]())
-	buf, flatBytes := make([]byte, 0, 1024), encoded(flat{B: 1})
+	buf, flatBytes, flatSchema := make([]byte, 0, 1024), encoded(flat{B: 1}), flats.Schema()
 	wordBatch, visitBatch := []byte(strings.Repeat("\x02ab", 100)), []byte(strings.Repeat(string(encoded(visit{Page: "ab"})), 100))
 	intoWords, intoVisits := make([]string, 100), make([]visit, 100)
 	for name, c := range map[string]struct {
@@ -34,6 +34,7 @@ func TestHotPathsDoNotAllocate(t *testing.T) {
 		"Append":       {0, func() { must(flats.Append(buf, &flat{B: 1})) }},
 		"Append visit": {0, func() { must(visits.Append(buf, &visit{Page: "ab"})) }},
 		"Decode":       {0, func() { must(0, flats.Decode(flatBytes, new(flat))) }},
+		"exact JSON":   {1, func() { must(flatSchema.AppendExactJSON(buf, flatBytes)) }},
 		"flat view":    {0, func() { must(ViewFlat[int64](AppendFlat(buf, int64(1)), 1)) }},
 		"integer key":  {0, func() { ints.Group(must(ints.Decode(ints.Append(buf, 7)))) }},
 		"string key":   {0, func() { names.Group("word"); names.Append(buf, "word") }},
