@@ -19,7 +19,14 @@ func Claim(dir string) (io.Closer, error) {
 	if err != nil {
 		return nil, fmt.Errorf("data folder %s: %w", dir, err)
 	}
-	return lock, nil
+	return heldLock{lock}, nil
+}
+
+type heldLock struct{ file *os.File }
+
+// Close unlocks the file first. A child process that is just being started has a copy of the descriptor, and that would keep the lock.
+func (l heldLock) Close() error {
+	return errors.Join(syscall.Flock(int(l.file.Fd()), syscall.LOCK_UN), l.file.Close())
 }
 
 func claim(dir string) (*os.File, error) {
