@@ -62,4 +62,6 @@ type Source struct {
 	RewindTo *int64
 	// Loaded, unless nil, counts the bytes of the entries that a restore has read.
 	Loaded *atomic.Int64
+	// Puts is as in [scan.Query].
+	Puts *int
 }

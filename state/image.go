@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	weirpb "github.com/weirstream/weir/api/proto"
+	"github.com/weirstream/weir/internal/keygroup"
 	"github.com/weirstream/weir/state/entries"
 )
 
@@ -66,6 +67,11 @@ func (m *Image) WriteAll(ctx context.Context, write func(*entries.Entry) error) 
 	return m.write(ctx, &imageWriter{write: write, full: true})
 }
 
+// WriteGroups is [Image.WriteAll] for some key groups. It may follow files that hold the same entries.
+func (m *Image) WriteGroups(ctx context.Context, groups keygroup.Range, write func(*entries.Entry) error) error {
+	return m.write(ctx, &imageWriter{write: write, full: true, only: &groups})
+}
+
 // WriteChanges writes, in order, how the image differs from the one before. If replaced is not nil, it is
 // called with the key and the old time of each timer that was moved or removed.
 func (m *Image) WriteChanges(ctx context.Context, write func(*entries.Entry) error, replaced func(key []byte, was int64)) error {
@@ -76,6 +82,13 @@ func (m *Image) write(ctx context.Context, w *imageWriter) error {
 	chosen := make(rowSet, len(m.keys.arenas)*pageRows/64)
 	for _, c := range m.columns {
 		c.choose(w, chosen)
+	}
+	if w.only != nil {
+		for row := range chosen.all() {
+			if !w.only.Contains(m.keys.group(row)) {
+				chosen.remove(row)
+			}
+		}
 	}
 	rows := sortRows(&m.keys, chosen)
 	w.keys, w.snapshot = &m.keys, m.Snapshot
@@ -155,7 +168,8 @@ type imageWriter struct {
 	write    func(*entries.Entry) error
 	replaced func(key []byte, was int64)
 	full     bool
-	since    stamp // zero if full
+	only     *keygroup.Range // nil for all groups
+	since    stamp           // zero if full
 	keys     *rowKeys
 	snapshot *weirpb.KeyedSnapshot
 	err      error

@@ -280,15 +280,15 @@ func (l *lists[C]) unexpired(old list[C], now int64) (kept list[C]) {
 const touchRun = 32
 
 // freeze numbers each list's new elements from the position at which the epoch began, which is above that of
-// every saved element. A full copy depends on no earlier file, so it numbers all elements from zero.
+// every saved element. A copy numbers all elements from zero, so it clears the list first if it follows other files.
 func (l *lists[C]) freeze() frozenColumn {
 	frozenPosition := l.t.frozenPosition
 	return freezeCells(&l.cells, (*list[C]).touchNewest, func(w *imageWriter, _ uint32, c *cell[list[C]]) {
 		items, first, position := c.val.items, 0, uint64(0)
+		if w.only != nil || !w.full && c.stamp&cleared != 0 {
+			w.remove(entries.Clear, nil)
+		}
 		if !w.full {
-			if c.stamp&cleared != 0 {
-				w.remove(entries.Clear, nil)
-			}
 			first, position = len(items)-c.val.added, frozenPosition
 		}
 		for i := first; i < len(items); i++ {

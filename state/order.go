@@ -16,6 +16,8 @@ type rowSet []uint64
 
 func (s rowSet) add(row uint32) { s[row/64] |= 1 << (row % 64) }
 
+func (s rowSet) remove(row uint32) { s[row/64] &^= 1 << (row % 64) }
+
 func (s rowSet) len() (n int) {
 	for _, word := range s {
 		n += bits.OnesCount64(word)

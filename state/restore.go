@@ -106,7 +106,7 @@ func (t *Table) keepsEntriesOf(from Source) bool {
 // Convert visits the live entries that a snapshot has for the table's groups and states, converted to the
 // declared schemas and TTLs. The entries of each old subtask come in order of key.
 func (t *Table) Convert(ctx context.Context, from Source, scratch string, visit func(*scan.Live) error) error {
-	q := scan.Query{States: t.kept(from), Groups: t.groups, Copies: from.Copies, Scratch: scratch}
+	q := scan.Query{States: t.kept(from), Groups: t.groups, Copies: from.Copies, Scratch: scratch, Puts: from.Puts}
 	conversions := map[*weirpb.State]*conversion{}
 	for _, stored := range q.States {
 		c, err := newConversion(stored, t.column(stored.Name).declared())

@@ -2,7 +2,7 @@
 //
 // Each value, list element, map entry and timer is one [Entry], whose key is an encoded [Address].
 // A [Writer] writes entries to an entry file in order of key, and a [Reader] reads them back.
-// A chain of such files holds a full copy and then its changes, and [Merge] reads a chain as one.
+// A chain of such files holds a copy of each entry and the changes since, and [Merge] reads a chain as one.
 //
 // docs/reference/savepoint-format.md describes the bytes.
 package entries

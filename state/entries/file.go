@@ -38,6 +38,7 @@ type Writer struct {
 	buf, last []byte
 	lastOp    Op
 	count     int
+	puts      int
 }
 
 // NewWriter starts an entry file on w, which needs no buffer.
@@ -56,8 +57,11 @@ func (w *Writer) Write(e *Entry) error {
 		return fmt.Errorf("an entry of %d bytes is over the limit of %d; split the value into a list or map", size, MaxEntryBytes)
 	}
 	tag := byte(e.Op)
-	if e.Op == Put && e.Expires != Never {
-		tag = tagExpiring
+	if e.Op == Put {
+		w.puts++
+		if e.Expires != Never {
+			tag = tagExpiring
+		}
 	}
 	buf := binary.AppendUvarint(append(w.buf, tag), uint64(shared))
 	buf = binary.AppendUvarint(binary.AppendUvarint(buf, uint64(len(rest))), uint64(len(e.Value)))
@@ -75,6 +79,9 @@ func (w *Writer) Write(e *Entry) error {
 
 // Count returns the number of entries written.
 func (w *Writer) Count() int { return w.count }
+
+// Puts returns how many of those are puts.
+func (w *Writer) Puts() int { return w.puts }
 
 // Finish ends the file. It does not close the underlying writer.
 func (w *Writer) Finish() error {

@@ -55,13 +55,13 @@ func (h cursors) advance() (_ cursors, err error) {
 }
 
 // Merge applies a chain of entry files in order, and visits the entries that are left, until visit
-// returns false. It reads each file from its local copy in paths.
-func Merge(files []*weirpb.File, paths []string, visit func(*Entry) bool) error {
+// returns false. It reads each file from its local copy in paths. It returns how many puts it has read, live or not.
+func Merge(files []*weirpb.File, paths []string, visit func(*Entry) bool) (puts int, err error) {
 	var h cursors
 	for i, path := range paths {
 		f, err := os.Open(path)
 		if err != nil {
-			return err
+			return 0, err
 		}
 		defer f.Close()
 		c := &cursor{reader: NewReader(f, files[i].Name), file: i}
@@ -69,7 +69,7 @@ func Merge(files []*weirpb.File, paths []string, visit func(*Entry) bool) error 
 		if err == nil {
 			h = append(h, c)
 		} else if !errors.Is(err, io.EOF) {
-			return err
+			return 0, err
 		}
 	}
 	for i := len(h) / 2; i >= 0; i-- {
@@ -78,11 +78,15 @@ func Merge(files []*weirpb.File, paths []string, visit func(*Entry) bool) error 
 	return h.merge(visit)
 }
 
-func (h cursors) merge(visit func(*Entry) bool) (err error) {
+func (h cursors) merge(visit func(*Entry) bool) (puts int, err error) {
 	var decided, cleared []byte // the last key that was put or deleted, and the last that was cleared
 	var clearedBy int
 	for len(h) > 0 && err == nil {
-		switch e, file := h[0].entry, h[0].file; {
+		e, file := h[0].entry, h[0].file
+		if e.Op == Put {
+			puts++
+		}
+		switch {
 		case e.Op == Clear:
 			if !bytes.Equal(e.Key, cleared) {
 				cleared, clearedBy = append(cleared[:0], e.Key...), file
@@ -91,10 +95,10 @@ func (h cursors) merge(visit func(*Entry) bool) (err error) {
 			decided = append(decided[:0], e.Key...)
 			gone := e.Op == Delete || file < clearedBy && bytes.HasPrefix(e.Key, cleared)
 			if !gone && !visit(e) {
-				return nil
+				return puts, nil
 			}
 		}
 		h, err = h.advance()
 	}
-	return err
+	return puts, err
 }

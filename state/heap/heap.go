@@ -1,13 +1,11 @@
 // Package heap is the backend that keeps all state in memory.
 //
-// A snapshot is a chain of entry files: a full copy, and then the changes of each checkpoint since. A new full
-// copy starts a new chain when the chain has too many files, or too many entries that are no longer live.
+// A snapshot is a chain of entry files: a copy of every entry, and the changes of each checkpoint since.
 package heap
 
 import (
 	"cmp"
 	"context"
-	"slices"
 	"sync"
 
 	"go.uber.org/zap"
@@ -15,28 +13,16 @@ import (
 	weirpb "github.com/weirstream/weir/api/proto"
 	"github.com/weirstream/weir/checkpoint"
 	"github.com/weirstream/weir/internal/datadir"
+	"github.com/weirstream/weir/internal/keygroup"
 	"github.com/weirstream/weir/state"
 	"github.com/weirstream/weir/state/entries"
-)
-
-// maxChain limits the files that a restore has to fetch and merge.
-const maxChain = 32
-
-// A full copy takes as long as the state is large, and holds up the checkpoint's output. So a chain may outgrow its
-// limits by followedSlack while followers stand ready, and by switchSlack in the checkpoints just before and after
-// they take over.
-const (
-	followedSlack = 3
-	switchSlack   = 6
 )
 
 type backend struct {
 	table *state.Table
 	env   state.Env
-	// chain is the files of the last snapshot. If it is empty, the next is a full copy.
-	chain []*weirpb.File
-	// written counts the entries in the chain, live or not.
-	written int
+	// chain is that of the last snapshot.
+	chain chain
 
 	// followed is the latest checkpoint if that was followed, and otherwise zero.
 	followed uint64
@@ -55,27 +41,22 @@ func (b *backend) Restore(ctx context.Context, from state.Source) error {
 	if err != nil {
 		return err
 	}
+	var puts int
+	from.Puts = &puts
 	if err := b.table.Fill(ctx, from, b.env.Dir); err != nil {
 		return err
 	}
 	if from.SameRun && unchanged.GetFormat() == weirpb.KeyedSnapshot_ENTRIES && len(unchanged.Files) > 0 {
-		// A snapshot does not say how many entries it has. Estimate that from the sizes of its files, assuming that the
-		// full copy had as many entries as the table has now.
-		b.chain = unchanged.Files
-		for _, f := range b.chain {
-			b.written += int(float64(b.table.Size()) * float64(f.Size) / float64(b.chain[0].Size))
-		}
+		b.chain = chain{files: unchanged.Files, puts: puts}
 	}
 	return nil
 }
 
 func (b *backend) Freeze(barrier *weirpb.Barrier) (state.Frozen, error) {
-	f := &frozen{backend: b, env: b.env, image: b.table.Freeze(), id: barrier.Checkpoint, since: b.followed, slack: 1}
-	switch {
-	case b.moved || b.followed != 0 && barrier.Kind == weirpb.Barrier_STOP:
-		f.slack = switchSlack
-	case b.followed != 0 || barrier.Followed:
-		f.slack = followedSlack
+	image := b.table.Freeze()
+	f := &frozen{
+		backend: b, env: b.env, image: image, release: sync.OnceFunc(image.Release), id: barrier.Checkpoint, since: b.followed,
+		switching: b.moved || b.followed != 0 && barrier.Kind == weirpb.Barrier_STOP,
 	}
 	b.followed, b.moved = 0, false
 	if barrier.Followed {
@@ -96,58 +77,88 @@ type frozen struct {
 	// env is the backend's as of the barrier.
 	env   state.Env
 	image *state.Image
+	// release frees the image. It is called as soon as the last file is written, and again at the end.
+	release func()
 	// id is the checkpoint's. since is that of the one before, if followers want the changes since then.
 	id, since uint64
-	// slack multiplies the limits at which a chain is replaced by a full copy.
-	slack int
+	// switching is true for the checkpoints just before and after followers take over. Those put off any renewal.
+	switching bool
+	uploaded  int64
 }
 
 func (f *frozen) Upload(ctx context.Context) (*weirpb.KeyedSnapshot, int64, error) {
-	release := sync.OnceFunc(f.image.Release)
-	defer release()
-	chain, written := f.chain, f.written
-	f.chain = nil // If this upload fails, its changes are in no chain.
-	if len(chain) >= f.slack*maxChain || written > f.slack*f.image.Size*3/2 {
-		chain, written = nil, 0
-	}
-	stored, err := f.env.Copies.Reuse(ctx, chain...)
+	defer f.release()
+	next := f.chain
+	f.chain = chain{} // If this upload fails, its changes are in no chain.
+	stored, err := f.env.Copies.Reuse(ctx, next.files...)
 	if err != nil {
 		return nil, 0, err
 	}
-	if !stored {
-		chain, written = nil, 0
+	all, slice := entries.GroupsOf(f.image.Snapshot.Groups), keygroup.Range{}
+	switch {
+	case !stored || len(next.files) == 0:
+		slice = all
+	case !f.switching:
+		slice = next.nextSlice(all, f.image.Size)
 	}
-	snapshot, full := f.image.Snapshot, len(chain) == 0
-	if f.since != 0 && full {
-		snapshot.Changes = f.uploadChanges(ctx)
+	if slice == all {
+		err = f.startChain(ctx, &next)
+	} else {
+		err = f.extendChain(ctx, &next, slice)
 	}
-	file, err := f.writeFile(ctx, ".entries", func(w *entries.Writer) (err error) {
-		defer release()
-		if full {
-			err = f.image.WriteAll(ctx, w.Write)
-		} else {
-			err = f.image.WriteChanges(ctx, w.Write, nil)
-		}
-		written += w.Count()
-		return err
+	if err != nil {
+		return nil, 0, err
+	}
+	f.chain = next
+	snapshot := f.image.Snapshot
+	snapshot.Format, snapshot.Files = weirpb.KeyedSnapshot_ENTRIES, next.files
+	return snapshot, f.uploaded, nil
+}
+
+// startChain replaces a chain's files with a full copy.
+func (f *frozen) startChain(ctx context.Context, c *chain) error {
+	if f.since != 0 {
+		f.image.Snapshot.Changes = f.uploadChanges(ctx)
+	}
+	*c = chain{changeBytes: c.changeBytes}
+	file, puts, err := f.writeFile(ctx, ".entries", func(w *entries.Writer) error {
+		defer f.release()
+		return f.image.WriteAll(ctx, w.Write)
 	})
-	if err != nil {
-		return nil, 0, err
+	c.add(file, puts)
+	f.uploaded = file.GetSize()
+	return err
+}
+
+// extendChain adds the image's changes to a chain, and then a copy of a slice of its groups unless that is empty.
+func (f *frozen) extendChain(ctx context.Context, c *chain, slice keygroup.Range) error {
+	noSlice := slice == keygroup.Range{}
+	file, puts, err := f.writeFile(ctx, ".entries", func(w *entries.Writer) error {
+		if noSlice {
+			defer f.release()
+		}
+		return f.image.WriteChanges(ctx, w.Write, nil)
+	})
+	c.add(file, puts)
+	c.changeBytes, f.uploaded = file.GetSize(), file.GetSize()
+	if f.since != 0 {
+		f.image.Snapshot.Changes = f.changesIn(file)
 	}
-	if f.since != 0 && !full {
-		snapshot.Changes = f.changesIn(file)
+	if err != nil || noSlice {
+		return err
 	}
-	if file != nil {
-		chain = append(slices.Clip(chain), file)
-	}
-	f.chain, f.written = chain, written
-	snapshot.Format, snapshot.Files = weirpb.KeyedSnapshot_ENTRIES, chain
-	return snapshot, file.GetSize(), nil
+	file, puts, err = f.writeFile(ctx, "-slice.entries", func(w *entries.Writer) error {
+		defer f.release()
+		return f.image.WriteGroups(ctx, slice, w.Write)
+	})
+	c.addSlice(slice, entries.GroupsOf(f.image.Snapshot.Groups), file, puts)
+	f.uploaded += file.GetSize()
+	return err
 }
 
 // uploadChanges stores the image's changes beside a full copy. Only followers need them, so it returns nil if it fails.
 func (f *frozen) uploadChanges(ctx context.Context) *weirpb.Changes {
-	file, err := f.writeFile(ctx, ".changes", func(w *entries.Writer) error {
+	file, _, err := f.writeFile(ctx, ".changes", func(w *entries.Writer) error {
 		if err := datadir.CheckReserve(f.env.Dir); err != nil {
 			return err
 		}
@@ -168,6 +179,12 @@ func (f *frozen) changesIn(file *weirpb.File) *weirpb.Changes {
 	return &weirpb.Changes{Since: f.since, Files: []*weirpb.File{file}}
 }
 
-func (f *frozen) writeFile(ctx context.Context, suffix string, fill func(*entries.Writer) error) (*weirpb.File, error) {
-	return entries.Upload(ctx, f.env.Copies, checkpoint.FileName(f.id, f.env.Attempt, f.env.Name+suffix), f.env.Dir, fill)
+// writeFile stores what fill writes, and counts its puts. The file is nil if fill writes nothing.
+func (f *frozen) writeFile(ctx context.Context, suffix string, fill func(*entries.Writer) error) (file *weirpb.File, puts int, err error) {
+	name := checkpoint.FileName(f.id, f.env.Attempt, f.env.Name+suffix)
+	file, err = entries.Upload(ctx, f.env.Copies, name, f.env.Dir, func(w *entries.Writer) error {
+		defer func() { puts = w.Puts() }()
+		return fill(w)
+	})
+	return file, puts, err
 }

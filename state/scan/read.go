@@ -35,6 +35,8 @@ type Query struct {
 	Copies *copies.Cache
 	// Scratch is a folder for temporary files.
 	Scratch string
+	// Puts, unless nil, is increased by how many puts the snapshot's entry files hold, live or not.
+	Puts *int
 }
 
 // Read yields the entries that were live when the snapshot was taken, in order
@@ -50,7 +52,11 @@ func Read(ctx context.Context, q Query) iter.Seq2[*Live, error] {
 		switch {
 		case err != nil:
 		case q.Snapshot.Format == weirpb.KeyedSnapshot_ENTRIES:
-			err = entries.Merge(q.Snapshot.Files, paths, f.visit)
+			var puts int
+			puts, err = entries.Merge(q.Snapshot.Files, paths, f.visit)
+			if q.Puts != nil {
+				*q.Puts += puts
+			}
 		case q.Snapshot.Format == weirpb.KeyedSnapshot_PEBBLE:
 			err = scanDatabase(q, paths, f.visit)
 		default:
