@@ -67,6 +67,8 @@ type UpgradeOptions struct {
 	// Review, if set, sees what the upgrade would do to each state before anything
 	// changes. If it returns false, Upgrade returns that same response.
 	Review func(*weirpb.UpgradeResponse) bool
+	// Measure gives Review the size of each state even if the job's state is large. All of it is read for that.
+	Measure bool
 }
 
 // Upgrade replaces the code of the job named job.Name and keeps its state. It
@@ -84,7 +86,10 @@ func (c *Client) Upgrade(ctx context.Context, job Job, options UpgradeOptions) (
 	}
 	upgrade := func(dryRun bool) (*weirpb.UpgradeResponse, error) {
 		submit.Id = rand.Text()
-		request := &weirpb.UpgradeRequest{Job: submit, KeepArgs: options.KeepArgs, Install: options.Install, DryRun: dryRun, Patience: durationpb.New(job.Patience)}
+		request := &weirpb.UpgradeRequest{
+			Job: submit, KeepArgs: options.KeepArgs, Install: options.Install, Patience: durationpb.New(job.Patience),
+			DryRun: dryRun, Quick: !options.Measure,
+		}
 		return call(ctx, c, func(l *leader) (*weirpb.UpgradeResponse, error) { return l.Upgrade(ctx, request) })
 	}
 	if options.Review != nil {

@@ -196,6 +196,21 @@ func TestUpgrade(t *testing.T) {
 	}
 }
 
+func TestAQuickDryRunMeasuresOnlyASmallState(t *testing.T) {
+	n := newSite(t).startLeader()
+	n.addTaskManager()
+	for _, name := range []string{"small", "large"} {
+		must(n.Submit(t.Context(), n.request(name, "state=a", name)))
+		n.awaitCheckpoints(name, 1)
+		for _, quick := range []bool{true, false} {
+			dry := must(n.Upgrade(t.Context(), &weirpb.UpgradeRequest{Job: n.request(name, "state=a"), DryRun: true, Quick: quick}))
+			if skips := quick && name == "large"; dry.Unmeasured != skips || (dry.States[0].Bytes == 0) != skips || dry.States[0].Fate != "kept" {
+				t.Errorf("the %s job, quick %v: %v", name, quick, dry)
+			}
+		}
+	}
+}
+
 func TestAbandonedTransfersAreSwept(t *testing.T) {
 	s := newSite(t)
 	n := s.startLeader()

@@ -32,6 +32,18 @@ type predecessor struct {
 	canStop bool
 }
 
+// quickBytes is the largest checkpoint that a quick dry run reads. Each upgrade begins with one, and must not
+// take the JobManager's time and disk in proportion to the state.
+const quickBytes = 64 << 20
+
+func (p predecessor) stateBytes() int64 {
+	retained := p.record.Retained
+	if len(retained) == 0 {
+		return 0
+	}
+	return retained[len(retained)-1].StateBytes
+}
+
 // compare plans the next version, and fills in what it would do to the job's states.
 func (l *leader) compare(ctx context.Context, request *weirpb.UpgradeRequest, next *weirpb.JobSpec, response *weirpb.UpgradeResponse) (err error) {
 	next.Plan, err = l.plan(ctx, next.Program)
@@ -54,7 +66,8 @@ func (l *leader) compare(ctx context.Context, request *weirpb.UpgradeRequest, ne
 	}
 	defer l.tell(func(*lifecycle.Cluster) { release() })
 
-	snap, sizes, err := l.server.inspect(ctx, old.from, request.DryRun)
+	response.Unmeasured = request.DryRun && request.Quick && old.stateBytes() > quickBytes
+	snap, sizes, err := l.server.inspect(ctx, old.from, request.DryRun && !response.Unmeasured)
 	if err != nil {
 		return status.Errorf(codes.FailedPrecondition, "the job's last checkpoint cannot be read: %v", err)
 	}

@@ -195,7 +195,11 @@ func (t *fakeTaskManager) save(ctx context.Context, id, barrier uint64) {
 		}
 		name := checkpoint.FileName(barrier, d.Attempt, "part-"+string('0'+rune(subtask)))
 		if part, err := checkpoint.WritePart(ctx, folder, name, &weirpb.Part{Subtask: subtask, Operators: []*weirpb.OperatorSnapshot{saved}}); err == nil {
-			t.say(id, &weirpb.Event{Event: &weirpb.Event_Ack{Ack: &weirpb.Ack{Checkpoint: barrier, Subtask: subtask, Part: part, Needs: []*weirpb.File{part}}}})
+			ack := &weirpb.Ack{Checkpoint: barrier, Subtask: subtask, Part: part, Needs: []*weirpb.File{part}}
+			if slices.Contains(t.workers[id], "large") {
+				ack.StateBytes = 1 << 30
+			}
+			t.say(id, &weirpb.Event{Event: &weirpb.Event_Ack{Ack: ack}})
 		}
 	}
 }

@@ -794,7 +794,9 @@ type UpgradeRequest struct {
 	// Submit the job if there is none, and do nothing if it already is as asked.
 	Install bool `protobuf:"varint,4,opt,name=install,proto3" json:"install,omitempty"`
 	// As in SavepointRequest. It holds for the old version's stop, and again for the trial.
-	Patience      *durationpb.Duration `protobuf:"bytes,5,opt,name=patience,proto3" json:"patience,omitempty"`
+	Patience *durationpb.Duration `protobuf:"bytes,5,opt,name=patience,proto3" json:"patience,omitempty"`
+	// A dry run reads all of the last checkpoint to measure its states. With this, it does so only if that is small.
+	Quick         bool `protobuf:"varint,6,opt,name=quick,proto3" json:"quick,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -864,6 +866,13 @@ func (x *UpgradeRequest) GetPatience() *durationpb.Duration {
 	return nil
 }
 
+func (x *UpgradeRequest) GetQuick() bool {
+	if x != nil {
+		return x.Quick
+	}
+	return false
+}
+
 type UpgradeResponse struct {
 	state  protoimpl.MessageState         `protogen:"open.v1"`
 	Action UpgradeResponse_Action         `protobuf:"varint,1,opt,name=action,proto3,enum=weir.v1.UpgradeResponse_Action" json:"action,omitempty"`
@@ -871,7 +880,9 @@ type UpgradeResponse struct {
 	// Why the upgrade would be refused. Empty if it can go ahead.
 	Refusal string `protobuf:"bytes,3,opt,name=refusal,proto3" json:"refusal,omitempty"`
 	// What `rewind_time` does, as a sentence for each operator.
-	Rewinds       []string `protobuf:"bytes,16,rep,name=rewinds,proto3" json:"rewinds,omitempty"`
+	Rewinds []string `protobuf:"bytes,16,rep,name=rewinds,proto3" json:"rewinds,omitempty"`
+	// A quick dry run has left out the states' sizes.
+	Unmeasured    bool `protobuf:"varint,17,opt,name=unmeasured,proto3" json:"unmeasured,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -932,6 +943,13 @@ func (x *UpgradeResponse) GetRewinds() []string {
 		return x.Rewinds
 	}
 	return nil
+}
+
+func (x *UpgradeResponse) GetUnmeasured() bool {
+	if x != nil {
+		return x.Unmeasured
+	}
+	return false
 }
 
 type EditStateRequest struct {
@@ -2227,18 +2245,22 @@ const file_weir_v1_jobmanager_proto_rawDesc = "" +
 	"\bpatience\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\bpatience\x12\x1d\n" +
 	"\astandby\x18P \x01(\bH\x00R\astandby\x88\x01\x01B\n" +
 	"\n" +
-	"\b_standby\"\xc1\x01\n" +
+	"\b_standby\"\xd7\x01\n" +
 	"\x0eUpgradeRequest\x12(\n" +
 	"\x03job\x18\x01 \x01(\v2\x16.weir.v1.SubmitRequestR\x03job\x12\x1b\n" +
 	"\tkeep_args\x18\x02 \x01(\bR\bkeepArgs\x12\x17\n" +
 	"\adry_run\x18\x03 \x01(\bR\x06dryRun\x12\x18\n" +
 	"\ainstall\x18\x04 \x01(\bR\ainstall\x125\n" +
-	"\bpatience\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\bpatience\"\xa8\x03\n" +
+	"\bpatience\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\bpatience\x12\x14\n" +
+	"\x05quick\x18\x06 \x01(\bR\x05quick\"\xc8\x03\n" +
 	"\x0fUpgradeResponse\x127\n" +
 	"\x06action\x18\x01 \x01(\x0e2\x1f.weir.v1.UpgradeResponse.ActionR\x06action\x12<\n" +
 	"\x06states\x18\x02 \x03(\v2$.weir.v1.UpgradeResponse.StateChangeR\x06states\x12\x18\n" +
 	"\arefusal\x18\x03 \x01(\tR\arefusal\x12\x18\n" +
-	"\arewinds\x18\x10 \x03(\tR\arewinds\x1a\x9b\x01\n" +
+	"\arewinds\x18\x10 \x03(\tR\arewinds\x12\x1e\n" +
+	"\n" +
+	"unmeasured\x18\x11 \x01(\bR\n" +
+	"unmeasured\x1a\x9b\x01\n" +
 	"\vStateChange\x12\x1a\n" +
 	"\boperator\x18\x01 \x01(\tR\boperator\x12\x14\n" +
 	"\x05state\x18\x02 \x01(\tR\x05state\x12\x12\n" +

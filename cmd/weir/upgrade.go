@@ -21,7 +21,7 @@ func upgradeCommand(g *globals) *cobra.Command {
 			"they are, and so do the job's arguments unless there is a -- or --install.\n" + jobHelp,
 	}
 	job := jobFlags(cmd, "NAME", "JOB")
-	dryRun := cmd.Flags().Bool("dry-run", false, "only show what would happen, and exit 1 on a mismatch")
+	dryRun := cmd.Flags().Bool("dry-run", false, "only show what would happen, with the sizes of large states too, and exit 1 on a mismatch")
 	install := cmd.Flags().Bool("install", false, "submit the job if there is none, and do nothing if it has not changed")
 	patienceFlag(cmd, &job.Patience)
 	asJSON := jsonFlag(cmd)
@@ -33,11 +33,11 @@ func upgradeCommand(g *globals) *cobra.Command {
 		var preview *weirpb.UpgradeResponse
 		stop := func() {}
 		result, err := c.Upgrade(ctx, *job, client.UpgradeOptions{
-			KeepArgs: cmd.ArgsLenAtDash() < 0 && !*install, Install: *install,
+			KeepArgs: cmd.ArgsLenAtDash() < 0 && !*install, Install: *install, Measure: *dryRun,
 			Review: func(r *weirpb.UpgradeResponse) bool {
 				preview = r
 				if !*asJSON {
-					printStateChanges(r.States)
+					printStateChanges(r)
 					for _, sentence := range r.Rewinds {
 						fmt.Println(printable(sentence))
 					}
@@ -54,7 +54,7 @@ func upgradeCommand(g *globals) *cobra.Command {
 			return err
 		}
 		if *asJSON {
-			result.States = preview.States // Only the preview has their sizes.
+			result.States, result.Unmeasured = preview.States, preview.Unmeasured // Only the preview has their sizes.
 			return errors.Join(printJSON(result), mismatch(result))
 		}
 		if err := mismatch(result); err != nil {
@@ -80,13 +80,17 @@ func mismatch(r *weirpb.UpgradeResponse) error {
 	return err
 }
 
-func printStateChanges(states []*weirpb.UpgradeResponse_StateChange) {
-	if len(states) == 0 {
+func printStateChanges(r *weirpb.UpgradeResponse) {
+	if len(r.States) == 0 {
 		return
 	}
 	t := newTable("STATE", "FATE", "ENTRIES", "SIZE", "DETAIL")
-	for _, s := range states {
-		t.row(s.Operator+"/"+s.State, s.Fate, number(s.Entries), size(s.Bytes), s.Detail)
+	for _, s := range r.States {
+		entries, bytes := number(s.Entries), size(s.Bytes)
+		if r.Unmeasured {
+			entries, bytes = "-", "-"
+		}
+		t.row(s.Operator+"/"+s.State, s.Fate, entries, bytes, s.Detail)
 	}
 	t.flush()
 }
