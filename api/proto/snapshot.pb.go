@@ -143,7 +143,7 @@ type KeyedSnapshot_Format int32
 
 const (
 	KeyedSnapshot_FORMAT_UNSPECIFIED KeyedSnapshot_Format = 0
-	// Entry files, to apply in order: a full copy, then changes.
+	// Entry files, to apply in order.
 	KeyedSnapshot_ENTRIES KeyedSnapshot_Format = 1
 	// The files of a Pebble database.
 	KeyedSnapshot_PEBBLE KeyedSnapshot_Format = 2
